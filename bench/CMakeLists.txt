@@ -1,0 +1,20 @@
+find_package(benchmark QUIET)
+if(NOT benchmark_FOUND)
+  dioid_missing("Google Benchmark" libbenchmark-dev)
+endif()
+
+add_executable(dioid_bench main.cpp suite.cpp targets.cpp workloads.cpp baselines.cpp
+               ${PROJECT_SOURCE_DIR}/tests/support/operations.c)
+target_compile_features(dioid_bench PRIVATE cxx_std_17)
+target_include_directories(dioid_bench PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(dioid_bench PRIVATE dioid::dioid dioid::sleef benchmark::benchmark)
+foreach(isa IN LISTS DIOID_ISAS)
+  dioid_add_vector_objects(baselines_${isa} ${isa} 32 vector_baselines.c)
+  target_link_libraries(dioid_bench PRIVATE baselines_${isa})
+endforeach()
+
+if(DIOID_TESTS)
+  add_test(NAME benchmarks_run COMMAND dioid_bench --benchmark_min_time=0
+           "--benchmark_filter=/f32/(1x16|8x100x1)[/ ]|^target/call")
+  set_tests_properties(benchmarks_run PROPERTIES FAIL_REGULAR_EXPRESSION "ERROR|Failed to match")
+endif()

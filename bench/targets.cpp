@@ -1,0 +1,88 @@
+// The speed targets. Each times dioid and its baseline in turns, so that a noisy machine slows both,
+// and reports the median of the turns' ratios in elements per second.
+#include "workloads.h"
+
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+#include <chrono>
+
+namespace {
+
+using Maker = std::function<Workload()>;
+
+double seconds_per_call(const Workload &work, int64_t calls) {
+    work.run(); // takes the caches back from the other contender
+    const auto start = std::chrono::steady_clock::now();
+    for (int64_t i = 0; i < calls; i++)
+        work.run();
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    return taken.count() / static_cast<double>(calls);
+}
+
+double median(std::vector<double> values) {
+    std::sort(values.begin(), values.end());
+    return values[values.size() / 2];
+}
+
+void compare(benchmark::State &state, const Workload &ours, const Workload &baseline) {
+    const double turn = 2e-3;
+    const auto calls = static_cast<int64_t>(turn / seconds_per_call(baseline, 3)) + 1;
+    std::vector<double> our_times, baseline_times, ratios;
+    for ([[maybe_unused]] auto iteration : state) {
+        our_times.push_back(seconds_per_call(ours, calls));
+        baseline_times.push_back(seconds_per_call(baseline, calls));
+        ratios.push_back(baseline_times.back() / our_times.back() * static_cast<double>(ours.elements) /
+                         static_cast<double>(baseline.elements));
+        state.SetIterationTime(our_times.back());
+    }
+    state.counters["baseline_us"] = 1e6 * median(baseline_times);
+    state.counters["dioid_us"] = 1e6 * median(our_times);
+    state.counters["ratio"] = median(ratios);
+}
+
+void add(const std::string &name, double target, const Maker &ours, const Maker &baseline) {
+    const auto run = [=](benchmark::State &state) {
+        compare(state, ours(), baseline());
+        state.counters["target"] = target;
+        state.SetLabel(state.counters["ratio"] >= target ? "met" : "MISSED");
+    };
+    benchmark::RegisterBenchmark(("target/" + name).c_str(), run)
+        ->Iterations(51)
+        ->UseManualTime()
+        ->Unit(benchmark::kMicrosecond);
+}
+
+} // namespace
+
+void register_targets() {
+    const std::string isa = dioid_isa_name(nullptr);
+    const Setting one = {isa, DIOID_F32, 1}, two = {isa, DIOID_F32, 2};
+    const Shape usual = {256, 1024}, large = {4096, 4096};
+    const auto lse = [](const Setting &s, const Shape &shape, int axis = 1, Values v = Values::normal) {
+        return Maker([=] { return reduction(s, LOGSUMEXP, Pass::forward, shape, axis, v); });
+    };
+    const auto top8 = [&](Values v) {
+        return Maker([=] { return topk(one, Pass::forward, usual, 1, 8, v); });
+    };
+
+    add("logsumexp/vs_sleef", 3, lse(one, usual), [=] { return sleef_logsumexp(isa, usual); });
+    add("logsumexp_axis0/vs_rows", 2. / 3, lse(one, usual, 0), lse(one, usual));
+    add("logsumexp_masked/vs_normal", 2. / 3, lse(one, usual, 1, Values::masked), lse(one, usual));
+    add("logsumexp_spread/vs_normal", 2. / 3, lse(one, usual, 1, Values::spread), lse(one, usual));
+    add("logsumexp_8192x32/vs_256x1024", 0.5, lse(one, {8192, 32}), lse(one, usual));
+    add("logsumexp_4096x4096/vs_read", 0.6, lse(one, large), [=] { return plain_read(isa, large); });
+    add("entropy/vs_logsumexp", 0.75, [=] { return reduction(one, ENTROPY, Pass::forward, usual, 1); }, lse(one, usual));
+    add("top8/vs_read", 0.25, top8(Values::normal), [=] { return plain_read(isa, usual); });
+    add("top8_ascending/vs_normal", 1. / 3, top8(Values::ascending), top8(Values::normal));
+    add("top8_descending/vs_normal", 1. / 3, top8(Values::descending), top8(Values::normal));
+    add("top8_constant/vs_normal", 1. / 3, top8(Values::constant), top8(Values::normal));
+    for (const Shape &lists : {Shape{1024, 8, 100}, Shape{32768, 2, 8}}) {
+        add("merge_" + std::to_string(lists[1]) + "x" + std::to_string(lists[2]) + "/vs_heap", 3,
+            [=] { return merge(one, Pass::forward, lists, lists[2]); },
+            [=] { return heap_merge(lists, lists[2]); });
+    }
+    add("two_threads_4096x1024/vs_one", 1.7, lse(two, {4096, 1024}), lse(one, {4096, 1024}));
+    add("two_threads_1x4M/vs_one", 1.7, lse(two, {1, 1 << 22}), lse(one, {1, 1 << 22}));
+    add("call_on_16/vs_libm", 0.5, lse(one, {16}, 0), [] { return libm_logsumexp(16); });
+}

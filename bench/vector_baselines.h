@@ -1,0 +1,11 @@
+/* The baselines that are compiled for each ISA, in float32. */
+#pragma once
+
+#include <stdint.h>
+
+typedef struct vector_baselines {
+    /* Touches every element and does next to nothing else. */
+    float (*read)(const float *x, int64_t count);
+    /* A pass for the maximum and a pass over SLEEF's exp. `length` is a multiple of 16. */
+    void (*sleef_logsumexp)(const float *x, int64_t rows, int64_t length, float *out);
+} vector_baselines;

@@ -1,0 +1,60 @@
+// Calls to time, each with its own inputs and outputs.
+#pragma once
+
+#include "tests/support/operations.h"
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+using Shape = std::vector<int64_t>;
+
+struct Workload {
+    std::function<void()> run;
+    int64_t elements;
+    int64_t bytes; // of all the tensors that the call is given
+};
+
+struct Setting {
+    std::string isa;
+    int32_t dtype;
+    int threads;
+};
+
+enum class Values { normal, masked, spread, ascending, descending, constant };
+
+// A dense tensor that owns its memory.
+struct Array {
+    Array(int32_t dtype, const Shape &shape);
+    Array(int32_t dtype, const Shape &shape, Values values);
+
+    template <class T> T *data() const { return static_cast<T *>(view.data); }
+    int64_t bytes() const { return count * dioid_dtype_size(view.dtype); }
+
+    int64_t count;
+    dioid_tensor view;
+    std::shared_ptr<void> memory;
+};
+
+// [batch, lists, length], with each list sorted, and ids to go with it.
+Array sorted_lists(int32_t dtype, const Shape &shape);
+Array list_ids(const Shape &shape);
+
+enum class Pass { forward, forward_with_where, backward };
+
+Workload reduction(const Setting &setting, operation_id id, Pass pass, const Shape &shape, int axis,
+                   Values values = Values::normal);
+Workload topk(const Setting &setting, Pass pass, const Shape &shape, int axis, int64_t k,
+              Values values = Values::normal);
+Workload kbest(const Setting &setting, Pass pass, const Shape &shape, int axis, int64_t k);
+Workload merge(const Setting &setting, Pass pass, const Shape &shape, int64_t k);
+
+// The baselines, in float32 on one thread.
+Workload plain_read(const std::string &isa, const Shape &shape);
+Workload sleef_logsumexp(const std::string &isa, const Shape &shape);
+Workload libm_logsumexp(int64_t length);
+Workload heap_merge(const Shape &shape, int64_t k);
+
+void register_suite();
+void register_targets();

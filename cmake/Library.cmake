@@ -1,0 +1,69 @@
+# The shared and the static library, from one set of objects.
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(DIOID_ISAS generic avx2 avx512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  set(DIOID_ISAS generic neon)
+else()
+  set(DIOID_ISAS generic)
+endif()
+set(DIOID_FLAGS_avx2 -mavx2 -mfma)
+set(DIOID_FLAGS_avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprefer-vector-width=512)
+
+function(dioid_add_objects target)
+  add_library(${target} OBJECT ${ARGN})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  # Scratch holds reals and integers in turn. A host project's fast-math would undo the compensated
+  # sums and every test for NaN.
+  target_compile_options(${target} PRIVATE -fno-strict-aliasing -fno-fast-math -ffp-contract=off)
+endfunction()
+
+# Compiles sources over the vector functions of one ISA and one precision.
+function(dioid_add_vector_objects target isa bits)
+  dioid_add_objects(${target} ${ARGN})
+  target_include_directories(${target} PRIVATE
+    ${PROJECT_SOURCE_DIR}/kernels/${isa} ${PROJECT_SOURCE_DIR}/kernels/common)
+  target_compile_definitions(${target} PRIVATE ISA=${isa} REAL_BITS=${bits})
+  # Optimised in every build type: the kernels rely on inlining through constant arguments.
+  target_compile_options(${target} PRIVATE ${DIOID_FLAGS_${isa}} -O2 -fno-math-errno)
+  target_link_libraries(${target} PRIVATE dioid::sleef)
+endfunction()
+
+dioid_add_objects(dioid_core
+  ops/base.c ops/logits.c ops/semiring.c ops/tensor.c ops/topk.c
+  core/blocking.c core/check.c core/context.c core/merge.c core/overlap.c core/plan.c core/quota.c
+  core/reduce.c core/scatter.c core/select.c core/threads.c
+  dispatch/cpu.c dispatch/isa.c)
+target_compile_definitions(dioid_core PRIVATE _DEFAULT_SOURCE)
+target_link_libraries(dioid_core PRIVATE OpenMP::OpenMP_C)
+set(objects $<TARGET_OBJECTS:dioid_core>)
+
+set(bodies copy.c merge.c scalar.c shifted.c shifted_gradient.c softmax.c table.c topk.c)
+list(TRANSFORM bodies PREPEND kernels/common/)
+# The strided copies are the one place that leaves vectorising to the compiler.
+set_source_files_properties(kernels/common/copy.c PROPERTIES COMPILE_OPTIONS -O3)
+foreach(isa IN LISTS DIOID_ISAS)
+  foreach(bits 32 64)
+    dioid_add_vector_objects(dioid_${isa}_f${bits} ${isa} ${bits} ${bodies})
+    list(APPEND objects $<TARGET_OBJECTS:dioid_${isa}_f${bits}>)
+  endforeach()
+endforeach()
+
+add_library(dioid SHARED ${objects})
+add_library(dioid_static STATIC ${objects})
+foreach(target dioid dioid_static)
+  add_library(dioid::${target} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME dioid)
+  target_include_directories(${target} PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  # By path, so that a project in any language can link the static library without looking for them.
+  target_link_libraries(${target} PRIVATE ${SLEEF_LIBRARY} ${OpenMP_C_LIBRARIES} ${CMAKE_THREAD_LIBS_INIT} m)
+endforeach()
+
+set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+set_target_properties(dioid PROPERTIES
+  SOVERSION 1 VERSION 1.${PROJECT_VERSION} LINK_DEPENDS ${exports} INSTALL_RPATH_USE_LINK_PATH ON)
+# nodelete: threads that end after a dlclose still call back to free their default contexts.
+target_link_options(dioid PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete
+                    LINKER:-Bsymbolic-functions)

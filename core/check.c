@@ -1,0 +1,136 @@
+#include "core/check.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const char *dtype_name(int32_t dtype) {
+    static const char *const names[] = {[DIOID_F32] = "float32", [DIOID_F64] = "float64",
+                                        [DIOID_I32] = "int32",   [DIOID_I64] = "int64",
+                                        [DIOID_U8] = "uint8"};
+    return names[dtype];
+}
+
+list_text dio_list_text(const int64_t *values, int count) {
+    list_text list = {"["};
+    size_t used = 1;
+    for (int i = 0; i < count; i++)
+        used += (size_t)snprintf(list.text + used, sizeof list.text - used, "%s%" PRId64,
+                                 i ? ", " : "", values[i]);
+    list.text[used] = ']';
+    return list;
+}
+
+/* Returns false if the count, or the span in bytes, does not fit. */
+static inline bool measure(argument *a, int size) {
+    const dioid_tensor *t = a->tensor;
+    int64_t count = 1, down = 0, up = 0, span;
+    bool overflows = false, empty = false;
+    for (int i = 0; i < t->rank; i++) {
+        int64_t reach;
+        empty |= t->shape[i] == 0;
+        overflows |= __builtin_mul_overflow(count, t->shape[i], &count);
+        overflows |= __builtin_mul_overflow(t->shape[i] - 1, t->strides[i], &reach);
+        overflows |= reach < 0 ? __builtin_sub_overflow(down, reach, &down)
+                               : __builtin_add_overflow(up, reach, &up);
+    }
+    a->count = empty ? 0 : count;
+    if (empty)
+        return true;
+    if (overflows || __builtin_add_overflow(down, up, &span) || span >= PTRDIFF_MAX / 8)
+        return false;
+    const uintptr_t data = (uintptr_t)t->data;
+    a->low = data - (uintptr_t)(down * size);
+    a->high = data + (uintptr_t)(up * size);
+    return !data || a->low <= a->high;
+}
+
+static inline dioid_status check_descriptor(dioid_context *ctx, argument *a) {
+    const dioid_tensor *t = a->tensor;
+    if (!t)
+        return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "%s is NULL", a->name);
+    if (t->rank < 0 || t->rank > DIOID_MAX_RANK)
+        return REFUSE(ctx, DIOID_ERROR_SHAPE, "%s has rank %d, not 0 to %d", a->name, t->rank,
+                      DIOID_MAX_RANK);
+    const int size = element_size(t->dtype);
+    if (!size)
+        return REFUSE(ctx, DIOID_ERROR_DTYPE, "%s has the unknown dtype %d", a->name, t->dtype);
+    for (int i = 0; i < t->rank; i++) {
+        if (t->shape[i] < 0)
+            return REFUSE(ctx, DIOID_ERROR_SHAPE, "%s has a negative size in its shape %s", a->name,
+                          dio_list_text(t->shape, t->rank).text);
+    }
+    if (!measure(a, size))
+        return REFUSE(ctx, DIOID_ERROR_OVERFLOW, "%s is too large, with shape %s and strides %s",
+                      a->name, dio_list_text(t->shape, t->rank).text,
+                      dio_list_text(t->strides, t->rank).text);
+    return DIOID_OK;
+}
+
+dioid_status dio_check_descriptor(dioid_context *ctx, argument *a) {
+    return check_descriptor(ctx, a);
+}
+
+static inline dioid_status check_view(dioid_context *ctx, argument *a) {
+    TRY(check_descriptor(ctx, a));
+    const dioid_tensor *t = a->tensor;
+    if (a->count && !t->data)
+        return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "%s has shape %s but NULL data", a->name,
+                      dio_list_text(t->shape, t->rank).text);
+    if (a->count && (uintptr_t)t->data & (uintptr_t)(element_size(t->dtype) - 1))
+        return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "%s has data at %p, which is not aligned for %s",
+                      a->name, t->data, dtype_name(t->dtype));
+    return DIOID_OK;
+}
+
+dioid_status dio_check_same_dtype(dioid_context *ctx, const argument *a, const argument *like) {
+    if (a->tensor->dtype != like->tensor->dtype)
+        return REFUSE(ctx, DIOID_ERROR_DTYPE, "%s is %s, but %s is %s", a->name,
+                      dtype_name(a->tensor->dtype), like->name, dtype_name(like->tensor->dtype));
+    return DIOID_OK;
+}
+
+dioid_status dio_check_floats(dioid_context *ctx, argument *a, const argument *like) {
+    TRY(check_view(ctx, a));
+    if (like)
+        return dio_check_same_dtype(ctx, a, like);
+    if (a->tensor->dtype != DIOID_F32 && a->tensor->dtype != DIOID_F64)
+        return REFUSE(ctx, DIOID_ERROR_DTYPE, "%s is %s, not float32 or float64", a->name,
+                      dtype_name(a->tensor->dtype));
+    return DIOID_OK;
+}
+
+dioid_status dio_check_indices(dioid_context *ctx, argument *a, int64_t limit) {
+    TRY(check_view(ctx, a));
+    const int32_t dtype = a->tensor->dtype;
+    if (dtype != DIOID_I32 && dtype != DIOID_I64)
+        return REFUSE(ctx, DIOID_ERROR_DTYPE, "%s is %s, not int32 or int64", a->name,
+                      dtype_name(dtype));
+    if (dtype == DIOID_I32 && limit - 1 > INT32_MAX)
+        return REFUSE(ctx, DIOID_ERROR_OVERFLOW, "%s is int32, but has to hold up to %" PRId64,
+                      a->name, limit - 1);
+    return DIOID_OK;
+}
+
+dioid_status dio_check_shape(dioid_context *ctx, const argument *a, const extents *expected) {
+    const dioid_tensor *t = a->tensor;
+    bool same = t->rank == expected->rank;
+    for (int i = 0; same && i < t->rank; i++)
+        same = t->shape[i] == expected->sizes[i];
+    if (!same)
+        return REFUSE(ctx, DIOID_ERROR_SHAPE, "%s has shape %s, but should have %s", a->name,
+                      dio_list_text(t->shape, t->rank).text,
+                      dio_list_text(expected->sizes, expected->rank).text);
+    return DIOID_OK;
+}
+
+dioid_status dio_check_axis(dioid_context *ctx, const argument *a, int first, const char *name,
+                            int32_t axis, int *resolved) {
+    const dioid_tensor *t = a->tensor;
+    const int axes = t->rank > first ? t->rank - first : 1;
+    if (axis < -axes || axis >= axes)
+        return REFUSE(ctx, DIOID_ERROR_AXIS, "%s is %d, but %s of shape %s allows %d to %d%s", name,
+                      axis, a->name, dio_list_text(t->shape, t->rank).text, -axes, axes - 1,
+                      first ? " after its components" : "");
+    *resolved = first + (axis < 0 ? axis + axes : axis);
+    return DIOID_OK;
+}

@@ -1,0 +1,69 @@
+/* Checks of tensor arguments. Each refusal names the argument and its values. */
+#pragma once
+
+#include "core/context.h"
+
+typedef struct argument {
+    const char *name;
+    const dioid_tensor *tensor;
+    /* Set by the first check: */
+    int64_t count;       /* of elements */
+    uintptr_t low, high; /* the addresses of the lowest and the highest element */
+} argument;
+
+typedef struct extents {
+    int rank;
+    int64_t sizes[DIOID_MAX_RANK];
+} extents;
+
+static inline int element_size(int32_t dtype) {
+    switch (dtype) {
+    case DIOID_F32:
+    case DIOID_I32: return 4;
+    case DIOID_F64:
+    case DIOID_I64: return 8;
+    case DIOID_U8: return 1;
+    default: return 0;
+    }
+}
+
+/* A valid descriptor, whose data may be NULL. */
+dioid_status dio_check_descriptor(dioid_context *ctx, argument *a);
+
+/* A valid view of floats: of either precision, or of the same as `like`. */
+dioid_status dio_check_floats(dioid_context *ctx, argument *a, const argument *like);
+
+/* A valid view of integers that can hold 0 ... limit - 1. */
+dioid_status dio_check_indices(dioid_context *ctx, argument *a, int64_t limit);
+
+dioid_status dio_check_same_dtype(dioid_context *ctx, const argument *a, const argument *like);
+dioid_status dio_check_shape(dioid_context *ctx, const argument *a, const extents *expected);
+
+/* Turns an axis that counts from `first`, or from the end, into an axis of the tensor. */
+dioid_status dio_check_axis(dioid_context *ctx, const argument *a, int first, const char *name,
+                            int32_t axis, int *resolved);
+
+enum { NO_AXIS = -1 };
+
+/* An axis that a tensor lacks has length 1: NO_AXIS, and axis 0 of a tensor of rank 0. */
+static inline int64_t size_along(const dioid_tensor *t, int axis) {
+    return axis != NO_AXIS && axis < t->rank ? t->shape[axis] : 1;
+}
+
+static inline extents shape_without(const dioid_tensor *t, int axis) {
+    extents s;
+    s.rank = 0;
+    for (int i = 0; i < t->rank; i++) {
+        if (i != axis)
+            s.sizes[s.rank++] = t->shape[i];
+    }
+    return s;
+}
+
+static inline extents shape_of(const dioid_tensor *t) { return shape_without(t, NO_AXIS); }
+
+/* "[2, 3]" */
+typedef struct list_text {
+    char text[DIOID_MAX_RANK * 22 + 3];
+} list_text;
+list_text dio_list_text(const int64_t *values, int count);

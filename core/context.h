@@ -1,0 +1,45 @@
+/* The context from inside: the start of a call, refusals, and scratch. */
+#pragma once
+
+#include "dispatch/isa.h"
+
+#include <dioid/dioid.h>
+
+enum { MESSAGE_SIZE = 400, CACHE_LINE = 64 };
+
+struct dioid_context {
+    const isa *isa;  /* NULL while a bad DIOID_ISA is in force */
+    int32_t threads; /* 0 follows OpenMP; -1 while a bad DIOID_NUM_THREADS is in force */
+    bool initialised;
+    const char *function; /* the current call's, for messages */
+    char *scratch;
+    size_t scratch_size;
+    char bad_isa[32], bad_threads[32];
+    char message[MESSAGE_SIZE];
+};
+
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        const dioid_status status_ = (call);                                                       \
+        if (__builtin_expect(status_ != DIOID_OK, 0))                                              \
+            return status_;                                                                        \
+    } while (0)
+
+/* Sets the message, and has the value `status`. */
+#define REFUSE(ctx, status, ...) (dio_set_message(ctx, __VA_ARGS__), (dioid_status)(status))
+
+__attribute__((cold, format(printf, 2, 3))) void dio_set_message(dioid_context *ctx,
+                                                                 const char *format, ...);
+
+/* Resolves NULL to the thread's default context, and notes the function for messages. */
+dioid_context *dio_enter(dioid_context *ctx, const char *function);
+
+/* dio_enter() for an operation, which also needs valid settings and flags. */
+dioid_status dio_begin(dioid_context **ctx, const char *function, uint32_t flags, uint32_t allowed);
+
+/* Makes ctx->scratch hold `parts` times `bytes`, aligned to a cache line. Its contents are lost. */
+dioid_status dio_reserve(dioid_context *ctx, size_t parts, size_t bytes);
+
+static inline const kernels *kernels_for(const dioid_context *ctx, int32_t dtype) {
+    return dtype == DIOID_F32 ? ctx->isa->f32 : ctx->isa->f64;
+}

@@ -1,0 +1,117 @@
+#include "core/scatter.h"
+
+#include "core/arithmetic.h"
+#include "core/threads.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { CLEAR_GRAIN = 1 << 17, CLEAR_RUN = 1 << 14, SCATTER_GRAIN = 1 << 14, TILE_ENTRIES = 1024 };
+
+static void clear_tiles(const void *context, int worker, int64_t begin, int64_t end) {
+    (void)worker;
+    const plan *p = context;
+    const int size = p->operands[0].size;
+    for (int64_t index = begin; index < end; index++) {
+        place at;
+        dio_plan_locate(p, index, &at);
+        const plane run = plane_at(p, p->operands, &at);
+        if (run.line_stride == 1) {
+            memset(run.data, 0, (size_t)(at.lines * size));
+            continue;
+        }
+        for (int64_t i = 0; i < at.lines; i++)
+            store_index(run.data, size == sizeof(int64_t), i * run.line_stride, 0);
+    }
+}
+
+void dio_clear(const dioid_context *ctx, const argument *target) {
+    plan p;
+    plan_begin(&p);
+    dio_plan_add(&p, target, NO_AXIS, NO_AXIS);
+    dio_plan_simplify(&p);
+    dio_plan_choose_axis(&p, 8);
+    dio_plan_cut(&p, CLEAR_RUN);
+    dio_run(dio_team(ctx->threads, target->count, CLEAR_GRAIN), clear_tiles, &p, p.tiles);
+}
+
+void dio_scatter_tile(const operand *target, plane to, int64_t ranks, index_plane indices,
+                      plane gradients, int64_t lines, int64_t k) {
+    for (int64_t line = 0; line < lines; line++) {
+        for (int64_t i = 0; i < k; i++) {
+            const int64_t index = index_at(indices, line, i);
+            if (index < 0)
+                continue;
+            const int64_t position = ranks == 1 ? index : index / ranks;
+            const int64_t slot = line * to.line_stride + position * to.step +
+                                 (index - position * ranks) * target->second_step;
+            const int64_t source = line * gradients.line_stride + i * gradients.step;
+            if (target->size == sizeof(float))
+                ((float *)to.data)[slot] += ((const float *)gradients.data)[source];
+            else
+                ((double *)to.data)[slot] += ((const double *)gradients.data)[source];
+        }
+    }
+}
+
+typedef struct job {
+    const operand *target, *indices, *gradients;
+    int64_t positions, ranks, k;
+    plan plan;
+} job;
+
+static void scatter_tiles(const void *context, int worker, int64_t begin, int64_t end) {
+    (void)worker;
+    const job *s = context;
+    const plan *p = &s->plan;
+    for (int64_t index = begin; index < end; index++) {
+        place at;
+        dio_plan_locate(p, index, &at);
+        dio_scatter_tile(s->target, plane_at(p, s->target, &at), s->ranks,
+                         index_plane_at(p, s->indices, &at), plane_at(p, s->gradients, &at),
+                         at.lines, s->k);
+    }
+}
+
+static dioid_status check_range(dioid_context *ctx, const job *s, const char *name) {
+    const int64_t limit = saturating_mul(s->positions, s->ranks);
+    for (int64_t tile_index = 0; tile_index < s->plan.tiles; tile_index++) {
+        place at;
+        dio_plan_locate(&s->plan, tile_index, &at);
+        const index_plane indices = index_plane_at(&s->plan, s->indices, &at);
+        for (int64_t line = 0; line < at.lines; line++) {
+            for (int64_t i = 0; i < s->k; i++) {
+                const int64_t index = index_at(indices, line, i);
+                if (index < -1 || index >= limit)
+                    return REFUSE(ctx, DIOID_ERROR_INDEX,
+                                  "%s holds %" PRId64 ", which is not from -1 to %" PRId64, name,
+                                  index, limit - 1);
+            }
+        }
+    }
+    return DIOID_OK;
+}
+
+dioid_status dio_scatter(dioid_context *ctx, const scatter *s, bool accumulate) {
+    job j;
+    plan *p = &j.plan;
+    const bool any = s->gradients->count > 0;
+    if (any) {
+        j.positions = size_along(s->target->tensor, s->position_axis);
+        j.ranks = size_along(s->target->tensor, s->rank_axis);
+        j.k = size_along(s->gradients->tensor, s->k_axis);
+        plan_begin(p);
+        j.target = dio_plan_add(p, s->target, s->position_axis, s->rank_axis);
+        j.indices = dio_plan_add(p, s->indices, s->k_axis, NO_AXIS);
+        j.gradients = dio_plan_add(p, s->gradients, s->k_axis, NO_AXIS);
+        dio_plan_simplify(p);
+        dio_plan_choose_axis(p, 8);
+        dio_plan_cut(p, ceil_div(TILE_ENTRIES, j.k));
+        TRY(check_range(ctx, &j, s->indices->name));
+    }
+    if (!accumulate && s->target->count > 0)
+        dio_clear(ctx, s->target);
+    if (any)
+        dio_run(dio_team(ctx->threads, s->gradients->count, SCATTER_GRAIN), scatter_tiles, &j, p->tiles);
+    return DIOID_OK;
+}

@@ -1,0 +1,32 @@
+/* Runs a top-k, or a sum in the k-best semiring, which is the top-k of all its elements' scores. */
+#pragma once
+
+#include "core/plan.h"
+
+#include <string.h>
+
+/* Entries are numbered as in scatter.h. Absent operands are NULL. */
+typedef struct selection {
+    const kernels *kernels;
+    const operand *x;
+    const operand *values; /* the output; with `grad_x`, the upstream gradient */
+    const operand *indices, *grad_x;
+    const argument *cleared; /* set to 0 before gradients are added to it */
+    int64_t positions, ranks, k;
+    bool smallest;
+    bool semiring;   /* -inf is the zero, and has no index */
+    bool accumulate; /* the old values take part */
+    plan plan;
+} selection;
+
+static inline void selection_begin(selection *s, const kernels *k, int64_t positions, int64_t ranks,
+                                   int64_t places) {
+    memset(s, 0, offsetof(selection, plan));
+    s->kernels = k;
+    s->positions = positions;
+    s->ranks = ranks;
+    s->k = places;
+    plan_begin(&s->plan);
+}
+
+dioid_status dio_select(dioid_context *ctx, selection *s);

@@ -1,0 +1,73 @@
+#include "core/threads.h"
+
+#include "core/arithmetic.h"
+#include "core/quota.h"
+#include "dispatch/float_mode.h"
+
+#include <dioid/context.h>
+
+#include <omp.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+/* libgomp's threads do not survive a fork, and a child that waits for them hangs. */
+static bool forked;
+static void note_fork(void) { forked = true; }
+
+/* OpenMP's setting when nobody has chosen one: the CPUs of the affinity mask at start-up. */
+static int untouched_setting;
+
+__attribute__((constructor)) static void on_load(void) {
+    pthread_atfork(NULL, NULL, note_fork);
+    untouched_setting = getenv("OMP_NUM_THREADS") ? 0 : omp_get_num_procs();
+}
+
+static int quota;
+static void read_quota(void) { quota = dio_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup"); }
+
+int dio_thread_limit(int32_t setting) {
+    if (forked || omp_in_parallel())
+        return 1;
+    if (setting > 0)
+        return setting;
+    int64_t limit = omp_get_max_threads();
+    if (limit == untouched_setting) {
+        static pthread_once_t once = PTHREAD_ONCE_INIT;
+        pthread_once(&once, read_quota);
+        limit = min64(limit, min64(omp_get_num_procs(), quota));
+    }
+    return (int)min64(limit, DIOID_MAX_THREADS);
+}
+
+/* The team has its full size even if some threads get no work, because libgomp ends the threads that
+ * a smaller team leaves out, and has to start them again for the next. */
+team dio_team(int32_t setting, int64_t work, int64_t grain) {
+    if (work < 2 * grain)
+        return (team){.workers = 1, .size = 1};
+    const int size = dio_thread_limit(setting);
+    return (team){.workers = (int)min64(size, work / grain), .size = size};
+}
+
+static void run_share(bool flush, task_range *run, const void *job, int worker, int64_t begin,
+                      int64_t end) {
+    const float_mode mode = enter_float_mode(flush);
+    run(job, worker, begin, end);
+    leave_float_mode(mode);
+}
+
+void dio_run(team t, task_range *run, const void *job, int64_t count) {
+    if (t.workers == 1 || count <= 1) {
+        run_share(t.flush, run, job, 0, 0, count);
+        return;
+    }
+#pragma omp parallel num_threads(t.size)
+    {
+        /* OpenMP may grant fewer threads than it is asked for. */
+        const int64_t workers = min64(min64(t.workers, omp_get_num_threads()), count);
+        const int worker = omp_get_thread_num();
+        const int64_t share = count / workers, extra = count % workers;
+        const int64_t begin = worker * share + min64(worker, extra);
+        if (worker < workers)
+            run_share(t.flush, run, job, worker, begin, begin + share + (worker < extra));
+    }
+}

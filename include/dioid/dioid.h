@@ -1,0 +1,26 @@
+/* dioid: CPU kernels for semiring reductions and top-k. This header includes the whole API.
+ *
+ * Rules for every operation:
+ * - The caller allocates all outputs. Floating-point arguments are all DIOID_F32 or all DIOID_F64.
+ *   Indices are DIOID_I32 or DIOID_I64.
+ * - A negative axis counts from the end. A tensor of rank 0 acts as one axis of length 1.
+ * - Arguments are checked before the first write. After a refusal the outputs are as they were, and
+ *   dioid_last_error() names the cause.
+ * - Nothing outside an output view is written, and nothing outside an input's span is read.
+ * - An output must not share elements with itself or another argument, except where a function says
+ *   that it works in place. Cases that are cheap to prove are refused; the rest are undefined.
+ * - Results have the same bits at any thread count and in any floating-point mode of the caller.
+ * - The library never prints, exits or aborts, but the OpenMP runtime ends the process when it
+ *   cannot start a thread.
+ */
+#ifndef DIOID_DIOID_H
+#define DIOID_DIOID_H
+
+#include <dioid/base.h>
+#include <dioid/context.h>
+#include <dioid/logits.h>
+#include <dioid/semiring.h>
+#include <dioid/tensor.h>
+#include <dioid/topk.h>
+
+#endif

@@ -1,0 +1,144 @@
+/* AVX2 with FMA: 256-bit vectors, with masks held in vectors. */
+#pragma once
+
+#include "real.h"
+
+#include <immintrin.h>
+#include <sleef.h>
+
+#define HAS_FMA 1
+#define OP(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
+#define HALF_OP(name) BY_PRECISION(_mm_##name##_ps, _mm_##name##_pd)
+
+typedef real vec __attribute__((vector_size(32)));
+typedef real half_vec __attribute__((vector_size(16)));
+typedef lane_int ivec __attribute__((vector_size(32)));
+typedef vec mask;
+
+INLINE half_vec low_half(vec v) {
+    return BY_PRECISION(_mm256_castps256_ps128, _mm256_castpd256_pd128)(v);
+}
+
+INLINE half_vec high_half(vec v) { return OP(extractf128)(v, 1); }
+
+INLINE vec vec_load_first(const real *from, int count, vec rest) {
+    const ivec live = (ivec)(BY_PRECISION(((ivec){0, 1, 2, 3, 4, 5, 6, 7}), ((ivec){0, 1, 2, 3})) <
+                             (lane_int)count);
+    return OP(blendv)(rest, OP(maskload)(from, (__m256i)live), (vec)live);
+}
+
+/* In pieces, because a masked store is microcoded on Zen. */
+INLINE void vec_store_first(real *to, int count, vec v) {
+    const int half = sizeof(half_vec) / sizeof(real);
+    half_vec piece = low_half(v);
+    if (count >= half) {
+        HALF_OP(storeu)(to, piece);
+        piece = high_half(v);
+        to += half;
+        count -= half;
+    }
+    if (count == half) {
+        HALF_OP(storeu)(to, piece);
+        return;
+    }
+#if REAL_BITS == 32
+    if (count & 2) {
+        _mm_storeu_si64(to, (__m128i)piece);
+        piece = _mm_movehl_ps(piece, piece);
+        to += 2;
+    }
+#endif
+    if (count & 1)
+        *to = piece[0];
+}
+
+/* The loads cross the 128-bit halves, which leaves only the cheap shuffles within them. */
+INLINE void vec_load_transposed(const real *from, int64_t stride, vec *columns) {
+    enum { HALF = sizeof(half_vec) / sizeof(real) };
+    UNROLL
+    for (int j = 0; j < 2 * HALF; j += HALF) {
+        vec rows[HALF];
+        UNROLL
+        for (int i = 0; i < HALF; i++)
+            rows[i] = BY_PRECISION(_mm256_loadu2_m128, _mm256_loadu2_m128d)(
+                from + (i + HALF) * stride + j, from + i * stride + j);
+        const vec low = OP(unpacklo)(rows[0], rows[1]), high = OP(unpackhi)(rows[0], rows[1]);
+#if REAL_BITS == 32
+        const vec low2 = OP(unpacklo)(rows[2], rows[3]), high2 = OP(unpackhi)(rows[2], rows[3]);
+        columns[j] = OP(shuffle)(low, low2, 0x44);
+        columns[j + 1] = OP(shuffle)(low, low2, 0xee);
+        columns[j + 2] = OP(shuffle)(high, high2, 0x44);
+        columns[j + 3] = OP(shuffle)(high, high2, 0xee);
+#else
+        columns[j] = low;
+        columns[j + 1] = high;
+#endif
+    }
+}
+
+INLINE vec vec_fma(vec a, vec b, vec c) { return OP(fmadd)(a, b, c); }
+INLINE vec vec_max(vec a, vec b) { return OP(max)(a, b); }
+INLINE vec vec_min(vec a, vec b) { return OP(min)(a, b); }
+INLINE vec vec_log(vec v) { return BY_PRECISION(Sleef_logf8_u10avx2, Sleef_logd4_u10avx2)(v); }
+
+INLINE real vec_sum_lanes(vec v) {
+    half_vec sum = low_half(v) + high_half(v);
+#if REAL_BITS == 32
+    sum += _mm_movehl_ps(sum, sum);
+#endif
+    return sum[0] + sum[1];
+}
+
+INLINE real vec_max_lanes(vec v) {
+    half_vec best = HALF_OP(max)(low_half(v), high_half(v));
+#if REAL_BITS == 32
+    best = _mm_max_ps(best, _mm_movehl_ps(best, best));
+#endif
+    return HALF_OP(max)(best, HALF_OP(permute)(best, 1))[0];
+}
+
+INLINE mask vec_eq(vec a, vec b) { return OP(cmp)(a, b, _CMP_EQ_OQ); }
+INLINE mask vec_ne(vec a, vec b) { return OP(cmp)(a, b, _CMP_NEQ_UQ); }
+INLINE mask vec_lt(vec a, vec b) { return OP(cmp)(a, b, _CMP_LT_OQ); }
+INLINE mask vec_not_le(vec a, vec b) { return OP(cmp)(a, b, _CMP_NLE_UQ); }
+INLINE mask vec_either_nan(vec a, vec b) { return OP(cmp)(a, b, _CMP_UNORD_Q); }
+
+INLINE vec vec_select(mask m, vec a, vec b) { return OP(blendv)(b, a, m); }
+INLINE vec vec_keep(mask m, vec a) { return (vec)((ivec)m & (ivec)a); }
+
+INLINE mask mask_and(mask a, mask b) { return (mask)((ivec)a & (ivec)b); }
+INLINE mask mask_or(mask a, mask b) { return (mask)((ivec)a | (ivec)b); }
+INLINE mask mask_not(mask m) { return (mask) ~(ivec)m; }
+INLINE unsigned mask_bits(mask m) { return (unsigned)OP(movemask)(m); }
+INLINE bool mask_any(mask m) { return mask_bits(m) != 0; }
+INLINE int mask_count(mask m) { return __builtin_popcount(mask_bits(m)); }
+
+INLINE mask ivec_eq(ivec a, ivec b) { return (mask)(a == b); }
+INLINE mask ivec_gt(ivec a, ivec b) { return (mask)(a > b); }
+INLINE ivec ivec_increment(mask m, ivec v) { return v - (ivec)m; }
+
+#if REAL_BITS == 32
+INLINE ivec ivec_max(ivec a, ivec b) { return (ivec)_mm256_max_epi32((__m256i)a, (__m256i)b); }
+INLINE ivec ivec_min(ivec a, ivec b) { return (ivec)_mm256_min_epi32((__m256i)a, (__m256i)b); }
+#else
+INLINE ivec ivec_max(ivec a, ivec b) { return (ivec)vec_select(ivec_gt(a, b), (vec)a, (vec)b); }
+INLINE ivec ivec_min(ivec a, ivec b) { return (ivec)vec_select(ivec_gt(a, b), (vec)b, (vec)a); }
+#endif
+
+/* For each mask of eight 32-bit lanes, the numbers of its true lanes, a nibble each. A table,
+ * because pext is microcoded before Zen 3. */
+#define NIBBLE(m, i) (((m) >> (i)&1U) * (i) << 4 * __builtin_popcount((m) & ((1U << (i)) - 1)))
+#define ORDER(m)                                                                                   \
+    (NIBBLE(m, 1) | NIBBLE(m, 2) | NIBBLE(m, 3) | NIBBLE(m, 4) | NIBBLE(m, 5) | NIBBLE(m, 6) |     \
+     NIBBLE(m, 7))
+#define ORDERS_4(m) ORDER(m), ORDER((m) + 1), ORDER((m) + 2), ORDER((m) + 3)
+#define ORDERS_16(m) ORDERS_4(m), ORDERS_4((m) + 4), ORDERS_4((m) + 8), ORDERS_4((m) + 12)
+#define ORDERS_64(m) ORDERS_16(m), ORDERS_16((m) + 16), ORDERS_16((m) + 32), ORDERS_16((m) + 48)
+static const uint32_t compress_orders[256] = {ORDERS_64(0U), ORDERS_64(64U), ORDERS_64(128U),
+                                              ORDERS_64(192U)};
+
+INLINE ivec ivec_compress(mask m, ivec v) {
+    const __m256i nibbles = _mm256_set1_epi32((int)compress_orders[_mm256_movemask_ps((__m256)m)]);
+    const __m256i order = _mm256_srlv_epi32(nibbles, _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+    return (ivec)_mm256_permutevar8x32_epi32((__m256i)v, order);
+}

@@ -1,0 +1,75 @@
+/* exp(x) for x <= 0. It is inline because a call to SLEEF spills every vector register, which makes
+ * logsumexp over three times as slow.
+ *
+ * exp(x) = 2^n * P(r), where n = round(x / ln 2) and r = x - n ln 2. scripts/fit_exp.py fits P.
+ * exp(0) is exactly 1, and a NaN stays NaN. At EXP_FLOOR and below, 2^n gets the bits of 0, so -inf
+ * needs no case of its own. Callers run with subnormals flushed, which zeroes the results just above.
+ *
+ * Worst relative errors: @EXP_ERRORS@
+ */
+#pragma once
+
+#include "simd.h"
+
+#include <stddef.h>
+
+#define EXP_FLOOR BY_PRECISION(-88.0F, -709.0)
+
+enum { EXP_MAX_GROUP = 4 };
+
+INLINE vec exp_clamp(vec x) { return vec_max(vec_splat(EXP_FLOOR), x); }
+
+INLINE vec exp_remainder(vec x, vec n) {
+    /* With an FMA, float32's ln 2 is close enough to be taken whole. */
+    if (HAS_FMA && REAL_BITS == 32)
+        return vec_fma(n, vec_splat((real)-0x1.62e43p-1), x);
+    const real ln2_high = BY_PRECISION(0x1.62e4p-1F, 0x1.62e42fefa38p-1);
+    const real ln2_low = BY_PRECISION(0x1.7f7d1cp-20F, 0x1.ef35793c7673p-45);
+    return vec_fma(n, vec_splat(-ln2_low), vec_fma(n, vec_splat(-ln2_high), x));
+}
+
+/* For `count` clamped vectors, a stage at a time: one exp is a chain too long for the CPU's scheduler
+ * to overlap with the next by itself. `low` is NULL, or holds small corrections to x. */
+INLINE void exp_group(int count, const vec *x, const vec *low, vec *result) {
+#if REAL_BITS == 32
+    static const real poly[] = {0x1.0fa82p-7F,  0x1.573a6cp-5F, 0x1.555a6cp-3F,
+                                0x1.fffdc6p-2F, 0x1.fffff6p-1F, 1};
+#else
+    static const real poly[] = {0x1.ad596e4e611c2p-26, 0x1.28afa5ffa22a6p-22,
+                                0x1.71df48e5b6b22p-19, 0x1.a019974c748ebp-16,
+                                0x1.a01a0111b4a3dp-13, 0x1.6c16c1856078ap-10,
+                                0x1.111111112f8a6p-7,  0x1.555555555017ap-5,
+                                0x1.55555555554b3p-3,  0x1.000000000000bp-1,
+                                0x1.0000000000000p+0,  0x1.0000000000000p+0};
+#endif
+    /* Adding this rounds to an integer, and leaves the biased exponent in the lowest bits. */
+    const vec rounder = vec_splat(BY_PRECISION(0x1.8p23F, 0x1.8p52) + EXPONENT_BIAS);
+    vec scale[EXP_MAX_GROUP], r[EXP_MAX_GROUP];
+
+    UNROLL
+    for (int j = 0; j < count; j++)
+        scale[j] = vec_fma(x[j], vec_splat((real)0x1.71547652b82fep0), rounder);
+    UNROLL
+    for (int j = 0; j < count; j++) {
+        r[j] = exp_remainder(x[j], scale[j] - rounder);
+        if (low)
+            r[j] += low[j];
+        result[j] = vec_splat(poly[0]);
+    }
+    UNROLL
+    for (int i = 1; i < (int)(sizeof poly / sizeof *poly); i++) {
+        UNROLL
+        for (int j = 0; j < count; j++)
+            result[j] = vec_fma(result[j], r[j], vec_splat(poly[i]));
+    }
+    UNROLL
+    for (int j = 0; j < count; j++)
+        result[j] *= (vec)((uvec)scale[j] << MANTISSA_BITS);
+}
+
+INLINE vec vec_exp(vec x) {
+    vec result;
+    x = exp_clamp(x);
+    exp_group(1, &x, NULL, &result);
+    return result;
+}

@@ -1,0 +1,16 @@
+/* The tables that the bodies export, named for the ISA and precision being compiled. */
+#pragma once
+
+#include "kernels/kernels.h"
+
+#define EXPORTED(name) EXPORTED_EXPANDED(name, ISA, REAL_BITS)
+#define EXPORTED_EXPANDED(name, isa, bits) EXPORTED_PASTED(name, isa, bits)
+#define EXPORTED_PASTED(name, isa, bits) dio_##name##_##isa##_f##bits
+
+extern const copy_kernels EXPORTED(copy);
+extern const scalar_kernels EXPORTED(scalar);
+extern const shifted_kernels EXPORTED(shifted);
+extern const shifted_gradient_kernels EXPORTED(shifted_gradient);
+extern const softmax_kernels EXPORTED(softmax);
+extern const topk_kernels EXPORTED(topk);
+extern const merge_kernels EXPORTED(merge);

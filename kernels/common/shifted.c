@@ -1,0 +1,297 @@
+/* Sums in the log, entropy, cross-entropy, KL and variance semirings. */
+#include "shifted.h"
+#include "exported.h"
+
+/* Terms are summed at this scale, so that a block of them near the largest real has a finite mean.
+ * They get there when q is masked with the lowest float. */
+#define TERM_SCALE ((real)0.5 / MAX_BLOCK)
+
+/* Absorbing a block */
+
+INLINE void peak_step(cursor at, const vec *state, vec *partial) {
+    (void)state;
+    vec x[GROUP];
+    EACH_VECTOR(j, at) { x[j] = fetch_input(at, 0, j, -REAL_INF); }
+    if (at.vectors == GROUP)
+        x[0] = vec_max(vec_max(x[0], x[1]), vec_max(x[2], x[3]));
+    partial[0] = vec_max(partial[0], x[0]);
+}
+
+/* Returns whether any peak is +inf. A NaN may be missed here, but not by the mass. */
+static bool find_peaks(const tile *t, vec *state, int fields) {
+    fold((pass){peak_step, .maxima = 1, .fields = fields, .target = PEAK}, t, state);
+    mask infinite = mask_first(0);
+    for (int64_t line = 0; line < t->lines; line += LANES, state += fields)
+        infinite = mask_or(infinite, vec_eq(state[PEAK], vec_splat(REAL_INF)));
+    return mask_any(infinite);
+}
+
+/* Computes d and e at the cursor, and adds e to the mass. */
+INLINE void weigh(care c, cursor at, const vec *state, vec *d, vec *e, vec *mass) {
+    at.infinite = UNLIKELY(at.infinite);
+    fetch_weights(c, at, 0, shift_of(state[PEAK]), d, e);
+    if (at.tile->weights[0].data) {
+        EACH_VECTOR(j, at) { put(at, at.tile->weights[0], j, e[j]); }
+    }
+    EACH_VECTOR(j, at) { *mass += e[j]; }
+}
+
+/* sum + weight * term, where a weight of 0 silences any term. */
+INLINE vec add_weighted(vec sum, vec weight, vec term) {
+    return vec_fma(weight, vec_keep(vec_nonzero(weight), term), sum);
+}
+
+INLINE void mass_step(cursor at, const vec *state, vec *partial) {
+    vec d[GROUP], e[GROUP];
+    weigh(ROUNDED_SHIFT, at, state, d, e, partial);
+}
+
+INLINE void logit_entropy_step(cursor at, const vec *state, vec *partial) {
+    vec d[GROUP], e[GROUP];
+    weigh(ROUNDED_SHIFT, at, state, d, e, partial);
+    EACH_VECTOR(j, at) { partial[1] = vec_fma(-e[j], d[j], partial[1]); }
+}
+
+INLINE void entropy_step(cursor at, const vec *state, vec *partial) {
+    vec d[GROUP], e[GROUP];
+    weigh(EXACT_SHIFT, at, state, d, e, partial);
+    prefetch_input(at, 1);
+    EACH_VECTOR(j, at) {
+        partial[1] = add_weighted(partial[1], e[j], (fetch_carried(at, 1, j) - d[j]) * TERM_SCALE);
+    }
+}
+
+INLINE void pair_step(bool kl, cursor at, const vec *state, vec *partial) {
+    vec d[GROUP], e[GROUP], d_u[GROUP];
+    weigh(EXACT_SHIFT, at, state, d, e, partial);
+    at.infinite = UNLIKELY(at.infinite);
+    fetch_shifted(at, 1, shift_of(state[Q + PEAK]), d_u);
+    EACH_VECTOR(j, at) {
+        const vec term = fetch_carried(at, 2, j) + (kl ? d[j] - d_u[j] : -d_u[j]);
+        partial[1] = add_weighted(partial[1], e[j], term * TERM_SCALE);
+    }
+}
+
+INLINE void cross_entropy_step(cursor at, const vec *state, vec *partial) {
+    pair_step(false, at, state, partial);
+}
+
+INLINE void kl_step(cursor at, const vec *state, vec *partial) {
+    pair_step(true, at, state, partial);
+}
+
+INLINE void mean_step(cursor at, const vec *state, vec *partial) {
+    vec d[GROUP], e[GROUP];
+    weigh(EXACT_SHIFT, at, state, d, e, partial);
+    prefetch_input(at, 1);
+    prefetch_input(at, 2);
+    EACH_VECTOR(j, at) {
+        partial[1] = add_weighted(partial[1], e[j], fetch_input(at, 1, j, 0) * TERM_SCALE);
+    }
+}
+
+INLINE void moments_step(cursor at, const vec *state, vec *partial) {
+    EACH_VECTOR(j, at) {
+        const vec e = fetch(at, at.tile->weights[0], j, 0);
+        const vec centred = fetch_input(at, 1, j, 0) - state[PIVOT];
+        const vec square = vec_fma(centred, centred, fetch_input(at, 2, j, 0));
+        partial[0] = add_weighted(partial[0], e, square);
+        partial[1] = add_weighted(partial[1], e, centred);
+    }
+}
+
+/* Not inlined, so that it also serves the u of a pair. */
+static __attribute__((noinline)) bool absorb_mass(const tile *t, vec *state, int fields) {
+    const bool infinite = find_peaks(t, state, fields);
+    const pass p = {mass_step, .sums = 1, .fields = fields, .reads = PEAK + 1, .target = MASS,
+                    .infinite = infinite};
+    fold(p, t, state);
+    return infinite;
+}
+
+/* Leaves the peak, the mass, and the mean of the terms that `step` sums at `scale`. */
+INLINE void absorb_mean(fold_step *step, real scale, bool infinite, const tile *t, vec *state,
+                        int fields) {
+    infinite |= find_peaks(t, state, fields);
+    const pass p = {step, .sums = 2, .fields = fields, .reads = fields, .target = MASS, .infinite = infinite};
+    fold(p, t, state);
+    for (int64_t line = 0; line < t->lines; line += LANES, state += fields)
+        state[TERM] = sum_value(state + TERM) / (mass_or_one(state) * scale);
+}
+
+static void absorb_log(const tile *t, void *state) { absorb_mass(t, state, LOG_FIELDS); }
+
+static void absorb_entropy(const tile *t, void *state) {
+    absorb_mean(entropy_step, TERM_SCALE, false, t, state, ENTROPY_FIELDS);
+}
+
+static void absorb_logit_entropy(const tile *t, void *state) {
+    absorb_mean(logit_entropy_step, 1, false, t, state, ENTROPY_FIELDS);
+}
+
+INLINE void absorb_pair(fold_step *step, const tile *t, vec *state) {
+    tile u = *t;
+    u.in[0] = t->in[1];
+    u.weights[0] = t->weights[1];
+    u.ahead[0] = t->ahead[1];
+    absorb_mean(step, TERM_SCALE, absorb_mass(&u, state + Q, PAIR_FIELDS), t, state, PAIR_FIELDS);
+}
+
+static void absorb_cross_entropy(const tile *t, void *s) { absorb_pair(cross_entropy_step, t, s); }
+static void absorb_kl(const tile *t, void *s) { absorb_pair(kl_step, t, s); }
+
+/* The first sweep's mean is the pivot for the second. */
+static void absorb_variance(const tile *t, void *state) {
+    absorb_mean(mean_step, TERM_SCALE, false, t, state, VARIANCE_FIELDS);
+    vec *s = state;
+    for (int64_t line = 0; line < t->lines; line += LANES, s += VARIANCE_FIELDS)
+        s[PIVOT] = vec_keep(vec_lt(vec_abs(s[TERM]), vec_splat(REAL_INF)), s[TERM]);
+
+    const pass p = {moments_step, .sums = 2, .fields = VARIANCE_FIELDS, .reads = PIVOT + 1, .target = TERM};
+    fold(p, t, state);
+    s = state;
+    for (int64_t line = 0; line < t->lines; line += LANES, s += VARIANCE_FIELDS) {
+        s[OFFSET] = sum_value(s + OFFSET) / mass_or_one(s);
+        s[TERM] = sum_value(s + TERM) / mass_or_one(s) - s[OFFSET] * s[OFFSET];
+    }
+}
+
+/* Merging two blocks */
+
+/* How each side's peak fell short of the joint one, and its share of the joint mass. */
+typedef struct joined {
+    vec drop[2], share[2];
+} joined;
+
+INLINE joined join(vec *a, const vec *b) {
+    const vec peak = vec_max(a[PEAK], b[PEAK]);
+    joined j = {.drop = {shifted(a[PEAK], peak), shifted(b[PEAK], peak)}};
+    const vec clamped[2] = {exp_clamp(j.drop[0]), exp_clamp(j.drop[1])};
+    const vec low[2] = {shift_error(a[PEAK], peak, j.drop[0]), shift_error(b[PEAK], peak, j.drop[1])};
+    vec scale[2];
+    exp_group(2, clamped, low, scale);
+
+    const vec high_a = a[MASS] * scale[0], low_a = a[MASS + 1] * scale[0];
+    const vec high_b = b[MASS] * scale[1], low_b = b[MASS + 1] * scale[1];
+    /* Adding the smaller to the larger makes the compensation exact. Either side's NaN gets through
+     * one of the two. */
+    a[PEAK] = peak;
+    a[MASS] = vec_max(high_b, high_a);
+    a[MASS + 1] = low_a + low_b;
+    sum_add(a + MASS, vec_min(high_a, high_b));
+
+    j.share[0] = (high_a + low_a) / mass_or_one(a);
+    j.share[1] = (high_b + low_b) / mass_or_one(a);
+    return j;
+}
+
+INLINE vec mix(joined j, vec a, vec b) {
+    return add_weighted(add_weighted(vec_zero(), j.share[0], a), j.share[1], b);
+}
+
+static void merge_log(void *earlier, const void *later, int64_t lines) {
+    vec *a = earlier;
+    const vec *b = later;
+    for (int64_t line = 0; line < lines; line += LANES, a += LOG_FIELDS, b += LOG_FIELDS)
+        join(a, b);
+}
+
+static void merge_entropy(void *earlier, const void *later, int64_t lines) {
+    vec *a = earlier;
+    const vec *b = later;
+    for (int64_t line = 0; line < lines; line += LANES, a += ENTROPY_FIELDS, b += ENTROPY_FIELDS) {
+        const joined p = join(a, b);
+        a[TERM] = mix(p, a[TERM] - p.drop[0], b[TERM] - p.drop[1]);
+    }
+}
+
+INLINE void merge_pair(bool kl, vec *a, const vec *b, int64_t lines) {
+    for (int64_t line = 0; line < lines; line += LANES, a += PAIR_FIELDS, b += PAIR_FIELDS) {
+        const joined p = join(a, b), q = join(a + Q, b + Q);
+        a[TERM] = mix(p, a[TERM] + (kl ? p.drop[0] - q.drop[0] : -q.drop[0]),
+                      b[TERM] + (kl ? p.drop[1] - q.drop[1] : -q.drop[1]));
+    }
+}
+
+static void merge_cross_entropy(void *a, const void *b, int64_t n) { merge_pair(false, a, b, n); }
+static void merge_kl(void *a, const void *b, int64_t n) { merge_pair(true, a, b, n); }
+
+/* The heavier side's pivot stays: the lighter one may have no weight at all. */
+static void merge_variance(void *earlier, const void *later, int64_t lines) {
+    vec *a = earlier;
+    const vec *b = later;
+    for (int64_t line = 0; line < lines; line += LANES, a += VARIANCE_FIELDS, b += VARIANCE_FIELDS) {
+        const joined p = join(a, b);
+        const vec pivot = vec_select(vec_lt(p.share[0], p.share[1]), b[PIVOT], a[PIVOT]);
+        const vec mean_a = (a[PIVOT] - pivot) + a[OFFSET], mean_b = (b[PIVOT] - pivot) + b[OFFSET];
+        const vec mean = mix(p, mean_a, mean_b), gap_a = mean_a - mean, gap_b = mean_b - mean;
+        a[TERM] = mix(p, vec_fma(gap_a, gap_a, a[TERM]), vec_fma(gap_b, gap_b, b[TERM]));
+        a[PIVOT] = pivot;
+        a[OFFSET] = mean;
+    }
+}
+
+/* Finishing */
+
+INLINE vec log_mass(const vec *state) { return vec_log(mass_or_one(state)); }
+
+/* The functions of logits do not ask for this, and so save a log. */
+INLINE void store_logsumexp(const results *to, int component, int64_t line, int64_t lines,
+                            const vec *state) {
+    if (to->values[component].data)
+        store_result(to, component, line, lines, state[PEAK] + log_mass(state));
+}
+
+static void finish_log(const void *state, int64_t lines, const results *to) {
+    const vec *s = state;
+    for (int64_t line = 0; line < lines; line += LANES, s += LOG_FIELDS)
+        store_logsumexp(to, 0, line, lines, s);
+}
+
+static void finish_entropy(const void *state, int64_t lines, const results *to) {
+    const vec *s = state;
+    for (int64_t line = 0; line < lines; line += LANES, s += ENTROPY_FIELDS) {
+        const vec logged = log_mass(s);
+        if (to->values[0].data)
+            store_result(to, 0, line, lines, s[PEAK] + logged);
+        store_result(to, 1, line, lines, s[TERM] + logged);
+    }
+}
+
+INLINE void finish_pair(bool kl, const vec *s, int64_t lines, const results *to) {
+    for (int64_t line = 0; line < lines; line += LANES, s += PAIR_FIELDS) {
+        store_logsumexp(to, 0, line, lines, s);
+        store_logsumexp(to, 1, line, lines, s + Q);
+        /* One log of the ratio: the two logs would cancel when p is close to q. */
+        const vec logged = kl ? vec_log(mass_or_one(s + Q) / mass_or_one(s)) : log_mass(s + Q);
+        store_result(to, 2, line, lines, vec_keep(vec_nonzero(s[MASS]), s[TERM] + logged));
+    }
+}
+
+static void finish_cross_entropy(const void *s, int64_t lines, const results *to) {
+    finish_pair(false, s, lines, to);
+}
+
+static void finish_kl(const void *s, int64_t lines, const results *to) {
+    finish_pair(true, s, lines, to);
+}
+
+static void finish_variance(const void *state, int64_t lines, const results *to) {
+    const vec *s = state;
+    for (int64_t line = 0; line < lines; line += LANES, s += VARIANCE_FIELDS) {
+        store_logsumexp(to, 0, line, lines, s);
+        store_result(to, 1, line, lines, s[PIVOT] + s[OFFSET]);
+        store_result(to, 2, line, lines, s[TERM]);
+    }
+}
+
+#define SHIFTED .rereads = true, .exponential = true
+
+const shifted_kernels EXPORTED(shifted) = {
+    .log = {absorb_log, merge_log, finish_log, LOG_FIELDS, SHIFTED},
+    .entropy = {absorb_entropy, merge_entropy, finish_entropy, ENTROPY_FIELDS, SHIFTED},
+    .logit_entropy = {absorb_logit_entropy, merge_entropy, finish_entropy, ENTROPY_FIELDS, SHIFTED},
+    .cross_entropy = {absorb_cross_entropy, merge_cross_entropy, finish_cross_entropy, PAIR_FIELDS, SHIFTED},
+    .kl = {absorb_kl, merge_kl, finish_kl, PAIR_FIELDS, SHIFTED},
+    .variance = {absorb_variance, merge_variance, finish_variance, VARIANCE_FIELDS, .weights = 1, SHIFTED},
+};

@@ -1,0 +1,88 @@
+/* The state of the shifted semirings, and the weights that follow from it.
+ *
+ * With the peak m = max w, each term has the shifted score d = w - m and the weight e = exp(d). The
+ * mass is the sum of e, and p = e / mass. Nothing is ever derived from w - logsumexp(w), which has
+ * no digits left at large scores.
+ */
+#pragma once
+
+#include "exp.h"
+#include "walk.h"
+
+/* A semiring uses a prefix of these fields. Sums take two each: see sum_add(). */
+enum {
+    PEAK,
+    MASS,
+    LOG_FIELDS = MASS + 2,
+
+    /* The mean under p of what the last component sums, short of the logs of the masses:
+     * entropy h - d, cross-entropy h - d(u), KL h + d - d(u), variance v + (m - M)^2. */
+    TERM = LOG_FIELDS,
+    ENTROPY_FIELDS = TERM + 2,
+
+    /* Cross-entropy and KL go on with the peak and the mass of u, */
+    Q = ENTROPY_FIELDS,
+    PAIR_FIELDS = Q + LOG_FIELDS,
+
+    /* and variance with M = pivot + offset, which keeps the digits of m - M under a large mean. */
+    OFFSET = ENTROPY_FIELDS,
+    PIVOT = OFFSET + 2,
+    VARIANCE_FIELDS,
+};
+
+/* A line of -inf must not be shifted by -inf, which would give NaN. */
+INLINE vec shift_of(vec peak) { return vec_max(vec_splat(-REAL_MAX), peak); }
+
+/* score - shift, where inf - inf is 0: scores of +inf share the weight. */
+INLINE vec shifted(vec score, vec shift) { return vec_keep(vec_ne(score, shift), score - shift); }
+
+/* The shifted scores of an input at the cursor; -inf in unused lanes. */
+INLINE void fetch_shifted(cursor at, int input, vec shift, vec *d) {
+    if (at.infinite) {
+        EACH_VECTOR(j, at) { d[j] = shifted(fetch_input(at, input, j, -REAL_INF), shift); }
+    } else {
+        EACH_VECTOR(j, at) { d[j] = fetch_input(at, input, j, -REAL_INF) - shift; }
+    }
+}
+
+/* What rounding took from d = score - shift, by Knuth's two-sum; 0 where that is meaningless. */
+INLINE vec shift_error(vec score, vec shift, vec d) {
+    const vec taken = d - score, error = (score - (d - taken)) - (shift + taken);
+    return vec_keep(vec_lt(vec_abs(error), vec_splat(1)), error);
+}
+
+/* Rounding d costs a weight |d| / 2 ULPs. That is nothing beside the mass, but it shows where a small
+ * weight meets a huge term, so the semirings that carry terms ask for EXACT_SHIFT. */
+typedef enum care { ROUNDED_SHIFT, EXACT_SHIFT } care;
+
+/* Computes e, and d clamped so that e * d is 0 at a masked term. */
+INLINE void fetch_weights(care c, cursor at, int input, vec shift, vec *d, vec *e) {
+    vec low[GROUP];
+    prefetch_input(at, input);
+    fetch_shifted(at, input, shift, d);
+    EACH_VECTOR(j, at) {
+        if (c == EXACT_SHIFT)
+            low[j] = shift_error(fetch_input(at, input, j, 0), shift, d[j]);
+        d[j] = exp_clamp(d[j]);
+    }
+    exp_group(at.vectors, d, c == EXACT_SHIFT ? low : NULL, e);
+}
+
+/* For a spread: p, from the weights that the fold left if it did. */
+INLINE void fetch_probabilities(care c, cursor at, int input, vec shift, vec inverse_mass, vec *p) {
+    vec d[GROUP];
+    if (at.tile->weights[input].data) {
+        EACH_VECTOR(j, at) { p[j] = fetch(at, at.tile->weights[input], j, 0); }
+    } else {
+        fetch_weights(c, at, input, shift, d, p);
+    }
+    EACH_VECTOR(j, at) { p[j] *= inverse_mass; }
+}
+
+/* The h of an element, which logits lack. */
+INLINE vec fetch_carried(cursor at, int input, int j) {
+    return at.tile->in[input].data ? fetch_input(at, input, j, 0) : vec_zero();
+}
+
+/* A mass is 0, at least 1, or NaN. Dividing by this, or taking its log, leaves the 0 harmless. */
+INLINE vec mass_or_one(const vec *state) { return vec_max(vec_splat(1), sum_value(state + MASS)); }

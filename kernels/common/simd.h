@@ -1,0 +1,109 @@
+/* The contract that each kernels/<isa>/isa.h fulfils, and what follows from it.
+ *
+ * A `vec` is LANES reals, an `ivec` is as many lane_ints, and a `mask` is as many truth values. The
+ * first two are GCC vector types: they take C's operators and subscripts, and a cast between them
+ * keeps the bits. tests/simd checks every function here against scalar code.
+ */
+#pragma once
+
+#include "isa.h"
+
+// NOLINTBEGIN(readability-redundant-declaration)
+
+/* The first `count` (1 ... LANES) lanes. No other byte is touched. */
+INLINE vec vec_load_first(const real *from, int count, vec rest);
+INLINE void vec_store_first(real *to, int count, vec v);
+
+/* columns[j][i] = from[i * stride + j], for a square of LANES. */
+INLINE void vec_load_transposed(const real *from, int64_t stride, vec *columns);
+
+/* a * b + c, rounded once if HAS_FMA. */
+INLINE vec vec_fma(vec a, vec b, vec c);
+
+/* NaN if b is NaN. If only a is, the result is NaN or b, depending on the ISA. */
+INLINE vec vec_max(vec a, vec b);
+INLINE vec vec_min(vec a, vec b);
+
+/* Within 1 ULP, with C's special values. */
+INLINE vec vec_log(vec v);
+
+/* Folds of all lanes. The sum goes by a fixed balanced tree; the maximum may drop a NaN. */
+INLINE real vec_sum_lanes(vec v);
+INLINE real vec_max_lanes(vec v);
+
+/* As in C: a NaN makes eq and lt false, and ne and not_le true. */
+INLINE mask vec_eq(vec a, vec b);
+INLINE mask vec_ne(vec a, vec b);
+INLINE mask vec_lt(vec a, vec b);
+INLINE mask vec_not_le(vec a, vec b);
+INLINE mask vec_either_nan(vec a, vec b);
+
+/* m ? a : b, and m ? a : +0, keeping every bit. */
+INLINE vec vec_select(mask m, vec a, vec b);
+INLINE vec vec_keep(mask m, vec a);
+
+INLINE mask mask_and(mask a, mask b);
+INLINE mask mask_or(mask a, mask b);
+INLINE mask mask_not(mask m);
+INLINE bool mask_any(mask m);
+INLINE int mask_count(mask m);
+/* Lane i is bit i. */
+INLINE unsigned mask_bits(mask m);
+
+INLINE mask ivec_eq(ivec a, ivec b);
+INLINE mask ivec_gt(ivec a, ivec b);
+INLINE ivec ivec_max(ivec a, ivec b);
+INLINE ivec ivec_min(ivec a, ivec b);
+/* m ? v + 1 : v */
+INLINE ivec ivec_increment(mask m, ivec v);
+/* The true lanes, in order, moved to the front. The rest are unspecified. */
+INLINE ivec ivec_compress(mask m, ivec v);
+
+// NOLINTEND(readability-redundant-declaration)
+
+enum {
+    LANES = sizeof(vec) / sizeof(real),
+    CACHE_LINE_VECTORS = 64 / sizeof(vec),
+    CACHE_LINE_REALS = 64 / sizeof(real)
+};
+
+typedef lane_uint uvec __attribute__((vector_size(sizeof(vec))));
+typedef real unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(sizeof(real))));
+typedef lane_int unaligned_ivec __attribute__((vector_size(sizeof(vec)), aligned(sizeof(real))));
+
+INLINE vec vec_load(const real *from) { return *(const unaligned_vec *)from; }
+INLINE void vec_store(real *to, vec v) { *(unaligned_vec *)to = v; }
+INLINE ivec ivec_load(const lane_int *from) { return *(const unaligned_ivec *)from; }
+INLINE void ivec_store(lane_int *to, ivec v) { *(unaligned_ivec *)to = v; }
+
+INLINE vec vec_zero(void) { return (vec){0}; }
+INLINE vec vec_splat(real x) { return x - vec_zero(); } /* x + 0 would lose the sign of -0 */
+INLINE ivec ivec_splat(lane_int x) { return x + (ivec){0}; }
+
+INLINE ivec ivec_iota(void) {
+    static const lane_int lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return ivec_load(lanes);
+}
+
+INLINE mask mask_first(int64_t count) { return ivec_gt(ivec_splat((lane_int)count), ivec_iota()); }
+INLINE mask vec_is_nan(vec v) { return vec_either_nan(v, v); }
+INLINE mask vec_nonzero(vec v) { return vec_ne(v, vec_zero()); }
+INLINE vec vec_abs(vec v) { return (vec)((ivec)v & LANE_INT_MAX); }
+INLINE ivec ivec_select(mask m, ivec a, ivec b) { return (ivec)vec_select(m, (vec)a, (vec)b); }
+
+/* As vec_load_first and vec_store_first, where `count` is often LANES or more. */
+INLINE vec vec_load_upto(const real *from, int64_t count, vec rest) {
+    return count >= LANES ? vec_load(from) : vec_load_first(from, (int)count, rest);
+}
+
+INLINE void vec_store_upto(real *to, int64_t count, vec v) {
+    if (count >= LANES)
+        vec_store(to, v);
+    else
+        vec_store_first(to, (int)count, v);
+}
+
+/* Into L2. The address is an integer because it may lie outside every object. */
+INLINE void prefetch(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+}

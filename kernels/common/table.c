@@ -1,0 +1,13 @@
+#include "exported.h"
+#include "simd.h"
+
+const kernels EXPORTED(kernels) = {
+    .lanes = LANES,
+    .copy = &EXPORTED(copy),
+    .scalar = &EXPORTED(scalar),
+    .shifted = &EXPORTED(shifted),
+    .shifted_gradient = &EXPORTED(shifted_gradient),
+    .softmax = &EXPORTED(softmax),
+    .topk = &EXPORTED(topk),
+    .merge = &EXPORTED(merge),
+};

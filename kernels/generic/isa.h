@@ -1,0 +1,105 @@
+/* 128-bit vectors in portable C, which compilers map to SSE2 or whatever the baseline offers. */
+#pragma once
+
+#include "real.h"
+
+#define HAS_FMA 0
+#define EACH_LANE(i) UNROLL for (int i = 0; (i) < (int)(sizeof(vec) / sizeof(real)); (i)++)
+
+typedef real vec __attribute__((vector_size(16)));
+typedef lane_int ivec __attribute__((vector_size(16)));
+/* In 32-bit lanes at either precision: on SSE2, gcc 12 crashes on some logic of 64-bit masks. */
+typedef int32_t mask __attribute__((vector_size(16)));
+
+INLINE vec vec_load_first(const real *from, int count, vec rest) {
+    EACH_LANE(i) {
+        if (i < count)
+            rest[i] = from[i];
+    }
+    return rest;
+}
+
+INLINE void vec_store_first(real *to, int count, vec v) {
+    EACH_LANE(i) {
+        if (i < count)
+            to[i] = v[i];
+    }
+}
+
+INLINE void vec_load_transposed(const real *from, int64_t stride, vec *columns) {
+    EACH_LANE(j) {
+        vec column = {0};
+        EACH_LANE(i) { column[i] = from[i * stride + j]; }
+        columns[j] = column;
+    }
+}
+
+INLINE mask vec_eq(vec a, vec b) { return (mask)(a == b); }
+INLINE mask vec_ne(vec a, vec b) { return (mask)(a != b); }
+INLINE mask vec_lt(vec a, vec b) { return (mask)(a < b); }
+INLINE mask vec_not_le(vec a, vec b) { return ~(mask)(a <= b); }
+INLINE mask vec_either_nan(vec a, vec b) { return vec_ne(a, a) | vec_ne(b, b); }
+
+INLINE vec vec_select(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
+INLINE vec vec_keep(mask m, vec a) { return (vec)(m & (mask)a); }
+
+INLINE vec vec_fma(vec a, vec b, vec c) { return a * b + c; }
+INLINE vec vec_max(vec a, vec b) { return vec_select(vec_lt(b, a), a, b); }
+INLINE vec vec_min(vec a, vec b) { return vec_select(vec_lt(a, b), a, b); }
+
+/* SLEEF's portable log is scalar too, and slower than libm's. */
+INLINE vec vec_log(vec v) {
+    EACH_LANE(i) { v[i] = BY_PRECISION(logf, log)(v[i]); }
+    return v;
+}
+
+INLINE real vec_sum_lanes(vec v) {
+    return BY_PRECISION((v[0] + v[2]) + (v[1] + v[3]), v[0] + v[1]);
+}
+
+INLINE real vec_max_lanes(vec v) {
+    real best = v[0];
+    EACH_LANE(i) { best = best > v[i] ? best : v[i]; }
+    return best;
+}
+
+INLINE mask mask_and(mask a, mask b) { return a & b; }
+INLINE mask mask_or(mask a, mask b) { return a | b; }
+INLINE mask mask_not(mask m) { return ~m; }
+
+INLINE bool mask_any(mask m) {
+    typedef int64_t halves __attribute__((vector_size(16)));
+    return (((halves)m)[0] | ((halves)m)[1]) != 0;
+}
+
+INLINE int mask_count(mask m) {
+    int count = 0;
+    EACH_LANE(i) { count -= (int)((ivec)m)[i]; }
+    return count;
+}
+
+INLINE unsigned mask_bits(mask m) {
+    unsigned bits = 0;
+    EACH_LANE(i) { bits |= (unsigned)((ivec)m)[i] & 1U << i; }
+    return bits;
+}
+
+INLINE mask ivec_eq(ivec a, ivec b) { return (mask)(a == b); }
+INLINE mask ivec_gt(ivec a, ivec b) { return (mask)(a > b); }
+INLINE ivec ivec_max(ivec a, ivec b) { return b ^ ((ivec)ivec_gt(a, b) & (a ^ b)); }
+INLINE ivec ivec_min(ivec a, ivec b) { return a ^ ((ivec)ivec_gt(a, b) & (a ^ b)); }
+INLINE ivec ivec_increment(mask m, ivec v) { return v - (ivec)m; }
+
+/* Closes the gaps from the top down, so that everything stays in registers. */
+INLINE ivec ivec_compress(mask m, ivec v) {
+#if REAL_BITS == 32
+    ivec down = {v[1], v[2], v[3], v[3]};
+    v = (ivec)vec_select((mask){-1, -1, m[2], -1}, (vec)v, (vec)down);
+    down = (ivec){v[1], v[2], v[3], v[3]};
+    v = (ivec)vec_select((mask){-1, m[1], m[1], -1}, (vec)v, (vec)down);
+    down = (ivec){v[1], v[2], v[3], v[3]};
+    return (ivec)vec_select((mask){m[0], m[0], m[0], m[0]}, (vec)v, (vec)down);
+#else
+    return (ivec)vec_select(m, (vec)v, (vec)(ivec){v[1], v[1]});
+#endif
+}

@@ -1,0 +1,172 @@
+/* The tables through which the rest of the library reaches the kernels.
+ *
+ * A kernel takes pointers and counts. It does not check, allocate or start threads. A *line* is one
+ * run of elements along an operation's axis. All strides here are in elements.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* One value for each line. */
+typedef struct series {
+    void *data;
+    int64_t stride;
+} series;
+
+/* Several lines, in any layout. */
+typedef struct plane {
+    void *data;
+    int64_t line_stride, step;
+} plane;
+
+/* Indices have 64 bits if they are `wide`, and otherwise 32. */
+static inline int64_t load_index(const void *data, bool wide, int64_t offset) {
+    return wide ? ((const int64_t *)data)[offset] : ((const int32_t *)data)[offset];
+}
+
+static inline void store_index(void *data, bool wide, int64_t offset, int64_t index) {
+    if (wide)
+        ((int64_t *)data)[offset] = index;
+    else
+        ((int32_t *)data)[offset] = (int32_t)index;
+}
+
+/* How a kernel vectorises: along each line, whose step must be 1, or with one line in each lane,
+ * for which the line stride must be 1. */
+typedef enum form { ROWS, COLUMNS } form;
+
+/* Reductions */
+
+enum { MAX_COMPONENTS = 3, MAX_BLOCK = 1 << 16 };
+
+/* The same block of positions from several lines. An absent plane has NULL data. */
+typedef struct tile {
+    form form;
+    int64_t lines, length; /* length <= MAX_BLOCK */
+    int64_t start;         /* the block's first position in the whole line */
+    plane in[MAX_COMPONENTS], out[MAX_COMPONENTS];
+    plane weights[2];                /* scratch in which a fold leaves its exponentials */
+    uintptr_t ahead[MAX_COMPONENTS]; /* from each input to the memory to prefetch, in bytes */
+    bool accumulate;
+} tile;
+
+/* A reduction's results, or their upstream gradients. An absent series has NULL data. */
+typedef struct results {
+    series values[MAX_COMPONENTS];
+    series where;
+    bool wide_where, accumulate;
+} results;
+
+/* A fold reduces each line to a state of `fields` reals. States are stored in whole vectors: one
+ * vector for each field of the first `lanes` lines, then the same for the next lines. */
+typedef struct fold_kernels {
+    void (*absorb)(const tile *t, void *state);
+    void (*merge)(void *earlier, const void *later, int64_t lines);
+    void (*finish)(const void *state, int64_t lines, const results *to);
+    int fields;
+    int weights;      /* how many weight planes it cannot do without */
+    bool rereads;     /* it sweeps a tile more than once, so that has to fit in cache */
+    bool exponential; /* it works with weights, and needs subnormals flushed to zero */
+} fold_kernels;
+
+/* A spread writes whole lines from the state of their fold. `prepare` does the work that is the same
+ * along a line, and leaves at most SPREAD_FACTORS fields for `apply`. */
+enum { SPREAD_FACTORS = 8 };
+typedef struct spread_kernels {
+    void (*prepare)(const void *state, int64_t lines, const results *upstream, void *factors);
+    void (*apply)(const tile *t, const void *factors);
+    int weights; /* how many weight planes it reads; it recomputes those that are absent */
+} spread_kernels;
+
+/* Folds take an element's components in the order of semiring.h; h may be absent. */
+typedef struct scalar_kernels {
+    fold_kernels sum, max, min, argmax, argmin;
+    spread_kernels sum_gradient, max_gradient, min_gradient;
+} scalar_kernels;
+
+typedef struct shifted_kernels {
+    fold_kernels log, entropy, cross_entropy, kl, variance;
+    fold_kernels logit_entropy; /* without h; quicker, but too coarse for the gradient */
+} shifted_kernels;
+
+typedef struct shifted_gradient_kernels {
+    spread_kernels log, entropy, cross_entropy, kl, variance;
+} shifted_gradient_kernels;
+
+/* The forward passes follow the log fold. The backward passes take (output, upstream gradient). */
+typedef struct softmax_kernels {
+    spread_kernels softmax, log_softmax, softmax_gradient, log_softmax_gradient;
+    fold_kernels weighted_upstream, live_upstream;
+} softmax_kernels;
+
+/* Top-k and merge */
+
+/* Absent if the data are NULL. */
+typedef struct index_plane {
+    plane at;
+    bool wide;
+} index_plane;
+
+static inline int64_t index_at(index_plane p, int64_t line, int64_t place) {
+    return load_index(p.at.data, p.wide, line * p.at.line_stride + place * p.at.step);
+}
+
+static inline void set_index(index_plane p, int64_t line, int64_t place, int64_t index) {
+    store_index(p.at.data, p.wide, line * p.at.line_stride + place * p.at.step, index);
+}
+
+typedef struct topk_tile {
+    plane in;
+    int64_t lines, length, k; /* 1 <= k <= length <= INT32_MAX - 64 */
+    bool smallest;
+    plane values;
+    index_plane indices;
+} topk_tile;
+
+enum { TOPK_COLUMNS_MAX_K = 8 };
+typedef struct topk_kernels {
+    size_t (*rows_scratch)(int64_t length, int64_t k);
+    void (*rows)(const topk_tile *t, void *scratch);
+    void (*columns)(const topk_tile *t);
+} topk_kernels;
+
+/* Each line is `lists` sorted lists, with the planes' step along a list. */
+typedef struct merge_tile {
+    plane in;
+    index_plane ids;
+    int64_t list_stride, id_list_stride;
+    int64_t lines, lists, length, k; /* lists <= INT32_MAX */
+    bool smallest;
+    plane values;
+    index_plane out_ids, where;
+} merge_tile;
+
+typedef struct disorder {
+    int64_t list, rank;
+    double before, value; /* at rank - 1, and the better one at rank */
+} disorder;
+
+typedef struct merge_kernels {
+    bool (*find_disorder)(const merge_tile *t, disorder *found);
+    size_t (*scratch)(int64_t lists);
+    void (*merge)(const merge_tile *t, void *scratch);
+} merge_kernels;
+
+/* Copies between planes that do not overlap, keeping every bit. */
+typedef struct copy_kernels {
+    void (*copy)(const plane *to, const plane *from, int64_t lines, int64_t length);
+} copy_kernels;
+
+/* Everything for one ISA and one precision. */
+typedef struct kernels {
+    int lanes;
+    const copy_kernels *copy;
+    const scalar_kernels *scalar;
+    const shifted_kernels *shifted;
+    const shifted_gradient_kernels *shifted_gradient;
+    const softmax_kernels *softmax;
+    const topk_kernels *topk;
+    const merge_kernels *merge;
+} kernels;
