@@ -14,6 +14,7 @@
 #include <stddef.h>
 
 #define EXP_FLOOR BY_PRECISION(-88.0F, -709.0)
+#define EXP_ERROR_BOUND BY_PRECISION(4.0, 1.5) /* relative, in epsilons */
 
 enum { EXP_MAX_GROUP = 4 };
 

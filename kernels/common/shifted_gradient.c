@@ -36,10 +36,11 @@ INLINE void prepare_mean(const vec *s, const results *upstream, int last, int64_
     f[MEAN_TERM] = s[TERM];
 }
 
-/* g_t (t - T). An infinite term stays as it is, which is the limit as it grows. */
-INLINE vec term_gradient(const vec *f, vec term) {
+/* The gradient at w. The weight goes in first: t may be near the largest real. An infinite t stays as
+ * it is, which is the limit as it grows. */
+INLINE vec score_gradient(const vec *f, vec p, vec term) {
     const mask infinite = vec_eq(vec_abs(term), vec_splat(REAL_INF));
-    return times(f[G_TERM], vec_select(infinite, term, term - f[MEAN_TERM]));
+    return times(p, f[G_W]) + times(times(p, f[G_TERM]), vec_select(infinite, term, term - f[MEAN_TERM]));
 }
 
 INLINE void put_carried(cursor at, int output, int j, vec p, const vec *f) {
@@ -79,7 +80,7 @@ INLINE void entropy_step(cursor at, const vec *f) {
     fetch_probabilities(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS], p);
     EACH_VECTOR(j, at) {
         const vec term = fetch_carried(at, 1, j) - shifted(fetch_input(at, 0, j, 0), f[SHIFT]);
-        put_output(at, 0, j, times(p[j], f[G_W] + term_gradient(f, term)));
+        put_output(at, 0, j, score_gradient(f, p[j], term));
         put_carried(at, 1, j, p[j], f);
     }
 }
@@ -113,7 +114,7 @@ INLINE void pair_step(bool kl, cursor at, const vec *f) {
             const vec d = kl ? shifted(fetch_input(at, 0, j, 0), f[SHIFT]) : vec_zero();
             const vec d_u = shifted(fetch_input(at, 1, j, 0), f_u[SHIFT]);
             const vec term = fetch_carried(at, 2, j) + (d - d_u);
-            put_output(at, 0, j, times(p[j], f[G_W] + term_gradient(f, term)));
+            put_output(at, 0, j, score_gradient(f, p[j], term));
         }
         if (at.tile->out[1].data)
             put_output(at, 1, j, times(q[j], f_u[G_W]) + times(q[j] - p[j], f[G_TERM]));
@@ -150,8 +151,7 @@ INLINE void variance_step(cursor at, const vec *f) {
     EACH_VECTOR(j, at) {
         const vec centred = (fetch_input(at, 1, j, 0) - f[MEAN_PIVOT]) - f[MEAN_OFFSET];
         const vec term = vec_fma(centred, centred, fetch_input(at, 2, j, 0));
-        const vec at_w = f[G_W] + times(f[G_MEAN], centred) + term_gradient(f, term);
-        put_output(at, 0, j, times(p[j], at_w));
+        put_output(at, 0, j, score_gradient(f, p[j], term) + times(times(p[j], f[G_MEAN]), centred));
         put_output(at, 1, j, times(p[j], f[G_MEAN] + times(f[G_TERM], 2 * centred)));
         put_carried(at, 2, j, p[j], f);
     }

@@ -1,0 +1,43 @@
+/* Optional: views of DLPack tensors. It needs DLPack's own header, so dioid.h does not include it. */
+#ifndef DIOID_DLPACK_H
+#define DIOID_DLPACK_H
+
+#include <dioid/tensor.h>
+
+#ifndef DLPACK_DLPACK_H_ /* a framework may have included its own copy */
+#include <dlpack/dlpack.h>
+#endif
+
+/* 0 for a type that dioid lacks. */
+static inline int32_t dioid_dtype_from_dlpack(DLDataType type) {
+    if (type.lanes != 1)
+        return 0;
+    if (type.code == kDLFloat && (type.bits == 32 || type.bits == 64))
+        return type.bits == 32 ? DIOID_F32 : DIOID_F64;
+    if (type.code == kDLInt && (type.bits == 32 || type.bits == 64))
+        return type.bits == 32 ? DIOID_I32 : DIOID_I64;
+    return type.code == kDLUInt && type.bits == 8 ? DIOID_U8 : 0;
+}
+
+/* Refuses, without a message, memory that is not the CPU's (DIOID_ERROR_ARGUMENT), a rank above
+ * DIOID_MAX_RANK (DIOID_ERROR_SHAPE) and other types (DIOID_ERROR_DTYPE). */
+static inline dioid_status dioid_tensor_from_dlpack(const DLTensor *source, dioid_tensor *view) {
+    if (source->device.device_type != kDLCPU)
+        return DIOID_ERROR_ARGUMENT;
+    if (source->ndim < 0 || source->ndim > DIOID_MAX_RANK)
+        return DIOID_ERROR_SHAPE;
+    if (!dioid_dtype_from_dlpack(source->dtype))
+        return DIOID_ERROR_DTYPE;
+    view->data = source->data ? (char *)source->data + source->byte_offset : source->data;
+    view->dtype = dioid_dtype_from_dlpack(source->dtype);
+    view->rank = source->ndim;
+    uint64_t dense_stride = 1; /* DLPack's NULL strides mean row-major */
+    for (int32_t i = source->ndim - 1; i >= 0; i--) {
+        view->shape[i] = source->shape[i];
+        view->strides[i] = source->strides ? source->strides[i] : (int64_t)dense_stride;
+        dense_stride *= (uint64_t)source->shape[i];
+    }
+    return DIOID_OK;
+}
+
+#endif

@@ -1,0 +1,26 @@
+dioid_import(dioid::cmocka cmocka cmocka.h cmocka libcmocka-dev)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
+if(NOT DLPACK_INCLUDE_DIR)
+  dioid_missing(DLPack libdlpack-dev)
+endif()
+
+add_library(test_support STATIC support/buffer.c support/harness.c support/operations.c
+            support/ranking.c support/reference.c support/trial.c)
+target_compile_definitions(test_support PUBLIC _GNU_SOURCE)
+target_compile_options(test_support PUBLIC -fno-strict-aliasing -Wno-conversion)
+target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC dioid::dioid dioid::cmocka m)
+
+add_executable(dioid_tests main.c accuracy.c context.c examples.c host.c merge.c reductions.c
+               refusals.c simd.c topk.c views.c ${PROJECT_SOURCE_DIR}/core/quota.c)
+target_include_directories(dioid_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+target_link_libraries(dioid_tests PRIVATE test_support dioid::sleef OpenMP::OpenMP_C Threads::Threads)
+foreach(isa IN LISTS DIOID_ISAS)
+  foreach(bits 32 64)
+    dioid_add_vector_objects(checks_${isa}_f${bits} ${isa} ${bits} simd/checks.c)
+    target_link_libraries(checks_${isa}_f${bits} PRIVATE test_support)
+    target_link_libraries(dioid_tests PRIVATE checks_${isa}_f${bits})
+  endforeach()
+endforeach()
+add_executable(dioid_allocation_tests allocation.c)
+target_link_libraries(dioid_allocation_tests PRIVATE test_support)

@@ -1,0 +1,107 @@
+/* When the library allocates, and what happens if it cannot. A program of its own, because it stands
+ * in for glibc's allocator in the whole process, the OpenMP runtime included. */
+#include "support/trial.h"
+
+#include <stdatomic.h>
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-inconsistent-declaration-parameter-name)
+void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t count, size_t size);
+void *__libc_realloc(void *memory, size_t size);
+void *__libc_memalign(size_t alignment, size_t size);
+
+static atomic_int allocations;
+static atomic_bool exhausted;
+
+static bool granted(void) {
+    allocations++;
+    return !exhausted;
+}
+
+void *malloc(size_t size) { return granted() ? __libc_malloc(size) : NULL; }
+void *calloc(size_t count, size_t size) { return granted() ? __libc_calloc(count, size) : NULL; }
+void *realloc(void *memory, size_t size) { return granted() ? __libc_realloc(memory, size) : NULL; }
+void *memalign(size_t alignment, size_t size);
+void *memalign(size_t alignment, size_t size) { return granted() ? __libc_memalign(alignment, size) : NULL; }
+void *aligned_alloc(size_t alignment, size_t size) { return memalign(alignment, size); }
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-inconsistent-declaration-parameter-name)
+
+enum { TOPK = 2 * OPERATION_COUNT, KBEST_BACKWARD, MERGE, CALL_COUNT };
+
+/* Every call that needs scratch, with inputs and one output. */
+typedef struct call {
+    int number;
+    trial trial;
+    buffer x, g, out;
+} call;
+
+static call prepare(int number, dims shape, int axis, layout how) {
+    call c = {number, {&operations[number < TOPK ? number / 2 : 0], shape, axis, NORMAL, how}};
+    dims result = number % 2 ? trial_input_dims(c.trial) : trial_output_dims(c.trial);
+    if (number >= TOPK)
+        result = number == TOPK ? dims_resized(shape, axis, 8) : number == MERGE ? DIMS(1) : shape;
+    describe("call %d on %s along %d", number, dims_text(shape), axis);
+    c.x = trial_input(c.trial);
+    c.g = random_buffer(number >= TOPK ? DIMS(8) : trial_output_dims(c.trial), DENSE);
+    c.out = new_buffer(dtype, result, how);
+    return c;
+}
+
+static dioid_status perform(const call *c) {
+    const dioid_tensor *x = &c->x.view, *g = &c->g.view, *out = &c->out.view;
+    switch (c->number) {
+    case TOPK: return dioid_topk(ctx, x, c->trial.axis, out, NULL, 0);
+    case KBEST_BACKWARD: return dioid_sum_backward(ctx, DIOID_KBEST, x, 0, NULL, g, out, 0);
+    case MERGE: return dioid_topk_merge(ctx, x, NULL, 0, 1, out, NULL, NULL, 0);
+    default:
+        return c->number % 2 ? run_backward(ctx, c->trial.op, x, g, c->trial.axis, NULL, g, out, 0)
+                             : run_forward(ctx, c->trial.op, x, c->trial.axis, out, NULL, 0);
+    }
+}
+
+TEST(warm_calls_allocate_nothing_and_scratch_is_small) {
+    const dims shapes[] = {DIMS(8, 30000), DIMS(3, 65000), DIMS(400, 600), DIMS(60, 3000), DIMS(4096, 40)};
+    for (int number = 0; number < CALL_COUNT; number++) {
+        for (int s = 0; s < 2 * COUNT(shapes); s++) {
+            const int threads = one_in(2) ? 1 : 3;
+            call c = prepare(number, shapes[s / 2], s % 2, one_in(3) ? DENSE : STRIDED);
+            OK(dioid_set_num_threads(ctx, threads));
+            dioid_release_scratch(ctx);
+            const int cold = allocations;
+            OK(perform(&c));
+            const int warm = allocations;
+            OK(perform(&c));
+            assert_true(warm > cold);
+            assert_int_equal(allocations, warm);
+            if (dioid_scratch_bytes(ctx) > threads << 20)
+                fail_case("%ld bytes of scratch", (long)dioid_scratch_bytes(ctx));
+            FREE(&c.x, &c.g, &c.out);
+        }
+    }
+}
+
+TEST(failed_allocation_is_a_status) {
+    for (int number = 0; number < CALL_COUNT; number++) {
+        call c = prepare(number, DIMS(8, 100), 1, DENSE);
+        dioid_release_scratch(ctx);
+        exhausted = true;
+        const dioid_status status = perform(&c);
+        exhausted = false;
+        REFUSED(status, MEMORY, "cannot allocate");
+        expect_untouched(&c.out);
+        OK(perform(&c));
+        FREE(&c.x, &c.g, &c.out);
+    }
+    dioid_context *none = NULL;
+    exhausted = true;
+    const dioid_status status = dioid_context_create(&none);
+    exhausted = false;
+    assert_int_equal(status, DIOID_ERROR_MEMORY);
+    assert_null(none);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {IN_BOTH_PRECISIONS(warm_calls_allocate_nothing_and_scratch_is_small),
+                                       ONCE(failed_allocation_is_a_status)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

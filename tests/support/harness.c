@@ -1,0 +1,98 @@
+#include "harness.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+dioid_context *ctx;
+int32_t dtype;
+bool slow_machine;
+
+static uint64_t seed;
+static char description[300];
+
+static int set_up(int32_t precision) {
+    dtype = precision;
+    seed = 1;
+    description[0] = '\0';
+    return dioid_context_create(&ctx) || dioid_set_num_threads(ctx, 1);
+}
+
+int set_up_f32(void **state __attribute__((unused))) { return set_up(DIOID_F32); }
+int set_up_f64(void **state __attribute__((unused))) { return set_up(DIOID_F64); }
+
+int tear_down(void **state __attribute__((unused))) {
+    dioid_context_destroy(ctx);
+    ctx = NULL;
+    return 0;
+}
+
+/* The high halves of two steps of Knuth's 64-bit congruential generator. */
+uint64_t random_bits(void) {
+    uint64_t bits = 0;
+    for (int i = 0; i < 2; i++) {
+        seed = seed * 6364136223846793005U + 1442695040888963407U;
+        bits = bits << 32 | seed >> 32;
+    }
+    return bits;
+}
+
+int64_t random_below(int64_t limit) { return (int64_t)(random_bits() % (uint64_t)limit); }
+
+double random_uniform(double low, double high) {
+    return low + (high - low) * 0x1p-53 * (double)(random_bits() >> 11);
+}
+
+/* Near enough, and quick under emulation. */
+double random_normal(void) {
+    return random_uniform(-1, 1) + random_uniform(-1, 1) + random_uniform(-1, 1);
+}
+
+double epsilon(void) { return dtype == DIOID_F32 ? FLT_EPSILON : DBL_EPSILON; }
+double smallest_normal(void) { return dtype == DIOID_F32 ? FLT_MIN : DBL_MIN; }
+double lowest(void) { return dtype == DIOID_F32 ? -FLT_MAX : -DBL_MAX; }
+double rounded(double x) { return dtype == DIOID_F32 ? (float)x : x; }
+
+void *allocate(int64_t count, size_t size) {
+    void *memory = calloc((size_t)count + 1, size);
+    if (!memory)
+        fail_case("out of memory");
+    return memory;
+}
+
+void describe(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(description, sizeof description, format, arguments);
+    va_end(arguments);
+}
+
+void fail_case(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_error("%s: ", description);
+    vprint_error(format, arguments);
+    print_error("\n");
+    va_end(arguments);
+    fail();
+    abort();
+}
+
+void expect_status(const char *what, dioid_status got, dioid_status wanted, const char *words) {
+    if (got != wanted || !strstr(dioid_last_error(ctx), words))
+        fail_case("%s gave %s \"%s\", not %s \"%s\"", what, dioid_status_name(got),
+                  dioid_last_error(ctx), dioid_status_name(wanted), words);
+}
+
+double expect_near(const char *what, int64_t index, double got, long double wanted,
+                   long double tolerance) {
+    if (got == wanted || (isnan(got) && isnan(wanted)))
+        return 0;
+    /* Past the largest number, infinity is the nearest there is. */
+    if (isinf(got) && isfinite(wanted) && got * wanted > 0 && fabsl(wanted) + tolerance > -lowest())
+        return 0;
+    const long double error = fabsl(got - wanted);
+    if (!isfinite(error) || !(error <= tolerance))
+        fail_case("%s[%" PRId64 "] is %.17g, not %.17Lg within %.3Lg", what, index, got, wanted, tolerance);
+    return (double)(error / tolerance);
+}
