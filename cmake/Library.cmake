@@ -27,6 +27,10 @@ function(dioid_add_vector_objects target isa bits)
   target_compile_definitions(${target} PRIVATE ISA=${isa} REAL_BITS=${bits})
   # Optimised in every build type: the kernels rely on inlining through constant arguments.
   target_compile_options(${target} PRIVATE ${DIOID_FLAGS_${isa}} -O2 -fno-math-errno)
+  # Most steps ignore some of the arguments that all steps take.
+  target_compile_options(${target} PRIVATE -Wno-unused-parameter)
+  # gcc would otherwise undo the interleaving of independent chains when it rebuilds expressions.
+  target_compile_options(${target} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-tree-ter>)
   target_link_libraries(${target} PRIVATE dioid::sleef)
 endfunction()
 

@@ -9,6 +9,7 @@ enum {
     L2_TILE = 64 * KIB,
     WHOLE_LINES_TILE = 256 * KIB,
     WHOLE_LINES_TOTAL = 896 * KIB,
+    PREFETCH_DISTANCE = 4 * KIB,
     STATE = 16 * KIB,
     STATE_STACK = 192 * KIB,
     COLUMNS_WIDTH = 4 * KIB,
@@ -71,8 +72,10 @@ void dio_choose_blocking(reduction *r, blocking *b) {
         const int64_t cached = L1_TILE >> per_byte;
         b->block = length <= max64(2 * cached, whole - lanes) ? length : cached;
         /* Interleaved lines share their cache lines, so they are packed together. */
-        const int64_t budget = (abs64(p->operands[0].step) > 1 ? L2_TILE : L1_TILE) >> per_byte;
-        if (extent > 1)
+        const int64_t budget = (r->spread && p->operands[0].step == 1 ? L1_TILE : L2_TILE) >> per_byte;
+        if (b->block < length && !b->packed_planes)
+            lines = 1;
+        else if (extent > 1)
             lines = min64(max64(budget / round_up(b->block, lanes), 1), STATE / SPREAD_FACTORS >> per_byte);
     } else {
         const bool streams = !b->packed_planes && !r->spread && !r->fold->rereads;
@@ -106,6 +109,7 @@ void dio_choose_blocking(reduction *r, blocking *b) {
     b->weights = (int)max64(fold_weights, b->blocks == 1 ? kept_weights : 0);
     b->pitch = b->form == ROWS ? round_up(b->block, lanes) : padded_lines;
     b->plane_bytes = round_up(b->pitch * (b->form == ROWS ? lines : b->block) * size, CACHE_LINE);
+    b->lines_ahead = b->form == ROWS && !b->packed_planes && lines > 2 ? 1 + ceil_div(PREFETCH_DISTANCE >> per_byte, b->block) : lines;
     b->prefetch = b->plane_bytes <= L2_TILE;
     b->state_bytes = round_up(padded_lines * fields * size, CACHE_LINE);
     b->factor_bytes = r->spread ? padded_lines * SPREAD_FACTORS * size : 0;

@@ -79,7 +79,7 @@ static char *load_block(site *s, int64_t block) {
             continue;
         }
         const plane source = block_of(s, r->in[i]);
-        const int64_t next = b->blocks > 1 ? b->block * source.step : t->lines * source.line_stride;
+        const int64_t next = b->blocks > 1 ? b->block * source.step : b->lines_ahead * source.line_stride;
         t->in[i] = stage(s, source, true, &free);
         t->ahead[i] = b->prefetch ? (uintptr_t)source.data - (uintptr_t)t->in[i].data +
                                         (uintptr_t)next * (uintptr_t)r->in[i]->size

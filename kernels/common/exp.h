@@ -11,12 +11,8 @@
 
 #include "simd.h"
 
-#include <stddef.h>
-
 #define EXP_FLOOR BY_PRECISION(-88.0F, -709.0)
 #define EXP_ERROR_BOUND BY_PRECISION(4.0, 1.5) /* relative, in epsilons */
-
-enum { EXP_MAX_GROUP = 4 };
 
 INLINE vec exp_clamp(vec x) { return vec_max(vec_splat(EXP_FLOOR), x); }
 
@@ -29,9 +25,20 @@ INLINE vec exp_remainder(vec x, vec n) {
     return vec_fma(n, vec_splat(-ln2_low), vec_fma(n, vec_splat(-ln2_high), x));
 }
 
-/* For `count` clamped vectors, a stage at a time: one exp is a chain too long for the CPU's scheduler
- * to overlap with the next by itself. `low` is NULL, or holds small corrections to x. */
-INLINE void exp_group(int count, const vec *x, const vec *low, vec *result) {
+/* exp(x) = scale * exp_polynomial(r). In two halves, so that a loop can issue the first early, and
+ * fuse the product into a sum. */
+typedef struct exp_parts {
+    vec r, scale;
+} exp_parts;
+
+INLINE exp_parts exp_reduce(vec clamped) {
+    /* Adding this rounds to an integer, and leaves the biased exponent in the lowest bits. */
+    const vec rounder = vec_splat(BY_PRECISION(0x1.8p23F, 0x1.8p52) + EXPONENT_BIAS);
+    const vec biased = vec_fma(clamped, vec_splat((real)0x1.71547652b82fep0), rounder);
+    return (exp_parts){exp_remainder(clamped, biased - rounder), (vec)((uvec)biased << MANTISSA_BITS)};
+}
+
+INLINE vec exp_polynomial(vec r) {
 #if REAL_BITS == 32
     static const real poly[] = {0x1.0fa82p-7F,  0x1.573a6cp-5F, 0x1.555a6cp-3F,
                                 0x1.fffdc6p-2F, 0x1.fffff6p-1F, 1};
@@ -43,34 +50,12 @@ INLINE void exp_group(int count, const vec *x, const vec *low, vec *result) {
                                 0x1.55555555554b3p-3,  0x1.000000000000bp-1,
                                 0x1.0000000000000p+0,  0x1.0000000000000p+0};
 #endif
-    /* Adding this rounds to an integer, and leaves the biased exponent in the lowest bits. */
-    const vec rounder = vec_splat(BY_PRECISION(0x1.8p23F, 0x1.8p52) + EXPONENT_BIAS);
-    vec scale[EXP_MAX_GROUP], r[EXP_MAX_GROUP];
-
+    vec value = vec_splat(poly[0]);
     UNROLL
-    for (int j = 0; j < count; j++)
-        scale[j] = vec_fma(x[j], vec_splat((real)0x1.71547652b82fep0), rounder);
-    UNROLL
-    for (int j = 0; j < count; j++) {
-        r[j] = exp_remainder(x[j], scale[j] - rounder);
-        if (low)
-            r[j] += low[j];
-        result[j] = vec_splat(poly[0]);
-    }
-    UNROLL
-    for (int i = 1; i < (int)(sizeof poly / sizeof *poly); i++) {
-        UNROLL
-        for (int j = 0; j < count; j++)
-            result[j] = vec_fma(result[j], r[j], vec_splat(poly[i]));
-    }
-    UNROLL
-    for (int j = 0; j < count; j++)
-        result[j] *= (vec)((uvec)scale[j] << MANTISSA_BITS);
+    for (int i = 1; i < (int)(sizeof poly / sizeof *poly); i++)
+        value = vec_fma(value, r, vec_splat(poly[i]));
+    return value;
 }
 
-INLINE vec vec_exp(vec x) {
-    vec result;
-    x = exp_clamp(x);
-    exp_group(1, &x, NULL, &result);
-    return result;
-}
+INLINE vec exp_finish(exp_parts parts) { return exp_polynomial(parts.r) * parts.scale; }
+INLINE vec vec_exp(vec x) { return exp_finish(exp_reduce(exp_clamp(x))); }

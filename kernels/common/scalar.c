@@ -4,9 +4,8 @@
 
 /* Real */
 
-INLINE void sum_step(cursor at, const vec *state, vec *partial) {
-    (void)state;
-    EACH_VECTOR(j, at) { partial[0] += fetch_input(at, 0, j, 0); }
+INLINE void sum_step(cursor at, const vec *state, head_start head, vec *sum) {
+    *sum += fetch_input(at, 0, 0);
 }
 
 static void absorb_sum(const tile *t, void *state) {
@@ -21,14 +20,13 @@ static void finish_sum(const void *state, int64_t lines, const results *to) {
 
 static void prepare_sum_gradient(const void *state, int64_t lines, const results *upstream,
                                  void *factors) {
-    (void)state;
     vec *f = factors;
     for (int64_t line = 0; line < lines; line += LANES)
         *f++ = series_load(upstream->values[0], line, lines);
 }
 
 INLINE void sum_gradient_step(cursor at, const vec *factors) {
-    EACH_VECTOR(j, at) { put_output(at, 0, j, factors[0]); }
+    put_output(at, 0, factors[0]);
 }
 
 static void apply_sum_gradient(const tile *t, const void *factors) {
@@ -41,37 +39,30 @@ static void apply_sum_gradient(const tile *t, const void *factors) {
 enum { BEST, SAW_NAN, POSITION_LOW = SAW_NAN, POSITION_HIGH, BEST_FIELDS };
 enum { LOW_BITS = 24, LOW_MASK = (1 << LOW_BITS) - 1 };
 
-/* x86's max drops NaNs, so they are looked for separately, two vectors at a time. */
-INLINE void best_step(bool negate, cursor at, vec *partial) {
-    const real worst = negate ? REAL_INF : -REAL_INF;
-    vec x[GROUP];
-    EACH_VECTOR(j, at) { x[j] = fetch_input(at, 0, j, worst); }
-    mask nan = vec_is_nan(x[0]);
-    if (at.vectors == GROUP) {
-        nan = mask_or(vec_either_nan(x[0], x[1]), vec_either_nan(x[2], x[3]));
-        x[0] = negate ? vec_min(vec_min(x[0], x[1]), vec_min(x[2], x[3]))
-                      : vec_max(vec_max(x[0], x[1]), vec_max(x[2], x[3]));
+/* x86's max drops NaNs, so they are looked for separately: in a group, two vectors at a time. */
+INLINE void best_step(bool smallest, cursor at, vec *best) {
+    const vec x = fetch_input(at, 0, smallest ? REAL_INF : -REAL_INF);
+    best[BEST] = vec_max(best[BEST], smallest ? -x : x);
+    if (at.slot % 2 != 0) {
+        const vec before = at.slot == ALONE ? x : fetch_input(advanced(at, -1), 0, 0);
+        best[SAW_NAN] = vec_select(vec_either_nan(x, before), vec_splat(1), best[SAW_NAN]);
     }
-    partial[BEST] = vec_max(partial[BEST], negate ? -x[0] : x[0]);
-    partial[SAW_NAN] = vec_select(nan, vec_splat(1), partial[SAW_NAN]);
 }
 
-INLINE void max_step(cursor at, const vec *state, vec *partial) {
-    (void)state;
-    best_step(false, at, partial);
+INLINE void max_step(cursor at, const vec *state, head_start head, vec *best) {
+    best_step(false, at, best);
 }
 
-INLINE void min_step(cursor at, const vec *state, vec *partial) {
-    (void)state;
-    best_step(true, at, partial);
+INLINE void min_step(cursor at, const vec *state, head_start head, vec *best) {
+    best_step(true, at, best);
 }
 
 /* Leaves the best values, with their own sign, and one NaN for all so that the ISAs agree. */
-INLINE void absorb_best(bool negate, const tile *t, vec *state) {
-    fold((pass){negate ? min_step : max_step, .maxima = 2, .fields = BEST_FIELDS}, t, state);
+INLINE void absorb_best(bool smallest, const tile *t, vec *state) {
+    fold((pass){smallest ? min_step : max_step, .maxima = 2, .fields = BEST_FIELDS}, t, state);
     for (int64_t line = 0; line < t->lines; line += LANES, state += BEST_FIELDS) {
         state[BEST] = vec_select(vec_lt(vec_zero(), state[SAW_NAN]), vec_splat(NAN),
-                                 negate ? -state[BEST] : state[BEST]);
+                                 smallest ? -state[BEST] : state[BEST]);
         state[POSITION_LOW] = state[POSITION_HIGH] = vec_zero();
     }
 }
@@ -82,29 +73,25 @@ static void absorb_min(const tile *t, void *state) { absorb_best(true, t, state)
 INLINE mask is_winner(vec x, vec best) { return mask_or(vec_eq(x, best), vec_is_nan(x)); }
 
 /* The first winner has the largest negated position. */
-INLINE void winner_step(cursor at, const vec *state, vec *partial) {
-    vec first = vec_splat(-REAL_INF);
-    UNROLL
-    for (int j = at.vectors - 1; j >= 0; j--)
-        first = vec_select(is_winner(fetch_input(at, 0, j, 0), state[BEST]),
-                           vec_splat((real)-(at.position + j)), first);
-    partial[0] = vec_max(partial[0], first);
+INLINE void winner_step(cursor at, const vec *state, head_start head, vec *first) {
+    const vec here = vec_max(*first, vec_splat((real)-at.position));
+    *first = vec_select(is_winner(fetch_input(at, 0, 0), state[BEST]), here, *first);
 }
 
 static int64_t find_winner(const real *x, int64_t length, vec best) {
+    enum { VECTORS = 4, SPAN = VECTORS * LANES }; /* a span's mask fits 64 bits */
     int64_t i = 0;
-    for (; i + (int64_t)GROUP * LANES <= length; i += (int64_t)GROUP * LANES) {
-        mask found = is_winner(vec_load(x + i), best);
+    for (; i + SPAN <= length; i += SPAN) {
+        mask found = mask_first(0);
         UNROLL
-        for (int64_t j = 1; j < GROUP; j++)
-            found = mask_or(found, is_winner(vec_load(x + i + j * LANES), best));
+        for (int64_t j = 0; j < SPAN; j += LANES)
+            found = mask_or(found, is_winner(vec_load(x + i + j), best));
         if (mask_any(found))
             break;
     }
     uint64_t bits = 0;
-    for (int j = 0; j < GROUP * LANES && i + j < length; j += LANES)
-        bits |= (uint64_t)mask_bits(is_winner(vec_load_upto(x + i + j, length - i - j, best), best))
-                << j;
+    for (int64_t j = 0; j < least(SPAN, length - i); j += LANES)
+        bits |= (uint64_t)mask_bits(is_winner(vec_load_upto(x + i + j, length - i - j, best), best)) << j;
     return bits ? i + __builtin_ctzll(bits) : 0;
 }
 
@@ -199,9 +186,7 @@ INLINE void winner_gradient_step(cursor at, const vec *f) {
     const mask near = ivec_eq((ivec)f[POSITION_HIGH], ivec_splat((lane_int)(start >> LOW_BITS)));
     const vec gradient = vec_keep(near, f[BEST]);
     const ivec offset = (ivec)f[POSITION_LOW] - (lane_int)(start & LOW_MASK);
-    EACH_VECTOR(j, at) {
-        put_output(at, 0, j, vec_keep(ivec_eq(cursor_positions(at, j), offset), gradient));
-    }
+        put_output(at, 0, vec_keep(ivec_eq(cursor_positions(at), offset), gradient));
 }
 
 static void apply_winner_gradient(const tile *t, const void *factors) {

@@ -8,32 +8,88 @@
 
 /* Absorbing a block */
 
-INLINE void peak_step(cursor at, const vec *state, vec *partial) {
-    (void)state;
-    vec x[GROUP];
-    EACH_VECTOR(j, at) { x[j] = fetch_input(at, 0, j, -REAL_INF); }
-    if (at.vectors == GROUP)
-        x[0] = vec_max(vec_max(x[0], x[1]), vec_max(x[2], x[3]));
-    partial[0] = vec_max(partial[0], x[0]);
+INLINE void peak_step(cursor at, const vec *state, head_start head, vec *peak) {
+    *peak = vec_max(*peak, fetch_input(at, 0, -REAL_INF));
 }
 
-/* Returns whether any peak is +inf. A NaN may be missed here, but not by the mass. */
-static bool find_peaks(const tile *t, vec *state, int fields) {
-    fold((pass){peak_step, .maxima = 1, .fields = fields, .target = PEAK}, t, state);
+/* Returns whether any is +inf. A NaN may be missed among the peaks, but not by the mass. */
+static bool find_column_peaks(const tile *shared, vec *state, int fields) {
+    const tile t = *shared;
+    const pass p = {peak_step, .maxima = 1, .fields = fields, .target = PEAK};
+    clear_totals(p, t.lines, state);
+    fold_columns(p, &t, state);
     mask infinite = mask_first(0);
-    for (int64_t line = 0; line < t->lines; line += LANES, state += fields)
+    for (int64_t line = 0; line < t.lines; line += LANES, state += fields)
         infinite = mask_or(infinite, vec_eq(state[PEAK], vec_splat(REAL_INF)));
     return mask_any(infinite);
 }
 
-/* Computes d and e at the cursor, and adds e to the mass. */
-INLINE void weigh(care c, cursor at, const vec *state, vec *d, vec *e, vec *mass) {
-    at.infinite = UNLIKELY(at.infinite);
-    fetch_weights(c, at, 0, shift_of(state[PEAK]), d, e);
-    if (at.tile->weights[0].data) {
-        EACH_VECTOR(j, at) { put(at, at.tile->weights[0], j, e[j]); }
+static real find_row_peak(const real *x, int64_t length) {
+    enum { CHAINS = 4, SPAN = CHAINS * LANES };
+    if (length == 0)
+        return -REAL_INF;
+    /* The last vector may overlap the others. */
+    vec last = vec_load_upto(x + length - least(length, LANES), length, vec_splat(-REAL_INF));
+    vec peaks[CHAINS] = {last, last, last, last};
+    int64_t i = 0;
+    for (; i + SPAN <= length; i += SPAN) {
+        UNROLL
+        for (int64_t j = 0; j < CHAINS; j++)
+            peaks[j] = vec_max(peaks[j], vec_load(x + i + j * LANES));
     }
-    EACH_VECTOR(j, at) { *mass += e[j]; }
+    for (; i + LANES < length; i += LANES)
+        peaks[0] = vec_max(peaks[0], vec_load(x + i));
+    return vec_max_lanes(vec_max(vec_max(peaks[0], peaks[1]), vec_max(peaks[2], peaks[3])));
+}
+
+/* Finds the peaks, runs a pass that needs them, and returns whether any was +inf. Each row's peak is
+ * found one row early: the row is then in L1 for its exps, which need not wait for the peak. */
+INLINE bool fold_weights(pass p, const tile *shared, vec *state) {
+    const tile t = *shared;
+    const bool given = p.infinite;
+    clear_totals(p, t.lines, state);
+    if (t.form == COLUMNS) {
+        p.infinite |= find_column_peaks(shared, state, p.fields);
+        fold_columns(p, &t, state);
+        return p.infinite;
+    }
+    fill_field(state, p.fields, t.lines, PEAK, 0);
+    bool any = given;
+    for (int64_t line = -1; line < t.lines; line++) {
+        if (line + 1 < t.lines)
+            *state_lane(state, p.fields, line + 1, PEAK) =
+                find_row_peak((const real *)t.in[0].data + (line + 1) * t.in[0].line_stride, t.length);
+        if (line < 0)
+            continue;
+        p.infinite = given || *state_lane(state, p.fields, line, PEAK) == REAL_INF;
+        any |= p.infinite;
+        fold_row(p, &t, line, state);
+    }
+    return any;
+}
+
+INLINE head_start rounded_lead(cursor at, const vec *state) {
+    return fetch_weight(ROUNDED_SHIFT, at, 0, shift_of(state[PEAK]));
+}
+
+INLINE head_start exact_lead(cursor at, const vec *state) {
+    return fetch_weight(EXACT_SHIFT, at, 0, shift_of(state[PEAK]));
+}
+
+INLINE void mass_step(cursor at, const vec *state, head_start head, vec *mass) {
+    *mass = vec_fma(exp_polynomial(head.exp.r), head.exp.scale, *mass);
+}
+
+INLINE void kept_mass_step(cursor at, const vec *state, head_start head, vec *mass) {
+    const vec e = exp_finish(head.exp);
+    put(at, at.tile->weights[0], e);
+    *mass += e;
+}
+
+INLINE void logit_entropy_step(cursor at, const vec *state, head_start head, vec *sums) {
+    const vec e = exp_finish(head.exp);
+    sums[0] += e;
+    sums[1] = vec_fma(-e, head.d, sums[1]);
 }
 
 /* sum + weight * term, where a weight of 0 silences any term. */
@@ -41,92 +97,68 @@ INLINE vec add_weighted(vec sum, vec weight, vec term) {
     return vec_fma(weight, vec_keep(vec_nonzero(weight), term), sum);
 }
 
-INLINE void mass_step(cursor at, const vec *state, vec *partial) {
-    vec d[GROUP], e[GROUP];
-    weigh(ROUNDED_SHIFT, at, state, d, e, partial);
+/* Adds to the mass and to the weighted sum of the terms. */
+INLINE void weigh(cursor at, head_start head, vec term, vec *sums) {
+    const vec e = exp_finish(head.exp);
+    if (at.tile->weights[0].data)
+        put(at, at.tile->weights[0], e);
+    sums[0] += e;
+    sums[1] = add_weighted(sums[1], e, term * TERM_SCALE);
 }
 
-INLINE void logit_entropy_step(cursor at, const vec *state, vec *partial) {
-    vec d[GROUP], e[GROUP];
-    weigh(ROUNDED_SHIFT, at, state, d, e, partial);
-    EACH_VECTOR(j, at) { partial[1] = vec_fma(-e[j], d[j], partial[1]); }
+INLINE void entropy_step(cursor at, const vec *state, head_start head, vec *sums) {
+    if (at.tile->in[1].data)
+        prefetch_input(at, 1);
+    weigh(at, head, fetch_carried(at, 1) - head.d, sums);
 }
 
-INLINE void entropy_step(cursor at, const vec *state, vec *partial) {
-    vec d[GROUP], e[GROUP];
-    weigh(EXACT_SHIFT, at, state, d, e, partial);
-    prefetch_input(at, 1);
-    EACH_VECTOR(j, at) {
-        partial[1] = add_weighted(partial[1], e[j], (fetch_carried(at, 1, j) - d[j]) * TERM_SCALE);
-    }
+INLINE void cross_entropy_step(cursor at, const vec *state, head_start head, vec *sums) {
+    weigh(at, head, fetch_carried(at, 2) - fetch_shifted(at, 1, shift_of(state[Q + PEAK])), sums);
 }
 
-INLINE void pair_step(bool kl, cursor at, const vec *state, vec *partial) {
-    vec d[GROUP], e[GROUP], d_u[GROUP];
-    weigh(EXACT_SHIFT, at, state, d, e, partial);
-    at.infinite = UNLIKELY(at.infinite);
-    fetch_shifted(at, 1, shift_of(state[Q + PEAK]), d_u);
-    EACH_VECTOR(j, at) {
-        const vec term = fetch_carried(at, 2, j) + (kl ? d[j] - d_u[j] : -d_u[j]);
-        partial[1] = add_weighted(partial[1], e[j], term * TERM_SCALE);
-    }
+INLINE void kl_step(cursor at, const vec *state, head_start head, vec *sums) {
+    const vec d_u = fetch_shifted(at, 1, shift_of(state[Q + PEAK]));
+    weigh(at, head, fetch_carried(at, 2) + (head.d - d_u), sums);
 }
 
-INLINE void cross_entropy_step(cursor at, const vec *state, vec *partial) {
-    pair_step(false, at, state, partial);
-}
-
-INLINE void kl_step(cursor at, const vec *state, vec *partial) {
-    pair_step(true, at, state, partial);
-}
-
-INLINE void mean_step(cursor at, const vec *state, vec *partial) {
-    vec d[GROUP], e[GROUP];
-    weigh(EXACT_SHIFT, at, state, d, e, partial);
+INLINE void mean_step(cursor at, const vec *state, head_start head, vec *sums) {
     prefetch_input(at, 1);
     prefetch_input(at, 2);
-    EACH_VECTOR(j, at) {
-        partial[1] = add_weighted(partial[1], e[j], fetch_input(at, 1, j, 0) * TERM_SCALE);
-    }
+    weigh(at, head, fetch_input(at, 1, 0), sums);
 }
 
-INLINE void moments_step(cursor at, const vec *state, vec *partial) {
-    EACH_VECTOR(j, at) {
-        const vec e = fetch(at, at.tile->weights[0], j, 0);
-        const vec centred = fetch_input(at, 1, j, 0) - state[PIVOT];
-        const vec square = vec_fma(centred, centred, fetch_input(at, 2, j, 0));
-        partial[0] = add_weighted(partial[0], e, square);
-        partial[1] = add_weighted(partial[1], e, centred);
-    }
+INLINE void moments_step(cursor at, const vec *state, head_start head, vec *sums) {
+    const vec e = fetch(at, at.tile->weights[0], 0), centred = fetch_input(at, 1, 0) - state[PIVOT];
+    sums[0] = add_weighted(sums[0], e, vec_fma(centred, centred, fetch_input(at, 2, 0)));
+    sums[1] = add_weighted(sums[1], e, centred);
+}
+
+INLINE bool fold_mass(fold_step *step, const tile *t, vec *state, int fields) {
+    const pass p = {step, rounded_lead, .sums = 1, .fields = fields, .reads = PEAK + 1, .target = MASS};
+    return fold_weights(p, t, state);
 }
 
 /* Not inlined, so that it also serves the u of a pair. */
 static __attribute__((noinline)) bool absorb_mass(const tile *t, vec *state, int fields) {
-    const bool infinite = find_peaks(t, state, fields);
-    const pass p = {mass_step, .sums = 1, .fields = fields, .reads = PEAK + 1, .target = MASS,
-                    .infinite = infinite};
-    fold(p, t, state);
-    return infinite;
+    return t->weights[0].data ? fold_mass(kept_mass_step, t, state, fields) : fold_mass(mass_step, t, state, fields);
 }
 
-/* Leaves the peak, the mass, and the mean of the terms that `step` sums at `scale`. */
-INLINE void absorb_mean(fold_step *step, real scale, bool infinite, const tile *t, vec *state,
-                        int fields) {
-    infinite |= find_peaks(t, state, fields);
-    const pass p = {step, .sums = 2, .fields = fields, .reads = fields, .target = MASS, .infinite = infinite};
-    fold(p, t, state);
+/* Leaves the peak, the mass, and the mean of the terms. The exact steps sum them at TERM_SCALE. */
+INLINE void absorb_mean(fold_step *step, care c, bool infinite, const tile *t, vec *state, int fields) {
+    const pass p = {step, c == EXACT_SHIFT ? exact_lead : rounded_lead, .sums = 2, .fields = fields, .reads = fields, .target = MASS, .infinite = infinite};
+    fold_weights(p, t, state);
     for (int64_t line = 0; line < t->lines; line += LANES, state += fields)
-        state[TERM] = sum_value(state + TERM) / (mass_or_one(state) * scale);
+        state[TERM] = sum_value(state + TERM) / (mass_or_one(state) * (c == EXACT_SHIFT ? TERM_SCALE : 1));
 }
 
 static void absorb_log(const tile *t, void *state) { absorb_mass(t, state, LOG_FIELDS); }
 
 static void absorb_entropy(const tile *t, void *state) {
-    absorb_mean(entropy_step, TERM_SCALE, false, t, state, ENTROPY_FIELDS);
+    absorb_mean(entropy_step, EXACT_SHIFT, false, t, state, ENTROPY_FIELDS);
 }
 
 static void absorb_logit_entropy(const tile *t, void *state) {
-    absorb_mean(logit_entropy_step, 1, false, t, state, ENTROPY_FIELDS);
+    absorb_mean(logit_entropy_step, ROUNDED_SHIFT, false, t, state, ENTROPY_FIELDS);
 }
 
 INLINE void absorb_pair(fold_step *step, const tile *t, vec *state) {
@@ -134,7 +166,7 @@ INLINE void absorb_pair(fold_step *step, const tile *t, vec *state) {
     u.in[0] = t->in[1];
     u.weights[0] = t->weights[1];
     u.ahead[0] = t->ahead[1];
-    absorb_mean(step, TERM_SCALE, absorb_mass(&u, state + Q, PAIR_FIELDS), t, state, PAIR_FIELDS);
+    absorb_mean(step, EXACT_SHIFT, absorb_mass(&u, state + Q, PAIR_FIELDS), t, state, PAIR_FIELDS);
 }
 
 static void absorb_cross_entropy(const tile *t, void *s) { absorb_pair(cross_entropy_step, t, s); }
@@ -142,7 +174,7 @@ static void absorb_kl(const tile *t, void *s) { absorb_pair(kl_step, t, s); }
 
 /* The first sweep's mean is the pivot for the second. */
 static void absorb_variance(const tile *t, void *state) {
-    absorb_mean(mean_step, TERM_SCALE, false, t, state, VARIANCE_FIELDS);
+    absorb_mean(mean_step, EXACT_SHIFT, false, t, state, VARIANCE_FIELDS);
     vec *s = state;
     for (int64_t line = 0; line < t->lines; line += LANES, s += VARIANCE_FIELDS)
         s[PIVOT] = vec_keep(vec_lt(vec_abs(s[TERM]), vec_splat(REAL_INF)), s[TERM]);
@@ -166,13 +198,10 @@ typedef struct joined {
 INLINE joined join(vec *a, const vec *b) {
     const vec peak = vec_max(a[PEAK], b[PEAK]);
     joined j = {.drop = {shifted(a[PEAK], peak), shifted(b[PEAK], peak)}};
-    const vec clamped[2] = {exp_clamp(j.drop[0]), exp_clamp(j.drop[1])};
-    const vec low[2] = {shift_error(a[PEAK], peak, j.drop[0]), shift_error(b[PEAK], peak, j.drop[1])};
-    vec scale[2];
-    exp_group(2, clamped, low, scale);
-
-    const vec high_a = a[MASS] * scale[0], low_a = a[MASS + 1] * scale[0];
-    const vec high_b = b[MASS] * scale[1], low_b = b[MASS + 1] * scale[1];
+    const vec scale_a = exp_finish(begin_weight(EXACT_SHIFT, a[PEAK], peak, j.drop[0]).exp);
+    const vec scale_b = exp_finish(begin_weight(EXACT_SHIFT, b[PEAK], peak, j.drop[1]).exp);
+    const vec high_a = a[MASS] * scale_a, low_a = a[MASS + 1] * scale_a;
+    const vec high_b = b[MASS] * scale_b, low_b = b[MASS + 1] * scale_b;
     /* Adding the smaller to the larger makes the compensation exact. Either side's NaN gets through
      * one of the two. */
     a[PEAK] = peak;

@@ -6,7 +6,6 @@
  */
 #pragma once
 
-#include "exp.h"
 #include "walk.h"
 
 /* A semiring uses a prefix of these fields. Sums take two each: see sum_add(). */
@@ -36,13 +35,10 @@ INLINE vec shift_of(vec peak) { return vec_max(vec_splat(-REAL_MAX), peak); }
 /* score - shift, where inf - inf is 0: scores of +inf share the weight. */
 INLINE vec shifted(vec score, vec shift) { return vec_keep(vec_ne(score, shift), score - shift); }
 
-/* The shifted scores of an input at the cursor; -inf in unused lanes. */
-INLINE void fetch_shifted(cursor at, int input, vec shift, vec *d) {
-    if (at.infinite) {
-        EACH_VECTOR(j, at) { d[j] = shifted(fetch_input(at, input, j, -REAL_INF), shift); }
-    } else {
-        EACH_VECTOR(j, at) { d[j] = fetch_input(at, input, j, -REAL_INF) - shift; }
-    }
+/* -inf in unused lanes. */
+INLINE vec fetch_shifted(cursor at, int input, vec shift) {
+    const vec score = fetch_input(at, input, -REAL_INF);
+    return at.slot == ALONE ? shifted(score, shift) : score - shift;
 }
 
 /* What rounding took from d = score - shift, by Knuth's two-sum; 0 where that is meaningless. */
@@ -55,33 +51,28 @@ INLINE vec shift_error(vec score, vec shift, vec d) {
  * weight meets a huge term, so the semirings that carry terms ask for EXACT_SHIFT. */
 typedef enum care { ROUNDED_SHIFT, EXACT_SHIFT } care;
 
-/* Computes e, and d clamped so that e * d is 0 at a masked term. */
-INLINE void fetch_weights(care c, cursor at, int input, vec shift, vec *d, vec *e) {
-    vec low[GROUP];
+/* The first half of e, with d clamped so that e * d is 0 at a masked term. */
+INLINE head_start begin_weight(care c, vec score, vec shift, vec d) {
+    const head_start head = {exp_clamp(d), exp_reduce(exp_clamp(d))};
+    if (c == ROUNDED_SHIFT)
+        return head;
+    return (head_start){head.d, {head.exp.r + shift_error(score, shift, d), head.exp.scale}};
+}
+
+INLINE head_start fetch_weight(care c, cursor at, int input, vec shift) {
     prefetch_input(at, input);
-    fetch_shifted(at, input, shift, d);
-    EACH_VECTOR(j, at) {
-        if (c == EXACT_SHIFT)
-            low[j] = shift_error(fetch_input(at, input, j, 0), shift, d[j]);
-        d[j] = exp_clamp(d[j]);
-    }
-    exp_group(at.vectors, d, c == EXACT_SHIFT ? low : NULL, e);
+    return begin_weight(c, fetch_input(at, input, -REAL_INF), shift, fetch_shifted(at, input, shift));
 }
 
 /* For a spread: p, from the weights that the fold left if it did. */
-INLINE void fetch_probabilities(care c, cursor at, int input, vec shift, vec inverse_mass, vec *p) {
-    vec d[GROUP];
-    if (at.tile->weights[input].data) {
-        EACH_VECTOR(j, at) { p[j] = fetch(at, at.tile->weights[input], j, 0); }
-    } else {
-        fetch_weights(c, at, input, shift, d, p);
-    }
-    EACH_VECTOR(j, at) { p[j] *= inverse_mass; }
+INLINE vec fetch_probability(care c, cursor at, int input, vec shift, vec inverse_mass) {
+    const plane kept = at.tile->weights[input];
+    return inverse_mass * (kept.data ? fetch(at, kept, 0) : exp_finish(fetch_weight(c, at, input, shift).exp));
 }
 
 /* The h of an element, which logits lack. */
-INLINE vec fetch_carried(cursor at, int input, int j) {
-    return at.tile->in[input].data ? fetch_input(at, input, j, 0) : vec_zero();
+INLINE vec fetch_carried(cursor at, int input) {
+    return at.tile->in[input].data ? fetch_input(at, input, 0) : vec_zero();
 }
 
 /* A mass is 0, at least 1, or NaN. Dividing by this, or taking its log, leaves the 0 harmless. */

@@ -43,9 +43,9 @@ INLINE vec score_gradient(const vec *f, vec p, vec term) {
     return times(p, f[G_W]) + times(times(p, f[G_TERM]), vec_select(infinite, term, term - f[MEAN_TERM]));
 }
 
-INLINE void put_carried(cursor at, int output, int j, vec p, const vec *f) {
+INLINE void put_carried(cursor at, int output, vec p, const vec *f) {
     if (at.tile->out[output].data)
-        put_output(at, output, j, times(p, f[G_TERM]));
+        put_output(at, output, times(p, f[G_TERM]));
 }
 
 /* Log */
@@ -58,9 +58,8 @@ static void prepare_log(const void *state, int64_t lines, const results *upstrea
 }
 
 INLINE void log_step(cursor at, const vec *f) {
-    vec p[GROUP];
-    fetch_probabilities(ROUNDED_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS], p);
-    EACH_VECTOR(j, at) { put_output(at, 0, j, times(p[j], f[G_W])); }
+    const vec p = fetch_probability(ROUNDED_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
+    put_output(at, 0, times(p, f[G_W]));
 }
 
 static void apply_log(const tile *t, const void *f) { spread(log_step, LOG_FACTORS, t, f); }
@@ -76,13 +75,10 @@ static void prepare_entropy(const void *state, int64_t lines, const results *ups
 }
 
 INLINE void entropy_step(cursor at, const vec *f) {
-    vec p[GROUP];
-    fetch_probabilities(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS], p);
-    EACH_VECTOR(j, at) {
-        const vec term = fetch_carried(at, 1, j) - shifted(fetch_input(at, 0, j, 0), f[SHIFT]);
-        put_output(at, 0, j, score_gradient(f, p[j], term));
-        put_carried(at, 1, j, p[j], f);
-    }
+    const vec p = fetch_probability(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
+        const vec term = fetch_carried(at, 1) - shifted(fetch_input(at, 0, 0), f[SHIFT]);
+        put_output(at, 0, score_gradient(f, p, term));
+        put_carried(at, 1, p, f);
 }
 
 static void apply_entropy(const tile *t, const void *f) {
@@ -106,20 +102,17 @@ static void prepare_pair(const void *state, int64_t lines, const results *upstre
 
 INLINE void pair_step(bool kl, cursor at, const vec *f) {
     const vec *f_u = f + Q_FACTORS;
-    vec p[GROUP], q[GROUP];
-    fetch_probabilities(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS], p);
-    fetch_probabilities(ROUNDED_SHIFT, at, 1, f_u[SHIFT], f_u[INVERSE_MASS], q);
-    EACH_VECTOR(j, at) {
+    const vec p = fetch_probability(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
+    const vec q = fetch_probability(ROUNDED_SHIFT, at, 1, f_u[SHIFT], f_u[INVERSE_MASS]);
         if (at.tile->out[0].data) {
-            const vec d = kl ? shifted(fetch_input(at, 0, j, 0), f[SHIFT]) : vec_zero();
-            const vec d_u = shifted(fetch_input(at, 1, j, 0), f_u[SHIFT]);
-            const vec term = fetch_carried(at, 2, j) + (d - d_u);
-            put_output(at, 0, j, score_gradient(f, p[j], term));
+            const vec d = kl ? shifted(fetch_input(at, 0, 0), f[SHIFT]) : vec_zero();
+            const vec d_u = shifted(fetch_input(at, 1, 0), f_u[SHIFT]);
+            const vec term = fetch_carried(at, 2) + (d - d_u);
+            put_output(at, 0, score_gradient(f, p, term));
         }
         if (at.tile->out[1].data)
-            put_output(at, 1, j, times(q[j], f_u[G_W]) + times(q[j] - p[j], f[G_TERM]));
-        put_carried(at, 2, j, p[j], f);
-    }
+            put_output(at, 1, times(q, f_u[G_W]) + times(q - p, f[G_TERM]));
+        put_carried(at, 2, p, f);
 }
 
 INLINE void cross_entropy_step(cursor at, const vec *f) { pair_step(false, at, f); }
@@ -146,15 +139,12 @@ static void prepare_variance(const void *state, int64_t lines, const results *up
 }
 
 INLINE void variance_step(cursor at, const vec *f) {
-    vec p[GROUP];
-    fetch_probabilities(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS], p);
-    EACH_VECTOR(j, at) {
-        const vec centred = (fetch_input(at, 1, j, 0) - f[MEAN_PIVOT]) - f[MEAN_OFFSET];
-        const vec term = vec_fma(centred, centred, fetch_input(at, 2, j, 0));
-        put_output(at, 0, j, score_gradient(f, p[j], term) + times(times(p[j], f[G_MEAN]), centred));
-        put_output(at, 1, j, times(p[j], f[G_MEAN] + times(f[G_TERM], 2 * centred)));
-        put_carried(at, 2, j, p[j], f);
-    }
+    const vec p = fetch_probability(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
+        const vec centred = (fetch_input(at, 1, 0) - f[MEAN_PIVOT]) - f[MEAN_OFFSET];
+        const vec term = vec_fma(centred, centred, fetch_input(at, 2, 0));
+        put_output(at, 0, score_gradient(f, p, term) + times(times(p, f[G_MEAN]), centred));
+        put_output(at, 1, times(p, f[G_MEAN] + times(f[G_TERM], 2 * centred)));
+        put_carried(at, 2, p, f);
 }
 
 static void apply_variance(const tile *t, const void *f) {

@@ -14,25 +14,20 @@ INLINE void prepare_forward(bool logarithm, const vec *s, int64_t lines, vec *f)
 }
 
 static void prepare_softmax(const void *s, int64_t lines, const results *upstream, void *f) {
-    (void)upstream;
     prepare_forward(false, s, lines, f);
 }
 
 static void prepare_log_softmax(const void *s, int64_t lines, const results *upstream, void *f) {
-    (void)upstream;
     prepare_forward(true, s, lines, f);
 }
 
 INLINE void softmax_step(cursor at, const vec *f) {
-    vec p[GROUP];
-    fetch_probabilities(ROUNDED_SHIFT, at, 0, f[SHIFT], f[NORMALISER], p);
-    EACH_VECTOR(j, at) { put_output(at, 0, j, p[j]); }
+    const vec p = fetch_probability(ROUNDED_SHIFT, at, 0, f[SHIFT], f[NORMALISER]);
+    put_output(at, 0, p);
 }
 
 INLINE void log_softmax_step(cursor at, const vec *f) {
-    vec d[GROUP];
-    fetch_shifted(at, 0, f[SHIFT], d);
-    EACH_VECTOR(j, at) { put_output(at, 0, j, d[j] - f[NORMALISER]); }
+    put_output(at, 0, fetch_shifted(at, 0, f[SHIFT]) - f[NORMALISER]);
 }
 
 static void apply_softmax(const tile *t, const void *f) {
@@ -47,20 +42,18 @@ static void apply_log_softmax(const tile *t, const void *f) {
 
 enum { Y, G };
 
-INLINE void weighted_upstream_step(cursor at, const vec *state, vec *partial) {
-    (void)state;
-    EACH_VECTOR(j, at) { partial[0] += times(fetch_input(at, Y, j, 0), fetch_input(at, G, j, 0)); }
+INLINE void weighted_upstream_step(cursor at, const vec *state, head_start head, vec *sum) {
+    *sum += times(fetch_input(at, Y, 0), fetch_input(at, G, 0));
 }
 
 /* A log-probability of -inf does not move with the scores. */
-INLINE vec live_upstream(cursor at, int j) {
-    const mask live = vec_ne(fetch_input(at, Y, j, 0), vec_splat(-REAL_INF));
-    return vec_keep(live, fetch_input(at, G, j, 0));
+INLINE vec live_upstream(cursor at) {
+    const mask live = vec_ne(fetch_input(at, Y, 0), vec_splat(-REAL_INF));
+    return vec_keep(live, fetch_input(at, G, 0));
 }
 
-INLINE void live_upstream_step(cursor at, const vec *state, vec *partial) {
-    (void)state;
-    EACH_VECTOR(j, at) { partial[0] += live_upstream(at, j); }
+INLINE void live_upstream_step(cursor at, const vec *state, head_start head, vec *sum) {
+    *sum += live_upstream(at);
 }
 
 static void absorb_weighted_upstream(const tile *t, void *state) {
@@ -73,7 +66,6 @@ static void absorb_live_upstream(const tile *t, void *state) {
 
 static void prepare_backward(const void *state, int64_t lines, const results *upstream,
                              void *factors) {
-    (void)upstream;
     const vec *s = state;
     vec *f = factors;
     for (int64_t line = 0; line < lines; line += LANES, s += SUM_FIELDS)
@@ -81,18 +73,13 @@ static void prepare_backward(const void *state, int64_t lines, const results *up
 }
 
 INLINE void softmax_gradient_step(cursor at, const vec *sum) {
-    EACH_VECTOR(j, at) {
-        put_output(at, 0, j, times(fetch_input(at, Y, j, 0), fetch_input(at, G, j, 0) - *sum));
-    }
+        put_output(at, 0, times(fetch_input(at, Y, 0), fetch_input(at, G, 0) - *sum));
 }
 
 INLINE void log_softmax_gradient_step(cursor at, const vec *sum) {
-    vec y[GROUP], p[GROUP];
     prefetch_input(at, Y);
     prefetch_input(at, G);
-    EACH_VECTOR(j, at) { y[j] = exp_clamp(fetch_input(at, Y, j, 0)); }
-    exp_group(at.vectors, y, NULL, p);
-    EACH_VECTOR(j, at) { put_output(at, 0, j, live_upstream(at, j) - times(p[j], *sum)); }
+    put_output(at, 0, live_upstream(at) - times(vec_exp(fetch_input(at, Y, 0)), *sum));
 }
 
 static void apply_softmax_gradient(const tile *t, const void *f) {

@@ -68,6 +68,14 @@ INLINE vec sum_value(const vec *sum) {
     return vec_select(vec_is_nan(total), sum[0], total);
 }
 
+/* Adds up the lanes with about one rounding. The largest term is usually near 1, so the whole parts,
+ * whose sum is exact, are taken apart from the small remainders. */
+INLINE real sum_across_lanes(const vec *sum) {
+    const vec rounder = vec_splat(BY_PRECISION(0x1.8p15F, 0x1.8p44));
+    const vec whole = (sum[0] + rounder) - rounder, rest = (sum[0] - whole) + sum[1];
+    return vec_sum_lanes(whole) + vec_sum_lanes(vec_keep(vec_eq(rest, rest), rest));
+}
+
 /* A state that is one compensated sum. */
 enum { SUM_FIELDS = 2 };
 

@@ -1,202 +1,249 @@
 /* The loops that carry a formula over a tile, so that it is written once for both forms.
  *
- * A formula is a `step` function. It handles a few vectors, which it reaches through a cursor, and
- * sees its line's state with one value in every lane (ROWS) or one line in each (COLUMNS). Steps are
+ * A formula is a `step` function for one vector, which it reaches through a cursor. It sees its line's
+ * state with one value in every lane (ROWS) or with one line in each lane (COLUMNS). Steps are
  * always-inline functions passed as constants, so nothing is called at run time.
  */
 #pragma once
 
+#include "exp.h"
 #include "state.h"
 
-enum { GROUP = 4 };
+/* Folds take GROUP vectors at a time, in two chains. Chains of four keep a plain sum accurate enough
+ * to be compensated only once for each group. */
+enum { GROUP = 8, ALONE = -1 };
 
 typedef struct cursor {
     const tile *tile;
     form form;
     int64_t line, position;
-    int vectors;   /* GROUP or 1, at consecutive positions */
     int64_t width; /* the lanes in use, if fewer than LANES */
-    bool infinite; /* some line of the tile has a peak of +inf */
+    int slot;      /* in an unrolled group, where no score is +inf; or ALONE */
 } cursor;
 
-#define EACH_VECTOR(j, at) UNROLL for (int j = 0; (j) < (at).vectors; (j)++)
+INLINE int64_t vector_positions(form f) { return f == ROWS ? LANES : 1; }
 
-INLINE real *cursor_address(cursor at, plane p, int j) {
-    return (real *)p.data + (at.form == ROWS
-                                 ? at.line * p.line_stride + at.position + (int64_t)j * LANES
-                                 : (at.position + j) * p.step + at.line);
+INLINE cursor advanced(cursor at, int vectors) {
+    at.position += vectors * vector_positions(at.form);
+    at.slot += vectors;
+    return at;
 }
 
-/* The cursor's j-th vector, with `fill` in the lanes that are not in use. */
-INLINE vec fetch(cursor at, plane p, int j, real fill) {
-    return vec_load_upto(cursor_address(at, p, j), at.width, vec_splat(fill));
+INLINE real *cursor_address(cursor at, plane p) {
+    return (real *)p.data + (at.form == ROWS ? at.line * p.line_stride + at.position
+                                             : at.position * p.step + at.line);
 }
 
-INLINE vec fetch_input(cursor at, int input, int j, real fill) {
-    return fetch(at, at.tile->in[input], j, fill);
+/* With `fill` in the lanes that are not in use. */
+INLINE vec fetch(cursor at, plane p, real fill) {
+    return vec_load_upto(cursor_address(at, p), at.width, vec_splat(fill));
 }
 
-INLINE void put(cursor at, plane p, int j, vec v) {
-    vec_store_upto(cursor_address(at, p, j), at.width, v);
+INLINE vec fetch_input(cursor at, int input, real fill) {
+    return fetch(at, at.tile->in[input], fill);
 }
 
-INLINE void put_output(cursor at, int output, int j, vec v) {
+INLINE void put(cursor at, plane p, vec v) { vec_store_upto(cursor_address(at, p), at.width, v); }
+
+INLINE void put_output(cursor at, int output, vec v) {
     const plane p = at.tile->out[output];
-    put(at, p, j, at.tile->accumulate ? v + fetch(at, p, j, 0) : v);
+    put(at, p, UNLIKELY(at.tile->accumulate) ? v + fetch(at, p, 0) : v);
 }
 
-/* The positions of the cursor's j-th vector within the tile. */
-INLINE ivec cursor_positions(cursor at, int j) {
-    return at.form == ROWS ? ivec_iota() + (lane_int)(at.position + (int64_t)j * LANES)
-                           : ivec_splat((lane_int)(at.position + j));
+/* Within the tile. */
+INLINE ivec cursor_positions(cursor at) {
+    return (at.form == ROWS ? ivec_iota() : ivec_splat(0)) + (lane_int)at.position;
 }
 
-/* Called from arithmetic, so that the next tile arrives while this one is being worked on. */
+/* Called amid arithmetic, so that the next tile arrives while this one is being worked on. */
 INLINE void prefetch_input(cursor at, int input) {
-    EACH_VECTOR(j, at) {
-        if (at.form == COLUMNS || j % CACHE_LINE_VECTORS == 0)
-            prefetch((uintptr_t)cursor_address(at, at.tile->in[input], j) + at.tile->ahead[input]);
-    }
+    if (at.form == COLUMNS || at.slot == ALONE || at.slot % CACHE_LINE_VECTORS == 0)
+        prefetch((uintptr_t)cursor_address(at, at.tile->in[input]) + at.tile->ahead[input]);
 }
 
-/* Folds the cursor's vectors into one or two partial results. */
-typedef void fold_step(cursor at, const vec *state, vec *partial);
+/* Folds.
+ *
+ * An exp is a chain of about 40 cycles, and in program order its operations clog the CPU's scheduler
+ * while they wait. So its first half is issued LEAD vectors early, and a group's sums are added to the
+ * total one group late. Together that is worth a quarter of logsumexp's time on Zen 3. */
+enum { LEAD = 2 };
+
+typedef struct head_start {
+    vec d;
+    exp_parts exp;
+} head_start;
+
+typedef head_start fold_lead(cursor at, const vec *state);
+/* Folds the vector at the cursor into one or two partial results. */
+typedef void fold_step(cursor at, const vec *state, head_start head, vec *partial);
 
 /* One sweep over a tile, which leaves its results in the state. */
 typedef struct pass {
     fold_step *step;
+    fold_lead *lead;  /* or NULL */
     int sums, maxima; /* how many results of which kind: up to two, and not of both */
     int fields;       /* of the whole state */
     int reads;        /* how many of them the step looks at */
     int target;       /* the first field of the results */
-    bool infinite;    /* for the cursor */
+    bool infinite;    /* a score may be +inf: vectors go one by one, to the same bits */
 } pass;
 
-INLINE int pass_width(pass p) { return 2 * p.sums + p.maxima; }
-INLINE real pass_identity(pass p) { return p.sums ? 0 : -REAL_INF; }
+typedef struct partials {
+    vec of[2];
+} partials;
 
-/* Folds up to GROUP vectors into `total`: at once, or singly until `rest` positions are done. */
-INLINE void fold_group(pass p, cursor at, const vec *view, int64_t rest, vec *total) {
-    /* Adding to -0 changes nothing, so the compiler drops a sum's first addition. */
-    vec partial[2] = {vec_splat(-0.0F), vec_splat(-0.0F)};
-    vec *into = p.sums ? partial : total;
-    if (at.vectors == GROUP) {
-        p.step(at, view, into);
-    } else {
-        const int64_t stride = at.form == ROWS ? LANES : 1;
-        for (; rest > 0; rest -= stride, at.position += stride) {
-            if (at.form == ROWS)
-                at.width = rest;
-            p.step(at, view, into);
-        }
-    }
-    UNROLL
-    for (int64_t i = 0; i < p.sums; i++)
-        sum_add(total + 2 * i, partial[i]);
+INLINE int pass_width(pass p) { return 2 * p.sums + p.maxima; }
+
+/* Compilers drop an addition to -0. */
+INLINE partials no_partials(pass p) {
+    const vec identity = vec_splat(p.sums ? -0.0F : -REAL_INF);
+    return (partials){{identity, identity}};
 }
 
-INLINE void fold_rows(pass p, const tile *t, vec *state) {
-    const int64_t span = (int64_t)GROUP * LANES;
-    for (int64_t line = 0; line < t->lines; line++) {
+INLINE partials combined(pass p, partials a, partials b) {
+    UNROLL
+    for (int i = 0; i < p.sums + p.maxima; i++)
+        a.of[i] = p.sums ? a.of[i] + b.of[i] : vec_max(a.of[i], b.of[i]);
+    return a;
+}
+
+INLINE void add_to_total(pass p, vec *total, partials group) {
+    UNROLL
+    for (int64_t i = 0; i < p.sums; i++)
+        sum_add(total + 2 * i, group.of[i]);
+    UNROLL
+    for (int i = 0; i < p.maxima; i++)
+        total[i] = vec_max(total[i], group.of[i]);
+}
+
+/* On the way, it adds the previous group, `late`, to its total. */
+INLINE partials fold_group(pass p, cursor at, const vec *view, vec *late_total, partials late) {
+    partials chains[2] = {no_partials(p), no_partials(p)};
+    head_start heads[GROUP] = {0};
+    UNROLL
+    for (int j = -LEAD; j < GROUP; j += 2) {
+        if (p.lead && j + LEAD < GROUP) {
+            heads[j + LEAD] = p.lead(advanced(at, j + LEAD), view);
+            heads[j + LEAD + 1] = p.lead(advanced(at, j + LEAD + 1), view);
+        }
+        if (j == 0)
+            add_to_total(p, late_total, late);
+        if (j >= 0) {
+            p.step(advanced(at, j), view, heads[j], chains[0].of);
+            p.step(advanced(at, j + 1), view, heads[j + 1], chains[1].of);
+        }
+    }
+    return combined(p, chains[0], chains[1]);
+}
+
+/* The same for a group that is short, ragged or infinite. It ends at the position `end` at the latest. */
+INLINE partials fold_singly(pass p, cursor at, int64_t end, const vec *view) {
+    partials chain = no_partials(p), other = chain;
+    end = least(end, at.position + GROUP * vector_positions(at.form));
+    for (; at.position < end; at.position += vector_positions(at.form)) {
+        if (at.form == ROWS)
+            at.width = end - at.position;
+        partials grown = chain;
+        p.step(at, view, p.lead ? p.lead(at, view) : (head_start){0}, grown.of);
+        chain = other;
+        other = grown;
+    }
+    return combined(p, chain, other);
+}
+
+INLINE void fold_row(pass p, const tile *t, int64_t line, vec *state) {
+    const int64_t span = (int64_t)GROUP * LANES, grouped = p.infinite ? 0 : t->length & -span;
         vec view[MAX_FIELDS], total[4];
         view_state(ROWS, state + state_offset(line, p.fields), p.reads, line, view);
         UNROLL
         for (int i = 0; i < pass_width(p); i++)
-            total[i] = vec_splat(pass_identity(p));
+            total[i] = vec_splat(p.sums ? 0 : -REAL_INF);
 
-        cursor at = {t, ROWS, line, 0, GROUP, LANES, p.infinite};
-        for (; at.position + span <= t->length; at.position += span)
-            fold_group(p, at, view, 0, total);
-        at.vectors = 1;
-        if (at.position < t->length)
-            fold_group(p, at, view, t->length - at.position, total);
+        int64_t i = 0;
+        partials late = no_partials(p);
+        for (; i < grouped; i += span)
+            late = fold_group(p, (cursor){t, ROWS, line, i, LANES, 0}, view, total, late);
+        add_to_total(p, total, late);
+        for (; i < t->length; i += span)
+            add_to_total(p, total, fold_singly(p, (cursor){t, ROWS, line, i, LANES, ALONE}, t->length, view));
 
         UNROLL
-        for (int i = 0; i < pass_width(p); i += p.sums ? 2 : 1)
-            *state_lane(state, p.fields, line, p.target + i) =
-                p.sums ? vec_sum_lanes(sum_value(total + i)) : vec_max_lanes(total[i]);
-    }
-}
-
-INLINE void fold_strip(pass p, cursor at, int64_t rest, vec *state) {
-    vec *group = state + state_offset(at.line, p.fields), view[MAX_FIELDS], total[4];
-    view_state(COLUMNS, group, p.reads, at.line, view);
-    UNROLL
-    for (int i = 0; i < pass_width(p); i++)
-        total[i] = group[p.target + i];
-    fold_group(p, at, view, rest, total);
-    UNROLL
-    for (int i = 0; i < pass_width(p); i++)
-        group[p.target + i] = total[i];
+        for (int field = 0; field < pass_width(p); field += p.sums ? 2 : 1)
+            *state_lane(state, p.fields, line, p.target + field) =
+                p.sums ? sum_across_lanes(total + field) : vec_max_lanes(total[field]);
 }
 
 /* Across the tile in bands of GROUP positions, not down it: memory is then read in a few sequential
  * streams, even where a power-of-two step puts a whole column in one cache set. */
 INLINE void fold_columns(pass p, const tile *t, vec *state) {
-    for (int64_t position = 0; position < t->length; position += GROUP) {
-        const int64_t band = least(t->length - position, GROUP);
-        cursor at = {t, COLUMNS, 0, position, GROUP, LANES, p.infinite};
-        if (band == GROUP) {
-            for (; at.line + LANES <= t->lines; at.line += LANES)
-                fold_strip(p, at, 0, state);
-        }
-        for (at.vectors = 1; at.line < t->lines; at.line += LANES) {
-            at.width = t->lines - at.line;
-            fold_strip(p, at, band, state);
+    const int64_t grouped = p.infinite ? 0 : t->length & -(int64_t)GROUP;
+    vec nowhere[4] = {0}, *late_total = nowhere;
+    partials late = no_partials(p);
+    for (int64_t i = 0; i < grouped; i += GROUP) {
+        vec *strip = state;
+        for (int64_t line = 0; line + LANES <= t->lines; line += LANES, strip += p.fields) {
+            vec view[MAX_FIELDS];
+            view_state(COLUMNS, strip, p.reads, line, view);
+            late = fold_group(p, (cursor){t, COLUMNS, line, i, LANES, 0}, view, late_total, late);
+            late_total = strip + p.target;
         }
     }
+    add_to_total(p, late_total, late);
+
+    /* What is left: the last lines all the way down, and the last positions of the others. */
+    const int64_t ragged = t->lines & -(int64_t)LANES;
+    for (int64_t i = ragged < t->lines ? 0 : grouped; i < t->length; i += GROUP) {
+        for (int64_t line = i < grouped ? ragged : 0; line < t->lines; line += LANES) {
+            vec *strip = state + state_offset(line, p.fields), view[MAX_FIELDS];
+            view_state(COLUMNS, strip, p.reads, line, view);
+            const cursor at = {t, COLUMNS, line, i, t->lines - line, ALONE};
+            add_to_total(p, strip + p.target, fold_singly(p, at, t->length, view));
+        }
+    }
+}
+
+INLINE void clear_totals(pass p, int64_t lines, vec *state) {
+    UNROLL
+    for (int i = 0; i < pass_width(p); i++)
+        fill_field(state, p.fields, lines, p.target + i, p.sums ? 0 : -REAL_INF);
 }
 
 INLINE void fold(pass p, const tile *shared, vec *state) {
     const tile t = *shared; /* a copy, which no store can alias */
-    UNROLL
-    for (int i = 0; i < pass_width(p); i++)
-        fill_field(state, p.fields, t.lines, p.target + i, pass_identity(p));
-    if (t.form == ROWS)
-        fold_rows(p, &t, state);
-    else
+    clear_totals(p, t.lines, state);
+    if (t.form == COLUMNS) {
         fold_columns(p, &t, state);
+        return;
+    }
+    for (int64_t line = 0; line < t.lines; line++)
+        fold_row(p, &t, line, state);
 }
+
+/* Spreads */
 
 /* Writes the outputs at the cursor. It reads each input before it writes there: they may be one. */
 typedef void spread_step(cursor at, const vec *factors);
 
-INLINE void spread_rows(spread_step *step, int fields, const tile *t, const vec *factors) {
-    const int64_t span = (int64_t)GROUP * LANES;
-    for (int64_t line = 0; line < t->lines; line++) {
-        vec view[SPREAD_FACTORS];
-        view_state(ROWS, factors + state_offset(line, fields), fields, line, view);
-        cursor at = {t, ROWS, line, 0, GROUP, LANES, true};
-        for (; at.position + span <= t->length; at.position += span)
-            step(at, view);
-        for (at.vectors = 1; at.position < t->length; at.position += LANES) {
-            at.width = t->length - at.position;
-            step(at, view);
-        }
-    }
-}
-
-INLINE void spread_columns(spread_step *step, int fields, const tile *t, const vec *factors) {
-    for (int64_t position = 0; position < t->length; position += GROUP) {
-        const int64_t end = least(position + GROUP, t->length);
-        int64_t line = 0;
-        if (end - position == GROUP) {
-            for (; line + LANES <= t->lines; line += LANES)
-                step((cursor){t, COLUMNS, line, position, GROUP, LANES, true},
-                     factors + state_offset(line, fields));
-        }
-        for (; line < t->lines; line += LANES) {
-            for (int64_t i = position; i < end; i++)
-                step((cursor){t, COLUMNS, line, i, 1, t->lines - line, true},
-                     factors + state_offset(line, fields));
-        }
-    }
-}
-
 INLINE void spread(spread_step *step, int fields, const tile *shared, const vec *factors) {
     const tile t = *shared;
-    if (t.form == ROWS)
-        spread_rows(step, fields, &t, factors);
-    else
-        spread_columns(step, fields, &t, factors);
+    if (t.form == ROWS) {
+        for (int64_t line = 0; line < t.lines; line++) {
+            vec view[SPREAD_FACTORS];
+            view_state(ROWS, factors + state_offset(line, fields), fields, line, view);
+            int64_t i = 0;
+            for (; i + LANES <= t.length; i += LANES)
+                step((cursor){&t, ROWS, line, i, LANES, ALONE}, view);
+            if (i < t.length)
+                step((cursor){&t, ROWS, line, i, t.length - i, ALONE}, view);
+        }
+        return;
+    }
+    for (int64_t i = 0; i < t.length; i++) {
+        const vec *strip = factors;
+        int64_t line = 0;
+        for (; line + LANES <= t.lines; line += LANES, strip += fields)
+            step((cursor){&t, COLUMNS, line, i, LANES, ALONE}, strip);
+        if (line < t.lines)
+            step((cursor){&t, COLUMNS, line, i, t.lines - line, ALONE}, strip);
+    }
 }
