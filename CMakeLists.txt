@@ -26,7 +26,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
 include(cmake/Install.cmake)
 
-if(DIOID_EXAMPLES)
+if(DIOID_EXAMPLES OR DIOID_TESTS)
   add_subdirectory(examples)
 endif()
 if(DIOID_TESTS)

@@ -50,7 +50,8 @@ Workload plain_read(const std::string &isa, const Shape &shape) {
 Workload sleef_logsumexp(const std::string &isa, const Shape &shape) {
     const Array x(DIOID_F32, shape, Values::normal), out(DIOID_F32, {shape[0]});
     const auto run = baselines_for(isa).sleef_logsumexp;
-    return {[=] { run(x.data<float>(), shape[0], shape[1], out.data<float>()); }, x.count, x.bytes()};
+    return {[=] { run(x.data<float>(), shape[0], shape[1], out.data<float>()); }, x.count,
+            x.bytes()};
 }
 
 Workload libm_logsumexp(int64_t length) {
@@ -77,7 +78,8 @@ Workload heap_merge(const Shape &shape, int64_t k) {
             const float *values = x.data<float>() + row * lists * length;
             const int64_t *row_ids = ids.data<int64_t>() + row * lists * length;
             for (int64_t list = lists - 1; list >= 0; list--)
-                sift_down(heap.data(), lists, list, {values[list * length], static_cast<int32_t>(list * length)});
+                sift_down(heap.data(), lists, list,
+                          {values[list * length], static_cast<int32_t>(list * length)});
             for (int64_t place = 0; place < k; place++) {
                 const Head top = heap[0];
                 out.data<float>()[row * k + place] = top.value;

@@ -21,10 +21,10 @@ std::string text(const Shape &shape) {
 
 void add(const std::string &kernel, const Setting &setting, const Case &c,
          const std::function<Workload()> &make) {
-    const std::string name = kernel + "/" + setting.isa + (setting.dtype == DIOID_F32 ? "/f32/" : "/f64/") +
-                             text(c.shape) + "/axis:" + std::to_string(c.axis) +
-                             (c.k ? "/k:" + std::to_string(c.k) : "") +
-                             "/threads:" + std::to_string(setting.threads);
+    const std::string name =
+        kernel + "/" + setting.isa + (setting.dtype == DIOID_F32 ? "/f32/" : "/f64/") +
+        text(c.shape) + "/axis:" + std::to_string(c.axis) +
+        (c.k ? "/k:" + std::to_string(c.k) : "") + "/threads:" + std::to_string(setting.threads);
     // Google Benchmark enters a benchmark several times, so the latest workload is kept.
     const auto run = [name, make](benchmark::State &state) {
         static std::string current;
@@ -43,13 +43,15 @@ void add(const std::string &kernel, const Setting &setting, const Case &c,
 }
 
 void add_reductions(const Setting &s) {
-    const Case cases[] = {{{1, 16}, 1},    {{65536, 3}, 1},  {{8192, 32}, 1},   {{2048, 100}, 1},
-                          {{256, 1024}, 1}, {{256, 1024}, 0}, {{65536, 3}, 0},   {{64, 40, 50}, 1},
-                          {{8, 50257}, 1},  {{1, 1 << 22}, 1}, {{4096, 1024}, 1}, {{4096, 1024}, 0}};
+    const Case cases[] = {{{1, 16}, 1},      {{65536, 3}, 1},   {{8192, 32}, 1},
+                          {{2048, 100}, 1},  {{256, 1024}, 1},  {{256, 1024}, 0},
+                          {{65536, 3}, 0},   {{64, 40, 50}, 1}, {{8, 50257}, 1},
+                          {{1, 1 << 22}, 1}, {{4096, 1024}, 1}, {{4096, 1024}, 0}};
     for (const operation &op : operations) {
         for (const Case &c : cases) {
             const auto add_pass = [&](const char *suffix, Pass pass) {
-                add(op.name + std::string(suffix), s, c, [=] { return reduction(s, op.id, pass, c.shape, c.axis); });
+                add(op.name + std::string(suffix), s, c,
+                    [=] { return reduction(s, op.id, pass, c.shape, c.axis); });
             };
             add_pass("", Pass::forward);
             add_pass("_backward", Pass::backward);
@@ -61,17 +63,19 @@ void add_reductions(const Setting &s) {
 
 void add_selections(const Setting &s, Pass pass) {
     const std::string suffix = pass == Pass::backward ? "_backward" : "";
-    const Case topk_cases[] = {{{1, 16}, 1, 4},         {{8192, 32}, 1, 1},    {{8192, 32}, 1, 8},
-                               {{8192, 32}, 1, 32},     {{2048, 100}, 1, 10},  {{256, 1024}, 1, 1},
-                               {{256, 1024}, 1, 8},     {{256, 1024}, 0, 8},   {{256, 1024}, 1, 100},
-                               {{256, 1024}, 1, 1024},  {{1, 50257}, 1, 50},   {{16, 100000}, 1, 1000},
-                               {{1, 100000}, 1, 100000}, {{1, 1 << 22}, 1, 8}};
+    const Case topk_cases[] = {
+        {{1, 16}, 1, 4},          {{8192, 32}, 1, 1},   {{8192, 32}, 1, 8},
+        {{8192, 32}, 1, 32},      {{2048, 100}, 1, 10}, {{256, 1024}, 1, 1},
+        {{256, 1024}, 1, 8},      {{256, 1024}, 0, 8},  {{256, 1024}, 1, 100},
+        {{256, 1024}, 1, 1024},   {{1, 50257}, 1, 50},  {{16, 100000}, 1, 1000},
+        {{1, 100000}, 1, 100000}, {{1, 1 << 22}, 1, 8}};
     for (const Case &c : topk_cases)
         add("topk" + suffix, s, c, [=] { return topk(s, pass, c.shape, c.axis, c.k); });
     for (const Case &c : {Case{{20, 640}, 0, 8}, Case{{8192, 2}, 1, 4}, Case{{32, 1024}, 1, 8}})
         add("sum_kbest" + suffix, s, c, [=] { return kbest(s, pass, c.shape, c.axis, c.k); });
-    for (const Case &c : {Case{{1024, 8, 100}, 2, 100}, Case{{32768, 2, 8}, 2, 8}, Case{{4096, 5, 10}, 2, 20},
-                          Case{{64, 64, 100}, 2, 100}, Case{{1, 8, 100}, 2, 100}})
+    for (const Case &c :
+         {Case{{1024, 8, 100}, 2, 100}, Case{{32768, 2, 8}, 2, 8}, Case{{4096, 5, 10}, 2, 20},
+          Case{{64, 64, 100}, 2, 100}, Case{{1, 8, 100}, 2, 100}})
         add("topk_merge" + suffix, s, c, [=] { return merge(s, pass, c.shape, c.k); });
 }
 

@@ -1,5 +1,5 @@
-// The speed targets. Each times dioid and its baseline in turns, so that a noisy machine slows both,
-// and reports the median of the turns' ratios in elements per second.
+// The speed targets. Each times dioid and its baseline in turns, so that a noisy machine slows
+// both, and reports the median of the turns' ratios in elements per second.
 #include "workloads.h"
 
 #include <benchmark/benchmark.h>
@@ -32,7 +32,8 @@ void compare(benchmark::State &state, const Workload &ours, const Workload &base
     for ([[maybe_unused]] auto iteration : state) {
         our_times.push_back(seconds_per_call(ours, calls));
         baseline_times.push_back(seconds_per_call(baseline, calls));
-        ratios.push_back(baseline_times.back() / our_times.back() * static_cast<double>(ours.elements) /
+        ratios.push_back(baseline_times.back() / our_times.back() *
+                         static_cast<double>(ours.elements) /
                          static_cast<double>(baseline.elements));
         state.SetIterationTime(our_times.back());
     }
@@ -59,7 +60,8 @@ void register_targets() {
     const std::string isa = dioid_isa_name(nullptr);
     const Setting one = {isa, DIOID_F32, 1}, two = {isa, DIOID_F32, 2};
     const Shape usual = {256, 1024}, large = {4096, 4096};
-    const auto lse = [](const Setting &s, const Shape &shape, int axis = 1, Values v = Values::normal) {
+    const auto lse = [](const Setting &s, const Shape &shape, int axis = 1,
+                        Values v = Values::normal) {
         return Maker([=] { return reduction(s, LOGSUMEXP, Pass::forward, shape, axis, v); });
     };
     const auto top8 = [&](Values v) {
@@ -71,14 +73,18 @@ void register_targets() {
     add("logsumexp_masked/vs_normal", 2. / 3, lse(one, usual, 1, Values::masked), lse(one, usual));
     add("logsumexp_spread/vs_normal", 2. / 3, lse(one, usual, 1, Values::spread), lse(one, usual));
     add("logsumexp_8192x32/vs_256x1024", 0.5, lse(one, {8192, 32}), lse(one, usual));
-    add("logsumexp_4096x4096/vs_read", 0.6, lse(one, large), [=] { return plain_read(isa, large); });
-    add("entropy/vs_logsumexp", 0.75, [=] { return reduction(one, ENTROPY, Pass::forward, usual, 1); }, lse(one, usual));
+    add("logsumexp_4096x4096/vs_read", 0.6, lse(one, large),
+        [=] { return plain_read(isa, large); });
+    add(
+        "entropy/vs_logsumexp", 0.75,
+        [=] { return reduction(one, ENTROPY, Pass::forward, usual, 1); }, lse(one, usual));
     add("top8/vs_read", 0.25, top8(Values::normal), [=] { return plain_read(isa, usual); });
     add("top8_ascending/vs_normal", 1. / 3, top8(Values::ascending), top8(Values::normal));
     add("top8_descending/vs_normal", 1. / 3, top8(Values::descending), top8(Values::normal));
     add("top8_constant/vs_normal", 1. / 3, top8(Values::constant), top8(Values::normal));
     for (const Shape &lists : {Shape{1024, 8, 100}, Shape{32768, 2, 8}}) {
-        add("merge_" + std::to_string(lists[1]) + "x" + std::to_string(lists[2]) + "/vs_heap", 3,
+        add(
+            "merge_" + std::to_string(lists[1]) + "x" + std::to_string(lists[2]) + "/vs_heap", 3,
             [=] { return merge(one, Pass::forward, lists, lists[2]); },
             [=] { return heap_merge(lists, lists[2]); });
     }

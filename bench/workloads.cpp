@@ -68,7 +68,8 @@ Array::Array(int32_t dtype, const Shape &shape)
     if (!memory)
         throw std::bad_alloc();
     std::memset(memory.get(), 0, size);
-    dioid_tensor_dense(nullptr, memory.get(), dtype, static_cast<int32_t>(shape.size()), shape.data(), &view);
+    dioid_tensor_dense(nullptr, memory.get(), dtype, static_cast<int32_t>(shape.size()),
+                       shape.data(), &view);
 }
 
 Array::Array(int32_t dtype, const Shape &shape, Values values) : Array(dtype, shape) {
@@ -90,8 +91,10 @@ Array list_ids(const Shape &shape) {
 Workload reduction(const Setting &setting, operation_id id, Pass pass, const Shape &shape, int axis,
                    Values values) {
     const operation *op = find_operation(id);
-    const Shape result = with_components(op->outputs, op->keeps_axis ? shape : without(shape, axis));
-    const Array x(setting.dtype, with_components(op->inputs, shape), values), out(setting.dtype, result);
+    const Shape result =
+        with_components(op->outputs, op->keeps_axis ? shape : without(shape, axis));
+    const Array x(setting.dtype, with_components(op->inputs, shape), values),
+        out(setting.dtype, result);
     const int64_t elements = x.count / op->inputs;
     if (pass == Pass::forward_with_where) {
         const Array where(DIOID_I64, result);
@@ -107,7 +110,8 @@ Workload reduction(const Setting &setting, operation_id id, Pass pass, const Sha
     const Array grad_out(setting.dtype, result, Values::normal);
     const Array grad_x(setting.dtype, with_components(op->inputs, shape));
     return checked(setting, elements, 2 * x.bytes() + out.bytes(), [=](auto *ctx) {
-        return run_backward(ctx, op, &x.view, &out.view, axis, nullptr, &grad_out.view, &grad_x.view, 0);
+        return run_backward(ctx, op, &x.view, &out.view, axis, nullptr, &grad_out.view,
+                            &grad_x.view, 0);
     });
 }
 
@@ -123,7 +127,8 @@ Workload selection(const Setting &setting, Pass pass, const Array &x, int64_t ot
 
 } // namespace
 
-Workload topk(const Setting &setting, Pass pass, const Shape &shape, int axis, int64_t k, Values values) {
+Workload topk(const Setting &setting, Pass pass, const Shape &shape, int axis, int64_t k,
+              Values values) {
     Shape result = shape;
     result[static_cast<size_t>(axis)] = k;
     const Array x(setting.dtype, shape, values), out(setting.dtype, result), at(DIOID_I64, result);
@@ -139,9 +144,12 @@ Workload kbest(const Setting &setting, Pass pass, const Shape &shape, int axis, 
     const Array out(setting.dtype, result), at(DIOID_I64, result);
     return selection(
         setting, pass, x, out.bytes() + at.bytes(),
-        [=](auto *ctx) { return dioid_sum(ctx, DIOID_KBEST, &x.view, axis, &out.view, &at.view, 0); },
         [=](auto *ctx) {
-            return dioid_sum_backward(ctx, DIOID_KBEST, nullptr, axis, &at.view, &out.view, &x.view, 0);
+            return dioid_sum(ctx, DIOID_KBEST, &x.view, axis, &out.view, &at.view, 0);
+        },
+        [=](auto *ctx) {
+            return dioid_sum_backward(ctx, DIOID_KBEST, nullptr, axis, &at.view, &out.view, &x.view,
+                                      0);
         });
 }
 
@@ -152,8 +160,10 @@ Workload merge(const Setting &setting, Pass pass, const Shape &shape, int64_t k)
     return selection(
         setting, pass, x, (forward ? ids.bytes() : 0) + out.bytes() + at.bytes(),
         [=](auto *ctx) {
-            return dioid_topk_merge(ctx, &x.view, &ids.view, 1, 2, &out.view, forward ? &at.view : nullptr,
-                                    forward ? nullptr : &at.view, 0);
+            return dioid_topk_merge(ctx, &x.view, &ids.view, 1, 2, &out.view,
+                                    forward ? &at.view : nullptr, forward ? nullptr : &at.view, 0);
         },
-        [=](auto *ctx) { return dioid_topk_merge_backward(ctx, &at.view, 1, 2, &out.view, &x.view, 0); });
+        [=](auto *ctx) {
+            return dioid_topk_merge_backward(ctx, &at.view, 1, 2, &out.view, &x.view, 0);
+        });
 }

@@ -2,25 +2,40 @@
 
 #include "core/arithmetic.h"
 
-/* Sizes are in bytes of one plane. Together they keep a thread's scratch under 1 MiB: at most eight
- * planes of L2_TILE and STATE_STACK, or else WHOLE_LINES_TOTAL and two states. */
+/* In bytes. They keep a thread's scratch under 1 MiB. With one block to a line that is WHOLE_LINES
+ * and three states. With several it is L2_SHARE, STATE_STACK, and 16 states for lines that are
+ * split. */
 enum {
-    L1_TILE = 16 * KIB,
-    L2_TILE = 64 * KIB,
-    WHOLE_LINES_TILE = 256 * KIB,
-    WHOLE_LINES_TOTAL = 896 * KIB,
-    PREFETCH_DISTANCE = 4 * KIB,
+    L1_TILE = 16 * KIB,   /* of one plane */
+    ROWS_TILE = 64 * KIB, /* of one plane: enough rows to share the cost of a tile and of a log */
+    LARGEST_TILE = 256 * KIB, /* of one plane */
+    L2_SHARE = 512 * KIB,     /* of all planes */
+    WHOLE_LINES = 896 * KIB,  /* of all planes */
     STATE = 16 * KIB,
     STATE_STACK = 192 * KIB,
-    COLUMNS_WIDTH = 4 * KIB,
+    WIDEST_COLUMNS = 4 * KIB,
     NARROWEST_WHOLE_COLUMNS = 256,
+    PREFETCH_DISTANCE = 4 * KIB,
 };
 
-/* Up to this many vectors long, rows are transposed: that costs less than folding each row's lanes. */
-enum { SHORT_ROW_VECTORS = 6 };
+/* Rows up to this many vectors are transposed, which costs less than folding each row's lanes. */
+enum { SHORT_ROW_VECTORS = 8 };
 
-/* Compensation keeps a sum exact for about this many additions in one lane. */
+/* The low part of a compensated sum is itself exact enough for this many terms in a lane. */
 enum { TALLEST_COLUMNS = 4096 };
+
+/* What the choices start from. */
+typedef struct problem {
+    const reduction *r;
+    int64_t length, extent; /* of a line, and of the axis that tiles are cut from */
+    int lanes, shift;       /* bytes >> shift are elements */
+    int planes;             /* operands and weights */
+    int64_t most_lines;     /* whose state is small enough */
+} problem;
+
+static bool is_short(int64_t length, int lanes) {
+    return length < (int64_t)SHORT_ROW_VECTORS * lanes;
+}
 
 static form choose_form(reduction *r) {
     plan *p = &r->plan;
@@ -29,88 +44,99 @@ static form choose_form(reduction *r) {
     const bool fills_lanes = 2 * p->shape[0] > lanes;
     if (x->step != 1 && x->strides[0] == 1 && fills_lanes)
         return COLUMNS;
-    if (r->length <= (int64_t)SHORT_ROW_VECTORS * lanes) {
+    if (is_short(r->length, lanes)) {
         dio_plan_choose_axis(p, 2 * (int64_t)lanes);
         return 2 * p->shape[p->tile_axis] > lanes ? COLUMNS : ROWS;
     }
-    return x->strides[0] != 0 && abs64(x->strides[0]) < abs64(x->step) && fills_lanes ? COLUMNS : ROWS;
+    return x->strides[0] != 0 && abs64(x->strides[0]) < abs64(x->step) && fills_lanes ? COLUMNS
+                                                                                      : ROWS;
 }
 
-static int count_planes(const reduction *r, int weights) {
-    for (int i = 0; i < MAX_COMPONENTS; i++)
-        weights += (r->in[i] != NULL) + (r->out[i] != NULL);
-    return weights;
+static int64_t plane_room(const problem *q, int64_t total) {
+    return min64(LARGEST_TILE, total / q->planes) >> q->shift;
 }
 
-static bool needs_packing(const reduction *r, const operand *o, form f) {
-    const plan *p = &r->plan;
-    return o && !suits_form((plane){NULL, o->strides[p->tile_axis], o->step}, f,
-                            p->shape[p->tile_axis], r->length);
+/* The elements of a tile that holds whole lines. A spread that can follow its fold at once finds
+ * them in cache and their weights ready, which is worth a tile that overflows L2. */
+static int64_t whole_room(const problem *q) {
+    return q->r->spread && q->r->fold ? plane_room(q, WHOLE_LINES) - q->lanes : 0;
+}
+
+/* These two set the block, and return the most lines for a tile. */
+
+static int64_t cut_rows(const problem *q, blocking *b) {
+    const int64_t cached = L1_TILE >> q->shift;
+    b->block = q->length <= 2 * cached || q->length <= whole_room(q) ? q->length : cached;
+    if (q->extent == 1 || (b->block < q->length && !b->packed_planes))
+        return 1;
+    const int64_t room = (q->r->spread && !b->packed_planes ? L1_TILE : ROWS_TILE) >> q->shift;
+    return max64(room / round_up(b->block, q->lanes), 1);
+}
+
+static int64_t cut_columns(const problem *q, blocking *b) {
+    const reduction *r = q->r;
+    const int64_t width = min64(round_up(q->extent, q->lanes), q->most_lines);
+    b->block = q->length;
+    if (!b->packed_planes && !r->spread && !r->fold->rereads) {
+        b->block = even_piece(q->length, TALLEST_COLUMNS, 8);
+        return width;
+    }
+    if (is_short(q->length, q->lanes)) {
+        const int64_t room = b->packed_planes ? L1_TILE >> q->shift : plane_room(q, L2_SHARE);
+        return max64(round_down(room / q->length, q->lanes), q->lanes);
+    }
+    const int64_t narrowest = min64(width, NARROWEST_WHOLE_COLUMNS >> q->shift);
+    if (q->length <= TALLEST_COLUMNS && q->length * narrowest <= whole_room(q))
+        return round_down(whole_room(q) / q->length, q->lanes);
+    b->block = even_piece(
+        q->length, round_down(min64(plane_room(q, L2_SHARE) / width, TALLEST_COLUMNS), 8), 8);
+    return width;
+}
+
+/* Beyond the row whose peak is found early, unless that is too far to stay in L1. */
+static uintptr_t prefetch_distance(const problem *q, const blocking *b, int64_t lines) {
+    const plan *p = &q->r->plan;
+    if (b->form == COLUMNS || b->packed_planes || p->lines * b->blocks == 1)
+        return 0;
+    const int64_t distance = PREFETCH_DISTANCE >> q->shift;
+    if (lines == 1)
+        return b->block << q->shift <= ROWS_TILE ? (uintptr_t)b->block << q->shift : 0;
+    const int64_t rows = 1 + ceil_div(distance, b->block);
+    return (uintptr_t)rows * (uintptr_t)p->operands[0].strides[p->tile_axis] << q->shift;
 }
 
 void dio_choose_blocking(reduction *r, blocking *b) {
     plan *p = &r->plan;
-    const int lanes = r->kernels->lanes, size = p->operands[0].size;
-    const int per_byte = __builtin_ctz((unsigned)size); /* a shift that turns bytes to elements */
-    const int fields = r->fold ? r->fold->fields : 0, fold_weights = r->fold ? r->fold->weights : 0;
-    const int64_t length = max64(r->length, 1);
-
+    const int size = p->operands[0].size, fields = r->fold ? r->fold->fields : 0;
+    const int fold_weights = r->fold ? r->fold->weights : 0;
+    const int weights = r->spread ? r->spread->weights : fold_weights;
     b->form = choose_form(r);
+    problem q = {r,
+                 max64(r->length, 1),
+                 p->shape[p->tile_axis],
+                 r->kernels->lanes,
+                 __builtin_ctz((unsigned)size),
+                 weights};
+    q.most_lines = (r->spread || fields > 4 ? STATE / SPREAD_FACTORS : WIDEST_COLUMNS) >> q.shift;
+
     b->packed_planes = 0;
-    for (int i = 0; i < MAX_COMPONENTS; i++)
-        b->packed_planes += needs_packing(r, r->in[i], b->form) + needs_packing(r, r->out[i], b->form);
-    const int64_t extent = p->shape[p->tile_axis];
-    const int kept_weights = r->spread ? r->spread->weights : 0;
+    for (const operand *o = p->operands; o < p->operands + r->full_operands; o++, q.planes++)
+        b->packed_planes += !suits_form((plane){NULL, o->strides[p->tile_axis], o->step}, b->form,
+                                        q.extent, r->length);
 
-    /* A spread that follows its fold at once finds the lines in cache and their weights ready. */
-    int64_t whole = 0;
-    if (r->spread && r->fold && length > 64)
-        whole = min64(WHOLE_LINES_TILE, WHOLE_LINES_TOTAL / count_planes(r, kept_weights)) >> per_byte;
-
-    int64_t lines = extent;
-    if (b->form == ROWS) {
-        const int64_t cached = L1_TILE >> per_byte;
-        b->block = length <= max64(2 * cached, whole - lanes) ? length : cached;
-        /* Interleaved lines share their cache lines, so they are packed together. */
-        const int64_t budget = (r->spread && p->operands[0].step == 1 ? L1_TILE : L2_TILE) >> per_byte;
-        if (b->block < length && !b->packed_planes)
-            lines = 1;
-        else if (extent > 1)
-            lines = min64(max64(budget / round_up(b->block, lanes), 1), STATE / SPREAD_FACTORS >> per_byte);
-    } else {
-        const bool streams = !b->packed_planes && !r->spread && !r->fold->rereads;
-        const int64_t widest = (r->spread || fields > 4 ? STATE / SPREAD_FACTORS : COLUMNS_WIDTH) >> per_byte;
-        const int64_t width = round_up(min64(extent, widest), lanes);
-        const int64_t narrowest = min64(width, NARROWEST_WHOLE_COLUMNS >> per_byte);
-        if (streams) {
-            lines = width;
-            b->block = even_piece(length, TALLEST_COLUMNS, 4);
-        } else if (length <= (int64_t)SHORT_ROW_VECTORS * lanes) {
-            lines = round_down(((b->packed_planes ? L1_TILE : L2_TILE) >> per_byte) / length, lanes);
-            b->block = length;
-        } else if (length <= TALLEST_COLUMNS && length * narrowest <= whole) {
-            lines = round_down(whole / length, lanes);
-            b->block = length;
-        } else {
-            lines = min64(width, KIB >> per_byte);
-            b->block = even_piece(length, round_down(min64((L2_TILE >> per_byte) / lines, TALLEST_COLUMNS), 4), 4);
-        }
-        lines = min64(lines, width);
-    }
-
-    b->blocks = ceil_div(length, b->block);
+    int64_t lines = min64(b->form == ROWS ? cut_rows(&q, b) : cut_columns(&q, b), q.most_lines);
+    b->blocks = ceil_div(q.length, b->block);
     b->levels = 65 - __builtin_clzll((unsigned long long)b->blocks);
     if (b->levels * STATE > STATE_STACK && fields > 0)
-        lines = min64(lines, round_down(STATE_STACK / (b->levels * fields) >> per_byte, lanes));
-    lines = even_piece(extent, lines, b->form == COLUMNS ? lanes : 1);
+        lines = min64(lines, round_down(STATE_STACK / (b->levels * fields) >> q.shift, q.lanes));
+    lines = even_piece(q.extent, lines, b->form == COLUMNS ? q.lanes : 1);
     dio_plan_cut(p, lines);
 
-    const int64_t padded_lines = round_up(lines, lanes);
-    b->weights = (int)max64(fold_weights, b->blocks == 1 ? kept_weights : 0);
-    b->pitch = b->form == ROWS ? round_up(b->block, lanes) : padded_lines;
+    const int64_t padded_lines = round_up(lines, q.lanes);
+    b->weights = b->blocks == 1 ? weights : fold_weights;
+    b->ahead = prefetch_distance(&q, b, lines);
+    b->pitch = b->form == ROWS ? round_up(b->block, q.lanes) : padded_lines;
     b->plane_bytes = round_up(b->pitch * (b->form == ROWS ? lines : b->block) * size, CACHE_LINE);
-    b->lines_ahead = b->form == ROWS && !b->packed_planes && lines > 2 ? 1 + ceil_div(PREFETCH_DISTANCE >> per_byte, b->block) : lines;
-    b->prefetch = b->plane_bytes <= L2_TILE;
     b->state_bytes = round_up(padded_lines * fields * size, CACHE_LINE);
     b->factor_bytes = r->spread ? padded_lines * SPREAD_FACTORS * size : 0;
 }

@@ -7,12 +7,11 @@
 typedef struct blocking {
     form form;
     int64_t block, blocks;
-    int weights;   /* planes that the fold leaves its weights in */
+    int weights;       /* planes that the fold leaves its weights in */
     int packed_planes; /* operands that have to go through scratch */
-    bool prefetch; /* whether the next block fits in cache beside this one */
-    int64_t lines_ahead; /* what to prefetch if that is not the next block */
-    int levels;    /* states that merging the blocks holds at once */
-    int64_t pitch; /* of a plane of scratch */
+    uintptr_t ahead;   /* for the tiles */
+    int levels;        /* states that merging the blocks holds at once */
+    int64_t pitch;     /* of a plane of scratch */
     int64_t state_bytes, factor_bytes, plane_bytes;
 } blocking;
 

@@ -4,8 +4,10 @@
 #include <stdio.h>
 
 static const char *dtype_name(int32_t dtype) {
-    static const char *const names[] = {[DIOID_F32] = "float32", [DIOID_F64] = "float64",
-                                        [DIOID_I32] = "int32",   [DIOID_I64] = "int64",
+    static const char *const names[] = {[DIOID_F32] = "float32",
+                                        [DIOID_F64] = "float64",
+                                        [DIOID_I32] = "int32",
+                                        [DIOID_I64] = "int64",
                                         [DIOID_U8] = "uint8"};
     return names[dtype];
 }
@@ -111,16 +113,25 @@ dioid_status dio_check_indices(dioid_context *ctx, argument *a, int64_t limit) {
     return DIOID_OK;
 }
 
-dioid_status dio_check_shape(dioid_context *ctx, const argument *a, const extents *expected) {
+static __attribute__((cold)) dioid_status
+refuse_shape(dioid_context *ctx, const argument *a, const argument *like, int dropped, int loose) {
     const dioid_tensor *t = a->tensor;
-    bool same = t->rank == expected->rank;
+    extents expected = shape_without(like->tensor, dropped);
+    if (loose != NO_AXIS && loose < expected.rank && loose < t->rank)
+        expected.sizes[loose] = t->shape[loose];
+    return REFUSE(ctx, DIOID_ERROR_SHAPE, "%s has shape %s, but should have %s", a->name,
+                  dio_list_text(t->shape, t->rank).text,
+                  dio_list_text(expected.sizes, expected.rank).text);
+}
+
+dioid_status dio_check_shape(dioid_context *ctx, const argument *a, const argument *like,
+                             int dropped, int loose) {
+    const dioid_tensor *t = a->tensor, *model = like->tensor;
+    const bool drops = dropped != NO_AXIS && dropped < model->rank;
+    bool same = t->rank == model->rank - drops || (model->rank == 0 && t->rank == 1 && loose == 0);
     for (int i = 0; same && i < t->rank; i++)
-        same = t->shape[i] == expected->sizes[i];
-    if (!same)
-        return REFUSE(ctx, DIOID_ERROR_SHAPE, "%s has shape %s, but should have %s", a->name,
-                      dio_list_text(t->shape, t->rank).text,
-                      dio_list_text(expected->sizes, expected->rank).text);
-    return DIOID_OK;
+        same = i == loose || t->shape[i] == model->shape[i + (drops && i >= dropped)];
+    return same ? DIOID_OK : refuse_shape(ctx, a, like, dropped, loose);
 }
 
 dioid_status dio_check_axis(dioid_context *ctx, const argument *a, int first, const char *name,

@@ -37,7 +37,11 @@ dioid_status dio_check_floats(dioid_context *ctx, argument *a, const argument *l
 dioid_status dio_check_indices(dioid_context *ctx, argument *a, int64_t limit);
 
 dioid_status dio_check_same_dtype(dioid_context *ctx, const argument *a, const argument *like);
-dioid_status dio_check_shape(dioid_context *ctx, const argument *a, const extents *expected);
+
+/* The shape of `like` without its axis `dropped`, with any length along the axis `loose` of `a`.
+ * Either may be NO_AXIS. */
+dioid_status dio_check_shape(dioid_context *ctx, const argument *a, const argument *like,
+                             int dropped, int loose);
 
 /* Turns an axis that counts from `first`, or from the end, into an axis of the tensor. */
 dioid_status dio_check_axis(dioid_context *ctx, const argument *a, int first, const char *name,
@@ -59,8 +63,6 @@ static inline extents shape_without(const dioid_tensor *t, int axis) {
     }
     return s;
 }
-
-static inline extents shape_of(const dioid_tensor *t) { return shape_without(t, NO_AXIS); }
 
 /* "[2, 3]" */
 typedef struct list_text {

@@ -30,8 +30,8 @@ static dioid_status refuse_isa(dioid_context *ctx, const char *source, const cha
     for (int i = 0; dio_available_isa(i); i++)
         used += snprintf(list + used, sizeof list - (size_t)used, "%s%s", i ? ", " : "",
                          dio_available_isa(i)->name);
-    return REFUSE(ctx, DIOID_ERROR_ISA, "%s \"%.31s\" is not available here; choose from %s", source,
-                  name, list);
+    return REFUSE(ctx, DIOID_ERROR_ISA, "%s \"%.31s\" is not available here; choose from %s",
+                  source, name, list);
 }
 
 static dioid_status check_settings(const dioid_context *checked, dioid_context *reporter) {
@@ -39,8 +39,8 @@ static dioid_status check_settings(const dioid_context *checked, dioid_context *
         return refuse_isa(reporter, "DIOID_ISA", checked->bad_isa);
     if (checked->threads < 0)
         return REFUSE(reporter, DIOID_ERROR_ARGUMENT,
-                      "DIOID_NUM_THREADS is \"%s\", not a number from 0 to %d", checked->bad_threads,
-                      DIOID_MAX_THREADS);
+                      "DIOID_NUM_THREADS is \"%s\", not a number from 0 to %d",
+                      checked->bad_threads, DIOID_MAX_THREADS);
     return DIOID_OK;
 }
 
@@ -50,7 +50,9 @@ static pthread_key_t thread_exit;
 static bool have_thread_exit;
 
 static void release_at_exit(void *ctx) { dioid_release_scratch(ctx); }
-static void create_key(void) { have_thread_exit = !pthread_key_create(&thread_exit, release_at_exit); }
+static void create_key(void) {
+    have_thread_exit = !pthread_key_create(&thread_exit, release_at_exit);
+}
 
 static dioid_context *default_context(void) {
     static _Thread_local dioid_context own;
@@ -85,7 +87,8 @@ dioid_context *dio_enter(dioid_context *ctx, const char *function) {
     return ctx;
 }
 
-dioid_status dio_begin(dioid_context **ctx, const char *function, uint32_t flags, uint32_t allowed) {
+dioid_status dio_begin(dioid_context **ctx, const char *function, uint32_t flags,
+                       uint32_t allowed) {
     *ctx = dio_enter(*ctx, function);
     if (flags & ~allowed)
         return REFUSE(*ctx, DIOID_ERROR_ARGUMENT, "flags has the bits 0x%x, which it does not take",

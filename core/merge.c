@@ -64,8 +64,8 @@ dioid_status dio_merge(dioid_context *ctx, merge *m) {
     if (m->length == 0)
         m->lists = 0;
     if (m->lists > INT32_MAX)
-        return REFUSE(ctx, DIOID_ERROR_OVERFLOW, "values has %" PRId64 " lists, and the limit is %d",
-                      m->lists, INT32_MAX);
+        return REFUSE(ctx, DIOID_ERROR_OVERFLOW,
+                      "values has %" PRId64 " lists, and the limit is %d", m->lists, INT32_MAX);
     dio_plan_simplify(p);
     dio_plan_choose_axis(p, 2 * (int64_t)lanes);
     dio_plan_cut(p, round_up(ceil_div(TILE_PLACES, m->k), 2 * (int64_t)lanes));

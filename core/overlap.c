@@ -54,7 +54,8 @@ static bool contains(const argument *a, uintptr_t address) {
 static bool share_elements(const argument *a, const argument *b) {
     if (a->low > b->high + sizeof(int64_t) || b->low > a->high + sizeof(int64_t))
         return false;
-    return contains(a, b->low) || contains(a, b->high) || contains(b, a->low) || contains(b, a->high);
+    return contains(a, b->low) || contains(a, b->high) || contains(b, a->low) ||
+           contains(b, a->high);
 }
 
 static bool same_view(const dioid_tensor *a, const dioid_tensor *b) {
@@ -76,15 +77,17 @@ dioid_status dio_check_overlap(dioid_context *ctx, const argument *outputs, int 
             continue;
         const dioid_tensor *t = out->tensor;
         if (out->count > 1 && overlaps_itself(out))
-            return REFUSE(ctx, DIOID_ERROR_OVERLAP, "%s overlaps itself, with shape %s and strides %s",
-                          out->name, dio_list_text(t->shape, t->rank).text,
+            return REFUSE(ctx, DIOID_ERROR_OVERLAP,
+                          "%s overlaps itself, with shape %s and strides %s", out->name,
+                          dio_list_text(t->shape, t->rank).text,
                           dio_list_text(t->strides, t->rank).text);
         for (const argument *other = outputs; other < out; other++) {
             if (has_elements(other) && share_elements(out, other))
                 return refuse_pair(ctx, out, other);
         }
         for (const argument *in = inputs; in < inputs + input_count; in++) {
-            if (has_elements(in) && share_elements(out, in) && !(in_place && same_view(t, in->tensor)))
+            if (has_elements(in) && share_elements(out, in) &&
+                !(in_place && same_view(t, in->tensor)))
                 return refuse_pair(ctx, out, in);
         }
     }

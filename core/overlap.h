@@ -1,5 +1,6 @@
-/* Refusing outputs that share elements. Deciding that in general is a knapsack problem, so only what
- * is cheap to prove is refused, and views that interleave without touching are always let through. */
+/* Refusing outputs that share elements. Deciding that in general is a knapsack problem, so only
+ * what is cheap to prove is refused, and views that interleave without touching are always let
+ * through. */
 #pragma once
 
 #include "core/check.h"

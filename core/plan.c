@@ -102,7 +102,8 @@ void dio_plan_cut(plan *p, int64_t tile_lines) {
 
 void dio_plan_locate(const plan *p, int64_t number, place *at) {
     for (int i = 0; i < p->rank - 1; i++) {
-        const int64_t count = i == p->tile_axis ? ceil_div(p->shape[i], p->tile_lines) : p->shape[i];
+        const int64_t count =
+            i == p->tile_axis ? ceil_div(p->shape[i], p->tile_lines) : p->shape[i];
         at->index[i] = number % count;
         number /= count;
     }

@@ -1,6 +1,6 @@
-/* The loop planner. An operation works along one or two axes; the other axes, which all its operands
- * share, only number its lines. The planner orders and merges those, and hands the lines out in
- * tiles. */
+/* The loop planner. An operation works along one or two axes; the other axes, which all its
+ * operands share, only number its lines. The planner orders and merges those, and hands the lines
+ * out in tiles. */
 #pragma once
 
 #include "core/check.h"
@@ -27,8 +27,9 @@ typedef struct plan {
 
 static inline void plan_begin(plan *p) { p->count = 0; }
 
-/* Adds a tensor that is worked on along `axis` and `second_axis`, either of which may be NO_AXIS. The
- * first operand gives the shape, and its strides decide the order of the loops. NULL gives NULL. */
+/* Adds a tensor that is worked on along `axis` and `second_axis`, either of which may be NO_AXIS.
+ * The first operand gives the shape, and its strides decide the order of the loops. NULL gives
+ * NULL. */
 operand *dio_plan_add(plan *p, const argument *a, int axis, int second_axis);
 
 /* Adds a copy of an operand, one step further along its second axis. */
@@ -59,8 +60,12 @@ static inline plane plane_at(const plan *p, const operand *o, const place *at) {
     return (plane){o->data + offset * o->size, o->strides[p->tile_axis], o->step};
 }
 
+static inline bool is_wide(const operand *indices) {
+    return indices && indices->size == sizeof(int64_t);
+}
+
 static inline index_plane index_plane_at(const plan *p, const operand *o, const place *at) {
-    return (index_plane){plane_at(p, o, at), o && o->size == sizeof(int64_t)};
+    return (index_plane){plane_at(p, o, at), is_wide(o)};
 }
 
 /* The same lines from `position` on. */

@@ -1,10 +1,11 @@
-/* The states of a line's blocks are merged along a fixed binary tree. Any aligned run of 2^n blocks is
- * a subtree, so threads can share out such runs, however many, and still get the same bits. */
+/* The states of a line's blocks are merged along a fixed binary tree. Any aligned run of 2^n blocks
+ * is a subtree, so threads can share out such runs, however many, and still get the same bits. */
 #include "core/reduce.h"
 
 #include "core/arithmetic.h"
 #include "core/blocking.h"
 #include "core/threads.h"
+#include "dispatch/float_mode.h"
 
 #include <string.h>
 
@@ -13,6 +14,8 @@ enum { EXPONENTIAL_GRAIN = 1 << 15, STREAMING_GRAIN = 1 << 17 };
 
 /* With fewer tiles than this for each worker, the lines themselves are split. */
 enum { TASKS_PER_WORKER = 8 };
+
+enum { SHORT_LENGTH = 2048 };
 
 typedef struct job {
     const reduction *r;
@@ -42,10 +45,11 @@ static void visit(site *s, const job *j, int worker, int64_t tile_index) {
     dio_plan_locate(&j->r->plan, tile_index, &s->at);
     s->tile.form = b->form;
     s->tile.lines = s->at.lines;
+    s->tile.ahead = b->ahead;
     s->tile.accumulate = j->r->accumulation == ADD;
     for (int i = 0; i < 2; i++)
-        s->tile.weights[i] =
-            packed_plane(i < b->weights ? s->weights + i * b->plane_bytes : NULL, b->form, b->pitch);
+        s->tile.weights[i] = packed_plane(i < b->weights ? s->weights + i * b->plane_bytes : NULL,
+                                          b->form, b->pitch);
 }
 
 static plane block_of(const site *s, const operand *o) {
@@ -75,15 +79,9 @@ static char *load_block(site *s, int64_t block) {
     for (int i = 0; i < MAX_COMPONENTS; i++) {
         if (!r->in[i]) {
             t->in[i] = (plane){0};
-            t->ahead[i] = 0;
             continue;
         }
-        const plane source = block_of(s, r->in[i]);
-        const int64_t next = b->blocks > 1 ? b->block * source.step : b->lines_ahead * source.line_stride;
-        t->in[i] = stage(s, source, true, &free);
-        t->ahead[i] = b->prefetch ? (uintptr_t)source.data - (uintptr_t)t->in[i].data +
-                                        (uintptr_t)next * (uintptr_t)r->in[i]->size
-                                  : 0;
+        t->in[i] = stage(s, block_of(s, r->in[i]), true, &free);
     }
     return free;
 }
@@ -147,7 +145,7 @@ static void absorb_old_results(const site *s, const results *old, void *state) {
 static void conclude(const site *s, void *state, void *factors) {
     const reduction *r = s->job->r;
     results reduced = {.where = series_at(s, r->where),
-                       .wide_where = r->where && r->where->size == sizeof(int64_t),
+                       .wide_where = is_wide(r->where),
                        .accumulate = r->accumulation == ADD};
     for (int i = 0; i < MAX_COMPONENTS; i++)
         reduced.values[i] = series_at(s, r->reduced[i]);
@@ -240,10 +238,9 @@ static dioid_status reduce_split(dioid_context *ctx, job *j, team t) {
     return DIOID_OK;
 }
 
-dioid_status dio_reduce(dioid_context *ctx, reduction *r) {
+static __attribute__((noinline)) dioid_status reduce_in_tiles(dioid_context *ctx, reduction *r) {
     job j;
     j.r = r;
-    dio_plan_simplify(&r->plan);
     dio_choose_blocking(r, &j.b);
     j.worker_bytes = j.b.levels * j.b.state_bytes + j.b.factor_bytes +
                      (j.b.weights + j.b.packed_planes) * j.b.plane_bytes;
@@ -257,5 +254,54 @@ dioid_status dio_reduce(dioid_context *ctx, reduction *r) {
     TRY(dio_reserve(ctx, (size_t)t.workers, (size_t)j.worker_bytes));
     j.scratch = ctx->scratch;
     dio_run(t, run_tiles, &j, r->plan.tiles);
+    return DIOID_OK;
+}
+
+/* A few short rows need no blocking, scratch or team, and setting those up would take longer than
+ * the arithmetic. */
+
+static bool is_a_few_short_rows(const reduction *r) {
+    const plan *p = &r->plan;
+    bool simple = p->rank == 1 && 2 * p->lines <= r->kernels->lanes && r->length <= SHORT_LENGTH &&
+                  !r->spread && !r->fold->weights && r->accumulation != ADD_IN_SEMIRING;
+    for (int i = 0; i < r->full_operands; i++)
+        simple &= p->operands[i].step == 1;
+    return simple;
+}
+
+static series whole_series(const operand *o) {
+    return o ? (series){o->data, o->strides[0]} : (series){0};
+}
+
+static void reduce_at_once(const reduction *r) {
+    _Alignas(CACHE_LINE) char state[MAX_FIELDS * CACHE_LINE];
+    tile t;
+    results to;
+    t.form = ROWS;
+    t.lines = r->plan.lines;
+    t.length = r->length;
+    t.start = 0;
+    t.ahead = 0;
+    t.weights[0] = t.weights[1] = (plane){0};
+    for (int i = 0; i < MAX_COMPONENTS; i++) {
+        const series rows = whole_series(r->in[i]);
+        t.in[i] = (plane){rows.data, rows.stride, 1};
+        to.values[i] = whole_series(r->reduced[i]);
+    }
+    to.where = whole_series(r->where);
+    to.wide_where = is_wide(r->where);
+    to.accumulate = r->accumulation == ADD;
+
+    const float_mode mode = enter_float_mode(r->fold->exponential);
+    r->fold->absorb(&t, state);
+    r->fold->finish(state, t.lines, &to);
+    leave_float_mode(mode);
+}
+
+dioid_status dio_reduce(dioid_context *ctx, reduction *r) {
+    dio_plan_simplify(&r->plan);
+    if (!is_a_few_short_rows(r))
+        return reduce_in_tiles(ctx, r);
+    reduce_at_once(r);
     return DIOID_OK;
 }

@@ -1,4 +1,5 @@
-/* Runs a reduction: a fold along each line, and then either its results or a spread over the line. */
+/* Runs a reduction: a fold along each line, and then either its results or a spread over the line.
+ */
 #pragma once
 
 #include "core/plan.h"
@@ -19,6 +20,7 @@ typedef struct reduction {
     const operand *where;
     accumulation accumulation;
     int64_t length;
+    int full_operands; /* the inputs and outputs, which come first in the plan */
     plan plan;
 } reduction;
 

@@ -112,6 +112,7 @@ dioid_status dio_scatter(dioid_context *ctx, const scatter *s, bool accumulate) 
     if (!accumulate && s->target->count > 0)
         dio_clear(ctx, s->target);
     if (any)
-        dio_run(dio_team(ctx->threads, s->gradients->count, SCATTER_GRAIN), scatter_tiles, &j, p->tiles);
+        dio_run(dio_team(ctx->threads, s->gradients->count, SCATTER_GRAIN), scatter_tiles, &j,
+                p->tiles);
     return DIOID_OK;
 }

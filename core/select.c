@@ -70,7 +70,12 @@ static int64_t select_segment(const job *j, const ranking *r, const place *at, i
                               int64_t count, plane values, index_plane indices) {
     const selection *s = j->s;
     topk_tile t = {plane_from(plane_at(&s->plan, s->x, at), start, j->size),
-                   at->lines, count * s->ranks, min64(j->kept, count * s->ranks), s->smallest, values, indices};
+                   at->lines,
+                   count * s->ranks,
+                   min64(j->kept, count * s->ranks),
+                   s->smallest,
+                   values,
+                   indices};
     if (t.k == 0)
         return 0;
     if (j->packs) {
@@ -97,11 +102,13 @@ static void rerank(const job *j, const ranking *r, int64_t lines, int64_t added)
     *r->count = min64(total, j->kept);
     if (sorted)
         return;
-    const topk_tile t = {r->values[0], lines, total, *r->count, j->s->smallest, r->values[1], r->indices[1]};
+    const topk_tile t = {r->values[0],   lines,        total,        *r->count,
+                         j->s->smallest, r->values[1], r->indices[1]};
     j->s->kernels->topk->rows(&t, r->kernel_scratch);
     for (int64_t line = 0; line < lines; line++) {
         for (int64_t i = 0; i < t.k; i++)
-            set_index(t.indices, line, i, index_at(r->indices[0], line, index_at(t.indices, line, i)));
+            set_index(t.indices, line, i,
+                      index_at(r->indices[0], line, index_at(t.indices, line, i)));
     }
     j->s->kernels->copy->copy(&r->values[0], &t.values, lines, t.k);
     copy_indices(r->indices[0], t.indices, lines, t.k, 0);
@@ -121,7 +128,8 @@ static void rank_positions(const job *j, const ranking *r, const place *at, int6
 
 static double value_at(const job *j, plane p, int64_t line, int64_t i) {
     const int64_t offset = line * p.line_stride + i * p.step;
-    return j->size == sizeof(float) ? ((const float *)p.data)[offset] : ((const double *)p.data)[offset];
+    return j->size == sizeof(float) ? ((const float *)p.data)[offset]
+                                    : ((const double *)p.data)[offset];
 }
 
 /* Gives -1 to the places from `filled` to k, and in the semiring to the zeros before them. */
@@ -162,7 +170,12 @@ static void deliver(const job *j, const ranking *r, const place *at) {
     if (s->accumulate) {
         /* In two steps, so that old values come out sorted even if they are alone. */
         const plane behind = plane_from(r->values[0], *r->count, j->size);
-        const topk_tile old = {r->values[1], at->lines, s->k, s->k, false, behind,
+        const topk_tile old = {r->values[1],
+                               at->lines,
+                               s->k,
+                               s->k,
+                               false,
+                               behind,
                                indices_from(r->indices[0], *r->count)};
         s->kernels->copy->copy(&old.in, &values, at->lines, s->k);
         s->kernels->topk->rows(&old, r->kernel_scratch);
@@ -185,7 +198,8 @@ static void run_tiles(const void *context, int worker, int64_t begin, int64_t en
         if (j->direct) {
             const plane values = plane_at(&s->plan, s->values, &at);
             const index_plane indices = index_plane_at(&s->plan, s->indices, &at);
-            pad(j, values, indices, at.lines, select_segment(j, &r, &at, 0, s->positions, values, indices));
+            pad(j, values, indices, at.lines,
+                select_segment(j, &r, &at, 0, s->positions, values, indices));
         } else {
             rank_positions(j, &r, &at, 0, s->positions);
             deliver(j, &r, &at);
@@ -245,7 +259,8 @@ static void cut(job *j, selection *s, int64_t entries, int workers) {
     } else {
         /* Lines that share cache lines are packed together. */
         const int64_t room = ROWS_TILE / j->size, together = min64(extent, CACHE_LINE / j->size);
-        const int64_t longest = j->packs ? max64(room / together, SEGMENT_PER_K * j->kept) : LONGEST_SEGMENT;
+        const int64_t longest =
+            j->packs ? max64(room / together, SEGMENT_PER_K * j->kept) : LONGEST_SEGMENT;
         j->segment = min64(j->segment, max64(min64(longest, LONGEST_SEGMENT) / ranks, 1));
         j->pitch = round_up(j->segment * ranks, lanes);
         lines = min64(room / max64(j->pitch, 32 * j->kept), j->packs ? 64 : 256);
@@ -266,7 +281,10 @@ dioid_status dio_select(dioid_context *ctx, selection *s) {
     plan *p = &s->plan;
     dio_plan_simplify(p);
     const int64_t entries = s->positions * s->ranks;
-    job j = {.s = s, .size = s->x->size, .kept = s->accumulate ? s->k : min64(s->k, entries), .parts = 1};
+    job j = {.s = s,
+             .size = s->x->size,
+             .kept = s->accumulate ? s->k : min64(s->k, entries),
+             .parts = 1};
     TRY(check_limits(ctx, &j));
 
     /* Sorting an entry costs about as much as scanning 64. */

@@ -39,8 +39,8 @@ int dio_thread_limit(int32_t setting) {
     return (int)min64(limit, DIOID_MAX_THREADS);
 }
 
-/* The team has its full size even if some threads get no work, because libgomp ends the threads that
- * a smaller team leaves out, and has to start them again for the next. */
+/* The team has its full size even if some threads get no work, because libgomp ends the threads
+ * that a smaller team leaves out, and has to start them again for the next. */
 team dio_team(int32_t setting, int64_t work, int64_t grain) {
     if (work < 2 * grain)
         return (team){.workers = 1, .size = 1};

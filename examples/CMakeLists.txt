@@ -1,0 +1,2 @@
+add_executable(next_byte next_byte.c)
+target_link_libraries(next_byte PRIVATE dioid::dioid m)

@@ -39,7 +39,7 @@ typedef enum form { ROWS, COLUMNS } form;
 
 /* Reductions */
 
-enum { MAX_COMPONENTS = 3, MAX_BLOCK = 1 << 16 };
+enum { MAX_COMPONENTS = 3, MAX_FIELDS = 8, MAX_BLOCK = 1 << 16 };
 
 /* The same block of positions from several lines. An absent plane has NULL data. */
 typedef struct tile {
@@ -47,8 +47,8 @@ typedef struct tile {
     int64_t lines, length; /* length <= MAX_BLOCK */
     int64_t start;         /* the block's first position in the whole line */
     plane in[MAX_COMPONENTS], out[MAX_COMPONENTS];
-    plane weights[2];                /* scratch in which a fold leaves its exponentials */
-    uintptr_t ahead[MAX_COMPONENTS]; /* from each input to the memory to prefetch, in bytes */
+    plane weights[2]; /* scratch in which a fold leaves its exponentials */
+    uintptr_t ahead;  /* bytes from an element of a row to the one to prefetch */
     bool accumulate;
 } tile;
 
@@ -71,8 +71,8 @@ typedef struct fold_kernels {
     bool exponential; /* it works with weights, and needs subnormals flushed to zero */
 } fold_kernels;
 
-/* A spread writes whole lines from the state of their fold. `prepare` does the work that is the same
- * along a line, and leaves at most SPREAD_FACTORS fields for `apply`. */
+/* A spread writes whole lines from the state of their fold. `prepare` does the work that is the
+ * same along a line, and leaves at most SPREAD_FACTORS fields for `apply`. */
 enum { SPREAD_FACTORS = 8 };
 typedef struct spread_kernels {
     void (*prepare)(const void *state, int64_t lines, const results *upstream, void *factors);

@@ -1,4 +1,5 @@
-/* The functions of logits. Each is a semiring's reduction with its components in separate tensors. */
+/* The functions of logits. Each is a semiring's reduction with its components in separate tensors.
+ */
 #include "core/overlap.h"
 #include "core/reduce.h"
 
@@ -33,9 +34,8 @@ static dioid_status begin(call *c, dioid_context *ctx, const char *function, uin
 }
 
 static dioid_status check_like_first(call *c, argument *a) {
-    const extents expected = shape_without(c->in[0].tensor, a == c->reduced ? c->axis : NO_AXIS);
     TRY(dio_check_floats(c->ctx, a, c->in));
-    return dio_check_shape(c->ctx, a, &expected);
+    return dio_check_shape(c->ctx, a, c->in, a == c->reduced ? c->axis : NO_AXIS, NO_AXIS);
 }
 
 static dioid_status check(call *c, int32_t axis) {
@@ -63,6 +63,7 @@ static dioid_status run(call *c, const fold_kernels *fold, const spread_kernels 
         r.in[i] = dio_plan_add(&r.plan, &c->in[i], c->axis, NO_AXIS);
     for (int i = 0; spread && i < c->outputs; i++)
         r.out[i] = dio_plan_add(&r.plan, &c->out[i], c->axis, NO_AXIS);
+    r.full_operands = r.plan.count;
     if (c->reduced)
         r.reduced[component] = dio_plan_add(&r.plan, c->reduced, NO_AXIS, NO_AXIS);
     if (c->flags & DIOID_ACCUMULATE)
@@ -102,7 +103,8 @@ static dioid_status check_softmax(call *c, const dioid_tensor *x, int32_t axis,
 }
 
 static dioid_status check_softmax_backward(call *c, const dioid_tensor *out, int32_t axis,
-                                           const dioid_tensor *grad_out, const dioid_tensor *grad_x) {
+                                           const dioid_tensor *grad_out,
+                                           const dioid_tensor *grad_x) {
     add_input(c, "out", out);
     add_input(c, "grad_out", grad_out);
     add_output(c, "grad_x", grad_x);
@@ -111,7 +113,8 @@ static dioid_status check_softmax_backward(call *c, const dioid_tensor *out, int
 
 /* Public */
 
-dioid_status dioid_logsumexp(dioid_context *ctx, const dioid_tensor *x, int32_t axis, const dioid_tensor *out, uint32_t flags) {
+dioid_status dioid_logsumexp(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
+                             const dioid_tensor *out, uint32_t flags) {
     call c;
     TRY(begin(&c, ctx, __func__, flags));
     add_input(&c, "x", x);
@@ -119,7 +122,9 @@ dioid_status dioid_logsumexp(dioid_context *ctx, const dioid_tensor *x, int32_t 
     return run(&c, &c.kernels->shifted->log, NULL, 0);
 }
 
-dioid_status dioid_logsumexp_backward(dioid_context *ctx, const dioid_tensor *x, int32_t axis, const dioid_tensor *grad_out, const dioid_tensor *grad_x, uint32_t flags) {
+dioid_status dioid_logsumexp_backward(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
+                                      const dioid_tensor *grad_out, const dioid_tensor *grad_x,
+                                      uint32_t flags) {
     call c;
     TRY(begin(&c, ctx, __func__, flags));
     add_input(&c, "x", x);
@@ -127,7 +132,8 @@ dioid_status dioid_logsumexp_backward(dioid_context *ctx, const dioid_tensor *x,
     return run(&c, &c.kernels->shifted->log, &c.kernels->shifted_gradient->log, 0);
 }
 
-dioid_status dioid_entropy(dioid_context *ctx, const dioid_tensor *x, int32_t axis, const dioid_tensor *out, uint32_t flags) {
+dioid_status dioid_entropy(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
+                           const dioid_tensor *out, uint32_t flags) {
     call c;
     TRY(begin(&c, ctx, __func__, flags));
     add_input(&c, "x", x);
@@ -135,7 +141,9 @@ dioid_status dioid_entropy(dioid_context *ctx, const dioid_tensor *x, int32_t ax
     return run(&c, &c.kernels->shifted->logit_entropy, NULL, 1);
 }
 
-dioid_status dioid_entropy_backward(dioid_context *ctx, const dioid_tensor *x, int32_t axis, const dioid_tensor *grad_out, const dioid_tensor *grad_x, uint32_t flags) {
+dioid_status dioid_entropy_backward(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
+                                    const dioid_tensor *grad_out, const dioid_tensor *grad_x,
+                                    uint32_t flags) {
     call c;
     TRY(begin(&c, ctx, __func__, flags));
     add_input(&c, "x", x);
@@ -143,7 +151,9 @@ dioid_status dioid_entropy_backward(dioid_context *ctx, const dioid_tensor *x, i
     return run(&c, &c.kernels->shifted->entropy, &c.kernels->shifted_gradient->entropy, 1);
 }
 
-dioid_status dioid_cross_entropy(dioid_context *ctx, const dioid_tensor *p_logits, const dioid_tensor *q_logits, int32_t axis, const dioid_tensor *out, uint32_t flags) {
+dioid_status dioid_cross_entropy(dioid_context *ctx, const dioid_tensor *p_logits,
+                                 const dioid_tensor *q_logits, int32_t axis,
+                                 const dioid_tensor *out, uint32_t flags) {
     call c;
     TRY(begin(&c, ctx, __func__, flags));
     add_pair(&c, p_logits, q_logits);
@@ -151,15 +161,21 @@ dioid_status dioid_cross_entropy(dioid_context *ctx, const dioid_tensor *p_logit
     return run(&c, &c.kernels->shifted->cross_entropy, NULL, 2);
 }
 
-dioid_status dioid_cross_entropy_backward(dioid_context *ctx, const dioid_tensor *p_logits, const dioid_tensor *q_logits, int32_t axis, const dioid_tensor *grad_out, const dioid_tensor *grad_p, const dioid_tensor *grad_q, uint32_t flags) {
+dioid_status dioid_cross_entropy_backward(dioid_context *ctx, const dioid_tensor *p_logits,
+                                          const dioid_tensor *q_logits, int32_t axis,
+                                          const dioid_tensor *grad_out, const dioid_tensor *grad_p,
+                                          const dioid_tensor *grad_q, uint32_t flags) {
     call c;
     TRY(begin(&c, ctx, __func__, flags));
     add_pair(&c, p_logits, q_logits);
     TRY(check_backward(&c, axis, grad_out, grad_p, grad_q));
-    return run(&c, &c.kernels->shifted->cross_entropy, &c.kernels->shifted_gradient->cross_entropy, 2);
+    return run(&c, &c.kernels->shifted->cross_entropy, &c.kernels->shifted_gradient->cross_entropy,
+               2);
 }
 
-dioid_status dioid_kl_divergence(dioid_context *ctx, const dioid_tensor *p_logits, const dioid_tensor *q_logits, int32_t axis, const dioid_tensor *out, uint32_t flags) {
+dioid_status dioid_kl_divergence(dioid_context *ctx, const dioid_tensor *p_logits,
+                                 const dioid_tensor *q_logits, int32_t axis,
+                                 const dioid_tensor *out, uint32_t flags) {
     call c;
     TRY(begin(&c, ctx, __func__, flags));
     add_pair(&c, p_logits, q_logits);
@@ -167,7 +183,10 @@ dioid_status dioid_kl_divergence(dioid_context *ctx, const dioid_tensor *p_logit
     return run(&c, &c.kernels->shifted->kl, NULL, 2);
 }
 
-dioid_status dioid_kl_divergence_backward(dioid_context *ctx, const dioid_tensor *p_logits, const dioid_tensor *q_logits, int32_t axis, const dioid_tensor *grad_out, const dioid_tensor *grad_p, const dioid_tensor *grad_q, uint32_t flags) {
+dioid_status dioid_kl_divergence_backward(dioid_context *ctx, const dioid_tensor *p_logits,
+                                          const dioid_tensor *q_logits, int32_t axis,
+                                          const dioid_tensor *grad_out, const dioid_tensor *grad_p,
+                                          const dioid_tensor *grad_q, uint32_t flags) {
     call c;
     TRY(begin(&c, ctx, __func__, flags));
     add_pair(&c, p_logits, q_logits);
@@ -175,30 +194,38 @@ dioid_status dioid_kl_divergence_backward(dioid_context *ctx, const dioid_tensor
     return run(&c, &c.kernels->shifted->kl, &c.kernels->shifted_gradient->kl, 2);
 }
 
-dioid_status dioid_softmax(dioid_context *ctx, const dioid_tensor *x, int32_t axis, const dioid_tensor *out, uint32_t flags) {
+dioid_status dioid_softmax(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
+                           const dioid_tensor *out, uint32_t flags) {
     call c;
     TRY(begin(&c, ctx, __func__, flags));
     TRY(check_softmax(&c, x, axis, out));
     return run(&c, &c.kernels->shifted->log, &c.kernels->softmax->softmax, 0);
 }
 
-dioid_status dioid_softmax_backward(dioid_context *ctx, const dioid_tensor *out, int32_t axis, const dioid_tensor *grad_out, const dioid_tensor *grad_x, uint32_t flags) {
+dioid_status dioid_softmax_backward(dioid_context *ctx, const dioid_tensor *out, int32_t axis,
+                                    const dioid_tensor *grad_out, const dioid_tensor *grad_x,
+                                    uint32_t flags) {
     call c;
     TRY(begin(&c, ctx, __func__, flags));
     TRY(check_softmax_backward(&c, out, axis, grad_out, grad_x));
-    return run(&c, &c.kernels->softmax->weighted_upstream, &c.kernels->softmax->softmax_gradient, 0);
+    return run(&c, &c.kernels->softmax->weighted_upstream, &c.kernels->softmax->softmax_gradient,
+               0);
 }
 
-dioid_status dioid_log_softmax(dioid_context *ctx, const dioid_tensor *x, int32_t axis, const dioid_tensor *out, uint32_t flags) {
+dioid_status dioid_log_softmax(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
+                               const dioid_tensor *out, uint32_t flags) {
     call c;
     TRY(begin(&c, ctx, __func__, flags));
     TRY(check_softmax(&c, x, axis, out));
     return run(&c, &c.kernels->shifted->log, &c.kernels->softmax->log_softmax, 0);
 }
 
-dioid_status dioid_log_softmax_backward(dioid_context *ctx, const dioid_tensor *out, int32_t axis, const dioid_tensor *grad_out, const dioid_tensor *grad_x, uint32_t flags) {
+dioid_status dioid_log_softmax_backward(dioid_context *ctx, const dioid_tensor *out, int32_t axis,
+                                        const dioid_tensor *grad_out, const dioid_tensor *grad_x,
+                                        uint32_t flags) {
     call c;
     TRY(begin(&c, ctx, __func__, flags));
     TRY(check_softmax_backward(&c, out, axis, grad_out, grad_x));
-    return run(&c, &c.kernels->softmax->live_upstream, &c.kernels->softmax->log_softmax_gradient, 0);
+    return run(&c, &c.kernels->softmax->live_upstream, &c.kernels->softmax->log_softmax_gradient,
+               0);
 }

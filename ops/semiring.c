@@ -25,7 +25,8 @@ static const struct semiring {
 };
 
 const char *dioid_semiring_name(dioid_semiring semiring) {
-    return (uint32_t)semiring < sizeof semirings / sizeof *semirings ? semirings[semiring].name : NULL;
+    return (uint32_t)semiring < sizeof semirings / sizeof *semirings ? semirings[semiring].name
+                                                                     : NULL;
 }
 
 typedef struct recipe {
@@ -64,12 +65,13 @@ static dioid_status check_input(dioid_context *ctx, dioid_semiring semiring, con
     const dioid_tensor *t = x->tensor;
     const int wanted = semirings[semiring].components;
     if (wanted == ANY_COMPONENTS && t->rank == 0)
-        return REFUSE(ctx, DIOID_ERROR_SHAPE, "%s has rank 0, but k-best needs its k scores on axis 0",
-                      x->name);
+        return REFUSE(ctx, DIOID_ERROR_SHAPE,
+                      "%s has rank 0, but k-best needs its k scores on axis 0", x->name);
     if (wanted > 0 && (t->rank == 0 || t->shape[0] != wanted))
         return REFUSE(ctx, DIOID_ERROR_SHAPE,
                       "%s has shape %s, but the %s semiring needs its %d components on axis 0",
-                      x->name, dio_list_text(t->shape, t->rank).text, semirings[semiring].name, wanted);
+                      x->name, dio_list_text(t->shape, t->rank).text, semirings[semiring].name,
+                      wanted);
     TRY(dio_check_axis(ctx, x, wanted != NO_COMPONENT_AXIS, "axis", axis, &s->axis));
     s->semiring = &semirings[semiring];
     s->component_axis = wanted == NO_COMPONENT_AXIS ? NO_AXIS : 0;
@@ -82,17 +84,15 @@ static dioid_status check_input(dioid_context *ctx, dioid_semiring semiring, con
 static dioid_status check_reduced(dioid_context *ctx, const sum *s, const argument *x,
                                   argument *reduced, argument *where) {
     TRY(dio_check_floats(ctx, reduced, x));
-    extents expected = shape_without(x->tensor, s->axis);
-    if (s->semiring->components == ANY_COMPONENTS && reduced->tensor->rank > 0)
-        expected.sizes[0] = reduced->tensor->shape[0];
-    TRY(dio_check_shape(ctx, reduced, &expected));
+    TRY(dio_check_shape(ctx, reduced, x, s->axis,
+                        s->semiring->components == ANY_COMPONENTS ? 0 : NO_AXIS));
     if (!where->tensor)
         return DIOID_OK;
     if (!s->semiring->selects)
-        return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "where is given, but the %s semiring has no winners",
-                      s->semiring->name);
+        return REFUSE(ctx, DIOID_ERROR_ARGUMENT,
+                      "where is given, but the %s semiring has no winners", s->semiring->name);
     TRY(dio_check_indices(ctx, where, saturating_mul(s->length, s->components)));
-    return dio_check_shape(ctx, where, &expected);
+    return dio_check_shape(ctx, where, reduced, NO_AXIS, NO_AXIS);
 }
 
 static void add_components(plan *p, const sum *s, const argument *a, int axis, const operand **to) {
@@ -148,6 +148,7 @@ dioid_status dioid_sum(dioid_context *ctx, dioid_semiring semiring, const dioid_
     reduction r;
     reduction_begin(&r, k, recipe_for(k, semiring, where).fold, NULL, s.length);
     add_components(&r.plan, &s, &input, s.axis, r.in);
+    r.full_operands = r.plan.count;
     add_components(&r.plan, &s, &outputs[0], NO_AXIS, r.reduced);
     r.where = dio_plan_add(&r.plan, &outputs[1], NO_AXIS, NO_AXIS);
     if (accumulate)
@@ -178,15 +179,15 @@ dioid_status dioid_sum_backward(dioid_context *ctx, dioid_semiring semiring, con
     TRY(dio_check_floats(ctx, &output, NULL));
     TRY(check_input(ctx, semiring, &output, axis, &s));
     if (x || needs_x) {
-        const extents expected = shape_of(grad_x);
         TRY(dio_check_floats(ctx, &inputs[X], &output));
-        TRY(dio_check_shape(ctx, &inputs[X], &expected));
+        TRY(dio_check_shape(ctx, &inputs[X], &output, NO_AXIS, NO_AXIS));
     }
     TRY(check_reduced(ctx, &s, &output, &inputs[GRAD_OUT], &inputs[WHERE]));
     TRY(dio_check_overlap(ctx, &output, 1, inputs, BACKWARD_INPUTS, false));
 
     if (where || inputs[GRAD_OUT].count == 0) {
-        const scatter job = {&output, s.axis, s.component_axis, &inputs[WHERE], &inputs[GRAD_OUT], s.component_axis};
+        const scatter job = {&output,           s.axis,          s.component_axis, &inputs[WHERE],
+                             &inputs[GRAD_OUT], s.component_axis};
         return dio_scatter(ctx, &job, accumulate);
     }
     if (output.count == 0)
@@ -201,6 +202,7 @@ dioid_status dioid_sum_backward(dioid_context *ctx, dioid_semiring semiring, con
     if (needs_x)
         add_components(&r.plan, &s, &inputs[X], s.axis, r.in);
     add_components(&r.plan, &s, &output, s.axis, r.out);
+    r.full_operands = r.plan.count;
     add_components(&r.plan, &s, &inputs[GRAD_OUT], NO_AXIS, r.reduced);
     r.accumulation = accumulate ? ADD : OVERWRITE;
     return dio_reduce(ctx, &r);

@@ -9,19 +9,13 @@
 static dioid_status check_chosen(dioid_context *ctx, argument *chosen, const argument *source,
                                  int dropped, int k_axis) {
     TRY(dio_check_floats(ctx, chosen, source));
-    extents expected = shape_without(source->tensor, dropped);
-    if (expected.rank == 0 && chosen->tensor->rank > 0)
-        expected.rank = 1;
-    if (k_axis < expected.rank)
-        expected.sizes[k_axis] = size_along(chosen->tensor, k_axis);
-    return dio_check_shape(ctx, chosen, &expected);
+    return dio_check_shape(ctx, chosen, source, dropped, k_axis);
 }
 
 static dioid_status check_indices_like(dioid_context *ctx, argument *indices, const argument *like,
                                        int64_t limit) {
-    const extents expected = shape_of(like->tensor);
     TRY(dio_check_indices(ctx, indices, limit));
-    return dio_check_shape(ctx, indices, &expected);
+    return dio_check_shape(ctx, indices, like, NO_AXIS, NO_AXIS);
 }
 
 dioid_status dioid_topk(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
@@ -39,7 +33,8 @@ dioid_status dioid_topk(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
         return DIOID_OK;
 
     selection job;
-    selection_begin(&job, kernels_for(ctx, x->dtype), size_along(x, along), 1, size_along(values, along));
+    selection_begin(&job, kernels_for(ctx, x->dtype), size_along(x, along), 1,
+                    size_along(values, along));
     job.smallest = flags & DIOID_SMALLEST;
     job.x = dio_plan_add(&job.plan, &input, along, NO_AXIS);
     job.values = dio_plan_add(&job.plan, &outputs[0], along, NO_AXIS);
@@ -121,7 +116,8 @@ dioid_status dioid_topk_merge(dioid_context *ctx, const dioid_tensor *values,
 }
 
 dioid_status dioid_topk_merge_backward(dioid_context *ctx, const dioid_tensor *where,
-                                       int32_t list_axis, int32_t axis, const dioid_tensor *grad_out,
+                                       int32_t list_axis, int32_t axis,
+                                       const dioid_tensor *grad_out,
                                        const dioid_tensor *grad_values, uint32_t flags) {
     TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
     argument inputs[] = {{"grad_out", grad_out}, {"where", where}};

@@ -22,5 +22,48 @@ foreach(isa IN LISTS DIOID_ISAS)
     target_link_libraries(dioid_tests PRIVATE checks_${isa}_f${bits})
   endforeach()
 endforeach()
+
+# Adds a test whose status 77 is reported as a skip.
+function(dioid_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1000)
+endfunction()
+
+set(DIOID_SMALL_TESTS ${CMAKE_CROSSCOMPILING} CACHE BOOL "Fewer and smaller cases")
+foreach(isa IN LISTS DIOID_ISAS)
+  if(DIOID_SMALL_TESTS)
+    dioid_test(${isa} dioid_tests ${isa} --slow)
+  else()
+    dioid_test(${isa}.simd dioid_tests ${isa} simd)
+    dioid_test(${isa}.reductions dioid_tests ${isa} examples reductions accuracy)
+    dioid_test(${isa}.selections dioid_tests ${isa} topk merge)
+    dioid_test(${isa}.interface dioid_tests ${isa} views refusals context host)
+  endif()
+endforeach()
+if(CMAKE_CROSSCOMPILING)
+  dioid_test(dispatch.arm64 dioid_tests neon --chosen --slow examples)
+  return()
+endif()
+
+dioid_test(demo ${CMAKE_CURRENT_SOURCE_DIR}/demo.sh $<TARGET_FILE:next_byte>)
+if(CMAKE_C_FLAGS MATCHES "-fsanitize")
+  return() # the rest cannot share a process with ASan
+endif()
+
 add_executable(dioid_allocation_tests allocation.c)
 target_link_libraries(dioid_allocation_tests PRIVATE test_support)
+dioid_test(allocation dioid_allocation_tests)
+dioid_test(package ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh ${PROJECT_BINARY_DIR} ${CMAKE_C_COMPILER})
+
+if("avx512" IN_LIST DIOID_ISAS AND NOT DIOID_SMALL_TESTS)
+  dioid_test(emulated.avx512 ${PROJECT_SOURCE_DIR}/scripts/run-avx512 $<TARGET_FILE:dioid_tests>
+             avx512 --chosen --slow)
+  set_tests_properties(emulated.avx512 PROPERTIES COST 1000) # the longest, so it starts first
+  foreach(cpu qemu64 Nehalem SandyBridge Haswell,-fma Haswell,-avx2 Haswell,-xsave)
+    dioid_test(emulated.${cpu} qemu-x86_64 -cpu ${cpu} $<TARGET_FILE:dioid_tests>
+               generic --chosen --slow examples context merge)
+  endforeach()
+  # QEMU faults on masked loads beside a guard page, which the other groups have.
+  dioid_test(emulated.Haswell qemu-x86_64 -cpu Haswell $<TARGET_FILE:dioid_tests>
+             avx2 --chosen --slow context)
+endif()

@@ -28,7 +28,8 @@ TEST(bounds_hold_at_any_length) {
 /* A broadcast value is a line of any length, with a known sum. */
 TEST(sums_do_not_stall_on_huge_lines) {
     const int64_t repeats = scaled(((int64_t)1 << 31) + 5, 300001);
-    buffer x = buffer_of(dtype, DIMS(1), (double[]){0.1}), out = new_buffer(dtype, (dims){0}, DENSE);
+    buffer x = buffer_of(dtype, DIMS(1), (double[]){0.1}),
+           out = new_buffer(dtype, (dims){0}, DENSE);
     const double value = get(&x, 0), n = (double)repeats;
     dioid_tensor line;
     OK(dioid_tensor_broadcast(ctx, &x.view, 1, &repeats, &line));

@@ -1,5 +1,5 @@
-/* When the library allocates, and what happens if it cannot. A program of its own, because it stands
- * in for glibc's allocator in the whole process, the OpenMP runtime included. */
+/* When the library allocates, and what happens if it cannot. A program of its own, because it
+ * stands in for glibc's allocator in the whole process, the OpenMP runtime included. */
 #include "support/trial.h"
 
 #include <stdatomic.h>
@@ -22,7 +22,9 @@ void *malloc(size_t size) { return granted() ? __libc_malloc(size) : NULL; }
 void *calloc(size_t count, size_t size) { return granted() ? __libc_calloc(count, size) : NULL; }
 void *realloc(void *memory, size_t size) { return granted() ? __libc_realloc(memory, size) : NULL; }
 void *memalign(size_t alignment, size_t size);
-void *memalign(size_t alignment, size_t size) { return granted() ? __libc_memalign(alignment, size) : NULL; }
+void *memalign(size_t alignment, size_t size) {
+    return granted() ? __libc_memalign(alignment, size) : NULL;
+}
 void *aligned_alloc(size_t alignment, size_t size) { return memalign(alignment, size); }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-inconsistent-declaration-parameter-name)
 
@@ -60,7 +62,8 @@ static dioid_status perform(const call *c) {
 }
 
 TEST(warm_calls_allocate_nothing_and_scratch_is_small) {
-    const dims shapes[] = {DIMS(8, 30000), DIMS(3, 65000), DIMS(400, 600), DIMS(60, 3000), DIMS(4096, 40)};
+    const dims shapes[] = {DIMS(8, 30000), DIMS(3, 65000), DIMS(400, 600), DIMS(60, 3000),
+                           DIMS(4096, 40)};
     for (int number = 0; number < CALL_COUNT; number++) {
         for (int s = 0; s < 2 * COUNT(shapes); s++) {
             const int threads = one_in(2) ? 1 : 3;
@@ -101,7 +104,8 @@ TEST(failed_allocation_is_a_status) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {IN_BOTH_PRECISIONS(warm_calls_allocate_nothing_and_scratch_is_small),
-                                       ONCE(failed_allocation_is_a_status)};
+    const struct CMUnitTest tests[] = {
+        IN_BOTH_PRECISIONS(warm_calls_allocate_nothing_and_scratch_is_small),
+        ONCE(failed_allocation_is_a_status)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

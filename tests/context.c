@@ -13,7 +13,8 @@
 
 TEST(constants_have_names) {
     char version[32];
-    (void)snprintf(version, sizeof version, "%d.%d.%d", DIOID_VERSION_MAJOR, DIOID_VERSION_MINOR, DIOID_VERSION_PATCH);
+    (void)snprintf(version, sizeof version, "%d.%d.%d", DIOID_VERSION_MAJOR, DIOID_VERSION_MINOR,
+                   DIOID_VERSION_PATCH);
     assert_string_equal(dioid_version(), version);
     assert_string_equal(dioid_status_name(DIOID_ERROR_ISA), "DIOID_ERROR_ISA");
     assert_string_equal(dioid_status_name(-1), "unknown");
@@ -113,7 +114,8 @@ TEST(the_environment_sets_defaults) {
         assert_non_null(strstr(r.message, bad[i]));
     }
     const report r = with_variable("DIOID_ISA", "%s%n", DIOID_ERROR_ISA);
-    assert_non_null(strstr(r.message, "DIOID_ISA \"%s%n\" is not available here; choose from generic"));
+    assert_non_null(
+        strstr(r.message, "DIOID_ISA \"%s%n\" is not available here; choose from generic"));
 }
 
 static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk) {
@@ -128,7 +130,8 @@ static int quota_of(const char *const *files) {
     for (; *files; files += 2) {
         (void)snprintf(path, sizeof path, "%s/%s", root, files[0]);
         FILE *file = files[1] ? fopen(path, "w") : NULL;
-        assert_true(file ? fputs(files[1], file) >= 0 && fclose(file) == 0 : mkdir(path, 0700) == 0);
+        assert_true(file ? fputs(files[1], file) >= 0 && fclose(file) == 0
+                         : mkdir(path, 0700) == 0);
     }
     (void)snprintf(path, sizeof path, "%s/membership", root);
     const int cpus = dio_cpu_quota(path, root);
@@ -142,13 +145,17 @@ TEST(quotas_are_read_from_both_cgroup_versions) {
     assert_int_equal(QUOTA("unrelated", ""), INT_MAX);
     assert_int_equal(QUOTA("membership", "0::/\n", "cpu.max", "max 100000\n"), INT_MAX);
     assert_int_equal(QUOTA("membership", "0::/\n", "cpu.max", "150000 100000\n"), 2);
-    assert_int_equal(QUOTA("membership", "nonsense\n0::/pod/app\n", "pod", NULL, "pod/app", NULL, "pod/cpu.max",
-                           "300000 100000\n", "pod/app/cpu.max", "800000 100000\n"), 3);
+    assert_int_equal(QUOTA("membership", "nonsense\n0::/pod/app\n", "pod", NULL, "pod/app", NULL,
+                           "pod/cpu.max", "300000 100000\n", "pod/app/cpu.max", "800000 100000\n"),
+                     3);
     assert_int_equal(QUOTA("membership", "5:cpuset:/\n4:cpuacct,cpu:/docker/abc\n", "cpu", NULL,
-                           "cpu/cpu.cfs_quota_us", "50000\n", "cpu/cpu.cfs_period_us", "100000\n"), 1);
+                           "cpu/cpu.cfs_quota_us", "50000\n", "cpu/cpu.cfs_period_us", "100000\n"),
+                     1);
     assert_int_equal(QUOTA("membership", "4:cpu:/\n", "cpu", NULL, "cpu/cpu.cfs_quota_us", "-1\n",
-                           "cpu/cpu.cfs_period_us", "100000\n"), INT_MAX);
+                           "cpu/cpu.cfs_period_us", "100000\n"),
+                     INT_MAX);
 }
 
-GROUP_OF(context, ONCE(constants_have_names), ONCE(an_isa_is_available_or_refused), ONCE(threads_follow_openmp_unless_set),
-         ONCE(the_default_respects_the_affinity_mask), ONCE(the_environment_sets_defaults), ONCE(quotas_are_read_from_both_cgroup_versions));
+GROUP_OF(context, ONCE(constants_have_names), ONCE(an_isa_is_available_or_refused),
+         ONCE(threads_follow_openmp_unless_set), ONCE(the_default_respects_the_affinity_mask),
+         ONCE(the_environment_sets_defaults), ONCE(quotas_are_read_from_both_cgroup_versions));

@@ -4,7 +4,10 @@
 
 #define INF HUGE_VAL
 #define LN2 0.693147180559945309
-#define VALUES(...) {COUNT(((double[]){__VA_ARGS__})), {__VA_ARGS__}}
+#define VALUES(...)                                                                                \
+    {                                                                                              \
+        COUNT(((double[]){__VA_ARGS__})), { __VA_ARGS__ }                                          \
+    }
 
 typedef struct values {
     int count;
@@ -52,7 +55,8 @@ static const struct example {
     {SUM_MIN, VALUES(-INF, NAN), VALUES(NAN), VALUES(0, 1)},
     {SUM_MIN, VALUES(INF, INF), VALUES(INF), VALUES(0, 0)},
     {SUM_ENTROPY, {0}, VALUES(-INF, 0)},
-    {SUM_ENTROPY, VALUES(0, 0, -INF, 1, 3, NAN), VALUES(LN2, 2 + LN2), VALUES(-.5, .5, 0, .5, .5, 0)},
+    {SUM_ENTROPY, VALUES(0, 0, -INF, 1, 3, NAN), VALUES(LN2, 2 + LN2),
+     VALUES(-.5, .5, 0, .5, .5, 0)},
     {SUM_CROSS_ENTROPY, {0}, VALUES(-INF, -INF, 0)},
     {SUM_KL, {0}, VALUES(-INF, -INF, 0)},
     {SUM_KL, VALUES(5, -1e32, 0, 0, 1, INF), VALUES(5, LN2, 1 + LN2), VALUES(0, 0, -.5, .5, 1, 0)},
@@ -65,7 +69,8 @@ TEST(reductions_give_the_stated_results) {
     for (const struct example *e = examples; e < examples + COUNT(examples); e++) {
         const operation *op = find_operation(e->id);
         describe("example %d, of %s", (int)(e - examples), op->name);
-        const dims shape = op->inputs > 1 ? DIMS(op->inputs, e->x.count / op->inputs) : DIMS(e->x.count);
+        const dims shape =
+            op->inputs > 1 ? DIMS(op->inputs, e->x.count / op->inputs) : DIMS(e->x.count);
         const dims result = e->out.count > 1 ? DIMS(e->out.count) : (dims){0};
         buffer x = buffer_of(dtype, shape, e->x.at), grad_x = new_buffer(dtype, shape, DENSE);
         buffer out = new_buffer(dtype, result, DENSE), g = buffer_of(dtype, result, (double[3]){0});
@@ -101,7 +106,8 @@ TEST(kbest_points_back_to_position_and_rank) {
 }
 
 TEST(a_scalar_is_a_line_of_one) {
-    buffer x = buffer_of(dtype, (dims){0}, (double[]){3}), out = new_buffer(dtype, (dims){0}, DENSE);
+    buffer x = buffer_of(dtype, (dims){0}, (double[]){3}),
+           out = new_buffer(dtype, (dims){0}, DENSE);
     buffer two = new_buffer(dtype, DIMS(2), DENSE);
     OK(dioid_logsumexp(ctx, &x.view, -1, &out.view, 0));
     expect_values("logsumexp", &out, (values)VALUES(3));
@@ -115,8 +121,10 @@ TEST(a_scalar_is_a_line_of_one) {
 }
 
 TEST(either_gradient_of_a_pair_is_optional) {
-    buffer p = buffer_of(dtype, DIMS(2), (double[]){0, 0}), q = buffer_of(dtype, DIMS(2), (double[]){4, -996});
-    buffer g = buffer_of(dtype, (dims){0}, (double[]){1}), gradient = new_buffer(dtype, DIMS(2), DENSE);
+    buffer p = buffer_of(dtype, DIMS(2), (double[]){0, 0}),
+           q = buffer_of(dtype, DIMS(2), (double[]){4, -996});
+    buffer g = buffer_of(dtype, (dims){0}, (double[]){1}),
+           gradient = new_buffer(dtype, DIMS(2), DENSE);
     OK(dioid_kl_divergence_backward(ctx, &p.view, &q.view, 0, &g.view, &gradient.view, NULL, 0));
     expect_values("grad_p", &gradient, (values)VALUES(-250, 250));
     OK(dioid_kl_divergence_backward(ctx, &p.view, &q.view, 0, &g.view, NULL, &gradient.view, 0));
@@ -140,6 +148,8 @@ TEST(subnormals_are_summed_and_ranked_exactly) {
 }
 
 GROUP_OF(examples, IN_BOTH_PRECISIONS(reductions_give_the_stated_results),
-         IN_BOTH_PRECISIONS(topk_orders_special_values), IN_BOTH_PRECISIONS(kbest_points_back_to_position_and_rank),
-         IN_BOTH_PRECISIONS(a_scalar_is_a_line_of_one), IN_BOTH_PRECISIONS(either_gradient_of_a_pair_is_optional),
+         IN_BOTH_PRECISIONS(topk_orders_special_values),
+         IN_BOTH_PRECISIONS(kbest_points_back_to_position_and_rank),
+         IN_BOTH_PRECISIONS(a_scalar_is_a_line_of_one),
+         IN_BOTH_PRECISIONS(either_gradient_of_a_pair_is_optional),
          IN_BOTH_PRECISIONS(subnormals_are_summed_and_ranked_exactly));

@@ -75,7 +75,8 @@ TEST(a_forked_child_finishes) {
     if (child == 0) {
         alarm(60);
         const answer got = compute(ctx);
-        _exit(got.status || got.logsumexp != wanted.logsumexp || got.best[K - 1] != wanted.best[K - 1]);
+        _exit(got.status || got.logsumexp != wanted.logsumexp ||
+              got.best[K - 1] != wanted.best[K - 1]);
     }
     int status = -1;
     assert_int_equal(waitpid(child, &status, 0), child);
@@ -105,5 +106,5 @@ TEST(the_float_mode_neither_matters_nor_changes) {
     }
 }
 
-GROUP_OF(host, ONCE(many_threads_call_at_once), ONCE(calls_from_an_openmp_region), ONCE(a_forked_child_finishes),
-         ONCE(the_float_mode_neither_matters_nor_changes));
+GROUP_OF(host, ONCE(many_threads_call_at_once), ONCE(calls_from_an_openmp_region),
+         ONCE(a_forked_child_finishes), ONCE(the_float_mode_neither_matters_nor_changes));

@@ -1,6 +1,7 @@
 /* usage: dioid_tests ISA [--chosen] [--slow] [GROUP ...]
  *
- * Runs the named groups, or all, on one ISA. It exits with 77, a skip, if the CPU lacks that ISA. With
+ * Runs the named groups, or all, on one ISA. It exits with 77, a skip, if the CPU lacks that ISA.
+ * With
  * --chosen, the library has to pick the ISA by itself. --slow is for emulators and sanitizers.
  */
 #include "support/harness.h"
@@ -25,8 +26,9 @@ static bool is_available(const char *isa) {
 }
 
 int main(int argc, char **argv) {
-    const group *groups[] = {&simd_group, &examples_group, &reductions_group, &accuracy_group, &topk_group,
-                             &merge_group, &views_group, &refusals_group, &context_group, &host_group};
+    const group *groups[] = {&simd_group,    &examples_group, &reductions_group, &accuracy_group,
+                             &topk_group,    &merge_group,    &views_group,      &refusals_group,
+                             &context_group, &host_group};
     if (argc < 2) {
         puts("usage: dioid_tests ISA [--chosen] [--slow] [GROUP ...]");
         return 2;
@@ -50,7 +52,8 @@ int main(int argc, char **argv) {
     int failures = 0, ran = 0;
     for (int i = 0; i < COUNT(groups); i++) {
         if (named == 0 || listed(argv, groups[i]->name)) {
-            failures += _cmocka_run_group_tests(groups[i]->name, groups[i]->tests, groups[i]->count, NULL, NULL);
+            failures += _cmocka_run_group_tests(groups[i]->name, groups[i]->tests, groups[i]->count,
+                                                NULL, NULL);
             ran++;
         }
     }

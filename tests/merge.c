@@ -55,16 +55,21 @@ static int64_t fill_lists(const problem *p, int64_t line, const buffer *values, 
 }
 
 static void check_merge(problem p) {
-    describe("merge of %s, lists on %d, along %d, k %" PRId64 ", layout %d, padded %d", dims_text(p.shape), p.list_axis, p.axis, p.k, p.layout, p.padded);
+    describe("merge of %s, lists on %d, along %d, k %" PRId64 ", layout %d, padded %d",
+             dims_text(p.shape), p.list_axis, p.axis, p.k, p.layout, p.padded);
     const dims result = dims_without(dims_resized(p.shape, p.axis, p.k), p.list_axis);
     const lines out = lines_along(result, p.axis - (p.list_axis < p.axis));
     const int64_t room = p.shape.size[p.axis] * p.shape.size[p.list_axis];
     const int32_t id_type = random_index_type();
     const uint32_t flags = p.smallest ? DIOID_SMALLEST : 0;
-    buffer values = new_buffer(dtype, p.shape, p.layout), ids = new_buffer(id_type, p.shape, p.layout);
-    buffer best = new_buffer(dtype, result, p.layout), best_ids = new_buffer(id_type, result, p.layout);
-    buffer where = new_buffer(random_index_type(), result, p.layout), again = new_buffer(dtype, result, p.layout);
-    buffer upstream = random_buffer(result, p.layout), grad_values = new_buffer(dtype, p.shape, p.layout);
+    buffer values = new_buffer(dtype, p.shape, p.layout),
+           ids = new_buffer(id_type, p.shape, p.layout);
+    buffer best = new_buffer(dtype, result, p.layout),
+           best_ids = new_buffer(id_type, result, p.layout);
+    buffer where = new_buffer(random_index_type(), result, p.layout),
+           again = new_buffer(dtype, result, p.layout);
+    buffer upstream = random_buffer(result, p.layout),
+           grad_values = new_buffer(dtype, p.shape, p.layout);
 
     entry *entries = allocate(values.count, sizeof *entries);
     int64_t *counts = allocate(out.count, sizeof *counts);
@@ -75,9 +80,12 @@ static void check_merge(problem p) {
     make_read_only(&ids);
 
     const dioid_tensor *given_ids = p.with_ids ? &ids.view : NULL;
-    OK(dioid_topk_merge(ctx, &values.view, given_ids, p.list_axis, p.axis, &best.view, p.with_ids ? &best_ids.view : NULL, NULL, flags));
-    OK(dioid_topk_merge(ctx, &values.view, given_ids, p.list_axis - p.shape.rank, p.axis, &again.view, NULL, &where.view, flags));
-    OK(dioid_topk_merge_backward(ctx, &where.view, p.list_axis, p.axis, &upstream.view, &grad_values.view, 0));
+    OK(dioid_topk_merge(ctx, &values.view, given_ids, p.list_axis, p.axis, &best.view,
+                        p.with_ids ? &best_ids.view : NULL, NULL, flags));
+    OK(dioid_topk_merge(ctx, &values.view, given_ids, p.list_axis - p.shape.rank, p.axis,
+                        &again.view, NULL, &where.view, flags));
+    OK(dioid_topk_merge_backward(ctx, &where.view, p.list_axis, p.axis, &upstream.view,
+                                 &grad_values.view, 0));
 
     for (int64_t line = 0; line < out.count; line++) {
         entry *sorted = entries + line * room;
@@ -86,7 +94,8 @@ static void check_merge(problem p) {
         route_gradient(sorted, counts[line], &upstream, out, line, gradient);
         for (int64_t i = 0; i < counts[line]; i++)
             sorted[i].index = (int64_t)get(&ids, sorted[i].slot);
-        expect_ranking(sorted, counts[line], p.smallest, &best, p.with_ids ? &best_ids : NULL, out, line);
+        expect_ranking(sorted, counts[line], p.smallest, &best, p.with_ids ? &best_ids : NULL, out,
+                       line);
     }
     expect_gradient(&grad_values, gradient);
     free(entries);
@@ -96,7 +105,8 @@ static void check_merge(problem p) {
 }
 
 static problem random_problem(dims batch, int64_t lists, int64_t length) {
-    problem p = {.layout = one_in(3) ? STRIDED : DENSE, .smallest = one_in(2), .with_ids = !one_in(4)};
+    problem p = {
+        .layout = one_in(3) ? STRIDED : DENSE, .smallest = one_in(2), .with_ids = !one_in(4)};
     p.padded = p.with_ids && one_in(3);
     p.k = one_in(2) ? length : random_below(lists * length + 3);
     p.list_axis = (int)random_below(batch.rank + 1);
@@ -109,9 +119,11 @@ static problem random_problem(dims batch, int64_t lists, int64_t length) {
 
 TEST(random_lists) {
     for (int64_t i = 0; i < scaled(2500, 120); i++) {
-        const int64_t lists = random_below(one_in(8) ? 40 : 10), length = random_below(one_in(4) ? scaled(120, 40) : 18);
+        const int64_t lists = random_below(one_in(8) ? 40 : 10),
+                      length = random_below(one_in(4) ? scaled(120, 40) : 18);
         const int64_t budget = scaled(6000, 1500) / (lists * length + 10) + 1;
-        check_merge(random_problem(one_in(8) ? (dims){0} : random_dims(DIOID_MAX_RANK - 2, budget), lists, length));
+        check_merge(random_problem(one_in(8) ? (dims){0} : random_dims(DIOID_MAX_RANK - 2, budget),
+                                   lists, length));
     }
 }
 
@@ -133,9 +145,11 @@ TEST(merged_shards_equal_the_whole) {
         buffer x = new_buffer(dtype, DIMS(ROWS, (int64_t)SHARDS * WIDTH), DENSE);
         for (int64_t i = 0; i < x.count; i++)
             set_ranked_value(&x, i, 3 + (int)(i / x.view.shape[1] % 3), i, 65);
-        buffer parts = new_buffer(dtype, DIMS(ROWS, SHARDS, K), DENSE), ids = new_buffer(DIOID_I64, DIMS(ROWS, SHARDS, K), DENSE);
+        buffer parts = new_buffer(dtype, DIMS(ROWS, SHARDS, K), DENSE),
+               ids = new_buffer(DIOID_I64, DIMS(ROWS, SHARDS, K), DENSE);
         dioid_tensor shards;
-        OK(dioid_tensor_dense(ctx, x.view.data, dtype, 3, (int64_t[]){ROWS, SHARDS, WIDTH}, &shards));
+        OK(dioid_tensor_dense(ctx, x.view.data, dtype, 3, (int64_t[]){ROWS, SHARDS, WIDTH},
+                              &shards));
         OK(dioid_topk(ctx, &shards, 2, &parts.view, &ids.view, flags));
         for (int64_t i = 0; i < ids.count; i++) {
             const int64_t first = i / K % SHARDS * WIDTH;
@@ -147,7 +161,8 @@ TEST(merged_shards_equal_the_whole) {
             indices[i] = new_buffer(DIOID_I64, DIMS(ROWS, 70), DENSE);
         }
         OK(dioid_topk(ctx, &x.view, 1, &values[0].view, &indices[0].view, flags));
-        OK(dioid_topk_merge(ctx, &parts.view, &ids.view, 1, 2, &values[1].view, &indices[1].view, NULL, flags));
+        OK(dioid_topk_merge(ctx, &parts.view, &ids.view, 1, 2, &values[1].view, &indices[1].view,
+                            NULL, flags));
         expect_same_bits(&values[0], &values[1]);
         expect_same_bits(&indices[0], &indices[1]);
         FREE(&x, &parts, &ids, &values[0], &values[1], &indices[0], &indices[1]);
@@ -165,14 +180,21 @@ TEST(one_value_out_of_order_is_refused) {
             const int64_t slot = random_below(3 * rows) * length + rank;
             describe("rank %" PRId64 " of %" PRId64, rank, length);
             set(&x, slot, one_in(4) ? NAN : 1.5 - (double)rank);
-            expect_status("merge", dioid_topk_merge(ctx, &x.view, NULL, 1, 2, &out.view, NULL, NULL, 0), DIOID_ERROR_ORDER, "not sorted largest first");
+            expect_status("merge",
+                          dioid_topk_merge(ctx, &x.view, NULL, 1, 2, &out.view, NULL, NULL, 0),
+                          DIOID_ERROR_ORDER, "not sorted largest first");
             set(&x, slot, (double)-rank);
         }
-        expect_status("merge", dioid_topk_merge(ctx, &x.view, NULL, 1, 2, &out.view, NULL, NULL, DIOID_SMALLEST), DIOID_ERROR_ORDER, "list 0 has 0 before -1 at rank 1");
+        expect_status(
+            "merge",
+            dioid_topk_merge(ctx, &x.view, NULL, 1, 2, &out.view, NULL, NULL, DIOID_SMALLEST),
+            DIOID_ERROR_ORDER, "list 0 has 0 before -1 at rank 1");
         expect_untouched(&out);
         FREE(&x, &out);
     }
 }
 
-GROUP_OF(merge, IN_BOTH_PRECISIONS(random_lists), IN_BOTH_PRECISIONS(full_vectors_of_lines), IN_BOTH_PRECISIONS(threads_share_the_lines),
-         IN_BOTH_PRECISIONS(merged_shards_equal_the_whole), IN_BOTH_PRECISIONS(one_value_out_of_order_is_refused));
+GROUP_OF(merge, IN_BOTH_PRECISIONS(random_lists), IN_BOTH_PRECISIONS(full_vectors_of_lines),
+         IN_BOTH_PRECISIONS(threads_share_the_lines),
+         IN_BOTH_PRECISIONS(merged_shards_equal_the_whole),
+         IN_BOTH_PRECISIONS(one_value_out_of_order_is_refused));

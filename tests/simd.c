@@ -2,8 +2,10 @@
 #include "simd/checks.h"
 #include "support/harness.h"
 
-#define DECLARE(isa) extern const simd_checks dio_simd_checks_##isa##_f32, dio_simd_checks_##isa##_f64
-#define ENTRY(isa) {#isa, &dio_simd_checks_##isa##_f32, &dio_simd_checks_##isa##_f64}
+#define DECLARE(isa)                                                                               \
+    extern const simd_checks dio_simd_checks_##isa##_f32, dio_simd_checks_##isa##_f64
+#define ENTRY(isa)                                                                                 \
+    { #isa, &dio_simd_checks_##isa##_f32, &dio_simd_checks_##isa##_f64 }
 DECLARE(generic);
 DECLARE(avx2);
 DECLARE(avx512);
@@ -33,4 +35,6 @@ TEST(primitives_match_scalar_code) { checks()->primitives(); }
 TEST(partial_access_stays_inside) { checks()->partial_access(); }
 TEST(exp_is_within_its_bound) { checks()->exp(); }
 
-GROUP_OF(simd, IN_BOTH_PRECISIONS(primitives_match_scalar_code), IN_BOTH_PRECISIONS(partial_access_stays_inside), IN_BOTH_PRECISIONS(exp_is_within_its_bound));
+GROUP_OF(simd, IN_BOTH_PRECISIONS(primitives_match_scalar_code),
+         IN_BOTH_PRECISIONS(partial_access_stays_inside),
+         IN_BOTH_PRECISIONS(exp_is_within_its_bound));

@@ -48,20 +48,24 @@ TEST(helpers_refuse_and_leave_the_view) {
     REFUSED(dioid_tensor_dense(ctx, data, 99, 2, t.shape, &view), DTYPE, "99");
     REFUSED(dioid_tensor_dense(ctx, data, DIOID_F32, 2, NULL, &view), ARGUMENT, "shape is NULL");
     REFUSED(dioid_tensor_dense(ctx, data, DIOID_F32, 2, t.shape, NULL), ARGUMENT, "NULL");
-    REFUSED(dioid_tensor_dense(ctx, data, DIOID_F32, 2, (int64_t[]){2, -3}, &view), SHAPE, "[2, -3]");
-    REFUSED(dioid_tensor_dense(ctx, data, DIOID_F32, 2, (int64_t[]){INT64_MAX, 2}, &view), OVERFLOW, "too large");
+    REFUSED(dioid_tensor_dense(ctx, data, DIOID_F32, 2, (int64_t[]){2, -3}, &view), SHAPE,
+            "[2, -3]");
+    REFUSED(dioid_tensor_dense(ctx, data, DIOID_F32, 2, (int64_t[]){INT64_MAX, 2}, &view), OVERFLOW,
+            "too large");
     REFUSED(dioid_tensor_slice(ctx, &t, 1, 1, 2, 2, &view), INDEX, "length 3");
     REFUSED(dioid_tensor_slice(ctx, &t, 1, 0, 2, -1, &view), INDEX, "step -1");
     REFUSED(dioid_tensor_slice(ctx, &t, 1, 0, 3, INT64_MAX, &view), INDEX, "count 3");
     REFUSED(dioid_tensor_transpose(ctx, &t, 0, 2, &view), AXIS, "axis_b is 2");
-    REFUSED(dioid_tensor_broadcast(ctx, &t, 2, (int64_t[]){2, 4}, &view), SHAPE, "[2, 3] does not broadcast to [2, 4]");
+    REFUSED(dioid_tensor_broadcast(ctx, &t, 2, (int64_t[]){2, 4}, &view), SHAPE,
+            "[2, 3] does not broadcast to [2, 4]");
     REFUSED(dioid_tensor_broadcast(ctx, &t, 1, (int64_t[]){3}, &view), SHAPE, "to [3]");
     assert_int_equal(view.dtype, 0);
 }
 
 TEST(dlpack_tensors_convert) {
     double data[7];
-    DLTensor source = {data, {kDLCPU, 0}, 2, {kDLFloat, 64, 1}, (int64_t[]){2, 3}, NULL, sizeof(double)};
+    DLTensor source = {data, {kDLCPU, 0},   2, {kDLFloat, 64, 1}, (int64_t[]){2, 3},
+                       NULL, sizeof(double)};
     dioid_tensor t;
     OK(dioid_tensor_from_dlpack(&source, &t));
     assert_int_equal(t.dtype, DIOID_F64);
@@ -94,14 +98,16 @@ TEST(an_output_may_interleave_with_its_input) {
 TEST(offsets_and_positions_pass_32_bits) {
     const int64_t far = ((int64_t)1 << 31) + 64;
     const size_t bytes = (size_t)(far + 64) * sizeof(float);
-    float *x = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    float *x = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     assert_true(x != MAP_FAILED);
     for (int i = 0; i < 32; i++)
         x[far + i] = (float)(i + 1);
     float best[32];
     int64_t at[32];
     const dioid_tensor rows = {x, DIOID_F32, 2, {2, 32}, {far, 1}};
-    OK(dioid_sum(ctx, DIOID_REAL, &rows, 0, &(dioid_tensor){best, DIOID_F32, 1, {32}, {1}}, NULL, 0));
+    OK(dioid_sum(ctx, DIOID_REAL, &rows, 0, &(dioid_tensor){best, DIOID_F32, 1, {32}, {1}}, NULL,
+                 0));
     assert_true(best[31] == 32);
     OK(dioid_topk_merge(ctx, &(dioid_tensor){x + 31, DIOID_F32, 2, {2, 32}, {far, -1}}, NULL, 0, 1,
                         &(dioid_tensor){best, DIOID_F32, 1, {2}, {1}}, NULL, NULL, 0));
@@ -109,14 +115,17 @@ TEST(offsets_and_positions_pass_32_bits) {
 
     if (!slow_machine) {
         const dioid_tensor line = {x, DIOID_F32, 1, {far + 64}, {1}};
-        OK(dioid_sum(ctx, DIOID_MAX, &line, 0, &(dioid_tensor){best, DIOID_F32}, &(dioid_tensor){at, DIOID_I64}, 0));
+        OK(dioid_sum(ctx, DIOID_MAX, &line, 0, &(dioid_tensor){best, DIOID_F32},
+                     &(dioid_tensor){at, DIOID_I64}, 0));
         assert_int_equal(at[0], far + 31);
-        OK(dioid_topk(ctx, &line, 0, &(dioid_tensor){best, DIOID_F32, 1, {2}, {1}}, &(dioid_tensor){at, DIOID_I64, 1, {2}, {1}}, 0));
+        OK(dioid_topk(ctx, &line, 0, &(dioid_tensor){best, DIOID_F32, 1, {2}, {1}},
+                      &(dioid_tensor){at, DIOID_I64, 1, {2}, {1}}, 0));
         assert_int_equal(at[1], far + 30);
         assert_true(dioid_scratch_bytes(ctx) <= 1 << 20);
     }
     munmap(x, bytes);
 }
 
-GROUP_OF(views, ONCE(the_layout_is_fixed), ONCE(helpers_derive_views), ONCE(helpers_refuse_and_leave_the_view),
-         ONCE(dlpack_tensors_convert), ONCE(an_output_may_interleave_with_its_input), ONCE(offsets_and_positions_pass_32_bits));
+GROUP_OF(views, ONCE(the_layout_is_fixed), ONCE(helpers_derive_views),
+         ONCE(helpers_refuse_and_leave_the_view), ONCE(dlpack_tensors_convert),
+         ONCE(an_output_may_interleave_with_its_input), ONCE(offsets_and_positions_pass_32_bits));

@@ -29,8 +29,8 @@ DIOID_API void dioid_context_destroy(dioid_context *ctx);
 /* The message of the context's latest refusal, or "". The next refusal overwrites it. */
 DIOID_API const char *dioid_last_error(const dioid_context *ctx);
 
-/* The ISAs that this CPU and this build can run, from "generic" at index 0 to the fastest. NULL past
- * the last one. */
+/* The ISAs that this CPU and this build can run, from "generic" at index 0 to the fastest. NULL
+ * past the last one. */
 DIOID_API const char *dioid_available_isa(int32_t index);
 
 /* "generic", "avx2", "avx512" or "neon"; "none" while a bad DIOID_ISA is in force. */

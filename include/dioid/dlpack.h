@@ -1,4 +1,5 @@
-/* Optional: views of DLPack tensors. It needs DLPack's own header, so dioid.h does not include it. */
+/* Optional: views of DLPack tensors. It needs DLPack's own header, so dioid.h does not include it.
+ */
 #ifndef DIOID_DLPACK_H
 #define DIOID_DLPACK_H
 

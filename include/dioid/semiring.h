@@ -18,7 +18,8 @@
  *
  * - An empty sum is the zero.
  * - A term with p = 0 adds nothing to E, even if its h, m or v is NaN or infinite. A weight below
- *   the smallest normal number counts as 0. Where several w are +inf, they share the weight equally.
+ *   the smallest normal number counts as 0. Where several w are +inf, they share the weight
+ * equally.
  * - A NaN among the w or u gives NaN. In max, min and k-best it wins.
  * - Ties go to the first position.
  */
@@ -48,8 +49,8 @@ enum {
  * unknown semiring. */
 DIOID_API const char *dioid_semiring_name(dioid_semiring semiring);
 
-/* Describes a dense output for dioid_sum(), with NULL data for the caller to fill in. With DIOID_LOG
- * it fits the reductions of logits.h too. */
+/* Describes a dense output for dioid_sum(), with NULL data for the caller to fill in. With
+ * DIOID_LOG it fits the reductions of logits.h too. */
 DIOID_API dioid_status dioid_sum_shape(dioid_context *ctx, dioid_semiring semiring,
                                        const dioid_tensor *x, int32_t axis, dioid_tensor *out);
 
@@ -65,8 +66,8 @@ DIOID_API dioid_status dioid_sum(dioid_context *ctx, dioid_semiring semiring, co
                                  int32_t axis, const dioid_tensor *out, const dioid_tensor *where,
                                  uint32_t flags);
 
-/* `grad_out` has the shape of `out`, and `grad_x` that of `x`. `where` is what dioid_sum() wrote, or
- * NULL to find the winners again. `x` may be NULL if `where` is given, and in the real semiring.
+/* `grad_out` has the shape of `out`, and `grad_x` that of `x`. `where` is what dioid_sum() wrote,
+ * or NULL to find the winners again. `x` may be NULL if `where` is given, and in the real semiring.
  *
  * The gradient is 0 at terms with p = 0, where the result is the zero (but in the real semiring),
  * and where `grad_out` is 0, whatever `x` holds. A winner takes the whole gradient.

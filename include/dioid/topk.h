@@ -1,7 +1,7 @@
 /* The k best values along an axis, and the k best of several sorted lists.
  *
- * Results are sorted, best first, and have the same bits on every ISA. -0 ties with +0, and every NaN
- * is larger than +inf. k is the length of the output along the axis. It may be 0 or exceed the
+ * Results are sorted, best first, and have the same bits on every ISA. -0 ties with +0, and every
+ * NaN is larger than +inf. k is the length of the output along the axis. It may be 0 or exceed the
  * number of entries: the places left over hold -inf (+inf with DIOID_SMALLEST) and the index -1.
  */
 #ifndef DIOID_TOPK_H
@@ -35,10 +35,10 @@ DIOID_API dioid_status dioid_topk_backward(dioid_context *ctx, const dioid_tenso
  * first; a list whose first k values are out of order is refused. Ties go to the earlier list, so
  * merging the top-k of consecutive shards gives the top-k of the whole.
  *
- * `ids` has the shape of `values`. A list ends at its first id of -1, whatever values follow, so pad
- * shorter lists with that. `out_values` has the shape of `values` without `list_axis` and with k
- * along `axis`. So have `out_ids`, in the dtype of `ids`, and `where`, which receives
- * list * (length of the lists) + rank in that list. `ids`, `out_ids` and `where` may be NULL, but
+ * `ids` has the shape of `values`. A list ends at its first id of -1, whatever values follow, so
+ * pad shorter lists with that. `out_values` has the shape of `values` without `list_axis` and with
+ * k along `axis`. So have `out_ids`, in the dtype of `ids`, and `where`, which receives list *
+ * (length of the lists) + rank in that list. `ids`, `out_ids` and `where` may be NULL, but
  * `out_ids` needs `ids`.
  *
  * Flags: DIOID_SMALLEST, for ascending lists. */

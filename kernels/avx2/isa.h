@@ -139,6 +139,7 @@ static const uint32_t compress_orders[256] = {ORDERS_64(0U), ORDERS_64(64U), ORD
 
 INLINE ivec ivec_compress(mask m, ivec v) {
     const __m256i nibbles = _mm256_set1_epi32((int)compress_orders[_mm256_movemask_ps((__m256)m)]);
-    const __m256i order = _mm256_srlv_epi32(nibbles, _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+    const __m256i order =
+        _mm256_srlv_epi32(nibbles, _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
     return (ivec)_mm256_permutevar8x32_epi32((__m256i)v, order);
 }

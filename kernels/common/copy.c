@@ -40,7 +40,8 @@ static void transpose_edge(real *to, int64_t to_stride, const real *from, int64_
     vec staged[LANES], turned[LANES];
     UNROLL
     for (int i = 0; i < LANES; i++)
-        staged[i] = vec_load_first(from + least(i, rows - 1) * from_stride, (int)columns, vec_zero());
+        staged[i] =
+            vec_load_first(from + least(i, rows - 1) * from_stride, (int)columns, vec_zero());
     vec_load_transposed((const real *)staged, LANES, turned);
     for (int j = 0; j < columns; j++)
         vec_store_upto(to + j * to_stride, rows, turned[j]);

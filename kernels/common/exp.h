@@ -3,7 +3,8 @@
  *
  * exp(x) = 2^n * P(r), where n = round(x / ln 2) and r = x - n ln 2. scripts/fit_exp.py fits P.
  * exp(0) is exactly 1, and a NaN stays NaN. At EXP_FLOOR and below, 2^n gets the bits of 0, so -inf
- * needs no case of its own. Callers run with subnormals flushed, which zeroes the results just above.
+ * needs no case of its own. Callers run with subnormals flushed, which zeroes the results just
+ * above.
  *
  * Worst relative errors: @EXP_ERRORS@
  */
@@ -35,7 +36,8 @@ INLINE exp_parts exp_reduce(vec clamped) {
     /* Adding this rounds to an integer, and leaves the biased exponent in the lowest bits. */
     const vec rounder = vec_splat(BY_PRECISION(0x1.8p23F, 0x1.8p52) + EXPONENT_BIAS);
     const vec biased = vec_fma(clamped, vec_splat((real)0x1.71547652b82fep0), rounder);
-    return (exp_parts){exp_remainder(clamped, biased - rounder), (vec)((uvec)biased << MANTISSA_BITS)};
+    return (exp_parts){exp_remainder(clamped, biased - rounder),
+                       (vec)((uvec)biased << MANTISSA_BITS)};
 }
 
 INLINE vec exp_polynomial(vec r) {
@@ -43,12 +45,10 @@ INLINE vec exp_polynomial(vec r) {
     static const real poly[] = {0x1.0fa82p-7F,  0x1.573a6cp-5F, 0x1.555a6cp-3F,
                                 0x1.fffdc6p-2F, 0x1.fffff6p-1F, 1};
 #else
-    static const real poly[] = {0x1.ad596e4e611c2p-26, 0x1.28afa5ffa22a6p-22,
-                                0x1.71df48e5b6b22p-19, 0x1.a019974c748ebp-16,
-                                0x1.a01a0111b4a3dp-13, 0x1.6c16c1856078ap-10,
-                                0x1.111111112f8a6p-7,  0x1.555555555017ap-5,
-                                0x1.55555555554b3p-3,  0x1.000000000000bp-1,
-                                0x1.0000000000000p+0,  0x1.0000000000000p+0};
+    static const real poly[] = {0x1.ad596e4e611c2p-26, 0x1.28afa5ffa22a6p-22, 0x1.71df48e5b6b22p-19,
+                                0x1.a019974c748ebp-16, 0x1.a01a0111b4a3dp-13, 0x1.6c16c1856078ap-10,
+                                0x1.111111112f8a6p-7,  0x1.555555555017ap-5,  0x1.55555555554b3p-3,
+                                0x1.000000000000bp-1,  0x1.0000000000000p+0,  0x1.0000000000000p+0};
 #endif
     vec value = vec_splat(poly[0]);
     UNROLL

@@ -63,7 +63,7 @@ static bool find_disorder(const merge_tile *shared, disorder *found) {
     return false;
 }
 
-/* Merging */
+/* Merging one line */
 
 INLINE void put_index(index_plane to, int64_t line, int64_t place, int64_t index) {
     if (to.at.data)
@@ -72,6 +72,14 @@ INLINE void put_index(index_plane to, int64_t line, int64_t place, int64_t index
 
 INLINE real *value_slot(const merge_tile *t, int64_t line, int64_t place) {
     return (real *)t->values.data + line * t->values.line_stride + place * t->values.step;
+}
+
+static void pad(const merge_tile *t, int64_t line, int64_t place) {
+    for (; place < t->k; place++) {
+        *value_slot(t, line, place) = padding_value(t->smallest);
+        put_index(t->out_ids, line, place, -1);
+        put_index(t->where, line, place, -1);
+    }
 }
 
 /* A list's head in a tournament: its key, and below that a number that favours earlier lists. */
@@ -105,27 +113,198 @@ static void merge_line(const merge_tile *shared, int64_t line, void *scratch) {
     int64_t place = 0;
     for (; place < t.k && best >= (KEY_NONE + 1) * KEY_UNIT; place++) {
         const int64_t list = INT32_MAX - (int64_t)(best & INT32_MAX), rank = ranks[list]++;
-        memcpy(value_slot(&t, line, place), list_of(&t, line, list) + rank * t.in.step, sizeof(real));
+        memcpy(value_slot(&t, line, place), list_of(&t, line, list) + rank * t.in.step,
+               sizeof(real));
         put_index(t.out_ids, line, place, id_at(&t, line, list, rank));
         put_index(t.where, line, place, list * t.length + rank);
 
         best = contender_at(&t, line, list, rank + 1);
         for (int64_t node = (t.lists + list) >> 1; node > 0; node >>= 1) {
-            const contender rival = losers[node], swap = (best ^ rival) & -(contender)(rival > best);
+            const contender rival = losers[node],
+                            swap = (best ^ rival) & -(contender)(rival > best);
             losers[node] = rival ^ swap;
             best ^= swap;
         }
     }
-    for (; place < t.k; place++) {
-        *value_slot(&t, line, place) = padding_value(t.smallest);
-        put_index(t.out_ids, line, place, -1);
-        put_index(t.where, line, place, -1);
+    pad(shared, line, place);
+}
+
+/* Merging one line in each lane. A list's head is a key and an offset, which serves values and ids.
+ * It takes ids of -1 for real, and leaves the lines in which it picked one to merge_line(). */
+
+enum { MOST_LISTS = 48, ENDED = INT32_MIN };
+
+/* A round waits some 40 cycles for its gather, so two vectors of lines take turns. */
+enum { TEAMS = 2, WIDTH = TEAMS * LANES };
+
+typedef struct heads {
+    ivec key[MOST_LISTS], offset[MOST_LISTS], end[MOST_LISTS];
+} heads;
+
+static bool suits_lanes(const merge_tile *t) {
+    const plane ids = t->ids.at, in = t->in;
+    const int64_t lanes = least(t->lines, LANES),
+                  reach = in.line_stride < 0 ? -in.line_stride : in.line_stride;
+    return t->lists >= 1 && t->lists <= least(6 * lanes + 4, MOST_LISTS) && in.step == 1 &&
+           t->list_stride >= t->length && reach < INT32_MAX / (2 * WIDTH) &&
+           t->list_stride < INT32_MAX / (2 * MOST_LISTS) &&
+           (!ids.data || (ids.step == 1 && ids.line_stride == in.line_stride &&
+                          t->id_list_stride == t->list_stride));
+}
+
+/* Asks for what a fair share of the places would take from each list of these lines. */
+INLINE void prefetch_heads(const merge_tile *t, int id_size, int64_t line, int64_t lines) {
+    const int64_t depth = least(t->length, t->k / t->lists + 4);
+    for (int64_t i = line; i < line + lines; i++) {
+        for (int64_t list = 0; list < t->lists; list++) {
+            const int64_t first = i * t->in.line_stride + list * t->list_stride;
+            for (int64_t rank = 0; rank < depth + 8; rank += 8) {
+                prefetch((uintptr_t)t->in.data + (uintptr_t)(first + rank) * sizeof(real));
+                if (id_size)
+                    prefetch((uintptr_t)t->ids.at.data + (uintptr_t)((first + rank) * id_size));
+            }
+        }
+    }
+}
+
+/* Writes `count` places of one line. Gives up, with true, at an id of -1. */
+INLINE bool emit(const merge_tile *t, int id_size, int64_t first_line, int64_t lane, int64_t place,
+                 int64_t count, const lane_int *offsets) {
+    const int64_t line = first_line + lane, base = first_line * t->in.line_stride;
+    const bool wide = id_size == sizeof(int64_t);
+    const real *x = (const real *)t->in.data + base;
+    const char *ids = id_size ? (const char *)t->ids.at.data + base * id_size : NULL;
+    real *value = value_slot(t, line, place);
+
+    /* Ids that nobody wants are still looked at, and all land in one spot. */
+    int64_t unwanted;
+    const plane out = t->out_ids.at.data ? t->out_ids.at : (plane){&unwanted, 0, 0};
+    int64_t slot = line * out.line_stride + place * out.step;
+    for (int64_t i = 0; i < count; i++, value += t->values.step, slot += out.step) {
+        const int64_t offset = offsets[i * WIDTH + lane];
+        memcpy(value, x + offset, sizeof(real));
+        if (id_size) {
+            const int64_t id = load_index(ids, wide, offset);
+            if (UNLIKELY(id == -1))
+                return true;
+            store_index(out.data, wide, slot, id);
+        }
+    }
+    for (int64_t i = 0; t->where.at.data && i < count; i++) {
+        const uint32_t offset = (uint32_t)(offsets[i * WIDTH + lane] - lane * t->in.line_stride);
+        const int64_t gaps = t->list_stride == t->length ? 0 : offset / (uint32_t)t->list_stride;
+        set_index(t->where, line, place + i, offset - gaps * (t->list_stride - t->length));
+    }
+    return false;
+}
+
+/* The winner of the last round, and what takes its place. */
+typedef struct succession {
+    ivec taken, offset, key;
+} succession;
+
+/* One sweep over the lists replaces the last winner and finds the next. Returns the end of its
+ * list. */
+INLINE ivec next_winner(bool may_end, heads *h, int64_t lists, succession *s) {
+    ivec best = ivec_splat(KEY_NONE), winner = best, end = best;
+    for (int64_t list = 0; list < lists; list++) {
+        const mask was_taken = ivec_eq(h->offset[list], s->taken);
+        const ivec key = h->key[list] = ivec_select(was_taken, s->key, h->key[list]);
+        const ivec offset = h->offset[list] = ivec_select(was_taken, s->offset, h->offset[list]);
+        const mask wins = ivec_gt(key, best);
+        best = ivec_select(wins, key, best);
+        winner = ivec_select(wins, offset, winner);
+        if (may_end)
+            end = ivec_select(wins, h->end[list], end);
+    }
+    s->taken = winner;
+    return end;
+}
+
+INLINE void find_successor(bool may_end, bool smallest, const real *x, const lane_int *taken,
+                           ivec end, succession *s) {
+    s->offset = s->taken + 1;
+    if (!may_end) {
+        s->key = keys_of(vec_gather(x + 1, taken), smallest);
+        return;
+    }
+    const mask ended = ivec_eq(s->offset, end);
+    lane_int inside[LANES];
+    ivec_spill(inside, ivec_select(ended, s->taken, s->offset));
+    s->key = ivec_select(ended, ivec_splat(KEY_NONE), keys_of(vec_gather(x, inside), smallest));
+    s->offset = ivec_select(ended, ivec_splat(ENDED), s->offset);
+}
+
+INLINE void load_heads(const merge_tile *t, const real *x, ivec starts, heads *h) {
+    for (int64_t list = 0; list < t->lists; list++) {
+        lane_int offsets[LANES];
+        h->offset[list] = starts + (lane_int)(list * t->list_stride);
+        h->end[list] = h->offset[list] + (lane_int)t->length;
+        ivec_spill(offsets, h->offset[list]);
+        h->key[list] = keys_of(vec_gather(x, offsets), t->smallest);
+    }
+}
+
+/* Returns the lines that have to be done again, as bits. Spare lanes repeat the last line. */
+INLINE uint64_t merge_lanes(bool may_end, int id_size, const merge_tile *t, int64_t line,
+                            int64_t lines) {
+    enum { BATCH = 64 };
+    const real *x = list_of(t, line, 0);
+    const int64_t filled = least(t->k, t->lists * t->length), teams = (lines + LANES - 1) / LANES;
+    lane_int picked[BATCH * WIDTH];
+    heads h[TEAMS];
+    succession s[TEAMS];
+    for (int64_t g = 0; g < teams; g++) {
+        const ivec own =
+            ivec_min(ivec_iota() + (lane_int)(g * LANES), ivec_splat((lane_int)lines - 1));
+        load_heads(t, x, own * (lane_int)t->in.line_stride, &h[g]);
+        s[g] = (succession){ivec_splat(ENDED), ivec_splat(ENDED), ivec_splat(KEY_NONE)};
+    }
+
+    uint64_t again = 0;
+    for (int64_t place = 0; place < filled; place += BATCH) {
+        const int64_t count = least(BATCH, filled - place);
+        for (int64_t i = 0; i < count; i++) {
+            for (int64_t g = 0; g < teams; g++) {
+                lane_int *taken = picked + i * WIDTH + g * LANES;
+                const ivec end = next_winner(may_end, &h[g], t->lists, &s[g]);
+                ivec_spill(taken, s[g].taken);
+                if (place + i + 1 < filled)
+                    find_successor(may_end, t->smallest, x, taken, end, &s[g]);
+            }
+        }
+        for (int64_t lane = 0; lane < lines; lane++)
+            again |= (uint64_t)emit(t, id_size, line, lane, place, count, picked) << lane;
+    }
+    for (int64_t lane = 0; filled < t->k && lane < lines; lane++)
+        pad(t, line + lane, filled);
+    return again;
+}
+
+INLINE void merge_in_lanes(int id_size, const merge_tile *shared, void *scratch) {
+    const merge_tile t = *shared;
+    for (int64_t line = 0; line < t.lines; line += WIDTH) {
+        const int64_t lines = least(t.lines - line, WIDTH);
+        if (t.length > CACHE_LINE_REALS) /* shorter lists make one stream, which the CPU follows */
+            prefetch_heads(&t, id_size, line, lines);
+        uint64_t again = t.length < t.k ? merge_lanes(true, id_size, &t, line, lines)
+                                        : merge_lanes(false, id_size, &t, line, lines);
+        for (; again; again &= again - 1)
+            merge_line(shared, line + __builtin_ctzll(again), scratch);
     }
 }
 
 static void merge(const merge_tile *t, void *scratch) {
-    for (int64_t line = 0; line < t->lines; line++)
-        merge_line(t, line, scratch);
+    if (!suits_lanes(t)) {
+        for (int64_t line = 0; line < t->lines; line++)
+            merge_line(t, line, scratch);
+    } else if (!t->ids.at.data) {
+        merge_in_lanes(0, t, scratch);
+    } else if (t->ids.wide) {
+        merge_in_lanes(sizeof(int64_t), t, scratch);
+    } else {
+        merge_in_lanes(sizeof(int32_t), t, scratch);
+    }
 }
 
 const merge_kernels EXPORTED(merge) = {find_disorder, scratch, merge};

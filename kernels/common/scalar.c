@@ -25,9 +25,7 @@ static void prepare_sum_gradient(const void *state, int64_t lines, const results
         *f++ = series_load(upstream->values[0], line, lines);
 }
 
-INLINE void sum_gradient_step(cursor at, const vec *factors) {
-    put_output(at, 0, factors[0]);
-}
+INLINE void sum_gradient_step(cursor at, const vec *factors) { put_output(at, 0, factors[0]); }
 
 static void apply_sum_gradient(const tile *t, const void *factors) {
     spread(sum_gradient_step, 1, t, factors);
@@ -91,7 +89,8 @@ static int64_t find_winner(const real *x, int64_t length, vec best) {
     }
     uint64_t bits = 0;
     for (int64_t j = 0; j < least(SPAN, length - i); j += LANES)
-        bits |= (uint64_t)mask_bits(is_winner(vec_load_upto(x + i + j, length - i - j, best), best)) << j;
+        bits |= (uint64_t)mask_bits(is_winner(vec_load_upto(x + i + j, length - i - j, best), best))
+                << j;
     return bits ? i + __builtin_ctzll(bits) : 0;
 }
 
@@ -107,7 +106,8 @@ static void locate_winners(const tile *t, vec *state) {
     } else {
         const tile columns = *t;
         fill_field(state, BEST_FIELDS, t->lines, POSITION_LOW, -MAX_BLOCK);
-        const pass p = {winner_step, .maxima = 1, .fields = BEST_FIELDS, .reads = BEST + 1, .target = POSITION_LOW};
+        const pass p = {winner_step, .maxima = 1, .fields = BEST_FIELDS, .reads = BEST + 1,
+                        .target = POSITION_LOW};
         fold_columns(p, &columns, state);
     }
     for (int64_t line = 0; line < t->lines; line += LANES, state += BEST_FIELDS) {
@@ -164,7 +164,8 @@ static void finish_min(const void *s, int64_t lines, const results *to) {
 }
 
 /* The factors are the state, with the upstream gradient in place of the best value. */
-INLINE void prepare_winner(real zero, const vec *s, int64_t lines, const results *upstream, vec *f) {
+INLINE void prepare_winner(real zero, const vec *s, int64_t lines, const results *upstream,
+                           vec *f) {
     for (int64_t line = 0; line < lines; line += LANES, s += BEST_FIELDS, f += BEST_FIELDS) {
         f[BEST] = vec_keep(vec_ne(s[BEST], vec_splat(zero)),
                            series_load(upstream->values[0], line, lines));
@@ -186,7 +187,7 @@ INLINE void winner_gradient_step(cursor at, const vec *f) {
     const mask near = ivec_eq((ivec)f[POSITION_HIGH], ivec_splat((lane_int)(start >> LOW_BITS)));
     const vec gradient = vec_keep(near, f[BEST]);
     const ivec offset = (ivec)f[POSITION_LOW] - (lane_int)(start & LOW_MASK);
-        put_output(at, 0, vec_keep(ivec_eq(cursor_positions(at), offset), gradient));
+    put_output(at, 0, vec_keep(ivec_eq(cursor_positions(at), offset), gradient));
 }
 
 static void apply_winner_gradient(const tile *t, const void *factors) {

@@ -42,8 +42,8 @@ static real find_row_peak(const real *x, int64_t length) {
     return vec_max_lanes(vec_max(vec_max(peaks[0], peaks[1]), vec_max(peaks[2], peaks[3])));
 }
 
-/* Finds the peaks, runs a pass that needs them, and returns whether any was +inf. Each row's peak is
- * found one row early: the row is then in L1 for its exps, which need not wait for the peak. */
+/* Finds the peaks, runs a pass that needs them, and returns whether any was +inf. Each row's peak
+ * is found one row early: the row is then in L1 for its exps, which need not wait for the peak. */
 INLINE bool fold_weights(pass p, const tile *shared, vec *state) {
     const tile t = *shared;
     const bool given = p.infinite;
@@ -57,8 +57,8 @@ INLINE bool fold_weights(pass p, const tile *shared, vec *state) {
     bool any = given;
     for (int64_t line = -1; line < t.lines; line++) {
         if (line + 1 < t.lines)
-            *state_lane(state, p.fields, line + 1, PEAK) =
-                find_row_peak((const real *)t.in[0].data + (line + 1) * t.in[0].line_stride, t.length);
+            *state_lane(state, p.fields, line + 1, PEAK) = find_row_peak(
+                (const real *)t.in[0].data + (line + 1) * t.in[0].line_stride, t.length);
         if (line < 0)
             continue;
         p.infinite = given || *state_lane(state, p.fields, line, PEAK) == REAL_INF;
@@ -134,21 +134,31 @@ INLINE void moments_step(cursor at, const vec *state, head_start head, vec *sums
 }
 
 INLINE bool fold_mass(fold_step *step, const tile *t, vec *state, int fields) {
-    const pass p = {step, rounded_lead, .sums = 1, .fields = fields, .reads = PEAK + 1, .target = MASS};
+    const pass p = {step,          rounded_lead, .sums = 1, .fields = fields, .reads = PEAK + 1,
+                    .target = MASS};
     return fold_weights(p, t, state);
 }
 
 /* Not inlined, so that it also serves the u of a pair. */
 static __attribute__((noinline)) bool absorb_mass(const tile *t, vec *state, int fields) {
-    return t->weights[0].data ? fold_mass(kept_mass_step, t, state, fields) : fold_mass(mass_step, t, state, fields);
+    return t->weights[0].data ? fold_mass(kept_mass_step, t, state, fields)
+                              : fold_mass(mass_step, t, state, fields);
 }
 
 /* Leaves the peak, the mass, and the mean of the terms. The exact steps sum them at TERM_SCALE. */
-INLINE void absorb_mean(fold_step *step, care c, bool infinite, const tile *t, vec *state, int fields) {
-    const pass p = {step, c == EXACT_SHIFT ? exact_lead : rounded_lead, .sums = 2, .fields = fields, .reads = fields, .target = MASS, .infinite = infinite};
+INLINE void absorb_mean(fold_step *step, care c, bool infinite, const tile *t, vec *state,
+                        int fields) {
+    const pass p = {step,
+                    c == EXACT_SHIFT ? exact_lead : rounded_lead,
+                    .sums = 2,
+                    .fields = fields,
+                    .reads = fields,
+                    .target = MASS,
+                    .infinite = infinite};
     fold_weights(p, t, state);
     for (int64_t line = 0; line < t->lines; line += LANES, state += fields)
-        state[TERM] = sum_value(state + TERM) / (mass_or_one(state) * (c == EXACT_SHIFT ? TERM_SCALE : 1));
+        state[TERM] =
+            sum_value(state + TERM) / (mass_or_one(state) * (c == EXACT_SHIFT ? TERM_SCALE : 1));
 }
 
 static void absorb_log(const tile *t, void *state) { absorb_mass(t, state, LOG_FIELDS); }
@@ -165,7 +175,6 @@ INLINE void absorb_pair(fold_step *step, const tile *t, vec *state) {
     tile u = *t;
     u.in[0] = t->in[1];
     u.weights[0] = t->weights[1];
-    u.ahead[0] = t->ahead[1];
     absorb_mean(step, EXACT_SHIFT, absorb_mass(&u, state + Q, PAIR_FIELDS), t, state, PAIR_FIELDS);
 }
 
@@ -179,7 +188,8 @@ static void absorb_variance(const tile *t, void *state) {
     for (int64_t line = 0; line < t->lines; line += LANES, s += VARIANCE_FIELDS)
         s[PIVOT] = vec_keep(vec_lt(vec_abs(s[TERM]), vec_splat(REAL_INF)), s[TERM]);
 
-    const pass p = {moments_step, .sums = 2, .fields = VARIANCE_FIELDS, .reads = PIVOT + 1, .target = TERM};
+    const pass p = {moments_step, .sums = 2, .fields = VARIANCE_FIELDS, .reads = PIVOT + 1,
+                    .target = TERM};
     fold(p, t, state);
     s = state;
     for (int64_t line = 0; line < t->lines; line += LANES, s += VARIANCE_FIELDS) {
@@ -249,7 +259,8 @@ static void merge_kl(void *a, const void *b, int64_t n) { merge_pair(true, a, b,
 static void merge_variance(void *earlier, const void *later, int64_t lines) {
     vec *a = earlier;
     const vec *b = later;
-    for (int64_t line = 0; line < lines; line += LANES, a += VARIANCE_FIELDS, b += VARIANCE_FIELDS) {
+    for (int64_t line = 0; line < lines;
+         line += LANES, a += VARIANCE_FIELDS, b += VARIANCE_FIELDS) {
         const joined p = join(a, b);
         const vec pivot = vec_select(vec_lt(p.share[0], p.share[1]), b[PIVOT], a[PIVOT]);
         const vec mean_a = (a[PIVOT] - pivot) + a[OFFSET], mean_b = (b[PIVOT] - pivot) + b[OFFSET];
@@ -320,7 +331,9 @@ const shifted_kernels EXPORTED(shifted) = {
     .log = {absorb_log, merge_log, finish_log, LOG_FIELDS, SHIFTED},
     .entropy = {absorb_entropy, merge_entropy, finish_entropy, ENTROPY_FIELDS, SHIFTED},
     .logit_entropy = {absorb_logit_entropy, merge_entropy, finish_entropy, ENTROPY_FIELDS, SHIFTED},
-    .cross_entropy = {absorb_cross_entropy, merge_cross_entropy, finish_cross_entropy, PAIR_FIELDS, SHIFTED},
+    .cross_entropy = {absorb_cross_entropy, merge_cross_entropy, finish_cross_entropy, PAIR_FIELDS,
+                      SHIFTED},
     .kl = {absorb_kl, merge_kl, finish_kl, PAIR_FIELDS, SHIFTED},
-    .variance = {absorb_variance, merge_variance, finish_variance, VARIANCE_FIELDS, .weights = 1, SHIFTED},
+    .variance = {absorb_variance, merge_variance, finish_variance, VARIANCE_FIELDS, .weights = 1,
+                 SHIFTED},
 };

@@ -47,8 +47,8 @@ INLINE vec shift_error(vec score, vec shift, vec d) {
     return vec_keep(vec_lt(vec_abs(error), vec_splat(1)), error);
 }
 
-/* Rounding d costs a weight |d| / 2 ULPs. That is nothing beside the mass, but it shows where a small
- * weight meets a huge term, so the semirings that carry terms ask for EXACT_SHIFT. */
+/* Rounding d costs a weight |d| / 2 ULPs. That is nothing beside the mass, but it shows where a
+ * small weight meets a huge term, so the semirings that carry terms ask for EXACT_SHIFT. */
 typedef enum care { ROUNDED_SHIFT, EXACT_SHIFT } care;
 
 /* The first half of e, with d clamped so that e * d is 0 at a masked term. */
@@ -61,13 +61,15 @@ INLINE head_start begin_weight(care c, vec score, vec shift, vec d) {
 
 INLINE head_start fetch_weight(care c, cursor at, int input, vec shift) {
     prefetch_input(at, input);
-    return begin_weight(c, fetch_input(at, input, -REAL_INF), shift, fetch_shifted(at, input, shift));
+    return begin_weight(c, fetch_input(at, input, -REAL_INF), shift,
+                        fetch_shifted(at, input, shift));
 }
 
 /* For a spread: p, from the weights that the fold left if it did. */
 INLINE vec fetch_probability(care c, cursor at, int input, vec shift, vec inverse_mass) {
     const plane kept = at.tile->weights[input];
-    return inverse_mass * (kept.data ? fetch(at, kept, 0) : exp_finish(fetch_weight(c, at, input, shift).exp));
+    return inverse_mass *
+           (kept.data ? fetch(at, kept, 0) : exp_finish(fetch_weight(c, at, input, shift).exp));
 }
 
 /* The h of an element, which logits lack. */

@@ -36,11 +36,12 @@ INLINE void prepare_mean(const vec *s, const results *upstream, int last, int64_
     f[MEAN_TERM] = s[TERM];
 }
 
-/* The gradient at w. The weight goes in first: t may be near the largest real. An infinite t stays as
- * it is, which is the limit as it grows. */
+/* The gradient at w. The weight goes in first: t may be near the largest real. An infinite t stays
+ * as it is, which is the limit as it grows. */
 INLINE vec score_gradient(const vec *f, vec p, vec term) {
     const mask infinite = vec_eq(vec_abs(term), vec_splat(REAL_INF));
-    return times(p, f[G_W]) + times(times(p, f[G_TERM]), vec_select(infinite, term, term - f[MEAN_TERM]));
+    return times(p, f[G_W]) +
+           times(times(p, f[G_TERM]), vec_select(infinite, term, term - f[MEAN_TERM]));
 }
 
 INLINE void put_carried(cursor at, int output, vec p, const vec *f) {
@@ -76,9 +77,9 @@ static void prepare_entropy(const void *state, int64_t lines, const results *ups
 
 INLINE void entropy_step(cursor at, const vec *f) {
     const vec p = fetch_probability(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
-        const vec term = fetch_carried(at, 1) - shifted(fetch_input(at, 0, 0), f[SHIFT]);
-        put_output(at, 0, score_gradient(f, p, term));
-        put_carried(at, 1, p, f);
+    const vec term = fetch_carried(at, 1) - shifted(fetch_input(at, 0, 0), f[SHIFT]);
+    put_output(at, 0, score_gradient(f, p, term));
+    put_carried(at, 1, p, f);
 }
 
 static void apply_entropy(const tile *t, const void *f) {
@@ -104,15 +105,15 @@ INLINE void pair_step(bool kl, cursor at, const vec *f) {
     const vec *f_u = f + Q_FACTORS;
     const vec p = fetch_probability(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
     const vec q = fetch_probability(ROUNDED_SHIFT, at, 1, f_u[SHIFT], f_u[INVERSE_MASS]);
-        if (at.tile->out[0].data) {
-            const vec d = kl ? shifted(fetch_input(at, 0, 0), f[SHIFT]) : vec_zero();
-            const vec d_u = shifted(fetch_input(at, 1, 0), f_u[SHIFT]);
-            const vec term = fetch_carried(at, 2) + (d - d_u);
-            put_output(at, 0, score_gradient(f, p, term));
-        }
-        if (at.tile->out[1].data)
-            put_output(at, 1, times(q, f_u[G_W]) + times(q - p, f[G_TERM]));
-        put_carried(at, 2, p, f);
+    if (at.tile->out[0].data) {
+        const vec d = kl ? shifted(fetch_input(at, 0, 0), f[SHIFT]) : vec_zero();
+        const vec d_u = shifted(fetch_input(at, 1, 0), f_u[SHIFT]);
+        const vec term = fetch_carried(at, 2) + (d - d_u);
+        put_output(at, 0, score_gradient(f, p, term));
+    }
+    if (at.tile->out[1].data)
+        put_output(at, 1, times(q, f_u[G_W]) + times(q - p, f[G_TERM]));
+    put_carried(at, 2, p, f);
 }
 
 INLINE void cross_entropy_step(cursor at, const vec *f) { pair_step(false, at, f); }
@@ -130,7 +131,8 @@ static void prepare_variance(const void *state, int64_t lines, const results *up
                              void *factors) {
     const vec *s = state;
     vec *f = factors;
-    for (int64_t line = 0; line < lines; line += LANES, s += VARIANCE_FIELDS, f += VARIANCE_FACTORS) {
+    for (int64_t line = 0; line < lines;
+         line += LANES, s += VARIANCE_FIELDS, f += VARIANCE_FACTORS) {
         prepare_mean(s, upstream, 2, line, lines, f);
         f[G_MEAN] = series_load(upstream->values[1], line, lines);
         f[MEAN_PIVOT] = s[PIVOT];
@@ -140,11 +142,11 @@ static void prepare_variance(const void *state, int64_t lines, const results *up
 
 INLINE void variance_step(cursor at, const vec *f) {
     const vec p = fetch_probability(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
-        const vec centred = (fetch_input(at, 1, 0) - f[MEAN_PIVOT]) - f[MEAN_OFFSET];
-        const vec term = vec_fma(centred, centred, fetch_input(at, 2, 0));
-        put_output(at, 0, score_gradient(f, p, term) + times(times(p, f[G_MEAN]), centred));
-        put_output(at, 1, times(p, f[G_MEAN] + times(f[G_TERM], 2 * centred)));
-        put_carried(at, 2, p, f);
+    const vec centred = (fetch_input(at, 1, 0) - f[MEAN_PIVOT]) - f[MEAN_OFFSET];
+    const vec term = vec_fma(centred, centred, fetch_input(at, 2, 0));
+    put_output(at, 0, score_gradient(f, p, term) + times(times(p, f[G_MEAN]), centred));
+    put_output(at, 1, times(p, f[G_MEAN] + times(f[G_TERM], 2 * centred)));
+    put_carried(at, 2, p, f);
 }
 
 static void apply_variance(const tile *t, const void *f) {

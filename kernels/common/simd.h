@@ -103,7 +103,24 @@ INLINE void vec_store_upto(real *to, int64_t count, vec v) {
         vec_store_first(to, (int)count, v);
 }
 
-/* Into L2. The address is an integer because it may lie outside every object. */
+/* By scalar loads: the gather instructions are microcoded on Zen, and on Intel cores with the fix
+ * for Downfall. */
+INLINE vec vec_gather(const real *base, const lane_int *offsets) {
+    vec v = vec_zero();
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        v[i] = base[offsets[i]];
+    return v;
+}
+
+/* Stores lanes that scalar code is about to read, and keeps the compiler from extracting them one
+ * by one instead, which takes longer. */
+INLINE void ivec_spill(lane_int *to, ivec v) {
+    ivec_store(to, v);
+    __asm__("" : "+m"(*(unaligned_ivec *)to));
+}
+
+/* The address is an integer because it may lie outside every object. */
 INLINE void prefetch(uintptr_t address) {
-    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+    __builtin_prefetch((const void *)address, 0, 3); // NOLINT(performance-no-int-to-ptr)
 }

@@ -73,7 +73,7 @@ static void prepare_backward(const void *state, int64_t lines, const results *up
 }
 
 INLINE void softmax_gradient_step(cursor at, const vec *sum) {
-        put_output(at, 0, times(fetch_input(at, Y, 0), fetch_input(at, G, 0) - *sum));
+    put_output(at, 0, times(fetch_input(at, Y, 0), fetch_input(at, G, 0) - *sum));
 }
 
 INLINE void log_softmax_gradient_step(cursor at, const vec *sum) {

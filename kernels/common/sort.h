@@ -32,6 +32,7 @@ INLINE void sort_by_counting(int vectors, entries e, int64_t count, lane_int *so
     }
     UNROLL
     for (int64_t turn = 0; turn < vectors; turn++) {
+        UNROLL
         for (int64_t lane = 0; lane < LANES; lane++) {
             const ivec rival = ivec_splat(keys[turn * LANES + lane]);
             bar[turn] += ivec_load(one_hot + LANES - lane);
@@ -42,9 +43,7 @@ INLINE void sort_by_counting(int vectors, entries e, int64_t count, lane_int *so
     }
     UNROLL
     for (int64_t v = 0; v < vectors; v++)
-        ivec_store(ranks + v * LANES, rank[v]);
-    /* Read the ranks back from memory: extracting them from registers takes longer. */
-    __asm__("" : "+m"(ranks));
+        ivec_spill(ranks + v * LANES, rank[v]);
     UNROLL
     for (int i = 0; i < vectors * LANES; i++)
         sorted[ranks[i]] = e.tags[i];
@@ -58,7 +57,8 @@ static inline void sort_leaf(entries e, int64_t count, lane_int *sorted) {
         sort_by_counting(LEAF_VECTORS, e, count, sorted);
 }
 
-/* Stores the chosen lanes at `to`, writing at most `room` entries, and returns how many they are. */
+/* Stores the chosen lanes at `to`, writing at most `room` entries, and returns how many they are.
+ */
 INLINE int append(entries to, int64_t room, mask chosen, ivec keys, ivec tags) {
     vec_store_upto((real *)to.keys, room, (vec)ivec_compress(chosen, keys));
     vec_store_upto((real *)to.tags, room, (vec)ivec_compress(chosen, tags));
@@ -112,7 +112,8 @@ static void sort_segment(segment s, int64_t first, int64_t last, lane_int *sorte
         lane_int pivot = s.patience-- > 0 ? sample_median(s.entries.keys, s.count)
                                           : (s.low >> 1) + (s.high >> 1) + (s.low & s.high & 1);
         pivot -= pivot == s.high; /* splits off a run of ties */
-        const int64_t above = partition(s.entries, s.spare, s.count, pivot), below = s.count - above;
+        const int64_t above = partition(s.entries, s.spare, s.count, pivot),
+                      below = s.count - above;
 
         /* Each side's spare room is what the other side left free in the other array. */
         const segment winners = {s.entries, entries_from(s.spare, below), above, pivot, s.high,

@@ -4,8 +4,6 @@
 #include "kernels/kernels.h"
 #include "simd.h"
 
-enum { MAX_FIELDS = 8 };
-
 /* Where the state of a line's group of LANES begins. */
 INLINE int64_t state_offset(int64_t line, int fields) {
     return (int64_t)((uint64_t)line / LANES) * fields;
@@ -24,7 +22,8 @@ INLINE void fill_field(vec *state, int fields, int64_t lines, int field, real va
 INLINE void view_state(form f, const vec *group, int fields, int64_t line, vec *view) {
     UNROLL
     for (int i = 0; i < fields; i++)
-        view[i] = f == ROWS ? vec_splat(((const real *)&group[i])[(uint64_t)line % LANES]) : group[i];
+        view[i] =
+            f == ROWS ? vec_splat(((const real *)&group[i])[(uint64_t)line % LANES]) : group[i];
 }
 
 /* The values of up to LANES lines, from `line` on; 0 if the series is absent. */
@@ -68,8 +67,8 @@ INLINE vec sum_value(const vec *sum) {
     return vec_select(vec_is_nan(total), sum[0], total);
 }
 
-/* Adds up the lanes with about one rounding. The largest term is usually near 1, so the whole parts,
- * whose sum is exact, are taken apart from the small remainders. */
+/* Adds up the lanes with about one rounding. The largest term is usually near 1, so the whole
+ * parts, whose sum is exact, are taken apart from the small remainders. */
 INLINE real sum_across_lanes(const vec *sum) {
     const vec rounder = vec_splat(BY_PRECISION(0x1.8p15F, 0x1.8p44));
     const vec whole = (sum[0] + rounder) - rounder, rest = (sum[0] - whole) + sum[1];

@@ -2,17 +2,21 @@
 #include "exported.h"
 #include "sort.h"
 
+INLINE const real *row_of(const topk_tile *t, int64_t line) {
+    return (const real *)t->in.data + line * t->in.line_stride;
+}
+
 /* Copies the values at the chosen positions, and the positions, to one line of the outputs. */
 INLINE void emit(const topk_tile *t, int64_t line, const lane_int *chosen, int64_t stride) {
-    const real *x = (const real *)t->in.data + line * t->in.line_stride;
+    const real *x = row_of(t, line);
     real *values = (real *)t->values.data + line * t->values.line_stride;
     const index_plane indices = t->indices;
     const int64_t k = t->k, step = t->in.step, value_step = t->values.step;
-    for (int64_t i = 0; i < k; i++)
-        memcpy(values + i * value_step, x + chosen[i * stride] * step, sizeof(real));
-    if (indices.at.data) {
-        for (int64_t i = 0; i < k; i++)
-            set_index(indices, line, i, chosen[i * stride]);
+    for (int64_t i = 0; i < k; i++) {
+        const int64_t position = chosen[i * stride];
+        memcpy(values + i * value_step, x + position * step, sizeof(real));
+        if (indices.at.data)
+            set_index(indices, line, i, position);
     }
 }
 
@@ -50,9 +54,9 @@ static size_t rows_scratch(int64_t length, int64_t k) {
 
 INLINE vec better(bool smallest, vec a, vec b) { return smallest ? vec_min(a, b) : vec_max(a, b); }
 
-/* Needs length >= group_count(k). A group's result is one of its entries, whatever the ISA's maximum
- * makes of a NaN, and that is all that the bound relies on. */
-INLINE void raise_bar(bool smallest, selection *s, const real *x, int64_t length) {
+/* Needs length >= group_count(k). A group's result is one of its entries, whatever the ISA's
+ * maximum makes of a NaN, and that is all that the bound relies on. */
+INLINE lane_int sweep_for_bar(bool smallest, const selection *s, const real *x, int64_t length) {
     enum { BAND = 8 };
     const int64_t groups = group_count(s->k);
     const entries free = entries_from(s->candidates, s->count);
@@ -83,89 +87,113 @@ INLINE void raise_bar(bool smallest, selection *s, const real *x, int64_t length
         ivec_store(free.tags + g, keys);
     }
     sort_ranks(free, s->spare, groups, s->k - 1, s->k, s->sorted);
-    if (s->sorted[s->k - 1] > s->bar)
-        s->bar = s->sorted[s->k - 1] - 1;
+    return s->sorted[s->k - 1] - 1;
 }
 
-INLINE int admit(bool smallest, entries to, vec x, mask live, ivec bar, int64_t position) {
-    const ivec keys = keys_of(x, smallest);
-    const mask passes = mask_and(live, ivec_gt(keys, bar));
-    return append(to, LANES, passes, keys, ivec_iota() + (lane_int)position);
+/* For largest the limit is the bar, which a NaN beats. For smallest it is the value just better. */
+INLINE mask beats(bool smallest, vec x, vec limit) {
+    return smallest ? mask_not(vec_not_le(x, limit)) : vec_not_le(x, limit);
 }
 
-/* Admits the entries from `position` on until the candidates are full, and returns how far it got.
- * It first lists the cache lines worth a closer look, without a branch to mispredict. */
-INLINE int64_t filter(bool smallest, selection *s, const real *x, int64_t position, int64_t length) {
+INLINE int admit(lane_int *to, mask passes, int64_t position) {
+    ivec_store(to, ivec_compress(passes, ivec_iota()) + (lane_int)position);
+    return mask_count(passes);
+}
+
+/* Admits the positions from `position` on until the candidates are full, and returns how far it
+ * got. It first lists the cache lines that hold any, which takes no branch to mispredict. */
+INLINE int64_t filter(bool smallest, selection *s, const real *x, int64_t position,
+                      int64_t length) {
     enum { BATCH = 128 };
-    const vec limit = value_of(s->bar, smallest);
-    const ivec bar = ivec_splat(s->bar);
-    const entries candidates = s->candidates;
+    const vec limit = value_of(s->bar + smallest, smallest);
+    lane_int *tags = s->candidates.tags;
     const int64_t capacity = s->capacity;
-    const uintptr_t ahead = s->ahead;
+    const uintptr_t ahead = (uintptr_t)x + s->ahead;
     int64_t count = s->count;
 
     while (length - position >= CACHE_LINE_REALS) {
+        const int64_t batch = least((length - position) / CACHE_LINE_REALS, BATCH);
         int64_t hits[BATCH], hit_count = 0;
-        const int64_t last = least(length, position + (int64_t)BATCH * CACHE_LINE_REALS) - CACHE_LINE_REALS;
-        for (; position <= last; position += CACHE_LINE_REALS) {
-            prefetch((uintptr_t)(x + position) + ahead);
+        _Pragma("GCC unroll 4") for (int64_t i = 0; i < batch; i++, position += CACHE_LINE_REALS) {
+            prefetch(ahead + (uintptr_t)position * sizeof(real));
             mask any = mask_first(0);
             UNROLL
-            for (int64_t j = 0; j < CACHE_LINE_VECTORS; j++) {
-                const vec v = vec_load(x + position + j * LANES);
-                any = mask_or(any, smallest ? vec_not_le(limit, v) : vec_not_le(v, limit));
-            }
+            for (int64_t j = 0; j < CACHE_LINE_REALS; j += LANES)
+                any = mask_or(any, beats(smallest, vec_load(x + position + j), limit));
             hits[hit_count] = position;
             hit_count += mask_any(any);
         }
         for (int64_t h = 0; h < hit_count; h++) {
+            const int64_t first = hits[h];
             UNROLL
-            for (int64_t j = 0; j < CACHE_LINE_VECTORS; j++) {
-                const int64_t i = hits[h] + j * LANES;
-                count += admit(smallest, entries_from(candidates, count), vec_load(x + i),
-                               mask_first(LANES), bar, i);
-            }
+            for (int64_t j = 0; j < CACHE_LINE_REALS; j += LANES)
+                count +=
+                    admit(tags + count, beats(smallest, vec_load(x + first + j), limit), first + j);
             if (UNLIKELY(count >= capacity)) {
                 s->count = count;
-                return hits[h] + CACHE_LINE_REALS;
+                return first + CACHE_LINE_REALS;
             }
         }
     }
     for (; position < length; position += LANES) {
-        const int64_t rest = length - position;
-        count += admit(smallest, entries_from(candidates, count),
-                       vec_load_upto(x + position, rest, vec_zero()), mask_first(rest), bar, position);
+        const mask passes =
+            beats(smallest, vec_load_upto(x + position, length - position, limit), limit);
+        count += admit(tags + count, mask_and(passes, mask_first(length - position)), position);
     }
     s->count = count;
     return length;
 }
 
+/* Admits everything, as filter() would without a bar. */
+INLINE int64_t admit_all(selection *s, int64_t position, int64_t length) {
+    const int64_t added = least(length - position, s->capacity - s->count);
+    for (int64_t i = 0; i < added; i += LANES)
+        ivec_store(s->candidates.tags + s->count + i, ivec_iota() + (lane_int)(position + i));
+    s->count += added;
+    return position + added;
+}
+
+INLINE void fetch_keys(bool smallest, const selection *s, const real *x) {
+    const entries c = s->candidates;
+    const int64_t count = s->count > LEAF / 2 ? s->count : LEAF / 2; /* a predictable least */
+    UNROLL
+    for (int64_t i = 0; i < LEAF / 2; i += LANES)
+        ivec_store(c.tags + s->count + i, ivec_splat(0));
+    for (int64_t i = 0; i < count; i += LANES)
+        ivec_store(c.keys + i, keys_of(vec_gather(x, c.tags + i), smallest));
+}
+
 /* Cuts the candidates down to the best k. Later entries have to beat the last of them. */
 INLINE void prune(bool smallest, selection *s, const real *x) {
+    fetch_keys(smallest, s, x);
     sort_ranks(s->candidates, s->spare, s->count, 0, s->k, s->sorted);
-    for (int64_t i = 0; i < s->k; i++) {
-        s->candidates.tags[i] = s->sorted[i];
-        s->candidates.keys[i] = key_of(x + s->sorted[i], smallest);
-    }
+    memcpy(s->candidates.tags, s->sorted, (size_t)s->k * sizeof(lane_int));
     s->count = s->k;
-    s->bar = s->candidates.keys[s->k - 1];
+    s->bar = key_of(x + s->sorted[s->k - 1], smallest);
+}
+
+/* How far one sweep looks. It stays in cache for the filter, unless k is large. */
+INLINE int64_t stretch(const selection *s, int64_t rest) {
+    return least(128 * (s->k > 128 ? s->k : 128), rest);
 }
 
 INLINE void find_candidates(bool smallest, selection *s, const real *x, int64_t length) {
-    /* The stretch that one sweep looks ahead stays in cache, unless k is large. */
-    const int64_t stretch = 128 * (s->k > 128 ? s->k : 128);
-    s->count = 0;
-    s->bar = KEY_NONE;
-    for (int64_t position = 0, swept = 0;;) {
-        if (position >= swept - group_count(s->k) && length - position > s->capacity) {
-            swept = least(position + stretch, length);
-            raise_bar(smallest, s, x + position, swept - position);
-        }
-        position = filter(smallest, s, x, position, length);
+    for (int64_t position = 0, swept = stretch(s, length);;) {
+        position = s->bar == KEY_NONE ? admit_all(s, position, length)
+                                      : filter(smallest, s, x, position, length);
         if (position == length)
-            return;
+            break;
         prune(smallest, s, x);
+        if (s->bar == KEY_NAN)
+            break;
+        /* The row may be rising. */
+        if (position >= swept - group_count(s->k) && length - position > s->capacity) {
+            swept = position + stretch(s, length - position);
+            const lane_int bar = sweep_for_bar(smallest, s, x + position, swept - position);
+            s->bar = bar > s->bar ? bar : s->bar;
+        }
     }
+    fetch_keys(smallest, s, x);
 }
 
 INLINE void take_all(bool smallest, selection *s, const real *x, int64_t length) {
@@ -184,13 +212,22 @@ INLINE void select_rows(bool smallest, const topk_tile *t, lane_int *scratch) {
                    .sorted = scratch + 4 * size,
                    .k = t->k,
                    .capacity = candidate_capacity(t->k),
-                   .ahead = t->length <= 1 << 14 ? (uintptr_t)t->in.line_stride * sizeof(real) : 2048};
-    for (int64_t line = 0; line < t->lines; line++) {
-        const real *x = (const real *)t->in.data + line * t->in.line_stride;
-        if (t->length <= s.capacity)
-            take_all(smallest, &s, x, t->length);
+                   .ahead = t->length <= 1 << 12 ? 2 * (uintptr_t)t->in.line_stride * sizeof(real)
+                                                 : 2048};
+    const bool filters = t->length > s.capacity;
+    lane_int next_bar = KEY_NONE;
+    for (int64_t line = -1; line < t->lines; line++) {
+        /* A row's first bar is found one row early, so that its filter need not wait for it. */
+        s.bar = next_bar;
+        s.count = 0;
+        if (filters && line + 1 < t->lines)
+            next_bar = sweep_for_bar(smallest, &s, row_of(t, line + 1), stretch(&s, t->length));
+        if (line < 0)
+            continue;
+        if (filters)
+            find_candidates(smallest, &s, row_of(t, line), t->length);
         else
-            find_candidates(smallest, &s, x, t->length);
+            take_all(smallest, &s, row_of(t, line), t->length);
         sort_ranks(s.candidates, s.spare, s.count, 0, s.k, s.sorted);
         emit(t, line, s.sorted, 1);
     }
@@ -224,7 +261,8 @@ INLINE void insert_all(int places, const topk_tile *t, int64_t line, ivec *chose
             keys[j] = REAL_BITS == 32 ? ivec_min(keys[j - 1], ivec_max(key, keys[j]))
                                       : ivec_select(beats_better, keys[j - 1],
                                                     ivec_select(beats_this, key, keys[j]));
-            tags[j] = ivec_select(beats_better, tags[j - 1], ivec_select(beats_this, position, tags[j]));
+            tags[j] =
+                ivec_select(beats_better, tags[j - 1], ivec_select(beats_this, position, tags[j]));
             beats_this = beats_better;
         }
         keys[0] = ivec_max(key, keys[0]);

@@ -1,16 +1,16 @@
 /* The loops that carry a formula over a tile, so that it is written once for both forms.
  *
- * A formula is a `step` function for one vector, which it reaches through a cursor. It sees its line's
- * state with one value in every lane (ROWS) or with one line in each lane (COLUMNS). Steps are
- * always-inline functions passed as constants, so nothing is called at run time.
+ * A formula is a `step` function for one vector, which it reaches through a cursor. It sees its
+ * line's state with one value in every lane (ROWS) or with one line in each lane (COLUMNS). Steps
+ * are always-inline functions passed as constants, so nothing is called at run time.
  */
 #pragma once
 
 #include "exp.h"
 #include "state.h"
 
-/* Folds take GROUP vectors at a time, in two chains. Chains of four keep a plain sum accurate enough
- * to be compensated only once for each group. */
+/* Folds take GROUP vectors at a time, in two chains. Chains of four keep a plain sum accurate
+ * enough to be compensated only once for each group. */
 enum { GROUP = 8, ALONE = -1 };
 
 typedef struct cursor {
@@ -55,17 +55,19 @@ INLINE ivec cursor_positions(cursor at) {
     return (at.form == ROWS ? ivec_iota() : ivec_splat(0)) + (lane_int)at.position;
 }
 
-/* Called amid arithmetic, so that the next tile arrives while this one is being worked on. */
+/* Called amid arithmetic, so that the next rows arrive while this one is being worked on. Columns
+ * are faster without: their tiles leave no room in cache for the next. */
 INLINE void prefetch_input(cursor at, int input) {
-    if (at.form == COLUMNS || at.slot == ALONE || at.slot % CACHE_LINE_VECTORS == 0)
-        prefetch((uintptr_t)cursor_address(at, at.tile->in[input]) + at.tile->ahead[input]);
+    if (at.form == ROWS && (at.slot == ALONE || at.slot % CACHE_LINE_VECTORS == 0))
+        prefetch((uintptr_t)cursor_address(at, at.tile->in[input]) + at.tile->ahead);
 }
 
 /* Folds.
  *
- * An exp is a chain of about 40 cycles, and in program order its operations clog the CPU's scheduler
- * while they wait. So its first half is issued LEAD vectors early, and a group's sums are added to the
- * total one group late. Together that is worth a quarter of logsumexp's time on Zen 3. */
+ * An exp is a chain of about 40 cycles, and in program order its operations clog the CPU's
+ * scheduler while they wait. So its first half is issued LEAD vectors early, and a group's sums are
+ * added to the total one group late. Together that is worth a quarter of logsumexp's time on Zen 3.
+ */
 enum { LEAD = 2 };
 
 typedef struct head_start {
@@ -136,7 +138,8 @@ INLINE partials fold_group(pass p, cursor at, const vec *view, vec *late_total, 
     return combined(p, chains[0], chains[1]);
 }
 
-/* The same for a group that is short, ragged or infinite. It ends at the position `end` at the latest. */
+/* The same for a group that is short, ragged or infinite. It ends at the position `end` at the
+ * latest. */
 INLINE partials fold_singly(pass p, cursor at, int64_t end, const vec *view) {
     partials chain = no_partials(p), other = chain;
     end = least(end, at.position + GROUP * vector_positions(at.form));
@@ -153,24 +156,25 @@ INLINE partials fold_singly(pass p, cursor at, int64_t end, const vec *view) {
 
 INLINE void fold_row(pass p, const tile *t, int64_t line, vec *state) {
     const int64_t span = (int64_t)GROUP * LANES, grouped = p.infinite ? 0 : t->length & -span;
-        vec view[MAX_FIELDS], total[4];
-        view_state(ROWS, state + state_offset(line, p.fields), p.reads, line, view);
-        UNROLL
-        for (int i = 0; i < pass_width(p); i++)
-            total[i] = vec_splat(p.sums ? 0 : -REAL_INF);
+    vec view[MAX_FIELDS], total[4];
+    view_state(ROWS, state + state_offset(line, p.fields), p.reads, line, view);
+    UNROLL
+    for (int i = 0; i < pass_width(p); i++)
+        total[i] = vec_splat(p.sums ? 0 : -REAL_INF);
 
-        int64_t i = 0;
-        partials late = no_partials(p);
-        for (; i < grouped; i += span)
-            late = fold_group(p, (cursor){t, ROWS, line, i, LANES, 0}, view, total, late);
-        add_to_total(p, total, late);
-        for (; i < t->length; i += span)
-            add_to_total(p, total, fold_singly(p, (cursor){t, ROWS, line, i, LANES, ALONE}, t->length, view));
+    int64_t i = 0;
+    partials late = no_partials(p);
+    for (; i < grouped; i += span)
+        late = fold_group(p, (cursor){t, ROWS, line, i, LANES, 0}, view, total, late);
+    add_to_total(p, total, late);
+    for (; i < t->length; i += span)
+        add_to_total(p, total,
+                     fold_singly(p, (cursor){t, ROWS, line, i, LANES, ALONE}, t->length, view));
 
-        UNROLL
-        for (int field = 0; field < pass_width(p); field += p.sums ? 2 : 1)
-            *state_lane(state, p.fields, line, p.target + field) =
-                p.sums ? sum_across_lanes(total + field) : vec_max_lanes(total[field]);
+    UNROLL
+    for (int field = 0; field < pass_width(p); field += p.sums ? 2 : 1)
+        *state_lane(state, p.fields, line, p.target + field) =
+            p.sums ? sum_across_lanes(total + field) : vec_max_lanes(total[field]);
 }
 
 /* Across the tile in bands of GROUP positions, not down it: memory is then read in a few sequential

@@ -23,7 +23,8 @@ static mask mask_from(unsigned bits) {
 #define EXPECT_MASK(m, condition) assert_int_equal(mask_bits(m) >> i & 1, condition)
 
 static void check_reals(vec a, vec b, vec c) {
-    const vec larger = vec_max(a, b), smaller = vec_min(a, b), fused = vec_fma(a, b, c), logs = vec_log(a);
+    const vec larger = vec_max(a, b), smaller = vec_min(a, b), fused = vec_fma(a, b, c),
+              logs = vec_log(a);
     for (int i = 0; i < LANES; i++) {
         EXPECT_MASK(vec_eq(a, b), a[i] == b[i]);
         EXPECT_MASK(vec_ne(a, b), a[i] != b[i]);
@@ -34,7 +35,8 @@ static void check_reals(vec a, vec b, vec c) {
             expect_near("max", i, larger[i], a[i] > b[i] ? a[i] : b[i], 0);
         if (!isnan(a[i]) || !isnan(smaller[i]))
             expect_near("min", i, smaller[i], a[i] < b[i] ? a[i] : b[i], 0);
-        expect_near("fma", i, fused[i], HAS_FMA ? BY_PRECISION(fmaf, fma)(a[i], b[i], c[i]) : a[i] * b[i] + c[i], 0);
+        expect_near("fma", i, fused[i],
+                    HAS_FMA ? BY_PRECISION(fmaf, fma)(a[i], b[i], c[i]) : a[i] * b[i] + c[i], 0);
         expect_near("log", i, logs[i], logl(a[i]), epsilon() * fabsl(logl(a[i])));
         assert_int_equal(((ivec)vec_splat(a[0]))[i], ((ivec)a)[0]);
     }
@@ -85,7 +87,8 @@ static void primitives(void) {
     for (unsigned round = 0; round < 300; round++) {
         const vec a = random_vec(), b = random_vec();
         check_reals(a, b, random_vec());
-        check_masks((ivec)a, (ivec)b, (round < 256 ? round * 257 : (unsigned)random_bits()) & all, (unsigned)random_bits() & all);
+        check_masks((ivec)a, (ivec)b, (round < 256 ? round * 257 : (unsigned)random_bits()) & all,
+                    (unsigned)random_bits() & all);
         check_across_lanes();
     }
 }
@@ -148,7 +151,11 @@ static void exponential(void) {
     for (int64_t batch = 0; batch < batches; batch++) {
         for (int i = 0; i < BATCH; i++) {
             if (REAL_BITS == 32 && !slow_machine)
-                x[i] = -(union { lane_int bits; real value; }){(lane_int)(batch * BATCH + i)}.value;
+                x[i] = -(union {
+                            lane_int bits;
+                            real value;
+                        }){(lane_int)(batch * BATCH + i)}
+                            .value;
             else
                 x[i] = (real)random_uniform(i % 2 ? -2 : EXP_FLOOR - 2, 0);
         }

@@ -35,7 +35,8 @@ const char *dims_text(dims d) {
     size_t used = 0;
     text[0] = '\0';
     for (int i = 0; i < d.rank; i++)
-        used += (size_t)snprintf(text + used, sizeof text - used, "%s%" PRId64, i ? "x" : "", d.size[i]);
+        used += (size_t)snprintf(text + used, sizeof text - used, "%s%" PRId64, i ? "x" : "",
+                                 d.size[i]);
     return text;
 }
 
@@ -77,7 +78,8 @@ static void choose_strides(dioid_tensor *t, layout l) {
 
 static size_t page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
 
-/* All ones is a NaN, which spoils any result that it gets into; as an index it would pass for -1. */
+/* All ones is a NaN, which spoils any result that it gets into; as an index it would pass for -1.
+ */
 static int poison(const buffer *b) {
     return b->view.dtype == DIOID_F32 || b->view.dtype == DIOID_F64 ? 0xff : 0xa5;
 }
@@ -117,7 +119,8 @@ buffer buffer_of(int32_t type, dims d, const double *values) {
 }
 
 void expect_untouched(const buffer *b) {
-    if (b->bytes && ((unsigned char)b->memory[0] != poison(b) || memcmp(b->memory, b->memory + 1, b->bytes - 1) != 0))
+    if (b->bytes && ((unsigned char)b->memory[0] != poison(b) ||
+                     memcmp(b->memory, b->memory + 1, b->bytes - 1) != 0))
         fail_case("memory was written that should not have been");
 }
 
@@ -188,6 +191,7 @@ void expect_same_bits(const buffer *a, const buffer *b) {
     assert_int_equal(a->count, b->count);
     for (int64_t i = 0; i < a->count; i++) {
         if (get_bits(a, i) != get_bits(b, i))
-            fail_case("element %" PRId64 " is %a in one and %a in the other", i, get(a, i), get(b, i));
+            fail_case("element %" PRId64 " is %a in one and %a in the other", i, get(a, i),
+                      get(b, i));
     }
 }

@@ -1,4 +1,5 @@
-/* Tensors for tests. Each has poison between its elements and a guard page against one of its ends. */
+/* Tensors for tests. Each has poison between its elements and a guard page against one of its ends.
+ */
 #pragma once
 
 #include "harness.h"

@@ -93,6 +93,7 @@ double expect_near(const char *what, int64_t index, double got, long double want
         return 0;
     const long double error = fabsl(got - wanted);
     if (!isfinite(error) || !(error <= tolerance))
-        fail_case("%s[%" PRId64 "] is %.17g, not %.17Lg within %.3Lg", what, index, got, wanted, tolerance);
+        fail_case("%s[%" PRId64 "] is %.17g, not %.17Lg within %.3Lg", what, index, got, wanted,
+                  tolerance);
     return (double)(error / tolerance);
 }

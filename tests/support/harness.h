@@ -32,9 +32,12 @@ int set_up_f64(void **state);
 int tear_down(void **state);
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
-#define ONCE(name) {#name, name, set_up_f32, tear_down, NULL}
+#define ONCE(name)                                                                                 \
+    { #name, name, set_up_f32, tear_down, NULL }
 #define IN_BOTH_PRECISIONS(name)                                                                   \
-    {#name "/f32", name, set_up_f32, tear_down, NULL}, {#name "/f64", name, set_up_f64, tear_down, NULL}
+    {#name "/f32", name, set_up_f32, tear_down, NULL}, {                                           \
+#name "/f64", name, set_up_f64, tear_down, NULL                                            \
+    }
 
 typedef struct group {
     const char *name;
@@ -70,5 +73,7 @@ __attribute__((format(printf, 1, 2), noreturn)) void fail_case(const char *forma
 /* The message has to contain `words`. */
 void expect_status(const char *what, dioid_status got, dioid_status wanted, const char *words);
 
-/* NaN only matches NaN, and an infinity itself. Returns the error as a fraction of the tolerance. */
-double expect_near(const char *what, int64_t index, double got, long double wanted, long double tolerance);
+/* NaN only matches NaN, and an infinity itself. Returns the error as a fraction of the tolerance.
+ */
+double expect_near(const char *what, int64_t index, double got, long double wanted,
+                   long double tolerance);

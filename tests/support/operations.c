@@ -47,7 +47,8 @@ dioid_status run_forward(dioid_context *ctx, const operation *op, const dioid_te
     case CROSS_ENTROPY:
     case KL_DIVERGENCE: {
         const dioid_tensor p = component_of(x, 0), q = component_of(x, 1);
-        return (op->id == CROSS_ENTROPY ? dioid_cross_entropy : dioid_kl_divergence)(ctx, &p, &q, axis, out, flags);
+        return (op->id == CROSS_ENTROPY ? dioid_cross_entropy
+                                        : dioid_kl_divergence)(ctx, &p, &q, axis, out, flags);
     }
     default: return dioid_sum(ctx, (dioid_semiring)op->id, x, axis, out, where, flags);
     }
@@ -55,7 +56,8 @@ dioid_status run_forward(dioid_context *ctx, const operation *op, const dioid_te
 
 dioid_status run_backward(dioid_context *ctx, const operation *op, const dioid_tensor *x,
                           const dioid_tensor *out, int axis, const dioid_tensor *where,
-                          const dioid_tensor *grad_out, const dioid_tensor *grad_x, uint32_t flags) {
+                          const dioid_tensor *grad_out, const dioid_tensor *grad_x,
+                          uint32_t flags) {
     switch (op->id) {
     case LOGSUMEXP: return dioid_logsumexp_backward(ctx, x, axis, grad_out, grad_x, flags);
     case SOFTMAX: return dioid_softmax_backward(ctx, out, axis, grad_out, grad_x, flags);
@@ -65,10 +67,12 @@ dioid_status run_backward(dioid_context *ctx, const operation *op, const dioid_t
     case KL_DIVERGENCE: {
         const dioid_tensor p = component_of(x, 0), q = component_of(x, 1);
         const dioid_tensor grad_p = component_of(grad_x, 0), grad_q = component_of(grad_x, 1);
-        return (op->id == CROSS_ENTROPY ? dioid_cross_entropy_backward : dioid_kl_divergence_backward)(
-            ctx, &p, &q, axis, grad_out, &grad_p, &grad_q, flags);
+        return (op->id == CROSS_ENTROPY ? dioid_cross_entropy_backward
+                                        : dioid_kl_divergence_backward)(ctx, &p, &q, axis, grad_out,
+                                                                        &grad_p, &grad_q, flags);
     }
     default:
-        return dioid_sum_backward(ctx, (dioid_semiring)op->id, x, axis, where, grad_out, grad_x, flags);
+        return dioid_sum_backward(ctx, (dioid_semiring)op->id, x, axis, where, grad_out, grad_x,
+                                  flags);
     }
 }

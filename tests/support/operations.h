@@ -39,7 +39,8 @@ typedef struct operation {
 enum { OPERATION_COUNT = 14 };
 extern const operation operations[OPERATION_COUNT];
 
-#define EACH_OPERATION(op) for (const operation *op = operations; (op) < operations + OPERATION_COUNT; (op)++)
+#define EACH_OPERATION(op)                                                                         \
+    for (const operation *op = operations; (op) < operations + OPERATION_COUNT; (op)++)
 
 const operation *find_operation(operation_id id);
 

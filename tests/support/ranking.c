@@ -35,8 +35,8 @@ void expect_ranking(const entry *sorted, int64_t count, bool smallest, const buf
     }
 }
 
-void route_gradient(const entry *sorted, int64_t count, const buffer *upstream, lines l, int64_t line,
-                    double *gradient) {
+void route_gradient(const entry *sorted, int64_t count, const buffer *upstream, lines l,
+                    int64_t line, double *gradient) {
     for (int64_t place = 0; place < l.length && place < count; place++) {
         if (sorted[place].index >= 0)
             gradient[sorted[place].slot] += get(upstream, flat_index(l, line, place));
@@ -49,7 +49,8 @@ void expect_gradient(const buffer *got, const double *wanted) {
 }
 
 void set_ranked_value(const buffer *x, int64_t slot, int order, int64_t i, int64_t n) {
-    const double specials[] = {NAN, -NAN, INFINITY, -INFINITY, 0.0, -0.0, 1, -smallest_normal() / 4};
+    const double specials[] = {NAN, -NAN, INFINITY, -INFINITY,
+                               0.0, -0.0, 1,        -smallest_normal() / 4};
     switch (order) {
     case 0: set(x, slot, (double)i); break;
     case 1: set(x, slot, (double)-i); break;
@@ -58,7 +59,12 @@ void set_ranked_value(const buffer *x, int64_t slot, int order, int64_t i, int64
     case 4: set(x, slot, specials[random_below(COUNT(specials))]); break;
     case 5: set(x, slot, one_in(n / 4 + 1) ? random_normal() : specials[n % 4]); break;
     /* All the best entries fall into one of the kernel's interleaved groups. */
-    case 6: set(x, slot, i % 16 == 3 ? (double)(i + 9) : i % 16 == 5 ? (double)(-i - 9) : random_normal()); break;
+    case 6:
+        set(x, slot,
+            i % 16 == 3   ? (double)(i + 9)
+            : i % 16 == 5 ? (double)(-i - 9)
+                          : random_normal());
+        break;
     case 7: set_bits(x, slot, random_bits()); break;
     case 8: set(x, slot, (double)(i < n / 2 ? i : n - i)); break;
     default: set(x, slot, random_normal());

@@ -18,13 +18,14 @@ void expect_ranking(const entry *sorted, int64_t count, bool smallest, const buf
                     const buffer *indices, lines l, int64_t line);
 
 /* Adds one line of `upstream` to the slots of the sorted entries that have an index. */
-void route_gradient(const entry *sorted, int64_t count, const buffer *upstream, lines l, int64_t line,
-                    double *gradient);
+void route_gradient(const entry *sorted, int64_t count, const buffer *upstream, lines l,
+                    int64_t line, double *gradient);
 void expect_gradient(const buffer *got, const double *wanted);
 
 enum { ORDER_COUNT = 10 };
 
-/* Position i of a line of n in one of several kinds of order: random, sorted, tied, periodic, ... */
+/* Position i of a line of n in one of several kinds of order: random, sorted, tied, periodic, ...
+ */
 void set_ranked_value(const buffer *x, int64_t slot, int order, int64_t i, int64_t n);
 
 static inline int32_t random_index_type(void) { return one_in(2) ? DIOID_I32 : DIOID_I64; }

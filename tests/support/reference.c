@@ -78,7 +78,8 @@ typedef struct expectation {
 } expectation;
 
 static expectation expect(const operation *op, const wide *x, int64_t n) {
-    expectation e = {softmax(x, n), softmax(x + n, op->scores == 2 ? n : 0), allocate(2 * n, sizeof(wide))};
+    expectation e = {softmax(x, n), softmax(x + n, op->scores == 2 ? n : 0),
+                     allocate(2 * n, sizeof(wide))};
     e.centred = e.terms + n;
     if (op->id == SUM_VARIANCE) {
         /* Centring twice keeps the digits of a small spread around a large mean. */
@@ -124,8 +125,9 @@ int64_t reference_forward(const operation *op, const wide *x, int64_t n, bounded
     }
     expectation e = expect(op, x, n);
     for (int64_t i = 0; op->keeps_axis && i < n; i++)
-        out[i] = op->id == SOFTMAX ? (bounded){e.p.p[i], 8 * epsilon()}
-                                   : (bounded){e.p.log_p[i], 4 * epsilon() * at_least_one(e.p.log_p[i])};
+        out[i] = op->id == SOFTMAX
+                     ? (bounded){e.p.p[i], 8 * epsilon()}
+                     : (bounded){e.p.log_p[i], 4 * epsilon() * at_least_one(e.p.log_p[i])};
     if (!op->keeps_axis) {
         out[0] = e.p.logsumexp;
         if (op->outputs == 3)
@@ -149,14 +151,16 @@ static void contribute(bounded *to, wide factor, wide term, wide magnitude) {
     to->tolerance += fabsl(times(factor, magnitude));
 }
 
-static void softmax_backward(bool logarithm, const wide *y, int64_t n, const wide *g, bounded *out) {
+static void softmax_backward(bool logarithm, const wide *y, int64_t n, const wide *g,
+                             bounded *out) {
     total t = {0};
     for (int64_t i = 0; i < n; i++)
         add(&t, logarithm ? (y[i] == -INFINITY ? 0 : g[i]) : times(y[i], g[i]));
     for (int64_t i = 0; i < n; i++) {
         if (logarithm) {
             contribute(&out[i], y[i] != -INFINITY, g[i], g[i]);
-            contribute(&out[i], expl(y[i]) < smallest_normal() ? 0 : expl(y[i]), -value_of(t), t.magnitude);
+            contribute(&out[i], expl(y[i]) < smallest_normal() ? 0 : expl(y[i]), -value_of(t),
+                       t.magnitude);
         } else {
             contribute(&out[i], y[i], g[i] - value_of(t), fabsl(g[i]) + t.magnitude);
         }
@@ -209,6 +213,7 @@ void reference_backward(const operation *op, const wide *x, int64_t n, const wid
             largest = isfinite(part[i].tolerance) ? fmaxl(largest, part[i].tolerance) : largest;
         /* The second part allows for products of weights that are flushed to zero. */
         for (int64_t i = 0; i < n; i++)
-            part[i].tolerance = gradient_bound(op) * epsilon() * largest + 0x1p24L * smallest_normal();
+            part[i].tolerance =
+                gradient_bound(op) * epsilon() * largest + 0x1p24L * smallest_normal();
     }
 }

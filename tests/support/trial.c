@@ -9,7 +9,8 @@ static dims with_components(dims d, int components) {
 dims trial_input_dims(trial t) { return with_components(t.shape, t.op->inputs); }
 
 dims trial_output_dims(trial t) {
-    return t.op->keeps_axis ? t.shape : with_components(dims_without(t.shape, t.axis), t.op->outputs);
+    return t.op->keeps_axis ? t.shape
+                            : with_components(dims_without(t.shape, t.axis), t.op->outputs);
 }
 
 static layout output_layout(trial t) { return t.layout == DENSE ? DENSE : STRIDED; }
@@ -31,7 +32,9 @@ static double score(style s, int64_t i, int64_t n) {
     switch (s.pattern) {
     case SPREAD: return random_uniform(-200, 200);
     case OFFSET: return (s.level < 0.5 ? 1e4 : -1e8) + 3 * random_normal();
-    case TIED: return copysign((double)random_below(3), s.level < 0.5 ? -1 : random_normal()) * (one_in(2) ? 1 : -0.0);
+    case TIED:
+        return copysign((double)random_below(3), s.level < 0.5 ? -1 : random_normal()) *
+               (one_in(2) ? 1 : -0.0);
     case RISING: return 8 * s.level * (double)(i - n) / (double)n;
     case FLAT_TAIL: return i == s.special ? 0 : log(epsilon()) + 4 * s.level - 2;
     case ALL_MASKED: return -INFINITY;
@@ -50,8 +53,10 @@ static void fill_line(trial t, const buffer *x, lines l, int64_t line) {
     for (int64_t i = 0; i < n; i++) {
         const bool masked = i != s.special && !one_in(4);
         for (int c = 0; c < t.op->inputs; c++) {
-            double value = c < t.op->scores || t.op->id == SUM_REAL ? score(s, i, n) : random_normal();
-            if (c < t.op->scores && masked && (s.pattern == MASKED || (s.pattern == MASKED_Q && c == 1)))
+            double value =
+                c < t.op->scores || t.op->id == SUM_REAL ? score(s, i, n) : random_normal();
+            if (c < t.op->scores && masked &&
+                (s.pattern == MASKED || (s.pattern == MASKED_Q && c == 1)))
                 value = t.op->id == SUM_MIN ? -s.mask : s.mask;
             if (c >= t.op->scores && t.op->scores > 0) {
                 if (s.pattern == OFFSET && t.op->id == SUM_VARIANCE && c == 1)
@@ -110,7 +115,8 @@ static double check_forward(trial t, const buffer *x, const buffer *out, const b
             values[j] = j % n < l.length ? get(x, index_in(l, line, j / n * l.length + j % n))
                                          : old[index_in(out_lines, line, j / n)];
         const int64_t best = reference_forward(t.op, values, n, wanted);
-        worst = fmax(worst, compare("out", out, out_lines, line, results, wanted, joins_sum ? NULL : old));
+        worst = fmax(worst,
+                     compare("out", out, out_lines, line, results, wanted, joins_sum ? NULL : old));
         if (where)
             expect_near("where", line, get(where, line), (wide)best, 0);
     }
@@ -145,7 +151,8 @@ static double check_backward(trial t, const buffer *x, const buffer *grad_out, c
 }
 
 static buffer output_for(trial t, dims d, double **old) {
-    const buffer b = t.accumulate ? random_buffer(d, output_layout(t)) : new_buffer(dtype, d, output_layout(t));
+    const buffer b =
+        t.accumulate ? random_buffer(d, output_layout(t)) : new_buffer(dtype, d, output_layout(t));
     *old = t.accumulate ? get_all(&b) : NULL;
     return b;
 }
@@ -160,7 +167,8 @@ errors run_trial(trial t) {
     errors worst;
 
     buffer x = trial_input(t), out = output_for(t, trial_output_dims(t), &old_out);
-    buffer where = new_buffer(one_in(2) ? DIOID_I32 : DIOID_I64, with_where ? trial_output_dims(t) : DIMS(0), output_layout(t));
+    buffer where = new_buffer(one_in(2) ? DIOID_I32 : DIOID_I64,
+                              with_where ? trial_output_dims(t) : DIMS(0), output_layout(t));
     make_read_only(&x);
     OK(run_forward(ctx, t.op, &x.view, axis, &out.view, with_where ? &where.view : NULL, flags));
     worst.forward = check_forward(t, &x, &out, with_where ? &where : NULL, old_out);
@@ -171,9 +179,11 @@ errors run_trial(trial t) {
     buffer grad_x = output_for(t, trial_input_dims(t), &old_gradient);
     make_read_only(&out);
     make_read_only(&grad_out);
-    OK(run_backward(ctx, t.op, &x.view, &out.view, axis, with_where && one_in(2) ? &where.view : NULL,
-                    &grad_out.view, &grad_x.view, flags));
-    worst.backward = check_backward(t, t.op->keeps_axis ? &out : &x, &grad_out, &grad_x, old_gradient);
+    OK(run_backward(ctx, t.op, &x.view, &out.view, axis,
+                    with_where && one_in(2) ? &where.view : NULL, &grad_out.view, &grad_x.view,
+                    flags));
+    worst.backward =
+        check_backward(t, t.op->keeps_axis ? &out : &x, &grad_out, &grad_x, old_gradient);
 
     FREE(&x, &out, &where, &grad_out, &grad_x);
     free(old_out);

@@ -1,0 +1,41 @@
+#!/bin/bash
+# usage: check.sh BUILD_DIR CC
+# Installs the library, moves it, and builds the README's example against it in every supported way.
+set -euxo pipefail
+build=$1 cc=$2 here=$(dirname "$(realpath "$0")")
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+
+cmake --install "$build" --prefix "$work/first" >/dev/null
+mv first prefix
+library=$(find "$work/prefix" -name libdioid.so)
+export PKG_CONFIG_PATH=${library%/*}/pkgconfig
+
+# The library exports what the headers declare, and nothing else.
+readelf -d "$library" | grep -F 'soname: [libdioid.so.1]'
+diff <(nm -D --defined-only "$library" | sed -n 's/.* [B-Z] \([^@]*\).*/\1/p' | sort) \
+    <(cat prefix/include/dioid/*.h | tr '\n' ' ' | grep -oP 'DIOID_API [a-z][^(;#]*?\Kdioid_\w+(?=\()' | sort)
+
+fenced() { awk -v start="\`\`\`$1" '/^```$/ { inside = 0 } inside; $0 == start { inside = 1 }' "$here/../../README.md"; }
+fenced c >example.c
+fenced text >expected
+[[ -s expected ]]
+
+cmake -S "$here" -B user -G Ninja "-DCMAKE_C_COMPILER=$cc" "-DCMAKE_PREFIX_PATH=$work/prefix" \
+    "-DSOURCE=$work/example.c" >/dev/null
+cmake --build user
+read -ra flags <<<"$(pkg-config --cflags --libs dioid)"
+"$cc" -std=c99 -Wall -Wpedantic -Werror example.c "${flags[@]}" "-Wl,-rpath,${library%/*}" -o with_pkg_config
+for program in user/with_dioid user/with_dioid_static ./with_pkg_config; do
+    "$program" | diff expected -
+done
+"$cc" -x c++ -std=c++17 -Wall -Wpedantic -Werror -fsyntax-only -Iprefix/include \
+    -include dioid/dioid.h -include dioid/dlpack.h /dev/null
+
+# Without SLEEF, configuring says what to install.
+if cmake -S "$here/../.." -B bare -G Ninja "-DCMAKE_FIND_ROOT_PATH=$work/nothing" \
+    -DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY &>configure.log; then
+    exit 1
+fi
+grep libsleef-dev configure.log
