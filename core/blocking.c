@@ -77,7 +77,7 @@ static int64_t cut_columns(const problem *q, blocking *b) {
     const reduction *r = q->r;
     const int64_t width = min64(round_up(q->extent, q->lanes), q->most_lines);
     b->block = q->length;
-    if (!b->packed_planes && !r->spread && !r->fold->rereads) {
+    if (!b->packed_planes && !r->spread && r->fold && !r->fold->rereads) {
         b->block = even_piece(q->length, TALLEST_COLUMNS, 8);
         return width;
     }
@@ -134,6 +134,9 @@ void dio_choose_blocking(reduction *r, blocking *b) {
 
     const int64_t padded_lines = round_up(lines, q.lanes);
     b->weights = b->blocks == 1 ? weights : fold_weights;
+    b->weights_in_output = b->weights && r->spread && r->spread->weights_suffice &&
+                           !b->packed_planes && r->accumulation == OVERWRITE;
+    b->weights -= b->weights_in_output;
     b->ahead = prefetch_distance(&q, b, lines);
     b->pitch = b->form == ROWS ? round_up(b->block, q.lanes) : padded_lines;
     b->plane_bytes = round_up(b->pitch * (b->form == ROWS ? lines : b->block) * size, CACHE_LINE);

@@ -7,11 +7,12 @@
 typedef struct blocking {
     form form;
     int64_t block, blocks;
-    int weights;       /* planes that the fold leaves its weights in */
-    int packed_planes; /* operands that have to go through scratch */
-    uintptr_t ahead;   /* for the tiles */
-    int levels;        /* states that merging the blocks holds at once */
-    int64_t pitch;     /* of a plane of scratch */
+    int weights;            /* planes that the fold leaves its weights in */
+    bool weights_in_output; /* instead, so that its cache misses overlap with the exps */
+    int packed_planes;      /* operands that have to go through scratch */
+    uintptr_t ahead;        /* for the tiles */
+    int levels;             /* states that merging the blocks holds at once */
+    int64_t pitch;          /* of a plane of scratch */
     int64_t state_bytes, factor_bytes, plane_bytes;
 } blocking;
 

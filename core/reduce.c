@@ -163,6 +163,8 @@ static void run_tiles(const void *context, int worker, int64_t begin, int64_t en
     for (int64_t index = begin; index < end; index++) {
         site s;
         visit(&s, j, worker, index);
+        if (j->b.weights_in_output)
+            s.tile.weights[0] = plane_at(&j->r->plan, j->r->out[0], &s.at);
         char *free = j->r->fold ? fold_blocks(&s, 0, j->b.blocks) : NULL;
         conclude(&s, s.states, s.factors);
         if (j->r->spread && j->r->fold && j->b.blocks == 1)

@@ -35,23 +35,36 @@ void dio_clear(const dioid_context *ctx, const argument *target) {
     dio_run(dio_team(ctx->threads, target->count, CLEAR_GRAIN), clear_tiles, &p, p.tiles);
 }
 
-void dio_scatter_tile(const operand *target, plane to, int64_t ranks, index_plane indices,
-                      plane gradients, int64_t lines, int64_t k) {
+static inline __attribute__((always_inline)) void add_lines(bool narrow, bool ranked, int64_t ranks,
+                                                            int64_t rank_step, plane to,
+                                                            index_plane indices, plane gradients,
+                                                            int64_t lines, int64_t k) {
     for (int64_t line = 0; line < lines; line++) {
         for (int64_t i = 0; i < k; i++) {
             const int64_t index = index_at(indices, line, i);
             if (index < 0)
                 continue;
-            const int64_t position = ranks == 1 ? index : index / ranks;
-            const int64_t slot = line * to.line_stride + position * to.step +
-                                 (index - position * ranks) * target->second_step;
+            const int64_t offset =
+                ranked ? index / ranks * to.step + index % ranks * rank_step : index * rank_step;
+            const int64_t slot = line * to.line_stride + offset;
             const int64_t source = line * gradients.line_stride + i * gradients.step;
-            if (target->size == sizeof(float))
+            if (narrow)
                 ((float *)to.data)[slot] += ((const float *)gradients.data)[source];
             else
                 ((double *)to.data)[slot] += ((const double *)gradients.data)[source];
         }
     }
+}
+
+void dio_scatter_tile(const operand *target, plane to, int64_t ranks, index_plane indices,
+                      plane gradients, int64_t lines, int64_t k) {
+    const bool narrow = target->size == sizeof(float);
+    const int64_t rank_step = ranks == 1 ? to.step : target->second_step;
+    /* Where the entries are evenly spaced, their number needs no division. */
+    if (to.step == ranks * rank_step)
+        add_lines(narrow, false, ranks, rank_step, to, indices, gradients, lines, k);
+    else
+        add_lines(narrow, true, ranks, rank_step, to, indices, gradients, lines, k);
 }
 
 typedef struct job {

@@ -235,9 +235,13 @@ static void join_parts(const void *context, int worker, int64_t begin, int64_t e
     deliver(j, &all, &at);
 }
 
-/* Insertion across lanes costs about length * k for each line, and a row kernel a fixed set-up. */
+/* Insertion costs in proportion to the entries and to k, shared among the lanes. The row kernel has
+ * a fixed cost instead, which doubles if the row has to be packed. */
 static bool wants_columns(const job *j, int64_t entries) {
-    return j->kept <= TOPK_COLUMNS_MAX_K && entries <= 256 && entries * (j->kept + 1) <= 450;
+    const selection *s = j->s;
+    const int64_t row_cost = s->ranks > 1 || s->x->step != 1 ? 400 : 170;
+    return j->kept <= TOPK_COLUMNS_MAX_K &&
+           entries <= min64(512, row_cost * s->kernels->lanes / (j->kept + 3));
 }
 
 static void cut(job *j, selection *s, int64_t entries, int workers) {

@@ -77,7 +77,8 @@ enum { SPREAD_FACTORS = 8 };
 typedef struct spread_kernels {
     void (*prepare)(const void *state, int64_t lines, const results *upstream, void *factors);
     void (*apply)(const tile *t, const void *factors);
-    int weights; /* how many weight planes it reads; it recomputes those that are absent */
+    int weights;          /* how many weight planes it reads; it recomputes those that are absent */
+    bool weights_suffice; /* given those, it does not read the inputs */
 } spread_kernels;
 
 /* Folds take an element's components in the order of semiring.h; h may be absent. */
@@ -125,7 +126,7 @@ typedef struct topk_tile {
     index_plane indices;
 } topk_tile;
 
-enum { TOPK_COLUMNS_MAX_K = 8 };
+enum { TOPK_COLUMNS_MAX_K = 16 };
 typedef struct topk_kernels {
     size_t (*rows_scratch)(int64_t length, int64_t k);
     void (*rows)(const topk_tile *t, void *scratch);

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by the other scripts.
+# Sourced by the other scripts. It installs what the library needs.
 set -euo pipefail
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 
@@ -24,7 +24,7 @@ need() {
         apt-get -qq install --no-install-recommends "${missing[@]}" >&2
 }
 
-need_to_build() { need gcc libc6-dev cmake ninja-build libsleef-dev "$@"; }
+need gcc libc6-dev cmake ninja-build libsleef-dev
 
 # Configures and builds a preset. Progress goes to stderr, which leaves stdout to the program.
 build() {

@@ -26,9 +26,10 @@ static bool is_available(const char *isa) {
 }
 
 int main(int argc, char **argv) {
-    const group *groups[] = {&simd_group,    &examples_group, &reductions_group, &accuracy_group,
-                             &topk_group,    &merge_group,    &views_group,      &refusals_group,
-                             &context_group, &host_group};
+    const group *groups[] = {
+        &simd_group,  &examples_group, &reductions_group, &accuracy_group, &topk_group,
+        &merge_group, &views_group,    &refusals_group,   &context_group,  &host_group,
+        NULL};
     if (argc < 2) {
         puts("usage: dioid_tests ISA [--chosen] [--slow] [GROUP ...]");
         return 2;
@@ -50,7 +51,7 @@ int main(int argc, char **argv) {
 
     const int named = argc - 2 - chosen - slow_machine;
     int failures = 0, ran = 0;
-    for (int i = 0; i < COUNT(groups); i++) {
+    for (int i = 0; groups[i]; i++) {
         if (named == 0 || listed(argv, groups[i]->name)) {
             failures += _cmocka_run_group_tests(groups[i]->name, groups[i]->tests, groups[i]->count,
                                                 NULL, NULL);

@@ -7,8 +7,9 @@ TEST(random_shapes_and_strides) {
         const dims shape = random_dims(DIOID_MAX_RANK - (op->inputs > 1),
                                        one_in(20) ? scaled(60000, 3000) : scaled(3000, 500));
         const layout l = (layout)random_below(3);
-        /* Aliased lines overwrite each other, and some mixtures of patterns have no one answer. */
-        const pattern p = l == ALIASED ? (pattern)random_below(MASKED_Q) : MIXED;
+        /* Where components alias, a score lands in h and cancels its own log p: docs/accuracy.md.
+         */
+        const pattern p = l == ALIASED && op->inputs > 1 ? NORMAL : MIXED;
         run_trial((trial){op, shape, (int)random_below(shape.rank), p, l, one_in(4)});
     }
 }

@@ -183,7 +183,7 @@ INLINE bool emit(const merge_tile *t, int id_size, int64_t first_line, int64_t l
     for (int64_t i = 0; i < count; i++, value += t->values.step, slot += out.step) {
         const int64_t offset = offsets[i * WIDTH + lane];
         memcpy(value, x + offset, sizeof(real));
-        if (id_size) {
+        if (ids) {
             const int64_t id = load_index(ids, wide, offset);
             if (UNLIKELY(id == -1))
                 return true;

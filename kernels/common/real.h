@@ -33,5 +33,7 @@ typedef uint64_t lane_uint;
 #else
 #define UNROLL _Pragma("GCC unroll 16")
 #endif
+#define UNROLL_BY(count) _Pragma(AS_TEXT(GCC unroll count))
+#define AS_TEXT(words) #words
 
 INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }

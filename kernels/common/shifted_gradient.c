@@ -154,7 +154,7 @@ static void apply_variance(const tile *t, const void *f) {
 }
 
 const shifted_gradient_kernels EXPORTED(shifted_gradient) = {
-    .log = {prepare_log, apply_log, .weights = 1},
+    .log = {prepare_log, apply_log, .weights = 1, .weights_suffice = true},
     .entropy = {prepare_entropy, apply_entropy, .weights = 1},
     .cross_entropy = {prepare_pair, apply_cross_entropy, .weights = 2},
     .kl = {prepare_pair, apply_kl, .weights = 2},

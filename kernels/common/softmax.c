@@ -91,7 +91,7 @@ static void apply_log_softmax_gradient(const tile *t, const void *f) {
 }
 
 const softmax_kernels EXPORTED(softmax) = {
-    .softmax = {prepare_softmax, apply_softmax, .weights = 1},
+    .softmax = {prepare_softmax, apply_softmax, .weights = 1, .weights_suffice = true},
     .log_softmax = {prepare_log_softmax, apply_log_softmax, .weights = 0},
     .weighted_upstream = {absorb_weighted_upstream, merge_sums, .fields = SUM_FIELDS,
                           .exponential = true},

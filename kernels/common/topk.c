@@ -114,7 +114,8 @@ INLINE int64_t filter(bool smallest, selection *s, const real *x, int64_t positi
     while (length - position >= CACHE_LINE_REALS) {
         const int64_t batch = least((length - position) / CACHE_LINE_REALS, BATCH);
         int64_t hits[BATCH], hit_count = 0;
-        _Pragma("GCC unroll 4") for (int64_t i = 0; i < batch; i++, position += CACHE_LINE_REALS) {
+        UNROLL_BY(4)
+        for (int64_t i = 0; i < batch; i++, position += CACHE_LINE_REALS) {
             prefetch(ahead + (uintptr_t)position * sizeof(real));
             mask any = mask_first(0);
             UNROLL
@@ -205,7 +206,8 @@ INLINE void take_all(bool smallest, selection *s, const real *x, int64_t length)
     s->count = length;
 }
 
-INLINE void select_rows(bool smallest, const topk_tile *t, lane_int *scratch) {
+INLINE void select_rows(bool smallest, const topk_tile *t, void *memory) {
+    lane_int *scratch = memory;
     const int64_t size = array_size(t->length, t->k);
     selection s = {.candidates = {scratch, scratch + size},
                    .spare = {scratch + 2 * size, scratch + 3 * size},
@@ -283,6 +285,10 @@ static void columns(const topk_tile *t) {
         case 4: insert_all(4, t, line, chosen); break;
         case 5:
         case 6: insert_all(6, t, line, chosen); break;
+        case 7:
+        case 8: insert_all(8, t, line, chosen); break;
+        case 9:
+        case 10: insert_all(10, t, line, chosen); break;
         default: insert_all(TOPK_COLUMNS_MAX_K, t, line, chosen);
         }
         for (int64_t lane = 0; lane < least(t->lines - line, LANES); lane++)

@@ -235,6 +235,7 @@ INLINE void spread(spread_step *step, int fields, const tile *shared, const vec 
             vec view[SPREAD_FACTORS];
             view_state(ROWS, factors + state_offset(line, fields), fields, line, view);
             int64_t i = 0;
+            UNROLL_BY(2)
             for (; i + LANES <= t.length; i += LANES)
                 step((cursor){&t, ROWS, line, i, LANES, ALONE}, view);
             if (i < t.length)

@@ -6,7 +6,7 @@
 #define HAS_FMA 0
 #define EACH_LANE(i)                                                                               \
     UNROLL                                                                                         \
-    for (int i = 0; (i) < (int)(sizeof(vec) / sizeof(real)); (i)++)
+    for (int(i) = 0; (i) < (int)(sizeof(vec) / sizeof(real)); (i)++)
 
 typedef real vec __attribute__((vector_size(16)));
 typedef lane_int ivec __attribute__((vector_size(16)));

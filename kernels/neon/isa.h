@@ -65,7 +65,12 @@ INLINE vec vec_log(vec v) {
     return BY_PRECISION(Sleef_logf4_u10advsimd, Sleef_logd2_u10advsimd)(v);
 }
 
-INLINE real vec_sum_lanes(vec v) { return OP(vaddvq)(v); }
+/* Not vaddvq: gcc 12 reorders the additions before it, as if they were associative. */
+INLINE real vec_sum_lanes(vec v) {
+    v = OP(vpaddq)(v, v);
+    return BY_PRECISION(vpaddq_f32(v, v), v)[0];
+}
+
 INLINE real vec_max_lanes(vec v) { return OP(vmaxvq)(v); }
 
 INLINE mask vec_eq(vec a, vec b) { return OP(vceqq)(a, b); }

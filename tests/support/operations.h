@@ -40,7 +40,7 @@ enum { OPERATION_COUNT = 14 };
 extern const operation operations[OPERATION_COUNT];
 
 #define EACH_OPERATION(op)                                                                         \
-    for (const operation *op = operations; (op) < operations + OPERATION_COUNT; (op)++)
+    for (const operation *(op) = operations; (op) < operations + OPERATION_COUNT; (op)++)
 
 const operation *find_operation(operation_id id);
 

@@ -49,7 +49,6 @@ static void fill_line(trial t, const buffer *x, lines l, int64_t line) {
     const int64_t n = l.length, plane = l.count * n;
     const style s = {t.pattern == MIXED ? (pattern)random_below(PATTERN_COUNT) : t.pattern,
                      random_uniform(0, 1), masks[random_below(3)], random_below(n)};
-    const bool aliased = t.layout == ALIASED; /* where garbage could land under a real weight */
     for (int64_t i = 0; i < n; i++) {
         const bool masked = i != s.special && !one_in(4);
         for (int c = 0; c < t.op->inputs; c++) {
@@ -63,7 +62,7 @@ static void fill_line(trial t, const buffer *x, lines l, int64_t line) {
                     value += 1e5;
                 if (s.pattern == FLAT_TAIL)
                     value = i == s.special ? 1 : 1 + s.level;
-                if (((s.pattern == MASKED && masked) || s.pattern == ALL_MASKED) && !aliased)
+                if ((s.pattern == MASKED && masked) || s.pattern == ALL_MASKED)
                     value = garbage[random_below(4)];
             }
             set(x, c * plane + flat_index(l, line, i), value);
@@ -112,8 +111,9 @@ static double check_forward(trial t, const buffer *x, const buffer *out, const b
     double worst = 0;
     for (int64_t line = 0; line < l.count; line++) {
         for (int64_t j = 0; j < t.op->inputs * n; j++)
-            values[j] = j % n < l.length ? get(x, index_in(l, line, j / n * l.length + j % n))
-                                         : old[index_in(out_lines, line, j / n)];
+            values[j] = !joins_sum || j % n < l.length
+                            ? get(x, index_in(l, line, j / n * l.length + j % n))
+                            : old[index_in(out_lines, line, j / n)];
         const int64_t best = reference_forward(t.op, values, n, wanted);
         worst = fmax(worst,
                      compare("out", out, out_lines, line, results, wanted, joins_sum ? NULL : old));
