@@ -71,6 +71,9 @@ void add_selections(const Setting &s, Pass pass) {
         {{1, 100000}, 1, 100000}, {{1, 1 << 22}, 1, 8}};
     for (const Case &c : topk_cases)
         add("topk" + suffix, s, c, [=] { return topk(s, pass, c.shape, c.axis, c.k); });
+    const Case sparse = {{4096, 256}, 1, 32};
+    add("topk_masked" + suffix, s, sparse,
+        [=] { return topk(s, pass, sparse.shape, sparse.axis, sparse.k, Values::masked); });
     for (const Case &c : {Case{{20, 640}, 0, 8}, Case{{8192, 2}, 1, 4}, Case{{32, 1024}, 1, 8}})
         add("sum_kbest" + suffix, s, c, [=] { return kbest(s, pass, c.shape, c.axis, c.k); });
     for (const Case &c :

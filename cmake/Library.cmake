@@ -36,10 +36,10 @@ endfunction()
 
 dioid_add_objects(dioid_core
   ops/base.c ops/logits.c ops/semiring.c ops/tensor.c ops/topk.c
-  core/blocking.c core/check.c core/context.c core/merge.c core/overlap.c core/plan.c core/quota.c
+  core/blocking.c core/check.c core/context.c core/merge.c core/overlap.c core/plan.c core/process.c
   core/reduce.c core/scatter.c core/select.c core/threads.c
   dispatch/cpu.c dispatch/isa.c)
-target_compile_definitions(dioid_core PRIVATE _DEFAULT_SOURCE)
+target_compile_definitions(dioid_core PRIVATE _GNU_SOURCE)
 target_link_libraries(dioid_core PRIVATE OpenMP::OpenMP_C)
 set(objects $<TARGET_OBJECTS:dioid_core>)
 

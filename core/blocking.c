@@ -3,16 +3,16 @@
 #include "core/arithmetic.h"
 
 /* In bytes. They keep a thread's scratch under 1 MiB. With one block to a line that is WHOLE_LINES
- * and three states. With several it is L2_SHARE, STATE_STACK, and 16 states for lines that are
- * split. */
+ * and three states. With several it is L2_SHARE, STATE_STACK and factors, and reduce.c's
+ * SHARED_BYTES. */
 enum {
     L1_TILE = 16 * KIB,   /* of one plane */
     ROWS_TILE = 64 * KIB, /* of one plane: enough rows to share the cost of a tile and of a log */
     LARGEST_TILE = 256 * KIB, /* of one plane */
     L2_SHARE = 512 * KIB,     /* of all planes */
     WHOLE_LINES = 896 * KIB,  /* of all planes */
-    STATE = 16 * KIB,
-    STATE_STACK = 192 * KIB,
+    STATE = 18 * KIB,
+    STATE_STACK = 160 * KIB,
     WIDEST_COLUMNS = 4 * KIB,
     NARROWEST_WHOLE_COLUMNS = 256,
     PREFETCH_DISTANCE = 4 * KIB,
@@ -20,6 +20,8 @@ enum {
 
 /* Rows up to this many vectors are transposed, which costs less than folding each row's lanes. */
 enum { SHORT_ROW_VECTORS = 8 };
+
+enum { SMALLEST_TILE = 64 }; /* elements */
 
 /* The low part of a compensated sum is itself exact enough for this many terms in a lane. */
 enum { TALLEST_COLUMNS = 4096 };
@@ -42,10 +44,13 @@ static form choose_form(reduction *r) {
     const operand *x = p->operands;
     const int lanes = r->kernels->lanes;
     const bool fills_lanes = 2 * p->shape[0] > lanes;
-    if (x->step != 1 && x->strides[0] == 1 && fills_lanes)
+    /* Smaller tiles cost more to hand out than packing along a longer axis does. */
+    const int64_t enough = max64(2 * (int64_t)lanes, SMALLEST_TILE / max64(r->length, 1));
+    if (x->step != 1 && x->strides[0] == 1 && fills_lanes &&
+        (r->length >= SMALLEST_TILE / p->shape[0]))
         return COLUMNS;
     if (is_short(r->length, lanes)) {
-        dio_plan_choose_axis(p, 2 * (int64_t)lanes);
+        dio_plan_choose_axis(p, enough);
         return 2 * p->shape[p->tile_axis] > lanes ? COLUMNS : ROWS;
     }
     return x->strides[0] != 0 && abs64(x->strides[0]) < abs64(x->step) && fills_lanes ? COLUMNS

@@ -15,6 +15,9 @@ enum { EXPONENTIAL_GRAIN = 1 << 15, STREAMING_GRAIN = 1 << 17 };
 /* With fewer tiles than this for each worker, the lines themselves are split. */
 enum { TASKS_PER_WORKER = 8 };
 
+/* For each worker: what split lines may keep in states, and the most runs that are worth having. */
+enum { SHARED_BYTES = 320 * KIB, RUNS_PER_WORKER = 32 };
+
 enum { SHORT_LENGTH = 2048 };
 
 typedef struct job {
@@ -46,6 +49,7 @@ static void visit(site *s, const job *j, int worker, int64_t tile_index) {
     s->tile.form = b->form;
     s->tile.lines = s->at.lines;
     s->tile.ahead = b->ahead;
+    s->tile.for_spread = j->r->spread != NULL;
     s->tile.accumulate = j->r->accumulation == ADD;
     for (int i = 0; i < 2; i++)
         s->tile.weights[i] = packed_plane(i < b->weights ? s->weights + i * b->plane_bytes : NULL,
@@ -224,7 +228,9 @@ static void join_runs(const void *context, int worker, int64_t begin, int64_t en
 
 static dioid_status reduce_split(dioid_context *ctx, job *j, team t) {
     const int64_t tiles = j->r->plan.tiles;
-    const int64_t most_runs = 2 * (int64_t)TASKS_PER_WORKER * t.workers / tiles;
+    const int64_t room = SHARED_BYTES * (int64_t)t.workers / tiles - j->b.factor_bytes;
+    const int64_t most_runs =
+        min64(RUNS_PER_WORKER * (int64_t)t.workers / tiles, room / max64(j->b.state_bytes, 1));
     for (j->run_blocks = 1; ceil_div(j->b.blocks, j->run_blocks) > most_runs;)
         j->run_blocks *= 2;
     j->runs = ceil_div(j->b.blocks, j->run_blocks);
@@ -284,6 +290,7 @@ static void reduce_at_once(const reduction *r) {
     t.length = r->length;
     t.start = 0;
     t.ahead = 0;
+    t.for_spread = false;
     t.weights[0] = t.weights[1] = (plane){0};
     for (int i = 0; i < MAX_COMPONENTS; i++) {
         const series rows = whole_series(r->in[i]);

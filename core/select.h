@@ -23,7 +23,7 @@ static inline void selection_begin(selection *s, const kernels *k, int64_t posit
                                    int64_t places) {
     memset(s, 0, offsetof(selection, plan));
     s->kernels = k;
-    s->positions = positions;
+    s->positions = ranks > 0 ? positions : 0;
     s->ranks = ranks;
     s->k = places;
     plan_begin(&s->plan);

@@ -1,7 +1,7 @@
 #include "core/threads.h"
 
 #include "core/arithmetic.h"
-#include "core/quota.h"
+#include "core/process.h"
 #include "dispatch/float_mode.h"
 
 #include <dioid/context.h>
@@ -18,8 +18,9 @@ static void note_fork(void) { forked = true; }
 static int untouched_setting;
 
 __attribute__((constructor)) static void on_load(void) {
+    forked = dio_is_forked_child(); /* the host may have used OpenMP before it loaded us */
     pthread_atfork(NULL, NULL, note_fork);
-    untouched_setting = getenv("OMP_NUM_THREADS") ? 0 : omp_get_num_procs();
+    untouched_setting = getenv("OMP_NUM_THREADS") ? 0 : dio_affinity_cpus();
 }
 
 static int quota;
@@ -34,7 +35,10 @@ int dio_thread_limit(int32_t setting) {
     if (limit == untouched_setting) {
         static pthread_once_t once = PTHREAD_ONCE_INIT;
         pthread_once(&once, read_quota);
-        limit = min64(limit, min64(omp_get_num_procs(), quota));
+        limit = min64(limit, quota);
+        if (omp_get_proc_bind() ==
+            omp_proc_bind_false) /* or the mask is just this thread's place */
+            limit = min64(limit, dio_affinity_cpus());
     }
     return (int)min64(limit, DIOID_MAX_THREADS);
 }

@@ -39,7 +39,7 @@ typedef enum form { ROWS, COLUMNS } form;
 
 /* Reductions */
 
-enum { MAX_COMPONENTS = 3, MAX_FIELDS = 8, MAX_BLOCK = 1 << 16 };
+enum { MAX_COMPONENTS = 3, MAX_FIELDS = 9, MAX_BLOCK = 1 << 16 };
 
 /* The same block of positions from several lines. An absent plane has NULL data. */
 typedef struct tile {
@@ -50,6 +50,7 @@ typedef struct tile {
     plane weights[2]; /* scratch in which a fold leaves its exponentials */
     uintptr_t ahead;  /* bytes from an element of a row to the one to prefetch */
     bool accumulate;
+    bool for_spread; /* the fold's state is not going to be finished, but spread */
 } tile;
 
 /* A reduction's results, or their upstream gradients. An absent series has NULL data. */
@@ -73,7 +74,7 @@ typedef struct fold_kernels {
 
 /* A spread writes whole lines from the state of their fold. `prepare` does the work that is the
  * same along a line, and leaves at most SPREAD_FACTORS fields for `apply`. */
-enum { SPREAD_FACTORS = 8 };
+enum { SPREAD_FACTORS = 9 };
 typedef struct spread_kernels {
     void (*prepare)(const void *state, int64_t lines, const results *upstream, void *factors);
     void (*apply)(const tile *t, const void *factors);

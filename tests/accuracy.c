@@ -15,7 +15,8 @@ TEST(bounds_hold_at_any_length) {
                 t.op = op;
                 t.pattern = patterns[p];
                 /* On other input a gradient's terms can cancel to nothing, as q - p does. */
-                t.strict = t.pattern == NORMAL && t.shape.size[t.axis] >= 100;
+                t.strict =
+                    (t.pattern == NORMAL || t.pattern == OFFSET) && t.shape.size[t.axis] >= 100;
                 const errors e = run_trial(t);
                 worst = (errors){fmax(worst.forward, e.forward), fmax(worst.backward, e.backward)};
             }
@@ -55,6 +56,68 @@ TEST(small_weights_keep_their_digits) {
     }
 }
 
-GROUP_OF(accuracy, IN_BOTH_PRECISIONS(bounds_hold_at_any_length),
+static dims line_shape(int64_t components, int64_t i) {
+    return i % 2 ? DIMS(components, 1 + i) : DIMS(components, 1 + i, 9);
+}
+
+/* A mean that is one ULP off would give a variance of 1e50 here, or of inf - inf. */
+TEST(equal_values_have_no_variance) {
+    const double values[] = {1e10, 0x1.234567p70, -1e32, lowest()};
+    for (int64_t i = 0; i < scaled(300, 40); i++) {
+        const dims shape = line_shape(3, i == 1 ? 20001 : i);
+        buffer x = random_buffer(shape, DENSE),
+               out = new_buffer(dtype, dims_without(shape, 1), DENSE);
+        const double m = rounded(values[random_below(COUNT(values))]);
+        const bool masked = one_in(2);
+        const int64_t plane = x.count / 3, count = out.count / 3;
+        for (int64_t j = masked ? 0 : plane; j < x.count; j++)
+            set(&x, j, j < 2 * plane ? m : 0);
+        describe("%s of %g", dims_text(shape), m);
+        OK(dioid_sum(ctx, DIOID_VARIANCE, &x.view, 0, &out.view, NULL, 0));
+        for (int64_t j = count; j < out.count; j++)
+            expect_near("out", j, get(&out, j), j < 2 * count ? m : 0, 0);
+        FREE(&x, &out);
+    }
+}
+
+TEST(finite_means_do_not_overflow) {
+    const double large = sqrt(-lowest()) / 2;
+    for (int64_t n = 2; n < scaled(200, 30); n += 2) {
+        buffer x = random_buffer(DIMS(3, n), DENSE), out = new_buffer(dtype, DIMS(3), DENSE);
+        describe("length %d", (int)n);
+        for (int64_t i = 0; i < n; i++) /* all of p lies where q is the lowest float */
+            set(&x, n + i, i ? lowest() : 0);
+        set(&x, 0, -INFINITY);
+        OK(dioid_sum(ctx, DIOID_CROSS_ENTROPY, &x.view, 0, &out.view, NULL, 0));
+        assert_true(isfinite(get(&out, 2)) && get(&out, 2) > -0.999 * lowest());
+
+        for (int64_t i = 0; i < x.count; i++)
+            set(&x, i, i / n == 1 && i % 2 ? 2 * large : 0);
+        OK(dioid_sum(ctx, DIOID_VARIANCE, &x.view, 0, &out.view, NULL, 0));
+        expect_near("variance", 0, get(&out, 2) / large / large, 1, 16 * epsilon());
+        FREE(&x, &out);
+    }
+}
+
+TEST(a_distribution_is_exactly_itself) {
+    for (int64_t i = 0; i < scaled(200, 20); i++) {
+        const dims shape = dims_without(line_shape(1, i == 1 ? 70001 : i), 0);
+        buffer p = random_buffer(shape, DENSE), g = random_buffer(dims_without(shape, 0), DENSE);
+        buffer out = buffer_like(&g), grad_p = buffer_like(&p), grad_q = buffer_like(&p);
+        describe("%s", dims_text(shape));
+        OK(dioid_kl_divergence(ctx, &p.view, &p.view, 0, &out.view, 0));
+        OK(dioid_kl_divergence_backward(ctx, &p.view, &p.view, 0, &g.view, &grad_p.view,
+                                        &grad_q.view, 0));
+        for (int64_t j = 0; j < p.count; j++)
+            assert_true(get(&out, j % out.count) == 0 && get(&grad_p, j) == 0 &&
+                        get(&grad_q, j) == 0);
+        FREE(&p, &g, &out, &grad_p, &grad_q);
+    }
+}
+
+GROUP_OF(accuracy, IN_BOTH_PRECISIONS(equal_values_have_no_variance),
+         IN_BOTH_PRECISIONS(finite_means_do_not_overflow),
+         IN_BOTH_PRECISIONS(a_distribution_is_exactly_itself),
+         IN_BOTH_PRECISIONS(bounds_hold_at_any_length),
          IN_BOTH_PRECISIONS(sums_do_not_stall_on_huge_lines),
          IN_BOTH_PRECISIONS(small_weights_keep_their_digits));

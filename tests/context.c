@@ -1,7 +1,7 @@
 /* Settings, the environment, and the container's CPU quota. */
 #include "support/harness.h"
 
-#include "core/quota.h"
+#include "core/process.h"
 
 #include <ftw.h>
 #include <limits.h>
@@ -54,7 +54,7 @@ TEST(threads_follow_openmp_unless_set) {
 }
 
 TEST(the_default_respects_the_affinity_mask) {
-    if (getenv("OMP_NUM_THREADS"))
+    if (getenv("OMP_NUM_THREADS") || omp_get_proc_bind() != omp_proc_bind_false)
         skip();
     cpu_set_t before, one;
     assert_int_equal(sched_getaffinity(0, sizeof before, &before), 0);

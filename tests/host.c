@@ -93,6 +93,7 @@ TEST(the_float_mode_neither_matters_nor_changes) {
 
         write_float_mode(MODE_FLUSHED);
         (void)fesetround(FE_UPWARD);
+        (void)feclearexcept(FE_ALL_EXCEPT);
         feenableexcept(FE_INVALID | FE_OVERFLOW | FE_UNDERFLOW);
         const uint64_t unusual = read_float_mode();
         const answer in_unusual_mode = compute(ctx);

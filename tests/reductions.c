@@ -102,16 +102,15 @@ TEST(functions_of_logits_work_in_place) {
         const trial t = {find_operation((operation_id)(LOGSUMEXP + i % 6)), shape,
                          (int)random_below(shape.rank), MIXED, STRIDED};
         describe("%s of %s along %d", t.op->name, dims_text(shape), t.axis);
-        buffer x = trial_input(t), out = new_buffer(dtype, trial_output_dims(t), STRIDED);
-        buffer g = random_buffer(trial_output_dims(t), STRIDED),
-               grad_x = new_buffer(dtype, trial_input_dims(t), STRIDED);
+        buffer x = trial_input(t), g = random_buffer(trial_output_dims(t), STRIDED);
+        const buffer *reused = t.op->keeps_axis ? &g : &x;
+        buffer out = buffer_like(t.op->keeps_axis ? &x : &g), grad_x = buffer_like(reused);
         OK(run_forward(ctx, t.op, &x.view, t.axis, &out.view, NULL, 0));
         OK(run_backward(ctx, t.op, &x.view, &out.view, t.axis, NULL, &g.view, &grad_x.view, 0));
         if (t.op->keeps_axis) {
             OK(run_forward(ctx, t.op, &x.view, t.axis, &x.view, NULL, 0));
             expect_same_bits(&x, &out);
         }
-        const buffer *reused = t.op->keeps_axis ? &g : &x;
         OK(run_backward(ctx, t.op, &x.view, &out.view, t.axis, NULL, &g.view, &reused->view, 0));
         expect_same_bits(reused, &grad_x);
         FREE(&x, &out, &g, &grad_x);

@@ -181,6 +181,11 @@ TEST(empty_tensors_may_be_absurdly_wide) {
     OK(dioid_topk_merge(ctx, &x, NULL, 2, 0, &out, NULL, NULL, 0));
     OK(dioid_sum_backward(ctx, DIOID_MAX, &x, 2, NULL, &out, &x, 0));
     assert_int_equal(dioid_scratch_bytes(ctx), 0);
+
+    float best = 0;
+    OK(dioid_sum(ctx, DIOID_KBEST, &(dioid_tensor){NULL, dtype, 2, {0, INT64_MAX}}, 0,
+                 &(dioid_tensor){&best, dtype, 1, {1}, {1}}, NULL, 0));
+    assert_true(best == -INFINITY);
 }
 
 GROUP_OF(refusals, IN_BOTH_PRECISIONS(reductions_check_every_argument),

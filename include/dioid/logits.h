@@ -1,9 +1,9 @@
 /* Functions of unnormalised log-probabilities along an axis. Logarithms are natural.
  *
- * Mask an entry with -inf or any very low score: its weight and its gradient are 0. For a line that
- * is empty or all -inf, logsumexp and log-softmax are -inf, and softmax, the entropies and all
- * gradients are 0. Entries of +inf share the whole weight. One NaN makes its line NaN, but an
- * upstream gradient of 0 always gives 0.
+ * Mask an entry with -inf or any very low score: its weight is 0, and so is any gradient through
+ * that weight. For a line that is empty or all -inf, logsumexp and log-softmax are -inf, and
+ * softmax, the entropies and all gradients are 0; in a pair, p decides. Entries of +inf share the
+ * whole weight. Otherwise one NaN makes its line NaN, but an upstream gradient of 0 always gives 0.
  *
  * A reduction's `out` and `grad_out` have the input's shape without `axis`. An output with the
  * input's shape may be exactly one of the inputs.

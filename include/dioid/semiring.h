@@ -17,9 +17,9 @@
  * counts the other axes.
  *
  * - An empty sum is the zero.
- * - A term with p = 0 adds nothing to E, even if its h, m or v is NaN or infinite. A weight below
- *   the smallest normal number counts as 0. Where several w are +inf, they share the weight
- * equally.
+ * - A term with p = 0 adds nothing to E, even if its h, m or v is NaN or infinite.
+ * - A weight below the smallest normal number may count as 0, depending on the layout.
+ * - Where several w are +inf, they share the weight equally.
  * - A NaN among the w or u gives NaN. In max, min and k-best it wins.
  * - Ties go to the first position.
  */

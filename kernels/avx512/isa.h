@@ -79,9 +79,16 @@ INLINE vec vec_keep(mask m, vec a) { return OP(maskz_mov)(m, a); }
 INLINE mask mask_and(mask a, mask b) { return MASK_OP(and)(a, b); }
 INLINE mask mask_or(mask a, mask b) { return MASK_OP(or)(a, b); }
 INLINE mask mask_not(mask m) { return MASK_OP(not )(m); }
-INLINE unsigned mask_bits(mask m) { return m; }
 INLINE bool mask_any(mask m) { return m != 0; }
-INLINE int mask_count(mask m) { return __builtin_popcount(m); }
+
+/* The barrier keeps gcc 12 from fusing the widening into the comparison. If it then spills the
+ * mask, it stores 8 or 16 bits and reloads 32. */
+INLINE unsigned mask_bits(mask m) {
+    __asm__("" : "+k"(m));
+    return m;
+}
+
+INLINE int mask_count(mask m) { return __builtin_popcount(mask_bits(m)); }
 
 INLINE mask ivec_eq(ivec a, ivec b) { return INT_COMPARE((__m512i)a, (__m512i)b, _MM_CMPINT_EQ); }
 INLINE mask ivec_gt(ivec a, ivec b) { return INT_COMPARE((__m512i)a, (__m512i)b, _MM_CMPINT_NLE); }

@@ -97,28 +97,40 @@ INLINE vec add_weighted(vec sum, vec weight, vec term) {
     return vec_fma(weight, vec_keep(vec_nonzero(weight), term), sum);
 }
 
-/* Adds to the mass and to the weighted sum of the terms. */
-INLINE void weigh(cursor at, head_start head, vec term, vec *sums) {
+INLINE vec keep_weight(cursor at, head_start head) {
     const vec e = exp_finish(head.exp);
     if (at.tile->weights[0].data)
         put(at, at.tile->weights[0], e);
+    return e;
+}
+
+/* Adds to the mass and to the weighted sum of the terms. */
+INLINE void weigh(cursor at, head_start head, vec term, vec *sums) {
+    const vec e = keep_weight(at, head);
     sums[0] += e;
     sums[1] = add_weighted(sums[1], e, term * TERM_SCALE);
+}
+
+/* The same arithmetic as for w, so that q equals p to the bit when u equals w. */
+INLINE void second_mass_step(cursor at, const vec *state, head_start head, vec *mass) {
+    *mass += keep_weight(at, head);
 }
 
 INLINE void entropy_step(cursor at, const vec *state, head_start head, vec *sums) {
     if (at.tile->in[1].data)
         prefetch_input(at, 1);
-    weigh(at, head, fetch_carried(at, 1) - head.d, sums);
+    weigh(at, head, fetch_carried(at, 1, state[CENTRE]) - head.d, sums);
 }
 
 INLINE void cross_entropy_step(cursor at, const vec *state, head_start head, vec *sums) {
-    weigh(at, head, fetch_carried(at, 2) - fetch_shifted(at, 1, shift_of(state[Q + PEAK])), sums);
+    weigh(at, head,
+          fetch_carried(at, 2, state[CENTRE]) - fetch_shifted(at, 1, shift_of(state[Q + PEAK])),
+          sums);
 }
 
 INLINE void kl_step(cursor at, const vec *state, head_start head, vec *sums) {
     const vec d_u = fetch_shifted(at, 1, shift_of(state[Q + PEAK]));
-    weigh(at, head, fetch_carried(at, 2) + (head.d - d_u), sums);
+    weigh(at, head, fetch_carried(at, 2, state[CENTRE]) + (head.d - d_u), sums);
 }
 
 INLINE void mean_step(cursor at, const vec *state, head_start head, vec *sums) {
@@ -128,74 +140,135 @@ INLINE void mean_step(cursor at, const vec *state, head_start head, vec *sums) {
 }
 
 INLINE void moments_step(cursor at, const vec *state, head_start head, vec *sums) {
-    const vec e = fetch(at, at.tile->weights[0], 0), centred = fetch_input(at, 1, 0) - state[PIVOT];
-    sums[0] = add_weighted(sums[0], e, vec_fma(centred, centred, fetch_input(at, 2, 0)));
-    sums[1] = add_weighted(sums[1], e, centred);
+    const vec e = fetch(at, at.tile->weights[0], 0);
+    const vec centred = vec_keep(vec_nonzero(e), fetch_input(at, 1, 0) - state[PIVOT]);
+    const vec scaled = centred * TERM_SCALE,
+              carried = fetch_carried(at, 2, state[CENTRE]) * TERM_SCALE;
+    sums[0] = vec_fma(e * centred, scaled, add_weighted(sums[0], e, carried));
+    sums[1] = vec_fma(e, scaled, sums[1]);
 }
 
-INLINE bool fold_mass(fold_step *step, const tile *t, vec *state, int fields) {
-    const pass p = {step,          rounded_lead, .sums = 1, .fields = fields, .reads = PEAK + 1,
-                    .target = MASS};
+INLINE void centre_step(cursor at, const vec *state, head_start head, vec *centre) {
+    const mask heaviest = vec_eq(fetch_input(at, 0, NAN), state[PEAK]);
+    *centre = vec_select(heaviest, vec_max(*centre, fetch_input(at, 1, 0)), *centre);
+}
+
+/* The centre is the heaviest term's h. Its distance from the mean is then no larger, weighted, than
+ * an entry of the gradient, and neither are the rounding errors. */
+static void find_centres(const tile *t, int carried, vec *state) {
+    const int fields = MEAN_FIELDS;
+    if (!t->for_spread || !t->in[carried].data) {
+        fill_field(state, fields, t->lines, CENTRE, 0);
+        return;
+    }
+    tile pair = *t;
+    pair.in[1] = t->in[carried];
+    fold((pass){peak_step, .maxima = 1, .fields = fields, .target = PEAK}, t, state);
+    fold((pass){centre_step, .maxima = 1, .fields = fields, .reads = PEAK + 1, .target = CENTRE},
+         &pair, state);
+    for (int64_t line = 0; line < t->lines; line += LANES, state += fields)
+        state[CENTRE] = vec_keep(is_finite(state[CENTRE]), state[CENTRE]);
+}
+
+/* x / scale for a mean at that scale, which rounding alone must not carry to infinity. */
+INLINE vec unscaled(vec x, real scale) {
+    const vec full = x * (1 / scale);
+    return vec_select(vec_lt(vec_abs(x), vec_splat(REAL_MAX * scale * (1 + 0x1p-16F))),
+                      vec_min(vec_max(full, vec_splat(-REAL_MAX)), vec_splat(REAL_MAX)), full);
+}
+
+INLINE vec scaled_mean(const vec *state, int field) {
+    return unscaled(sum_value(state + field) / mass_or_one(state), TERM_SCALE);
+}
+
+INLINE bool fold_mass(fold_step *step, fold_lead *lead, const tile *t, vec *state, int fields) {
+    const pass p = {step, lead, .sums = 1, .fields = fields, .reads = PEAK + 1, .target = MASS};
     return fold_weights(p, t, state);
 }
 
-/* Not inlined, so that it also serves the u of a pair. */
-static __attribute__((noinline)) bool absorb_mass(const tile *t, vec *state, int fields) {
-    return t->weights[0].data ? fold_mass(kept_mass_step, t, state, fields)
-                              : fold_mass(mass_step, t, state, fields);
-}
-
-/* Leaves the peak, the mass, and the mean of the terms. The exact steps sum them at TERM_SCALE. */
-INLINE void absorb_mean(fold_step *step, care c, bool infinite, const tile *t, vec *state,
-                        int fields) {
-    const pass p = {step,
-                    c == EXACT_SHIFT ? exact_lead : rounded_lead,
-                    .sums = 2,
-                    .fields = fields,
-                    .reads = fields,
-                    .target = MASS,
-                    .infinite = infinite};
+/* Leaves the peak, the mass, and the mean of the terms. */
+INLINE void absorb_mean(fold_step *step, bool infinite, const tile *t, vec *state) {
+    const int fields = MEAN_FIELDS;
+    const pass p = {
+        step,           exact_lead,          .sums = 2, .fields = fields, .reads = fields,
+        .target = MASS, .infinite = infinite};
     fold_weights(p, t, state);
     for (int64_t line = 0; line < t->lines; line += LANES, state += fields)
-        state[TERM] =
-            sum_value(state + TERM) / (mass_or_one(state) * (c == EXACT_SHIFT ? TERM_SCALE : 1));
+        state[TERM] = scaled_mean(state, TERM);
 }
 
-static void absorb_log(const tile *t, void *state) { absorb_mass(t, state, LOG_FIELDS); }
+static void absorb_log(const tile *t, void *state) {
+    if (t->weights[0].data)
+        fold_mass(kept_mass_step, rounded_lead, t, state, LOG_FIELDS);
+    else
+        fold_mass(mass_step, rounded_lead, t, state, LOG_FIELDS);
+}
 
 static void absorb_entropy(const tile *t, void *state) {
-    absorb_mean(entropy_step, EXACT_SHIFT, false, t, state, ENTROPY_FIELDS);
+    find_centres(t, 1, state);
+    absorb_mean(entropy_step, false, t, state);
 }
 
 static void absorb_logit_entropy(const tile *t, void *state) {
-    absorb_mean(logit_entropy_step, ROUNDED_SHIFT, false, t, state, ENTROPY_FIELDS);
+    const pass p = {logit_entropy_step,    rounded_lead,      .sums = 2,
+                    .fields = MEAN_FIELDS, .reads = PEAK + 1, .target = MASS};
+    fold_weights(p, t, state);
+    vec *s = state;
+    for (int64_t line = 0; line < t->lines; line += LANES, s += MEAN_FIELDS) {
+        s[TERM] = sum_value(s + TERM) / mass_or_one(s);
+        s[CENTRE] = vec_zero();
+    }
 }
 
-INLINE void absorb_pair(fold_step *step, const tile *t, vec *state) {
+/* Returns whether any u is +inf. */
+static __attribute__((noinline)) bool begin_pair(const tile *t, vec *state) {
     tile u = *t;
     u.in[0] = t->in[1];
     u.weights[0] = t->weights[1];
-    absorb_mean(step, EXACT_SHIFT, absorb_mass(&u, state + Q, PAIR_FIELDS), t, state, PAIR_FIELDS);
+    find_centres(t, 2, state);
+    return fold_mass(second_mass_step, exact_lead, &u, state + Q, MEAN_FIELDS);
 }
 
-static void absorb_cross_entropy(const tile *t, void *s) { absorb_pair(cross_entropy_step, t, s); }
-static void absorb_kl(const tile *t, void *s) { absorb_pair(kl_step, t, s); }
+static void absorb_cross_entropy(const tile *t, void *state) {
+    absorb_mean(cross_entropy_step, begin_pair(t, state), t, state);
+}
+
+static void absorb_kl(const tile *t, void *state) {
+    absorb_mean(kl_step, begin_pair(t, state), t, state);
+}
+
+/* Sweeps around the pivots. Returns whether it has moved any, and so has to be run again: a pivot
+ * that is a few ULPs off swamps a variance that is smaller still, as that of equal values is. */
+static bool absorb_moments(const tile *t, vec *state, bool may_move) {
+    const pass p = {moments_step, .sums = 2, .fields = MEAN_FIELDS, .reads = MEAN_FIELDS,
+                    .target = TERM};
+    fold(p, t, state);
+    mask any = mask_first(0);
+    vec *s = state;
+    for (int64_t line = 0; line < t->lines; line += LANES, s += MEAN_FIELDS) {
+        const vec second = scaled_mean(s, TERM), offset = scaled_mean(s, OFFSET);
+        const vec nearest = s[PIVOT] + offset, square = offset * offset;
+        s[OFFSET] = offset;
+        s[TERM] = vec_select(is_finite(second), second - square, second);
+        const mask swamped =
+            mask_or(mask_not(vec_lt(square, s[TERM])), mask_not(is_finite(second)));
+        const mask moves = mask_and(mask_and(swamped, mask_first(may_move ? LANES : 0)),
+                                    mask_and(is_finite(nearest), vec_ne(nearest, s[PIVOT])));
+        s[PIVOT] = vec_select(moves, nearest, s[PIVOT]);
+        any = mask_or(any, moves);
+    }
+    return mask_any(any);
+}
 
 /* The first sweep's mean is the pivot for the second. */
 static void absorb_variance(const tile *t, void *state) {
-    absorb_mean(mean_step, EXACT_SHIFT, false, t, state, VARIANCE_FIELDS);
+    find_centres(t, 2, state);
+    absorb_mean(mean_step, false, t, state);
     vec *s = state;
-    for (int64_t line = 0; line < t->lines; line += LANES, s += VARIANCE_FIELDS)
-        s[PIVOT] = vec_keep(vec_lt(vec_abs(s[TERM]), vec_splat(REAL_INF)), s[TERM]);
-
-    const pass p = {moments_step, .sums = 2, .fields = VARIANCE_FIELDS, .reads = PIVOT + 1,
-                    .target = TERM};
-    fold(p, t, state);
-    s = state;
-    for (int64_t line = 0; line < t->lines; line += LANES, s += VARIANCE_FIELDS) {
-        s[OFFSET] = sum_value(s + OFFSET) / mass_or_one(s);
-        s[TERM] = sum_value(s + TERM) / mass_or_one(s) - s[OFFSET] * s[OFFSET];
-    }
+    for (int64_t line = 0; line < t->lines; line += LANES, s += MEAN_FIELDS)
+        s[PIVOT] = vec_keep(is_finite(s[TERM]), s[TERM]);
+    if (absorb_moments(t, state, true))
+        absorb_moments(t, state, false);
 }
 
 /* Merging two blocks */
@@ -225,7 +298,22 @@ INLINE joined join(vec *a, const vec *b) {
 }
 
 INLINE vec mix(joined j, vec a, vec b) {
-    return add_weighted(add_weighted(vec_zero(), j.share[0], a), j.share[1], b);
+    const real half = 0.5F;
+    return unscaled(
+        add_weighted(add_weighted(vec_zero(), j.share[0], a * half), j.share[1], b * half), half);
+}
+
+/* Of two origins, the heavier side's stays: the lighter one may have no weight at all. */
+INLINE vec heavier(joined j, vec a, vec b) {
+    return vec_select(vec_lt(j.share[0], j.share[1]), b, a);
+}
+
+/* Merges the means of the terms, to which each side adds something first. */
+INLINE void merge_terms(joined j, vec *a, const vec *b, vec added_a, vec added_b) {
+    const vec centre = heavier(j, a[CENTRE], b[CENTRE]);
+    a[TERM] = mix(j, a[TERM] + (added_a + (a[CENTRE] - centre)),
+                  b[TERM] + (added_b + (b[CENTRE] - centre)));
+    a[CENTRE] = centre;
 }
 
 static void merge_log(void *earlier, const void *later, int64_t lines) {
@@ -238,34 +326,34 @@ static void merge_log(void *earlier, const void *later, int64_t lines) {
 static void merge_entropy(void *earlier, const void *later, int64_t lines) {
     vec *a = earlier;
     const vec *b = later;
-    for (int64_t line = 0; line < lines; line += LANES, a += ENTROPY_FIELDS, b += ENTROPY_FIELDS) {
+    for (int64_t line = 0; line < lines; line += LANES, a += MEAN_FIELDS, b += MEAN_FIELDS) {
         const joined p = join(a, b);
-        a[TERM] = mix(p, a[TERM] - p.drop[0], b[TERM] - p.drop[1]);
+        merge_terms(p, a, b, -p.drop[0], -p.drop[1]);
     }
 }
 
 INLINE void merge_pair(bool kl, vec *a, const vec *b, int64_t lines) {
-    for (int64_t line = 0; line < lines; line += LANES, a += PAIR_FIELDS, b += PAIR_FIELDS) {
+    for (int64_t line = 0; line < lines; line += LANES, a += MEAN_FIELDS, b += MEAN_FIELDS) {
         const joined p = join(a, b), q = join(a + Q, b + Q);
-        a[TERM] = mix(p, a[TERM] + (kl ? p.drop[0] - q.drop[0] : -q.drop[0]),
-                      b[TERM] + (kl ? p.drop[1] - q.drop[1] : -q.drop[1]));
+        merge_terms(p, a, b, kl ? p.drop[0] - q.drop[0] : -q.drop[0],
+                    kl ? p.drop[1] - q.drop[1] : -q.drop[1]);
     }
 }
 
 static void merge_cross_entropy(void *a, const void *b, int64_t n) { merge_pair(false, a, b, n); }
 static void merge_kl(void *a, const void *b, int64_t n) { merge_pair(true, a, b, n); }
 
-/* The heavier side's pivot stays: the lighter one may have no weight at all. */
 static void merge_variance(void *earlier, const void *later, int64_t lines) {
     vec *a = earlier;
     const vec *b = later;
-    for (int64_t line = 0; line < lines;
-         line += LANES, a += VARIANCE_FIELDS, b += VARIANCE_FIELDS) {
+    for (int64_t line = 0; line < lines; line += LANES, a += MEAN_FIELDS, b += MEAN_FIELDS) {
         const joined p = join(a, b);
-        const vec pivot = vec_select(vec_lt(p.share[0], p.share[1]), b[PIVOT], a[PIVOT]);
+        const vec pivot = heavier(p, a[PIVOT], b[PIVOT]);
         const vec mean_a = (a[PIVOT] - pivot) + a[OFFSET], mean_b = (b[PIVOT] - pivot) + b[OFFSET];
         const vec mean = mix(p, mean_a, mean_b), gap_a = mean_a - mean, gap_b = mean_b - mean;
-        a[TERM] = mix(p, vec_fma(gap_a, gap_a, a[TERM]), vec_fma(gap_b, gap_b, b[TERM]));
+        merge_terms(p, a, b, vec_zero(), vec_zero());
+        a[TERM] = add_weighted(a[TERM], times(p.share[0], gap_a), gap_a);
+        a[TERM] = add_weighted(a[TERM], times(p.share[1], gap_b), gap_b);
         a[PIVOT] = pivot;
         a[OFFSET] = mean;
     }
@@ -290,7 +378,7 @@ static void finish_log(const void *state, int64_t lines, const results *to) {
 
 static void finish_entropy(const void *state, int64_t lines, const results *to) {
     const vec *s = state;
-    for (int64_t line = 0; line < lines; line += LANES, s += ENTROPY_FIELDS) {
+    for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS) {
         const vec logged = log_mass(s);
         if (to->values[0].data)
             store_result(to, 0, line, lines, s[PEAK] + logged);
@@ -299,7 +387,7 @@ static void finish_entropy(const void *state, int64_t lines, const results *to) 
 }
 
 INLINE void finish_pair(bool kl, const vec *s, int64_t lines, const results *to) {
-    for (int64_t line = 0; line < lines; line += LANES, s += PAIR_FIELDS) {
+    for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS) {
         store_logsumexp(to, 0, line, lines, s);
         store_logsumexp(to, 1, line, lines, s + Q);
         /* One log of the ratio: the two logs would cancel when p is close to q. */
@@ -318,7 +406,7 @@ static void finish_kl(const void *s, int64_t lines, const results *to) {
 
 static void finish_variance(const void *state, int64_t lines, const results *to) {
     const vec *s = state;
-    for (int64_t line = 0; line < lines; line += LANES, s += VARIANCE_FIELDS) {
+    for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS) {
         store_logsumexp(to, 0, line, lines, s);
         store_result(to, 1, line, lines, s[PIVOT] + s[OFFSET]);
         store_result(to, 2, line, lines, s[TERM]);
@@ -329,11 +417,11 @@ static void finish_variance(const void *state, int64_t lines, const results *to)
 
 const shifted_kernels EXPORTED(shifted) = {
     .log = {absorb_log, merge_log, finish_log, LOG_FIELDS, SHIFTED},
-    .entropy = {absorb_entropy, merge_entropy, finish_entropy, ENTROPY_FIELDS, SHIFTED},
-    .logit_entropy = {absorb_logit_entropy, merge_entropy, finish_entropy, ENTROPY_FIELDS, SHIFTED},
-    .cross_entropy = {absorb_cross_entropy, merge_cross_entropy, finish_cross_entropy, PAIR_FIELDS,
+    .entropy = {absorb_entropy, merge_entropy, finish_entropy, MEAN_FIELDS, SHIFTED},
+    .logit_entropy = {absorb_logit_entropy, merge_entropy, finish_entropy, MEAN_FIELDS, SHIFTED},
+    .cross_entropy = {absorb_cross_entropy, merge_cross_entropy, finish_cross_entropy, MEAN_FIELDS,
                       SHIFTED},
-    .kl = {absorb_kl, merge_kl, finish_kl, PAIR_FIELDS, SHIFTED},
-    .variance = {absorb_variance, merge_variance, finish_variance, VARIANCE_FIELDS, .weights = 1,
+    .kl = {absorb_kl, merge_kl, finish_kl, MEAN_FIELDS, SHIFTED},
+    .variance = {absorb_variance, merge_variance, finish_variance, MEAN_FIELDS, .weights = 1,
                  SHIFTED},
 };

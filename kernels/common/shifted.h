@@ -8,7 +8,8 @@
 
 #include "walk.h"
 
-/* A semiring uses a prefix of these fields. Sums take two each: see sum_add(). */
+/* The log semiring has the first three fields, and the others have room for all. Sums take two
+ * each: see sum_add(). */
 enum {
     PEAK,
     MASS,
@@ -17,17 +18,22 @@ enum {
     /* The mean under p of what the last component sums, short of the logs of the masses:
      * entropy h - d, cross-entropy h - d(u), KL h + d - d(u), variance v + (m - M)^2. */
     TERM = LOG_FIELDS,
-    ENTROPY_FIELDS = TERM + 2,
 
-    /* Cross-entropy and KL go on with the peak and the mass of u, */
-    Q = ENTROPY_FIELDS,
-    PAIR_FIELDS = Q + LOG_FIELDS,
-
-    /* and variance with M = pivot + offset, which keeps the digits of m - M under a large mean. */
-    OFFSET = ENTROPY_FIELDS,
+    /* Variance goes on with M = pivot + offset, which keeps the digits of m - M under a large mean.
+     */
+    OFFSET = TERM + 2,
     PIVOT = OFFSET + 2,
-    VARIANCE_FIELDS,
+
+    /* Cross-entropy and KL go on with the peak and the mass of u instead. */
+    Q = TERM + 2,
+
+    /* Taken off each h or v first. It is 0 but for a gradient, which needs the digits of h - E[h].
+     */
+    CENTRE = Q + LOG_FIELDS,
+    MEAN_FIELDS,
 };
+
+INLINE mask is_finite(vec v) { return vec_lt(vec_abs(v), vec_splat(REAL_INF)); }
 
 /* A line of -inf must not be shifted by -inf, which would give NaN. */
 INLINE vec shift_of(vec peak) { return vec_max(vec_splat(-REAL_MAX), peak); }
@@ -72,9 +78,9 @@ INLINE vec fetch_probability(care c, cursor at, int input, vec shift, vec invers
            (kept.data ? fetch(at, kept, 0) : exp_finish(fetch_weight(c, at, input, shift).exp));
 }
 
-/* The h of an element, which logits lack. */
-INLINE vec fetch_carried(cursor at, int input) {
-    return at.tile->in[input].data ? fetch_input(at, input, 0) : vec_zero();
+/* The h or v of an element, which logits lack. */
+INLINE vec fetch_carried(cursor at, int input, vec centre) {
+    return at.tile->in[input].data ? fetch_input(at, input, 0) - centre : vec_zero();
 }
 
 /* A mass is 0, at least 1, or NaN. Dividing by this, or taking its log, leaves the 0 harmless. */

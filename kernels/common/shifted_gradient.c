@@ -14,6 +14,7 @@ enum {
     LOG_FACTORS,
     G_TERM = LOG_FACTORS,
     MEAN_TERM,
+    TERM_CENTRE,
     ENTROPY_FACTORS,
     Q_FACTORS = ENTROPY_FACTORS, /* the first three again, for u */
     PAIR_FACTORS = Q_FACTORS + LOG_FACTORS,
@@ -34,6 +35,7 @@ INLINE void prepare_mean(const vec *s, const results *upstream, int last, int64_
     prepare_distribution(s, series_load(upstream->values[0], line, lines), f);
     f[G_TERM] = series_load(upstream->values[last], line, lines);
     f[MEAN_TERM] = s[TERM];
+    f[TERM_CENTRE] = s[CENTRE];
 }
 
 /* The gradient at w. The weight goes in first: t may be near the largest real. An infinite t stays
@@ -71,13 +73,14 @@ static void prepare_entropy(const void *state, int64_t lines, const results *ups
                             void *factors) {
     const vec *s = state;
     vec *f = factors;
-    for (int64_t line = 0; line < lines; line += LANES, s += ENTROPY_FIELDS, f += ENTROPY_FACTORS)
+    for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS, f += ENTROPY_FACTORS)
         prepare_mean(s, upstream, 1, line, lines, f);
 }
 
 INLINE void entropy_step(cursor at, const vec *f) {
     const vec p = fetch_probability(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
-    const vec term = fetch_carried(at, 1) - shifted(fetch_input(at, 0, 0), f[SHIFT]);
+    const vec term =
+        fetch_carried(at, 1, f[TERM_CENTRE]) - shifted(fetch_input(at, 0, 0), f[SHIFT]);
     put_output(at, 0, score_gradient(f, p, term));
     put_carried(at, 1, p, f);
 }
@@ -91,7 +94,7 @@ static void apply_entropy(const tile *t, const void *f) {
 static void prepare_pair(const void *state, int64_t lines, const results *upstream, void *factors) {
     const vec *s = state;
     vec *f = factors;
-    for (int64_t line = 0; line < lines; line += LANES, s += PAIR_FIELDS, f += PAIR_FACTORS) {
+    for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS, f += PAIR_FACTORS) {
         prepare_mean(s, upstream, 2, line, lines, f);
         prepare_distribution(s + Q, series_load(upstream->values[1], line, lines), f + Q_FACTORS);
         /* Without any weight, the last component is 0 whatever u is. */
@@ -104,11 +107,11 @@ static void prepare_pair(const void *state, int64_t lines, const results *upstre
 INLINE void pair_step(bool kl, cursor at, const vec *f) {
     const vec *f_u = f + Q_FACTORS;
     const vec p = fetch_probability(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
-    const vec q = fetch_probability(ROUNDED_SHIFT, at, 1, f_u[SHIFT], f_u[INVERSE_MASS]);
+    const vec q = fetch_probability(EXACT_SHIFT, at, 1, f_u[SHIFT], f_u[INVERSE_MASS]);
     if (at.tile->out[0].data) {
         const vec d = kl ? shifted(fetch_input(at, 0, 0), f[SHIFT]) : vec_zero();
         const vec d_u = shifted(fetch_input(at, 1, 0), f_u[SHIFT]);
-        const vec term = fetch_carried(at, 2) + (d - d_u);
+        const vec term = fetch_carried(at, 2, f[TERM_CENTRE]) + (d - d_u);
         put_output(at, 0, score_gradient(f, p, term));
     }
     if (at.tile->out[1].data)
@@ -131,8 +134,7 @@ static void prepare_variance(const void *state, int64_t lines, const results *up
                              void *factors) {
     const vec *s = state;
     vec *f = factors;
-    for (int64_t line = 0; line < lines;
-         line += LANES, s += VARIANCE_FIELDS, f += VARIANCE_FACTORS) {
+    for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS, f += VARIANCE_FACTORS) {
         prepare_mean(s, upstream, 2, line, lines, f);
         f[G_MEAN] = series_load(upstream->values[1], line, lines);
         f[MEAN_PIVOT] = s[PIVOT];
@@ -143,7 +145,7 @@ static void prepare_variance(const void *state, int64_t lines, const results *up
 INLINE void variance_step(cursor at, const vec *f) {
     const vec p = fetch_probability(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
     const vec centred = (fetch_input(at, 1, 0) - f[MEAN_PIVOT]) - f[MEAN_OFFSET];
-    const vec term = vec_fma(centred, centred, fetch_input(at, 2, 0));
+    const vec term = vec_fma(centred, centred, fetch_carried(at, 2, f[TERM_CENTRE]));
     put_output(at, 0, score_gradient(f, p, term) + times(times(p, f[G_MEAN]), centred));
     put_output(at, 1, times(p, f[G_MEAN] + times(f[G_TERM], 2 * centred)));
     put_carried(at, 2, p, f);

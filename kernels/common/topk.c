@@ -54,20 +54,27 @@ static size_t rows_scratch(int64_t length, int64_t k) {
 
 INLINE vec better(bool smallest, vec a, vec b) { return smallest ? vec_min(a, b) : vec_max(a, b); }
 
-/* Needs length >= group_count(k). A group's result is one of its entries, whatever the ISA's
- * maximum makes of a NaN, and that is all that the bound relies on. */
-INLINE lane_int sweep_for_bar(bool smallest, const selection *s, const real *x, int64_t length) {
+/* At least k entries have this key or a better one. */
+typedef struct bound {
+    lane_int key;
+    bool crowded; /* several groups have it, so probably very many entries do */
+} bound;
+
+/* Needs length > group_count(k). `skew` entries are left out after each round of the groups. A
+ * group's result is one of its entries, whatever the ISA's maximum makes of a NaN, and that is all
+ * that the bound relies on. */
+INLINE bound sweep(bool smallest, const selection *s, const real *x, int64_t length, int skew) {
     enum { BAND = 8 };
-    const int64_t groups = group_count(s->k);
+    const int64_t groups = group_count(s->k), pitch = groups + skew;
     const entries free = entries_from(s->candidates, s->count);
     real *best = (real *)free.tags;
     const real *so_far = x, *end = x + length;
-    for (; end - x >= BAND * groups; x += BAND * groups, so_far = best) {
+    for (; end - x >= BAND * pitch; x += BAND * pitch, so_far = best) {
         for (int64_t g = 0; g < groups; g += LANES) {
             vec v[BAND];
             UNROLL
             for (int i = 0; i < BAND; i++)
-                v[i] = vec_load(x + i * groups + g);
+                v[i] = vec_load(x + i * pitch + g);
             UNROLL
             for (int half = BAND / 2; half > 0; half /= 2) {
                 UNROLL
@@ -77,7 +84,7 @@ INLINE lane_int sweep_for_bar(bool smallest, const selection *s, const real *x, 
             vec_store(best + g, better(smallest, vec_load(so_far + g), v[0]));
         }
     }
-    for (; end - x >= groups; x += groups, so_far = best) {
+    for (; end - x >= pitch; x += pitch, so_far = best) {
         for (int64_t g = 0; g < groups; g += LANES)
             vec_store(best + g, better(smallest, vec_load(so_far + g), vec_load(x + g)));
     }
@@ -86,8 +93,8 @@ INLINE lane_int sweep_for_bar(bool smallest, const selection *s, const real *x, 
         ivec_store(free.keys + g, keys);
         ivec_store(free.tags + g, keys);
     }
-    sort_ranks(free, s->spare, groups, s->k - 1, s->k, s->sorted);
-    return s->sorted[s->k - 1] - 1;
+    sort_ranks(free, s->spare, groups, s->k - 1, s->k + 1, s->sorted);
+    return (bound){s->sorted[s->k - 1], s->sorted[s->k - 1] == s->sorted[s->k]};
 }
 
 /* For largest the limit is the bar, which a NaN beats. For smallest it is the value just better. */
@@ -145,13 +152,13 @@ INLINE int64_t filter(bool smallest, selection *s, const real *x, int64_t positi
     return length;
 }
 
-/* Admits everything, as filter() would without a bar. */
-INLINE int64_t admit_all(selection *s, int64_t position, int64_t length) {
-    const int64_t added = least(length - position, s->capacity - s->count);
-    for (int64_t i = 0; i < added; i += LANES)
-        ivec_store(s->candidates.tags + s->count + i, ivec_iota() + (lane_int)(position + i));
-    s->count += added;
-    return position + added;
+/* Admits the first k entries with this key, or a few more. */
+INLINE void admit_ties(bool smallest, selection *s, const real *x, int64_t length, lane_int key) {
+    for (int64_t i = 0; i < length && s->count < s->k; i += LANES) {
+        const ivec keys = keys_of(vec_load_upto(x + i, length - i, vec_zero()), smallest);
+        const mask tied = mask_and(ivec_eq(keys, ivec_splat(key)), mask_first(length - i));
+        s->count += admit(s->candidates.tags + s->count, tied, i);
+    }
 }
 
 INLINE void fetch_keys(bool smallest, const selection *s, const real *x) {
@@ -178,19 +185,18 @@ INLINE int64_t stretch(const selection *s, int64_t rest) {
     return least(128 * (s->k > 128 ? s->k : 128), rest);
 }
 
-INLINE void find_candidates(bool smallest, selection *s, const real *x, int64_t length) {
-    for (int64_t position = 0, swept = stretch(s, length);;) {
-        position = s->bar == KEY_NONE ? admit_all(s, position, length)
-                                      : filter(smallest, s, x, position, length);
-        if (position == length)
-            break;
+INLINE void find_candidates(bool smallest, selection *s, const real *x, int64_t length,
+                            bound first) {
+    int64_t position = 0, swept = 0;
+    s->bar = first.key - !first.crowded;
+    if (first.crowded) /* as the -inf of a masked row is */
+        admit_ties(smallest, s, x, stretch(s, length), first.key);
+    while (s->bar != KEY_NAN && (position = filter(smallest, s, x, position, length)) < length) {
         prune(smallest, s, x);
-        if (s->bar == KEY_NAN)
-            break;
-        /* The row may be rising. */
+        /* The row may be rising, and a mask with an even period may have emptied most groups. */
         if (position >= swept - group_count(s->k) && length - position > s->capacity) {
             swept = position + stretch(s, length - position);
-            const lane_int bar = sweep_for_bar(smallest, s, x + position, swept - position);
+            const lane_int bar = sweep(smallest, s, x + position, swept - position, 1).key - 1;
             s->bar = bar > s->bar ? bar : s->bar;
         }
     }
@@ -217,17 +223,17 @@ INLINE void select_rows(bool smallest, const topk_tile *t, void *memory) {
                    .ahead = t->length <= 1 << 12 ? 2 * (uintptr_t)t->in.line_stride * sizeof(real)
                                                  : 2048};
     const bool filters = t->length > s.capacity;
-    lane_int next_bar = KEY_NONE;
+    bound next = {0};
     for (int64_t line = -1; line < t->lines; line++) {
-        /* A row's first bar is found one row early, so that its filter need not wait for it. */
-        s.bar = next_bar;
+        /* A row's first bound is found one row early, so that its filter need not wait for it. */
+        const bound first = next;
         s.count = 0;
         if (filters && line + 1 < t->lines)
-            next_bar = sweep_for_bar(smallest, &s, row_of(t, line + 1), stretch(&s, t->length));
+            next = sweep(smallest, &s, row_of(t, line + 1), stretch(&s, t->length), 0);
         if (line < 0)
             continue;
         if (filters)
-            find_candidates(smallest, &s, row_of(t, line), t->length);
+            find_candidates(smallest, &s, row_of(t, line), t->length, first);
         else
             take_all(smallest, &s, row_of(t, line), t->length);
         sort_ranks(s.candidates, s.spare, s.count, 0, s.k, s.sorted);

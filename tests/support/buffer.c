@@ -84,10 +84,10 @@ static int poison(const buffer *b) {
     return b->view.dtype == DIOID_F32 || b->view.dtype == DIOID_F64 ? 0xff : 0xa5;
 }
 
-buffer new_buffer(int32_t type, dims d, layout l) {
-    buffer b = {{NULL, type, d.rank}, dims_product(d, 0, d.rank)};
-    memcpy(b.view.shape, d.size, sizeof b.view.shape);
-    choose_strides(&b.view, l);
+static buffer map_buffer(dioid_tensor view) {
+    dims d = {view.rank};
+    memcpy(d.size, view.shape, sizeof view.shape);
+    buffer b = {view, dims_product(d, 0, d.rank)};
     b.offsets = allocate(b.count, sizeof *b.offsets);
     if (b.count == 0)
         return b;
@@ -99,7 +99,7 @@ buffer new_buffer(int32_t type, dims d, layout l) {
         for (int64_t i = filled; i < filled * d.size[axis]; i++)
             b.offsets[i] = b.offsets[i - filled] + b.view.strides[axis];
     }
-    const size_t page = page_size(), size = (size_t)dioid_dtype_size(type);
+    const size_t page = page_size(), size = (size_t)dioid_dtype_size(view.dtype);
     const size_t span = (size_t)(high - low + 1) * size;
     b.bytes = (span + page - 1) / page * page;
     char *mapping = mmap(NULL, b.bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -110,6 +110,15 @@ buffer new_buffer(int32_t type, dims d, layout l) {
     b.view.data = b.memory + (one_in(4) ? 0 : b.bytes - span) + (size_t)-low * size;
     return b;
 }
+
+buffer new_buffer(int32_t type, dims d, layout l) {
+    dioid_tensor view = {NULL, type, d.rank};
+    memcpy(view.shape, d.size, sizeof view.shape);
+    choose_strides(&view, l);
+    return map_buffer(view);
+}
+
+buffer buffer_like(const buffer *model) { return map_buffer(model->view); }
 
 buffer buffer_of(int32_t type, dims d, const double *values) {
     const buffer b = new_buffer(type, d, DENSE);

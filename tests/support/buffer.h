@@ -35,6 +35,7 @@ typedef struct buffer {
 } buffer;
 
 buffer new_buffer(int32_t type, dims d, layout l);
+buffer buffer_like(const buffer *model); /* with the same strides */
 buffer buffer_of(int32_t type, dims d, const double *values);
 
 /* Fails if anything between or around the elements has been written. */

@@ -58,8 +58,8 @@ static void fill_line(trial t, const buffer *x, lines l, int64_t line) {
                 (s.pattern == MASKED || (s.pattern == MASKED_Q && c == 1)))
                 value = t.op->id == SUM_MIN ? -s.mask : s.mask;
             if (c >= t.op->scores && t.op->scores > 0) {
-                if (s.pattern == OFFSET && t.op->id == SUM_VARIANCE && c == 1)
-                    value += 1e5;
+                if (s.pattern == OFFSET)
+                    value += 1e4;
                 if (s.pattern == FLAT_TAIL)
                     value = i == s.special ? 1 : 1 + s.level;
                 if ((s.pattern == MASKED && masked) || s.pattern == ALL_MASKED)

@@ -1,23 +1,42 @@
-#include "core/quota.h"
+#include "core/process.h"
 
 #include "core/arithmetic.h"
 
 #include <limits.h>
-#include <stdbool.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+/* Leaves "" if the file cannot be read. */
+static void read_line(const char *path, char *text, int size) {
+    FILE *file = fopen(path, "re");
+    if (!file || !fgets(text, size, file))
+        text[0] = '\0';
+    if (file)
+        (void)fclose(file);
+}
+
+bool dio_is_forked_child(void) {
+    enum { FLAGS_AFTER_NAME = 7, PF_FORKNOEXEC = 0x40 }; /* proc(5) */
+    char text[512];
+    read_line("/proc/self/stat", text, sizeof text);
+    const char *field = strrchr(text, ')');
+    for (int i = 0; field && i < FLAGS_AFTER_NAME; i++)
+        field = strchr(field + 1, ' ');
+    return field && strtoul(field, NULL, 10) & PF_FORKNOEXEC;
+}
+
+int dio_affinity_cpus(void) {
+    cpu_set_t cpus;
+    return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : INT_MAX;
+}
+
 /* The first two numbers of a file; 0 for a missing one, and for version 2's "max". */
 static void read_numbers(const char *mount, const char *group, const char *name, int64_t *numbers) {
     char path[PATH_MAX], text[64] = "", *rest;
-    const int length = snprintf(path, sizeof path, "%s%s/%s", mount, group, name);
-    FILE *file = length < PATH_MAX ? fopen(path, "re") : NULL;
-    if (file) {
-        if (!fgets(text, sizeof text, file))
-            text[0] = '\0';
-        (void)fclose(file);
-    }
+    if (snprintf(path, sizeof path, "%s%s/%s", mount, group, name) < PATH_MAX)
+        read_line(path, text, sizeof text);
     numbers[0] = strtoll(text, &rest, 10);
     numbers[1] = strtoll(rest, NULL, 10);
 }

@@ -1,0 +1,15 @@
+/* What Linux knows about this process and OpenMP runtimes overlook. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Whether it was forked and has not called exec since. */
+bool dio_is_forked_child(void);
+
+/* The CPUs in the calling thread's affinity mask, or INT_MAX. */
+int dio_affinity_cpus(void);
+
+/* The tightest quota on the process's control group and its ancestors, in CPUs rounded up, or
+ * INT_MAX. `membership` is the process's cgroup file, and `mount` is where the groups are mounted.
+ */
+int dio_cpu_quota(const char *membership, const char *mount);
