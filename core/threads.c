@@ -8,6 +8,7 @@
 
 #include <omp.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 /* libgomp's threads do not survive a fork, and a child that waits for them hangs. */
@@ -52,26 +53,38 @@ team dio_team(int32_t setting, int64_t work, int64_t grain) {
     return (team){.workers = (int)min64(size, work / grain), .size = size};
 }
 
-static void run_share(bool flush, task_range *run, const void *job, int worker, int64_t begin,
-                      int64_t end) {
-    const float_mode mode = enter_float_mode(flush);
-    run(job, worker, begin, end);
-    leave_float_mode(mode);
+/* Each worker starts on a fixed share of half the tasks, which finds its data in the same core's
+ * cache from call to call. The rest go in shrinking pieces to whoever is free, as cores are rarely
+ * equal. */
+static void take_tasks(task_range *run, const void *job, int64_t count, int worker, int64_t workers,
+                       _Atomic int64_t *claimed) {
+    const int64_t share = count / (2 * workers), fixed = share * workers;
+    if (share > 0)
+        run(job, worker, worker * share, (worker + 1) * share);
+    for (int64_t seen = *claimed; fixed + seen < count;) {
+        const int64_t piece = ceil_div(count - fixed - seen, 2 * workers);
+        if (atomic_compare_exchange_weak(claimed, &seen, seen + piece)) {
+            run(job, worker, fixed + seen, fixed + seen + piece);
+            seen = *claimed;
+        }
+    }
 }
 
 void dio_run(team t, task_range *run, const void *job, int64_t count) {
     if (t.workers == 1 || count <= 1) {
-        run_share(t.flush, run, job, 0, 0, count);
+        const float_mode mode = enter_float_mode(t.flush);
+        run(job, 0, 0, count);
+        leave_float_mode(mode);
         return;
     }
+    _Atomic int64_t claimed = 0, *shared = &claimed;
 #pragma omp parallel num_threads(t.size)
     {
         /* OpenMP may grant fewer threads than it is asked for. */
-        const int64_t workers = min64(min64(t.workers, omp_get_num_threads()), count);
-        const int worker = omp_get_thread_num();
-        const int64_t share = count / workers, extra = count % workers;
-        const int64_t begin = worker * share + min64(worker, extra);
-        if (worker < workers)
-            run_share(t.flush, run, job, worker, begin, begin + share + (worker < extra));
+        const int64_t workers = min64(t.workers, omp_get_num_threads());
+        const float_mode mode = enter_float_mode(t.flush);
+        if (omp_get_thread_num() < workers)
+            take_tasks(run, job, count, omp_get_thread_num(), workers, shared);
+        leave_float_mode(mode);
     }
 }

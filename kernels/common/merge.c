@@ -23,13 +23,29 @@ INLINE lane_int key_at(const merge_tile *t, int64_t line, int64_t list, int64_t 
 
 /* Checking the order */
 
-/* True for a list in order without NaNs, so that ids and keys are rarely needed. */
-INLINE bool plainly_sorted(const real *x, int64_t pairs, bool smallest) {
+INLINE mask may_rise(bool smallest, vec before, vec after) {
+    return smallest ? vec_not_le(before, after) : vec_not_le(after, before);
+}
+
+/* True if some lines of contiguous lists are in order and free of NaNs: ids and keys are rarely
+ * needed. */
+INLINE bool plainly_sorted(bool smallest, const merge_tile *t, int64_t line, int64_t end,
+                           int64_t pairs) {
     mask doubt = mask_first(0);
-    for (int64_t i = 0; i < pairs; i += LANES) {
-        const vec a = vec_load_upto(x + i, pairs - i, vec_zero());
-        const vec b = vec_load_upto(x + i + 1, pairs - i, vec_zero());
-        doubt = mask_or(doubt, smallest ? vec_not_le(a, b) : vec_not_le(b, a));
+    for (; line < end; line++) {
+        const real *x = list_of(t, line, 0);
+        for (int64_t list = 0; pairs < LANES && list < t->lists; list++) {
+            const real *at = x + list * t->list_stride;
+            doubt = mask_or(doubt, may_rise(smallest, vec_load_first(at, (int)pairs, vec_zero()),
+                                            vec_load_first(at + 1, (int)pairs, vec_zero())));
+        }
+        for (int64_t list = 0; pairs >= LANES && list < t->lists; list++) {
+            const real *at = x + list * t->list_stride, *last = at + pairs - LANES;
+            UNROLL_BY(2)
+            for (; at < last; at += LANES)
+                doubt = mask_or(doubt, may_rise(smallest, vec_load(at), vec_load(at + 1)));
+            doubt = mask_or(doubt, may_rise(smallest, vec_load(last), vec_load(last + 1)));
+        }
     }
     return !mask_any(doubt);
 }
@@ -47,16 +63,21 @@ static int64_t first_rise(const merge_tile *t, int64_t line, int64_t list, int64
 
 static bool find_disorder(const merge_tile *shared, disorder *found) {
     const merge_tile t = *shared;
+    const int64_t at_once = t.length > LANES ? 1 : 8;
     const int64_t pairs = least(t.length, t.k) - 1;
-    for (int64_t line = 0; line < t.lines; line++) {
-        for (int64_t list = 0; list < t.lists; list++) {
-            if (t.in.step == 1 && plainly_sorted(list_of(&t, line, list), pairs, t.smallest))
-                continue;
-            const int64_t rank = first_rise(shared, line, list, pairs);
-            if (UNLIKELY(rank)) {
-                const real *x = list_of(&t, line, list);
-                *found = (disorder){list, rank, x[(rank - 1) * t.in.step], x[rank * t.in.step]};
-                return true;
+    for (int64_t line = 0; pairs > 0 && line < t.lines; line += at_once) {
+        const int64_t end = least(line + at_once, t.lines);
+        if (t.in.step == 1 && (t.smallest ? plainly_sorted(true, &t, line, end, pairs)
+                                          : plainly_sorted(false, &t, line, end, pairs)))
+            continue;
+        for (int64_t i = line; i < end; i++) {
+            for (int64_t list = 0; list < t.lists; list++) {
+                const int64_t rank = first_rise(shared, i, list, pairs);
+                if (rank) {
+                    const real *x = list_of(&t, i, list) + rank * t.in.step;
+                    *found = (disorder){list, rank, x[-t.in.step], *x};
+                    return true;
+                }
             }
         }
     }
@@ -152,8 +173,22 @@ static bool suits_lanes(const merge_tile *t) {
                           t->id_list_stride == t->list_stride));
 }
 
+INLINE int64_t id_size_of(const merge_tile *t) {
+    return !t->ids.at.data ? 0 : t->ids.wide ? sizeof(int64_t) : sizeof(int32_t);
+}
+
 /* Asks for what a fair share of the places would take from each list of these lines. */
-INLINE void prefetch_heads(const merge_tile *t, int id_size, int64_t line, int64_t lines) {
+INLINE void prefetch_heads(const merge_tile *t, int64_t line, int64_t lines) {
+    const int64_t id_size = id_size_of(t);
+    if (t->length <= CACHE_LINE_REALS) { /* the values are one stream, which the CPU follows */
+        const uintptr_t ids =
+            (uintptr_t)t->ids.at.data + (uintptr_t)(line * t->in.line_stride * id_size);
+        for (int64_t i = 0;
+             t->in.line_stride <= t->lists * t->length && i < lines * t->in.line_stride * id_size;
+             i += 64)
+            prefetch(ids + (uintptr_t)i);
+        return;
+    }
     const int64_t depth = least(t->length, t->k / t->lists + 4);
     for (int64_t i = line; i < line + lines; i++) {
         for (int64_t list = 0; list < t->lists; list++) {
@@ -167,35 +202,62 @@ INLINE void prefetch_heads(const merge_tile *t, int id_size, int64_t line, int64
     }
 }
 
-/* Writes `count` places of one line. Gives up, with true, at an id of -1. */
-INLINE bool emit(const merge_tile *t, int id_size, int64_t first_line, int64_t lane, int64_t place,
-                 int64_t count, const lane_int *offsets) {
-    const int64_t line = first_line + lane, base = first_line * t->in.line_stride;
-    const bool wide = id_size == sizeof(int64_t);
-    const real *x = (const real *)t->in.data + base;
-    const char *ids = id_size ? (const char *)t->ids.at.data + base * id_size : NULL;
-    real *value = value_slot(t, line, place);
+/* Some places of some lines, as offsets from the first line: offsets[place * WIDTH + line]. */
+typedef struct picks {
+    int64_t first_line, lines, first_place, places;
+    const real *values; /* of the first line */
+    const char *ids;
+    const lane_int *offsets;
+} picks;
 
-    /* Ids that nobody wants are still looked at, and all land in one spot. */
-    int64_t unwanted;
-    const plane out = t->out_ids.at.data ? t->out_ids.at : (plane){&unwanted, 0, 0};
-    int64_t slot = line * out.line_stride + place * out.step;
-    for (int64_t i = 0; i < count; i++, value += t->values.step, slot += out.step) {
-        const int64_t offset = offsets[i * WIDTH + lane];
-        memcpy(value, x + offset, sizeof(real));
-        if (ids) {
-            const int64_t id = load_index(ids, wide, offset);
-            if (UNLIKELY(id == -1))
-                return true;
-            store_index(out.data, wide, slot, id);
+/* These return the lines in which an id was -1, as bits. */
+
+INLINE uint64_t emit_dense(bool wide, const merge_tile *t, picks p) {
+    const int64_t size = wide ? sizeof(int64_t) : sizeof(int32_t);
+    const int64_t id_stride = t->out_ids.at.line_stride;
+    uint64_t padded = 0;
+    for (int64_t i = 0; i < p.lines; i++) {
+        real *values = value_slot(t, p.first_line + i, p.first_place);
+        char *out_ids =
+            (char *)t->out_ids.at.data + ((p.first_line + i) * id_stride + p.first_place) * size;
+        UNROLL_BY(4)
+        for (int64_t place = 0; place < p.places; place++) {
+            const int64_t offset = p.offsets[place * WIDTH + i],
+                          id = load_index(p.ids, wide, offset);
+            memcpy(values + place, p.values + offset, sizeof(real));
+            store_index(out_ids, wide, place, id);
+            if (UNLIKELY(id == -1)) {
+                padded |= (uint64_t)1 << i;
+                break;
+            }
         }
     }
-    for (int64_t i = 0; t->where.at.data && i < count; i++) {
-        const uint32_t offset = (uint32_t)(offsets[i * WIDTH + lane] - lane * t->in.line_stride);
-        const int64_t gaps = t->list_stride == t->length ? 0 : offset / (uint32_t)t->list_stride;
-        set_index(t->where, line, place + i, offset - gaps * (t->list_stride - t->length));
+    return padded;
+}
+
+static uint64_t emit_any(const merge_tile *shared, picks p) {
+    const merge_tile t = *shared;
+    const int64_t gap = t.list_stride - t.length;
+    uint64_t padded = 0;
+    for (int64_t i = 0; i < p.lines; i++) {
+        const int64_t line = p.first_line + i;
+        for (int64_t j = 0, place = p.first_place; j < p.places; j++, place++) {
+            const int64_t offset = p.offsets[j * WIDTH + i] - i * t.in.line_stride;
+            const int64_t id = id_at(&t, line, 0, offset);
+            memcpy(value_slot(&t, line, place), list_of(&t, line, 0) + offset, sizeof(real));
+            put_index(t.out_ids, line, place, id);
+            put_index(t.where, line, place, gap ? offset - offset / t.list_stride * gap : offset);
+            padded |= (uint64_t)(id == -1) << i;
+        }
     }
-    return false;
+    return padded;
+}
+
+static __attribute__((noinline)) uint64_t emit(const merge_tile *shared, picks p) {
+    const merge_tile t = *shared;
+    if (t.values.step != 1 || !t.out_ids.at.data || t.out_ids.at.step != 1 || t.where.at.data)
+        return emit_any(shared, p);
+    return t.ids.wide ? emit_dense(true, &t, p) : emit_dense(false, &t, p);
 }
 
 /* The winner of the last round, and what takes its place. */
@@ -207,6 +269,7 @@ typedef struct succession {
  * list. */
 INLINE ivec next_winner(bool may_end, heads *h, int64_t lists, succession *s) {
     ivec best = ivec_splat(KEY_NONE), winner = best, end = best;
+    UNROLL_BY(2)
     for (int64_t list = 0; list < lists; list++) {
         const mask was_taken = ivec_eq(h->offset[list], s->taken);
         const ivec key = h->key[list] = ivec_select(was_taken, s->key, h->key[list]);
@@ -246,11 +309,14 @@ INLINE void load_heads(const merge_tile *t, const real *x, ivec starts, heads *h
 }
 
 /* Returns the lines that have to be done again, as bits. Spare lanes repeat the last line. */
-INLINE uint64_t merge_lanes(bool may_end, int id_size, const merge_tile *t, int64_t line,
+INLINE uint64_t merge_lanes(bool may_end, int64_t lists, const merge_tile *t, int64_t line,
                             int64_t lines) {
     enum { BATCH = 64 };
     const real *x = list_of(t, line, 0);
     const int64_t filled = least(t->k, t->lists * t->length), teams = (lines + LANES - 1) / LANES;
+    const char *ids = t->ids.at.data
+                          ? (const char *)t->ids.at.data + line * t->in.line_stride * id_size_of(t)
+                          : NULL;
     lane_int picked[BATCH * WIDTH];
     heads h[TEAMS];
     succession s[TEAMS];
@@ -267,44 +333,39 @@ INLINE uint64_t merge_lanes(bool may_end, int id_size, const merge_tile *t, int6
         for (int64_t i = 0; i < count; i++) {
             for (int64_t g = 0; g < teams; g++) {
                 lane_int *taken = picked + i * WIDTH + g * LANES;
-                const ivec end = next_winner(may_end, &h[g], t->lists, &s[g]);
+                const ivec end = next_winner(may_end, &h[g], lists, &s[g]);
                 ivec_spill(taken, s[g].taken);
                 if (place + i + 1 < filled)
                     find_successor(may_end, t->smallest, x, taken, end, &s[g]);
             }
         }
-        for (int64_t lane = 0; lane < lines; lane++)
-            again |= (uint64_t)emit(t, id_size, line, lane, place, count, picked) << lane;
+        again |= emit(t, (picks){line, lines, place, count, x, ids, picked});
     }
     for (int64_t lane = 0; filled < t->k && lane < lines; lane++)
         pad(t, line + lane, filled);
     return again;
 }
 
-INLINE void merge_in_lanes(int id_size, const merge_tile *shared, void *scratch) {
+static void merge_in_lanes(const merge_tile *shared, void *scratch) {
     const merge_tile t = *shared;
     for (int64_t line = 0; line < t.lines; line += WIDTH) {
         const int64_t lines = least(t.lines - line, WIDTH);
-        if (t.length > CACHE_LINE_REALS) /* shorter lists make one stream, which the CPU follows */
-            prefetch_heads(&t, id_size, line, lines);
-        uint64_t again = t.length < t.k ? merge_lanes(true, id_size, &t, line, lines)
-                                        : merge_lanes(false, id_size, &t, line, lines);
+        prefetch_heads(&t, line, lines);
+        uint64_t again = t.length < t.k ? merge_lanes(true, t.lists, &t, line, lines)
+                         : t.lists == 2 ? merge_lanes(false, 2, &t, line, lines)
+                                        : merge_lanes(false, t.lists, &t, line, lines);
         for (; again; again &= again - 1)
             merge_line(shared, line + __builtin_ctzll(again), scratch);
     }
 }
 
 static void merge(const merge_tile *t, void *scratch) {
-    if (!suits_lanes(t)) {
-        for (int64_t line = 0; line < t->lines; line++)
-            merge_line(t, line, scratch);
-    } else if (!t->ids.at.data) {
-        merge_in_lanes(0, t, scratch);
-    } else if (t->ids.wide) {
-        merge_in_lanes(sizeof(int64_t), t, scratch);
-    } else {
-        merge_in_lanes(sizeof(int32_t), t, scratch);
+    if (suits_lanes(t)) {
+        merge_in_lanes(t, scratch);
+        return;
     }
+    for (int64_t line = 0; line < t->lines; line++)
+        merge_line(t, line, scratch);
 }
 
 const merge_kernels EXPORTED(merge) = {find_disorder, scratch, merge};
