@@ -53,8 +53,8 @@ static form choose_form(reduction *r) {
         dio_plan_choose_axis(p, enough);
         return 2 * p->shape[p->tile_axis] > lanes ? COLUMNS : ROWS;
     }
-    return x->strides[0] != 0 && abs64(x->strides[0]) < abs64(x->step) && fills_lanes ? COLUMNS
-                                                                                      : ROWS;
+    const bool lines_are_nearer = x->strides[0] != 0 && abs64(x->strides[0]) < abs64(x->step);
+    return lines_are_nearer && fills_lanes ? COLUMNS : ROWS;
 }
 
 static int64_t plane_room(const problem *q, int64_t total) {
@@ -83,7 +83,7 @@ static int64_t cut_columns(const problem *q, blocking *b) {
     const int64_t width = min64(round_up(q->extent, q->lanes), q->most_lines);
     b->block = q->length;
     if (!b->packed_planes && !r->spread && r->fold && !r->fold->rereads) {
-        b->block = even_piece(q->length, TALLEST_COLUMNS, 8);
+        b->block = even_piece(q->length, TALLEST_COLUMNS, GROUP);
         return width;
     }
     if (is_short(q->length, q->lanes)) {
@@ -93,8 +93,8 @@ static int64_t cut_columns(const problem *q, blocking *b) {
     const int64_t narrowest = min64(width, NARROWEST_WHOLE_COLUMNS >> q->shift);
     if (q->length <= TALLEST_COLUMNS && q->length * narrowest <= whole_room(q))
         return round_down(whole_room(q) / q->length, q->lanes);
-    b->block = even_piece(
-        q->length, round_down(min64(plane_room(q, L2_SHARE) / width, TALLEST_COLUMNS), 8), 8);
+    const int64_t tallest = min64(plane_room(q, L2_SHARE) / width, TALLEST_COLUMNS);
+    b->block = even_piece(q->length, round_down(tallest, GROUP), GROUP);
     return width;
 }
 
@@ -116,12 +116,12 @@ void dio_choose_blocking(reduction *r, blocking *b) {
     const int fold_weights = r->fold ? r->fold->weights : 0;
     const int weights = r->spread ? r->spread->weights : fold_weights;
     b->form = choose_form(r);
-    problem q = {r,
-                 max64(r->length, 1),
-                 p->shape[p->tile_axis],
-                 r->kernels->lanes,
-                 __builtin_ctz((unsigned)size),
-                 weights};
+    problem q = {.r = r,
+                 .length = max64(r->length, 1),
+                 .extent = p->shape[p->tile_axis],
+                 .lanes = r->kernels->lanes,
+                 .shift = __builtin_ctz((unsigned)size),
+                 .planes = weights};
     q.most_lines = (r->spread || fields > 4 ? STATE / SPREAD_FACTORS : WIDEST_COLUMNS) >> q.shift;
 
     b->packed_planes = 0;

@@ -41,6 +41,10 @@ typedef enum form { ROWS, COLUMNS } form;
 
 enum { MAX_COMPONENTS = 3, MAX_FIELDS = 9, MAX_BLOCK = 1 << 16 };
 
+/* Folds take GROUP vectors at a time, in two chains. Chains of four keep a plain sum accurate
+ * enough to be compensated only once for each group. */
+enum { GROUP = 8 };
+
 /* The same block of positions from several lines. An absent plane has NULL data. */
 typedef struct tile {
     form form;

@@ -1,8 +1,8 @@
 /* usage: dioid_tests ISA [--chosen] [--slow] [GROUP ...]
  *
  * Runs the named groups, or all, on one ISA. It exits with 77, a skip, if the CPU lacks that ISA.
- * With
- * --chosen, the library has to pick the ISA by itself. --slow is for emulators and sanitizers.
+ *   --chosen  the library has to pick the ISA by itself
+ *   --slow    fewer and smaller cases, for emulators and sanitizers
  */
 #include "support/harness.h"
 

@@ -1,5 +1,5 @@
 /* exp(x) for x <= 0. It is inline because a call to SLEEF spills every vector register, which makes
- * logsumexp over three times as slow.
+ * logsumexp about three times as slow.
  *
  * exp(x) = 2^n * P(r), where n = round(x / ln 2) and r = x - n ln 2. scripts/fit_exp.py fits P.
  * exp(0) is exactly 1, and a NaN stays NaN. At EXP_FLOOR and below, 2^n gets the bits of 0, so -inf

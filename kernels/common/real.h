@@ -24,14 +24,19 @@ typedef uint64_t lane_uint;
 #define EXPONENT_BIAS BY_PRECISION(127, 1023)
 #define LANE_INT_MAX BY_PRECISION(INT32_MAX, INT64_MAX)
 
-#define INLINE static inline __attribute__((always_inline))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
-/* For loops over arrays of registers, whose bounds are constant once inlined. */
+/* UNROLL is for loops over arrays of registers, whose bounds are constant once inlined. */
+#if defined(DIOID_SANITIZED) /* instrumenting it all inlined takes ten minutes */
+#define INLINE static inline
+#define UNROLL
+#else
+#define INLINE static inline __attribute__((always_inline))
 #ifdef __clang__
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 #endif
 #define UNROLL_BY(count) _Pragma(AS_TEXT(GCC unroll count))
 #define AS_TEXT(words) #words

@@ -19,19 +19,18 @@ enum {
      * entropy h - d, cross-entropy h - d(u), KL h + d - d(u), variance v + (m - M)^2. */
     TERM = LOG_FIELDS,
 
-    /* Variance goes on with M = pivot + offset, which keeps the digits of m - M under a large mean.
-     */
+    /* Variance goes on with M = pivot + offset, which keeps the digits of m - M. */
     OFFSET = TERM + 2,
     PIVOT = OFFSET + 2,
 
     /* Cross-entropy and KL go on with the peak and the mass of u instead. */
     Q = TERM + 2,
 
-    /* Taken off each h or v first. It is 0 but for a gradient, which needs the digits of h - E[h].
-     */
+    /* Taken off each h or v first, so that a gradient has the digits of h - E[h]; else 0. */
     CENTRE = Q + LOG_FIELDS,
     MEAN_FIELDS,
 };
+_Static_assert((int)MEAN_FIELDS <= MAX_FIELDS && PIVOT < CENTRE, "the fields fit");
 
 INLINE mask is_finite(vec v) { return vec_lt(vec_abs(v), vec_splat(REAL_INF)); }
 

@@ -163,7 +163,7 @@ INLINE void admit_ties(bool smallest, selection *s, const real *x, int64_t lengt
 
 INLINE void fetch_keys(bool smallest, const selection *s, const real *x) {
     const entries c = s->candidates;
-    const int64_t count = s->count > LEAF / 2 ? s->count : LEAF / 2; /* a predictable least */
+    const int64_t count = s->count > LEAF / 2 ? s->count : LEAF / 2; /* a predictable loop */
     UNROLL
     for (int64_t i = 0; i < LEAF / 2; i += LANES)
         ivec_store(c.tags + s->count + i, ivec_splat(0));

@@ -9,9 +9,7 @@
 #include "exp.h"
 #include "state.h"
 
-/* Folds take GROUP vectors at a time, in two chains. Chains of four keep a plain sum accurate
- * enough to be compensated only once for each group. */
-enum { GROUP = 8, ALONE = -1 };
+enum { ALONE = -1 };
 
 typedef struct cursor {
     const tile *tile;
@@ -66,7 +64,7 @@ INLINE void prefetch_input(cursor at, int input) {
  *
  * An exp is a chain of about 40 cycles, and in program order its operations clog the CPU's
  * scheduler while they wait. So its first half is issued LEAD vectors early, and a group's sums are
- * added to the total one group late. Together that is worth a quarter of logsumexp's time on Zen 3.
+ * added to the total one group late. Together that saves a sixth of logsumexp's time on Zen 3.
  */
 enum { LEAD = 2 };
 

@@ -49,7 +49,7 @@ INLINE vec vec_fma(vec a, vec b, vec c) { return a * b + c; }
 INLINE vec vec_max(vec a, vec b) { return vec_select(vec_lt(b, a), a, b); }
 INLINE vec vec_min(vec a, vec b) { return vec_select(vec_lt(a, b), a, b); }
 
-/* SLEEF's portable log is scalar too, and slower than libm's. */
+/* From libm, since SLEEF has no vector code for an unknown ISA. */
 INLINE vec vec_log(vec v) {
     EACH_LANE(i) { v[i] = BY_PRECISION(logf, log)(v[i]); }
     return v;

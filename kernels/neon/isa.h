@@ -87,7 +87,7 @@ INLINE mask mask_or(mask a, mask b) { return a | b; }
 INLINE mask mask_not(mask m) { return ~m; }
 INLINE int mask_count(mask m) { return -(int)INT_OP(vaddvq)((ivec)m); }
 
-/* A pairwise maximum has half the latency of one across all lanes. */
+/* A pairwise maximum is quicker than one across all lanes. */
 INLINE bool mask_any(mask m) {
     return ((uint64x2_t)vpmaxq_u32((uint32x4_t)m, (uint32x4_t)m))[0] != 0;
 }

@@ -20,6 +20,12 @@ static mask mask_from(unsigned bits) {
     return ivec_gt(ivec_splat((lane_int)bits) >> ivec_iota() & 1, ivec_splat(0));
 }
 
+/* With a step of Newton's method, because Bochs gives logl only the digits of a double. */
+static long double exact_log(long double x) {
+    const long double y = logl(x);
+    return isfinite(y) ? y + (x * expm1l(-y) + (x - 1)) : y;
+}
+
 #define EXPECT_MASK(m, condition) assert_int_equal(mask_bits(m) >> i & 1, condition)
 
 static void check_reals(vec a, vec b, vec c) {
@@ -37,7 +43,7 @@ static void check_reals(vec a, vec b, vec c) {
             expect_near("min", i, smaller[i], a[i] < b[i] ? a[i] : b[i], 0);
         expect_near("fma", i, fused[i],
                     HAS_FMA ? BY_PRECISION(fmaf, fma)(a[i], b[i], c[i]) : a[i] * b[i] + c[i], 0);
-        expect_near("log", i, logs[i], logl(a[i]), epsilon() * fabsl(logl(a[i])));
+        expect_near("log", i, logs[i], exact_log(a[i]), epsilon() * fabsl(exact_log(a[i])));
         assert_int_equal(((ivec)vec_splat(a[0]))[i], ((ivec)a)[0]);
     }
 }
