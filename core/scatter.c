@@ -88,7 +88,7 @@ static void scatter_tiles(const void *context, int worker, int64_t begin, int64_
 
 static dioid_status check_range(dioid_context *ctx, const job *s, const char *name) {
     const int64_t limit = saturating_mul(s->positions, s->ranks);
-    for (int64_t tile_index = 0; tile_index < s->plan.tiles; tile_index++) {
+    for (int64_t tile_index = 0; s->indices && tile_index < s->plan.tiles; tile_index++) {
         place at;
         dio_plan_locate(&s->plan, tile_index, &at);
         const index_plane indices = index_plane_at(&s->plan, s->indices, &at);

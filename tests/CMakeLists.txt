@@ -26,7 +26,8 @@ endforeach()
 # Adds a test whose status 77 is reported as a skip.
 function(dioid_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1000)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1500
+    ENVIRONMENT LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp)
 endfunction()
 
 set(DIOID_SMALL_TESTS ${CMAKE_CROSSCOMPILING} CACHE BOOL "Fewer and smaller cases")

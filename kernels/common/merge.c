@@ -173,9 +173,7 @@ static bool suits_lanes(const merge_tile *t) {
                           t->id_list_stride == t->list_stride));
 }
 
-INLINE int64_t id_size_of(const merge_tile *t) {
-    return !t->ids.at.data ? 0 : t->ids.wide ? sizeof(int64_t) : sizeof(int32_t);
-}
+INLINE int64_t id_size_of(const merge_tile *t) { return !t->ids.at.data ? 0 : t->ids.wide ? 8 : 4; }
 
 /* Asks for what a fair share of the places would take from each list of these lines. */
 INLINE void prefetch_heads(const merge_tile *t, int64_t line, int64_t lines) {
