@@ -296,19 +296,20 @@ INLINE void find_successor(bool may_end, bool smallest, const real *x, const lan
     s->offset = ivec_select(ended, ivec_splat(ENDED), s->offset);
 }
 
-INLINE void load_heads(const merge_tile *t, const real *x, ivec starts, heads *h) {
-    for (int64_t list = 0; list < t->lists; list++) {
+INLINE void load_heads(bool smallest, int64_t lists, const merge_tile *t, const real *x,
+                       ivec starts, heads *h) {
+    for (int64_t list = 0; list < lists; list++) {
         lane_int offsets[LANES];
         h->offset[list] = starts + (lane_int)(list * t->list_stride);
         h->end[list] = h->offset[list] + (lane_int)t->length;
         ivec_spill(offsets, h->offset[list]);
-        h->key[list] = keys_of(vec_gather(x, offsets), t->smallest);
+        h->key[list] = keys_of(vec_gather(x, offsets), smallest);
     }
 }
 
 /* Returns the lines that have to be done again, as bits. Spare lanes repeat the last line. */
-INLINE uint64_t merge_lanes(bool may_end, int64_t lists, const merge_tile *t, int64_t line,
-                            int64_t lines) {
+INLINE uint64_t merge_lanes(bool may_end, bool smallest, int64_t lists, const merge_tile *t,
+                            int64_t line, int64_t lines) {
     enum { BATCH = 64 };
     const real *x = list_of(t, line, 0);
     const int64_t filled = least(t->k, t->lists * t->length), teams = (lines + LANES - 1) / LANES;
@@ -321,7 +322,7 @@ INLINE uint64_t merge_lanes(bool may_end, int64_t lists, const merge_tile *t, in
     for (int64_t g = 0; g < teams; g++) {
         const ivec own =
             ivec_min(ivec_iota() + (lane_int)(g * LANES), ivec_splat((lane_int)lines - 1));
-        load_heads(t, x, own * (lane_int)t->in.line_stride, &h[g]);
+        load_heads(smallest, lists, t, x, own * (lane_int)t->in.line_stride, &h[g]);
         s[g] = (succession){ivec_splat(ENDED), ivec_splat(ENDED), ivec_splat(KEY_NONE)};
     }
 
@@ -329,12 +330,13 @@ INLINE uint64_t merge_lanes(bool may_end, int64_t lists, const merge_tile *t, in
     for (int64_t place = 0; place < filled; place += BATCH) {
         const int64_t count = least(BATCH, filled - place);
         for (int64_t i = 0; i < count; i++) {
+            UNROLL_BY(2)
             for (int64_t g = 0; g < teams; g++) {
                 lane_int *taken = picked + i * WIDTH + g * LANES;
                 const ivec end = next_winner(may_end, &h[g], lists, &s[g]);
                 ivec_spill(taken, s[g].taken);
                 if (place + i + 1 < filled)
-                    find_successor(may_end, t->smallest, x, taken, end, &s[g]);
+                    find_successor(may_end, smallest, x, taken, end, &s[g]);
             }
         }
         again |= emit(t, (picks){line, lines, place, count, x, ids, picked});
@@ -349,9 +351,14 @@ static void merge_in_lanes(const merge_tile *shared, void *scratch) {
     for (int64_t line = 0; line < t.lines; line += WIDTH) {
         const int64_t lines = least(t.lines - line, WIDTH);
         prefetch_heads(&t, line, lines);
-        uint64_t again = t.length < t.k ? merge_lanes(true, t.lists, &t, line, lines)
-                         : t.lists == 2 ? merge_lanes(false, 2, &t, line, lines)
-                                        : merge_lanes(false, t.lists, &t, line, lines);
+        uint64_t again;
+        if (t.length < t.k)
+            again = merge_lanes(true, t.smallest, t.lists, &t, line, lines);
+        else if (t.lists != 2 || lines < WIDTH)
+            again = merge_lanes(false, t.smallest, t.lists, &t, line, lines);
+        else /* with these constants, the inner loops vanish */
+            again = t.smallest ? merge_lanes(false, true, 2, &t, line, WIDTH)
+                               : merge_lanes(false, false, 2, &t, line, WIDTH);
         for (; again; again &= again - 1)
             merge_line(shared, line + __builtin_ctzll(again), scratch);
     }

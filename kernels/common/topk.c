@@ -60,16 +60,18 @@ typedef struct bound {
     bool crowded; /* several groups have it, so probably very many entries do */
 } bound;
 
-/* Needs length > group_count(k). `skew` entries are left out after each round of the groups. A
+/* Needs length > groups. `skew` entries are left out after each round of the groups. A
  * group's result is one of its entries, whatever the ISA's maximum makes of a NaN, and that is all
  * that the bound relies on. */
-INLINE bound sweep(bool smallest, const selection *s, const real *x, int64_t length, int skew) {
+INLINE bound sweep(bool smallest, const selection *s, const real *x, int64_t length, int64_t groups,
+                   int skew) {
     enum { BAND = 8 };
-    const int64_t groups = group_count(s->k), pitch = groups + skew;
+    const int64_t pitch = groups + skew;
     const entries free = entries_from(s->candidates, s->count);
     real *best = (real *)free.tags;
     const real *so_far = x, *end = x + length;
     for (; end - x >= BAND * pitch; x += BAND * pitch, so_far = best) {
+        UNROLL_BY(2)
         for (int64_t g = 0; g < groups; g += LANES) {
             vec v[BAND];
             UNROLL
@@ -107,6 +109,25 @@ INLINE int admit(lane_int *to, mask passes, int64_t position) {
     return mask_count(passes);
 }
 
+/* Admits what passes in a cache line that holds some. Where that is mostly one entry, finding its
+ * bit is half the work of compressing every vector. */
+INLINE int64_t admit_cache_line(bool smallest, bool sparse, lane_int *to, const real *x,
+                                int64_t first, vec limit) {
+    int64_t count = 0;
+    unsigned bits = 0;
+    UNROLL
+    for (int64_t j = 0; j < CACHE_LINE_REALS; j += LANES) {
+        const mask passes = beats(smallest, vec_load(x + first + j), limit);
+        if (sparse)
+            bits |= mask_bits(passes) << j;
+        else
+            count += admit(to + count, passes, first + j);
+    }
+    for (; bits; bits &= bits - 1)
+        to[count++] = (lane_int)(first + __builtin_ctz(bits));
+    return count;
+}
+
 /* Admits the positions from `position` on until the candidates are full, and returns how far it
  * got. It first lists the cache lines that hold any, which takes no branch to mispredict. */
 INLINE int64_t filter(bool smallest, selection *s, const real *x, int64_t position,
@@ -116,6 +137,7 @@ INLINE int64_t filter(bool smallest, selection *s, const real *x, int64_t positi
     lane_int *tags = s->candidates.tags;
     const int64_t capacity = s->capacity;
     const uintptr_t ahead = (uintptr_t)x + s->ahead;
+    const bool sparse = length >= 6 * CACHE_LINE_REALS * s->k;
     int64_t count = s->count;
 
     while (length - position >= CACHE_LINE_REALS) {
@@ -133,10 +155,8 @@ INLINE int64_t filter(bool smallest, selection *s, const real *x, int64_t positi
         }
         for (int64_t h = 0; h < hit_count; h++) {
             const int64_t first = hits[h];
-            UNROLL
-            for (int64_t j = 0; j < CACHE_LINE_REALS; j += LANES)
-                count +=
-                    admit(tags + count, beats(smallest, vec_load(x + first + j), limit), first + j);
+            count += sparse ? admit_cache_line(smallest, true, tags + count, x, first, limit)
+                            : admit_cache_line(smallest, false, tags + count, x, first, limit);
             if (UNLIKELY(count >= capacity)) {
                 s->count = count;
                 return first + CACHE_LINE_REALS;
@@ -185,6 +205,13 @@ INLINE int64_t stretch(const selection *s, int64_t rest) {
     return least(128 * (s->k > 128 ? s->k : 128), rest);
 }
 
+/* With a constant number of groups, the sweep for the smallest k needs no address arithmetic. */
+INLINE bound first_bound(bool smallest, const selection *s, const real *x, int64_t length) {
+    const int64_t groups = group_count(s->k);
+    return groups == 16 ? sweep(smallest, s, x, stretch(s, length), 16, 0)
+                        : sweep(smallest, s, x, stretch(s, length), groups, 0);
+}
+
 INLINE void find_candidates(bool smallest, selection *s, const real *x, int64_t length,
                             bound first) {
     int64_t position = 0, swept = 0;
@@ -196,7 +223,8 @@ INLINE void find_candidates(bool smallest, selection *s, const real *x, int64_t 
         /* The row may be rising, and a mask with an even period may have emptied most groups. */
         if (position >= swept - group_count(s->k) && length - position > s->capacity) {
             swept = position + stretch(s, length - position);
-            const lane_int bar = sweep(smallest, s, x + position, swept - position, 1).key - 1;
+            const lane_int bar =
+                sweep(smallest, s, x + position, swept - position, group_count(s->k), 1).key - 1;
             s->bar = bar > s->bar ? bar : s->bar;
         }
     }
@@ -229,7 +257,7 @@ INLINE void select_rows(bool smallest, const topk_tile *t, void *memory) {
         const bound first = next;
         s.count = 0;
         if (filters && line + 1 < t->lines)
-            next = sweep(smallest, &s, row_of(t, line + 1), stretch(&s, t->length), 0);
+            next = first_bound(smallest, &s, row_of(t, line + 1), t->length);
         if (line < 0)
             continue;
         if (filters)
