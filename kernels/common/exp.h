@@ -3,12 +3,11 @@
  *
  * exp(x) = 2^n * P(r), where n = round(x / ln 2) and r = x - n ln 2. scripts/fit_exp.py fits P.
  * exp(0) is exactly 1, and a NaN stays NaN. At EXP_FLOOR and below, 2^n gets the bits of 0, so -inf
- * needs no case of its own. Callers run with subnormals flushed, which zeroes the results just
- * above.
+ * needs no case of its own. Callers flush subnormals, which zeroes the results just above that.
  *
- * The worst relative error over every float32 is 3.26 epsilons, at -0x1.5c30ccp+6, most of it from
- * taking ln 2 whole; so it shrinks with |x|, to about 1. The worst seen in float64 is 0.66, at
- * -0x1.fdde47517c58ep+8.
+ * The worst relative error over every float32 is 3.26 epsilons, at -0x1.5c30ccp+6. Most of it comes
+ * from taking ln 2 whole, and shrinks with |x|. The worst seen in float64 is 0.83 epsilons, at
+ * -0x1.22f1843645106p+9.
  */
 #pragma once
 
