@@ -7,6 +7,7 @@
 #include <sleef.h>
 
 #define HAS_FMA 1
+#define VECTOR_REGISTERS 16
 #define OP(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
 #define HALF_OP(name) BY_PRECISION(_mm_##name##_ps, _mm_##name##_pd)
 

@@ -7,6 +7,7 @@
 #include <sleef.h>
 
 #define HAS_FMA 1
+#define VECTOR_REGISTERS 32
 #define OP(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
 #define INT_OP(name) BY_PRECISION(_mm512_##name##_epi32, _mm512_##name##_epi64)
 #define COMPARE BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)

@@ -35,27 +35,37 @@ typedef struct exp_parts {
 
 INLINE exp_parts exp_reduce(vec clamped) {
     /* Adding this rounds to an integer, and leaves the biased exponent in the lowest bits. */
-    const vec rounder = vec_splat(BY_PRECISION(0x1.8p23F, 0x1.8p52) + EXPONENT_BIAS);
-    const vec biased = vec_fma(clamped, vec_splat((real)0x1.71547652b82fep0), rounder);
+    real rounder = BY_PRECISION(0x1.8p23F, 0x1.8p52) + EXPONENT_BIAS;
+    __asm__("" : "+r"(rounder)); /* or gcc spends a second register on its negative */
+    const vec biased = vec_fma(clamped, vec_splat((real)0x1.71547652b82fep0), vec_splat(rounder));
     return (exp_parts){exp_remainder(clamped, biased - rounder),
                        (vec)((uvec)biased << MANTISSA_BITS)};
 }
 
-INLINE vec exp_polynomial(vec r) {
+#define TERM(c) {[0 ... LANES - 1] = (real)(c)}
+__extension__ static _Alignas(vec) real exp_terms[][LANES] = {
 #if REAL_BITS == 32
-    static const real poly[] = {0x1.0fa82p-7F,  0x1.573a6cp-5F, 0x1.555a6cp-3F,
-                                0x1.fffdc6p-2F, 0x1.fffff6p-1F, 1};
+    TERM(0x1.0fa82p-7),  TERM(0x1.573a6cp-5), TERM(0x1.555a6cp-3),
+    TERM(0x1.fffdc6p-2), TERM(0x1.fffff6p-1),
 #else
-    static const real poly[] = {0x1.ad596e4e611c2p-26, 0x1.28afa5ffa22a6p-22, 0x1.71df48e5b6b22p-19,
-                                0x1.a019974c748ebp-16, 0x1.a01a0111b4a3dp-13, 0x1.6c16c1856078ap-10,
-                                0x1.111111112f8a6p-7,  0x1.555555555017ap-5,  0x1.55555555554b3p-3,
-                                0x1.000000000000bp-1,  0x1.0000000000000p+0,  0x1.0000000000000p+0};
+    TERM(0x1.ad596e4e611c2p-26), TERM(0x1.28afa5ffa22a6p-22), TERM(0x1.71df48e5b6b22p-19),
+    TERM(0x1.a019974c748ebp-16), TERM(0x1.a01a0111b4a3dp-13), TERM(0x1.6c16c1856078ap-10),
+    TERM(0x1.111111112f8a6p-7),  TERM(0x1.555555555017ap-5),  TERM(0x1.55555555554b3p-3),
+    TERM(0x1.000000000000bp-1),  TERM(1),
 #endif
-    vec value = vec_splat(poly[0]);
+};
+#undef TERM
+
+INLINE vec exp_polynomial(vec r) {
+    /* With 16 registers, gcc keeps these constants in them and spills the loop's own values. Terms
+     * that may have changed become memory operands instead, which is a tenth faster on Zen 3. */
+    if (VECTOR_REGISTERS <= 16)
+        __asm__ volatile("" : "+m"(exp_terms));
+    vec value = vec_load(exp_terms[0]);
     UNROLL
-    for (int i = 1; i < (int)(sizeof poly / sizeof *poly); i++)
-        value = vec_fma(value, r, vec_splat(poly[i]));
-    return value;
+    for (int i = 1; i < (int)(sizeof exp_terms / sizeof *exp_terms); i++)
+        value = vec_fma(value, r, vec_load(exp_terms[i]));
+    return vec_fma(value, r, vec_splat(1));
 }
 
 INLINE vec exp_finish(exp_parts parts) { return exp_polynomial(parts.r) * parts.scale; }

@@ -89,7 +89,7 @@ INLINE void kept_mass_step(cursor at, const vec *state, head_start head, vec *ma
 INLINE void logit_entropy_step(cursor at, const vec *state, head_start head, vec *sums) {
     const vec e = exp_finish(head.exp);
     sums[0] += e;
-    sums[1] = vec_fma(-e, head.d, sums[1]);
+    sums[1] = vec_fma(e, head.d, sums[1]);
 }
 
 /* sum + weight * term, where a weight of 0 silences any term. */
@@ -215,7 +215,7 @@ static void absorb_logit_entropy(const tile *t, void *state) {
     fold_weights(p, t, state);
     vec *s = state;
     for (int64_t line = 0; line < t->lines; line += LANES, s += MEAN_FIELDS) {
-        s[TERM] = sum_value(s + TERM) / mass_or_one(s);
+        s[TERM] = -sum_value(s + TERM) / mass_or_one(s);
         s[CENTRE] = vec_zero();
     }
 }

@@ -4,6 +4,7 @@
 #include "real.h"
 
 #define HAS_FMA 0
+#define VECTOR_REGISTERS 16
 #define EACH_LANE(i)                                                                               \
     UNROLL                                                                                         \
     for (int(i) = 0; (i) < (int)(sizeof(vec) / sizeof(real)); (i)++)

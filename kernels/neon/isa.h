@@ -7,6 +7,7 @@
 #include <sleef.h>
 
 #define HAS_FMA 1
+#define VECTOR_REGISTERS 32
 #define OP(name) BY_PRECISION(name##_f32, name##_f64)
 #define INT_OP(name) BY_PRECISION(name##_s32, name##_s64)
 #define MASK_OP(name) BY_PRECISION(name##_u32, name##_u64)
