@@ -43,7 +43,8 @@ target_compile_definitions(dioid_core PRIVATE _GNU_SOURCE)
 target_link_libraries(dioid_core PRIVATE OpenMP::OpenMP_C)
 set(objects $<TARGET_OBJECTS:dioid_core>)
 
-set(bodies copy.c merge.c scalar.c shifted.c shifted_gradient.c softmax.c table.c topk.c)
+set(bodies copy.c merge.c order.c scalar.c shifted.c shifted_gradient.c softmax.c table.c
+           topk.c)
 list(TRANSFORM bodies PREPEND kernels/common/)
 # The strided copies are the one place that leaves vectorising to the compiler.
 set_source_files_properties(kernels/common/copy.c PROPERTIES COMPILE_OPTIONS -O3)

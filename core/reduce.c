@@ -18,8 +18,6 @@ enum { TASKS_PER_WORKER = 8 };
 /* For each worker: what split lines may keep in states, and the most runs that are worth having. */
 enum { SHARED_BYTES = 320 * KIB, RUNS_PER_WORKER = 32 };
 
-enum { SHORT_LENGTH = 2048 };
-
 typedef struct job {
     const reduction *r;
     blocking b;
@@ -267,6 +265,8 @@ static __attribute__((noinline)) dioid_status reduce_in_tiles(dioid_context *ctx
 
 /* A few short rows need no blocking, scratch or team, and setting those up would take longer than
  * the arithmetic. */
+
+enum { SHORT_LENGTH = 2048 }; /* one block in either precision, so the bits are the same */
 
 static bool is_a_few_short_rows(const reduction *r) {
     const plan *p = &r->plan;

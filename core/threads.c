@@ -37,8 +37,8 @@ int dio_thread_limit(int32_t setting) {
         static pthread_once_t once = PTHREAD_ONCE_INIT;
         pthread_once(&once, read_quota);
         limit = min64(limit, quota);
-        if (omp_get_proc_bind() ==
-            omp_proc_bind_false) /* or the mask is just this thread's place */
+        /* With binding, the mask is just this thread's place. */
+        if (omp_get_proc_bind() == omp_proc_bind_false)
             limit = min64(limit, dio_affinity_cpus());
     }
     return (int)min64(limit, DIOID_MAX_THREADS);

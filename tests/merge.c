@@ -132,6 +132,14 @@ TEST(full_vectors_of_lines) {
         check_merge(random_problem(DIMS(33 + lists), lists, 1 + random_below(scaled(110, 12))));
 }
 
+TEST(pairs_of_short_lists) {
+    for (int64_t k = 1; k <= 17; k++) {
+        for (int padded = 0; padded < 2; padded++)
+            check_merge((problem){DIMS(67, 2, k + random_below(9)), 1, 2, k, DENSE, one_in(2), true,
+                                  padded});
+    }
+}
+
 TEST(threads_share_the_lines) {
     for (int threads = 2; threads <= 7; threads += 5) {
         OK(dioid_set_num_threads(ctx, threads));
@@ -195,6 +203,6 @@ TEST(one_value_out_of_order_is_refused) {
 }
 
 GROUP_OF(merge, IN_BOTH_PRECISIONS(random_lists), IN_BOTH_PRECISIONS(full_vectors_of_lines),
-         IN_BOTH_PRECISIONS(threads_share_the_lines),
+         IN_BOTH_PRECISIONS(pairs_of_short_lists), IN_BOTH_PRECISIONS(threads_share_the_lines),
          IN_BOTH_PRECISIONS(merged_shards_equal_the_whole),
          IN_BOTH_PRECISIONS(one_value_out_of_order_is_refused));

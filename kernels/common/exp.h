@@ -42,16 +42,24 @@ INLINE exp_parts exp_reduce(vec clamped) {
                        (vec)((uvec)biased << MANTISSA_BITS)};
 }
 
-#define TERM(c) {[0 ... LANES - 1] = (real)(c)}
+#define TERM(c)                                                                                    \
+    { [0 ... LANES - 1] = (real)(c) }
 __extension__ static _Alignas(vec) real exp_terms[][LANES] = {
 #if REAL_BITS == 32
     TERM(0x1.0fa82p-7),  TERM(0x1.573a6cp-5), TERM(0x1.555a6cp-3),
     TERM(0x1.fffdc6p-2), TERM(0x1.fffff6p-1),
 #else
-    TERM(0x1.ad596e4e611c2p-26), TERM(0x1.28afa5ffa22a6p-22), TERM(0x1.71df48e5b6b22p-19),
-    TERM(0x1.a019974c748ebp-16), TERM(0x1.a01a0111b4a3dp-13), TERM(0x1.6c16c1856078ap-10),
-    TERM(0x1.111111112f8a6p-7),  TERM(0x1.555555555017ap-5),  TERM(0x1.55555555554b3p-3),
-    TERM(0x1.000000000000bp-1),  TERM(1),
+    TERM(0x1.ad596e4e611c2p-26),
+    TERM(0x1.28afa5ffa22a6p-22),
+    TERM(0x1.71df48e5b6b22p-19),
+    TERM(0x1.a019974c748ebp-16),
+    TERM(0x1.a01a0111b4a3dp-13),
+    TERM(0x1.6c16c1856078ap-10),
+    TERM(0x1.111111112f8a6p-7),
+    TERM(0x1.555555555017ap-5),
+    TERM(0x1.55555555554b3p-3),
+    TERM(0x1.000000000000bp-1),
+    TERM(1),
 #endif
 };
 #undef TERM

@@ -14,3 +14,4 @@ extern const shifted_gradient_kernels EXPORTED(shifted_gradient);
 extern const softmax_kernels EXPORTED(softmax);
 extern const topk_kernels EXPORTED(topk);
 extern const merge_kernels EXPORTED(merge);
+bool EXPORTED(find_disorder)(const merge_tile *t, disorder *found);

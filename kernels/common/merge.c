@@ -1,88 +1,5 @@
 /* The k best entries of several sorted lists. */
-#include "exported.h"
-#include "key.h"
-
-INLINE const real *list_of(const merge_tile *t, int64_t line, int64_t list) {
-    return (const real *)t->in.data + line * t->in.line_stride + list * t->list_stride;
-}
-
-/* 0 if there are no ids. */
-INLINE int64_t id_at(const merge_tile *t, int64_t line, int64_t list, int64_t rank) {
-    const plane p = t->ids.at;
-    return p.data ? load_index(p.data, t->ids.wide,
-                               line * p.line_stride + list * t->id_list_stride + rank * p.step)
-                  : 0;
-}
-
-/* KEY_NONE where the list has ended. */
-INLINE lane_int key_at(const merge_tile *t, int64_t line, int64_t list, int64_t rank) {
-    if (UNLIKELY(rank >= t->length || id_at(t, line, list, rank) == -1))
-        return KEY_NONE;
-    return key_of(list_of(t, line, list) + rank * t->in.step, t->smallest);
-}
-
-/* Checking the order */
-
-INLINE mask may_rise(bool smallest, vec before, vec after) {
-    return smallest ? vec_not_le(before, after) : vec_not_le(after, before);
-}
-
-/* True if some lines of contiguous lists are in order and free of NaNs: ids and keys are rarely
- * needed. */
-INLINE bool plainly_sorted(bool smallest, const merge_tile *t, int64_t line, int64_t end,
-                           int64_t pairs) {
-    mask doubt = mask_first(0);
-    for (; line < end; line++) {
-        const real *x = list_of(t, line, 0);
-        for (int64_t list = 0; pairs < LANES && list < t->lists; list++) {
-            const real *at = x + list * t->list_stride;
-            doubt = mask_or(doubt, may_rise(smallest, vec_load_first(at, (int)pairs, vec_zero()),
-                                            vec_load_first(at + 1, (int)pairs, vec_zero())));
-        }
-        for (int64_t list = 0; pairs >= LANES && list < t->lists; list++) {
-            const real *at = x + list * t->list_stride, *last = at + pairs - LANES;
-            UNROLL_BY(2)
-            for (; at < last; at += LANES)
-                doubt = mask_or(doubt, may_rise(smallest, vec_load(at), vec_load(at + 1)));
-            doubt = mask_or(doubt, may_rise(smallest, vec_load(last), vec_load(last + 1)));
-        }
-    }
-    return !mask_any(doubt);
-}
-
-static int64_t first_rise(const merge_tile *t, int64_t line, int64_t list, int64_t pairs) {
-    lane_int before = key_at(t, line, list, 0);
-    for (int64_t rank = 1; rank <= pairs && before != KEY_NONE; rank++) {
-        const lane_int key = key_at(t, line, list, rank);
-        if (key > before)
-            return rank;
-        before = key;
-    }
-    return 0;
-}
-
-static bool find_disorder(const merge_tile *shared, disorder *found) {
-    const merge_tile t = *shared;
-    const int64_t at_once = t.length > LANES ? 1 : 8;
-    const int64_t pairs = least(t.length, t.k) - 1;
-    for (int64_t line = 0; pairs > 0 && line < t.lines; line += at_once) {
-        const int64_t end = least(line + at_once, t.lines);
-        if (t.in.step == 1 && (t.smallest ? plainly_sorted(true, &t, line, end, pairs)
-                                          : plainly_sorted(false, &t, line, end, pairs)))
-            continue;
-        for (int64_t i = line; i < end; i++) {
-            for (int64_t list = 0; list < t.lists; list++) {
-                const int64_t rank = first_rise(shared, i, list, pairs);
-                if (rank) {
-                    const real *x = list_of(&t, i, list) + rank * t.in.step;
-                    *found = (disorder){list, rank, x[-t.in.step], *x};
-                    return true;
-                }
-            }
-        }
-    }
-    return false;
-}
+#include "lists.h"
 
 /* Merging one line */
 
@@ -175,27 +92,29 @@ static bool suits_lanes(const merge_tile *t) {
 
 INLINE int64_t id_size_of(const merge_tile *t) { return !t->ids.at.data ? 0 : t->ids.wide ? 8 : 4; }
 
+INLINE void prefetch_span(const void *data, int64_t size, int64_t first, int64_t count) {
+    UNROLL_BY(4)
+    for (int64_t i = 0; i < count * size; i += 64)
+        prefetch((uintptr_t)data + (uintptr_t)(first * size + i));
+}
+
 /* Asks for what a fair share of the places would take from each list of these lines. */
 INLINE void prefetch_heads(const merge_tile *t, int64_t line, int64_t lines) {
-    const int64_t id_size = id_size_of(t);
-    if (t->length <= CACHE_LINE_REALS) { /* the values are one stream, which the CPU follows */
-        const uintptr_t ids =
-            (uintptr_t)t->ids.at.data + (uintptr_t)(line * t->in.line_stride * id_size);
-        for (int64_t i = 0;
-             t->in.line_stride <= t->lists * t->length && i < lines * t->in.line_stride * id_size;
-             i += 64)
-            prefetch(ids + (uintptr_t)i);
+    const int64_t id_size = id_size_of(t), stride = t->in.line_stride;
+    if (t->length <= CACHE_LINE_REALS) {
+        /* Short lists are taken whole. Their values are needed at once, so these are the next. */
+        if (stride <= t->lists * t->length) {
+            prefetch_span(t->ids.at.data, id_size, line * stride, lines * stride);
+            prefetch_span(t->in.data, sizeof(real), (line + lines) * stride, lines * stride);
+        }
         return;
     }
     const int64_t depth = least(t->length, t->k / t->lists + 4);
     for (int64_t i = line; i < line + lines; i++) {
         for (int64_t list = 0; list < t->lists; list++) {
-            const int64_t first = i * t->in.line_stride + list * t->list_stride;
-            for (int64_t rank = 0; rank < depth + 8; rank += 8) {
-                prefetch((uintptr_t)t->in.data + (uintptr_t)(first + rank) * sizeof(real));
-                if (id_size)
-                    prefetch((uintptr_t)t->ids.at.data + (uintptr_t)((first + rank) * id_size));
-            }
+            const int64_t first = i * stride + list * t->list_stride;
+            prefetch_span(t->in.data, sizeof(real), first, depth + 8);
+            prefetch_span(t->ids.at.data, id_size, first, depth + 8);
         }
     }
 }
@@ -208,27 +127,46 @@ typedef struct picks {
     const lane_int *offsets;
 } picks;
 
+INLINE picks picks_of(const merge_tile *t, int64_t line, int64_t lines, int64_t place,
+                      int64_t places, const lane_int *offsets) {
+    const char *ids = t->ids.at.data;
+    ids = ids ? ids + line * t->in.line_stride * id_size_of(t) : NULL;
+    return (picks){line, lines, place, places, list_of(t, line, 0), ids, offsets};
+}
+
+/* Returns a negative number if any id is one. */
+INLINE int64_t copy_picks(bool wide, int count, picks p, const lane_int *offsets, real *values,
+                          void *ids) {
+    int64_t signs = 0;
+    UNROLL
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t offset = offsets[i * WIDTH], id = load_index(p.ids, wide, offset);
+        memcpy(values + i, p.values + offset, sizeof(real));
+        store_index(ids, wide, i, id);
+        signs |= id;
+    }
+    return signs;
+}
+
 /* These return the lines in which an id was -1, as bits. */
 
 INLINE uint64_t emit_dense(bool wide, const merge_tile *t, picks p) {
+    enum { RUN = 8 };
     const int64_t size = wide ? sizeof(int64_t) : sizeof(int32_t);
     const int64_t id_stride = t->out_ids.at.line_stride;
     uint64_t padded = 0;
     for (int64_t i = 0; i < p.lines; i++) {
         real *values = value_slot(t, p.first_line + i, p.first_place);
-        char *out_ids =
+        char *ids =
             (char *)t->out_ids.at.data + ((p.first_line + i) * id_stride + p.first_place) * size;
-        UNROLL_BY(4)
-        for (int64_t place = 0; place < p.places; place++) {
-            const int64_t offset = p.offsets[place * WIDTH + i],
-                          id = load_index(p.ids, wide, offset);
-            memcpy(values + place, p.values + offset, sizeof(real));
-            store_index(out_ids, wide, place, id);
-            if (UNLIKELY(id == -1)) {
-                padded |= (uint64_t)1 << i;
-                break;
-            }
-        }
+        int64_t signs = 0, j = 0;
+        for (; j + RUN <= p.places; j += RUN)
+            signs |=
+                copy_picks(wide, RUN, p, p.offsets + j * WIDTH + i, values + j, ids + j * size);
+        for (; j < p.places; j++)
+            signs |= copy_picks(wide, 1, p, p.offsets + j * WIDTH + i, values + j, ids + j * size);
+        for (j = 0; UNLIKELY(signs < 0) && j < p.places; j++)
+            padded |= (uint64_t)(load_index(ids, wide, j) == -1) << i;
     }
     return padded;
 }
@@ -313,9 +251,6 @@ INLINE uint64_t merge_lanes(bool may_end, bool smallest, int64_t lists, const me
     enum { BATCH = 64 };
     const real *x = list_of(t, line, 0);
     const int64_t filled = least(t->k, t->lists * t->length), teams = (lines + LANES - 1) / LANES;
-    const char *ids = t->ids.at.data
-                          ? (const char *)t->ids.at.data + line * t->in.line_stride * id_size_of(t)
-                          : NULL;
     lane_int picked[BATCH * WIDTH];
     heads h[TEAMS];
     succession s[TEAMS];
@@ -339,11 +274,63 @@ INLINE uint64_t merge_lanes(bool may_end, bool smallest, int64_t lists, const me
                     find_successor(may_end, smallest, x, taken, end, &s[g]);
             }
         }
-        again |= emit(t, (picks){line, lines, place, count, x, ids, picked});
+        again |= emit(t, picks_of(t, line, lines, place, count, picked));
     }
     for (int64_t lane = 0; filled < t->k && lane < lines; lane++)
         pad(t, line + lane, filled);
     return again;
+}
+
+/* Two short lists need no rounds, and so wait for no gathers. Of the first n places, the second
+ * list takes as many as there are i < n at which its entry i beats the first list's entry n - 1 -
+ * i. */
+
+enum { SHORT_PAIR = 16 };
+
+INLINE void load_keys(bool smallest, const merge_tile *t, const real *x, ivec *keys) {
+    for (int64_t rank = 0; rank < t->k; rank += LANES) {
+        const int64_t first = least(rank, t->length - LANES);
+        vec columns[LANES];
+        vec_load_transposed(x + first, t->in.line_stride, columns);
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            keys[first + i] = keys_of(columns[i], smallest);
+    }
+}
+
+/* For WIDTH lines. Returns as merge_lanes(). */
+static __attribute__((noinline)) uint64_t merge_short_pairs(const merge_tile *t, int64_t line) {
+    lane_int picked[SHORT_PAIR * WIDTH];
+    const int64_t k = t->k;
+    for (int64_t lane = 0; lane < WIDTH; lane += LANES) {
+        ivec keys[2][SHORT_PAIR];
+        for (int list = 0; list < 2; list++) {
+            if (t->smallest)
+                load_keys(true, t, list_of(t, line + lane, list), keys[list]);
+            else
+                load_keys(false, t, list_of(t, line + lane, list), keys[list]);
+        }
+        const ivec first = (ivec_iota() + (lane_int)lane) * (lane_int)t->in.line_stride;
+        const ivec second = first + (lane_int)t->list_stride;
+        ivec taken = ivec_splat(0);
+        UNROLL
+        for (int place = 0; place < SHORT_PAIR; place++) {
+            if (place == k)
+                break;
+            if (place > 0) { /* what follows the end of a list need not be in order */
+                keys[0][place] = ivec_min(keys[0][place], keys[0][place - 1]);
+                keys[1][place] = ivec_min(keys[1][place], keys[1][place - 1]);
+            }
+            ivec now = ivec_splat(0);
+            UNROLL
+            for (int i = 0; i <= place; i++)
+                now = ivec_increment(ivec_gt(keys[1][i], keys[0][place - i]), now);
+            ivec_store(picked + place * WIDTH + lane,
+                       ivec_select(ivec_gt(now, taken), second + taken, first + (place - taken)));
+            taken = now;
+        }
+    }
+    return emit(t, picks_of(t, line, WIDTH, 0, k, picked));
 }
 
 static void merge_in_lanes(const merge_tile *shared, void *scratch) {
@@ -356,6 +343,8 @@ static void merge_in_lanes(const merge_tile *shared, void *scratch) {
             again = merge_lanes(true, t.smallest, t.lists, &t, line, lines);
         else if (t.lists != 2 || lines < WIDTH)
             again = merge_lanes(false, t.smallest, t.lists, &t, line, lines);
+        else if (t.k <= SHORT_PAIR && t.length >= LANES)
+            again = merge_short_pairs(shared, line);
         else /* with these constants, the inner loops vanish */
             again = t.smallest ? merge_lanes(false, true, 2, &t, line, WIDTH)
                                : merge_lanes(false, false, 2, &t, line, WIDTH);
@@ -373,4 +362,4 @@ static void merge(const merge_tile *t, void *scratch) {
         merge_line(t, line, scratch);
 }
 
-const merge_kernels EXPORTED(merge) = {find_disorder, scratch, merge};
+const merge_kernels EXPORTED(merge) = {EXPORTED(find_disorder), scratch, merge};

@@ -2,7 +2,8 @@
  *
  * A `vec` is LANES reals, an `ivec` is as many lane_ints, and a `mask` is as many truth values. The
  * first two are GCC vector types: they take C's operators and subscripts, and a cast between them
- * keeps the bits. HAS_FMA and VECTOR_REGISTERS describe the ISA. tests/simd checks every function here against scalar code.
+ * keeps the bits. HAS_FMA and VECTOR_REGISTERS describe the ISA. tests/simd checks every function
+ * here against scalar code.
  */
 #pragma once
 
