@@ -9,6 +9,7 @@ project(dioid VERSION ${version} LANGUAGES C
 option(DIOID_TESTS "Build the tests (needs cmocka)" OFF)
 option(DIOID_BENCHMARKS "Build the benchmarks (needs Google Benchmark)" OFF)
 option(DIOID_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(DIOID_PYTHON "Build the Python extension (pip sets this)" OFF)
 option(DIOID_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -28,6 +29,9 @@ include(cmake/Install.cmake)
 
 if(DIOID_EXAMPLES OR DIOID_TESTS)
   add_subdirectory(examples)
+endif()
+if(DIOID_PYTHON)
+  add_subdirectory(bindings/python)
 endif()
 if(DIOID_TESTS)
   enable_testing()

@@ -4,7 +4,8 @@ set -euo pipefail
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 
 as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
-update_package_lists() { as_root apt-get -qq update >&2; }
+# One at a time: stages of the tests overlap, and apt fails where it could wait.
+apt_get() { as_root flock "$root/scripts" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@" >&2; }
 
 # Installs those of the named Debian packages that are missing.
 need() {
@@ -19,9 +20,8 @@ need() {
     done
     ((${#missing[@]})) || return 0
     echo "Installing ${missing[*]}" >&2
-    update_package_lists
-    as_root env DEBIAN_FRONTEND=noninteractive \
-        apt-get -qq install --no-install-recommends "${missing[@]}" >&2
+    apt_get update
+    apt_get install --no-install-recommends "${missing[@]}"
 }
 
 need gcc libc6-dev cmake ninja-build libsleef-dev
@@ -31,3 +31,8 @@ build() {
     cmake -S "$root" --preset "$1" --log-level=WARNING >/dev/null
     cmake --build "$root/build/$1" >&2
 }
+
+# scripts/python-env makes this environment.
+python_env=$root/build/python-env
+python=$python_env/bin/python
+pip_install() { PIP_ROOT_USER_ACTION=ignore "$python" -m pip install --quiet "$@" >&2; }

@@ -1,0 +1,1 @@
+"""dioid beside PyTorch, NumPy and SciPy. Run it with `scripts/bench --peers`."""

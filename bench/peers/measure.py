@@ -1,0 +1,95 @@
+"""Checking that contenders agree, and timing them in turns."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+import numpy as np
+import torch
+
+import dioid
+
+from .rows import OURS, Forms, Row
+
+TURN_SECONDS = 0.01
+
+
+@dataclass(frozen=True)
+class Result:
+    row: Row
+    dtype: str
+    threads: int
+    seconds: dict[str, list[float]]  # for each form, a call's time in each round
+
+    @property
+    def target(self) -> float | None:
+        if self.threads > 1:
+            return None
+        return self.row.target if self.dtype == "float32" else min(self.row.target, 1.5)
+
+    def fastest(self, library: str | None = None) -> str | None:
+        """Return the fastest form of one library, or by default of all peers."""
+        forms = [
+            name
+            for name in self.seconds
+            if (name.partition(":")[0] == library if library else name not in OURS)
+        ]
+        return min(forms, key=lambda name: median(self.seconds[name]), default=None)
+
+    def speedups(self) -> dict[str, float]:
+        """Over the fastest peer: the median of the rounds' ratios."""
+        peer = self.seconds[self.fastest() or ""]
+        return {
+            name: median(theirs / ours for theirs, ours in zip(peer, times, strict=True))
+            for name, times in self.seconds.items()
+            if name in OURS
+        }
+
+
+def check_agreement(row: Row, forms: Forms) -> None:
+    def arrays(result: Any) -> list[Any]:
+        parts = result if isinstance(result, tuple) else (result,)
+        return [part.detach().numpy() if torch.is_tensor(part) else part for part in parts]
+
+    first = next(iter(forms))
+    expected = arrays(forms[first]())
+    for name, form in forms.items():
+        for actual, wanted in zip(arrays(form()), expected, strict=True):
+            bound = 100 * np.finfo(wanted.dtype).eps if wanted.dtype.kind == "f" else 0
+            message = f"{row.name}: {name} disagrees with {first}"
+            np.testing.assert_allclose(actual, wanted, bound, 0, False, message, strict=True)
+
+
+def wait_until_idle() -> None:
+    """A pool's threads spin for a while after their work, which would slow the next contender."""
+    nap = 0.002
+    for _ in range(500):
+        before = time.process_time()
+        time.sleep(nap)
+        if time.process_time() - before < nap / 4:
+            return
+    raise RuntimeError("a thread pool keeps spinning; is OMP_WAIT_POLICY set to active?")
+
+
+def seconds_per_call(form: Callable[[], Any], calls: int) -> float:
+    wait_until_idle()
+    form()  # wakes its threads, and takes the caches back
+    start = time.perf_counter()
+    for _ in range(calls):
+        form()
+    return (time.perf_counter() - start) / calls
+
+
+def measure(row: Row, dtype: str, threads: int, rounds: int) -> Result:
+    torch.set_num_threads(threads)
+    dioid.set_num_threads(threads)
+    forms = row.forms(dtype)
+    check_agreement(row, forms)
+    calls = {name: 1 + int(TURN_SECONDS / seconds_per_call(f, 1)) for name, f in forms.items()}
+    seconds: dict[str, list[float]] = {name: [] for name in forms}
+    for _ in range(rounds):
+        for name, form in forms.items():
+            seconds[name].append(seconds_per_call(form, calls[name]))
+    return Result(row, dtype, threads, seconds)

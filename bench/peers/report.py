@@ -1,0 +1,72 @@
+"""Results as Markdown tables and as a chart."""
+
+import platform
+import re
+import subprocess
+from importlib.metadata import version
+from pathlib import Path
+from statistics import median
+
+import matplotlib
+from matplotlib.figure import Figure
+
+import dioid
+
+from .measure import Result
+from .rows import OURS
+
+LIBRARIES = (*OURS, "PyTorch", "NumPy", "SciPy")
+
+
+def describe_machine() -> str:
+    lscpu = subprocess.run(["lscpu"], env={"LC_ALL": "C"}, capture_output=True, text=True).stdout
+    cpu = ", ".join(re.findall(r"^\s*Model name:\s*(.*)", lscpu, re.MULTILINE))
+    versions = ", ".join(f"{name} {version(name)}" for name in ("dioid", "torch", "numpy", "scipy"))
+    return f"{cpu} ({dioid.info()['isa']}); Python {platform.python_version()}, {versions}"
+
+
+def title(result: Result) -> str:
+    return f"{result.dtype}, {result.threads} thread{'s' if result.threads > 1 else ''}"
+
+
+def markdown_row(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def table_head(first: Result) -> str:
+    columns = ["Work, in µs", *LIBRARIES, "Speed-up", *(["Target"] if first.target else [])]
+    return f"### {title(first)}\n\n{markdown_row(columns)}\n{'|---' * len(columns)}|"
+
+
+def table_row(result: Result) -> str:
+    cells = [result.row.name]
+    for library in LIBRARIES:
+        form = result.fastest(library)
+        cells.append(f"{float(f'{1e6 * median(result.seconds[form]):.3g}'):g}" if form else "")
+    speedups = result.speedups().values()
+    cells.append("; ".join(f"{speedup:.2f}" for speedup in speedups))
+    if result.target:
+        cells.append(f"{result.target:g}{' (missed)' if min(speedups) < result.target else ''}")
+    return markdown_row(cells)
+
+
+def draw_chart(groups: list[list[Result]], path: Path) -> None:
+    """One panel for each group. A bar is the slower of dioid's two forms."""
+    names = [result.row.name for result in groups[0]]
+    figure = Figure((3 + 2.4 * len(groups), 1.4 + 0.27 * len(names)), layout="constrained")
+    figure.suptitle(f"Speed-up over the fastest peer\n{describe_machine()}", fontsize=9)
+    panels = figure.subplots(1, len(groups), sharex=True, sharey=True, squeeze=False)[0]
+    for panel, group in zip(panels, groups, strict=True):
+        speedups = [min(result.speedups().values()) for result in group]
+        colours = ["#3b78b0" if speedup >= 1 else "#c4452f" for speedup in speedups]
+        bars = panel.barh(names, [speedup - 1 for speedup in speedups], left=1, color=colours)
+        panel.bar_label(bars, [f"{speedup:.1f}" for speedup in speedups], padding=2, fontsize=8)
+        panel.set_title(title(group[0]), fontsize=9)
+        panel.set_xscale("log")
+        panel.set_xticks([1, 3, 10, 30], ["1", "3", "10", "30"])
+        panel.axvline(1, color="black", linewidth=0.8)
+        panel.tick_params(labelsize=8)
+        panel.margins(x=0.2, y=0.02)
+    panels[0].invert_yaxis()
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "dioid"}):
+        figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -1,0 +1,247 @@
+"""The work to compare, and each library's ways of doing it.
+
+A peer has a form for its own function where it has one, and for what a careful user would write by
+hand. Its fastest form counts. A form's library is the part of its name before the colon.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.special
+import torch
+from numpy.typing import NDArray
+
+import dioid
+import dioid.torch
+
+Array: TypeAlias = NDArray[Any]
+Forms: TypeAlias = dict[str, Callable[[], Any]]
+
+OURS = ("dioid", "dioid.torch")
+USUAL = (256, 1024)
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    target: float  # in float32 on one thread
+    forms: Callable[[str], Forms]  # from a dtype
+
+
+def scores(shape: tuple[int, ...], dtype: str, seed: int = 0) -> tuple[Array, torch.Tensor]:
+    """Return normal scores without ties, each in memory that its own library allocated."""
+    count = int(np.prod(shape))
+    ranks = np.random.default_rng(seed).permutation(count).reshape(shape)
+    a = scipy.special.ndtri((ranks + 0.5) / count).astype(dtype)
+    return a, torch.tensor(a)
+
+
+def weights(a: Array, axis: int) -> tuple[Array, Array, Array]:
+    """Return a less its peak, the exponential of that, and its sum."""
+    shifted = a - a.max(axis, keepdims=True)
+    e = np.exp(shifted)
+    return shifted, e, e.sum(axis, keepdims=True)
+
+
+def logsumexp(shape: tuple[int, ...], axis: int) -> Callable[[str], Forms]:
+    def forms(dtype: str) -> Forms:
+        a, x = scores(shape, dtype)
+
+        def in_numpy() -> Any:
+            peak = a.max(axis, keepdims=True)
+            e = a - peak
+            return np.log(np.exp(e, out=e).sum(axis)) + peak.squeeze(axis)
+
+        return {
+            "dioid": lambda: dioid.logsumexp(a, axis),
+            "dioid.torch": lambda: dioid.torch.logsumexp(x, axis),
+            "PyTorch: logsumexp": lambda: torch.logsumexp(x, axis),
+            "NumPy: by hand": in_numpy,
+            "SciPy: logsumexp": lambda: scipy.special.logsumexp(a, axis),
+        }
+
+    return forms
+
+
+def tiny_from_numpy(dtype: str) -> Forms:
+    a, _ = scores((4, 4, 4), dtype)
+    forms = logsumexp(a.shape, -1)(dtype)
+    return {name: form for name, form in forms.items() if "torch" not in name.lower()} | {
+        "NumPy: logaddexp.reduce": lambda: np.logaddexp.reduce(a, -1)
+    }
+
+
+def tiny_from_torch(dtype: str) -> Forms:
+    forms = logsumexp((4, 4, 4), -1)(dtype)
+    return {name: form for name, form in forms.items() if "torch" in name.lower()}
+
+
+def logsumexp_and_gradient(dtype: str) -> Forms:
+    x = scores(USUAL, dtype)[1].requires_grad_()
+    upstream = scores(USUAL[:1], dtype)[1]
+
+    def both_passes(function: Callable[[torch.Tensor, int], torch.Tensor]) -> Any:
+        y = function(x, 1)
+        return y, *torch.autograd.grad(y, x, upstream)
+
+    return {
+        "dioid.torch": lambda: both_passes(dioid.torch.logsumexp),
+        "PyTorch: logsumexp": lambda: both_passes(torch.logsumexp),
+    }
+
+
+def softmax(dtype: str) -> Forms:
+    a, x = scores(USUAL, dtype)
+
+    def in_numpy() -> Any:
+        e = a - a.max(1, keepdims=True)
+        np.exp(e, out=e)
+        return np.multiply(e, 1 / e.sum(1, keepdims=True), out=e)
+
+    return {
+        "dioid": lambda: dioid.softmax(a, 1),
+        "dioid.torch": lambda: dioid.torch.softmax(x, 1),
+        "PyTorch: softmax": lambda: torch.softmax(x, 1),
+        "NumPy: by hand": in_numpy,
+        "SciPy: softmax": lambda: scipy.special.softmax(a, 1),
+    }
+
+
+def log_softmax(dtype: str) -> Forms:
+    a, x = scores(USUAL, dtype)
+
+    def in_numpy() -> Any:
+        shifted, _, mass = weights(a, 1)
+        return np.subtract(shifted, np.log(mass), out=shifted)
+
+    return {
+        "dioid": lambda: dioid.log_softmax(a, 1),
+        "dioid.torch": lambda: dioid.torch.log_softmax(x, 1),
+        "PyTorch: log_softmax": lambda: torch.log_softmax(x, 1),
+        "NumPy: by hand": in_numpy,
+        "SciPy: log_softmax": lambda: scipy.special.log_softmax(a, 1),
+    }
+
+
+def entropy(dtype: str) -> Forms:
+    a, x = scores(USUAL, dtype)
+
+    def in_torch() -> Any:
+        log_p = torch.log_softmax(x, 1)
+        return -(log_p.exp() * log_p).sum(1)
+
+    def in_numpy() -> Any:
+        shifted, e, mass = weights(a, 1)
+        return np.log(mass[:, 0]) - np.vecdot(e, shifted) / mass[:, 0]
+
+    return {
+        "dioid": lambda: dioid.entropy(a),
+        "dioid.torch": lambda: dioid.torch.entropy(x),
+        "PyTorch: by hand": in_torch,
+        "PyTorch: Categorical": lambda: torch.distributions.Categorical(
+            logits=x, validate_args=False
+        ).entropy(),
+        "NumPy: by hand": in_numpy,
+        "SciPy: entr": lambda: scipy.special.entr(scipy.special.softmax(a, 1)).sum(1),
+    }
+
+
+def kl_divergence(dtype: str) -> Forms:
+    (a, x), (b, y) = scores(USUAL, dtype), scores(USUAL, dtype, 1)
+
+    def in_torch() -> Any:
+        log_p = torch.log_softmax(x, 1)
+        return (log_p.exp() * (log_p - torch.log_softmax(y, 1))).sum(1)
+
+    def in_numpy() -> Any:
+        (p_shifted, e, p_mass), (q_shifted, _, q_mass) = weights(a, 1), weights(b, 1)
+        p_shifted -= q_shifted
+        return np.vecdot(e, p_shifted) / p_mass[:, 0] + np.log(q_mass / p_mass)[:, 0]
+
+    return {
+        "dioid": lambda: dioid.kl_divergence(a, b),
+        "dioid.torch": lambda: dioid.torch.kl_divergence(x, y),
+        "PyTorch: by hand": in_torch,
+        "PyTorch: kl_div": lambda: torch.nn.functional.kl_div(
+            y.log_softmax(1), x.log_softmax(1), reduction="none", log_target=True
+        ).sum(1),
+        "NumPy: by hand": in_numpy,
+        "SciPy: rel_entr": lambda: scipy.special.rel_entr(
+            scipy.special.softmax(a, 1), scipy.special.softmax(b, 1)
+        ).sum(1),
+    }
+
+
+def topk_by_partition(a: Array, k: int) -> tuple[Array, Array]:
+    indices = np.argpartition(a, -k, 1)[:, -k:]
+    values = np.take_along_axis(a, indices, 1)
+    order = np.argsort(values, 1)[:, ::-1]
+    return np.take_along_axis(values, order, 1), np.take_along_axis(indices, order, 1)
+
+
+def topk_by_sort(a: Array, k: int) -> tuple[Array, Array]:
+    indices = np.argsort(a, 1)[:, : -k - 1 : -1]
+    return np.take_along_axis(a, indices, 1), indices
+
+
+def topk(shape: tuple[int, int], k: int) -> Callable[[str], Forms]:
+    def forms(dtype: str) -> Forms:
+        a, x = scores(shape, dtype)
+        return {
+            "dioid": lambda: dioid.topk(a, k),
+            "dioid.torch": lambda: dioid.torch.topk(x, k),
+            "PyTorch: topk": lambda: torch.topk(x, k),
+            "NumPy: argpartition": lambda: topk_by_partition(a, k),
+            "NumPy: argsort": lambda: topk_by_sort(a, k),
+        }
+
+    return forms
+
+
+def merge(batch: int, lists: int, k: int) -> Callable[[str], Forms]:
+    """The lists are stacked, so that the peers get their concatenation for nothing."""
+
+    def forms(dtype: str) -> Forms:
+        a = -np.sort(scores((batch, lists, k), dtype)[0])
+        ids = np.random.default_rng(0).integers(1 << 40, size=a.shape)
+        x, torch_ids = torch.tensor(a), torch.tensor(ids)
+
+        def in_torch() -> Any:
+            values, positions = torch.topk(x.flatten(1), k)
+            return values, torch_ids.flatten(1).gather(1, positions)
+
+        def in_numpy(select: Callable[[Array, int], tuple[Array, Array]]) -> Any:
+            values, positions = select(a.reshape(batch, -1), k)
+            return values, np.take_along_axis(ids.reshape(batch, -1), positions, 1)
+
+        return {
+            "dioid": lambda: dioid.topk_merge(a, ids, list_axis=1),
+            "dioid.torch": lambda: dioid.torch.topk_merge(x, torch_ids, list_dim=1),
+            "PyTorch: topk": in_torch,
+            "NumPy: argpartition": lambda: in_numpy(topk_by_partition),
+            "NumPy: argsort": lambda: in_numpy(topk_by_sort),
+        }
+
+    return forms
+
+
+def rows() -> Iterator[Row]:
+    yield Row("logsumexp, 256 × 1024", 4, logsumexp(USUAL, 1))
+    yield Row("logsumexp, 256 × 1024, axis 0", 4, logsumexp(USUAL, 0))
+    yield Row("logsumexp, 8192 × 32", 3, logsumexp((8192, 32), 1))
+    yield Row("logsumexp, 4096 × 4096", 10, logsumexp((4096, 4096), 1))
+    yield Row("logsumexp and backward, 256 × 1024", 3, logsumexp_and_gradient)
+    yield Row("softmax, 256 × 1024", 1.5, softmax)
+    yield Row("log-softmax, 256 × 1024", 1.5, log_softmax)
+    yield Row("entropy, 256 × 1024", 6, entropy)
+    yield Row("KL, 256 × 1024", 6, kl_divergence)
+    yield Row("top-8 of 256 × 1024", 8, topk(USUAL, 8))
+    yield Row("top-50 of 1 × 50257", 4, topk((1, 50257), 50))
+    yield Row("top-8 of 8192 × 32", 3, topk((8192, 32), 8))
+    yield Row("top-1000 of 16 × 100000", 2, topk((16, 100000), 1000))
+    yield Row("merge of 8 × 100, 1024 times", 5, merge(1024, 8, 100))
+    yield Row("merge of 2 × 8, 32768 times", 5, merge(32768, 2, 8))
+    yield Row("logsumexp, 4 × 4 × 4, from NumPy", 1, tiny_from_numpy)
+    yield Row("logsumexp, 4 × 4 × 4, from PyTorch", 1, tiny_from_torch)

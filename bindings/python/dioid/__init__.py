@@ -1,0 +1,35 @@
+"""Fast logsumexp, softmax, entropies, semiring sums and top-k for NumPy arrays.
+
+They are right on masked, tied, empty and huge input. ``dioid.torch`` has the same functions for
+PyTorch, with autograd.
+
+>>> import dioid, numpy as np
+>>> dioid.softmax([[0.0, 0.0, -np.inf], [-np.inf, -np.inf, -np.inf]], axis=1)
+array([[0.5, 0.5, 0. ],
+       [0. , 0. , 0. ]])
+"""
+
+from . import _native
+from ._logits import cross_entropy, entropy, kl_divergence, log_softmax, logsumexp, softmax
+from ._runtime import Info, get_num_threads, info, set_num_threads
+from ._semiring import semiring_sum
+from ._topk import TopK, topk, topk_merge
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "Info",
+    "TopK",
+    "cross_entropy",
+    "entropy",
+    "get_num_threads",
+    "info",
+    "kl_divergence",
+    "log_softmax",
+    "logsumexp",
+    "semiring_sum",
+    "set_num_threads",
+    "softmax",
+    "topk",
+    "topk_merge",
+]

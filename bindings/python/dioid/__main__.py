@@ -1,0 +1,10 @@
+"""``python -m dioid`` prints the version, the ISAs and the threads."""
+
+from . import info
+
+if __name__ == "__main__":
+    facts = info()
+    print("dioid", facts["version"])
+    print("available ISAs:", ", ".join(facts["isas"]))
+    print("chosen ISA:", facts["isa"])
+    print("threads:", facts["threads"])

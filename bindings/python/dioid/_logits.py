@@ -1,0 +1,145 @@
+"""Functions of unnormalised log-probabilities, on NumPy arrays."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._arrays import Array, as_float_pair, as_floats, can_write, deliver, reduction_target
+from ._axes import Axes, Axis, axes_last, chosen_axes, is_one_run, joined
+from ._runtime import library
+
+
+def _reduce(
+    kernel: Callable[..., None],
+    inputs: tuple[Array, ...],
+    axes: Axes,
+    keepdims: bool,
+    out: Array | None,
+) -> Array:
+    whole = inputs[0].shape
+    if len(axes) == 1:
+        lines, along = inputs, axes[0]
+        shape = whole[:along] + whole[along + 1 :]
+    else:
+        lines, along = tuple(joined(a, axes) for a in inputs), -1
+        shape = lines[0].shape[:-1]
+    if keepdims:
+        shape = tuple(1 if i in axes else size for i, size in enumerate(whole))
+    result = reduction_target(out, shape, lines)
+    kernel(*lines, along, result.squeeze(axes) if keepdims else result)
+    return result
+
+
+def _normalise(kernel: Callable[..., None], a: Array, axis: Axis, out: Array | None) -> Array:
+    axes = chosen_axes(a, axis)
+    direct = out is not None and can_write(out, a.shape, (a,), in_place=True)
+    result = out if out is not None and direct else np.empty_like(a)
+    if len(axes) == 1:
+        kernel(a, axes[0], result)
+        return result
+    if not is_one_run(result, axes):
+        order = axes_last(a.ndim, axes)
+        result = np.empty([a.shape[i] for i in order], a.dtype).transpose(np.argsort(order))
+    kernel(joined(a, axes), -1, joined(result, axes))
+    return result
+
+
+def logsumexp(
+    a: ArrayLike, axis: Axis = None, keepdims: bool = False, *, out: Array | None = None
+) -> Any:
+    """Return log(sum(exp(a))) over an axis, a tuple of axes, or by default all of them.
+
+    It is -inf where there is nothing to sum, or nothing but -inf. With `keepdims`, the reduced axes
+    stay, with size 1.
+
+    >>> float(dioid.logsumexp([1000.0, 1000.0]).round(4))
+    1000.6931
+    >>> dioid.logsumexp([[3.0, -np.inf], [-np.inf, -np.inf]], axis=1)
+    array([  3., -inf])
+    """
+    a, dtype = as_floats(a, "a")
+    axes = chosen_axes(a, axis)
+    if len(axes) > 1 and not is_one_run(a, axes):  # only these partial sums are then copied
+        a = _reduce(library.logsumexp, (a,), (max(axes, key=a.shape.__getitem__),), True, None)
+    return deliver(_reduce(library.logsumexp, (a,), axes, keepdims, out), dtype, out)
+
+
+def softmax(a: ArrayLike, axis: Axis = None, *, out: Array | None = None) -> Any:
+    """Return exp(a) / sum(exp(a)) over an axis, a tuple of axes, or by default all of them.
+
+    A line of nothing but -inf gives zeros. `out` may be `a`.
+
+    >>> dioid.softmax([[1e8, 1e8], [-np.inf, -np.inf]], axis=1)
+    array([[0.5, 0.5],
+           [0. , 0. ]])
+    """
+    a, dtype = as_floats(a, "a")
+    return deliver(_normalise(library.softmax, a, axis, out), dtype, out)
+
+
+def log_softmax(a: ArrayLike, axis: Axis = None, *, out: Array | None = None) -> Any:
+    """Return the logarithm of `softmax`, which keeps its digits where that would underflow.
+
+    A line of nothing but -inf stays so. `out` may be `a`.
+
+    >>> dioid.log_softmax([0.0, -1000.0, -np.inf])
+    array([    0., -1000.,   -inf])
+    """
+    a, dtype = as_floats(a, "a")
+    return deliver(_normalise(library.log_softmax, a, axis, out), dtype, out)
+
+
+def entropy(
+    logits: ArrayLike, axis: Axis = -1, keepdims: bool = False, *, out: Array | None = None
+) -> Any:
+    """Return -sum(p log p) for p = softmax(logits), in nats.
+
+    Masked entries add nothing, and a line of nothing but -inf has the entropy 0.
+
+    >>> dioid.entropy([[0.0, 0.0, -np.inf], [-np.inf, -np.inf, -np.inf]]).round(4)
+    array([0.6931, 0.    ])
+    """
+    a, dtype = as_floats(logits, "logits")
+    return deliver(_reduce(library.entropy, (a,), chosen_axes(a, axis), keepdims, out), dtype, out)
+
+
+def cross_entropy(
+    p_logits: ArrayLike,
+    q_logits: ArrayLike,
+    axis: Axis = -1,
+    keepdims: bool = False,
+    *,
+    out: Array | None = None,
+) -> Any:
+    """Return -sum(p log q) for p = softmax(p_logits) and q = softmax(q_logits), in nats.
+
+    The two broadcast. Entries at which p is 0 add nothing.
+
+    >>> dioid.cross_entropy([[0.0, -np.inf], [-np.inf, 0.0]], np.log([0.9, 0.1])).round(4)
+    array([0.1054, 2.3026])
+    """
+    pair, dtype = as_float_pair(p_logits, q_logits)
+    axes = chosen_axes(pair[0], axis)
+    return deliver(_reduce(library.cross_entropy, pair, axes, keepdims, out), dtype, out)
+
+
+def kl_divergence(
+    p_logits: ArrayLike,
+    q_logits: ArrayLike,
+    axis: Axis = -1,
+    keepdims: bool = False,
+    *,
+    out: Array | None = None,
+) -> Any:
+    """Return sum(p (log p - log q)) for p = softmax(p_logits) and q = softmax(q_logits), in nats.
+
+    The two broadcast. It is +inf if q is masked with -inf where p is not.
+
+    >>> dioid.kl_divergence([[0.0, -np.inf], [0.0, 0.0]], [0.0, -np.inf])
+    array([ 0., inf])
+    """
+    pair, dtype = as_float_pair(p_logits, q_logits)
+    axes = chosen_axes(pair[0], axis)
+    return deliver(_reduce(library.kl_divergence, pair, axes, keepdims, out), dtype, out)

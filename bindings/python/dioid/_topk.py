@@ -1,0 +1,93 @@
+"""Top-k and the merge of sorted lists, on NumPy arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike
+
+from ._arrays import Array, DType, as_array, as_floats
+from ._rules import EXACT_INTEGERS, check_k, order_flags, resized, without
+from ._runtime import library
+
+
+class TopK(NamedTuple):
+    """The best values, best first, and where they came from."""
+
+    values: Array
+    indices: Array
+
+
+def as_ranked(a: ArrayLike, name: str) -> tuple[Array, DType]:
+    """As `as_floats`, but refuse integers that rounding could put out of order."""
+    a = as_array(a, name)
+    if a.dtype.kind in "iu" and a.itemsize == 8 and a.size:
+        extreme = max(int(a.max()), int(a.min()), key=abs)
+        if abs(extreme) > EXACT_INTEGERS:
+            raise ValueError(f"{name} holds {extreme}; integers are ranked up to ±2**53")
+    return as_floats(a, name)
+
+
+def _as_ids(ids: ArrayLike) -> Array:
+    ids = as_array(ids, "ids")
+    if ids.size and not (ids.dtype.kind in "iu" and np.can_cast(ids.dtype, np.int64)):
+        raise TypeError(f"ids is {ids.dtype}, not an integer type that fits in int64")
+    return np.require(ids, np.int32 if ids.dtype.type is np.int32 else np.int64, "A")
+
+
+def topk(a: ArrayLike, k: int, axis: int = -1, largest: bool = True) -> TopK:
+    """Return the `k` largest, or smallest, values along an axis, best first, and their indices.
+
+    Ties go to the lower index, and NaN is larger than +inf. If `k` exceeds the axis, the rest are
+    -inf (+inf for the smallest) with the index -1.
+
+    >>> dioid.topk([1.0, 7.0, 3.0, 7.0], 3)
+    TopK(values=array([7., 7., 3.]), indices=array([1, 3, 2]))
+    >>> dioid.topk([2.0, 1.0], 3, largest=False)
+    TopK(values=array([ 1.,  2., inf]), indices=array([ 1,  0, -1]))
+    """
+    a, dtype = as_ranked(a, "a")
+    check_k(k, ValueError)
+    axis = normalize_axis_index(axis, a.ndim)
+    shape = resized(a.shape, axis, k)
+    values, indices = np.empty(shape, a.dtype), np.empty(shape, np.int64)
+    library.topk(a, axis, values, indices, order_flags(largest))
+    return TopK(values.astype(dtype, copy=False), indices)
+
+
+def topk_merge(
+    values: ArrayLike,
+    ids: ArrayLike | None = None,
+    k: int | None = None,
+    *,
+    list_axis: int = 0,
+    axis: int = -1,
+    largest: bool = True,
+) -> TopK:
+    """Merge sorted lists into the best `k`, by default as many as one list holds.
+
+    The lists are stacked along `list_axis`, as ``[shards, batch, k]`` or a Python list of arrays
+    is, and each runs along `axis`, best first. Lists that are out of order are refused.
+
+    `ids` has the shape of `values`, and the winners' ids are returned as the indices. Pad a shorter
+    list with the id -1. Without `ids`, an index is a position in the concatenated lists. Ties go to
+    the earlier list, so the merged top-k of consecutive shards is the top-k of the whole.
+
+    >>> dioid.topk_merge([[9.0, 4.0], [7.0, 5.0]], [[10, 11], [20, 21]], k=3)
+    TopK(values=array([9., 7., 5.]), indices=array([10, 20, 21]))
+    """
+    values, dtype = as_ranked(values, "values")
+    list_axis = normalize_axis_index(list_axis, values.ndim, "list_axis")
+    axis = normalize_axis_index(axis, values.ndim)
+    k = values.shape[axis] if k is None else k
+    check_k(k, ValueError)
+    shape = without(resized(values.shape, axis, k), list_axis)
+    best, flags = np.empty(shape, values.dtype), order_flags(largest)
+    if ids is None:
+        indices = np.empty(shape, np.int64)
+        library.topk_merge(values, None, list_axis, axis, best, None, indices, flags)
+    else:
+        ids = _as_ids(ids)
+        indices = np.empty(shape, ids.dtype)
+        library.topk_merge(values, ids, list_axis, axis, best, indices, None, flags)
+    return TopK(best.astype(dtype, copy=False), indices)

@@ -1,0 +1,28 @@
+"""dioid's functions for PyTorch tensors on the CPU, with autograd of any order.
+
+They follow ``torch.set_num_threads``. float16 and bfloat16 are computed in float32.
+
+>>> import dioid.torch, torch
+>>> scores = torch.tensor([[1e8, 1e8], [-torch.inf, -torch.inf]], requires_grad=True)
+>>> dioid.torch.logsumexp(scores, dim=1).sum().backward()
+>>> scores.grad
+tensor([[0.5000, 0.5000],
+        [0.0000, 0.0000]])
+"""
+
+from ._logits import cross_entropy, entropy, kl_divergence, log_softmax, logsumexp, softmax
+from ._semiring import semiring_sum
+from ._topk import TopK, topk, topk_merge
+
+__all__ = [
+    "TopK",
+    "cross_entropy",
+    "entropy",
+    "kl_divergence",
+    "log_softmax",
+    "logsumexp",
+    "semiring_sum",
+    "softmax",
+    "topk",
+    "topk_merge",
+]

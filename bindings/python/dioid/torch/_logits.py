@@ -1,0 +1,139 @@
+"""Functions of unnormalised log-probabilities, on PyTorch tensors."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import torch
+from torch import Tensor
+
+from ._smooth import smooth
+from ._tensors import as_floats, in_type, wrap_dim
+
+Dim: TypeAlias = int | Sequence[int] | None
+
+
+def _chosen_dims(x: Tensor, dim: Dim) -> list[int]:
+    given = range(x.ndim) if dim is None else dim if isinstance(dim, Sequence) else [dim]
+    dims = sorted([wrap_dim(i, max(x.ndim, 1)) for i in given])
+    if len(set(dims)) < len(dims):
+        raise RuntimeError(f"dim is {dim}, in which a dimension appears multiple times")
+    if dim is not None and not dims:  # PyTorch reads it as all in some functions, as none in others
+        raise RuntimeError("dim is empty; pass None for all dimensions")
+    return dims if x.ndim else []
+
+
+def _moved_last(x: Tensor, dims: list[int]) -> Tensor:
+    return x.movedim(dims, list(range(x.ndim - len(dims), x.ndim)))
+
+
+def _reduce(name: str, dim: Dim, keepdim: bool, *tensors: Tensor) -> Tensor:
+    x = tensors[0]
+    ndim = x.ndim
+    if type(dim) is int and ndim:
+        dim = wrap_dim(dim, ndim)
+        result = smooth(name, dim, *tensors)
+        return result.unsqueeze(dim) if keepdim else result
+    dims = _chosen_dims(x, dim)
+    kept = ndim - len(dims)
+    result = smooth(name, kept, *[_moved_last(t, dims).flatten(kept) for t in tensors])
+    return (
+        result.view([1 if i in dims else n for i, n in enumerate(x.shape)]) if keepdim else result
+    )
+
+
+def _reduce_pair(name: str, p: Tensor, q: Tensor, dim: Dim, keepdim: bool) -> Tensor:
+    (p, p_type), (q, q_type) = as_floats(p, "p_logits"), as_floats(q, "q_logits")
+    if p.dtype is not q.dtype:
+        p, q = p.double(), q.double()
+    if p.shape != q.shape:
+        p, q = torch.broadcast_tensors(p, q)
+    if p is q:  # torch.compile cannot trace a Function that takes one tensor twice
+        q = q.view_as(q)
+    dtype = p_type if p_type is q_type else torch.promote_types(p_type, q_type)
+    return in_type(_reduce(name, dim, keepdim, p, q), dtype)
+
+
+def _normalise(name: str, x: Tensor, dim: Dim, dtype: torch.dtype | None) -> Tensor:
+    x, dtype = as_floats(x if dtype is None else x.to(dtype), "x")
+    if type(dim) is int and x.ndim:
+        return in_type(smooth(name, wrap_dim(dim, x.ndim), x), dtype)
+    dims = _chosen_dims(x, dim)
+    moved, kept = _moved_last(x, dims), x.ndim - len(dims)
+    result = smooth(name, kept, moved.flatten(kept)).view(moved.shape)
+    return in_type(result.movedim(list(range(kept, x.ndim)), dims), dtype)
+
+
+def logsumexp(x: Tensor, dim: Dim, keepdim: bool = False) -> Tensor:
+    """Return log(sum(exp(x))) over a dimension, several, or all of them for None.
+
+    Where there is nothing to sum, or nothing but -inf, it is -inf and its gradient is 0.
+
+    >>> dioid.torch.logsumexp(torch.tensor([[0.0, 0.0], [-torch.inf, -torch.inf]]), 1)
+    tensor([0.6931,   -inf])
+    """
+    x, dtype = as_floats(x, "x")
+    return in_type(_reduce("logsumexp", dim, keepdim, x), dtype)
+
+
+def softmax(x: Tensor, dim: Dim, dtype: torch.dtype | None = None) -> Tensor:
+    """Return exp(x) / sum(exp(x)) along `dim`, after casting `x` to `dtype` if that is given.
+
+    A line of nothing but -inf gives zeros.
+
+    >>> dioid.torch.softmax(torch.tensor([[1e8, 1e8], [-torch.inf, -torch.inf]]), 1)
+    tensor([[0.5000, 0.5000],
+            [0.0000, 0.0000]])
+    """
+    return _normalise("softmax", x, dim, dtype)
+
+
+def log_softmax(x: Tensor, dim: Dim, dtype: torch.dtype | None = None) -> Tensor:
+    """Return the logarithm of `softmax`, which keeps its digits where that would underflow.
+
+    A line of nothing but -inf stays so. Unlike PyTorch's, it passes no gradient on from a result of
+    -inf.
+
+    >>> dioid.torch.log_softmax(torch.tensor([0.0, -1000.0, -torch.inf]), 0)
+    tensor([    0., -1000.,   -inf])
+    """
+    return _normalise("log_softmax", x, dim, dtype)
+
+
+def entropy(x: Tensor, dim: Dim = -1, keepdim: bool = False) -> Tensor:
+    """Return -sum(p log p) for p = softmax(x), in nats.
+
+    Masked entries add nothing, and have the gradient 0.
+
+    >>> dioid.torch.entropy(torch.tensor([0.0, 0.0, -torch.inf]))
+    tensor(0.6931)
+    """
+    x, dtype = as_floats(x, "x")
+    return in_type(_reduce("entropy", dim, keepdim, x), dtype)
+
+
+def cross_entropy(
+    p_logits: Tensor, q_logits: Tensor, dim: Dim = -1, keepdim: bool = False
+) -> Tensor:
+    """Return -sum(p log q) for p = softmax(p_logits) and q = softmax(q_logits), in nats.
+
+    The two broadcast. Unlike in ``torch.nn.functional``, the target comes first, as logits, and the
+    other dimensions are not averaged.
+
+    >>> dioid.torch.cross_entropy(torch.tensor([0.0, -torch.inf]), torch.tensor([0.9, 0.1]).log())
+    tensor(0.1054)
+    """
+    return _reduce_pair("cross_entropy", p_logits, q_logits, dim, keepdim)
+
+
+def kl_divergence(
+    p_logits: Tensor, q_logits: Tensor, dim: Dim = -1, keepdim: bool = False
+) -> Tensor:
+    """Return sum(p (log p - log q)) for p = softmax(p_logits) and q = softmax(q_logits), in nats.
+
+    The two broadcast. It is +inf if q is masked with -inf where p is not.
+
+    >>> p = torch.tensor([[0.0, -torch.inf], [0.0, 0.0]])
+    >>> dioid.torch.kl_divergence(p, torch.tensor([0.0, -torch.inf]))
+    tensor([0., inf])
+    """
+    return _reduce_pair("kl_divergence", p_logits, q_logits, dim, keepdim)

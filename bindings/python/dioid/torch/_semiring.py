@@ -1,0 +1,64 @@
+"""Sums in nine semirings, on PyTorch tensors."""
+
+from typing import Literal, overload
+
+from torch import Tensor
+
+from .._rules import SELECTING, Semiring, check_k, check_sum, component_axes
+from . import _operators, _selections
+from ._smooth import smooth
+from ._tensors import as_floats, in_type, is_tracked, wrap_dim
+from ._topk import TopK, as_ranked
+
+
+@overload
+def semiring_sum(
+    x: Tensor,
+    semiring: Semiring,
+    dim: int = -1,
+    *,
+    k: int | None = None,
+    return_indices: Literal[False] = False,
+) -> Tensor: ...
+@overload
+def semiring_sum(
+    x: Tensor,
+    semiring: Semiring,
+    dim: int = -1,
+    *,
+    k: int | None = None,
+    return_indices: Literal[True],
+) -> TopK: ...
+def semiring_sum(
+    x: Tensor,
+    semiring: Semiring,
+    dim: int = -1,
+    *,
+    k: int | None = None,
+    return_indices: bool = False,
+) -> Tensor | TopK:
+    """Sum along `dim` in a semiring. `dioid.semiring_sum` describes the semirings and options.
+
+    A winner of "max", "min" or "kbest" takes its whole gradient, and a tie goes to the first.
+
+    >>> x = torch.tensor([1.0, 5.0, 5.0], requires_grad=True)
+    >>> dioid.torch.semiring_sum(x, "max").backward()
+    >>> x.grad
+    tensor([0., 1., 0.])
+    """
+    check_sum(semiring, k, return_indices)
+    x, dtype = (as_ranked if semiring in SELECTING else as_floats)(x, "x")
+    first = component_axes(semiring)
+    dim = first + wrap_dim(dim, max(x.ndim - first, 0))
+    if semiring not in SELECTING:
+        return in_type(smooth(f"{semiring}_sum", dim, x), dtype)
+    if semiring == "kbest":
+        k = x.shape[0] if k is None else k
+        check_k(k, RuntimeError)
+        select = _selections.KBest.apply if is_tracked(x) else _operators.kbest
+        values, indices = select(x, k, dim)
+    else:
+        select = _selections.Best.apply if is_tracked(x) else _operators.best
+        values, indices = select(x, dim, semiring == "max")
+    result = in_type(values, dtype)
+    return TopK(result, indices) if return_indices else result

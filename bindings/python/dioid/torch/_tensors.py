@@ -1,0 +1,51 @@
+"""From what users pass to tensors and dimensions that the operators take."""
+
+import operator
+
+import torch
+from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
+
+
+def check_tensor(x: Tensor, name: str) -> None:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{name} is a {type(x).__name__}, not a Tensor")
+    if not x.is_cpu:
+        raise RuntimeError(f"dioid runs on the CPU, but {name} is on the device {x.device}")
+
+
+def as_floats(x: Tensor, name: str) -> tuple[Tensor, torch.dtype]:
+    """Return `x` in float32 or float64, and the type in which its results are due."""
+    check_tensor(x, name)
+    dtype = x.dtype
+    if dtype is torch.float32 or dtype is torch.float64:
+        return x, dtype
+    if dtype.is_complex:
+        raise RuntimeError(f"{name} is {dtype}, not a real type")
+    if not dtype.is_floating_point:
+        dtype = torch.get_default_dtype()
+    return x.to(torch.promote_types(dtype, torch.float32)), dtype
+
+
+def in_type(result: Tensor, dtype: torch.dtype) -> Tensor:
+    return result if result.dtype is dtype else result.to(dtype)
+
+
+def wrap_dim(dim: int, ndim: int) -> int:
+    dim = dim if type(dim) is int else operator.index(dim)
+    if not -ndim <= dim < ndim:
+        raise IndexError(
+            f"Dimension out of range (expected to be in range of [{-ndim}, {ndim - 1}], "
+            f"but got {dim})"
+        )
+    return dim % ndim
+
+
+def is_tracked(*tensors: Tensor) -> bool:
+    """Return whether autograd has to see a call. One that it need not see is quicker."""
+    for x in tensors:
+        if x.requires_grad and torch.is_grad_enabled():
+            return True
+        if unpack_dual(x).tangent is not None:  # forward mode must raise, not lose the tangent
+            return True
+    return False

@@ -1,0 +1,88 @@
+"""Top-k and the merge of sorted lists, on PyTorch tensors."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._rules import EXACT_INTEGERS, check_k
+from . import _operators, _selections
+from ._tensors import as_floats, check_tensor, in_type, is_tracked, wrap_dim
+
+
+class TopK(NamedTuple):
+    """The best values, best first, and where they came from."""
+
+    values: Tensor
+    indices: Tensor
+
+
+def as_ranked(x: Tensor, name: str) -> tuple[Tensor, torch.dtype]:
+    """As `as_floats`, but integers become float64, and are refused if that could reorder them."""
+    if isinstance(x, Tensor) and x.is_cpu and not (x.is_floating_point() or x.is_complex()):
+        if x.dtype is torch.int64 and ((x > EXACT_INTEGERS) | (x < -EXACT_INTEGERS)).any():
+            raise RuntimeError(f"{name} holds integers past ±2**53, which cannot be ranked")
+        x = x.double()
+    return as_floats(x, name)
+
+
+def _stacked(lists: Tensor | Sequence[Tensor]) -> Tensor:
+    return torch.stack(lists) if isinstance(lists, list | tuple) else lists  # type: ignore[return-value]
+
+
+def _as_ids(ids: Tensor) -> Tensor:
+    check_tensor(ids, "ids")
+    return ids.long() if ids.dtype in (torch.uint8, torch.int8, torch.int16) else ids
+
+
+def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> TopK:
+    """Return the `k` largest, or smallest, values along `dim`, best first, and their indices.
+
+    Ties go to the lower index, and NaN is larger than +inf. If `k` exceeds the dimension, the rest
+    are -inf (+inf for the smallest) with the index -1. Results are in order whatever `sorted` says.
+
+    >>> dioid.torch.topk(torch.tensor([1.0, 7.0, 3.0, 7.0]), 3)
+    TopK(values=tensor([7., 7., 3.]), indices=tensor([1, 3, 2]))
+    """
+    x, dtype = as_ranked(x, "x")
+    check_k(k, RuntimeError)
+    select = _selections.TopK.apply if is_tracked(x) else _operators.topk
+    values, indices = select(x, k, wrap_dim(dim, x.ndim), largest)
+    return TopK(in_type(values, dtype), indices)
+
+
+def topk_merge(
+    values: Tensor | Sequence[Tensor],
+    ids: Tensor | Sequence[Tensor] | None = None,
+    k: int | None = None,
+    *,
+    list_dim: int = 0,
+    dim: int = -1,
+    largest: bool = True,
+) -> TopK:
+    """Merge sorted lists into the best `k`, by default as many as one list holds.
+
+    The lists are stacked along `list_dim`, as ``[shards, batch, k]`` or a Python list of tensors
+    is, and each runs along `dim`, best first. Lists that are out of order are refused.
+
+    `ids` has the shape of `values`, and the winners' ids are returned as the indices. Pad a shorter
+    list with the id -1. Without `ids`, an index is a position in the concatenated lists. Ties go to
+    the earlier list, so the merged top-k of consecutive shards is the top-k of the whole.
+
+    >>> values, ids = torch.tensor([[9.0, 4.0], [7.0, 5.0]]), torch.tensor([[10, 11], [20, 21]])
+    >>> dioid.torch.topk_merge(values, ids, k=3)
+    TopK(values=tensor([9., 7., 5.]), indices=tensor([10, 20, 21]))
+    """
+    x, dtype = as_ranked(_stacked(values), "values")
+    labels = None if ids is None else _as_ids(_stacked(ids))
+    list_dim, dim = wrap_dim(list_dim, x.ndim), wrap_dim(dim, x.ndim)
+    k = x.shape[dim] if k is None else k
+    check_k(k, RuntimeError)
+    if is_tracked(x):
+        best, positions, best_ids = _selections.Merge.apply(x, labels, k, list_dim, dim, largest)
+    else:
+        best, positions, best_ids = _operators.merge(
+            x, labels, k, list_dim, dim, largest, labels is None
+        )
+    return TopK(in_type(best, dtype), positions if labels is None else best_ids)

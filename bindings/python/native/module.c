@@ -1,0 +1,133 @@
+/* dioid._native: the library's operations as methods of a Host. Each takes the C function's
+ * arguments in their order, without the context, and without the flags if none are needed. */
+#include "call.h"
+
+#include <dioid/dioid.h>
+
+/* Operations */
+
+#define T(position) c.tensor[position]
+#define I(position) c.number[position]
+#define FLAGS(position) (uint32_t) c.number[position]
+
+/* X(name, signature for begin_call, the C function's arguments) */
+#define OPERATIONS(X)                                                                              \
+    X(logsumexp, "riw", T(0), I(1), T(2), 0)                                                       \
+    X(logsumexp_backward, "rirw", T(0), I(1), T(2), T(3), 0)                                       \
+    X(softmax, "riw", T(0), I(1), T(2), 0)                                                         \
+    X(softmax_backward, "rirw", T(0), I(1), T(2), T(3), 0)                                         \
+    X(log_softmax, "riw", T(0), I(1), T(2), 0)                                                     \
+    X(log_softmax_backward, "rirw", T(0), I(1), T(2), T(3), 0)                                     \
+    X(entropy, "riw", T(0), I(1), T(2), 0)                                                         \
+    X(entropy_backward, "rirw", T(0), I(1), T(2), T(3), 0)                                         \
+    X(cross_entropy, "rriw", T(0), T(1), I(2), T(3), 0)                                            \
+    X(cross_entropy_backward, "rrirww", T(0), T(1), I(2), T(3), T(4), T(5), 0)                     \
+    X(kl_divergence, "rriw", T(0), T(1), I(2), T(3), 0)                                            \
+    X(kl_divergence_backward, "rrirww", T(0), T(1), I(2), T(3), T(4), T(5), 0)                     \
+    X(sum, "iriww", I(0), T(1), I(2), T(3), T(4), 0)                                               \
+    X(sum_backward, "irirrw", I(0), T(1), I(2), T(3), T(4), T(5), 0)                               \
+    X(topk, "riwwi", T(0), I(1), T(2), T(3), FLAGS(4))                                             \
+    X(topk_backward, "rirw", T(0), I(1), T(2), T(3), 0)                                            \
+    X(topk_merge, "rriiwwwi", T(0), T(1), I(2), I(3), T(4), T(5), T(6), FLAGS(7))
+
+#define WRAPPER(name, signature, ...)                                                              \
+    static PyObject *call_##name(PyObject *self, PyObject *const *args, Py_ssize_t count) {        \
+        call c;                                                                                    \
+        return begin_call(&c, self, signature, args, count)                                        \
+                   ? end_call(&c, dioid_##name(NULL, __VA_ARGS__))                                 \
+                   : NULL;                                                                         \
+    }
+OPERATIONS(WRAPPER)
+
+/* The Host type */
+
+static PyObject *num_threads(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+    return follow_thread_limit((host *)self) ? PyLong_FromLong(dioid_num_threads(NULL)) : NULL;
+}
+
+static PyObject *isa_name(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(nothing)) {
+    return PyUnicode_FromString(dioid_isa_name(NULL));
+}
+
+static PyObject *new_host(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    PyObject *error_type, *threads, *to_dlpack;
+    if (!PyArg_ParseTuple(args, "OOO", &error_type, &threads, &to_dlpack))
+        return NULL;
+    host *h = (host *)PyType_GenericAlloc(type, 0);
+    if (h) {
+        h->error_type = Py_NewRef(error_type);
+        h->threads = Py_NewRef(threads);
+        h->to_dlpack = Py_NewRef(to_dlpack);
+    }
+    return (PyObject *)h;
+}
+
+static void free_host(PyObject *self) {
+    const host *h = (host *)self;
+    PyObject *references[] = {h->error_type, h->threads, h->to_dlpack, (PyObject *)Py_TYPE(self)};
+    PyObject_Free(self);
+    for (int i = 0; i < 4; i++)
+        Py_DecRef(references[i]);
+}
+
+#define METHOD(name, ...) {#name, (PyCFunction)(void (*)(void))call_##name, METH_FASTCALL},
+static PyMethodDef host_methods[] = {{"num_threads", num_threads, METH_NOARGS},
+                                     {"isa_name", isa_name, METH_NOARGS},
+                                     OPERATIONS(METHOD){NULL}};
+
+/* Slots hold functions as void *, which POSIX allows and ISO C does not. */
+__extension__ static PyType_Slot host_slots[] = {{Py_tp_new, (void *)new_host},
+                                                 {Py_tp_dealloc, (void *)free_host},
+                                                 {Py_tp_methods, host_methods},
+                                                 {0}};
+
+static PyType_Spec host_spec = {"dioid._native.Host", sizeof(host), 0, Py_TPFLAGS_DEFAULT,
+                                host_slots};
+
+/* The module */
+
+/* A tuple of name(0), name(1), ..., up to the first NULL. */
+static PyObject *names(const char *(*name)(int32_t)) {
+    int32_t count = 0;
+    while (name(count))
+        count++;
+    PyObject *tuple = PyTuple_New(count);
+    for (int32_t i = 0; tuple && i < count; i++) {
+        PyObject *text = PyUnicode_FromString(name(i));
+        if (!text || PyTuple_SetItem(tuple, i, text) < 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+/* Takes the reference to `value`, which may be NULL after an error. */
+static bool add(PyObject *module, const char *name, PyObject *value) {
+    const bool added = PyModule_AddObjectRef(module, name, value) == 0;
+    Py_DecRef(value);
+    return added;
+}
+
+/* A bad DIOID_ISA or DIOID_NUM_THREADS fails the import. */
+static bool check_environment(void) {
+    dioid_context *probe = NULL;
+    const bool valid = dioid_context_create(&probe) == DIOID_OK;
+    dioid_context_destroy(probe);
+    if (!valid)
+        PyErr_Format(PyExc_ValueError, "%s", dioid_last_error(NULL));
+    return valid;
+}
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "dioid._native", .m_size = -1};
+
+PyMODINIT_FUNC PyInit__native(void) {
+    PyObject *module = check_environment() ? PyModule_Create(&definition) : NULL;
+    if (module && add(module, "Host", PyType_FromSpec(&host_spec)) &&
+        add(module, "VERSION", PyUnicode_FromString(dioid_version())) &&
+        add(module, "ISAS", names(dioid_available_isa)) &&
+        add(module, "SEMIRINGS", names(dioid_semiring_name)) &&
+        add(module, "MAX_THREADS", PyLong_FromLong(DIOID_MAX_THREADS)) &&
+        add(module, "SMALLEST", PyLong_FromLong(DIOID_SMALLEST)))
+        return module;
+    Py_DecRef(module);
+    return NULL;
+}

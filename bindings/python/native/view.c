@@ -1,0 +1,90 @@
+#include "view.h"
+
+#include "dlpack_layout.h"
+
+#include <dioid/dlpack.h>
+
+bool refuse(const host *h, dioid_status status, const char *format, ...) {
+    /* The message comes first: Python code could make another call, and overwrite its source. */
+    va_list arguments;
+    va_start(arguments, format);
+    PyObject *message = PyUnicode_FromFormatV(format, arguments);
+    va_end(arguments);
+    PyObject *type =
+        message ? PyObject_CallFunction(h->error_type, "s", dioid_status_name(status)) : NULL;
+    if (type)
+        PyErr_SetObject(type, message);
+    Py_DecRef(type);
+    Py_DecRef(message);
+    return false;
+}
+
+static bool refuse_rank(const host *h, int rank) {
+    return refuse(h, DIOID_ERROR_SHAPE, "an array has %d dimensions, and dioid takes at most %d",
+                  rank, DIOID_MAX_RANK);
+}
+
+/* The capsule is borrowed, not consumed: its own destructor lets go of the tensor. */
+static bool describe_capsule(const host *h, PyObject *capsule, dioid_tensor *t) {
+    const DLTensor *source = PyCapsule_GetPointer(capsule, "dltensor");
+    if (!source)
+        return false;
+    const dioid_status status = dioid_tensor_from_dlpack(source, t);
+    if (status == DIOID_ERROR_SHAPE)
+        return refuse_rank(h, source->ndim);
+    return status == DIOID_OK ||
+           refuse(h, status, "dioid cannot read DLPack's type %d of %d bits on device type %d",
+                  source->dtype.code, source->dtype.bits, source->device.device_type);
+}
+
+/* 0 for a type that dioid lacks, and for the other byte order. */
+static int32_t buffer_dtype(const Py_buffer *b) {
+    const char *code = b->format + strspn(b->format, PY_LITTLE_ENDIAN ? "@=<" : "@=>!");
+    const bool wide = b->itemsize == 8;
+    if (strlen(code) != 1 || (!wide && b->itemsize != 4))
+        return 0;
+    if (strchr("fd", *code))
+        return wide ? DIOID_F64 : DIOID_F32;
+    if (strchr("ilq", *code))
+        return wide ? DIOID_I64 : DIOID_I32;
+    return 0;
+}
+
+static bool describe_buffer(const host *h, const Py_buffer *b, dioid_tensor *t) {
+    if (b->ndim > DIOID_MAX_RANK)
+        return refuse_rank(h, b->ndim);
+    t->data = b->buf;
+    t->rank = b->ndim;
+    t->dtype = buffer_dtype(b);
+    if (!t->dtype)
+        return refuse(h, DIOID_ERROR_DTYPE, "dioid cannot read the format \"%s\"", b->format);
+    for (int i = 0; i < b->ndim; i++) {
+        t->shape[i] = b->shape[i];
+        t->strides[i] = b->strides[i] / b->itemsize;
+        if (b->len && b->shape[i] > 1 && b->strides[i] % b->itemsize)
+            return refuse(h, DIOID_ERROR_ARGUMENT,
+                          "a stride of %zd bytes is not a whole number of elements", b->strides[i]);
+    }
+    return true;
+}
+
+bool open_view(const host *h, PyObject *array, bool writable, borrowed *v) {
+    bool described;
+    v->capsule = v->buffer.obj = NULL;
+    if (h->to_dlpack == Py_None) {
+        described =
+            PyObject_GetBuffer(array, &v->buffer, writable ? PyBUF_RECORDS : PyBUF_RECORDS_RO) == 0 &&
+            describe_buffer(h, &v->buffer, &v->tensor);
+    } else {
+        v->capsule = PyObject_CallFunctionObjArgs(h->to_dlpack, array, NULL);
+        described = v->capsule && describe_capsule(h, v->capsule, &v->tensor);
+    }
+    if (!described)
+        close_view(v);
+    return described;
+}
+
+void close_view(borrowed *v) {
+    PyBuffer_Release(&v->buffer);
+    Py_DecRef(v->capsule);
+}

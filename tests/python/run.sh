@@ -1,0 +1,27 @@
+#!/bin/bash
+# usage: tests/python/run.sh [pytest's flags]
+# Builds a wheel from the sdist, tries it in a clean environment outside the checkout, and tests it.
+source "$(dirname "$0")/../../scripts/common.sh"
+
+"$root/scripts/python-env"
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work" || exit
+
+"$python" -m build --outdir . --config-setting cmake.define.DIOID_WERROR=ON "$root" &>build.log ||
+    { cat build.log && exit 1; }
+
+/usr/bin/python3 -m venv clean
+clean/bin/python -m pip install --quiet dioid-*-abi3-*.whl
+clean/bin/python -m dioid
+clean/bin/python - <<'PYTHON'
+from importlib.resources import files
+
+import dioid
+
+assert dioid.topk([1, 3, 2], 1).indices == [1]
+assert (files(dioid) / "py.typed").is_file() and (files(dioid) / "_native.pyi").is_file()
+PYTHON
+
+pip_install --force-reinstall --no-deps dioid-*.whl
+"$python" -m pytest --quiet "$root/tests/python" "$@"
