@@ -94,7 +94,8 @@ typedef struct scalar_kernels {
 
 typedef struct shifted_kernels {
     fold_kernels log, entropy, cross_entropy, kl, variance;
-    fold_kernels logit_entropy; /* without h; quicker, but too coarse for the gradient */
+    /* Without h. They are quicker, but too coarse for the gradient. */
+    fold_kernels logit_entropy, logit_cross_entropy, logit_kl;
 } shifted_kernels;
 
 typedef struct shifted_gradient_kernels {

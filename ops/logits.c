@@ -158,7 +158,7 @@ dioid_status dioid_cross_entropy(dioid_context *ctx, const dioid_tensor *p_logit
     TRY(begin(&c, ctx, __func__, flags));
     add_pair(&c, p_logits, q_logits);
     TRY(check_reduction(&c, axis, out));
-    return run(&c, &c.kernels->shifted->cross_entropy, NULL, 2);
+    return run(&c, &c.kernels->shifted->logit_cross_entropy, NULL, 2);
 }
 
 dioid_status dioid_cross_entropy_backward(dioid_context *ctx, const dioid_tensor *p_logits,
@@ -180,7 +180,7 @@ dioid_status dioid_kl_divergence(dioid_context *ctx, const dioid_tensor *p_logit
     TRY(begin(&c, ctx, __func__, flags));
     add_pair(&c, p_logits, q_logits);
     TRY(check_reduction(&c, axis, out));
-    return run(&c, &c.kernels->shifted->kl, NULL, 2);
+    return run(&c, &c.kernels->shifted->logit_kl, NULL, 2);
 }
 
 dioid_status dioid_kl_divergence_backward(dioid_context *ctx, const dioid_tensor *p_logits,

@@ -56,6 +56,31 @@ TEST(small_weights_keep_their_digits) {
     }
 }
 
+/* The same for logits, whose quick path has to notice such terms, in rows and in columns. */
+TEST(small_weights_of_logits_keep_their_digits) {
+    for (int64_t i = 0; i < scaled(400, 40); i++) {
+        const int64_t length = 2 + random_below(150), width = i % 2 ? 1 : 17;
+        const int64_t odd = width * (1 + random_below(length - 1)) + width - 1;
+        const double top = rounded(random_uniform(0, 1)), low = rounded(random_uniform(-80, -5));
+        const double cost = rounded(exp(-low) * random_uniform(1, 100));
+        buffer p = new_buffer(dtype, DIMS(length, width), DENSE), q = buffer_like(&p);
+        buffer out = new_buffer(dtype, DIMS(width), DENSE);
+        for (int64_t j = 0; j < p.count; j++) {
+            set(&p, j, j < width ? top : j == odd ? low : -INFINITY);
+            set(&q, j, j < width ? 0 : j == odd ? -cost : -INFINITY);
+        }
+        describe("weight exp(%g), cost %g", low, cost);
+        const long double d = (long double)low - top, e = expl(d), cross = e / (1 + e) * cost;
+        OK(dioid_cross_entropy(ctx, &p.view, &q.view, 0, &out.view, 0));
+        expect_near("cross-entropy", i, get(&out, width - 1), cross,
+                    16 * epsilon() * fmaxl(cross, 1));
+        OK(dioid_kl_divergence(ctx, &p.view, &q.view, 0, &out.view, 0));
+        expect_near("KL", i, get(&out, width - 1), cross + e / (1 + e) * d - log1pl(e),
+                    16 * epsilon() * fmaxl(cross, 1));
+        FREE(&p, &q, &out);
+    }
+}
+
 static dims line_shape(int64_t components, int64_t i) {
     return i % 2 ? DIMS(components, 1 + i) : DIMS(components, 1 + i, 9);
 }
@@ -115,7 +140,8 @@ TEST(a_distribution_is_exactly_itself) {
     }
 }
 
-GROUP_OF(accuracy, IN_BOTH_PRECISIONS(equal_values_have_no_variance),
+GROUP_OF(accuracy, IN_BOTH_PRECISIONS(small_weights_of_logits_keep_their_digits),
+         IN_BOTH_PRECISIONS(equal_values_have_no_variance),
          IN_BOTH_PRECISIONS(finite_means_do_not_overflow),
          IN_BOTH_PRECISIONS(a_distribution_is_exactly_itself),
          IN_BOTH_PRECISIONS(bounds_hold_at_any_length),

@@ -72,7 +72,7 @@ INLINE mask is_winner(vec x, vec best) { return mask_or(vec_eq(x, best), vec_is_
 
 /* The first winner has the largest negated position. */
 INLINE void winner_step(cursor at, const vec *state, head_start head, vec *first) {
-    const vec here = vec_max(*first, vec_splat((real)-at.position));
+    const vec here = vec_max(*first, vec_splat((real) - (at.position + slot_positions(at))));
     *first = vec_select(is_winner(fetch_input(at, 0, 0), state[BEST]), here, *first);
 }
 

@@ -210,8 +210,8 @@ static void absorb_entropy(const tile *t, void *state) {
 }
 
 static void absorb_logit_entropy(const tile *t, void *state) {
-    const pass p = {logit_entropy_step,    rounded_lead,      .sums = 2,
-                    .fields = MEAN_FIELDS, .reads = PEAK + 1, .target = MASS};
+    const pass p = {logit_entropy_step, rounded_lead,   .sums = 2,        .fields = MEAN_FIELDS,
+                    .reads = PEAK + 1,  .target = MASS, .one_chain = true};
     fold_weights(p, t, state);
     vec *s = state;
     for (int64_t line = 0; line < t->lines; line += LANES, s += MEAN_FIELDS) {
@@ -235,6 +235,62 @@ static void absorb_cross_entropy(const tile *t, void *state) {
 
 static void absorb_kl(const tile *t, void *state) {
     absorb_mean(kl_step, begin_pair(t, state), t, state);
+}
+
+/* Logits can do without EXACT_SHIFT. A rounded d costs a weight at most 8 epsilons down to d = -32,
+ * and weights below that matter only beside terms over 2^24. At this scale those overflow, and send
+ * the tile the careful way. */
+#define GUARD_SCALE BY_PRECISION(0x1p104F, 0x1p1000)
+
+INLINE void guarded_step(bool kl, cursor at, const vec *state, head_start head, vec *sums) {
+    const vec scale = vec_splat(GUARD_SCALE), fraction = exp_polynomial(head.exp.r);
+    const vec u = fetch_input(at, 1, 0), shift = shift_of(state[Q + PEAK]);
+    const vec minus_d_u = HAS_FMA ? vec_fma(u, -scale, shift * scale) : (shift - u) * scale;
+    const vec term = kl ? vec_fma(head.d, scale, minus_d_u) : minus_d_u;
+    sums[0] = vec_fma(fraction, head.exp.scale, sums[0]); /* as for u, to the bit */
+    sums[1] =
+        vec_fma(fraction, vec_keep(vec_nonzero(head.exp.scale), head.exp.scale * term), sums[1]);
+}
+
+INLINE void guarded_cross_entropy_step(cursor at, const vec *state, head_start head, vec *sums) {
+    guarded_step(false, at, state, head, sums);
+}
+
+INLINE void guarded_kl_step(cursor at, const vec *state, head_start head, vec *sums) {
+    guarded_step(true, at, state, head, sums);
+}
+
+static __attribute__((noinline)) void absorb_second_logits(const tile *t, vec *state) {
+    tile u = *t;
+    u.in[0] = t->in[1];
+    fold_mass(mass_step, rounded_lead, &u, state + Q, MEAN_FIELDS);
+}
+
+/* Returns whether the guard has held. */
+INLINE bool absorb_logit_pair(fold_step *step, const tile *t, vec *state) {
+    const pass p = {
+        step,          rounded_lead, .sums = 2, .fields = MEAN_FIELDS, .reads = Q + PEAK + 1,
+        .target = MASS};
+    absorb_second_logits(t, state);
+    fold_weights(p, t, state);
+    mask doubt = mask_first(0);
+    for (int64_t line = 0; line < t->lines; line += LANES, state += MEAN_FIELDS) {
+        state[TERM] = sum_value(state + TERM) / mass_or_one(state) * (1 / GUARD_SCALE);
+        state[CENTRE] = vec_zero();
+        doubt =
+            mask_or(doubt, mask_and(mask_first(t->lines - line), mask_not(is_finite(state[TERM]))));
+    }
+    return !mask_any(doubt);
+}
+
+static void absorb_logit_cross_entropy(const tile *t, void *state) {
+    if (!absorb_logit_pair(guarded_cross_entropy_step, t, state))
+        absorb_cross_entropy(t, state);
+}
+
+static void absorb_logit_kl(const tile *t, void *state) {
+    if (!absorb_logit_pair(guarded_kl_step, t, state))
+        absorb_kl(t, state);
 }
 
 /* Sweeps around the pivots. Returns whether it has moved any, and so has to be run again: a pivot
@@ -422,6 +478,9 @@ const shifted_kernels EXPORTED(shifted) = {
     .cross_entropy = {absorb_cross_entropy, merge_cross_entropy, finish_cross_entropy, MEAN_FIELDS,
                       SHIFTED},
     .kl = {absorb_kl, merge_kl, finish_kl, MEAN_FIELDS, SHIFTED},
+    .logit_cross_entropy = {absorb_logit_cross_entropy, merge_cross_entropy, finish_cross_entropy,
+                            MEAN_FIELDS, SHIFTED},
+    .logit_kl = {absorb_logit_kl, merge_kl, finish_kl, MEAN_FIELDS, SHIFTED},
     .variance = {absorb_variance, merge_variance, finish_variance, MEAN_FIELDS, .weights = 1,
                  SHIFTED},
 };

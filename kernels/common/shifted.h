@@ -77,6 +77,9 @@ INLINE vec fetch_probability(care c, cursor at, int input, vec shift, vec invers
            (kept.data ? fetch(at, kept, 0) : exp_finish(fetch_weight(c, at, input, shift).exp));
 }
 
+/* The usual case of a spread that only scales the weights, which is worth a loop without tests. */
+INLINE bool overwrites_from_weights(const tile *t) { return t->weights[0].data && !t->accumulate; }
+
 /* The h or v of an element, which logits lack. */
 INLINE vec fetch_carried(cursor at, int input, vec centre) {
     return at.tile->in[input].data ? fetch_input(at, input, 0) - centre : vec_zero();

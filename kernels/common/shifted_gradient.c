@@ -65,7 +65,16 @@ INLINE void log_step(cursor at, const vec *f) {
     put_output(at, 0, times(p, f[G_W]));
 }
 
-static void apply_log(const tile *t, const void *f) { spread(log_step, LOG_FACTORS, t, f); }
+INLINE void kept_log_step(cursor at, const vec *f) {
+    put(at, at.tile->out[0], times(f[INVERSE_MASS] * fetch(at, at.tile->weights[0], 0), f[G_W]));
+}
+
+static void apply_log(const tile *t, const void *f) {
+    if (overwrites_from_weights(t))
+        spread(kept_log_step, LOG_FACTORS, t, f);
+    else
+        spread(log_step, LOG_FACTORS, t, f);
+}
 
 /* Entropy */
 

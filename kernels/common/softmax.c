@@ -26,12 +26,19 @@ INLINE void softmax_step(cursor at, const vec *f) {
     put_output(at, 0, p);
 }
 
+INLINE void kept_softmax_step(cursor at, const vec *f) {
+    put(at, at.tile->out[0], f[NORMALISER] * fetch(at, at.tile->weights[0], 0));
+}
+
 INLINE void log_softmax_step(cursor at, const vec *f) {
     put_output(at, 0, fetch_shifted(at, 0, f[SHIFT]) - f[NORMALISER]);
 }
 
 static void apply_softmax(const tile *t, const void *f) {
-    spread(softmax_step, FORWARD_FACTORS, t, f);
+    if (overwrites_from_weights(t))
+        spread(kept_softmax_step, FORWARD_FACTORS, t, f);
+    else
+        spread(softmax_step, FORWARD_FACTORS, t, f);
 }
 
 static void apply_log_softmax(const tile *t, const void *f) {

@@ -14,22 +14,27 @@ enum { ALONE = -1 };
 typedef struct cursor {
     const tile *tile;
     form form;
-    int64_t line, position;
-    int64_t width; /* the lanes in use, if fewer than LANES */
-    int slot;      /* in an unrolled group, where no score is +inf; or ALONE */
+    int64_t line, position; /* of the group, if there is one */
+    int64_t width;          /* the lanes in use, if fewer than LANES */
+    int slot;               /* in an unrolled group, where no score is +inf; or ALONE */
 } cursor;
 
 INLINE int64_t vector_positions(form f) { return f == ROWS ? LANES : 1; }
 
 INLINE cursor advanced(cursor at, int vectors) {
-    at.position += vectors * vector_positions(at.form);
     at.slot += vectors;
     return at;
 }
 
+/* Kept apart from the position, so that a group's addresses are one base and constant offsets. */
+INLINE int64_t slot_positions(cursor at) {
+    return at.slot == ALONE ? 0 : at.slot * vector_positions(at.form);
+}
+
 INLINE real *cursor_address(cursor at, plane p) {
-    return (real *)p.data + (at.form == ROWS ? at.line * p.line_stride + at.position
-                                             : at.position * p.step + at.line);
+    if (at.form == ROWS)
+        return (real *)p.data + (at.line * p.line_stride + at.position) + slot_positions(at);
+    return (real *)p.data + (at.position * p.step + at.line) + slot_positions(at) * p.step;
 }
 
 /* With `fill` in the lanes that are not in use. */
@@ -50,7 +55,8 @@ INLINE void put_output(cursor at, int output, vec v) {
 
 /* Within the tile. */
 INLINE ivec cursor_positions(cursor at) {
-    return (at.form == ROWS ? ivec_iota() : ivec_splat(0)) + (lane_int)at.position;
+    return (at.form == ROWS ? ivec_iota() : ivec_splat(0)) +
+           (lane_int)(at.position + slot_positions(at));
 }
 
 /* Called amid arithmetic, so that the next rows arrive while this one is being worked on. Columns
@@ -86,6 +92,7 @@ typedef struct pass {
     int reads;        /* how many of them the step looks at */
     int target;       /* the first field of the results */
     bool infinite;    /* a score may be +inf: vectors go one by one, to the same bits */
+    bool one_chain;   /* which frees registers, where the bound allows 2 more epsilons */
 } pass;
 
 typedef struct partials {
@@ -120,17 +127,21 @@ INLINE void add_to_total(pass p, vec *total, partials group) {
 INLINE partials fold_group(pass p, cursor at, const vec *view, vec *late_total, partials late) {
     partials chains[2] = {no_partials(p), no_partials(p)};
     head_start heads[GROUP] = {0};
+    const int abreast = p.sums == 2 ? 1 : 2; /* a second sum leaves fewer registers */
     UNROLL
-    for (int j = -LEAD; j < GROUP; j += 2) {
-        if (p.lead && j + LEAD < GROUP) {
-            heads[j + LEAD] = p.lead(advanced(at, j + LEAD), view);
-            heads[j + LEAD + 1] = p.lead(advanced(at, j + LEAD + 1), view);
+    for (int j = -LEAD; j < GROUP; j += abreast) {
+        UNROLL
+        for (int i = 0; i < abreast; i++) {
+            if (p.lead && j + LEAD < GROUP)
+                heads[j + LEAD + i] = p.lead(advanced(at, j + LEAD + i), view);
         }
         if (j == 0)
             add_to_total(p, late_total, late);
-        if (j >= 0) {
-            p.step(advanced(at, j), view, heads[j], chains[0].of);
-            p.step(advanced(at, j + 1), view, heads[j + 1], chains[1].of);
+        UNROLL
+        for (int i = 0; i < abreast; i++) {
+            if (j >= 0)
+                p.step(advanced(at, j + i), view, heads[j + i],
+                       chains[p.one_chain ? 0 : (j + i) % 2].of);
         }
     }
     return combined(p, chains[0], chains[1]);
@@ -146,8 +157,8 @@ INLINE partials fold_singly(pass p, cursor at, int64_t end, const vec *view) {
             at.width = end - at.position;
         partials grown = chain;
         p.step(at, view, p.lead ? p.lead(at, view) : (head_start){0}, grown.of);
-        chain = other;
-        other = grown;
+        chain = p.one_chain ? grown : other;
+        other = p.one_chain ? other : grown;
     }
     return combined(p, chain, other);
 }

@@ -1,6 +1,7 @@
 #!/bin/bash
 # usage: tests/python/run.sh [pytest's flags]
 # Builds a wheel from the sdist, tries it in a clean environment outside the checkout, and tests it.
+# shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../../scripts/common.sh"
 
 "$root/scripts/python-env"

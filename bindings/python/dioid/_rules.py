@@ -35,12 +35,19 @@ def check_k(k: int, error: type[Exception]) -> None:
         raise error(f"k is {k}, which is negative")
 
 
+# These two go through a list, since slices of a torch.Size are slow to make.
+
+
 def without(shape: Sequence[int], axis: int) -> tuple[int, ...]:
-    return (*shape[:axis], *shape[axis + 1 :])
+    sizes = list(shape)
+    del sizes[axis]
+    return tuple(sizes)
 
 
 def resized(shape: Sequence[int], axis: int, size: int) -> tuple[int, ...]:
-    return (*shape[:axis], size, *shape[axis + 1 :])
+    sizes = list(shape)
+    sizes[axis] = size
+    return tuple(sizes)
 
 
 def order_flags(largest: bool) -> int:

@@ -72,9 +72,9 @@ bool open_view(const host *h, PyObject *array, bool writable, borrowed *v) {
     bool described;
     v->capsule = v->buffer.obj = NULL;
     if (h->to_dlpack == Py_None) {
-        described =
-            PyObject_GetBuffer(array, &v->buffer, writable ? PyBUF_RECORDS : PyBUF_RECORDS_RO) == 0 &&
-            describe_buffer(h, &v->buffer, &v->tensor);
+        described = PyObject_GetBuffer(array, &v->buffer,
+                                       writable ? PyBUF_RECORDS : PyBUF_RECORDS_RO) == 0 &&
+                    describe_buffer(h, &v->buffer, &v->tensor);
     } else {
         v->capsule = PyObject_CallFunctionObjArgs(h->to_dlpack, array, NULL);
         described = v->capsule && describe_capsule(h, v->capsule, &v->tensor);

@@ -13,8 +13,8 @@ typedef struct host {
     PyObject ob_base;
     /* Callables */
     PyObject *error_type; /* returns the exception for the name of a status */
-    PyObject *threads;   /* returns the thread limit */
-    PyObject *to_dlpack; /* returns a tensor's capsule; None if arrays are buffers */
+    PyObject *threads;    /* returns the thread limit */
+    PyObject *to_dlpack;  /* returns a tensor's capsule; None if arrays are buffers */
 } host;
 
 typedef struct borrowed {

@@ -20,11 +20,12 @@ class TopK(NamedTuple):
 
 def as_ranked(x: Tensor, name: str) -> tuple[Tensor, torch.dtype]:
     """As `as_floats`, but integers become float64, and are refused if that could reorder them."""
-    if isinstance(x, Tensor) and x.is_cpu and not (x.is_floating_point() or x.is_complex()):
-        if x.dtype is torch.int64 and ((x > EXACT_INTEGERS) | (x < -EXACT_INTEGERS)).any():
-            raise RuntimeError(f"{name} holds integers past ±2**53, which cannot be ranked")
-        x = x.double()
-    return as_floats(x, name)
+    floats = as_floats(x, name)
+    if floats[1] is x.dtype:
+        return floats
+    if x.dtype is torch.int64 and ((x > EXACT_INTEGERS) | (x < -EXACT_INTEGERS)).any():
+        raise RuntimeError(f"{name} holds integers past ±2**53, which cannot be ranked")
+    return x.double(), torch.float64
 
 
 def _stacked(lists: Tensor | Sequence[Tensor]) -> Tensor:
