@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -115,3 +116,9 @@ def test_docstring_examples():
     for name in ["dioid", *(m.name for m in pkgutil.walk_packages(dioid.__path__, "dioid."))]:
         names = {"dioid": dioid, "np": np, "torch": torch}
         assert doctest.testmod(importlib.import_module(name), extraglobs=names).failed == 0
+
+
+def test_readme_example():
+    readme = Path(__file__).parents[2] / "README.md"
+    failed, attempted = doctest.testfile(str(readme), module_relative=False, encoding="utf-8")
+    assert attempted > failed == 0
