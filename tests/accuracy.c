@@ -58,11 +58,16 @@ TEST(small_weights_keep_their_digits) {
 
 /* The same for logits, whose quick path has to notice such terms, in rows and in columns. */
 TEST(small_weights_of_logits_keep_their_digits) {
-    for (int64_t i = 0; i < scaled(400, 40); i++) {
+    double worst = 0;
+    for (int64_t i = 0; i < scaled(6000, 40); i++) {
         const int64_t length = 2 + random_below(150), width = i % 2 ? 1 : 17;
         const int64_t odd = width * (1 + random_below(length - 1)) + width - 1;
-        const double top = rounded(random_uniform(0, 1)), low = rounded(random_uniform(-80, -5));
-        const double cost = rounded(exp(-low) * random_uniform(1, 100));
+        const double top = rounded(random_uniform(0, 1)),
+                     low =
+                         rounded(i % 4 < 2 ? random_uniform(-80, -5) : random_uniform(-16.5, -15));
+        /* Half of the cases are just inside what the quick path accepts. */
+        const double cost =
+            rounded(i % 4 < 2 ? exp(-low) * random_uniform(1, 100) : random_uniform(1e7, 0x1p24));
         buffer p = new_buffer(dtype, DIMS(length, width), DENSE), q = buffer_like(&p);
         buffer out = new_buffer(dtype, DIMS(width), DENSE);
         for (int64_t j = 0; j < p.count; j++) {
@@ -72,13 +77,15 @@ TEST(small_weights_of_logits_keep_their_digits) {
         describe("weight exp(%g), cost %g", low, cost);
         const long double d = (long double)low - top, e = expl(d), cross = e / (1 + e) * cost;
         OK(dioid_cross_entropy(ctx, &p.view, &q.view, 0, &out.view, 0));
-        expect_near("cross-entropy", i, get(&out, width - 1), cross,
-                    16 * epsilon() * fmaxl(cross, 1));
+        worst = fmax(worst, expect_near("cross-entropy", i, get(&out, width - 1), cross,
+                                        16 * epsilon() * fmaxl(cross, 1)));
         OK(dioid_kl_divergence(ctx, &p.view, &q.view, 0, &out.view, 0));
-        expect_near("KL", i, get(&out, width - 1), cross + e / (1 + e) * d - log1pl(e),
-                    16 * epsilon() * fmaxl(cross, 1));
+        worst = fmax(worst,
+                     expect_near("KL", i, get(&out, width - 1), cross + e / (1 + e) * d - log1pl(e),
+                                 16 * epsilon() * fmaxl(cross, 1)));
         FREE(&p, &q, &out);
     }
+    print_message("small weights of logits: worst error over its bound %.2f\n", worst);
 }
 
 static dims line_shape(int64_t components, int64_t i) {

@@ -99,6 +99,23 @@ def test_create_graph_runs_the_same_operators(name):
     assert operators(True) == operators(False) != []
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: dt.kl_divergence(x[0], x[1], 0)[0],
+        lambda x: dt.cross_entropy(x[0], x[1], 0)[0],
+        lambda x: dt.semiring_sum(x, "kl", 0)[:, 0].sum(),
+    ],
+)
+def test_an_infinite_line_that_is_not_used_has_zero_derivatives(function):
+    x = sample().detach()
+    x[1, 2, 1] = -INF
+    (first,) = grad(function(x.requires_grad_()), x, create_graph=True)
+    (second,) = grad(first.square().sum(), x)
+    assert second[..., 0].any()
+    assert not second[..., 1].any()
+
+
 def test_an_input_changed_in_place_is_noticed():
     x = sample() * 1
     y = dt.logsumexp(x, 0)

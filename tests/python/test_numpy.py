@@ -129,6 +129,7 @@ def test_out_may_overlap_the_input():
         (lambda out: dioid.semiring_sum(CLEAN, "entropy", 1), AxisError, "after the components"),
         (lambda out: dioid.semiring_sum(CLEAN, "log", k=2), ValueError, "k is given"),
         (lambda out: dioid.semiring_sum(CLEAN, "log", return_indices=True), ValueError, "winners"),
+        (lambda out: dioid.logsumexp([1, 2], 0, [0.5]), TypeError, "keepdims is a list"),
         (lambda out: dioid.topk(CLEAN, -1), ValueError, "k is -1"),
         (lambda out: dioid.topk(CLEAN, 1.5), TypeError, "float"),
         (lambda out: dioid.topk([2**53, 2**53 + 1], 1), ValueError, "9007199254740993"),

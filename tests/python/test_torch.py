@@ -3,11 +3,14 @@
 import pytest
 import torch
 from test_autograd import FUNCTIONS, sample
+from torch.autograd.functional import hessian
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 import dioid.torch as dt
-from dioid.torch import _operators
 
 
 def everything(x):
@@ -71,29 +74,59 @@ def test_compiles_to_one_graph(backend, dynamic):
     torch.compiler.reset()
 
 
-def test_export_and_vmap():
-    class Model(torch.nn.Module):
-        def forward(self, x):
-            return dt.entropy(x), dt.topk(x, 1).indices
-
-    x = sample().detach()
-    exported = torch.export.export(Model(), (x,)).module()
-    assert_close(exported(-x), Model()(-x))
-    assert_close(torch.vmap(Model())(x), Model()(x))
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return dt.entropy(x), dt.kl_divergence(x, -x), dt.topk(x, 1).values
 
 
-@pytest.mark.parametrize("name", _operators.SMOOTH)
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda x: torch.export.export(Model(), (torch.zeros_like(x),)).module(),
+        lambda x: torch.vmap(Model()),
+        lambda x: lambda x: checkpoint(Model(), x, use_reentrant=False),
+    ],
+)
+def test_gradients_survive_wrappers(wrap):
+    x = sample()
+    assert_close(results_and_gradient(wrap(x), x), results_and_gradient(Model(), x))
+
+
+def test_vectorised_and_compiled_second_derivatives():
+    def total(x):
+        return dt.logsumexp(x, 1).sum() + dt.kl_divergence(x, -x).sum()
+
+    expected = hessian(total, sample())
+    assert_close(hessian(total, sample(), vectorize=True), expected)
+    assert_close(hessian(torch.compile(total, backend="eager"), sample()), expected)
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+@pytest.mark.parametrize(
+    "transform", [torch.func.grad, lambda f: lambda x: torch.func.jvp(f, (x,), (x,))]
+)
+def test_transforms_raise_and_lose_no_derivative(transform, compiles):
+    function = transform(lambda x: dt.logsumexp(x, 0))
+    with pytest.raises(RuntimeError, match="setup_context|jvp"):
+        (torch.compile(function, backend="aot_eager") if compiles else function)(torch.ones(3))
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_operators_agree_with_their_fakes(name):
-    x = sample().detach().transpose(1, 2)
-    x = x[:2] if name == "entropy_sum" else x
-    inputs = (x, -x) if name in ("cross_entropy", "kl_divergence") else (x,)
-    operator, checks = _operators.SMOOTH[name], ("test_schema", "test_faketensor")
-    upstream, wanted = operator.forward(*inputs, 1), [True] * len(inputs)
-    for arguments in (
-        (operator.forward, (*inputs, 1)),
-        (operator.backward, (*inputs, 1, upstream, wanted)),
-    ):
-        assert set(torch.library.opcheck(*arguments, test_utils=checks).values()) == {"SUCCESS"}
+    x = sample().permute(2, 0, 1).contiguous().permute(1, 2, 0)
+    calls = []
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+            if operator.namespace == "dioid":
+                calls.append((operator, tree_map_only(torch.Tensor, torch.detach, arguments)))
+            return operator(*arguments, **(options or {}))
+
+    with Recorder():
+        torch.autograd.grad(FUNCTIONS[name](x).sum(), x)
+    assert len(calls) >= 2
+    for call in calls:
+        torch.library.opcheck(*call, test_utils=("test_schema", "test_faketensor"))
 
 
 def entropy_of_ramps(seeds):
@@ -131,6 +164,8 @@ X = torch.tensor([[3.0, 1.0, 2.0], [0.0, 5.0, 4.0]])
         (lambda: dt.softmax(torch.zeros([1] * 9), 0), RuntimeError, "9 dimensions"),
         (lambda: dt.kl_divergence(X, X.T), RuntimeError, "must match"),
         (lambda: dt.semiring_sum(X, "kl"), RuntimeError, "its 3 components"),
+        (lambda: dt.topk(X[0, 0], 1), IndexError, "no dimension"),
+        (lambda: dt.softmax([1], 0, torch.float32), TypeError, "list, not a Tensor"),
         (lambda: dt.topk(X, -1), RuntimeError, "k is -1"),
         (lambda: dt.topk(torch.tensor([2**53 + 1]), 1), RuntimeError, r"2\*\*53"),
         (lambda: dt.topk_merge(X), RuntimeError, "not sorted largest first"),

@@ -25,6 +25,8 @@ def _reduce(
     else:
         lines, along = tuple(joined(a, axes) for a in inputs), -1
         shape = lines[0].shape[:-1]
+    if keepdims is not False and not isinstance(keepdims, int | np.bool_):  # SciPy's `b` is third
+        raise TypeError(f"keepdims is a {type(keepdims).__name__}, not a bool")
     if keepdims:
         shape = tuple(1 if i in axes else size for i, size in enumerate(whole))
     result = reduction_target(out, shape, lines)

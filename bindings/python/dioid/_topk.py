@@ -39,7 +39,7 @@ def topk(a: ArrayLike, k: int, axis: int = -1, largest: bool = True) -> TopK:
     """Return the `k` largest, or smallest, values along an axis, best first, and their indices.
 
     Ties go to the lower index, and NaN is larger than +inf. If `k` exceeds the axis, the rest are
-    -inf (+inf for the smallest) with the index -1.
+    -inf (+inf for the smallest) with the index -1. Integers are returned as float64.
 
     >>> dioid.topk([1.0, 7.0, 3.0, 7.0], 3)
     TopK(values=array([7., 7., 3.]), indices=array([1, 3, 2]))
@@ -67,7 +67,8 @@ def topk_merge(
     """Merge sorted lists into the best `k`, by default as many as one list holds.
 
     The lists are stacked along `list_axis`, as ``[shards, batch, k]`` or a Python list of arrays
-    is, and each runs along `axis`, best first. Lists that are out of order are refused.
+    is, and each runs along `axis`, best first. A list whose first `k` values are out of order is
+    refused.
 
     `ids` has the shape of `values`, and the winners' ids are returned as the indices. Pad a shorter
     list with the id -1. Without `ids`, an index is a position in the concatenated lists. Ties go to

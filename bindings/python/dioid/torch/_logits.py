@@ -6,8 +6,9 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
-from ._smooth import smooth
-from ._tensors import as_floats, in_type, wrap_dim
+from . import _smooth
+from ._dispatch import Operator
+from ._tensors import as_floats, check_tensor, in_type, wrap_dim
 
 Dim: TypeAlias = int | Sequence[int] | None
 
@@ -26,40 +27,41 @@ def _moved_last(x: Tensor, dims: list[int]) -> Tensor:
     return x.movedim(dims, list(range(x.ndim - len(dims), x.ndim)))
 
 
-def _reduce(name: str, dim: Dim, keepdim: bool, *tensors: Tensor) -> Tensor:
+def _reduce(operator: Operator, dim: Dim, keepdim: bool, *tensors: Tensor) -> Tensor:
     x = tensors[0]
     ndim = x.ndim
     if type(dim) is int and ndim:
         dim = wrap_dim(dim, ndim)
-        result = smooth(name, dim, *tensors)
+        result: Tensor = operator(*tensors, dim)
         return result.unsqueeze(dim) if keepdim else result
     dims = _chosen_dims(x, dim)
     kept = ndim - len(dims)
-    result = smooth(name, kept, *[_moved_last(t, dims).flatten(kept) for t in tensors])
+    result = operator(*[_moved_last(t, dims).flatten(kept) for t in tensors], kept)
     return (
         result.view([1 if i in dims else n for i, n in enumerate(x.shape)]) if keepdim else result
     )
 
 
-def _reduce_pair(name: str, p: Tensor, q: Tensor, dim: Dim, keepdim: bool) -> Tensor:
+def _reduce_pair(operator: Operator, p: Tensor, q: Tensor, dim: Dim, keepdim: bool) -> Tensor:
     (p, p_type), (q, q_type) = as_floats(p, "p_logits"), as_floats(q, "q_logits")
     if p.dtype is not q.dtype:
         p, q = p.double(), q.double()
     if p.shape != q.shape:
         p, q = torch.broadcast_tensors(p, q)
-    if p is q:  # torch.compile cannot trace a Function that takes one tensor twice
-        q = q.view_as(q)
     dtype = p_type if p_type is q_type else torch.promote_types(p_type, q_type)
-    return in_type(_reduce(name, dim, keepdim, p, q), dtype)
+    return in_type(_reduce(operator, dim, keepdim, p, q), dtype)
 
 
-def _normalise(name: str, x: Tensor, dim: Dim, dtype: torch.dtype | None) -> Tensor:
-    x, dtype = as_floats(x if dtype is None else x.to(dtype), "x")
+def _normalise(operator: Operator, x: Tensor, dim: Dim, dtype: torch.dtype | None) -> Tensor:
+    if dtype is not None:
+        check_tensor(x, "x")
+        x = x.to(dtype)
+    x, dtype = as_floats(x, "x")
     if type(dim) is int and x.ndim:
-        return in_type(smooth(name, wrap_dim(dim, x.ndim), x), dtype)
+        return in_type(operator(x, wrap_dim(dim, x.ndim)), dtype)
     dims = _chosen_dims(x, dim)
     moved, kept = _moved_last(x, dims), x.ndim - len(dims)
-    result = smooth(name, kept, moved.flatten(kept)).view(moved.shape)
+    result = operator(moved.flatten(kept), kept).view(moved.shape)
     return in_type(result.movedim(list(range(kept, x.ndim)), dims), dtype)
 
 
@@ -72,7 +74,7 @@ def logsumexp(x: Tensor, dim: Dim, keepdim: bool = False) -> Tensor:
     tensor([0.6931,   -inf])
     """
     x, dtype = as_floats(x, "x")
-    return in_type(_reduce("logsumexp", dim, keepdim, x), dtype)
+    return in_type(_reduce(_smooth.logsumexp, dim, keepdim, x), dtype)
 
 
 def softmax(x: Tensor, dim: Dim, dtype: torch.dtype | None = None) -> Tensor:
@@ -84,7 +86,7 @@ def softmax(x: Tensor, dim: Dim, dtype: torch.dtype | None = None) -> Tensor:
     tensor([[0.5000, 0.5000],
             [0.0000, 0.0000]])
     """
-    return _normalise("softmax", x, dim, dtype)
+    return _normalise(_smooth.softmax, x, dim, dtype)
 
 
 def log_softmax(x: Tensor, dim: Dim, dtype: torch.dtype | None = None) -> Tensor:
@@ -96,7 +98,7 @@ def log_softmax(x: Tensor, dim: Dim, dtype: torch.dtype | None = None) -> Tensor
     >>> dioid.torch.log_softmax(torch.tensor([0.0, -1000.0, -torch.inf]), 0)
     tensor([    0., -1000.,   -inf])
     """
-    return _normalise("log_softmax", x, dim, dtype)
+    return _normalise(_smooth.log_softmax, x, dim, dtype)
 
 
 def entropy(x: Tensor, dim: Dim = -1, keepdim: bool = False) -> Tensor:
@@ -108,7 +110,7 @@ def entropy(x: Tensor, dim: Dim = -1, keepdim: bool = False) -> Tensor:
     tensor(0.6931)
     """
     x, dtype = as_floats(x, "x")
-    return in_type(_reduce("entropy", dim, keepdim, x), dtype)
+    return in_type(_reduce(_smooth.entropy, dim, keepdim, x), dtype)
 
 
 def cross_entropy(
@@ -122,7 +124,7 @@ def cross_entropy(
     >>> dioid.torch.cross_entropy(torch.tensor([0.0, -torch.inf]), torch.tensor([0.9, 0.1]).log())
     tensor(0.1054)
     """
-    return _reduce_pair("cross_entropy", p_logits, q_logits, dim, keepdim)
+    return _reduce_pair(_smooth.cross_entropy, p_logits, q_logits, dim, keepdim)
 
 
 def kl_divergence(
@@ -136,4 +138,4 @@ def kl_divergence(
     >>> dioid.torch.kl_divergence(p, torch.tensor([0.0, -torch.inf]))
     tensor([0., inf])
     """
-    return _reduce_pair("kl_divergence", p_logits, q_logits, dim, keepdim)
+    return _reduce_pair(_smooth.kl_divergence, p_logits, q_logits, dim, keepdim)

@@ -1,95 +1,141 @@
-"""Autograd for the functions that pick elements. Dimensions here are not negative."""
+"""The operators that pick elements. Each returns values and their positions.
 
+Dimensions here are not negative. Sizes are passed by keyword, which PyTorch parses sooner.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import _operators
-from ._tensors import is_tracked
+from .._rules import SEMIRING_IDS, order_flags, resized, without
+from ._dispatch import Gradients, Operator, define, define_derivative
+from ._tensors import library
+
+# The gradient of them all: lines of zeros, with each value at its position unless that is -1.
+
+scatter = define(
+    "scatter(Tensor values, Tensor positions, int dim, SymInt length) -> Tensor",
+    lambda values, _, dim, length: values.new_empty(size=resized(values.shape, dim, length)),
+    lambda values, positions, dim, _, out: library.topk_backward(positions, dim, values, out),
+)
 
 
-def _scatter(values: Tensor, positions: Tensor, dim: int, length: int) -> Tensor:
-    scatter = _Scatter.apply if is_tracked(values) else _operators.scatter
-    result: Tensor = scatter(values, positions, dim, length)
-    return result
+def picked(x: Tensor, dim: int, positions: Tensor) -> Tensor:
+    """The inverse of `scatter`."""
+    if x.shape[dim] == 0:
+        return x.new_zeros(positions.shape)
+    return x.gather(dim, positions.clamp(min=0)).where(positions >= 0, 0)
 
 
-class _Scatter(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, positions: Tensor, dim: int, length: int) -> Any:
-        ctx.save_for_backward(positions)
-        ctx.dim = dim
-        return _operators.scatter(values, positions, dim, length)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        (positions,) = ctx.saved_tensors
-        if grad.shape[ctx.dim] == 0:
-            picked = grad.new_zeros(positions.shape)
-        else:
-            picked = grad.gather(ctx.dim, positions.clamp(min=0)).where(positions >= 0, 0)
-        return picked, None, None, None
+def _save_scatter(ctx: Any, _: Tensor, values: Tensor, positions: Tensor, dim: int, n: int) -> None:
+    ctx.save_for_backward(positions)
+    ctx.dim = dim
 
 
-def _remember(ctx: Any, x: Tensor, results: tuple[Tensor, ...], *dims: int) -> Any:
+define_derivative(
+    scatter, 1, _save_scatter, lambda ctx, grad: [picked(grad, ctx.dim, *ctx.saved_tensors)]
+)
+
+
+def selected(x: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    return x.new_empty(size=shape), x.new_empty(size=shape, dtype=torch.int64)
+
+
+def _save(ctx: Any, results: tuple[Tensor, ...], x: Tensor, *options: Any) -> None:
     ctx.save_for_backward(results[1])
-    ctx.mark_non_differentiable(*results[1:])
-    ctx.call = x.shape, *dims
-    return results
+    ctx.set_materialize_grads(False)  # or it makes zeros for the positions
+    ctx.call = x.shape, *options
 
 
-def _scatter_lists(ctx: Any, grad: Tensor, k_dim: int) -> Tensor:
+def _differentiable(
+    operator: Operator, route: Callable[..., Tensor], save: Callable[..., None] = _save
+) -> Operator:
+    """`route` takes the gradient, the positions, the input's shape and the other arguments."""
+
+    def backward(ctx: Any, grad: Tensor | None, *_: object) -> Gradients:
+        return [None if grad is None else route(grad, *ctx.saved_tensors, *ctx.call)]
+
+    define_derivative(operator, 1, save, backward)
+    return operator
+
+
+def _to_lists(
+    grad: Tensor, positions: Tensor, shape: Any, k_dim: int, list_dim: int, dim: int
+) -> Tensor:
     """For positions that are list * length + rank, along `k_dim` of the result."""
-    shape, list_dim, dim = ctx.call
     lists, length = shape[list_dim], shape[dim]
-    flat = _scatter(grad, ctx.saved_tensors[0], k_dim, lists * length)
+    flat = scatter(grad, positions, k_dim, lists * length)
     return torch.unflatten(flat, k_dim, (lists, length)).movedim(k_dim, list_dim)
 
 
-class TopK(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, k: int, dim: int, largest: bool) -> Any:
-        return _remember(ctx, x, _operators.topk(x, k, dim, largest), dim)
+topk = _differentiable(
+    define(
+        "topk(Tensor x, SymInt k, int dim, bool largest) -> (Tensor, Tensor)",
+        lambda x, k, dim, largest: selected(x, resized(x.shape, dim, k)),
+        lambda x, k, dim, largest, out: library.topk(x, dim, out[0], out[1], order_flags(largest)),
+    ),
+    lambda grad, positions, shape, k, dim, largest: scatter(grad, positions, dim, shape[dim]),
+)
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor, _: Tensor) -> Any:
-        shape, dim = ctx.call
-        return _scatter(grad, ctx.saved_tensors[0], dim, shape[dim]), None, None, None
+best = _differentiable(
+    define(
+        "best(Tensor x, int dim, str semiring) -> (Tensor, Tensor)",
+        lambda x, dim, semiring: selected(x, without(x.shape, dim)),
+        lambda x, dim, semiring, out: library.sum(SEMIRING_IDS[semiring], x, dim, *out),
+    ),
+    lambda grad, positions, shape, dim, semiring: scatter(
+        grad.unsqueeze(dim), positions.unsqueeze(dim), dim, shape[dim]
+    ),
+)
 
-
-class Best(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, dim: int, largest: bool) -> Any:
-        return _remember(ctx, x, _operators.best(x, dim, largest), dim)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor, _: Tensor) -> Any:
-        shape, dim = ctx.call
-        positions = ctx.saved_tensors[0].unsqueeze(dim)
-        return _scatter(grad.unsqueeze(dim), positions, dim, shape[dim]), None, None
-
-
-class KBest(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, k: int, dim: int) -> Any:
-        return _remember(ctx, x, _operators.kbest(x, k, dim), dim, 0)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor, _: Tensor) -> Any:
-        return _scatter_lists(ctx, grad, 0), None, None
+kbest = _differentiable(
+    define(
+        "kbest(Tensor x, SymInt k, int dim) -> (Tensor, Tensor)",
+        lambda x, k, dim: selected(x, resized(without(x.shape, dim), 0, k)),
+        lambda x, k, dim, out: library.sum(SEMIRING_IDS["kbest"], x, dim - 1, *out),
+    ),
+    lambda grad, positions, shape, k, dim: _to_lists(grad, positions, shape, 0, dim, 0),
+)
 
 
-class Merge(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, values: Tensor, ids: Tensor | None, k: int, list_dim: int, dim: int, largest: bool
-    ) -> Any:
-        results = _operators.merge(values, ids, k, list_dim, dim, largest, True)
-        return _remember(ctx, values, results, list_dim, dim)
+def _allocate_merge(
+    x: Tensor, ids: Tensor | None, k: int, list_dim: int, dim: int, largest: bool, labels: bool
+) -> tuple[Tensor, Tensor]:
+    shape = without(resized(x.shape, dim, k), list_dim)
+    dtype = ids.dtype if labels and ids is not None else torch.int64
+    return x.new_empty(size=shape), x.new_empty(size=shape, dtype=dtype)
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor, _positions: Tensor, _ids: Tensor) -> Any:
-        _, list_dim, dim = ctx.call
-        k_dim = dim - 1 if list_dim < dim else dim
-        return _scatter_lists(ctx, grad, k_dim), None, None, None, None, None
+
+def _fill_merge(
+    x: Tensor,
+    ids: Tensor | None,
+    k: int,
+    list_dim: int,
+    dim: int,
+    largest: bool,
+    labels: bool,
+    out: Any,
+) -> None:
+    out_ids, positions = (out[1], None) if labels else (None, out[1])
+    library.topk_merge(x, ids, list_dim, dim, out[0], out_ids, positions, order_flags(largest))
+
+
+# With `labels`, it returns the winners' ids in place of their positions.
+merge = define(
+    "merge(Tensor x, Tensor? ids, SymInt k, int list_dim, int dim, bool largest, bool labels) "
+    "-> (Tensor, Tensor)",
+    _allocate_merge,
+    _fill_merge,
+)
+
+
+def _save_merge(ctx: Any, results: tuple[Tensor, Tensor], x: Tensor, *options: Any) -> None:
+    _, _, list_dim, dim, _, labels = options
+    # Asking for ids and positions at once would slow the calls that need no gradient.
+    located = merge(x.detach(), *options[:-1], False) if labels else results
+    _save(ctx, located, x, dim - 1 if list_dim < dim else dim, list_dim, dim)
+
+
+_differentiable(merge, _to_lists, _save_merge)

@@ -5,9 +5,8 @@ from typing import Literal, overload
 from torch import Tensor
 
 from .._rules import SELECTING, Semiring, check_k, check_sum, component_axes
-from . import _operators, _selections
-from ._smooth import smooth
-from ._tensors import as_floats, in_type, is_tracked, wrap_dim
+from . import _selections, _smooth
+from ._tensors import as_floats, in_type, wrap_dim
 from ._topk import TopK, as_ranked
 
 
@@ -51,14 +50,12 @@ def semiring_sum(
     first = component_axes(semiring)
     dim = first + wrap_dim(dim, max(x.ndim - first, 0))
     if semiring not in SELECTING:
-        return in_type(smooth(f"{semiring}_sum", dim, x), dtype)
+        return in_type(_smooth.SUMS[semiring](x, dim), dtype)
     if semiring == "kbest":
         k = x.shape[0] if k is None else k
         check_k(k, RuntimeError)
-        select = _selections.KBest.apply if is_tracked(x) else _operators.kbest
-        values, indices = select(x, k, dim)
+        values, indices = _selections.kbest(x, k, dim)
     else:
-        select = _selections.Best.apply if is_tracked(x) else _operators.best
-        values, indices = select(x, dim, semiring == "max")
+        values, indices = _selections.best(x, dim, semiring)
     result = in_type(values, dtype)
     return TopK(result, indices) if return_indices else result

@@ -1,167 +1,103 @@
-"""Autograd for the smooth functions.
+"""The operators of smooth functions, each of one or two tensors along a dimension.
 
 The first derivative is always one kernel, with or without create_graph. Only when that is
-differentiated in turn is it written out in PyTorch's operations. Those formulas replace masked
-terms before any arithmetic, so that no order of derivative meets 0 * inf.
+differentiated in turn is it written out, in _formulas.py. Dimensions here are not negative.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ._operators import SMOOTH
-from ._tensors import is_tracked
-
-Gradients: TypeAlias = Sequence[Tensor | None]
-
-
-def smooth(name: str, dim: int, *tensors: Tensor) -> Tensor:
-    """Apply one of SMOOTH along a dimension that is not negative."""
-    if is_tracked(*tensors):
-        result: Tensor = _Function.apply(name, dim, *tensors)
-        return result
-    return SMOOTH[name].forward(*tensors, dim)
+from .._rules import SELECTING, SEMIRING_IDS, component_axes, without
+from ._dispatch import Gradients, Operator, define, define_derivative, only, wanted_like
+from ._formulas import second_derivatives
+from ._tensors import library
 
 
-def _in_places(values: Sequence[Tensor | None], wanted: Sequence[bool]) -> Gradients:
-    each = iter(values)
-    return [next(each) if is_wanted else None for is_wanted in wanted]
+def _reduced(x: Tensor, *rest: Any) -> Tensor:
+    return x.new_empty(size=without(x.shape, rest[-1]))
 
 
-class _Function(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, name: str, dim: int, *tensors: Tensor) -> Tensor:
-        result = SMOOTH[name].forward(*tensors, dim)
-        ctx.save_for_backward(*((result,) if SMOOTH[name].saves_output else tensors))
-        ctx.call = name, dim
-        return result
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Gradients:
-        (name, dim), saved, wanted = ctx.call, ctx.saved_tensors, ctx.needs_input_grad[2:]
-        if is_tracked(grad, *saved):
-            gradients = _Gradient.apply(name, dim, wanted, grad, *saved)
-        else:
-            gradients = SMOOTH[name].backward(*saved, dim, grad, wanted)
-        return None, None, *_in_places(gradients, wanted)
+def _same_shape(x: Tensor, dim: int) -> Tensor:
+    return torch.empty_like(x)
 
 
-class _Gradient(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, name: str, dim: int, wanted: Sequence[bool], grad: Tensor, *saved: Tensor
-    ) -> tuple[Tensor, ...]:
-        ctx.save_for_backward(grad, *saved)
-        ctx.call = name, dim, wanted
-        return tuple(SMOOTH[name].backward(*saved, dim, grad, wanted))
+def _define_gradient(name: str, arity: int, kernel: Callable[..., None]) -> Operator:
+    """It takes (grad, *saved, dim), and for a pair also which of the two gradients are wanted."""
+    if arity == 1:
+        gradient = define(
+            f"{name}_backward(Tensor grad, Tensor x, int dim) -> Tensor",
+            lambda grad, x, dim: torch.empty_like(x),
+            lambda grad, x, dim, out: kernel(x, dim, grad, out),
+        )
+    else:
+        gradient = define(
+            f"{name}_backward(Tensor grad, Tensor p, Tensor q, int dim, bool[2] wanted) "
+            "-> (Tensor, Tensor)",
+            lambda grad, p, q, dim, wanted: wanted_like((p, q), wanted),
+            lambda grad, p, q, dim, wanted, out: kernel(p, q, dim, grad, *only(out, wanted)),
+        )
 
-    @staticmethod
+    def save(ctx: Any, _: object, *arguments: Any) -> None:
+        ctx.save_for_backward(*arguments[: arity + 1])
+        ctx.options = arguments[arity + 1 :]
+
     def backward(ctx: Any, *cotangents: Tensor) -> Gradients:
-        name, dim, wanted = ctx.call
-        needed, again = ctx.needs_input_grad[3:], torch.is_grad_enabled()
-        with torch.enable_grad():
-            # Aliases make the derivatives partial, where one of these was computed from another.
-            aliases = [x.view_as(x) for x in ctx.saved_tensors]
-            grad, *saved = aliases
-            first = _written_out(name, dim, wanted, grad, saved)
-            second = _derivatives(first, cotangents, aliases, needed, again)
-        return None, None, None, *_in_places(second, needed)
+        needed = ctx.needs_input_grad[: arity + 1]
+        return second_derivatives(name, ctx.saved_tensors, needed, cotangents, *ctx.options)
+
+    define_derivative(gradient, arity + 1, save, backward)
+    return gradient
 
 
-def _derivatives(
-    outputs: Sequence[Tensor],
-    cotangents: Sequence[Tensor],
-    inputs: Sequence[Tensor],
-    wanted: Sequence[bool],
-    create_graph: bool,
-) -> Sequence[Tensor]:
-    chosen = [x for x, is_wanted in zip(inputs, wanted, strict=True) if is_wanted]
-    live = [i for i, y in enumerate(outputs) if y.requires_grad]
-    if not live:
-        return [torch.zeros_like(x) for x in chosen]
-    return torch.autograd.grad(
-        [outputs[i] for i in live],
-        chosen,
-        [cotangents[i] for i in live],
-        create_graph=create_graph,
-        materialize_grads=True,
+def _define_smooth(
+    name: str,
+    arity: int,
+    allocate: Callable[..., Tensor],
+    kernel: Callable[..., None],
+    gradient_kernel: Callable[..., None],
+) -> Operator:
+    tensors = "Tensor x" if arity == 1 else "Tensor p, Tensor q"
+    operator = define(f"{name}({tensors}, int dim) -> Tensor", allocate, kernel)
+    gradient = _define_gradient(name, arity, gradient_kernel)
+
+    def save(ctx: Any, result: Tensor, *arguments: Any) -> None:
+        ctx.save_for_backward(*((result,) if allocate is _same_shape else arguments[:arity]))
+        ctx.dim = arguments[arity]
+
+    def backward(ctx: Any, grad: Tensor) -> Gradients:
+        if arity == 1:
+            return [gradient(grad, *ctx.saved_tensors, ctx.dim)]
+        wanted = ctx.needs_input_grad[:2]
+        return only(gradient(grad, *ctx.saved_tensors, ctx.dim, wanted), wanted)
+
+    define_derivative(operator, arity, save, backward)
+    return operator
+
+
+def _define_logits(name: str, arity: int, allocate: Callable[..., Tensor]) -> Operator:
+    kernels = getattr(library, name), getattr(library, f"{name}_backward")
+    return _define_smooth(name, arity, allocate, *kernels)
+
+
+def _define_sum(semiring: str) -> Operator:
+    """`dim` is a dimension of x, where the library's axis skips the components."""
+    number, first = SEMIRING_IDS[semiring], component_axes(semiring)
+    return _define_smooth(
+        f"{semiring}_sum",
+        1,
+        _reduced,
+        lambda x, dim, out: library.sum(number, x, dim - first, out, None),
+        lambda x, dim, grad, out: library.sum_backward(number, x, dim - first, None, grad, out),
     )
 
 
-def _written_out(
-    name: str, dim: int, wanted: Sequence[bool], grad: Tensor, saved: Sequence[Tensor]
-) -> Sequence[Tensor]:
-    if name in _GRADIENTS:
-        return [_GRADIENTS[name](*saved, dim, grad)]
-    return _derivatives([_FORMULAS[name](*saved, dim)], [grad], saved, wanted, True)
-
-
-# Gradients, from what the forward pass saved
-
-
-def _softmax_gradient(p: Tensor, dim: int, grad: Tensor) -> Tensor:
-    grad = grad.where(p != 0, 0)
-    return p * (grad - (p * grad).sum(dim, keepdim=True))
-
-
-def _log_softmax_gradient(log_p: Tensor, dim: int, grad: Tensor) -> Tensor:
-    grad = grad.where(log_p != -torch.inf, 0)
-    return grad - log_p.exp() * grad.sum(dim, keepdim=True)
-
-
-def _logsumexp_gradient(x: Tensor, dim: int, grad: Tensor) -> Tensor:
-    p = smooth("softmax", dim, x)
-    return p * grad.unsqueeze(dim).where(p != 0, 0)
-
-
-_GRADIENTS: dict[str, Callable[..., Tensor]] = {
-    "softmax": _softmax_gradient,
-    "log_softmax": _log_softmax_gradient,
-    "logsumexp": _logsumexp_gradient,
-    "log_sum": _logsumexp_gradient,
-    "real_sum": lambda x, dim, grad: grad.unsqueeze(dim).expand_as(x),
-}
-
-# The other functions, in terms of those
-
-
-def _mean(w: Tensor, dim: int, term: Tensor) -> Tensor:
-    p = smooth("softmax", dim, w)
-    return (p * term.where(p != 0, 0)).sum(dim)
-
-
-def _log_p(w: Tensor, dim: int) -> Tensor:
-    return smooth("log_softmax", dim, w)
-
-
-def _entropy_sum(x: Tensor, dim: int) -> Tensor:
-    (w, h), dim = x.unbind(), dim - 1
-    return torch.stack([smooth("logsumexp", dim, w), _mean(w, dim, h - _log_p(w, dim))])
-
-
-def _pair_sum(x: Tensor, dim: int, kl: bool) -> Tensor:
-    (w, u, h), dim = x.unbind(), dim - 1
-    term = (h + _log_p(w, dim) if kl else h) - _log_p(u, dim)
-    return torch.stack(
-        [smooth("logsumexp", dim, w), smooth("logsumexp", dim, u), _mean(w, dim, term)]
-    )
-
-
-def _variance_sum(x: Tensor, dim: int) -> Tensor:
-    (w, m, v), dim = x.unbind(), dim - 1
-    mean = _mean(w, dim, m)
-    centred = (m - mean.unsqueeze(dim)).where(smooth("softmax", dim, w.detach()) != 0, 0)
-    return torch.stack([smooth("logsumexp", dim, w), mean, _mean(w, dim, v + centred * centred)])
-
-
-_FORMULAS: dict[str, Callable[..., Tensor]] = {
-    "entropy": lambda x, dim: _mean(x, dim, -_log_p(x, dim)),
-    "cross_entropy": lambda p, q, dim: _mean(p, dim, -_log_p(q, dim)),
-    "kl_divergence": lambda p, q, dim: _mean(p, dim, _log_p(p, dim) - _log_p(q, dim)),
-    "entropy_sum": _entropy_sum,
-    "cross_entropy_sum": lambda x, dim: _pair_sum(x, dim, kl=False),
-    "kl_sum": lambda x, dim: _pair_sum(x, dim, kl=True),
-    "variance_sum": _variance_sum,
-}
+logsumexp = _define_logits("logsumexp", 1, _reduced)
+softmax = _define_logits("softmax", 1, _same_shape)
+log_softmax = _define_logits("log_softmax", 1, _same_shape)
+entropy = _define_logits("entropy", 1, _reduced)
+cross_entropy = _define_logits("cross_entropy", 2, _reduced)
+kl_divergence = _define_logits("kl_divergence", 2, _reduced)
+SUMS = {name: _define_sum(name) for name in SEMIRING_IDS if name not in SELECTING}

@@ -1,10 +1,17 @@
-"""From what users pass to tensors and dimensions that the operators take."""
+"""From what users pass to tensors and dimensions that the library can take."""
 
 import operator
 
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
+
+from .. import _native
+
+library: "_native.Host[Tensor]" = _native.Host(
+    lambda status: IndexError if status == "DIOID_ERROR_AXIS" else RuntimeError,
+    lambda: min(torch.get_num_threads(), _native.MAX_THREADS),
+    torch.utils.dlpack.to_dlpack,  # type: ignore[attr-defined]
+)
 
 
 def check_tensor(x: Tensor, name: str) -> None:
@@ -34,18 +41,10 @@ def in_type(result: Tensor, dtype: torch.dtype) -> Tensor:
 def wrap_dim(dim: int, ndim: int) -> int:
     dim = dim if type(dim) is int else operator.index(dim)
     if not -ndim <= dim < ndim:
+        if ndim == 0:
+            raise IndexError(f"dim is {dim}, but the tensor has no dimension to work along")
         raise IndexError(
             f"Dimension out of range (expected to be in range of [{-ndim}, {ndim - 1}], "
             f"but got {dim})"
         )
     return dim % ndim
-
-
-def is_tracked(*tensors: Tensor) -> bool:
-    """Return whether autograd has to see a call. One that it need not see is quicker."""
-    for x in tensors:
-        if x.requires_grad and torch.is_grad_enabled():
-            return True
-        if unpack_dual(x).tangent is not None:  # forward mode must raise, not lose the tangent
-            return True
-    return False

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from .._rules import EXACT_INTEGERS, check_k
-from . import _operators, _selections
-from ._tensors import as_floats, check_tensor, in_type, is_tracked, wrap_dim
+from . import _selections
+from ._tensors import as_floats, check_tensor, in_type, wrap_dim
 
 
 class TopK(NamedTuple):
@@ -42,14 +42,14 @@ def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = 
 
     Ties go to the lower index, and NaN is larger than +inf. If `k` exceeds the dimension, the rest
     are -inf (+inf for the smallest) with the index -1. Results are in order whatever `sorted` says.
+    Integers are returned as float64.
 
     >>> dioid.torch.topk(torch.tensor([1.0, 7.0, 3.0, 7.0]), 3)
     TopK(values=tensor([7., 7., 3.]), indices=tensor([1, 3, 2]))
     """
     x, dtype = as_ranked(x, "x")
     check_k(k, RuntimeError)
-    select = _selections.TopK.apply if is_tracked(x) else _operators.topk
-    values, indices = select(x, k, wrap_dim(dim, x.ndim), largest)
+    values, indices = _selections.topk(x, k, wrap_dim(dim, x.ndim), largest)
     return TopK(in_type(values, dtype), indices)
 
 
@@ -65,7 +65,8 @@ def topk_merge(
     """Merge sorted lists into the best `k`, by default as many as one list holds.
 
     The lists are stacked along `list_dim`, as ``[shards, batch, k]`` or a Python list of tensors
-    is, and each runs along `dim`, best first. Lists that are out of order are refused.
+    is, and each runs along `dim`, best first. A list whose first `k` values are out of order is
+    refused.
 
     `ids` has the shape of `values`, and the winners' ids are returned as the indices. Pad a shorter
     list with the id -1. Without `ids`, an index is a position in the concatenated lists. Ties go to
@@ -80,10 +81,5 @@ def topk_merge(
     list_dim, dim = wrap_dim(list_dim, x.ndim), wrap_dim(dim, x.ndim)
     k = x.shape[dim] if k is None else k
     check_k(k, RuntimeError)
-    if is_tracked(x):
-        best, positions, best_ids = _selections.Merge.apply(x, labels, k, list_dim, dim, largest)
-    else:
-        best, positions, best_ids = _operators.merge(
-            x, labels, k, list_dim, dim, largest, labels is None
-        )
-    return TopK(in_type(best, dtype), positions if labels is None else best_ids)
+    best, indices = _selections.merge(x, labels, k, list_dim, dim, largest, labels is not None)
+    return TopK(in_type(best, dtype), indices)

@@ -1,0 +1,129 @@
+"""Second derivatives, by writing the first out in differentiable operations.
+
+The formulas replace masked terms before any arithmetic, so that no order meets 0 * inf.
+"""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from ._dispatch import Gradients
+
+_ops = torch.ops.dioid
+
+
+def second_derivatives(
+    name: str,
+    tensors: Sequence[Tensor],
+    needed: Sequence[bool],
+    cotangents: Sequence[Tensor],
+    dim: int,
+    wanted: Sequence[bool] = (True,),
+) -> Gradients:
+    """Differentiate an operator's gradient, whose `tensors` are the upstream and the saved ones."""
+    again = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Aliases make the derivatives partial, where one of these was computed from another.
+        grad, *saved = aliases = [x.view_as(x) for x in tensors]
+        if name in _GRADIENTS:
+            first: Gradients = [_GRADIENTS[name](*saved, dim, grad)]
+        else:
+            first = _derivatives([_FORMULAS[name](*saved, dim, grad)], [grad], saved, wanted, True)
+        return _derivatives(first, cotangents, aliases, needed, again)
+
+
+def _derivatives(
+    outputs: Gradients,
+    cotangents: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    wanted: Sequence[bool],
+    create_graph: bool,
+) -> Gradients:
+    chosen = [x for x, is_wanted in zip(inputs, wanted, strict=True) if is_wanted]
+    live = [
+        (y, c)
+        for y, c in zip(outputs, cotangents, strict=True)
+        if y is not None and y.requires_grad
+    ]
+    if not live:
+        return [None] * len(inputs)
+    ys, cs = zip(*live, strict=True)
+    each = iter(
+        torch.autograd.grad(ys, chosen, cs, create_graph=create_graph, materialize_grads=True)
+    )
+    return [next(each) if is_wanted else None for is_wanted in wanted]
+
+
+# Gradients, from what the forward pass saved
+
+
+def _softmax_gradient(p: Tensor, dim: int, grad: Tensor) -> Tensor:
+    grad = grad.where(p != 0, 0)
+    return p * (grad - (p * grad).sum(dim, keepdim=True))
+
+
+def _log_softmax_gradient(log_p: Tensor, dim: int, grad: Tensor) -> Tensor:
+    grad = grad.where(log_p != -torch.inf, 0)
+    return grad - log_p.exp() * grad.sum(dim, keepdim=True)
+
+
+def _logsumexp_gradient(x: Tensor, dim: int, grad: Tensor) -> Tensor:
+    p: Tensor = _ops.softmax(x, dim)
+    return p * grad.unsqueeze(dim).where(p != 0, 0)
+
+
+_GRADIENTS: dict[str, Callable[..., Tensor]] = {
+    "softmax": _softmax_gradient,
+    "log_softmax": _log_softmax_gradient,
+    "logsumexp": _logsumexp_gradient,
+    "log_sum": _logsumexp_gradient,
+    "real_sum": lambda x, dim, grad: grad.unsqueeze(dim).expand_as(x),
+}
+
+# The other functions, in terms of those. Each is given the upstream gradient of its result.
+
+
+def _mean(w: Tensor, dim: int, term: Tensor, grad: Tensor) -> Tensor:
+    p = _ops.softmax(w, dim)
+    counts = (p != 0) & (term.isfinite() | (grad.unsqueeze(dim) != 0))
+    return torch.sum(p * term.where(counts, 0), dim)
+
+
+def _log_ratio(p: Tensor, q: Tensor, dim: int) -> Tensor:
+    return torch.sub(_ops.log_softmax(p, dim), _ops.log_softmax(q, dim))
+
+
+def _entropy_sum(x: Tensor, dim: int, grad: Tensor) -> Tensor:
+    (w, h), dim = x.unbind(), dim - 1
+    return torch.stack(
+        [_ops.logsumexp(w, dim), _mean(w, dim, h - _ops.log_softmax(w, dim), grad[1])]
+    )
+
+
+def _pair_sum(x: Tensor, dim: int, grad: Tensor, kl: bool) -> Tensor:
+    (w, u, h), dim = x.unbind(), dim - 1
+    term = h + _log_ratio(w, u, dim) if kl else h - _ops.log_softmax(u, dim)
+    return torch.stack(
+        [_ops.logsumexp(w, dim), _ops.logsumexp(u, dim), _mean(w, dim, term, grad[2])]
+    )
+
+
+def _variance_sum(x: Tensor, dim: int, grad: Tensor) -> Tensor:
+    (w, m, v), dim = x.unbind(), dim - 1
+    mean = _mean(w, dim, m, grad[1:].any(0))
+    centred = (m - mean.unsqueeze(dim)).where(_ops.softmax(w.detach(), dim) != 0, 0)
+    return torch.stack(
+        [_ops.logsumexp(w, dim), mean, _mean(w, dim, v + centred * centred, grad[2])]
+    )
+
+
+_FORMULAS: dict[str, Callable[..., Tensor]] = {
+    "entropy": lambda x, dim, grad: _mean(x, dim, -_ops.log_softmax(x, dim), grad),
+    "cross_entropy": lambda p, q, dim, grad: _mean(p, dim, -_ops.log_softmax(q, dim), grad),
+    "kl_divergence": lambda p, q, dim, grad: _mean(p, dim, _log_ratio(p, q, dim), grad),
+    "entropy_sum": _entropy_sum,
+    "cross_entropy_sum": lambda x, dim, grad: _pair_sum(x, dim, grad, kl=False),
+    "kl_sum": lambda x, dim, grad: _pair_sum(x, dim, grad, kl=True),
+    "variance_sum": _variance_sum,
+}
