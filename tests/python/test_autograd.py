@@ -3,10 +3,21 @@
 import pytest
 import torch
 from torch.autograd import grad, gradcheck, gradgradcheck
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import dioid.torch as dt
 
 INF = torch.inf
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+        self.calls.append((operator, arguments))
+        return operator(*arguments, **(options or {}))
 
 
 def merge(x, ids=None):
@@ -91,9 +102,9 @@ def test_create_graph_runs_the_same_operators(name):
     def operators(create_graph):
         x = sample()
         y = FUNCTIONS[name](x)
-        with torch.profiler.profile() as profile:
+        with Recorder() as recorder:
             grad(y, x, torch.ones_like(y), create_graph=create_graph)
-        names = [event.name for event in profile.events()]
+        names = [operator.name() for operator, _ in recorder.calls]
         return [n for n in names if n.startswith(("dioid::", "aten::exp", "aten::mul"))]
 
     assert operators(True) == operators(False) != []

@@ -2,10 +2,10 @@
 
 import pytest
 import torch
-from test_autograd import FUNCTIONS, sample
+from test_autograd import FUNCTIONS, Recorder, sample
 from torch.autograd.functional import hessian
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
@@ -84,6 +84,8 @@ class Model(torch.nn.Module):
     [
         lambda x: torch.export.export(Model(), (torch.zeros_like(x),)).module(),
         lambda x: torch.vmap(Model()),
+        lambda x: make_fx(Model())(torch.zeros_like(x)),
+        lambda x: torch.jit.trace(Model(), torch.zeros_like(x)),
         lambda x: lambda x: checkpoint(Model(), x, use_reentrant=False),
     ],
 )
@@ -114,19 +116,13 @@ def test_transforms_raise_and_lose_no_derivative(transform, compiles):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_operators_agree_with_their_fakes(name):
     x = sample().permute(2, 0, 1).contiguous().permute(1, 2, 0)
-    calls = []
-
-    class Recorder(TorchDispatchMode):
-        def __torch_dispatch__(self, operator, types, arguments=(), options=None):
-            if operator.namespace == "dioid":
-                calls.append((operator, tree_map_only(torch.Tensor, torch.detach, arguments)))
-            return operator(*arguments, **(options or {}))
-
-    with Recorder():
+    with Recorder() as recorder:
         torch.autograd.grad(FUNCTIONS[name](x).sum(), x)
+    calls = [call for call in recorder.calls if call[0].namespace == "dioid"]
     assert len(calls) >= 2
-    for call in calls:
-        torch.library.opcheck(*call, test_utils=("test_schema", "test_faketensor"))
+    for operator, arguments in calls:
+        detached = tree_map_only(torch.Tensor, torch.detach, arguments)
+        torch.library.opcheck(operator, detached, test_utils=("test_schema", "test_faketensor"))
 
 
 def entropy_of_ramps(seeds):

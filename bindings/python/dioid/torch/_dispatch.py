@@ -1,16 +1,22 @@
 """Registering kernels and their derivatives with PyTorch's dispatcher.
 
 As operators, they work with everything that traces or wraps tensors. This is what
-``torch.library.custom_op`` does, but a plain call enters Python once and not twice, which halves
-the time of a small one, and a forward-mode tangent raises where it would be lost.
+``torch.library.custom_op`` does, with two differences. A call that nothing intercepts skips the
+dispatcher, which would take longer than a small kernel. And a forward-mode tangent raises, where it
+would be lost.
 """
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
+from torch._C import _dispatch_keys, _dispatch_tls_local_include_set
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling
+from torch.overrides import has_torch_function
 
 Operator: TypeAlias = Callable[..., Any]
 Gradients: TypeAlias = Sequence[Tensor | None]
@@ -18,8 +24,24 @@ Gradients: TypeAlias = Sequence[Tensor | None]
 _library = torch.library.Library("dioid", "DEF")
 _kernels: dict[Operator, Operator] = {}
 
-_AFTER_AUTOGRAD = torch._C._after_autograd_keyset
-_CPU = torch.DispatchKey.CPU
+
+def _key_bits(*names: str) -> int:
+    keys = [torch.DispatchKeySet(getattr(torch.DispatchKey, name)) for name in names]
+    return reduce(or_, keys).raw_repr()
+
+
+# Every key but those of a plain call: modes, subclasses, transforms, tracers, lazy views.
+_INTERCEPTING = ~_key_bits("CPU", "AutogradCPU", "AutocastCPU", "ADInplaceOrView", "BackendSelect")
+
+
+def _is_intercepted(arguments: tuple[object, ...]) -> bool:
+    if is_compiling() or has_torch_function(arguments):
+        return True
+    keys = _dispatch_tls_local_include_set().raw_repr()
+    for x in arguments:
+        if isinstance(x, Tensor):
+            keys |= _dispatch_keys(x).raw_repr()
+    return keys & _INTERCEPTING != 0
 
 
 def define(schema: str, allocate: Callable[..., Any], fill: Callable[..., None]) -> Operator:
@@ -38,27 +60,29 @@ def define(schema: str, allocate: Callable[..., Any], fill: Callable[..., None])
     return operator
 
 
-def define_derivative(
+def differentiable(
     operator: Any, floats: int, save: Callable[..., None], backward: Callable[..., Gradients]
-) -> None:
-    """Make an operator differentiable in its first `floats` arguments.
+) -> Operator:
+    """Give an operator a derivative in its first `floats` arguments, and return how to call it.
 
     `save` takes autograd's context, the result and the arguments. `backward` takes the context and
     the results' gradients.
     """
     kernel = _kernels[operator]
 
-    def compute(keys: Any, arguments: Sequence[object]) -> object:
-        keys &= _AFTER_AUTOGRAD
-        if keys.highestPriorityTypeId() == _CPU:
-            return kernel(*arguments)
-        with torch._C._AutoDispatchBelowAutograd():
-            return operator.redispatch(keys, *arguments)
+    def is_tracked(arguments: tuple[Any, ...]) -> bool:
+        if torch.is_grad_enabled():
+            for x in arguments[:floats]:
+                if x.requires_grad:
+                    return True
+        return forward_ad._current_level >= 0
 
-    def node_forward(ctx: Any, *arguments: object) -> object:
-        result = compute(arguments[-1], arguments[:-1])
-        save(ctx, result, *arguments[:-1])
-        ctx.others = (None,) * (len(arguments) - floats)
+    def node_forward(ctx: Any, *arguments: Any) -> object:
+        """The last argument computes the result from the others."""
+        arguments, compute = arguments[:-1], arguments[-1]
+        result = compute(*arguments)
+        save(ctx, result, *arguments)
+        ctx.others = (None,) * (len(arguments) + 1 - floats)
         return result
 
     def node_backward(ctx: Any, *gradients: Tensor) -> Gradients:
@@ -67,13 +91,22 @@ def define_derivative(
     methods = {"forward": staticmethod(node_forward), "backward": staticmethod(node_backward)}
     node: Any = type(operator.name().replace("::", "_"), (torch.autograd.Function,), methods)
 
-    def with_autograd(keys: Any, *arguments: Any) -> object:
-        for x in arguments[:floats]:
-            if (x.requires_grad and torch.is_grad_enabled()) or unpack_dual(x).tangent is not None:
-                return node.apply(*arguments, keys)
-        return compute(keys, arguments)
+    def below_autograd(*arguments: object) -> object:
+        with torch._C._AutoDispatchBelowAutograd():
+            return operator(*arguments)
 
-    _library.impl(operator, with_autograd, "Autograd", with_keyset=True)
+    def with_autograd(*arguments: object) -> object:
+        if is_tracked(arguments):
+            return node.apply(*arguments, below_autograd)
+        return below_autograd(*arguments)
+
+    def call(*arguments: object) -> object:
+        if _is_intercepted(arguments):
+            return operator(*arguments)
+        return node.apply(*arguments, kernel) if is_tracked(arguments) else kernel(*arguments)
+
+    _library.impl(operator, with_autograd, "Autograd")
+    return call
 
 
 def wanted_like(tensors: Sequence[Tensor], wanted: Sequence[bool]) -> tuple[Tensor, ...]:

@@ -36,10 +36,9 @@ def _reduce(operator: Operator, dim: Dim, keepdim: bool, *tensors: Tensor) -> Te
         return result.unsqueeze(dim) if keepdim else result
     dims = _chosen_dims(x, dim)
     kept = ndim - len(dims)
-    result = operator(*[_moved_last(t, dims).flatten(kept) for t in tensors], kept)
-    return (
-        result.view([1 if i in dims else n for i, n in enumerate(x.shape)]) if keepdim else result
-    )
+    joined: Tensor = operator(*[_moved_last(t, dims).flatten(kept) for t in tensors], kept)
+    shape = [1 if i in dims else size for i, size in enumerate(x.shape)]
+    return joined.view(shape) if keepdim else joined
 
 
 def _reduce_pair(operator: Operator, p: Tensor, q: Tensor, dim: Dim, keepdim: bool) -> Tensor:

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from .._rules import SEMIRING_IDS, order_flags, resized, without
-from ._dispatch import Gradients, Operator, define, define_derivative
+from ._dispatch import Gradients, Operator, define, differentiable
 from ._tensors import library
 
 # The gradient of them all: lines of zeros, with each value at its position unless that is -1.
 
-scatter = define(
+_scatter = define(
     "scatter(Tensor values, Tensor positions, int dim, SymInt length) -> Tensor",
     lambda values, _, dim, length: values.new_empty(size=resized(values.shape, dim, length)),
     lambda values, positions, dim, _, out: library.topk_backward(positions, dim, values, out),
@@ -34,8 +34,8 @@ def _save_scatter(ctx: Any, _: Tensor, values: Tensor, positions: Tensor, dim: i
     ctx.dim = dim
 
 
-define_derivative(
-    scatter, 1, _save_scatter, lambda ctx, grad: [picked(grad, ctx.dim, *ctx.saved_tensors)]
+scatter = differentiable(
+    _scatter, 1, _save_scatter, lambda ctx, grad: [picked(grad, ctx.dim, *ctx.saved_tensors)]
 )
 
 
@@ -49,7 +49,7 @@ def _save(ctx: Any, results: tuple[Tensor, ...], x: Tensor, *options: Any) -> No
     ctx.call = x.shape, *options
 
 
-def _differentiable(
+def _selection(
     operator: Operator, route: Callable[..., Tensor], save: Callable[..., None] = _save
 ) -> Operator:
     """`route` takes the gradient, the positions, the input's shape and the other arguments."""
@@ -57,8 +57,7 @@ def _differentiable(
     def backward(ctx: Any, grad: Tensor | None, *_: object) -> Gradients:
         return [None if grad is None else route(grad, *ctx.saved_tensors, *ctx.call)]
 
-    define_derivative(operator, 1, save, backward)
-    return operator
+    return differentiable(operator, 1, save, backward)
 
 
 def _to_lists(
@@ -70,7 +69,7 @@ def _to_lists(
     return torch.unflatten(flat, k_dim, (lists, length)).movedim(k_dim, list_dim)
 
 
-topk = _differentiable(
+topk = _selection(
     define(
         "topk(Tensor x, SymInt k, int dim, bool largest) -> (Tensor, Tensor)",
         lambda x, k, dim, largest: selected(x, resized(x.shape, dim, k)),
@@ -79,7 +78,7 @@ topk = _differentiable(
     lambda grad, positions, shape, k, dim, largest: scatter(grad, positions, dim, shape[dim]),
 )
 
-best = _differentiable(
+best = _selection(
     define(
         "best(Tensor x, int dim, str semiring) -> (Tensor, Tensor)",
         lambda x, dim, semiring: selected(x, without(x.shape, dim)),
@@ -90,7 +89,7 @@ best = _differentiable(
     ),
 )
 
-kbest = _differentiable(
+kbest = _selection(
     define(
         "kbest(Tensor x, SymInt k, int dim) -> (Tensor, Tensor)",
         lambda x, k, dim: selected(x, resized(without(x.shape, dim), 0, k)),
@@ -123,7 +122,7 @@ def _fill_merge(
 
 
 # With `labels`, it returns the winners' ids in place of their positions.
-merge = define(
+_merge = define(
     "merge(Tensor x, Tensor? ids, SymInt k, int list_dim, int dim, bool largest, bool labels) "
     "-> (Tensor, Tensor)",
     _allocate_merge,
@@ -138,4 +137,4 @@ def _save_merge(ctx: Any, results: tuple[Tensor, Tensor], x: Tensor, *options: A
     _save(ctx, located, x, dim - 1 if list_dim < dim else dim, list_dim, dim)
 
 
-_differentiable(merge, _to_lists, _save_merge)
+merge = _selection(_merge, _to_lists, _save_merge)

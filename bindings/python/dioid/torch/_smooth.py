@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .._rules import SELECTING, SEMIRING_IDS, component_axes, without
-from ._dispatch import Gradients, Operator, define, define_derivative, only, wanted_like
+from ._dispatch import Gradients, Operator, define, differentiable, only, wanted_like
 from ._formulas import second_derivatives
 from ._tensors import library
 
@@ -48,8 +48,7 @@ def _define_gradient(name: str, arity: int, kernel: Callable[..., None]) -> Oper
         needed = ctx.needs_input_grad[: arity + 1]
         return second_derivatives(name, ctx.saved_tensors, needed, cotangents, *ctx.options)
 
-    define_derivative(gradient, arity + 1, save, backward)
-    return gradient
+    return differentiable(gradient, arity + 1, save, backward)
 
 
 def _define_smooth(
@@ -73,8 +72,7 @@ def _define_smooth(
         wanted = ctx.needs_input_grad[:2]
         return only(gradient(grad, *ctx.saved_tensors, ctx.dim, wanted), wanted)
 
-    define_derivative(operator, arity, save, backward)
-    return operator
+    return differentiable(operator, arity, save, backward)
 
 
 def _define_logits(name: str, arity: int, allocate: Callable[..., Tensor]) -> Operator:
