@@ -101,11 +101,19 @@ INLINE real vec_max_lanes(vec v) {
 INLINE mask vec_eq(vec a, vec b) { return OP(cmp)(a, b, _CMP_EQ_OQ); }
 INLINE mask vec_ne(vec a, vec b) { return OP(cmp)(a, b, _CMP_NEQ_UQ); }
 INLINE mask vec_lt(vec a, vec b) { return OP(cmp)(a, b, _CMP_LT_OQ); }
-INLINE mask vec_not_le(vec a, vec b) { return OP(cmp)(a, b, _CMP_NLE_UQ); }
+/* Swapped, because only the second operand can be in memory, and `a` is the one that varies. */
+INLINE mask vec_not_le(vec a, vec b) { return OP(cmp)(b, a, _CMP_NGE_UQ); }
 INLINE mask vec_either_nan(vec a, vec b) { return OP(cmp)(a, b, _CMP_UNORD_Q); }
 
 INLINE vec vec_select(mask m, vec a, vec b) { return OP(blendv)(b, a, m); }
 INLINE vec vec_keep(mask m, vec a) { return (vec)((ivec)m & (ivec)a); }
+
+#if REAL_BITS == 32
+#define HAS_KEEP_UNLESS_ZERO
+INLINE vec vec_keep_unless_zero(vec weight, vec a) {
+    return (vec)_mm256_sign_epi32((__m256i)a, (__m256i)weight);
+}
+#endif
 
 INLINE mask mask_and(mask a, mask b) { return (mask)((ivec)a & (ivec)b); }
 INLINE mask mask_or(mask a, mask b) { return (mask)((ivec)a | (ivec)b); }

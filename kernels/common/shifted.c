@@ -249,7 +249,7 @@ INLINE void guarded_step(bool kl, cursor at, const vec *state, head_start head, 
     const vec term = kl ? vec_fma(head.d, scale, minus_d_u) : minus_d_u;
     sums[0] = vec_fma(fraction, head.exp.scale, sums[0]); /* as for u, to the bit */
     sums[1] =
-        vec_fma(fraction, vec_keep(vec_nonzero(head.exp.scale), head.exp.scale * term), sums[1]);
+        vec_fma(fraction, head.exp.scale * vec_keep_unless_zero(head.exp.scale, term), sums[1]);
 }
 
 INLINE void guarded_cross_entropy_step(cursor at, const vec *state, head_start head, vec *sums) {

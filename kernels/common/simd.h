@@ -92,6 +92,11 @@ INLINE mask vec_nonzero(vec v) { return vec_ne(v, vec_zero()); }
 INLINE vec vec_abs(vec v) { return (vec)((ivec)v & LANE_INT_MAX); }
 INLINE ivec ivec_select(mask m, ivec a, ivec b) { return (ivec)vec_select(m, (vec)a, (vec)b); }
 
+#ifndef HAS_KEEP_UNLESS_ZERO
+/* +0 where the weight is +0, and `a` where it is positive. */
+INLINE vec vec_keep_unless_zero(vec weight, vec a) { return vec_keep(vec_nonzero(weight), a); }
+#endif
+
 /* As vec_load_first and vec_store_first, where `count` is often LANES or more. */
 INLINE vec vec_load_upto(const real *from, int64_t count, vec rest) {
     return count >= LANES ? vec_load(from) : vec_load_first(from, (int)count, rest);

@@ -18,7 +18,8 @@ typedef struct entries {
 INLINE entries entries_from(entries e, int64_t i) { return (entries){e.keys + i, e.tags + i}; }
 
 /* Sorts without a branch: an entry's rank is the number of entries that beat it. */
-INLINE void sort_by_counting(int vectors, entries e, int64_t count, lane_int *sorted) {
+INLINE void sort_by_counting(int vectors, entries e, int64_t count, int64_t wanted,
+                             lane_int *sorted) {
     static const lane_int one_hot[2 * LANES] = {[LANES] = 1};
     lane_int keys[LEAF], ranks[LEAF];
     ivec bar[LEAF_VECTORS], rank[LEAF_VECTORS];
@@ -44,17 +45,29 @@ INLINE void sort_by_counting(int vectors, entries e, int64_t count, lane_int *so
     UNROLL
     for (int64_t v = 0; v < vectors; v++)
         ivec_spill(ranks + v * LANES, rank[v]);
+    if (wanted > LANES) {
+        UNROLL
+        for (int i = 0; i < vectors * LANES; i++)
+            sorted[ranks[i]] = e.tags[i];
+        return;
+    }
+    /* More instructions than those stores, but later loads need not wait for its addresses. That
+     * makes a top-8 of 1024 a sixth faster on Zen 3. */
+    ivec first = ivec_splat(0);
     UNROLL
     for (int i = 0; i < vectors * LANES; i++)
-        sorted[ranks[i]] = e.tags[i];
+        first |=
+            (ivec)vec_keep(ivec_eq(ivec_splat(ranks[i]), ivec_iota()), (vec)ivec_splat(e.tags[i]));
+    ivec_store(sorted, first);
 }
 
-/* Two sizes only, so that the choice is predictable. Writes up to LEAF tags. */
-static inline void sort_leaf(entries e, int64_t count, lane_int *sorted) {
+/* Two sizes only, so that the choice is predictable. Writes the first `wanted` tags, and up to
+ * LEAF. */
+static inline void sort_leaf(entries e, int64_t count, int64_t wanted, lane_int *sorted) {
     if (count <= LEAF / 2)
-        sort_by_counting(LEAF_VECTORS / 2, e, count, sorted);
+        sort_by_counting(LEAF_VECTORS / 2, e, count, wanted, sorted);
     else
-        sort_by_counting(LEAF_VECTORS, e, count, sorted);
+        sort_by_counting(LEAF_VECTORS, e, count, wanted, sorted);
 }
 
 /* Stores the chosen lanes at `to`, writing at most `room` entries, and returns how many they are.
@@ -128,7 +141,7 @@ static void sort_segment(segment s, int64_t first, int64_t last, lane_int *sorte
         first -= above, last -= above, sorted += above;
     }
     if (s.count <= LEAF)
-        sort_leaf(s.entries, s.count, sorted);
+        sort_leaf(s.entries, s.count, last, sorted);
     else
         memcpy(sorted, s.entries.tags, (size_t)last * sizeof *sorted);
 }
@@ -138,7 +151,7 @@ static void sort_segment(segment s, int64_t first, int64_t last, lane_int *sorte
 INLINE void sort_ranks(entries e, entries spare, int64_t count, int64_t first, int64_t last,
                        lane_int *sorted) {
     if (count <= LEAF) {
-        sort_leaf(e, count, sorted);
+        sort_leaf(e, count, last, sorted);
         return;
     }
     const int levels = 64 - __builtin_clzll((unsigned long long)count);

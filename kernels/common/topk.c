@@ -12,6 +12,14 @@ INLINE void emit(const topk_tile *t, int64_t line, const lane_int *chosen, int64
     real *values = (real *)t->values.data + line * t->values.line_stride;
     const index_plane indices = t->indices;
     const int64_t k = t->k, step = t->in.step, value_step = t->values.step;
+    if (value_step == 1 && indices.at.data && indices.wide && indices.at.step == 1) {
+        int64_t *positions = (int64_t *)indices.at.data + line * indices.at.line_stride;
+        for (int64_t i = 0; i < k; i++) {
+            const int64_t position = positions[i] = chosen[i * stride];
+            memcpy(values + i, x + position * step, sizeof(real));
+        }
+        return;
+    }
     for (int64_t i = 0; i < k; i++) {
         const int64_t position = chosen[i * stride];
         memcpy(values + i * value_step, x + position * step, sizeof(real));
@@ -60,6 +68,35 @@ typedef struct bound {
     bool crowded; /* several groups have it, so probably very many entries do */
 } bound;
 
+enum { FEW_GROUPS = 16, FEW_VECTORS = FEW_GROUPS / LANES };
+
+/* The k-th best key is the worst that fewer than k others beat. That needs no sort, whose scattered
+ * stores would hold up the loads that follow. */
+INLINE bound bound_of_few(const lane_int *keys, int64_t k) {
+    ivec own[FEW_VECTORS], beaten_by[FEW_VECTORS] = {0}, worst = ivec_splat(KEY_NAN);
+    UNROLL
+    for (int64_t v = 0; v < FEW_VECTORS; v++)
+        own[v] = ivec_load(keys + v * LANES);
+    UNROLL
+    for (int i = 0; i < FEW_GROUPS; i++) {
+        UNROLL
+        for (int v = 0; v < FEW_VECTORS; v++)
+            beaten_by[v] = ivec_increment(ivec_gt(ivec_splat(keys[i]), own[v]), beaten_by[v]);
+    }
+    int contenders = 0;
+    UNROLL
+    for (int v = 0; v < FEW_VECTORS; v++) {
+        const mask contends = ivec_gt(ivec_splat((lane_int)k), beaten_by[v]);
+        worst = ivec_select(contends, ivec_min(worst, own[v]), worst);
+        contenders += mask_count(contends);
+    }
+    lane_int key = worst[0];
+    UNROLL
+    for (int i = 1; i < LANES; i++)
+        key = worst[i] < key ? worst[i] : key;
+    return (bound){key, contenders > k};
+}
+
 /* Needs length > groups. `skew` entries are left out after each round of the groups. A
  * group's result is one of its entries, whatever the ISA's maximum makes of a NaN, and that is all
  * that the bound relies on. */
@@ -95,6 +132,10 @@ INLINE bound sweep(bool smallest, const selection *s, const real *x, int64_t len
         ivec_store(free.keys + g, keys);
         ivec_store(free.tags + g, keys);
     }
+    if (groups == FEW_GROUPS) {
+        __asm__("" : "+m"(*(lane_int(*)[FEW_GROUPS])free.keys)); /* as in ivec_spill() */
+        return bound_of_few(free.keys, s->k);
+    }
     sort_ranks(free, s->spare, groups, s->k - 1, s->k + 1, s->sorted);
     return (bound){s->sorted[s->k - 1], s->sorted[s->k - 1] == s->sorted[s->k]};
 }
@@ -109,11 +150,10 @@ INLINE int admit(lane_int *to, mask passes, int64_t position) {
     return mask_count(passes);
 }
 
-/* Admits what passes in a cache line that holds some. Where that is mostly one entry, finding its
- * bit is half the work of compressing every vector. */
-INLINE int64_t admit_cache_line(bool smallest, bool sparse, lane_int *to, const real *x,
-                                int64_t first, vec limit) {
-    int64_t count = 0;
+/* Admits what passes in a cache line that holds some, and returns the new end of the candidates.
+ * Where that is mostly one entry, finding its bit is half the work of compressing every vector. */
+INLINE lane_int *admit_cache_line(bool smallest, bool sparse, lane_int *to, const real *x,
+                                  int64_t first, vec limit) {
     unsigned bits = 0;
     UNROLL
     for (int64_t j = 0; j < CACHE_LINE_REALS; j += LANES) {
@@ -121,44 +161,61 @@ INLINE int64_t admit_cache_line(bool smallest, bool sparse, lane_int *to, const 
         if (sparse)
             bits |= mask_bits(passes) << j;
         else
-            count += admit(to + count, passes, first + j);
+            to += admit(to, passes, first + j);
     }
     for (; bits; bits &= bits - 1)
-        to[count++] = (lane_int)(first + __builtin_ctz(bits));
-    return count;
+        *to++ = (lane_int)first + __builtin_ctz(bits);
+    return to;
+}
+
+/* A bit for each of up to 32 cache lines: whether anything in it passes. */
+INLINE uint64_t lines_that_pass(bool smallest, const real *from, int64_t lines, vec limit,
+                                uintptr_t ahead) {
+    uvec seen = {0};
+    const real *x = from + lines * CACHE_LINE_REALS;
+    ahead += (uintptr_t)x;
+    __asm__("" : "+r"(ahead)); /* a pointer of its own, which saves an addition for each line */
+    UNROLL_BY(8)
+    for (int64_t i = 0; i < lines; i++) {
+        x -= CACHE_LINE_REALS;
+        prefetch(ahead -= 64);
+        mask any = beats(smallest, vec_load(x), limit);
+        UNROLL
+        for (int64_t j = LANES; j < CACHE_LINE_REALS; j += LANES)
+            any = mask_or(any, beats(smallest, vec_load(x + j), limit));
+        seen = (uvec)ivec_increment(any, (ivec)(seen + seen));
+    }
+    lane_uint lanes[LANES], bits = 0;
+    ivec_spill((lane_int *)lanes, (ivec)seen);
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        bits |= lanes[i];
+    return bits;
 }
 
 /* Admits the positions from `position` on until the candidates are full, and returns how far it
- * got. It first lists the cache lines that hold any, which takes no branch to mispredict. */
-INLINE int64_t filter(bool smallest, selection *s, const real *x, int64_t position,
-                      int64_t length) {
-    enum { BATCH = 128 };
+ * got. It first finds the cache lines that hold any, which takes no branch to mispredict. */
+INLINE int64_t filter_as(bool smallest, bool sparse, selection *s, const real *x, int64_t position,
+                         int64_t length) {
     const vec limit = value_of(s->bar + smallest, smallest);
-    lane_int *tags = s->candidates.tags;
-    const int64_t capacity = s->capacity;
-    const uintptr_t ahead = (uintptr_t)x + s->ahead;
-    const bool sparse = length >= 6 * CACHE_LINE_REALS * s->k;
-    int64_t count = s->count;
+    lane_int *const tags = s->candidates.tags, *const full = tags + s->capacity;
+    lane_int *to = tags + s->count;
 
     while (length - position >= CACHE_LINE_REALS) {
-        const int64_t batch = least((length - position) / CACHE_LINE_REALS, BATCH);
-        int64_t hits[BATCH], hit_count = 0;
-        UNROLL_BY(4)
-        for (int64_t i = 0; i < batch; i++, position += CACHE_LINE_REALS) {
-            prefetch(ahead + (uintptr_t)position * sizeof(real));
-            mask any = mask_first(0);
-            UNROLL
-            for (int64_t j = 0; j < CACHE_LINE_REALS; j += LANES)
-                any = mask_or(any, beats(smallest, vec_load(x + position + j), limit));
-            hits[hit_count] = position;
-            hit_count += mask_any(any);
+        const int64_t start = position;
+        uint64_t hits = 0;
+        for (int done = 0; done < 64 && length - position >= CACHE_LINE_REALS; done += 32) {
+            const int64_t lines = least((length - position) / CACHE_LINE_REALS, 32);
+            hits |= (lines == 32 ? lines_that_pass(smallest, x + position, 32, limit, s->ahead)
+                                 : lines_that_pass(smallest, x + position, lines, limit, s->ahead))
+                    << done;
+            position += lines * CACHE_LINE_REALS;
         }
-        for (int64_t h = 0; h < hit_count; h++) {
-            const int64_t first = hits[h];
-            count += sparse ? admit_cache_line(smallest, true, tags + count, x, first, limit)
-                            : admit_cache_line(smallest, false, tags + count, x, first, limit);
-            if (UNLIKELY(count >= capacity)) {
-                s->count = count;
+        for (; hits; hits &= hits - 1) {
+            const int64_t first = start + __builtin_ctzll(hits) * CACHE_LINE_REALS;
+            to = admit_cache_line(smallest, sparse, to, x, first, limit);
+            if (UNLIKELY(to >= full)) {
+                s->count = to - tags;
                 return first + CACHE_LINE_REALS;
             }
         }
@@ -166,10 +223,17 @@ INLINE int64_t filter(bool smallest, selection *s, const real *x, int64_t positi
     for (; position < length; position += LANES) {
         const mask passes =
             beats(smallest, vec_load_upto(x + position, length - position, limit), limit);
-        count += admit(tags + count, mask_and(passes, mask_first(length - position)), position);
+        to += admit(to, mask_and(passes, mask_first(length - position)), position);
     }
-    s->count = count;
+    s->count = to - tags;
     return length;
+}
+
+INLINE int64_t filter(bool smallest, selection *s, const real *x, int64_t position,
+                      int64_t length) {
+    return length >= 6 * CACHE_LINE_REALS * s->k
+               ? filter_as(smallest, true, s, x, position, length)
+               : filter_as(smallest, false, s, x, position, length);
 }
 
 /* Admits the first k entries with this key, or a few more. */
@@ -208,8 +272,8 @@ INLINE int64_t stretch(const selection *s, int64_t rest) {
 /* With a constant number of groups, the sweep for the smallest k needs no address arithmetic. */
 INLINE bound first_bound(bool smallest, const selection *s, const real *x, int64_t length) {
     const int64_t groups = group_count(s->k);
-    return groups == 16 ? sweep(smallest, s, x, stretch(s, length), 16, 0)
-                        : sweep(smallest, s, x, stretch(s, length), groups, 0);
+    return groups == FEW_GROUPS ? sweep(smallest, s, x, stretch(s, length), FEW_GROUPS, 0)
+                                : sweep(smallest, s, x, stretch(s, length), groups, 0);
 }
 
 INLINE void find_candidates(bool smallest, selection *s, const real *x, int64_t length,

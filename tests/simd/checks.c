@@ -65,6 +65,8 @@ static void check_masks(ivec a, ivec b, unsigned bits, unsigned other_bits) {
         assert_int_equal(ivec_min(a, b)[i], a[i] < b[i] ? a[i] : b[i]);
         assert_int_equal(ivec_select(m, a, b)[i], on ? a[i] : b[i]);
         assert_int_equal(((ivec)vec_keep(m, (vec)a))[i], on ? a[i] : 0);
+        assert_int_equal(((ivec)vec_keep_unless_zero(vec_keep(m, vec_splat(0.5F)), (vec)a))[i],
+                         on ? a[i] : 0);
         assert_int_equal(ivec_increment(m, a)[i], a[i] + on);
         if (on)
             assert_int_equal(packed[kept++], a[i]);

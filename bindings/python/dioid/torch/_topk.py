@@ -29,7 +29,7 @@ def as_ranked(x: Tensor, name: str) -> tuple[Tensor, torch.dtype]:
 
 
 def _stacked(lists: Tensor | Sequence[Tensor]) -> Tensor:
-    return torch.stack(lists) if isinstance(lists, list | tuple) else lists  # type: ignore[return-value]
+    return torch.stack(list(lists)) if isinstance(lists, Sequence) else lists
 
 
 def _as_ids(ids: Tensor) -> Tensor:
