@@ -4,7 +4,7 @@ file(STRINGS include/dioid/base.h version REGEX "^#define DIOID_VERSION_")
 string(REGEX REPLACE "#define DIOID_VERSION_[A-Z]+ " "" version "${version}")
 string(REPLACE ";" "." version "${version}")
 project(dioid VERSION ${version} LANGUAGES C
-        DESCRIPTION "CPU kernels for semiring reductions and top-k")
+        DESCRIPTION "CPU kernels for semiring reductions, products and top-k")
 
 option(DIOID_TESTS "Build the tests (needs cmocka)" OFF)
 option(DIOID_BENCHMARKS "Build the benchmarks (needs Google Benchmark)" OFF)

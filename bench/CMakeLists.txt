@@ -7,7 +7,7 @@ add_executable(dioid_bench main.cpp suite.cpp targets.cpp workloads.cpp baseline
                ${PROJECT_SOURCE_DIR}/tests/support/operations.c)
 target_compile_features(dioid_bench PRIVATE cxx_std_17)
 target_include_directories(dioid_bench PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(dioid_bench PRIVATE dioid::dioid dioid::sleef benchmark::benchmark)
+target_link_libraries(dioid_bench PRIVATE dioid::dioid dioid::sleef benchmark::benchmark ${CMAKE_DL_LIBS})
 foreach(isa IN LISTS DIOID_ISAS)
   dioid_add_vector_objects(baselines_${isa} ${isa} 32 vector_baselines.c)
   target_link_libraries(dioid_bench PRIVATE baselines_${isa})

@@ -4,8 +4,11 @@
 
 #include <benchmark/benchmark.h>
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cmath>
+#include <stdexcept>
 
 extern "C" const vector_baselines dio_baselines_generic_f32, dio_baselines_avx2_f32,
     dio_baselines_avx512_f32, dio_baselines_neon_f32;
@@ -90,4 +93,32 @@ Workload heap_merge(const Shape &shape, int64_t k) {
         }
     };
     return {run, x.count, x.bytes() + ids.bytes() + out.bytes() + out_ids.bytes()};
+}
+
+Workload add_and_max_peak(const std::string &isa, int64_t terms) {
+    const auto run = baselines_for(isa).add_and_max;
+    return {[=] { benchmark::DoNotOptimize(run(terms)); }, terms, 0};
+}
+
+// The system's shared BLIS, with its own threads and its own choice of algorithm.
+Workload blis_sgemm(int64_t side, int threads) {
+    static void *const blis = dlopen("libblis.so.4", RTLD_NOW);
+    if (!blis)
+        throw std::runtime_error("the baseline needs libblis.so.4, from libblis4-openmp");
+    using Sgemm = void(const char *, const char *, const int *, const int *, const int *,
+                       const float *, const float *, const int *, const float *, const int *,
+                       const float *, float *, const int *);
+    const auto sgemm = reinterpret_cast<Sgemm *>(dlsym(blis, "sgemm_"));
+    const auto set_threads =
+        reinterpret_cast<void (*)(int64_t)>(dlsym(blis, "bli_thread_set_num_threads"));
+    const Array a(DIOID_F32, {side, side}, Values::normal),
+        b(DIOID_F32, {side, side}, Values::normal), c(DIOID_F32, {side, side});
+    const auto run = [=] {
+        const int n = static_cast<int>(side);
+        const float one = 1, zero = 0;
+        set_threads(threads);
+        sgemm("N", "N", &n, &n, &n, &one, b.data<float>(), &n, a.data<float>(), &n, &zero,
+              c.data<float>(), &n);
+    };
+    return {run, side * side * side, 3 * a.bytes()};
 }

@@ -11,6 +11,7 @@ int main(int argc, char **argv) try {
         return 2;
     benchmark::AddCustomContext("dioid_version", dioid_version());
     benchmark::AddCustomContext("dioid_isa", dioid_isa_name(nullptr));
+    benchmark::AddCustomContext("blis_configuration", dioid_blis_configuration());
     register_targets();
     register_suite();
     benchmark::RunSpecifiedBenchmarks();

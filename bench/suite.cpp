@@ -82,6 +82,25 @@ void add_selections(const Setting &s, Pass pass) {
         add("topk_merge" + suffix, s, c, [=] { return merge(s, pass, c.shape, c.k); });
 }
 
+void add_products(const Setting &s) {
+    const Shape shapes[] = {{4096, 8, 8, 8},    {256, 20, 20, 20},  {16, 64, 64, 64},
+                            {1, 128, 128, 128}, {1, 256, 256, 256}, {1, 1024, 1024, 1024},
+                            {1, 1, 1024, 1024}, {1, 1024, 1024, 1}, {1, 1, 1 << 20, 1},
+                            {1, 1024, 1, 1024}};
+    for (dioid_semiring semiring = DIOID_REAL; semiring <= DIOID_MIN; semiring++) {
+        for (const Shape &shape : shapes) {
+            const auto add_pass = [&](const char *suffix, Pass pass) {
+                add("matmul_" + std::string(dioid_semiring_name(semiring)) + suffix, s, {shape, 2},
+                    [=] { return matmul(s, semiring, pass, shape); });
+            };
+            add_pass("", Pass::forward);
+            add_pass("_backward", Pass::backward);
+            if (semiring >= DIOID_MAX)
+                add_pass("_where", Pass::forward_with_where);
+        }
+    }
+}
+
 } // namespace
 
 void register_suite() {
@@ -93,6 +112,7 @@ void register_suite() {
             for (const int threads : thread_counts) {
                 const Setting setting = {dioid_available_isa(i), dtype, threads};
                 add_reductions(setting);
+                add_products(setting);
                 add_selections(setting, Pass::forward);
                 add_selections(setting, Pass::backward);
             }

@@ -54,6 +54,31 @@ void add(const std::string &name, double target, const Maker &ours, const Maker 
         ->Unit(benchmark::kMicrosecond);
 }
 
+void add_products(const std::string &isa, int64_t side) {
+    const std::string size = "_" + std::to_string(side);
+    const auto ours = [=](dioid_semiring semiring, Pass pass, Values values, int threads = 1) {
+        return Maker([=] {
+            return matmul({isa, DIOID_F32, threads}, semiring, pass, {1, side, side, side}, values);
+        });
+    };
+    const auto sgemm = [=](int threads) {
+        return Maker([=] { return blis_sgemm(side, threads); });
+    };
+    const Maker peak = [=] { return add_and_max_peak(isa, side * side * side); };
+    add("matmul_real" + size + "/vs_blis", 0.95, ours(DIOID_REAL, Pass::forward, Values::normal),
+        sgemm(1));
+    add("matmul_real_two_threads" + size + "/vs_blis", 0.95,
+        ours(DIOID_REAL, Pass::forward, Values::normal, 2), sgemm(2));
+    add("matmul_max" + size + "/vs_peak", 0.9, ours(DIOID_MAX, Pass::forward, Values::normal),
+        peak);
+    add("matmul_max_where" + size + "/vs_peak", 0.5,
+        ours(DIOID_MAX, Pass::forward_with_where, Values::normal), peak);
+    add("matmul_log" + size + "/vs_sgemm", 0.65, ours(DIOID_LOG, Pass::forward, Values::normal),
+        sgemm(1));
+    add("matmul_log_masked" + size + "/vs_sgemm", 0.65,
+        ours(DIOID_LOG, Pass::forward, Values::half_masked), sgemm(1));
+}
+
 } // namespace
 
 void register_targets() {
@@ -91,4 +116,6 @@ void register_targets() {
     add("two_threads_4096x1024/vs_one", 1.7, lse(two, {4096, 1024}), lse(one, {4096, 1024}));
     add("two_threads_1x4M/vs_one", 1.7, lse(two, {1, 1 << 22}), lse(one, {1, 1 << 22}));
     add("call_on_16/vs_libm", 0.5, lse(one, {16}, 0), [] { return libm_logsumexp(16); });
+    add_products(isa, 256);
+    add_products(isa, 1024);
 }

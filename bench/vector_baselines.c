@@ -41,4 +41,22 @@ static void sleef_logsumexp(const float *x, int64_t rows, int64_t length, float 
     }
 }
 
-const vector_baselines EXPORTED(baselines) = {read_all, sleef_logsumexp};
+static float add_and_max(int64_t terms) {
+    enum { CHAINS = VECTOR_REGISTERS / 2 - 1 };
+    vec sums[CHAINS], best[CHAINS];
+    UNROLL
+    for (int j = 0; j < CHAINS; j++)
+        sums[j] = best[j] = vec_splat((float)(terms + j));
+    UNROLL_BY(4)
+    for (int64_t i = 0; i < terms; i += CHAINS * LANES) {
+        UNROLL
+        for (int j = 0; j < CHAINS; j++)
+            best[j] = vec_max(best[j], sums[j] += 1);
+    }
+    UNROLL
+    for (int j = 1; j < CHAINS; j++)
+        best[0] += best[j];
+    return vec_sum_lanes(best[0]);
+}
+
+const vector_baselines EXPORTED(baselines) = {read_all, sleef_logsumexp, add_and_max};

@@ -8,4 +8,6 @@ typedef struct vector_baselines {
     float (*read)(const float *x, int64_t count);
     /* A pass for the maximum and a pass over SLEEF's exp. `length` is a multiple of 16. */
     void (*sleef_logsumexp)(const float *x, int64_t rows, int64_t length, float *out);
+    /* That many adds and as many maxima, all in registers. */
+    float (*add_and_max)(int64_t terms);
 } vector_baselines;

@@ -37,6 +37,8 @@ template <class T> void fill(T *x, int64_t count, int64_t row, Values values) {
         x[i] = values == Values::spread ? uniform(random) : normal(random);
         if (values == Values::masked && random() % 10 != 0)
             x[i] = -INFINITY;
+        if (values == Values::half_masked && random() % 2 != 0)
+            x[i] = -INFINITY;
         if (values == Values::constant)
             x[i] = 1;
     }
@@ -166,4 +168,25 @@ Workload merge(const Setting &setting, Pass pass, const Shape &shape, int64_t k)
         [=](auto *ctx) {
             return dioid_topk_merge_backward(ctx, &at.view, 1, 2, &out.view, &x.view, 0);
         });
+}
+
+Workload matmul(const Setting &setting, dioid_semiring semiring, Pass pass, const Shape &shape,
+                Values values) {
+    const Shape a_shape = {shape[0], shape[1], shape[2]}, b_shape = {shape[0], shape[2], shape[3]};
+    const Shape result = {shape[0], shape[1], shape[3]};
+    const Array a(setting.dtype, a_shape, values), b(setting.dtype, b_shape, values);
+    const Array out(setting.dtype, result, Values::normal), where(DIOID_I32, result);
+    const int64_t terms = out.count * shape[2], bytes = a.bytes() + b.bytes() + out.bytes();
+    if (pass == Pass::backward) {
+        const Array grad_a(setting.dtype, a_shape), grad_b(setting.dtype, b_shape);
+        return checked(setting, terms, bytes + a.bytes() + b.bytes(), [=](auto *ctx) {
+            return dioid_matmul_backward(ctx, semiring, &a.view, &b.view, nullptr, &out.view,
+                                         &grad_a.view, &grad_b.view, 0);
+        });
+    }
+    const bool locates = pass == Pass::forward_with_where;
+    return checked(setting, terms, bytes + (locates ? where.bytes() : 0), [=](auto *ctx) {
+        return dioid_matmul(ctx, semiring, &a.view, &b.view, &out.view,
+                            locates ? &where.view : nullptr, 0);
+    });
 }

@@ -22,7 +22,7 @@ struct Setting {
     int threads;
 };
 
-enum class Values { normal, masked, spread, ascending, descending, constant };
+enum class Values { normal, masked, spread, ascending, descending, constant, half_masked };
 
 // A dense tensor that owns its memory.
 struct Array {
@@ -49,8 +49,13 @@ Workload topk(const Setting &setting, Pass pass, const Shape &shape, int axis, i
               Values values = Values::normal);
 Workload kbest(const Setting &setting, Pass pass, const Shape &shape, int axis, int64_t k);
 Workload merge(const Setting &setting, Pass pass, const Shape &shape, int64_t k);
+// The shape is {batch, M, K, N}, and the elements are the terms.
+Workload matmul(const Setting &setting, dioid_semiring semiring, Pass pass, const Shape &shape,
+                Values values = Values::normal);
 
-// The baselines, in float32 on one thread.
+// The baselines, in float32, and on one thread unless they are given more.
+Workload blis_sgemm(int64_t side, int threads);
+Workload add_and_max_peak(const std::string &isa, int64_t terms);
 Workload plain_read(const std::string &isa, const Shape &shape);
 Workload sleef_logsumexp(const std::string &isa, const Shape &shape);
 Workload libm_logsumexp(int64_t length);

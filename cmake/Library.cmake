@@ -35,16 +35,18 @@ function(dioid_add_vector_objects target isa bits)
 endfunction()
 
 dioid_add_objects(dioid_core
-  ops/base.c ops/logits.c ops/semiring.c ops/tensor.c ops/topk.c
-  core/blocking.c core/check.c core/context.c core/merge.c core/overlap.c core/plan.c core/process.c
+  ops/base.c ops/logits.c ops/matmul.c ops/semiring.c ops/tensor.c ops/topk.c
+  core/batch.c core/blocking.c core/check.c core/context.c core/log_product.c core/max_product.c
+  core/merge.c core/overlap.c core/plan.c core/process.c core/product.c core/real_product.c
   core/reduce.c core/scatter.c core/select.c core/threads.c
   dispatch/cpu.c dispatch/isa.c)
 target_compile_definitions(dioid_core PRIVATE _GNU_SOURCE)
 target_link_libraries(dioid_core PRIVATE OpenMP::OpenMP_C)
-set(objects $<TARGET_OBJECTS:dioid_core>)
+include(cmake/Blis.cmake)
+set(objects $<TARGET_OBJECTS:dioid_core> ${blis_object})
 
-set(bodies copy.c merge.c order.c scalar.c shifted.c shifted_gradient.c softmax.c table.c
-           topk.c)
+set(bodies copy.c log_product.c max_product.c merge.c order.c real_product.c scalar.c shifted.c
+           shifted_gradient.c softmax.c table.c topk.c)
 list(TRANSFORM bodies PREPEND kernels/common/)
 # The strided copies are the one place that leaves vectorising to the compiler.
 set_source_files_properties(kernels/common/copy.c PROPERTIES COMPILE_OPTIONS -O3)
@@ -59,6 +61,7 @@ add_library(dioid SHARED ${objects})
 add_library(dioid_static STATIC ${objects})
 foreach(target dioid dioid_static)
   add_library(dioid::${target} ALIAS ${target})
+  add_dependencies(${target} dioid_blis)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME dioid)
   target_include_directories(${target} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -21,6 +21,11 @@ static inline int64_t saturating_mul(int64_t a, int64_t b) {
     return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
 }
 
+static inline int64_t saturating_add(int64_t a, int64_t b) {
+    int64_t sum;
+    return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
+}
+
 /* The size of the pieces when `total` is cut evenly into the fewest of at most `limit`. They are
  * multiples of `unit`, as is `limit`, unless one piece is enough. */
 static inline int64_t even_piece(int64_t total, int64_t limit, int64_t unit) {

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { CLEAR_GRAIN = 1 << 17, CLEAR_RUN = 1 << 14, SCATTER_GRAIN = 1 << 14, TILE_ENTRIES = 1024 };
+enum { CLEAR_GRAIN = 1 << 17, RUN = 1 << 14, SCATTER_GRAIN = 1 << 14, TILE_ENTRIES = 1024 };
 
 static void clear_tiles(const void *context, int worker, int64_t begin, int64_t end) {
     (void)worker;
@@ -25,13 +25,18 @@ static void clear_tiles(const void *context, int worker, int64_t begin, int64_t 
     }
 }
 
+/* Every element is a line. */
+static void plan_in_runs(plan *p, const argument *a) {
+    plan_begin(p);
+    dio_plan_add(p, a, NO_AXIS, NO_AXIS);
+    dio_plan_simplify(p);
+    dio_plan_choose_axis(p, 8);
+    dio_plan_cut(p, RUN);
+}
+
 void dio_clear(const dioid_context *ctx, const argument *target) {
     plan p;
-    plan_begin(&p);
-    dio_plan_add(&p, target, NO_AXIS, NO_AXIS);
-    dio_plan_simplify(&p);
-    dio_plan_choose_axis(&p, 8);
-    dio_plan_cut(&p, CLEAR_RUN);
+    plan_in_runs(&p, target);
     dio_run(dio_team(ctx->threads, target->count, CLEAR_GRAIN), clear_tiles, &p, p.tiles);
 }
 
@@ -86,20 +91,21 @@ static void scatter_tiles(const void *context, int worker, int64_t begin, int64_
     }
 }
 
-static dioid_status check_range(dioid_context *ctx, const job *s, const char *name) {
-    const int64_t limit = saturating_mul(s->positions, s->ranks);
-    for (int64_t tile_index = 0; s->indices && tile_index < s->plan.tiles; tile_index++) {
+dioid_status dio_check_index_range(dioid_context *ctx, const argument *indices, int64_t limit) {
+    if (!indices->tensor || indices->count == 0)
+        return DIOID_OK;
+    plan p;
+    plan_in_runs(&p, indices);
+    for (int64_t number = 0; number < p.tiles; number++) {
         place at;
-        dio_plan_locate(&s->plan, tile_index, &at);
-        const index_plane indices = index_plane_at(&s->plan, s->indices, &at);
+        dio_plan_locate(&p, number, &at);
+        const index_plane run = index_plane_at(&p, p.operands, &at);
         for (int64_t line = 0; line < at.lines; line++) {
-            for (int64_t i = 0; i < s->k; i++) {
-                const int64_t index = index_at(indices, line, i);
-                if (index < -1 || index >= limit)
-                    return REFUSE(ctx, DIOID_ERROR_INDEX,
-                                  "%s holds %" PRId64 ", which is not from -1 to %" PRId64, name,
-                                  index, limit - 1);
-            }
+            const int64_t index = index_at(run, line, 0);
+            if (index < -1 || index >= limit)
+                return REFUSE(ctx, DIOID_ERROR_INDEX,
+                              "%s holds %" PRId64 ", which is not from -1 to %" PRId64,
+                              indices->name, index, limit - 1);
         }
     }
     return DIOID_OK;
@@ -120,7 +126,7 @@ dioid_status dio_scatter(dioid_context *ctx, const scatter *s, bool accumulate) 
         dio_plan_simplify(p);
         dio_plan_choose_axis(p, 8);
         dio_plan_cut(p, ceil_div(TILE_ENTRIES, j.k));
-        TRY(check_range(ctx, &j, s->indices->name));
+        TRY(dio_check_index_range(ctx, s->indices, saturating_mul(j.positions, j.ranks)));
     }
     if (!accumulate && s->target->count > 0)
         dio_clear(ctx, s->target);

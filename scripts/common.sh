@@ -24,7 +24,7 @@ need() {
     apt_get install --no-install-recommends "${missing[@]}"
 }
 
-need gcc libc6-dev cmake ninja-build libsleef-dev
+need gcc libc6-dev cmake ninja-build libsleef-dev libblis-serial-dev
 
 # Configures and builds a preset. Progress goes to stderr, which leaves stdout to the program.
 build() {

@@ -5,13 +5,13 @@ if(NOT DLPACK_INCLUDE_DIR)
 endif()
 
 add_library(test_support STATIC support/buffer.c support/harness.c support/operations.c
-            support/ranking.c support/reference.c support/trial.c)
+            support/product_trial.c support/ranking.c support/reference.c support/trial.c)
 target_compile_definitions(test_support PUBLIC _GNU_SOURCE)
 target_compile_options(test_support PUBLIC -fno-strict-aliasing -Wno-conversion)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC dioid::dioid dioid::cmocka m)
 
-add_executable(dioid_tests main.c accuracy.c context.c examples.c host.c merge.c reductions.c
+add_executable(dioid_tests main.c accuracy.c context.c examples.c host.c matmul.c merge.c reductions.c
                refusals.c simd.c topk.c views.c ${PROJECT_SOURCE_DIR}/core/process.c)
 target_include_directories(dioid_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(dioid_tests PRIVATE test_support dioid::sleef OpenMP::OpenMP_C Threads::Threads)
@@ -38,6 +38,7 @@ foreach(isa IN LISTS DIOID_ISAS)
     dioid_test(${isa}.simd dioid_tests ${isa} simd)
     dioid_test(${isa}.reductions dioid_tests ${isa} examples reductions accuracy)
     dioid_test(${isa}.selections dioid_tests ${isa} topk merge)
+    dioid_test(${isa}.products dioid_tests ${isa} matmul)
     dioid_test(${isa}.interface dioid_tests ${isa} views refusals context host)
   endif()
 endforeach()
@@ -71,5 +72,8 @@ if("avx512" IN_LIST DIOID_ISAS AND NOT DIOID_SMALL_TESTS)
   endforeach()
   # QEMU faults on masked loads beside a guard page, which the other groups have.
   dioid_test(emulated.Haswell qemu-x86_64 -cpu Haswell $<TARGET_FILE:dioid_tests>
+             avx2 --chosen --slow context)
+  # BLIS does not know this family, and would give it generic kernels.
+  dioid_test(emulated.Zen5 qemu-x86_64 -cpu EPYC-Milan,family=26 $<TARGET_FILE:dioid_tests>
              avx2 --chosen --slow context)
 endif()

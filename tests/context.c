@@ -156,6 +156,14 @@ TEST(quotas_are_read_from_both_cgroup_versions) {
                      INT_MAX);
 }
 
-GROUP_OF(context, ONCE(constants_have_names), ONCE(an_isa_is_available_or_refused),
-         ONCE(threads_follow_openmp_unless_set), ONCE(the_default_respects_the_affinity_mask),
-         ONCE(the_environment_sets_defaults), ONCE(quotas_are_read_from_both_cgroup_versions));
+TEST(blis_has_vector_kernels_where_the_cpu_does) {
+    print_message("BLIS uses %s\n", dioid_blis_configuration());
+    assert_string_not_equal(dioid_blis_configuration(), "");
+    if (dioid_available_isa(1) && strcmp(dioid_available_isa(1), "avx2") == 0)
+        assert_string_not_equal(dioid_blis_configuration(), "generic");
+}
+
+GROUP_OF(context, ONCE(blis_has_vector_kernels_where_the_cpu_does), ONCE(constants_have_names),
+         ONCE(an_isa_is_available_or_refused), ONCE(threads_follow_openmp_unless_set),
+         ONCE(the_default_respects_the_affinity_mask), ONCE(the_environment_sets_defaults),
+         ONCE(quotas_are_read_from_both_cgroup_versions));

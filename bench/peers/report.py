@@ -63,7 +63,7 @@ def draw_chart(groups: list[list[Result]], path: Path) -> None:
         panel.bar_label(bars, [f"{speedup:.1f}" for speedup in speedups], padding=2, fontsize=8)
         panel.set_title(title(group[0]), fontsize=9)
         panel.set_xscale("log")
-        panel.set_xticks([1, 3, 10, 30], ["1", "3", "10", "30"])
+        panel.set_xticks([1, 3, 10, 30, 100], ["1", "3", "10", "30", "100"])
         panel.axvline(1, color="black", linewidth=0.8)
         panel.tick_params(labelsize=8)
         panel.margins(x=0.2, y=0.02)

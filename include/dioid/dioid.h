@@ -19,6 +19,7 @@
 #include <dioid/base.h>
 #include <dioid/context.h>
 #include <dioid/logits.h>
+#include <dioid/matmul.h>
 #include <dioid/semiring.h>
 #include <dioid/tensor.h>
 #include <dioid/topk.h>

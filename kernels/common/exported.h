@@ -14,4 +14,7 @@ extern const shifted_gradient_kernels EXPORTED(shifted_gradient);
 extern const softmax_kernels EXPORTED(softmax);
 extern const topk_kernels EXPORTED(topk);
 extern const merge_kernels EXPORTED(merge);
+extern const real_product_kernels EXPORTED(real_product);
+extern const max_product_kernels EXPORTED(max_product);
+extern const log_product_kernels EXPORTED(log_product);
 bool EXPORTED(find_disorder)(const merge_tile *t, disorder *found);

@@ -39,17 +39,23 @@ INLINE vec series_load(series s, int64_t line, int64_t lines) {
     return v;
 }
 
-INLINE void store_result(const results *to, int component, int64_t line, int64_t lines, vec v) {
-    const series s = to->values[component];
+INLINE void series_store(series s, int64_t line, int64_t lines, vec v) {
     real *target = (real *)s.data + line * s.stride;
-    if (to->accumulate)
-        v += series_load(s, line, lines);
     if (s.stride == 1) {
         vec_store_upto(target, lines - line, v);
         return;
     }
     for (int i = 0; i < least(lines - line, LANES); i++)
         target[i * s.stride] = v[i];
+}
+
+INLINE series line_of(plane p, int64_t line) {
+    return (series){(real *)p.data + line * p.line_stride, p.step};
+}
+
+INLINE void store_result(const results *to, int component, int64_t line, int64_t lines, vec v) {
+    const series s = to->values[component];
+    series_store(s, line, lines, to->accumulate ? v + series_load(s, line, lines) : v);
 }
 
 /* Compensated sums: a high field, and after it a low one that collects the rounding errors. Without

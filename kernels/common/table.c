@@ -10,4 +10,7 @@ const kernels EXPORTED(kernels) = {
     .softmax = &EXPORTED(softmax),
     .topk = &EXPORTED(topk),
     .merge = &EXPORTED(merge),
+    .real_product = &EXPORTED(real_product),
+    .max_product = &EXPORTED(max_product),
+    .log_product = &EXPORTED(log_product),
 };

@@ -17,6 +17,11 @@ readelf -d "$library" | grep -F 'soname: [libdioid.so.1]'
 diff <(nm -D --defined-only "$library" | sed -n 's/.* [B-Z] \([^@]*\).*/\1/p' | sort) \
     <(cat prefix/include/dioid/*.h | tr '\n' ' ' | grep -oP 'DIOID_API [a-z][^(;#]*?\Kdioid_\w+(?=\()' | sort)
 
+# The static library keeps BLIS to itself too.
+if nm --defined-only --extern-only "${library%.so}.a" | grep -E ' [A-Z] ' | grep -vE ' (dio_|dioid_)'; then
+    exit 1
+fi
+
 fenced() { awk -v start="\`\`\`$1" '/^```$/ { inside = 0 } inside; $0 == start { inside = 1 }' "$here/../../README.md"; }
 fenced c >example.c
 fenced text >expected

@@ -72,6 +72,17 @@ def semiring_sum(x, semiring, axis):
     return np.stack([logsumexp(w, axis), *rest])
 
 
+def matmul(a, b, semiring):
+    """Vectors keep the axis that they gain."""
+    a = np.atleast_2d(a).astype(np.longdouble)[..., None]
+    b = (b if b.ndim > 1 else b[:, None])[..., None, :, :]
+    if semiring in ("real", "log"):
+        return (a * b).sum(-2) if semiring == "real" else logsumexp(a + b, -2)
+    return (
+        (a + b).max(-2, initial=-np.inf) if semiring == "max" else (a + b).min(-2, initial=np.inf)
+    )
+
+
 def topk(x, k, axis, largest):
     x = np.moveaxis(x, axis, -1)
     order = np.argsort(-x if largest else x, -1, kind="stable")[..., :k]

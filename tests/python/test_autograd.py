@@ -48,6 +48,11 @@ FUNCTIONS = {
     "variance sum": lambda x: dt.semiring_sum(x, "variance", 0),
     "topk": lambda x: dt.topk(x, 2, 1).values,
     "topk with padding": lambda x: dt.topk(x, 6, 1).values.exp(),
+    "real product": lambda x: dt.matmul(x[:, 2:], x[0, 2:].T),
+    "log product": lambda x: dt.matmul(x.mT, x[0], "log"),
+    "log product with a vector": lambda x: dt.matmul(x.new_ones(4), x, "log"),
+    "max product": lambda x: dt.matmul(x[0].T, x, "max"),
+    "min product": lambda x: dt.matmul(-x.mT, x.new_ones(4, 3), "min"),
     "merge": merge,
     "merge with ids": lambda x: merge(x, torch.arange(24).view(3, 4, 2)),
 }
@@ -74,7 +79,7 @@ def test_derivatives_match_finite_differences(name, masked):
     assert gradgradcheck(first, x, fast_mode=True)
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name != "real product"])
 def test_lines_without_weight_have_zero_derivatives(name):
     x = torch.full((3, 4, 2), -INF, dtype=torch.float64, requires_grad=True)
     (first,) = grad(FUNCTIONS[name](x).exp().sum(), x, create_graph=True)

@@ -100,6 +100,8 @@ def test_out(name, data, shape, out_type):
 
 
 def test_out_may_overlap_the_input():
+    x = CLEAN[:, :2].copy()
+    np.testing.assert_array_equal(dioid.matmul(x, x, out=x), CLEAN[:, :2] @ CLEAN[:, :2])
     x = CLEAN.copy()
     np.testing.assert_array_equal(dioid.softmax(x, 1, out=x[::-1]), dioid.softmax(CLEAN, 1))
     x = CLEAN.copy()
@@ -130,6 +132,9 @@ def test_out_may_overlap_the_input():
         (lambda out: dioid.semiring_sum(CLEAN, "log", k=2), ValueError, "k is given"),
         (lambda out: dioid.semiring_sum(CLEAN, "log", return_indices=True), ValueError, "winners"),
         (lambda out: dioid.logsumexp([1, 2], 0, [0.5]), TypeError, "keepdims is a list"),
+        (lambda out: dioid.matmul(CLEAN, CLEAN, out=out), ValueError, r"\(2, 3\) and \(2, 3\)"),
+        (lambda out: dioid.matmul(CLEAN, 2, out=out), ValueError, "cannot be multiplied"),
+        (lambda out: dioid.matmul(CLEAN, CLEAN[0], "kl", out=out), ValueError, "choose from"),
         (lambda out: dioid.topk(CLEAN, -1), ValueError, "k is -1"),
         (lambda out: dioid.topk(CLEAN, 1.5), TypeError, "float"),
         (lambda out: dioid.topk([2**53, 2**53 + 1], 1), ValueError, "9007199254740993"),

@@ -7,6 +7,7 @@ import scipy.special
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from reference import ARITY, COMPONENTS, NORMALISING, assert_close, float_types, scores, shapes
 
 import dioid
@@ -146,3 +147,21 @@ def test_merge_takes_a_list_of_shards():
     assert_ranking(dioid.topk_merge(list(values), list(ids)), expected)
     result = dioid.torch.topk_merge(list(torch.tensor(values)), list(torch.tensor(ids)))
     assert_ranking([x.numpy() for x in result], expected)
+
+
+@either_host
+@pytest.mark.parametrize("semiring", ["real", "log", "max", "min"])
+@given(
+    data=st.data(),
+    shapes=mutually_broadcastable_shapes(
+        signature=np.matmul.signature, min_side=0, max_side=5, max_dims=2
+    ),
+    dtype=float_types,
+)
+def test_matmul(host, semiring, data, shapes, dtype):
+    a, b = (
+        data.draw(scores(shape, dtype, masked=semiring != "real", reversible=host == "numpy"))
+        for shape in shapes.input_shapes
+    )
+    expected = reference.matmul(a, b, semiring).reshape(shapes.result_shape)
+    assert_close(call(host, "matmul", a, b, semiring), expected, dtype)

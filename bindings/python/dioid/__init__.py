@@ -1,4 +1,4 @@
-"""Fast logsumexp, softmax, entropies, semiring sums and top-k for NumPy arrays.
+"""Fast logsumexp, softmax, entropies, semiring sums and products, and top-k for NumPy arrays.
 
 They are right on masked, tied, empty and huge input. ``dioid.torch`` has the same functions for
 PyTorch, with autograd.
@@ -11,6 +11,7 @@ array([[0.5, 0.5, 0. ],
 
 from . import _native
 from ._logits import cross_entropy, entropy, kl_divergence, log_softmax, logsumexp, softmax
+from ._products import matmul
 from ._runtime import Info, get_num_threads, info, set_num_threads
 from ._semiring import semiring_sum
 from ._topk import TopK, topk, topk_merge
@@ -27,6 +28,7 @@ __all__ = [
     "kl_divergence",
     "log_softmax",
     "logsumexp",
+    "matmul",
     "semiring_sum",
     "set_num_threads",
     "softmax",

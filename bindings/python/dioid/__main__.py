@@ -7,4 +7,5 @@ if __name__ == "__main__":
     print("dioid", facts["version"])
     print("available ISAs:", ", ".join(facts["isas"]))
     print("chosen ISA:", facts["isa"])
+    print("BLIS configuration:", facts["blis"])
     print("threads:", facts["threads"])

@@ -44,16 +44,21 @@ def as_floats(a: ArrayLike, name: str) -> tuple[Array, DType]:
     return _readable(array, dtype), dtype
 
 
+def in_one_type(a: tuple[Array, DType], b: tuple[Array, DType]) -> tuple[Array, Array, DType]:
+    """Promote two results of `as_floats`."""
+    if a[1] is b[1]:
+        return a[0], b[0], a[1]
+    dtype = np.promote_types(a[1], b[1])
+    return _readable(a[0], dtype), _readable(b[0], dtype), dtype
+
+
 def as_float_pair(p: ArrayLike, q: ArrayLike) -> tuple[tuple[Array, ...], DType]:
     """As `as_floats`, in one type and one shape."""
-    (p, p_type), (q, q_type) = as_floats(p, "p_logits"), as_floats(q, "q_logits")
-    if p_type is not q_type:
-        p_type = np.promote_types(p_type, q_type)
-        p, q = _readable(p, p_type), _readable(q, p_type)
+    p, q, dtype = in_one_type(as_floats(p, "p_logits"), as_floats(q, "q_logits"))
     if p.shape != q.shape:
         shape = np.broadcast_shapes(p.shape, q.shape)
         p, q = np.broadcast_to(p, shape), np.broadcast_to(q, shape)
-    return (p, q), p_type
+    return (p, q), dtype
 
 
 def can_write(

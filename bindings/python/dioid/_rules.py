@@ -9,6 +9,8 @@ Semiring: TypeAlias = Literal[
     "real", "log", "max", "min", "kbest", "entropy", "cross_entropy", "kl", "variance"
 ]
 
+ProductSemiring: TypeAlias = Literal["real", "log", "max", "min"]
+
 SEMIRING_IDS = {name: number for number, name in enumerate(_native.SEMIRINGS)}
 SELECTING = ("max", "min", "kbest")
 
@@ -28,6 +30,17 @@ def check_sum(semiring: str, k: int | None, return_indices: bool) -> None:
         raise ValueError(f"k is given, but the semiring is {semiring!r}, not 'kbest'")
     if return_indices and semiring not in SELECTING:
         raise ValueError(f"return_indices is set, but the {semiring} semiring has no winners")
+
+
+def check_product(
+    semiring: str, a_shape: Sequence[int], b_shape: Sequence[int], error: type[Exception]
+) -> None:
+    if semiring not in ("real", "log", "max", "min"):
+        raise ValueError(f"semiring is {semiring!r}; choose from real, log, max, min")
+    if not a_shape or not b_shape or a_shape[-1] != b_shape[-2 if len(b_shape) > 1 else 0]:
+        raise error(
+            f"matrices of shapes {tuple(a_shape)} and {tuple(b_shape)} cannot be multiplied"
+        )
 
 
 def check_k(k: int, error: type[Exception]) -> None:

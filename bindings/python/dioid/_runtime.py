@@ -30,6 +30,7 @@ class Info(TypedDict):
     version: str
     isas: tuple[str, ...]
     isa: str
+    blis: str
     threads: int
 
 
@@ -62,7 +63,7 @@ def get_num_threads() -> int:
 
 
 def info() -> Info:
-    """Return the version, the ISAs that this CPU can run, the one in use, and the threads.
+    """Return the version, the ISAs that this CPU can run, the one in use, BLIS's, and the threads.
 
     To choose another ISA, set ``DIOID_ISA`` before Python starts.
 
@@ -73,5 +74,6 @@ def info() -> Info:
         version=_native.VERSION,
         isas=_native.ISAS,
         isa=library.isa_name(),
+        blis=library.blis_configuration(),
         threads=get_num_threads(),
     )

@@ -28,7 +28,9 @@
     X(sum_backward, "irirrw", I(0), T(1), I(2), T(3), T(4), T(5), 0)                               \
     X(topk, "riwwi", T(0), I(1), T(2), T(3), FLAGS(4))                                             \
     X(topk_backward, "rirw", T(0), I(1), T(2), T(3), 0)                                            \
-    X(topk_merge, "rriiwwwi", T(0), T(1), I(2), I(3), T(4), T(5), T(6), FLAGS(7))
+    X(topk_merge, "rriiwwwi", T(0), T(1), I(2), I(3), T(4), T(5), T(6), FLAGS(7))                  \
+    X(matmul, "irrww", I(0), T(1), T(2), T(3), T(4), 0)                                            \
+    X(matmul_backward, "irrrrww", I(0), T(1), T(2), T(3), T(4), T(5), T(6), 0)
 
 #define WRAPPER(name, signature, ...)                                                              \
     static PyObject *call_##name(PyObject *self, PyObject *const *args, Py_ssize_t count) {        \
@@ -47,6 +49,10 @@ static PyObject *num_threads(PyObject *self, PyObject *Py_UNUSED(nothing)) {
 
 static PyObject *isa_name(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(nothing)) {
     return PyUnicode_FromString(dioid_isa_name(NULL));
+}
+
+static PyObject *blis_configuration(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(nothing)) {
+    return PyUnicode_FromString(dioid_blis_configuration());
 }
 
 static PyObject *new_host(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
@@ -73,6 +79,7 @@ static void free_host(PyObject *self) {
 #define METHOD(name, ...) {#name, (PyCFunction)(void (*)(void))call_##name, METH_FASTCALL},
 static PyMethodDef host_methods[] = {{"num_threads", num_threads, METH_NOARGS},
                                      {"isa_name", isa_name, METH_NOARGS},
+                                     {"blis_configuration", blis_configuration, METH_NOARGS},
                                      OPERATIONS(METHOD){NULL}};
 
 /* Slots hold functions as void *, which POSIX allows and ISO C does not. */

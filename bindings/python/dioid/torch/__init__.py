@@ -11,6 +11,7 @@ tensor([[0.5000, 0.5000],
 """
 
 from ._logits import cross_entropy, entropy, kl_divergence, log_softmax, logsumexp, softmax
+from ._products import matmul
 from ._semiring import semiring_sum
 from ._topk import TopK, topk, topk_merge
 
@@ -21,6 +22,7 @@ __all__ = [
     "kl_divergence",
     "log_softmax",
     "logsumexp",
+    "matmul",
     "semiring_sum",
     "softmax",
     "topk",

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from ._dispatch import Gradients
+from ._dispatch import Gradients, only
 
 _ops = torch.ops.dioid
 
@@ -28,6 +28,8 @@ def second_derivatives(
         grad, *saved = aliases = [x.view_as(x) for x in tensors]
         if name in _GRADIENTS:
             first: Gradients = [_GRADIENTS[name](*saved, dim, grad)]
+        elif name == "real_matmul":
+            first = only(_real_matmul_gradients(saved[0], saved[1], grad), wanted)
         else:
             first = _derivatives([_FORMULAS[name](*saved, dim, grad)], [grad], saved, wanted, True)
         return _derivatives(first, cotangents, aliases, needed, again)
@@ -71,6 +73,14 @@ def _log_softmax_gradient(log_p: Tensor, dim: int, grad: Tensor) -> Tensor:
 def _logsumexp_gradient(x: Tensor, dim: int, grad: Tensor) -> Tensor:
     p: Tensor = _ops.softmax(x, dim)
     return p * grad.unsqueeze(dim).where(p != 0, 0)
+
+
+def _real_matmul_gradients(a: Tensor, b: Tensor, grad: Tensor) -> Sequence[Tensor]:
+    grad_a, grad_b = (
+        _ops.matmul(grad, b.mT, "real", False)[0],
+        _ops.matmul(a.mT, grad, "real", False)[0],
+    )
+    return grad_a.sum_to_size(a.shape), grad_b.sum_to_size(b.shape)
 
 
 _GRADIENTS: dict[str, Callable[..., Tensor]] = {
@@ -118,6 +128,12 @@ def _variance_sum(x: Tensor, dim: int, grad: Tensor) -> Tensor:
     )
 
 
+def _log_matmul(a: Tensor, b: Tensor, dim: int, grad: Tensor) -> Tensor:
+    terms = a.unsqueeze(-2) + b.mT.unsqueeze(-3)
+    result: Tensor = _ops.logsumexp(terms, terms.ndim - 1)
+    return result
+
+
 _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "entropy": lambda x, dim, grad: _mean(x, dim, -_ops.log_softmax(x, dim), grad),
     "cross_entropy": lambda p, q, dim, grad: _mean(p, dim, -_ops.log_softmax(q, dim), grad),
@@ -126,4 +142,5 @@ _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "cross_entropy_sum": lambda x, dim, grad: _pair_sum(x, dim, grad, kl=False),
     "kl_sum": lambda x, dim, grad: _pair_sum(x, dim, grad, kl=True),
     "variance_sum": _variance_sum,
+    "log_matmul": _log_matmul,
 }

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from . import _smooth
 from ._dispatch import Operator
-from ._tensors import as_floats, check_tensor, in_type, wrap_dim
+from ._tensors import as_float_pair, as_floats, check_tensor, in_type, wrap_dim
 
 Dim: TypeAlias = int | Sequence[int] | None
 
@@ -42,12 +42,9 @@ def _reduce(operator: Operator, dim: Dim, keepdim: bool, *tensors: Tensor) -> Te
 
 
 def _reduce_pair(operator: Operator, p: Tensor, q: Tensor, dim: Dim, keepdim: bool) -> Tensor:
-    (p, p_type), (q, q_type) = as_floats(p, "p_logits"), as_floats(q, "q_logits")
-    if p.dtype is not q.dtype:
-        p, q = p.double(), q.double()
+    p, q, dtype = as_float_pair(p, "p_logits", q, "q_logits")
     if p.shape != q.shape:
         p, q = torch.broadcast_tensors(p, q)
-    dtype = p_type if p_type is q_type else torch.promote_types(p_type, q_type)
     return in_type(_reduce(operator, dim, keepdim, p, q), dtype)
 
 

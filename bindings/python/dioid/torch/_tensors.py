@@ -34,6 +34,16 @@ def as_floats(x: Tensor, name: str) -> tuple[Tensor, torch.dtype]:
     return x.to(torch.promote_types(dtype, torch.float32)), dtype
 
 
+def as_float_pair(
+    a: Tensor, a_name: str, b: Tensor, b_name: str
+) -> tuple[Tensor, Tensor, torch.dtype]:
+    """As `as_floats`, in one type."""
+    (a, a_type), (b, b_type) = as_floats(a, a_name), as_floats(b, b_name)
+    if a.dtype is not b.dtype:
+        a, b = a.double(), b.double()
+    return a, b, a_type if a_type is b_type else torch.promote_types(a_type, b_type)
+
+
 def in_type(result: Tensor, dtype: torch.dtype) -> Tensor:
     return result if result.dtype is dtype else result.to(dtype)
 

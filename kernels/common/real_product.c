@@ -1,0 +1,135 @@
+/* Real products that are too small or too thin for BLIS. */
+#include "exported.h"
+#include "state.h"
+
+/* Two vectors of each of these rows fill the registers. */
+enum { WIDE_ROWS = VECTOR_REGISTERS > 16 ? 8 : 6, NARROW_ROWS = 8, PANEL = 2 * LANES };
+
+typedef struct scales {
+    real alpha, beta;
+} scales;
+
+/* An empty sum is 0, even times an infinity. */
+INLINE scales scales_of(const product_tile *t) {
+    return (scales){t->depth ? (real)t->alpha : 1, (real)t->beta};
+}
+
+INLINE void store_scaled(bool overwrites, scales s, real *c, int64_t width, vec sum) {
+    sum *= s.alpha;
+    if (!overwrites)
+        sum = vec_fma(vec_splat(s.beta), vec_load_upto(c, width, vec_zero()), sum);
+    vec_store_upto(c, width, sum);
+}
+
+/* All rows of some columns. Only a single vector may be narrower than LANES. Rows past the end
+ * repeat the last, and are not stored. */
+INLINE void multiply_strip(int rows, int vectors, int64_t width, const product_tile *t,
+                           const real *b, int64_t b_stride, int64_t column) {
+    const scales s = scales_of(t);
+    const bool overwrites = s.beta == 0;
+    for (int64_t row = 0; row < t->rows; row += rows) {
+        const real *a = (const real *)t->a.data + row * t->a.line_stride, *from = b;
+        int64_t offsets[NARROW_ROWS];
+        vec sums[NARROW_ROWS][2];
+        UNROLL
+        for (int i = 0; i < rows; i++) {
+            offsets[i] = least(i, t->rows - row - 1) * t->a.line_stride;
+            sums[i][0] = sums[i][1] = vec_zero();
+        }
+        UNROLL_BY(2)
+        for (int64_t k = 0; k < t->depth; k++, a += t->a.step, from += b_stride) {
+            const vec low = vec_load_upto(from, width, vec_zero());
+            const vec high = vectors == 2 ? vec_load(from + LANES) : low;
+            UNROLL
+            for (int i = 0; i < rows; i++) {
+                const vec factor = vec_splat(a[offsets[i]]);
+                sums[i][0] = vec_fma(factor, low, sums[i][0]);
+                sums[i][1] = vec_fma(factor, high, sums[i][1]);
+            }
+        }
+        real *c = (real *)t->c.data + row * t->c.line_stride + column;
+        UNROLL
+        for (int i = 0; i < rows; i++) {
+            if (row + i == t->rows)
+                break;
+            store_scaled(overwrites, s, c + i * t->c.line_stride, width, sums[i][0]);
+            if (vectors == 2)
+                store_scaled(overwrites, s, c + i * t->c.line_stride + LANES, width, sums[i][1]);
+        }
+    }
+}
+
+/* One row, times columns that are contiguous. */
+INLINE void take_dots(int count, const product_tile *t, int64_t column) {
+    const real *a = t->a.data, *b = (const real *)t->b.data + column * t->b.step;
+    const scales s = scales_of(t);
+    const bool overwrites = s.beta == 0;
+    vec sums[4][2] = {0};
+    int64_t k = 0;
+    for (; k + PANEL <= t->depth; k += PANEL) {
+        UNROLL
+        for (int j = 0; j < count; j++) {
+            const real *from = b + j * t->b.step + k;
+            sums[j][0] = vec_fma(vec_load(a + k), vec_load(from), sums[j][0]);
+            sums[j][1] = vec_fma(vec_load(a + k + LANES), vec_load(from + LANES), sums[j][1]);
+        }
+    }
+    for (; k < t->depth; k += LANES) {
+        const vec factor = vec_load_upto(a + k, t->depth - k, vec_zero());
+        UNROLL
+        for (int j = 0; j < count; j++)
+            sums[j][0] = vec_fma(
+                factor, vec_load_upto(b + j * t->b.step + k, t->depth - k, vec_zero()), sums[j][0]);
+    }
+    UNROLL
+    for (int j = 0; j < count; j++)
+        store_scaled(overwrites, s, (real *)t->c.data + column + j, 1,
+                     vec_splat(vec_sum_lanes(sums[j][0] + sums[j][1])));
+}
+
+static void multiply(const product_tile *restrict t, void *scratch) {
+    int64_t column = 0;
+    if (t->rows == 1 && t->a.step == 1 && t->b.line_stride == 1) {
+        for (; column + 4 <= t->columns; column += 4)
+            take_dots(4, t, column);
+        for (; column < t->columns; column++)
+            take_dots(1, t, column);
+        return;
+    }
+    /* Packing pays if many rows use a panel whose own rows are far apart, and so evict each other.
+     */
+    const bool packs = t->b.step != 1 || (t->rows > 4 * WIDE_ROWS && t->b.line_stride >= 256);
+    for (int64_t width; column < t->columns; column += width) {
+        width = t->columns - column >= PANEL ? PANEL : least(t->columns - column, LANES);
+        plane b = {(real *)t->b.data + column * t->b.step, t->b.line_stride, t->b.step};
+        if (packs) {
+            const plane packed = {scratch, PANEL, 1};
+            EXPORTED(copy).copy(&packed, &b, t->depth, width);
+            b = packed;
+        }
+        if (width == PANEL && t->rows == 1)
+            multiply_strip(1, 2, LANES, t, b.data, b.line_stride, column);
+        else if (width == PANEL)
+            multiply_strip(WIDE_ROWS, 2, LANES, t, b.data, b.line_stride, column);
+        else if (width == LANES)
+            multiply_strip(NARROW_ROWS, 1, LANES, t, b.data, b.line_stride, column);
+        else
+            multiply_strip(NARROW_ROWS, 1, width, t, b.data, b.line_stride, column);
+    }
+}
+
+static void add(const plane *to, const plane *from, int64_t rows, int64_t columns, double beta) {
+    if ((real)beta == 0) {
+        EXPORTED(copy).copy(to, from, rows, columns);
+        return;
+    }
+    for (int64_t row = 0; row < rows; row++) {
+        const series target = line_of(*to, row);
+        for (int64_t j = 0; j < columns; j += LANES)
+            series_store(target, j, columns,
+                         vec_fma(vec_splat((real)beta), series_load(target, j, columns),
+                                 series_load(line_of(*from, row), j, columns)));
+    }
+}
+
+const real_product_kernels EXPORTED(real_product) = {multiply, add};
