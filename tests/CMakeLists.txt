@@ -23,11 +23,14 @@ foreach(isa IN LISTS DIOID_ISAS)
   endforeach()
 endforeach()
 
+# Tests share the cores, so idle threads should not spin, and some ask for absurd amounts of memory.
+set(environment OMP_WAIT_POLICY=passive ASAN_OPTIONS=allocator_may_return_null=1
+    LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp)
+
 # Adds a test whose status 77 is reported as a skip.
 function(dioid_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1500
-    ENVIRONMENT LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1500 ENVIRONMENT "${environment}")
 endfunction()
 
 set(DIOID_SMALL_TESTS ${CMAKE_CROSSCOMPILING} CACHE BOOL "Fewer and smaller cases")
