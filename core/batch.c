@@ -32,11 +32,12 @@ dioid_tensor dio_dense_matrices(const dioid_tensor *like, void *data, int32_t dt
 }
 
 void dio_batch_begin(batch *b, const dioid_tensor *const *tensors) {
-    dioid_tensor full = {.rank = 2};
+    int rank = tensors[0]->rank;
     for (const dioid_tensor *const *t = tensors; *t; t++)
-        full.rank = (int32_t)max64(full.rank, (*t)->rank);
+        rank = (int)max64(rank, (*t)->rank);
+    dioid_tensor full = {.rank = rank};
     for (const dioid_tensor *const *t = tensors; *t; t++) {
-        for (int i = 0, missing = full.rank - (*t)->rank; i < full.rank - 2; i++)
+        for (int i = 0, missing = rank - (*t)->rank; i < rank - 2; i++)
             full.shape[i] = max64(full.shape[i], i < missing ? 1 : (*t)->shape[i - missing]);
     }
 
@@ -44,14 +45,14 @@ void dio_batch_begin(batch *b, const dioid_tensor *const *tensors) {
     plan_begin(p);
     for (const dioid_tensor *const *each = tensors; *each; each++) {
         const dioid_tensor *t = *each;
-        for (int i = 0, own = t->rank - full.rank; i < full.rank; i++, own++)
+        for (int i = 0, own = t->rank - rank; i < rank; i++, own++)
             full.strides[i] = own < 0 || t->shape[own] == 1 ? 0 : t->strides[own];
         full.data = t->data;
         full.dtype = t->dtype;
-        full.shape[full.rank - 2] = rows_of(t);
-        full.shape[full.rank - 1] = columns_of(t);
+        full.shape[rank - 2] = rows_of(t);
+        full.shape[rank - 1] = columns_of(t);
         const argument any = {.tensor = &full, .count = rows_of(t) && columns_of(t)};
-        operand *o = dio_plan_add(p, &any, full.rank - 2, full.rank - 1);
+        operand *o = dio_plan_add(p, &any, rank - 2, rank - 1);
         if (columns_of(t) <= 1)
             o->second_step = 1;
     }

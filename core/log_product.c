@@ -55,6 +55,7 @@ static dioid_tensor field_of(const job *j, int side, int64_t offset) {
 }
 
 /* Tensors: the records and the scores. */
+// NOLINTNEXTLINE(readability-non-const-parameter): steps share one signature
 static void weigh(const stage *s, cell c, char *scratch) {
     (void)scratch;
     const job *j = s->job;

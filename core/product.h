@@ -33,7 +33,7 @@ static inline char *worker_scratch(const workspace *w, int worker) {
 product dio_oriented(const product *p, dioid_tensor room[4]);
 
 /* The real product as a stage. Its `out` may be broadcast along the batch, which sums over that. */
-void dio_multiply(const workspace *w, const product *p);
+void dio_multiply(const workspace *w, const product *given);
 
 typedef dioid_status product_driver(dioid_context *ctx, const product *p);
 product_driver dio_real_product, dio_real_product_backward;

@@ -98,7 +98,7 @@ static grid grid_for_blis(const dioid_tensor *out, int64_t matrices, int64_t wid
 static void choose_tiles(job *j) {
     const dioid_tensor *out = j->p->out;
     const int64_t rows = rows_of(out), columns = columns_of(out);
-    plane m[3];
+    plane m[3] = {0};
     batch_item(&j->batch, 0, 0, m);
     j->blis = min64(min64(rows, columns), j->depth) >= BLIS_SIDE &&
               saturating_mul(rows * columns, j->depth) >= BLIS_TERMS;
