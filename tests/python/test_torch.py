@@ -85,7 +85,10 @@ class Model(torch.nn.Module):
         lambda x: torch.export.export(Model(), (torch.zeros_like(x),)).module(),
         lambda x: torch.vmap(Model()),
         lambda x: make_fx(Model())(torch.zeros_like(x)),
-        lambda x: torch.jit.trace(Model(), torch.zeros_like(x)),
+        pytest.param(
+            lambda x: torch.jit.trace(Model(), torch.zeros_like(x)),
+            marks=pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="PyTorch dropped it"),
+        ),
         lambda x: lambda x: checkpoint(Model(), x, use_reentrant=False),
     ],
 )
