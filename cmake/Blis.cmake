@@ -19,5 +19,10 @@ add_custom_command(OUTPUT ${blis_object}
   COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=dio_* ${blis_object}
   DEPENDS dioid_blis_calls $<TARGET_OBJECTS:dioid_blis_calls> ${BLIS_LIBRARY}
   VERBATIM)
+# conda-forge's BLIS 2.0 marks `push symbol@GOTPCREL` as relaxable, and GNU ld 2.40 then turns the push
+# into a call. Whatever links the object needs this flag.
+if("avx2" IN_LIST DIOID_ISAS)
+  set(blis_link_flags -Wl,--no-relax)
+endif()
 # Both libraries need the object, and must not race to make it.
 add_custom_target(dioid_blis DEPENDS ${blis_object})

@@ -11,6 +11,6 @@ install(FILES ${PROJECT_BINARY_DIR}/dioidConfigVersion.cmake DESTINATION ${packa
 
 file(RELATIVE_PATH pc_to_include
      ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-string(JOIN " " pc_private ${SLEEF_LIBRARY} ${OpenMP_C_LIBRARIES} ${CMAKE_THREAD_LIBS_INIT} -lm)
+string(JOIN " " pc_private ${private_libraries})
 configure_file(cmake/dioid.pc.in dioid.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/dioid.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -57,6 +57,8 @@ foreach(isa IN LISTS DIOID_ISAS)
   endforeach()
 endforeach()
 
+# By path, so that a project in any language can link the static library without looking for them.
+set(private_libraries ${SLEEF_LIBRARY} ${OpenMP_C_LIBRARIES} ${CMAKE_THREAD_LIBS_INIT} -lm ${blis_link_flags})
 add_library(dioid SHARED ${objects})
 add_library(dioid_static STATIC ${objects})
 foreach(target dioid dioid_static)
@@ -65,8 +67,7 @@ foreach(target dioid dioid_static)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME dioid)
   target_include_directories(${target} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  # By path, so that a project in any language can link the static library without looking for them.
-  target_link_libraries(${target} PRIVATE ${SLEEF_LIBRARY} ${OpenMP_C_LIBRARIES} ${CMAKE_THREAD_LIBS_INIT} m)
+  target_link_libraries(${target} PRIVATE ${private_libraries})
 endforeach()
 
 set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
