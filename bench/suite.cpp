@@ -10,6 +10,7 @@ struct Case {
     Shape shape;
     int axis;
     int64_t k;
+    Shape other; // of a second operand, if it differs
 };
 
 std::string text(const Shape &shape) {
@@ -23,8 +24,9 @@ void add(const std::string &kernel, const Setting &setting, const Case &c,
          const std::function<Workload()> &make) {
     const std::string name =
         kernel + "/" + setting.isa + (setting.dtype == DIOID_F32 ? "/f32/" : "/f64/") +
-        text(c.shape) + "/axis:" + std::to_string(c.axis) +
-        (c.k ? "/k:" + std::to_string(c.k) : "") + "/threads:" + std::to_string(setting.threads);
+        text(c.shape) + (c.other.empty() ? "" : "," + text(c.other)) +
+        "/axis:" + std::to_string(c.axis) + (c.k ? "/k:" + std::to_string(c.k) : "") +
+        "/threads:" + std::to_string(setting.threads);
     // Google Benchmark enters a benchmark several times, so the latest workload is kept.
     const auto run = [name, make](benchmark::State &state) {
         static std::string current;
@@ -101,6 +103,53 @@ void add_products(const Setting &s) {
     }
 }
 
+void add_algebra(const Setting &s, dioid_semiring semiring) {
+    const Shape usual = {256, 1024};
+    const struct {
+        algebra_kind kind;
+        Shape a, b;
+        int axis;
+    } cases[] = {{ADD, usual, usual, 0},
+                 {ADD, usual, {1024}, 0},
+                 {MUL, {1, 16}, {1, 16}, 0},
+                 {MUL, {32768}, {32768}, 0},
+                 {MUL, usual, usual, 0},
+                 {MUL, usual, {256, 1}, 0},
+                 {MUL, {65536, 3}, {3}, 0},
+                 {DOT, usual, usual, 0},
+                 {DOT, usual, usual, 1},
+                 {DOT, {8192, 32}, {32}, 1},
+                 {DOT, {1 << 20}, {1 << 20}, 0},
+                 {DOT, {32, 20, 1}, {20, 20}, 1},
+                 {PROD, usual, usual, 0},
+                 {PROD, usual, usual, 1},
+                 {MATMUL, {256, 20, 20}, {256, 20, 20}, 2},
+                 {MATMUL, {128, 128}, {128, 128}, 1}};
+    const std::string name = dioid_semiring_name(semiring);
+    for (const auto &c : cases) {
+        if (c.kind == MATMUL && semiring < DIOID_KBEST)
+            continue;
+        const auto add_pass = [&](const char *suffix, Pass pass) {
+            add(kind_names[c.kind] + ("_" + name) + suffix, s,
+                {c.a, c.axis, 0, c.a == c.b ? Shape{} : c.b},
+                [=] { return algebra(s, c.kind, semiring, pass, c.a, c.b, c.axis); });
+        };
+        add_pass("", Pass::forward);
+        add_pass("_backward", Pass::backward);
+        if (has_winners(c.kind, semiring))
+            add_pass("_where", Pass::forward_with_where);
+    }
+    for (const Shape &shape : {Shape{20, 20, 32}, Shape{20, 20, 1}, Shape{35, 5, 32}})
+        add("chart_dot_" + name, s, {shape, 1}, [=] { return chart_dot(s, semiring, shape); });
+    for (const auto &each : {std::pair{"fill_", Filling::whole},
+                             {"masked_fill_", Filling::masked},
+                             {"convert_", Filling::convert}}) {
+        for (const Pass pass : {Pass::forward, Pass::backward})
+            add(each.first + name + (pass == Pass::backward ? "_backward" : ""), s, {usual, 0},
+                [=] { return filling(s, semiring, each.second, pass, usual); });
+    }
+}
+
 } // namespace
 
 void register_suite() {
@@ -113,6 +162,8 @@ void register_suite() {
                 const Setting setting = {dioid_available_isa(i), dtype, threads};
                 add_reductions(setting);
                 add_products(setting);
+                for (dioid_semiring each = 0; dioid_semiring_name(each); each++)
+                    add_algebra(setting, each);
                 add_selections(setting, Pass::forward);
                 add_selections(setting, Pass::backward);
             }

@@ -116,6 +116,12 @@ void register_targets() {
     add("two_threads_4096x1024/vs_one", 1.7, lse(two, {4096, 1024}), lse(one, {4096, 1024}));
     add("two_threads_1x4M/vs_one", 1.7, lse(two, {1, 1 << 22}), lse(one, {1, 1 << 22}));
     add("call_on_16/vs_libm", 0.5, lse(one, {16}, 0), [] { return libm_logsumexp(16); });
+    add(
+        "dot_log_20x20x32/vs_logsumexp", 2. / 3,
+        [=] {
+            return chart_dot(one, DIOID_LOG, {20, 20, 32});
+        },
+        lse(one, usual));
     add_products(isa, 256);
     add_products(isa, 1024);
 }

@@ -1,6 +1,7 @@
 // Calls to time, each with its own inputs and outputs.
 #pragma once
 
+#include "tests/support/algebra_calls.h"
 #include "tests/support/operations.h"
 
 #include <functional>
@@ -52,6 +53,16 @@ Workload merge(const Setting &setting, Pass pass, const Shape &shape, int64_t k)
 // The shape is {batch, M, K, N}, and the elements are the terms.
 Workload matmul(const Setting &setting, dioid_semiring semiring, Pass pass, const Shape &shape,
                 Values values = Values::normal);
+
+// The shapes lack the components, and the elements are the terms. K-best lists have 8 scores, which
+// lie side by side.
+Workload algebra(const Setting &setting, algebra_kind kind, dioid_semiring semiring, Pass pass,
+                 const Shape &a_shape, const Shape &b_shape, int axis);
+// Along two stripes of a chart, as a parser takes it. The shape is {spans, splits, batch}.
+Workload chart_dot(const Setting &setting, dioid_semiring semiring, const Shape &shape);
+enum class Filling { whole, masked, convert };
+Workload filling(const Setting &setting, dioid_semiring semiring, Filling how, Pass pass,
+                 const Shape &shape);
 
 // The baselines, in float32, and on one thread unless they are given more.
 Workload blis_sgemm(int64_t side, int threads);

@@ -35,18 +35,21 @@ function(dioid_add_vector_objects target isa bits)
 endfunction()
 
 dioid_add_objects(dioid_core
-  ops/base.c ops/logits.c ops/matmul.c ops/semiring.c ops/tensor.c ops/topk.c
-  core/batch.c core/blocking.c core/check.c core/context.c core/log_product.c core/max_product.c
-  core/merge.c core/overlap.c core/plan.c core/process.c core/product.c core/real_product.c
-  core/reduce.c core/scatter.c core/select.c core/threads.c
+  ops/algebra.c ops/base.c ops/fill.c ops/logits.c ops/matmul.c ops/pair.c ops/semiring.c
+  ops/tensor.c ops/topk.c
+  core/algebra.c core/batch.c core/blocking.c core/check.c core/context.c core/dot.c core/kbest.c
+  core/log_product.c core/max_product.c core/merge.c core/overlap.c core/patch.c core/plan.c
+  core/pointwise.c core/process.c core/prod.c core/product.c core/real_product.c core/reduce.c
+  core/route.c core/scatter.c core/select.c core/semiring.c core/sweep.c core/sweep_plan.c
+  core/threads.c
   dispatch/cpu.c dispatch/isa.c)
 target_compile_definitions(dioid_core PRIVATE _GNU_SOURCE)
 target_link_libraries(dioid_core PRIVATE OpenMP::OpenMP_C)
 include(cmake/Blis.cmake)
 set(objects $<TARGET_OBJECTS:dioid_core> ${blis_object})
 
-set(bodies copy.c log_product.c max_product.c merge.c order.c real_product.c scalar.c shifted.c
-           shifted_gradient.c softmax.c table.c topk.c)
+set(bodies copy.c kbest.c log_dot.c log_product.c max_product.c merge.c order.c pointwise.c real_prod.c
+           real_product.c scalar.c shifted.c shifted_gradient.c softmax.c table.c topk.c)
 list(TRANSFORM bodies PREPEND kernels/common/)
 # The strided copies are the one place that leaves vectorising to the compiler.
 set_source_files_properties(kernels/common/copy.c PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,6 +1,7 @@
 #include "core/blocking.h"
 
 #include "core/arithmetic.h"
+#include "core/merge_tree.h"
 
 /* In bytes. They keep a thread's scratch under 1 MiB. With one block to a line that is WHOLE_LINES
  * and three states. With several it is L2_SHARE, STATE_STACK and factors, and reduce.c's
@@ -131,7 +132,7 @@ void dio_choose_blocking(reduction *r, blocking *b) {
 
     int64_t lines = min64(b->form == ROWS ? cut_rows(&q, b) : cut_columns(&q, b), q.most_lines);
     b->blocks = ceil_div(q.length, b->block);
-    b->levels = 65 - __builtin_clzll((unsigned long long)b->blocks);
+    b->levels = stack_depth(b->blocks);
     if (b->levels * STATE > STATE_STACK && fields > 0)
         lines = min64(lines, round_down(STATE_STACK / (b->levels * fields) >> q.shift, q.lanes));
     lines = even_piece(q.extent, lines, b->form == COLUMNS ? q.lanes : 1);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 static const char *dtype_name(int32_t dtype) {
     static const char *const names[] = {[DIOID_F32] = "float32",
@@ -113,6 +114,14 @@ dioid_status dio_check_indices(dioid_context *ctx, argument *a, int64_t limit) {
     return DIOID_OK;
 }
 
+dioid_status dio_check_mask(dioid_context *ctx, argument *a) {
+    TRY(check_view(ctx, a));
+    if (a->tensor->dtype == DIOID_I32 || a->tensor->dtype == DIOID_I64)
+        return REFUSE(ctx, DIOID_ERROR_DTYPE, "%s is %s, not uint8, float32 or float64", a->name,
+                      dtype_name(a->tensor->dtype));
+    return DIOID_OK;
+}
+
 static __attribute__((cold)) dioid_status
 refuse_shape(dioid_context *ctx, const argument *a, const argument *like, int dropped, int loose) {
     const dioid_tensor *t = a->tensor;
@@ -132,6 +141,25 @@ dioid_status dio_check_shape(dioid_context *ctx, const argument *a, const argume
     for (int i = 0; same && i < t->rank; i++)
         same = i == loose || t->shape[i] == model->shape[i + (drops && i >= dropped)];
     return same ? DIOID_OK : refuse_shape(ctx, a, like, dropped, loose);
+}
+
+dioid_status dio_check_extents(dioid_context *ctx, const argument *a, const extents *shape) {
+    dioid_tensor model;
+    model.rank = shape->rank;
+    memcpy(model.shape, shape->sizes, sizeof model.shape);
+    return dio_check_shape(ctx, a, &(argument){.tensor = &model}, NO_AXIS, NO_AXIS);
+}
+
+bool dio_broadcast(const extents *a, const extents *b, extents *both) {
+    both->rank = a->rank > b->rank ? a->rank : b->rank;
+    for (int from_end = 1; from_end <= both->rank; from_end++) {
+        const int64_t in_a = a->rank < from_end ? 1 : a->sizes[a->rank - from_end];
+        const int64_t in_b = b->rank < from_end ? 1 : b->sizes[b->rank - from_end];
+        if (in_a != in_b && in_a != 1 && in_b != 1)
+            return false;
+        both->sizes[both->rank - from_end] = in_a == 1 ? in_b : in_a;
+    }
+    return true;
 }
 
 dioid_status dio_check_axis(dioid_context *ctx, const argument *a, int first, const char *name,

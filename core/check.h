@@ -36,12 +36,21 @@ dioid_status dio_check_floats(dioid_context *ctx, argument *a, const argument *l
 /* A valid view of integers that can hold 0 ... limit - 1. */
 dioid_status dio_check_indices(dioid_context *ctx, argument *a, int64_t limit);
 
+/* A valid view of bytes or floats. */
+dioid_status dio_check_mask(dioid_context *ctx, argument *a);
+
 dioid_status dio_check_same_dtype(dioid_context *ctx, const argument *a, const argument *like);
 
 /* The shape of `like` without its axis `dropped`, with any length along the axis `loose` of `a`.
  * Either may be NO_AXIS. */
 dioid_status dio_check_shape(dioid_context *ctx, const argument *a, const argument *like,
                              int dropped, int loose);
+
+/* Exactly that shape. */
+dioid_status dio_check_extents(dioid_context *ctx, const argument *a, const extents *shape);
+
+/* By NumPy's rules. Returns whether they allow it. */
+bool dio_broadcast(const extents *a, const extents *b, extents *both);
 
 /* Turns an axis that counts from `first`, or from the end, into an axis of the tensor. */
 dioid_status dio_check_axis(dioid_context *ctx, const argument *a, int first, const char *name,
@@ -61,6 +70,13 @@ static inline extents shape_without(const dioid_tensor *t, int axis) {
         if (i != axis)
             s.sizes[s.rank++] = t->shape[i];
     }
+    return s;
+}
+
+static inline extents extents_with(extents s, int axis, int64_t size) {
+    for (int i = s.rank++; i > axis; i--)
+        s.sizes[i] = s.sizes[i - 1];
+    s.sizes[axis] = size;
     return s;
 }
 

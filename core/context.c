@@ -96,19 +96,28 @@ dioid_status dio_begin(dioid_context **ctx, const char *function, uint32_t flags
     return check_settings(*ctx, *ctx);
 }
 
-dioid_status dio_reserve(dioid_context *ctx, size_t parts, size_t bytes) {
+static dioid_status grow(dioid_context *ctx, char **memory, size_t *size, size_t parts,
+                         size_t bytes) {
     size_t total;
     const bool overflows = __builtin_mul_overflow(parts, bytes, &total) || total > PTRDIFF_MAX / 2;
-    if (!overflows && total <= ctx->scratch_size)
+    if (!overflows && total <= *size)
         return DIOID_OK;
-    dioid_release_scratch(ctx);
-    if (!overflows)
-        ctx->scratch = aligned_alloc(CACHE_LINE, (size_t)round_up((int64_t)total, CACHE_LINE));
-    if (!ctx->scratch)
+    free(*memory);
+    *memory =
+        overflows ? NULL : aligned_alloc(CACHE_LINE, (size_t)round_up((int64_t)total, CACHE_LINE));
+    *size = *memory ? total : 0;
+    if (!*memory)
         return REFUSE(ctx, DIOID_ERROR_MEMORY, "cannot allocate %zu x %zu bytes of scratch", parts,
                       bytes);
-    ctx->scratch_size = total;
     return DIOID_OK;
+}
+
+dioid_status dio_reserve(dioid_context *ctx, size_t parts, size_t bytes) {
+    return grow(ctx, &ctx->scratch, &ctx->scratch_size, parts, bytes);
+}
+
+dioid_status dio_hold(dioid_context *ctx, size_t parts, size_t bytes) {
+    return grow(ctx, &ctx->held, &ctx->held_size, parts, bytes);
 }
 
 /* Public */
@@ -168,12 +177,14 @@ dioid_status dioid_set_num_threads(dioid_context *ctx, int32_t threads) {
 }
 
 int64_t dioid_scratch_bytes(const dioid_context *ctx) {
-    return (int64_t)resolved(ctx)->scratch_size;
+    ctx = resolved(ctx);
+    return (int64_t)(ctx->scratch_size + ctx->held_size);
 }
 
 void dioid_release_scratch(dioid_context *ctx) {
     ctx = ctx ? ctx : default_context();
     free(ctx->scratch);
-    ctx->scratch = NULL;
-    ctx->scratch_size = 0;
+    free(ctx->held);
+    ctx->scratch = ctx->held = NULL;
+    ctx->scratch_size = ctx->held_size = 0;
 }

@@ -12,8 +12,8 @@ struct dioid_context {
     int32_t threads; /* 0 follows OpenMP; -1 while a bad DIOID_NUM_THREADS is in force */
     bool initialised;
     const char *function; /* the current call's, for messages */
-    char *scratch;
-    size_t scratch_size;
+    char *scratch, *held;
+    size_t scratch_size, held_size;
     char bad_isa[32], bad_threads[32];
     char message[MESSAGE_SIZE];
 };
@@ -39,6 +39,9 @@ dioid_status dio_begin(dioid_context **ctx, const char *function, uint32_t flags
 
 /* Makes ctx->scratch hold `parts` times `bytes`, aligned to a cache line. Its contents are lost. */
 dioid_status dio_reserve(dioid_context *ctx, size_t parts, size_t bytes);
+
+/* The same for ctx->held, which carries a result from one stage of a call to the next. */
+dioid_status dio_hold(dioid_context *ctx, size_t parts, size_t bytes);
 
 static inline const kernels *kernels_for(const dioid_context *ctx, int32_t dtype) {
     return dtype == DIOID_F32 ? ctx->isa->f32 : ctx->isa->f64;

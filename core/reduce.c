@@ -1,9 +1,10 @@
-/* The states of a line's blocks are merged along a fixed binary tree. Any aligned run of 2^n blocks
- * is a subtree, so threads can share out such runs, however many, and still get the same bits. */
+/* Threads share out aligned runs of 2^n blocks. Those are subtrees of the merge tree, so any number
+ * of them gives the same bits. */
 #include "core/reduce.h"
 
 #include "core/arithmetic.h"
 #include "core/blocking.h"
+#include "core/merge_tree.h"
 #include "core/threads.h"
 #include "dispatch/float_mode.h"
 
@@ -93,13 +94,11 @@ static char *fold_blocks(site *s, int64_t begin, int64_t end) {
     const fold_kernels *fold = s->job->r->fold;
     const int64_t bytes = s->job->b.state_bytes;
     char *top = s->states, *free = s->packed;
-    for (int64_t block = begin; block < end; block++, top += bytes) {
+    for (int64_t block = begin; block < end; block++) {
         free = load_block(s, block);
         fold->absorb(&s->tile, top);
-        /* As in counting in binary, each carry joins two subtrees of one size. */
-        int64_t carries = block + 1 < end ? block + 1 - begin : 0;
-        for (; carries % 2 == 0 && top > s->states; carries /= 2, top -= bytes)
-            fold->merge(top - bytes, top, s->tile.lines);
+        top = push_state(fold, s->states, top, bytes, s->tile.lines,
+                         block + 1 < end ? block + 1 - begin : 0);
     }
     return free;
 }
@@ -215,11 +214,9 @@ static void join_runs(const void *context, int worker, int64_t begin, int64_t en
     for (int64_t index = begin; index < end; index++) {
         site s;
         visit(&s, j, worker, index);
-        for (int64_t gap = 1; j->r->fold && gap < j->runs; gap *= 2) {
-            for (int64_t run = 0; run + gap < j->runs; run += 2 * gap)
-                j->r->fold->merge(shared_slot(j, index, run), shared_slot(j, index, run + gap),
-                                  s.tile.lines);
-        }
+        if (j->r->fold)
+            merge_states(j->r->fold, shared_slot(j, index, 0), j->b.state_bytes, s.tile.lines,
+                         j->runs);
         conclude(&s, shared_slot(j, index, 0), shared_slot(j, index, j->runs));
     }
 }

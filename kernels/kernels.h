@@ -21,6 +21,19 @@ typedef struct plane {
     int64_t line_stride, step;
 } plane;
 
+/* A plane for each component of the elements. */
+typedef struct planes {
+    plane first;
+    int64_t stride, count;
+} planes;
+
+static inline plane component(planes p, int64_t index, int size) {
+    p.first.data = (char *)p.first.data + index * p.stride * size;
+    return p.first;
+}
+
+static inline plane flipped(plane p) { return (plane){p.data, p.step, p.line_stride}; }
+
 /* Indices have 64 bits if they are `wide`, and otherwise 32. */
 static inline int64_t load_index(const void *data, bool wide, int64_t offset) {
     return wide ? ((const int64_t *)data)[offset] : ((const int32_t *)data)[offset];
@@ -161,6 +174,50 @@ typedef struct merge_kernels {
     void (*merge)(const merge_tile *t, void *scratch);
 } merge_kernels;
 
+/* The rest of the algebra */
+
+/* to = a op b. The step of `to` is 1, and that of the others 1 or 0. `to` may be one of them. */
+typedef void combine_kernel(const plane *to, const plane *a, const plane *b, int64_t lines,
+                            int64_t length);
+
+typedef struct pointwise_kernels {
+    combine_kernel *plus, *times, *max, *min, *logaddexp;
+    combine_kernel *scale; /* times, but 0 wherever a is 0 */
+    /* to = test == wanted ? value : other, on contiguous elements. */
+    void (*replace)(void *to, const void *other, const void *test, double wanted, double value,
+                    int64_t count);
+    /* Adds to compensated sums, whose low parts lie `low` elements further on. The step of `from`
+     * is 1, and that of `totals` 1 or 0. Their line stride may be 0 too. */
+    void (*collect)(const plane *totals, int64_t low, const plane *from, int64_t lines,
+                    int64_t length);
+} pointwise_kernels;
+
+typedef struct real_prod_kernels {
+    fold_kernels prod;
+    spread_kernels gradient;
+} real_prod_kernels;
+
+enum { LOG_DOT_LENGTH = 256, LOG_DOT_LINES = 512 };
+
+/* The logsumexp of a + b, for at least a vector of lines with the line stride 1. It returns false,
+ * and writes nothing, if a term is +inf. */
+typedef bool log_dot_kernel(const plane *a, const plane *b, int64_t lines, int64_t length,
+                            series out);
+
+/* For each line, the best k sums of an entry of a and one of b, at any one position. A sum has the
+ * number (position * a.count + rank in a) * b.count + rank in b. */
+typedef struct kbest_tile {
+    planes a, b;
+    int64_t lines, length, k;
+    plane values; /* absent, or with its step along the k */
+    index_plane where;
+} kbest_tile;
+
+typedef struct kbest_kernels {
+    size_t (*scratch)(int64_t k);
+    void (*dot)(const kbest_tile *t, void *scratch);
+} kbest_kernels;
+
 /* Matrix products. A matrix is a plane with a line for each row. */
 
 enum {
@@ -224,6 +281,9 @@ typedef struct log_product_kernels {
 /* Copies between planes that do not overlap, keeping every bit. */
 typedef struct copy_kernels {
     void (*copy)(const plane *to, const plane *from, int64_t lines, int64_t length);
+    /* Gives 0 for a true entry and 1 for a false one. The line stride of `to` is 1. */
+    void (*negate_mask)(const plane *to, const plane *mask, int size, int64_t lines,
+                        int64_t length);
 } copy_kernels;
 
 /* Everything for one ISA and one precision. */
@@ -236,6 +296,10 @@ typedef struct kernels {
     const softmax_kernels *softmax;
     const topk_kernels *topk;
     const merge_kernels *merge;
+    const pointwise_kernels *pointwise;
+    const real_prod_kernels *real_prod;
+    log_dot_kernel *log_dot;
+    const kbest_kernels *kbest;
     const real_product_kernels *real_product;
     const max_product_kernels *max_product;
     const log_product_kernels *log_product;

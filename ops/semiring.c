@@ -1,4 +1,5 @@
 /* dioid_sum and its backward pass. */
+#include "core/semiring.h"
 #include "core/arithmetic.h"
 #include "core/overlap.h"
 #include "core/reduce.h"
@@ -6,77 +7,27 @@
 #include "core/select.h"
 #include "ops/tensor.h"
 
-enum { NO_COMPONENT_AXIS = 0, ANY_COMPONENTS = -1 };
-
-static const struct semiring {
-    const char *name;
-    int components;
-    bool selects; /* its sum picks among the terms, and so has a `where` */
-} semirings[] = {
-    [DIOID_REAL] = {"real", NO_COMPONENT_AXIS, false},
-    [DIOID_LOG] = {"log", NO_COMPONENT_AXIS, false},
-    [DIOID_MAX] = {"max", NO_COMPONENT_AXIS, true},
-    [DIOID_MIN] = {"min", NO_COMPONENT_AXIS, true},
-    [DIOID_KBEST] = {"kbest", ANY_COMPONENTS, true},
-    [DIOID_ENTROPY] = {"entropy", 2, false},
-    [DIOID_CROSS_ENTROPY] = {"cross_entropy", 3, false},
-    [DIOID_KL] = {"kl", 3, false},
-    [DIOID_VARIANCE] = {"variance", 3, false},
-};
-
 const char *dioid_semiring_name(dioid_semiring semiring) {
-    return (uint32_t)semiring < sizeof semirings / sizeof *semirings ? semirings[semiring].name
-                                                                     : NULL;
-}
-
-typedef struct recipe {
-    const fold_kernels *fold;
-    const spread_kernels *gradient;
-} recipe;
-
-/* For all but k-best. With `locate`, max and min find their winner's position too. */
-static recipe recipe_for(const kernels *k, dioid_semiring semiring, bool locate) {
-    const scalar_kernels *scalar = k->scalar;
-    const shifted_kernels *shifted = k->shifted;
-    const shifted_gradient_kernels *gradient = k->shifted_gradient;
-    switch (semiring) {
-    case DIOID_REAL: return (recipe){&scalar->sum, &scalar->sum_gradient};
-    case DIOID_MAX: return (recipe){locate ? &scalar->argmax : &scalar->max, &scalar->max_gradient};
-    case DIOID_MIN: return (recipe){locate ? &scalar->argmin : &scalar->min, &scalar->min_gradient};
-    case DIOID_LOG: return (recipe){&shifted->log, &gradient->log};
-    case DIOID_ENTROPY: return (recipe){&shifted->entropy, &gradient->entropy};
-    case DIOID_CROSS_ENTROPY: return (recipe){&shifted->cross_entropy, &gradient->cross_entropy};
-    case DIOID_KL: return (recipe){&shifted->kl, &gradient->kl};
-    default: return (recipe){&shifted->variance, &gradient->variance};
-    }
+    const semiring_traits *traits = dio_traits(semiring);
+    return traits ? traits->name : NULL;
 }
 
 /* What the shape of a sum's input says. */
 typedef struct sum {
-    const struct semiring *semiring;
+    const semiring_traits *semiring;
     int axis, component_axis;
     int64_t length, components;
 } sum;
 
 static dioid_status check_input(dioid_context *ctx, dioid_semiring semiring, const argument *x,
                                 int32_t axis, sum *s) {
-    if (!dioid_semiring_name(semiring))
-        return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "semiring is %d, which is unknown", semiring);
-    const dioid_tensor *t = x->tensor;
-    const int wanted = semirings[semiring].components;
-    if (wanted == ANY_COMPONENTS && t->rank == 0)
-        return REFUSE(ctx, DIOID_ERROR_SHAPE,
-                      "%s has rank 0, but k-best needs its k scores on axis 0", x->name);
-    if (wanted > 0 && (t->rank == 0 || t->shape[0] != wanted))
-        return REFUSE(ctx, DIOID_ERROR_SHAPE,
-                      "%s has shape %s, but the %s semiring needs its %d components on axis 0",
-                      x->name, dio_list_text(t->shape, t->rank).text, semirings[semiring].name,
-                      wanted);
-    TRY(dio_check_axis(ctx, x, wanted != NO_COMPONENT_AXIS, "axis", axis, &s->axis));
-    s->semiring = &semirings[semiring];
-    s->component_axis = wanted == NO_COMPONENT_AXIS ? NO_AXIS : 0;
-    s->components = wanted == NO_COMPONENT_AXIS ? 1 : t->shape[0];
-    s->length = size_along(t, s->axis);
+    TRY(dio_check_components(ctx, semiring, x));
+    const bool layered = has_components(semiring);
+    TRY(dio_check_axis(ctx, x, layered, "axis", axis, &s->axis));
+    s->semiring = dio_traits(semiring);
+    s->component_axis = layered ? 0 : NO_AXIS;
+    s->components = size_along(x->tensor, s->component_axis);
+    s->length = size_along(x->tensor, s->axis);
     return DIOID_OK;
 }
 
@@ -146,7 +97,7 @@ dioid_status dioid_sum(dioid_context *ctx, dioid_semiring semiring, const dioid_
     }
     const kernels *k = kernels_for(ctx, x->dtype);
     reduction r;
-    reduction_begin(&r, k, recipe_for(k, semiring, where).fold, NULL, s.length);
+    reduction_begin(&r, k, dio_recipe(k, semiring, where).fold, NULL, s.length);
     add_components(&r.plan, &s, &input, s.axis, r.in);
     r.full_operands = r.plan.count;
     add_components(&r.plan, &s, &outputs[0], NO_AXIS, r.reduced);
@@ -196,7 +147,7 @@ dioid_status dioid_sum_backward(dioid_context *ctx, dioid_semiring semiring, con
         return kbest_backward(ctx, &s, inputs, &output, accumulate);
 
     const kernels *k = kernels_for(ctx, grad_x->dtype);
-    const recipe how = recipe_for(k, semiring, true);
+    const recipe how = dio_recipe(k, semiring, true);
     reduction r;
     reduction_begin(&r, k, needs_x ? how.fold : NULL, how.gradient, s.length);
     if (needs_x)

@@ -198,7 +198,7 @@ TEST(bad_products_are_refused) {
     REFUSED(dioid_matmul(ctx, DIOID_MAX, x, &vector.view, z, NULL, 0), SHAPE, "two axes");
     REFUSED(dioid_matmul(ctx, DIOID_MIN, x, y, &grad_a.view, NULL, 0), SHAPE,
             "should have [2, 3, 5]");
-    REFUSED(dioid_matmul(ctx, DIOID_KL, x, y, z, NULL, 0), ARGUMENT, "semiring is kl");
+    REFUSED(dioid_matmul(ctx, DIOID_KL, x, y, z, NULL, 0), SHAPE, "its 3 components");
     REFUSED(dioid_matmul(ctx, -1, x, y, z, NULL, 0), ARGUMENT, "unknown");
     REFUSED(dioid_matmul(ctx, DIOID_LOG, x, y, z, &where.view, 0), ARGUMENT, "no winners");
     REFUSED(dioid_matmul(ctx, DIOID_MAX, x, y, z, &where.view, DIOID_ACCUMULATE), ARGUMENT,

@@ -1,4 +1,5 @@
-/* dioid: CPU kernels for semiring reductions and top-k. This header includes the whole API.
+/* dioid: CPU kernels for semiring reductions, products and top-k. This header includes the whole
+ * API.
  *
  * Rules for every operation:
  * - The caller allocates all outputs. Floating-point arguments are all DIOID_F32 or all DIOID_F64.
@@ -11,11 +12,12 @@
  *   that it works in place. Cases that are cheap to prove are refused; the rest are undefined.
  * - Results have the same bits at any thread count and in any floating-point mode of the caller.
  * - The library never prints, exits or aborts, but the OpenMP runtime ends the process when it
- *   cannot start a thread.
+ *   cannot start a thread, and BLIS when it runs out of memory.
  */
 #ifndef DIOID_DIOID_H
 #define DIOID_DIOID_H
 
+#include <dioid/algebra.h>
 #include <dioid/base.h>
 #include <dioid/context.h>
 #include <dioid/logits.h>

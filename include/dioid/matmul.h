@@ -3,25 +3,23 @@
  * `a` is [..., M, K], `b` is [..., K, N] and `out` is [..., M, N]. The leading axes of `a` and `b`
  * broadcast by NumPy's rules. A transpose is a view, and so is a vector: give it an axis of length
  * 1 for a matrix-vector, inner or outer product. With K = 0 the product is the semiring's zero.
+ * Components, if the semiring has them, come before all that, on axis 0.
  */
 #ifndef DIOID_MATMUL_H
 #define DIOID_MATMUL_H
 
-#include <dioid/semiring.h>
+#include <dioid/algebra.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 /* Describes a dense `out`, with NULL data for the caller to fill in. */
-DIOID_API dioid_status dioid_matmul_shape(dioid_context *ctx, const dioid_tensor *a,
-                                          const dioid_tensor *b, dioid_tensor *out);
+DIOID_API dioid_status dioid_matmul_shape(dioid_context *ctx, dioid_semiring semiring,
+                                          const dioid_tensor *a, const dioid_tensor *b,
+                                          dioid_tensor *out);
 
-/* In DIOID_REAL, DIOID_LOG, DIOID_MAX or DIOID_MIN. In the last three, an entry is what dioid_sum()
- * gives for the K terms a + b, so -inf + inf makes it NaN.
- *
- * `where` is NULL or, for max and min, has the shape of `out`. It receives the first k that wins,
- * or -1 where the result is the zero.
+/* An entry, and its `where`, is what dioid_dot() gives for a row of `a` and a column of `b`.
  *
  * Flags: DIOID_ACCUMULATE, if `where` is NULL. */
 DIOID_API dioid_status dioid_matmul(dioid_context *ctx, dioid_semiring semiring,
@@ -29,12 +27,8 @@ DIOID_API dioid_status dioid_matmul(dioid_context *ctx, dioid_semiring semiring,
                                     const dioid_tensor *out, const dioid_tensor *where,
                                     uint32_t flags);
 
-/* `grad_a` and `grad_b` have the shapes of `a` and `b`, and are summed over the axes along which
- * those were broadcast. Either may be NULL. `where` is what dioid_matmul() wrote, or NULL to find
- * the winners again.
- *
- * The real gradients are plain products, in which 0 times a NaN or an infinity is NaN. The others
- * follow dioid_sum_backward().
+/* As the backward passes of algebra.h, except that the real gradients are plain matrix products, in
+ * which 0 times a NaN or an infinity is NaN.
  *
  * Flags: DIOID_ACCUMULATE, as a plain addition. */
 DIOID_API dioid_status dioid_matmul_backward(dioid_context *ctx, dioid_semiring semiring,

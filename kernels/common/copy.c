@@ -71,8 +71,6 @@ static void transpose(real *to, int64_t to_stride, const real *from, int64_t fro
     }
 }
 
-INLINE plane flipped(const plane *p) { return (plane){p->data, p->step, p->line_stride}; }
-
 static void copy(const plane *to, const plane *from, int64_t lines, int64_t length) {
     const bool worth_transposing = 2 * least(lines, length) > LANES / 2 + 1;
     if (worth_transposing && from->step == 1 && to->line_stride == 1) {
@@ -87,8 +85,30 @@ static void copy(const plane *to, const plane *from, int64_t lines, int64_t leng
         if (along_lines)
             copy_lines(*to, *from, lines, length);
         else
-            copy_lines(flipped(to), flipped(from), length, lines);
+            copy_lines(flipped(*to), flipped(*from), length, lines);
     }
 }
 
-const copy_kernels EXPORTED(copy) = {copy};
+INLINE void negate_run(real *restrict to, const void *restrict truth, int size, int64_t stride,
+                       int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        const bool is_false = size == 1   ? ((const uint8_t *)truth)[i * stride] == 0
+                              : size == 4 ? ((const float *)truth)[i * stride] == 0
+                                          : ((const double *)truth)[i * stride] == 0;
+        to[i] = is_false ? 1 : 0;
+    }
+}
+
+static void negate_mask(const plane *to, const plane *truth, int size, int64_t lines,
+                        int64_t length) {
+    for (int64_t i = 0; i < length; i++) {
+        real *target = (real *)to->data + i * to->step;
+        const char *source = (const char *)truth->data + i * truth->step * size;
+        if (size == 1 && truth->line_stride == 1)
+            negate_run(target, source, 1, 1, lines);
+        else
+            negate_run(target, source, size, truth->line_stride, lines);
+    }
+}
+
+const copy_kernels EXPORTED(copy) = {copy, negate_mask};

@@ -158,11 +158,6 @@ static __attribute__((noinline)) void redo(const log_tile *t, int64_t row, int64
     }
 }
 
-INLINE vec logaddexp(vec a, vec b) {
-    const vec peak = vec_max(a, b), sum = peak + vec_log(1 + vec_exp(shifted(vec_min(a, b), peak)));
-    return vec_select(vec_either_nan(a, b), a + b, sum);
-}
-
 /* Puts the other side's peaks side by side. */
 INLINE const real *gather_peaks(const log_tile *t, real *peaks) {
     for (int64_t j = 0; j < t->columns; j++)

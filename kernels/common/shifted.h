@@ -87,3 +87,8 @@ INLINE vec fetch_carried(cursor at, int input, vec centre) {
 
 /* A mass is 0, at least 1, or NaN. Dividing by this, or taking its log, leaves the 0 harmless. */
 INLINE vec mass_or_one(const vec *state) { return vec_max(vec_splat(1), sum_value(state + MASS)); }
+
+INLINE vec logaddexp(vec a, vec b) {
+    const vec peak = vec_max(a, b), sum = peak + vec_log(1 + vec_exp(shifted(vec_min(a, b), peak)));
+    return vec_select(vec_either_nan(a, b), a + b, sum);
+}

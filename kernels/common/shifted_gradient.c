@@ -109,7 +109,8 @@ static void prepare_pair(const void *state, int64_t lines, const results *upstre
         /* Without any weight, the last component is 0 whatever u is. */
         f[G_TERM] = vec_keep(vec_nonzero(s[MASS]), f[G_TERM]);
         /* A NaN in u spoils every log q. */
-        f[MEAN_TERM] = vec_select(vec_is_nan(s[Q + MASS]), s[Q + MASS], f[MEAN_TERM]);
+        f[Q_FACTORS + SHIFT] =
+            vec_select(vec_is_nan(s[Q + MASS]), s[Q + MASS], f[Q_FACTORS + SHIFT]);
     }
 }
 

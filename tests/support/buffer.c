@@ -84,9 +84,14 @@ static int poison(const buffer *b) {
     return b->view.dtype == DIOID_F32 || b->view.dtype == DIOID_F64 ? 0xff : 0xa5;
 }
 
+dims dims_of(const dioid_tensor *t) {
+    dims d = {t->rank};
+    memcpy(d.size, t->shape, (size_t)t->rank * sizeof *t->shape);
+    return d;
+}
+
 static buffer map_buffer(dioid_tensor view) {
-    dims d = {view.rank};
-    memcpy(d.size, view.shape, sizeof view.shape);
+    const dims d = dims_of(&view);
     buffer b = {view, dims_product(d, 0, d.rank)};
     b.offsets = allocate(b.count, sizeof *b.offsets);
     if (b.count == 0)
@@ -159,6 +164,7 @@ double get(const buffer *b, int64_t i) {
     switch (b->view.dtype) {
     case DIOID_F32: return ((const float *)b->view.data)[b->offsets[i]];
     case DIOID_F64: return ((const double *)b->view.data)[b->offsets[i]];
+    case DIOID_U8: return ((const uint8_t *)b->view.data)[b->offsets[i]];
     case DIOID_I32: return ((const int32_t *)b->view.data)[b->offsets[i]];
     default: return (double)((const int64_t *)b->view.data)[b->offsets[i]];
     }
@@ -168,6 +174,7 @@ void set(const buffer *b, int64_t i, double value) {
     switch (b->view.dtype) {
     case DIOID_F32: ((float *)b->view.data)[b->offsets[i]] = (float)value; break;
     case DIOID_F64: ((double *)b->view.data)[b->offsets[i]] = value; break;
+    case DIOID_U8: ((uint8_t *)b->view.data)[b->offsets[i]] = (uint8_t)value; break;
     case DIOID_I32: ((int32_t *)b->view.data)[b->offsets[i]] = (int32_t)value; break;
     default: ((int64_t *)b->view.data)[b->offsets[i]] = (int64_t)value;
     }
@@ -183,7 +190,9 @@ uint64_t get_bits(const buffer *b, int64_t i) {
 }
 
 void set_bits(const buffer *b, int64_t i, uint64_t bits) {
-    if (is_narrow(b))
+    if (b->view.dtype == DIOID_U8)
+        ((uint8_t *)b->view.data)[b->offsets[i]] = (uint8_t)bits;
+    else if (is_narrow(b))
         ((uint32_t *)b->view.data)[b->offsets[i]] = (uint32_t)bits;
     else
         ((uint64_t *)b->view.data)[b->offsets[i]] = bits;

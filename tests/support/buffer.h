@@ -11,6 +11,7 @@ typedef struct dims {
 
 #define DIMS(...) ((dims){COUNT(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
 
+dims dims_of(const dioid_tensor *t);
 dims dims_without(dims d, int axis);
 dims dims_resized(dims d, int axis, int64_t size);
 dims dims_inserted(dims d, int axis, int64_t size);

@@ -167,9 +167,8 @@ static buffer output(product_trial t, dims d, double **old) {
 
 void check_product(product_trial t, const buffer *a, const buffer *b, double worst[2]) {
     dioid_tensor shape;
-    OK(dioid_matmul_shape(ctx, &a->view, &b->view, &shape));
-    dims result = {shape.rank};
-    memcpy(result.size, shape.shape, (size_t)shape.rank * sizeof(int64_t));
+    OK(dioid_matmul_shape(ctx, t.semiring, &a->view, &b->view, &shape));
+    const dims result = dims_of(&shape);
     const uint32_t flags = t.accumulate ? DIOID_ACCUMULATE : 0;
     const bool locates =
         (t.semiring == DIOID_MAX || t.semiring == DIOID_MIN) && !t.accumulate && !one_in(3);

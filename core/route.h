@@ -1,0 +1,14 @@
+/* Sending gradients to the winners that back-pointers name. */
+#pragma once
+
+#include "core/sweep.h"
+
+/* A pointer, less `first`, is position * per_position + rank * per_rank + what belongs to the
+ * other operand. */
+typedef struct numbering {
+    int64_t first, per_position, per_rank;
+} numbering;
+
+/* Sets a draft to the gradient of the patch's block, from `places` pointers for each line. */
+void dio_route_patch(const patch *p, planes to, numbering n, index_plane where, plane upstream,
+                     int64_t places);

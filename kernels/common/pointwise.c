@@ -1,0 +1,110 @@
+/* The semirings' operations on pairs of numbers, and the sums of broadcast gradients. */
+#include "exported.h"
+#include "shifted.h"
+
+typedef vec operation(vec a, vec b);
+
+/* A line whose step is 0 is read from a vector that holds its one value. */
+typedef struct reader {
+    const real *at;
+    int64_t advance;
+} reader;
+
+INLINE reader reader_of(plane p, int64_t line, vec *repeated) {
+    const real *first = line_of(p, line).data;
+    *repeated = vec_splat(*first);
+    return p.step ? (reader){first, LANES} : (reader){(const real *)repeated, 0};
+}
+
+INLINE void combine(operation *op, plane to, plane a, plane b, int64_t lines, int64_t length) {
+    for (int64_t line = 0; line < lines; line++) {
+        vec repeated[2];
+        reader x = reader_of(a, line, &repeated[0]), y = reader_of(b, line, &repeated[1]);
+        real *out = line_of(to, line).data;
+        int64_t left = length;
+        UNROLL_BY(2)
+        for (; left >= LANES; left -= LANES, out += LANES, x.at += x.advance, y.at += y.advance)
+            vec_store(out, op(vec_load(x.at), vec_load(y.at)));
+        if (left > 0)
+            vec_store_first(out, (int)left,
+                            op(vec_load_first(x.at, (int)left, vec_zero()),
+                               vec_load_first(y.at, (int)left, vec_zero())));
+    }
+}
+
+INLINE vec sum_of(vec a, vec b) { return a + b; }
+INLINE vec product_of(vec a, vec b) { return a * b; }
+INLINE vec scaled_by(vec a, vec b) { return vec_keep(vec_nonzero(a), a * b); }
+
+INLINE vec unless_nan(vec a, vec b, vec result) {
+    return vec_select(vec_either_nan(a, b), vec_splat(NAN), result);
+}
+
+INLINE vec larger_of(vec a, vec b) { return unless_nan(a, b, vec_max(b, a)); }
+INLINE vec smaller_of(vec a, vec b) { return unless_nan(a, b, vec_min(b, a)); }
+
+#define OPERANDS const plane *to, const plane *a, const plane *b, int64_t lines, int64_t length
+static void plus(OPERANDS) { combine(sum_of, *to, *a, *b, lines, length); }
+static void multiply(OPERANDS) { combine(product_of, *to, *a, *b, lines, length); }
+static void max(OPERANDS) { combine(larger_of, *to, *a, *b, lines, length); }
+static void min(OPERANDS) { combine(smaller_of, *to, *a, *b, lines, length); }
+static void log_plus(OPERANDS) { combine(logaddexp, *to, *a, *b, lines, length); }
+static void scale(OPERANDS) { combine(scaled_by, *to, *a, *b, lines, length); }
+
+static void replace(void *to, const void *other, const void *test, double wanted, double value,
+                    int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        const vec tested = vec_load_upto((const real *)test + i, count - i, vec_zero());
+        vec_store_upto((real *)to + i, count - i,
+                       vec_select(vec_eq(tested, vec_splat((real)wanted)), vec_splat((real)value),
+                                  vec_load_upto((const real *)other + i, count - i, vec_zero())));
+    }
+}
+
+/* Kahan's sum. Unlike sum_add(), it puts the low part back at each step, so it lasts for any number
+ * of terms, and the high part alone is the result. */
+INLINE void add_compensated(real *high, int64_t low, int64_t width, vec term) {
+    const vec before = vec_load_upto(high, width, vec_zero());
+    const vec added = term + vec_load_upto(high + low, width, vec_zero()), after = before + added;
+    vec_store_upto(high, width, after);
+    vec_store_upto(high + low, width, vec_keep(is_finite(after), added - (after - before)));
+}
+
+/* Of up to four vectors: few enough for a plain sum. */
+INLINE vec sum_of_run(const real *from, int64_t stride, int64_t count, int64_t width) {
+    vec sum = vec_load_upto(from, width, vec_zero());
+    for (int64_t i = 1; i < least(count, 4); i++)
+        sum += vec_load_upto(from + i * stride, width, vec_zero());
+    return sum;
+}
+
+static real sum_of_line(const real *x, int64_t length) {
+    vec sum[2] = {vec_zero(), vec_zero()};
+    const int64_t vectors = length / LANES;
+    for (int64_t i = 0; i < vectors; i += 4)
+        sum_add(sum, sum_of_run(x + i * LANES, LANES, vectors - i, LANES));
+    if (length % LANES)
+        sum_add(sum, vec_load_first(x + vectors * LANES, (int)(length % LANES), vec_zero()));
+    return vec_sum_lanes(sum_value(sum));
+}
+
+static void collect(const plane *totals, int64_t low, const plane *terms, int64_t lines,
+                    int64_t length) {
+    const plane to = *totals, from = *terms;
+    const int64_t together = to.step && !to.line_stride ? 4 : 1;
+    for (int64_t line = 0; line < lines; line += together) {
+        real *high = line_of(to, line).data;
+        const real *x = line_of(from, line).data;
+        if (!to.step) {
+            add_compensated(high, low, 1, vec_splat(sum_of_line(x, length)));
+            continue;
+        }
+        for (int64_t i = 0; i < length; i += LANES)
+            add_compensated(
+                high + i, low, length - i,
+                sum_of_run(x + i, from.line_stride, least(together, lines - line), length - i));
+    }
+}
+
+const pointwise_kernels EXPORTED(pointwise) = {plus,     multiply, max,     min,
+                                               log_plus, scale,    replace, collect};
