@@ -134,18 +134,36 @@ static void join_parts(patch *p) {
     finish(p, p->shared);
 }
 
+static int64_t row_stride(const sweep *s, slot which) {
+    return s->row_axis == NO_AXIS ? 0 : s->operands[which]->strides[s->row_axis];
+}
+
+static bool sum_log_rows(patch *p) {
+    const sweep *s = p->sweep;
+    const plane a = dio_read(p, A, false).first, b = dio_read(p, B, false).first;
+    const plane out = view_of(p, RESULT).first;
+    return s->problem->kernels->log_dot(
+        &(log_dot_tile){{a, row_stride(s, A), p->rows},
+                        {b, row_stride(s, B), p->rows},
+                        p->lines,
+                        p->length,
+                        {out.data, row_stride(s, RESULT), out.line_stride}});
+}
+
 static void sum_short_log_terms(patch *p) {
-    const kernels *k = p->sweep->problem->kernels;
     char *free = p->free;
-    if (p->lines >= k->lanes) {
-        const planes a = dio_read(p, A, false), b = dio_read(p, B, false);
-        const plane out = view_of(p, RESULT).first;
-        if (k->log_dot(&a.first, &b.first, p->lines, p->length,
-                       (series){out.data, out.line_stride}))
-            return;
+    if (p->lines >= p->sweep->problem->kernels->lanes && sum_log_rows(p))
+        return;
+    for (int64_t row = 0; row < p->rows; row++) {
+        if (row > 0)
+            p->at.index[p->sweep->row_axis]++;
+        p->free = free;
+        sum_terms(p);
     }
-    p->free = free;
-    sum_terms(p);
+}
+
+static bool is_read_in_place(const sweep *s, slot which) {
+    return s->operands[which]->strides[s->plan.tile_axis] == 1;
 }
 
 /* Two of weights, and for each component two of factors, two of terms and two of gradients. */
@@ -156,6 +174,8 @@ dioid_status dio_fold_terms(dioid_context *ctx, const algebra *p) {
     dio_plan_sweep(&s, p, is_pair(p) ? IN_COLUMNS : ANY_FORM, INT64_MAX);
     const bool short_log = p->semiring == DIOID_LOG && s.form == COLUMNS && s.blocks == 1 &&
                            s.length <= LOG_DOT_LENGTH;
+    if (short_log && is_read_in_place(&s, A) && is_read_in_place(&s, B))
+        dio_stack_rows(&s, LOG_DOT_LINES);
     const program g = {short_log ? sum_short_log_terms : sum_terms,
                        planes_for(&s),
                        stack_depth(s.blocks) * state_bytes(&s),

@@ -35,16 +35,19 @@ static planes ones(void) {
     return (planes){{&zero}, 0, 1};
 }
 
-/* A dot with the one, along the scores of both lists. */
+/* A dot of the one with both lists or, if their lengths differ, with each of their scores. */
 static void add(patch *p) {
     const sweep *s = p->sweep;
     const planes both = dio_draft(p, s->components[A] + s->components[B]);
     dio_copy_planes(p, both, view_of(p, A));
     dio_copy_planes(p, (planes){component(both, s->components[A], s->size), both.stride},
                     view_of(p, B));
-    const planes scores = {{both.first.data, 1, both.stride}, 0, 1};
+    const bool alike = s->components[A] == s->components[B];
+    const int64_t ranks = alike ? s->components[A] : 1;
+    const planes lists = {{both.first.data, 1, ranks * both.stride}, both.stride, ranks};
     const kbest_tile t = {
-        scores, ones(), p->lines, both.count, places_of(s), lists_of(p, RESULT), where_of(p)};
+        ones(),     lists, p->lines, alike ? 2 : both.count, places_of(s), lists_of(p, RESULT),
+        where_of(p)};
     kernels_of(p)->dot(&t, p->free);
 }
 
@@ -105,9 +108,9 @@ static void prod_backward(patch *p) {
     for (int64_t position = s->length - 1; position >= 0; position--) {
         const index_plane where = pointers_at(p, pointers, position);
         p->start = 0;
-        dio_route_patch(p, gradient, (numbering){0, k * ranks, 1}, where, upstream, k);
-        dio_route_patch(p, drafts[position % 2], (numbering){0, k * ranks, ranks}, where, upstream,
-                        k);
+        dio_route_patch(p, gradient, (numbering){0, k * ranks, ranks}, where, upstream, k);
+        dio_route_patch(p, drafts[position % 2], (numbering){0, k * ranks, ranks, true}, where,
+                        upstream, k);
         upstream = as_lists(drafts[position % 2]);
         p->start = position;
         dio_write(p, GRAD_A, gradient);

@@ -3,10 +3,11 @@
 
 #include "core/sweep.h"
 
-/* A pointer, less `first`, is position * per_position + rank * per_rank + what belongs to the
- * other operand. */
+/* A pointer, less `first`, is position * per_position + row * per_row + column. The operand's rank
+ * is the row or the column. */
 typedef struct numbering {
-    int64_t first, per_position, per_rank;
+    int64_t first, per_position, per_row;
+    bool takes_row;
 } numbering;
 
 /* Sets a draft to the gradient of the patch's block, from `places` pointers for each line. */

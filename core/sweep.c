@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* Numbers that pay for waking a thread. */
-enum { EXPONENTIAL_GRAIN = 1 << 14, STREAMING_GRAIN = 1 << 16 };
+enum { EXPONENTIAL_GRAIN = 1 << 15, STREAMING_GRAIN = 1 << 16 };
 
 /* The patches of a gradient are split into parts until there are this many tasks, or until the
  * parts' totals take this many bytes. */
@@ -41,8 +41,10 @@ static void visit(patch *p, const pass *w, int worker, int64_t kept, int64_t sum
     p->lines = p->at.lines =
         min64(cut->tile_lines, cut->shape[cut->tile_axis] - p->at.index[cut->tile_axis]);
     enter_block(p, 0);
-    if (s->row_axis != NO_AXIS)
-        p->length = min64(s->block, cut->shape[s->row_axis] - p->at.index[s->row_axis]);
+    p->rows = s->row_axis == NO_AXIS
+                  ? 1
+                  : min64(s->rows, cut->shape[s->row_axis] - p->at.index[s->row_axis]);
+    p->length = s->flat ? p->rows : p->length;
 }
 
 static void sum_patches(const pass *w, int worker, int64_t kept, int64_t part) {
@@ -115,9 +117,7 @@ static void begin_pass(pass *w, const sweep *s, const program *g, slot owner) {
     w->owner = owner;
     w->kept = w->summed = 1;
     for (int i = 0; i < s->plan.rank; i++) {
-        w->pieces[i] = i == s->plan.tile_axis ? s->plan.tile_lines
-                       : i == s->row_axis     ? s->block
-                                              : 1;
+        w->pieces[i] = i == s->plan.tile_axis ? s->plan.tile_lines : i == s->row_axis ? s->rows : 1;
         w->counts[i] =
             w->pieces[i] == 1 ? s->plan.shape[i] : ceil_div(s->plan.shape[i], w->pieces[i]);
         *(is_summed_along(w, i) ? &w->summed : &w->kept) *= w->counts[i];

@@ -26,7 +26,8 @@ typedef struct sweep {
     int size; /* of a real */
     bool flat;
     form form;
-    int row_axis;                  /* of the plan, in a flat sweep; or NO_AXIS */
+    int row_axis;                  /* a second axis of the plan that a patch spans, or NO_AXIS */
+    int64_t rows;                  /* along that */
     int64_t length, block, blocks; /* in positions */
     int64_t plane_bytes;           /* of a draft */
     int64_t work;                  /* numbers */
@@ -35,6 +36,10 @@ typedef struct sweep {
 
 void dio_plan_sweep(sweep *s, const algebra *problem, geometry g, int64_t most_lines);
 
+/* Gives each patch several rows of lines, up to about `lines` in all. The step has to walk those
+ * itself. */
+void dio_stack_rows(sweep *s, int64_t lines);
+
 typedef struct pass pass;
 
 /* One worker at one patch. */
@@ -42,7 +47,7 @@ typedef struct patch {
     const sweep *sweep;
     const pass *pass;
     place at;
-    int64_t lines, start, length;
+    int64_t rows, lines, start, length;
     char *free;   /* the scratch that is not taken yet */
     char *totals; /* of the gradient that is being summed */
     int64_t part; /* of a program that has parts */

@@ -90,7 +90,7 @@ static void cut_flat(sweep *s, int64_t room) {
     }
     dio_plan_cut(p, min64(p->shape[0], run));
     s->block = s->row_axis == NO_AXIS ? 1 : min64(p->shape[s->row_axis], room / p->tile_lines);
-    s->length = s->block;
+    s->rows = s->length = s->block;
     for (operand *o = p->operands; s->row_axis != NO_AXIS && o < p->operands + p->count; o++)
         o->step = o->strides[s->row_axis];
 }
@@ -168,4 +168,14 @@ void dio_plan_sweep(sweep *s, const algebra *problem, geometry g, int64_t most_l
     const int64_t elements_in_plane =
         s->form == ROWS ? lines * round_up(s->block, lanes) : round_up(lines, lanes) * s->block;
     s->plane_bytes = round_up(elements_in_plane * s->size, CACHE_LINE);
+}
+
+void dio_stack_rows(sweep *s, int64_t lines) {
+    const plan *p = &s->plan;
+    for (int i = 0; i < p->rank; i++) {
+        if (i != p->tile_axis && (s->row_axis == NO_AXIS || p->shape[i] > p->shape[s->row_axis]))
+            s->row_axis = i;
+    }
+    const int64_t most = lines / round_up(p->tile_lines, s->problem->kernels->lanes);
+    s->rows = s->row_axis == NO_AXIS ? 1 : even_piece(p->shape[s->row_axis], most, 1);
 }

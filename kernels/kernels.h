@@ -199,10 +199,17 @@ typedef struct real_prod_kernels {
 
 enum { LOG_DOT_LENGTH = 256, LOG_DOT_LINES = 512 };
 
-/* The logsumexp of a + b, for at least a vector of lines with the line stride 1. It returns false,
- * and writes nothing, if a term is +inf. */
-typedef bool log_dot_kernel(const plane *a, const plane *b, int64_t lines, int64_t length,
-                            series out);
+/* Several rows of lines, which take the place of the planes' components. A row has at least a
+ * vector of lines, with the line stride 1. In whole vectors, there are at most LOG_DOT_LINES in
+ * all. */
+typedef struct log_dot_tile {
+    planes a, b;
+    int64_t lines, length;
+    plane out; /* with a line for each row */
+} log_dot_tile;
+
+/* The logsumexp of a + b. It may return false instead, if a term is +inf or NaN. */
+typedef bool log_dot_kernel(const log_dot_tile *t);
 
 /* For each line, the best k sums of an entry of a and one of b, at any one position. A sum has the
  * number (position * a.count + rank in a) * b.count + rank in b. */

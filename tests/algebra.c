@@ -58,8 +58,11 @@ TEST(random_algebra) {
 
 TEST(every_width_and_length_of_a_log_dot) {
     for (int64_t n = 0; n < scaled(300, 24); n++) {
-        const dims shape = DIMS(n, 1 + (n * 7) % scaled(70, 40));
-        run_algebra_trial(trial_of(DOT, DIOID_LOG, shape, shape, 0));
+        const dims shape =
+            DIMS(1 + random_below(n < 30 ? scaled(40, 3) : 2), n, 1 + (n * 7) % scaled(70, 40));
+        algebra_trial t = trial_of(DOT, DIOID_LOG, shape, shape, 1);
+        t.layout = one_in(2) ? DENSE : t.layout;
+        run_algebra_trial(t);
     }
 }
 
@@ -107,7 +110,7 @@ TEST(threads_change_no_bit_of_the_algebra) {
     for (int64_t i = 0; i < scaled(81, 1); i++) {
         algebra_trial t =
             large_trial(slow_machine ? 1 : i, slow_machine ? DIOID_LOG : (dioid_semiring)(i / 9),
-                        scaled(140000, 34000));
+                        scaled(140000, 66000));
         t.values = ORDINARY;
         describe("case %d", (int)i);
         buffer a = algebra_operand(t, 0), b = algebra_operand(t, 1), got[3][3];

@@ -34,7 +34,8 @@ static const simd_checks *checks(void) {
 TEST(primitives_match_scalar_code) { checks()->primitives(); }
 TEST(partial_access_stays_inside) { checks()->partial_access(); }
 TEST(exp_is_within_its_bound) { checks()->exp(); }
+TEST(log_is_within_its_bound) { checks()->log(); }
 
 GROUP_OF(simd, IN_BOTH_PRECISIONS(primitives_match_scalar_code),
          IN_BOTH_PRECISIONS(partial_access_stays_inside),
-         IN_BOTH_PRECISIONS(exp_is_within_its_bound));
+         IN_BOTH_PRECISIONS(exp_is_within_its_bound), IN_BOTH_PRECISIONS(log_is_within_its_bound));

@@ -1,13 +1,13 @@
-"""Time dioid beside PyTorch, NumPy and SciPy, and write peers.md and peers.svg."""
+"""Time dioid beside its peers, and write peers.md and peers.svg."""
 
 import argparse
 import re
 from itertools import product
 from pathlib import Path
 
+from . import products, reductions
 from .measure import Result, measure
 from .report import describe_machine, draw_chart, table_head, table_row
-from .rows import rows
 
 
 def positive(text: str) -> int:
@@ -25,7 +25,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=positive, default=15, help="turns for each contender")
     parser.add_argument("--output", type=Path, default=folder, help="default: build/peers")
     options = parser.parse_args()
-    chosen = [row for row in rows() if re.search(options.filter, row.name)]
+    rows = [*reductions.rows(), *products.rows()]
+    chosen = [row for row in rows if re.search(options.filter, row.name)]
     if not chosen:
         parser.error(f"no row matches {options.filter!r}")
     options.output.mkdir(parents=True, exist_ok=True)

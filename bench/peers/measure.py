@@ -11,7 +11,7 @@ import torch
 
 import dioid
 
-from .rows import OURS, Forms, Row
+from .row import OURS, Forms, Row
 
 TURN_SECONDS = 0.01
 
@@ -27,7 +27,9 @@ class Result:
     def target(self) -> float | None:
         if self.threads > 1:
             return None
-        return self.row.target if self.dtype == "float32" else min(self.row.target, 1.5)
+        if self.dtype == "float32":
+            return self.row.target
+        return self.row.float64_target and min(self.row.target, self.row.float64_target)
 
     def fastest(self, library: str | None = None) -> str | None:
         """Return the fastest form of one library, or by default of all peers."""

@@ -13,15 +13,17 @@ from matplotlib.figure import Figure
 import dioid
 
 from .measure import Result
-from .rows import OURS
+from .row import OURS
 
-LIBRARIES = (*OURS, "PyTorch", "NumPy", "SciPy")
+COLUMNS = (*OURS, "PyTorch", "NumPy", "SciPy")
+OTHERS = ("tropical-gemm", "SuPar")  # which share a column
+PACKAGES = ("dioid", "torch", "numpy", "scipy", "tropical-gemm", "supar")
 
 
 def describe_machine() -> str:
     lscpu = subprocess.run(["lscpu"], env={"LC_ALL": "C"}, capture_output=True, text=True).stdout
     cpu = ", ".join(re.findall(r"^\s*Model name:\s*(.*)", lscpu, re.MULTILINE))
-    versions = ", ".join(f"{name} {version(name)}" for name in ("dioid", "torch", "numpy", "scipy"))
+    versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
     return f"{cpu} ({dioid.info()['isa']}); Python {platform.python_version()}, {versions}"
 
 
@@ -34,15 +36,19 @@ def markdown_row(cells: list[str]) -> str:
 
 
 def table_head(first: Result) -> str:
-    columns = ["Work, in µs", *LIBRARIES, "Speed-up", *(["Target"] if first.target else [])]
+    columns = ["Work, in µs", *COLUMNS, "Other", "Speed-up", *(["Target"] if first.target else [])]
     return f"### {title(first)}\n\n{markdown_row(columns)}\n{'|---' * len(columns)}|"
 
 
+def microseconds(result: Result, library: str) -> str:
+    form = result.fastest(library)
+    return f"{float(f'{1e6 * median(result.seconds[form]):.3g}'):.7g}" if form else ""
+
+
 def table_row(result: Result) -> str:
-    cells = [result.row.name]
-    for library in LIBRARIES:
-        form = result.fastest(library)
-        cells.append(f"{float(f'{1e6 * median(result.seconds[form]):.3g}'):g}" if form else "")
+    cells = [result.row.name, *(microseconds(result, library) for library in COLUMNS)]
+    others = [name for name in OTHERS if result.fastest(name)]
+    cells.append("; ".join(f"{name} {microseconds(result, name)}" for name in others))
     speedups = result.speedups().values()
     cells.append("; ".join(f"{speedup:.2f}" for speedup in speedups))
     if result.target:

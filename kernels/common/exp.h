@@ -64,16 +64,27 @@ __extension__ static _Alignas(vec) real exp_terms[][LANES] = {
 };
 #undef TERM
 
-INLINE vec exp_polynomial(vec r) {
+/* Of one or two remainders, in place. Two go step by step, and share the loads of the terms. */
+INLINE void exp_polynomials(int count, vec *values) {
     /* With 16 registers, gcc keeps these constants in them and spills the loop's own values. Terms
      * that may have changed become memory operands instead, which is a tenth faster on Zen 3. */
     if (VECTOR_REGISTERS <= 16)
         __asm__ volatile("" : "+m"(exp_terms));
-    vec value = vec_load(exp_terms[0]);
+    enum { TERMS = sizeof exp_terms / sizeof *exp_terms };
+    vec sums[2] = {vec_load(exp_terms[0]), vec_load(exp_terms[0])};
     UNROLL
-    for (int i = 1; i < (int)(sizeof exp_terms / sizeof *exp_terms); i++)
-        value = vec_fma(value, r, vec_load(exp_terms[i]));
-    return vec_fma(value, r, vec_splat(1));
+    for (int i = 1; i <= TERMS; i++) {
+        const vec term = i < TERMS ? vec_load(exp_terms[i]) : vec_splat(1);
+        sums[0] = vec_fma(sums[0], values[0], term);
+        sums[1] = vec_fma(sums[1], values[count - 1], term);
+    }
+    values[count - 1] = sums[1];
+    values[0] = sums[0];
+}
+
+INLINE vec exp_polynomial(vec r) {
+    exp_polynomials(1, &r);
+    return r;
 }
 
 INLINE vec exp_finish(exp_parts parts) { return exp_polynomial(parts.r) * parts.scale; }

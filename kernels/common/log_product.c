@@ -178,7 +178,7 @@ static void finish(const log_tile *t, bool accumulate, void *scratch) {
             if (rejected)
                 redo(t, row, j, rejected & mask_bits(mask_first(columns - j)), &peak, &mass);
             const series out = line_of(t->values, row);
-            const vec result = peak + vec_log(mass);
+            const vec result = peak + log_of_normal(mass);
             series_store(out, j, columns,
                          accumulate ? logaddexp(series_load(out, j, columns), result) : result);
         }

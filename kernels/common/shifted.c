@@ -417,7 +417,7 @@ static void merge_variance(void *earlier, const void *later, int64_t lines) {
 
 /* Finishing */
 
-INLINE vec log_mass(const vec *state) { return vec_log(mass_or_one(state)); }
+INLINE vec log_mass(const vec *state) { return log_of_normal(mass_or_one(state)); }
 
 /* The functions of logits do not ask for this, and so save a log. */
 INLINE void store_logsumexp(const results *to, int component, int64_t line, int64_t lines,

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "log.h"
 #include "walk.h"
 
 /* The log semiring has the first three fields, and the others have room for all. Sums take two
@@ -89,6 +90,7 @@ INLINE vec fetch_carried(cursor at, int input, vec centre) {
 INLINE vec mass_or_one(const vec *state) { return vec_max(vec_splat(1), sum_value(state + MASS)); }
 
 INLINE vec logaddexp(vec a, vec b) {
-    const vec peak = vec_max(a, b), sum = peak + vec_log(1 + vec_exp(shifted(vec_min(a, b), peak)));
+    const vec peak = vec_max(a, b),
+              sum = peak + log_of_normal(1 + vec_exp(shifted(vec_min(a, b), peak)));
     return vec_select(vec_either_nan(a, b), a + b, sum);
 }

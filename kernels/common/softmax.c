@@ -9,7 +9,7 @@ enum { SHIFT, NORMALISER, FORWARD_FACTORS };
 INLINE void prepare_forward(bool logarithm, const vec *s, int64_t lines, vec *f) {
     for (int64_t line = 0; line < lines; line += LANES, s += LOG_FIELDS, f += FORWARD_FACTORS) {
         f[SHIFT] = shift_of(s[PEAK]);
-        f[NORMALISER] = logarithm ? vec_log(mass_or_one(s)) : 1 / mass_or_one(s);
+        f[NORMALISER] = logarithm ? log_of_normal(mass_or_one(s)) : 1 / mass_or_one(s);
     }
 }
 

@@ -83,6 +83,14 @@ def matmul(a, b, semiring):
     )
 
 
+def kbest_dot(a, b, k):
+    """Along the last axis, by enumeration."""
+    terms = a[:, None] + b[None]
+    terms = np.moveaxis(terms, -1, 0)
+    values, indices = topk(terms.reshape(np.prod(terms.shape[:3]), *terms.shape[3:]), k, 0, True)
+    return values, np.where(values == -np.inf, -1, indices)
+
+
 def topk(x, k, axis, largest):
     x = np.moveaxis(x, axis, -1)
     order = np.argsort(-x if largest else x, -1, kind="stable")[..., :k]

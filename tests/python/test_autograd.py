@@ -8,6 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import dioid.torch as dt
 
 INF = torch.inf
+THREE_BEST = dt.semirings.KMaxSemiring(3)
 
 
 class Recorder(TorchDispatchMode):
@@ -53,9 +54,29 @@ FUNCTIONS = {
     "log product with a vector": lambda x: dt.matmul(x.new_ones(4), x, "log"),
     "max product": lambda x: dt.matmul(x[0].T, x, "max"),
     "min product": lambda x: dt.matmul(-x.mT, x.new_ones(4, 3), "min"),
+    "entropy product": lambda x: dt.matmul(x[:2].mT, x[1:, :, 0], "entropy"),
+    "kbest product": lambda x: dt.matmul(x.mT, x[:2].flip(0), "kbest", k=4),
+    "real add": lambda x: dt.semiring_add(x[:, 2:], x[0, 3], "real"),
+    "log add": lambda x: dt.semiring_add(x[:, :2], x[0, 2], "log"),
+    "max add": lambda x: dt.semiring_add(x[:, :2], x[0, 2], "max"),
+    "kbest add": lambda x: dt.semiring_add(x[:, 0], x[:2, 2:], "kbest", k=4),
+    "kl add": lambda x: dt.semiring_add(x[:, :2], x[:, 2], "kl"),
+    "real mul": lambda x: dt.semiring_mul(x[:, 2:], x[0, 3], "real"),
+    "entropy mul": lambda x: dt.semiring_mul(x[:2, 2:], x[1:, 0], "entropy"),
+    "kbest mul": lambda x: dt.semiring_mul(x[:, 2:], x[:2, 0], "kbest"),
+    "log dot": lambda x: dt.semiring_dot(x, x[0, :, :1], "log", 1),
+    "min dot": lambda x: dt.semiring_dot(-x, -x[0], "min", -2),
+    "variance dot": lambda x: dt.semiring_dot(x, x[:, 0], "variance", 0),
+    "kbest dot, lists last": lambda x: THREE_BEST.dot(x, x[0], 1),
+    "entropy dot, components last": lambda x: dt.semirings.EntropySemiring.dot(x, x[0], 1),
+    "real prod": lambda x: dt.semiring_prod(x[:, 2:], "real", 0),
+    "log prod": lambda x: dt.semiring_prod(x[:, 2:], "log", 0),
+    "kbest prod": lambda x: dt.semiring_prod(x[:, 2:], "kbest", 0, k=4),
     "merge": merge,
     "merge with ids": lambda x: merge(x, torch.arange(24).view(3, 4, 2)),
 }
+
+MULTIPLYING = ("real product", "real mul", "real prod")  # in which -inf is no mask
 
 
 def sample(masked=False):
@@ -79,7 +100,7 @@ def test_derivatives_match_finite_differences(name, masked):
     assert gradgradcheck(first, x, fast_mode=True)
 
 
-@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name != "real product"])
+@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name not in MULTIPLYING])
 def test_lines_without_weight_have_zero_derivatives(name):
     x = torch.full((3, 4, 2), -INF, dtype=torch.float64, requires_grad=True)
     (first,) = grad(FUNCTIONS[name](x).exp().sum(), x, create_graph=True)

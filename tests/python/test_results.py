@@ -165,3 +165,85 @@ def test_matmul(host, semiring, data, shapes, dtype):
     )
     expected = reference.matmul(a, b, semiring).reshape(shapes.result_shape)
     assert_close(call(host, "matmul", a, b, semiring), expected, dtype)
+
+
+@st.composite
+def broadcast_pairs(draw, host, semiring):
+    """Return two arrays of elements, and the same in their common shape."""
+    shapes = draw(mutually_broadcastable_shapes(num_shapes=2, min_dims=1, min_side=0, max_side=5))
+    dtype, given, expanded = draw(float_types), [], []
+    for shape in shapes.input_shapes:
+        count = draw(st.integers(1, 4)) if semiring == "kbest" else COMPONENTS.get(semiring)
+        first = (count,) if count else ()
+        x = draw(scores(first + shape, dtype, semiring in ("log", "kbest"), host == "numpy"))
+        padded = x.reshape(first + (1,) * (len(shapes.result_shape) - len(shape)) + shape)
+        given.append(x)
+        expanded.append(np.broadcast_to(padded, first + shapes.result_shape))
+    return *given, *expanded
+
+
+@either_host
+@pytest.mark.parametrize("semiring", ["real", "log", *COMPONENTS])
+@given(data=st.data())
+def test_smooth_algebra(host, semiring, data):
+    a, b, x, y = data.draw(broadcast_pairs(host, semiring))
+    axis = data.draw(st.integers(0, x.ndim - 1 - (semiring in COMPONENTS)))
+    terms = x * y if semiring == "real" else x + y
+    pairs = reference.semiring_sum(np.stack([x, y], -1), semiring, -1)
+    assert_close(call(host, "semiring_add", a, b, semiring), pairs, a.dtype)
+    assert_close(call(host, "semiring_mul", a, b, semiring), terms, a.dtype)
+    dot = reference.semiring_sum(terms, semiring, axis)
+    assert_close(call(host, "semiring_dot", a, b, semiring, axis), dot, a.dtype)
+    wide = terms.astype(np.longdouble)
+    prod = wide.prod(axis) if semiring == "real" else wide.sum(axis + (semiring in COMPONENTS))
+    assert_close(call(host, "semiring_prod", np.array(terms), semiring, axis), prod, a.dtype)
+
+
+@either_host
+@given(data=st.data(), k=st.integers(0, 6))
+def test_kbest_algebra(host, data, k):
+    a, b, x, y = data.draw(broadcast_pairs(host, "kbest"))
+    options = {"k": k, "return_indices": True}
+    dot = call(host, "semiring_dot", a, b, "kbest", **options)
+    assert_ranking(dot, reference.kbest_dot(x, y, k))
+    product = call(host, "semiring_mul", a, b, "kbest", **options)
+    assert_ranking(product, reference.kbest_dot(x[..., None], y[..., None], k))
+    both = reference.kbest_dot(
+        np.concatenate([x, y])[..., None], np.zeros([1] * (x.ndim + 1), x.dtype), k
+    )
+    assert_ranking(call(host, "semiring_add", a, b, "kbest", **options), both)
+
+
+@either_host
+@pytest.mark.parametrize("b_shape", [(2, 4), (2, 4, 5)])
+@pytest.mark.parametrize("a_shape", [(3, 4), (3, 6, 4), (3, 2, 6, 4)])
+def test_kbest_matmul_of_matrices_and_vectors(host, a_shape, b_shape):
+    random = np.random.default_rng(0)
+    a, b = random.normal(size=a_shape), random.normal(size=b_shape)
+    x, y = a.reshape(3, -1, 1, 4), b.reshape(2, 1, 4, -1).swapaxes(-1, -2)
+    expected = [x.reshape(3, *(a[0] @ b[0]).shape) for x in reference.kbest_dot(x, y, 3)]
+    assert_ranking(call(host, "matmul", a, b, "kbest", return_indices=True), expected)
+
+
+@pytest.mark.parametrize(
+    ("semiring", "zero", "one"),
+    [
+        ("real", 0, 1),
+        ("min", np.inf, 0),
+        ("kbest", [-np.inf] * 3, [0, -np.inf, -np.inf]),
+        ("kl", [-np.inf, -np.inf, 0], [0, 0, 0]),
+        ("variance", [-np.inf, 0, 0], [0, 0, 0]),
+    ],
+)
+def test_fills_and_conversion(semiring, zero, one):
+    x = np.full((*np.shape(zero), 2), 7.0, np.float32)
+    for name, value in ("zero", zero), ("one", one):
+        expected = np.stack([value, x[..., 1]], -1).tolist()
+        assert dioid.semiring_fill(x, semiring, name, [2.5, 0]).tolist() == expected
+        assert dioid.semiring_fill(x, semiring, name).T.tolist() == [value, value]
+    given = 2 if semiring in COMPONENTS else 1
+    scores = x[:2] if given == 2 else np.full(2, 7.0)
+    elements = dioid.semiring_convert(scores, semiring, k=3 if semiring == "kbest" else None)
+    assert np.ravel(elements[..., 0]).tolist() == [7] * given + np.ravel(one).tolist()[given:]
+    assert dioid.semiring_fill(x, semiring, "one", out=x) is x
+    assert x.T.tolist() == [one, one]

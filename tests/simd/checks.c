@@ -2,6 +2,7 @@
 
 #include "exp.h"
 #include "exported.h"
+#include "log.h"
 
 #include "dispatch/float_mode.h"
 #include "tests/support/buffer.h"
@@ -23,7 +24,7 @@ static mask mask_from(unsigned bits) {
 /* With a step of Newton's method, because Bochs gives logl only the digits of a double. */
 static long double exact_log(long double x) {
     const long double y = logl(x);
-    return isfinite(y) ? y + (x * expm1l(-y) + (x - 1)) : y;
+    return isfinite(y) ? y + (x < 2 && x > 0.5L ? x * expm1l(-y) + (x - 1) : x * expl(-y) - 1) : y;
 }
 
 #define EXPECT_MASK(m, condition) assert_int_equal(mask_bits(m) >> i & 1, condition)
@@ -172,4 +173,23 @@ static void exponential(void) {
     print_message("worst relative error of exp: %.2f epsilon at %a\n", worst.error, worst.at);
 }
 
-const simd_checks EXPORTED(simd_checks) = {primitives, partial_access, exponential};
+/* Mostly around 1, where the error is largest. */
+static void logarithm(void) {
+    assert_true(log_of_normal(vec_splat(1))[0] == 0 && isnan(log_of_normal(vec_splat(NAN))[0]));
+    double worst = 0;
+    const int64_t count = scaled(BY_PRECISION(1 << 24, 1 << 20), 2048),
+                  step = (((int64_t)2 << MANTISSA_BITS) / count - 1) | 1;
+    for (int64_t i = 0; i < count; i += LANES) {
+        const ivec near_one = (ivec)vec_splat(0.7F) + (ivec_iota() + (lane_int)i) * (lane_int)step;
+        const vec x = i % 64 ? (vec)near_one : (vec)near_one * (real)exp(random_uniform(-80, 80));
+        const vec y = log_of_normal(x);
+        for (int j = 0; j < LANES; j++) {
+            const long double wanted = REAL_BITS == 32 ? log(x[j]) : exact_log(x[j]);
+            worst = fmax(worst, expect_near("log", i + j, y[j], wanted,
+                                            LOG_ERROR_BOUND * epsilon() * fabsl(wanted)));
+        }
+    }
+    print_message("worst relative error of log: %.2f epsilon\n", worst * LOG_ERROR_BOUND);
+}
+
+const simd_checks EXPORTED(simd_checks) = {primitives, partial_access, exponential, logarithm};

@@ -2,5 +2,5 @@
 #pragma once
 
 typedef struct simd_checks {
-    void (*primitives)(void), (*partial_access)(void), (*exp)(void);
+    void (*primitives)(void), (*partial_access)(void), (*exp)(void), (*log)(void);
 } simd_checks;

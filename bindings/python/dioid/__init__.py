@@ -10,8 +10,9 @@ array([[0.5, 0.5, 0. ],
 """
 
 from . import _native
+from ._fill import semiring_convert, semiring_fill
 from ._logits import cross_entropy, entropy, kl_divergence, log_softmax, logsumexp, softmax
-from ._products import matmul
+from ._products import matmul, semiring_add, semiring_dot, semiring_mul, semiring_prod
 from ._runtime import Info, get_num_threads, info, set_num_threads
 from ._semiring import semiring_sum
 from ._topk import TopK, topk, topk_merge
@@ -29,6 +30,12 @@ __all__ = [
     "log_softmax",
     "logsumexp",
     "matmul",
+    "semiring_add",
+    "semiring_convert",
+    "semiring_dot",
+    "semiring_fill",
+    "semiring_mul",
+    "semiring_prod",
     "semiring_sum",
     "set_num_threads",
     "softmax",

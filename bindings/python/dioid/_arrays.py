@@ -81,8 +81,10 @@ def can_write(
     )
 
 
-def reduction_target(out: Array | None, shape: tuple[int, ...], inputs: tuple[Array, ...]) -> Array:
-    if out is not None and can_write(out, shape, inputs):
+def reduction_target(
+    out: Array | None, shape: tuple[int, ...], inputs: tuple[Array, ...], *, in_place: bool = False
+) -> Array:
+    if out is not None and can_write(out, shape, inputs, in_place=in_place):
         return out
     return np.empty(shape, inputs[0].dtype)
 

@@ -13,6 +13,11 @@ Axis: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 Axes: TypeAlias = tuple[int, ...]
 
 
+def axis_after_components(axis: int, ndim: int, first: int) -> int:
+    prefix = "after the components" if first else None
+    return normalize_axis_index(axis, max(ndim - first, 0), prefix)
+
+
 def chosen_axes(a: Array, axis: Axis) -> Axes:
     """Return the axes in the order of memory, outermost first."""
     if type(axis) is int and a.ndim:

@@ -54,15 +54,18 @@ class Host(Generic[_T]):
         flags: int,
         /,
     ) -> None: ...
-    def matmul(self, semiring: int, a: _T, b: _T, out: _T, where: _T | None, /) -> None: ...
-    def matmul_backward(
-        self,
-        semiring: int,
-        a: _T,
-        b: _T,
-        where: _T | None,
-        grad_out: _T,
-        grad_a: _T | None,
-        grad_b: _T | None,
-        /,
+    def prod(self, semiring: int, x: _T, axis: int, out: _T, /) -> None: ...
+    def prod_backward(
+        self, semiring: int, x: _T, axis: int, grad_out: _T, grad_x: _T, /
     ) -> None: ...
+    def fill(self, semiring: int, value: int, x: _T, mask: _T | None, out: _T, /) -> None: ...
+    def convert(self, semiring: int, scores: _T, out: _T, /) -> None: ...
+    # These are called by name, with the arguments of the C functions.
+    add: Callable[..., None]
+    add_backward: Callable[..., None]
+    mul: Callable[..., None]
+    mul_backward: Callable[..., None]
+    dot: Callable[..., None]
+    dot_backward: Callable[..., None]
+    matmul: Callable[..., None]
+    matmul_backward: Callable[..., None]

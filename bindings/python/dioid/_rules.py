@@ -9,10 +9,12 @@ Semiring: TypeAlias = Literal[
     "real", "log", "max", "min", "kbest", "entropy", "cross_entropy", "kl", "variance"
 ]
 
-ProductSemiring: TypeAlias = Literal["real", "log", "max", "min"]
+Shape: TypeAlias = tuple[int, ...]
+Pairing: TypeAlias = Literal["add", "mul", "dot", "matmul"]
 
 SEMIRING_IDS = {name: number for number, name in enumerate(_native.SEMIRINGS)}
 SELECTING = ("max", "min", "kbest")
+COMPONENTS = {"entropy": 2, "cross_entropy": 3, "kl": 3, "variance": 3}
 
 # float64 holds every integer up to this one.
 EXACT_INTEGERS = 2**53
@@ -23,24 +25,63 @@ def component_axes(semiring: str) -> int:
     return 0 if semiring in ("real", "log", "max", "min") else 1
 
 
-def check_sum(semiring: str, k: int | None, return_indices: bool) -> None:
+def has_winners(pairing: str, semiring: str) -> bool:
+    return semiring == "kbest" if pairing == "mul" else semiring in SELECTING
+
+
+def check_options(
+    semiring: str, k: int | None, return_indices: bool, error: type[Exception]
+) -> None:
+    """`error` is the host's for a negative k."""
     if semiring not in SEMIRING_IDS:
         raise ValueError(f"semiring is {semiring!r}; choose from {', '.join(SEMIRING_IDS)}")
-    if k is not None and semiring != "kbest":
-        raise ValueError(f"k is given, but the semiring is {semiring!r}, not 'kbest'")
+    if k is not None:
+        if semiring != "kbest":
+            raise ValueError(f"k is given, but the semiring is {semiring!r}, not 'kbest'")
+        check_k(k, error)
     if return_indices and semiring not in SELECTING:
         raise ValueError(f"return_indices is set, but the {semiring} semiring has no winners")
 
 
-def check_product(
-    semiring: str, a_shape: Sequence[int], b_shape: Sequence[int], error: type[Exception]
+def check_pair(
+    pairing: str, semiring: str, k: int | None, return_indices: bool, error: type[Exception]
 ) -> None:
-    if semiring not in ("real", "log", "max", "min"):
-        raise ValueError(f"semiring is {semiring!r}; choose from real, log, max, min")
-    if not a_shape or not b_shape or a_shape[-1] != b_shape[-2 if len(b_shape) > 1 else 0]:
-        raise error(
-            f"matrices of shapes {tuple(a_shape)} and {tuple(b_shape)} cannot be multiplied"
-        )
+    check_options(semiring, k, return_indices, error)
+    if return_indices and not has_winners(pairing, semiring):
+        raise ValueError(f"return_indices is set, but a {semiring} product has no winners")
+
+
+def _broadcast(a: Shape, b: Shape) -> Shape | None:
+    if len(a) < len(b):
+        a, b = b, a
+    sizes = list(a)
+    for i, size in enumerate(b, len(a) - len(b)):
+        if sizes[i] == 1:
+            sizes[i] = size
+        elif size != 1 and size != sizes[i]:
+            return None
+    return tuple(sizes)
+
+
+def pair_shape(
+    pairing: str, first: int, a: Shape, b: Shape, axis: int, k: int | None, error: type[Exception]
+) -> Shape:
+    """Return the shape of a result. The `first` axes of the operands hold components."""
+    x, y = a[first:], b[first:]
+    if len(a) < first or len(b) < first:
+        raise error(f"arrays of shapes {a} and {b} lack an axis for their components")
+    if pairing != "matmul":
+        shape = _broadcast(x, y)
+    elif x and y and x[-1] == y[-2 if len(y) > 1 else 0]:
+        batch = _broadcast(x[:-2], y[:-2])
+        shape = None if batch is None else batch + x[-2:-1] + (y[-1:] if len(y) > 1 else ())
+    else:
+        raise error(f"matrices of shapes {a} and {b} cannot be multiplied")
+    if shape is None:
+        raise error(f"arrays of shapes {a} and {b} cannot be broadcast")
+    if pairing == "dot":
+        shape = without(shape, axis)
+    return (max(a[0], b[0]) if k is None else k, *shape) if first else shape
 
 
 def check_k(k: int, error: type[Exception]) -> None:

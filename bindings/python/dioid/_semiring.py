@@ -3,16 +3,15 @@
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
 from ._arrays import Array, as_floats, deliver, reduction_target
+from ._axes import axis_after_components
 from ._rules import (
     SELECTING,
     SEMIRING_IDS,
     Semiring,
-    check_k,
-    check_sum,
+    check_options,
     component_axes,
     resized,
     without,
@@ -59,15 +58,12 @@ def semiring_sum(
     >>> dioid.semiring_sum([scores, lengths, variances], "variance").round(4)
     array([0.6931, 4.    , 4.    ])
     """
-    check_sum(semiring, k, return_indices)
+    check_options(semiring, k, return_indices, ValueError)
     a, dtype = (as_ranked if semiring in SELECTING else as_floats)(a, "a")
     first = component_axes(semiring)
-    axis = normalize_axis_index(
-        axis, max(a.ndim - first, 0), "after the components" if first else None
-    )
+    axis = axis_after_components(axis, a.ndim, first)
     shape = without(a.shape, first + axis)
     if k is not None:
-        check_k(k, ValueError)
         shape = resized(shape, 0, k)
     result = reduction_target(out, shape, (a,))
     indices = np.empty(shape, np.int64) if return_indices else None

@@ -29,6 +29,16 @@
     X(topk, "riwwi", T(0), I(1), T(2), T(3), FLAGS(4))                                             \
     X(topk_backward, "rirw", T(0), I(1), T(2), T(3), 0)                                            \
     X(topk_merge, "rriiwwwi", T(0), T(1), I(2), I(3), T(4), T(5), T(6), FLAGS(7))                  \
+    X(add, "irrww", I(0), T(1), T(2), T(3), T(4), 0)                                               \
+    X(add_backward, "irrrrww", I(0), T(1), T(2), T(3), T(4), T(5), T(6), 0)                        \
+    X(mul, "irrww", I(0), T(1), T(2), T(3), T(4), 0)                                               \
+    X(mul_backward, "irrrrww", I(0), T(1), T(2), T(3), T(4), T(5), T(6), 0)                        \
+    X(dot, "irriww", I(0), T(1), T(2), I(3), T(4), T(5), 0)                                        \
+    X(dot_backward, "irrirrww", I(0), T(1), T(2), I(3), T(4), T(5), T(6), T(7), 0)                 \
+    X(prod, "iriw", I(0), T(1), I(2), T(3), 0)                                                     \
+    X(prod_backward, "irirw", I(0), T(1), I(2), T(3), T(4), 0)                                     \
+    X(fill, "iirrw", I(0), I(1), T(2), T(3), T(4), 0)                                              \
+    X(convert, "irw", I(0), T(1), T(2), 0)                                                         \
     X(matmul, "irrww", I(0), T(1), T(2), T(3), T(4), 0)                                            \
     X(matmul_backward, "irrrrww", I(0), T(1), T(2), T(3), T(4), T(5), T(6), 0)
 

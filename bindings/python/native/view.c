@@ -41,6 +41,8 @@ static bool describe_capsule(const host *h, PyObject *capsule, dioid_tensor *t) 
 static int32_t buffer_dtype(const Py_buffer *b) {
     const char *code = b->format + strspn(b->format, PY_LITTLE_ENDIAN ? "@=<" : "@=>!");
     const bool wide = b->itemsize == 8;
+    if (strcmp(code, "?") == 0)
+        return DIOID_U8;
     if (strlen(code) != 1 || (!wide && b->itemsize != 4))
         return 0;
     if (strchr("fd", *code))

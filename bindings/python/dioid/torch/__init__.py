@@ -10,8 +10,9 @@ tensor([[0.5000, 0.5000],
         [0.0000, 0.0000]])
 """
 
+from . import semirings
 from ._logits import cross_entropy, entropy, kl_divergence, log_softmax, logsumexp, softmax
-from ._products import matmul
+from ._products import matmul, semiring_add, semiring_dot, semiring_mul, semiring_prod
 from ._semiring import semiring_sum
 from ._topk import TopK, topk, topk_merge
 
@@ -23,7 +24,12 @@ __all__ = [
     "log_softmax",
     "logsumexp",
     "matmul",
+    "semiring_add",
+    "semiring_dot",
+    "semiring_mul",
+    "semiring_prod",
     "semiring_sum",
+    "semirings",
     "softmax",
     "topk",
     "topk_merge",

@@ -22,7 +22,6 @@ Operator: TypeAlias = Callable[..., Any]
 Gradients: TypeAlias = Sequence[Tensor | None]
 
 _library = torch.library.Library("dioid", "DEF")
-_kernels: dict[Operator, Operator] = {}
 
 
 def _key_bits(*names: str) -> int:
@@ -44,8 +43,19 @@ def _is_intercepted(arguments: tuple[object, ...]) -> bool:
     return keys & _INTERCEPTING != 0
 
 
-def define(schema: str, allocate: Callable[..., Any], fill: Callable[..., None]) -> Operator:
-    """Define an operator. `fill` takes its arguments, and then what `allocate` makes of them."""
+def define(
+    schema: str,
+    allocate: Callable[..., Any],
+    fill: Callable[..., None],
+    floats: int,
+    save: Callable[..., None],
+    backward: Callable[..., Gradients],
+) -> Operator:
+    """Define an operator with a derivative in its first `floats` arguments; return how to call it.
+
+    `fill` takes the arguments, and then what `allocate` makes of them. `save` takes autograd's
+    context, the result and the arguments. `backward` takes the context and the results' gradients.
+    """
 
     def kernel(*arguments: object) -> object:
         results = allocate(*arguments)
@@ -55,20 +65,7 @@ def define(schema: str, allocate: Callable[..., Any], fill: Callable[..., None])
     name = _library.define(schema)
     _library.impl(name, kernel, "CPU")
     torch.library.register_fake(f"dioid::{name}", allocate, lib=_library)
-    operator: Operator = getattr(torch.ops.dioid, name).default
-    _kernels[operator] = kernel
-    return operator
-
-
-def differentiable(
-    operator: Any, floats: int, save: Callable[..., None], backward: Callable[..., Gradients]
-) -> Operator:
-    """Give an operator a derivative in its first `floats` arguments, and return how to call it.
-
-    `save` takes autograd's context, the result and the arguments. `backward` takes the context and
-    the results' gradients.
-    """
-    kernel = _kernels[operator]
+    operator = getattr(torch.ops.dioid, name).default
 
     def is_tracked(arguments: tuple[Any, ...]) -> bool:
         if torch.is_grad_enabled():
@@ -89,7 +86,7 @@ def differentiable(
         return *backward(ctx, *gradients), *ctx.others
 
     methods = {"forward": staticmethod(node_forward), "backward": staticmethod(node_backward)}
-    node: Any = type(operator.name().replace("::", "_"), (torch.autograd.Function,), methods)
+    node: Any = type(f"dioid_{name}", (torch.autograd.Function,), methods)
 
     def below_autograd(*arguments: object) -> object:
         with torch._C._AutoDispatchBelowAutograd():
@@ -115,5 +112,5 @@ def wanted_like(tensors: Sequence[Tensor], wanted: Sequence[bool]) -> tuple[Tens
     return tuple(torch.empty_like(x) if is_wanted else x.new_empty(0) for x, is_wanted in pairs)
 
 
-def only(gradients: Sequence[Tensor], wanted: Sequence[bool]) -> Gradients:
+def only(gradients: Gradients, wanted: Sequence[bool]) -> Gradients:
     return [x if is_wanted else None for x, is_wanted in zip(gradients, wanted, strict=True)]

@@ -8,31 +8,42 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from ._dispatch import Gradients, only
+from ._dispatch import Gradients
 
 _ops = torch.ops.dioid
 
 
 def second_derivatives(
-    name: str,
+    first: Callable[..., Gradients],
     tensors: Sequence[Tensor],
     needed: Sequence[bool],
     cotangents: Sequence[Tensor],
-    dim: int,
-    wanted: Sequence[bool] = (True,),
 ) -> Gradients:
-    """Differentiate an operator's gradient, whose `tensors` are the upstream and the saved ones."""
+    """Differentiate the gradient `first`, which takes `tensors`: the upstream and saved ones."""
     again = torch.is_grad_enabled()
     with torch.enable_grad():
         # Aliases make the derivatives partial, where one of these was computed from another.
-        grad, *saved = aliases = [x.view_as(x) for x in tensors]
+        aliases = [x.view_as(x) for x in tensors]
+        return _derivatives(first(*aliases), cotangents, aliases, needed, again)
+
+
+def gradients_of(
+    result: Tensor, grad: Tensor, inputs: Sequence[Tensor], wanted: Sequence[bool]
+) -> Gradients:
+    return _derivatives([result], [grad], inputs, wanted, True)
+
+
+def written_gradient(
+    name: str, dim: int, wanted: Sequence[bool] = (True,)
+) -> Callable[..., Gradients]:
+    """Return the gradient of one of _smooth.py's operators, for `second_derivatives`."""
+
+    def first(grad: Tensor, *saved: Tensor) -> Gradients:
         if name in _GRADIENTS:
-            first: Gradients = [_GRADIENTS[name](*saved, dim, grad)]
-        elif name == "real_matmul":
-            first = only(_real_matmul_gradients(saved[0], saved[1], grad), wanted)
-        else:
-            first = _derivatives([_FORMULAS[name](*saved, dim, grad)], [grad], saved, wanted, True)
-        return _derivatives(first, cotangents, aliases, needed, again)
+            return [_GRADIENTS[name](*saved, dim, grad)]
+        return gradients_of(_FORMULAS[name](*saved, dim, grad), grad, saved, wanted)
+
+    return first
 
 
 def _derivatives(
@@ -73,14 +84,6 @@ def _log_softmax_gradient(log_p: Tensor, dim: int, grad: Tensor) -> Tensor:
 def _logsumexp_gradient(x: Tensor, dim: int, grad: Tensor) -> Tensor:
     p: Tensor = _ops.softmax(x, dim)
     return p * grad.unsqueeze(dim).where(p != 0, 0)
-
-
-def _real_matmul_gradients(a: Tensor, b: Tensor, grad: Tensor) -> Sequence[Tensor]:
-    grad_a, grad_b = (
-        _ops.matmul(grad, b.mT, "real", False)[0],
-        _ops.matmul(a.mT, grad, "real", False)[0],
-    )
-    return grad_a.sum_to_size(a.shape), grad_b.sum_to_size(b.shape)
 
 
 _GRADIENTS: dict[str, Callable[..., Tensor]] = {
@@ -128,12 +131,6 @@ def _variance_sum(x: Tensor, dim: int, grad: Tensor) -> Tensor:
     )
 
 
-def _log_matmul(a: Tensor, b: Tensor, dim: int, grad: Tensor) -> Tensor:
-    terms = a.unsqueeze(-2) + b.mT.unsqueeze(-3)
-    result: Tensor = _ops.logsumexp(terms, terms.ndim - 1)
-    return result
-
-
 _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "entropy": lambda x, dim, grad: _mean(x, dim, -_ops.log_softmax(x, dim), grad),
     "cross_entropy": lambda p, q, dim, grad: _mean(p, dim, -_ops.log_softmax(q, dim), grad),
@@ -142,5 +139,4 @@ _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "cross_entropy_sum": lambda x, dim, grad: _pair_sum(x, dim, grad, kl=False),
     "kl_sum": lambda x, dim, grad: _pair_sum(x, dim, grad, kl=True),
     "variance_sum": _variance_sum,
-    "log_matmul": _log_matmul,
 }

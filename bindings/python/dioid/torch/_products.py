@@ -1,125 +1,127 @@
-"""Matrix products in semirings, on PyTorch tensors."""
+"""Sums and products of semirings' elements, on PyTorch tensors.
+
+The functions of the same names in `dioid` describe the options. With `return_indices`, the result
+is a `TopK`.
+"""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._rules import SEMIRING_IDS, ProductSemiring, check_product
-from ._dispatch import Gradients, define, differentiable, only, wanted_like
-from ._formulas import second_derivatives
-from ._selections import picked
-from ._tensors import as_float_pair, in_type, library
+from .._rules import Pairing, Semiring, check_options, check_pair, component_axes, has_winners
+from ._pairs import pair, reads_operands
+from ._prod import prod
+from ._tensors import as_float_pair, as_floats, in_type, wrap_dim
+from ._topk import TopK
 
 
-def _allocate(a: Tensor, b: Tensor, semiring: str, locates: bool) -> tuple[Tensor, Tensor]:
-    batch, other = a.shape[:-2], b.shape[:-2]
-    if other and batch != other:
-        batch = torch.broadcast_shapes(batch, other)
-    shape = (*batch, a.shape[-2], b.shape[-1])
-    return a.new_empty(size=shape), a.new_empty(size=shape if locates else (0,), dtype=torch.int64)
-
-
-def _fill(a: Tensor, b: Tensor, semiring: str, locates: bool, out: tuple[Tensor, Tensor]) -> None:
-    library.matmul(SEMIRING_IDS[semiring], a, b, out[0], out[1] if locates else None)
-
-
-def _save(
-    ctx: Any, results: tuple[Tensor, Tensor], a: Tensor, b: Tensor, semiring: str, locates: bool
-) -> None:
-    ctx.save_for_backward(a, b, results[1] if locates else None)
-    ctx.set_materialize_grads(False)
-    ctx.semiring = semiring
-
-
-def _backward(ctx: Any, grad: Tensor | None, _: None) -> Gradients:
-    if grad is None:
-        return None, None
-    wanted = ctx.needs_input_grad[:2]
-    return only(_gradient(grad, *ctx.saved_tensors, ctx.semiring, wanted), wanted)
-
-
-# If it `locates`, it returns the winners too, and otherwise an empty tensor.
-_product = differentiable(
-    define(
-        "matmul(Tensor a, Tensor b, str semiring, bool locates) -> (Tensor, Tensor)",
-        _allocate,
-        _fill,
-    ),
-    2,
-    _save,
-    _backward,
-)
-
-
-def _fill_gradient(
-    grad: Tensor,
+def combine(
+    pairing: Pairing,
     a: Tensor,
     b: Tensor,
-    winners: Tensor | None,
-    semiring: str,
-    wanted: list[bool],
-    out: Any,
-) -> None:
-    grad_a, grad_b = only(out, wanted)
-    library.matmul_backward(SEMIRING_IDS[semiring], a, b, winners, grad, grad_a, grad_b)
+    semiring: Semiring,
+    dim: int = 0,
+    k: int | None = None,
+    return_indices: bool = False,
+    *,
+    last: bool = False,
+    copies: bool = False,
+) -> Any:
+    """With `copies`, the backward pass survives later changes to the operands."""
+    check_pair(pairing, semiring, k, return_indices, RuntimeError)
+    a, b, dtype = as_float_pair(a, "a", b, "b")
+    first, rows, columns = component_axes(semiring), -2 - last, -1 - last
+    if pairing == "dot":
+        dim = wrap_dim(dim, max(max(a.ndim, b.ndim) - first, 0))
+    row_vector = pairing == "matmul" and a.ndim == first + 1
+    column_vector = pairing == "matmul" and b.ndim == first + 1
+    if row_vector:
+        a = a.unsqueeze(rows)
+    if column_vector:
+        b = b.unsqueeze(columns)
+
+    tracked = torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)
+    # Without the winners, the backward pass would search for them again.
+    locates = return_indices or (tracked and has_winners(pairing, semiring))
+    if copies and tracked and reads_operands(pairing, semiring, locates):
+        a, b = a.clone(), b.clone()
+    results = pair(a, b, pairing, semiring, dim, last, k, locates)[: 1 + return_indices]
+    if row_vector:
+        results = [x.squeeze(rows) for x in results]
+    if column_vector:
+        results = [x.squeeze(columns) for x in results]
+    values = in_type(results[0], dtype)
+    return TopK(values, results[1]) if return_indices else values
 
 
-def _save_gradient(ctx: Any, _: object, *arguments: Any) -> None:
-    ctx.save_for_backward(*arguments[:4])
-    ctx.semiring, ctx.wanted = arguments[4:]
+def semiring_add(
+    a: Tensor, b: Tensor, semiring: Semiring, *, k: int | None = None, return_indices: bool = False
+) -> Any:
+    """Sum each pair of elements.
+
+    >>> dioid.torch.semiring_add(torch.tensor([0.0, -torch.inf]), torch.tensor(0.0), "log")
+    tensor([0.6931, 0.0000])
+    """
+    return combine("add", a, b, semiring, 0, k, return_indices)
 
 
-def _second_backward(ctx: Any, of_a: Tensor, of_b: Tensor) -> Gradients:
-    """`of_a` and `of_b` are the gradients of the two gradients."""
-    grad, a, b, winners = ctx.saved_tensors
-    if ctx.semiring in ("real", "log"):
-        name, needed = f"{ctx.semiring}_matmul", ctx.needs_input_grad[:3]
-        return second_derivatives(name, (grad, a, b), needed, (of_a, of_b), -1, ctx.wanted)
-    if winners is None:
-        winners = _product(a.detach(), b.detach(), ctx.semiring, True)[1]
-    total = torch.zeros_like(grad)
-    for of, dim, is_wanted in zip((of_a, of_b), (-1, -2), ctx.wanted, strict=True):
-        if is_wanted:
-            total = total + picked(of.expand(*grad.shape[:-2], -1, -1), dim, winners)
-    return total, None, None
+def semiring_mul(
+    a: Tensor, b: Tensor, semiring: Semiring, *, k: int | None = None, return_indices: bool = False
+) -> Any:
+    """Multiply each pair of elements. A product that is a log-domain zero passes no gradient on.
+
+    >>> dioid.torch.semiring_mul(torch.tensor([3.0, 2.0]), torch.tensor([5.0, 1.0]), "kbest")
+    tensor([8., 7.])
+    """
+    return combine("mul", a, b, semiring, 0, k, return_indices)
 
 
-_gradient = differentiable(
-    define(
-        "matmul_backward(Tensor grad, Tensor a, Tensor b, Tensor? winners, str semiring, "
-        "bool[2] wanted) -> (Tensor, Tensor)",
-        lambda grad, a, b, winners, semiring, wanted: wanted_like((a, b), wanted),
-        _fill_gradient,
-    ),
-    3,
-    _save_gradient,
-    _second_backward,
-)
+def semiring_dot(
+    a: Tensor,
+    b: Tensor,
+    semiring: Semiring,
+    dim: int = -1,
+    *,
+    k: int | None = None,
+    return_indices: bool = False,
+) -> Any:
+    """Sum the products of `a` and `b` along `dim`. Only a second derivative stores them.
+
+    >>> dioid.torch.semiring_dot(torch.tensor([0.0, 1.0]), torch.tensor([2.0, 4.0]), "max")
+    tensor(5.)
+    """
+    return combine("dot", a, b, semiring, dim, k, return_indices)
 
 
-def matmul(a: Tensor, b: Tensor, semiring: ProductSemiring = "real") -> Tensor:
+def matmul(
+    a: Tensor,
+    b: Tensor,
+    semiring: Semiring = "real",
+    *,
+    k: int | None = None,
+    return_indices: bool = False,
+) -> Any:
     """Multiply matrices in a semiring, with the shape rules of ``torch.matmul``.
 
-    In "log", "max" and "min", an entry is the logsumexp, maximum or minimum over k of
-    ``a[i, k] + b[k, j]``. Only the second derivative in "log" ever stores those terms.
+    An entry is the `semiring_dot` of a row and a column: in "log", "max" and "min", the logsumexp,
+    maximum or minimum over k of ``a[i, k] + b[k, j]``.
 
     >>> a = torch.tensor([0.0, -200.0], requires_grad=True)
     >>> dioid.torch.matmul(a, torch.tensor([-200.0, 0.0]), "log").backward()
     >>> a.grad
     tensor([0.5000, 0.5000])
     """
-    a, b, dtype = as_float_pair(a, "a", b, "b")
-    check_product(semiring, a.shape, b.shape, RuntimeError)
-    # Without the winners, the backward pass would search for them again.
-    locates = (
-        semiring in ("max", "min")
-        and torch.is_grad_enabled()
-        and (a.requires_grad or b.requires_grad)
-    )
-    result = _product(
-        a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None], semiring, locates
-    )[0]
-    if a.ndim == 1:
-        result = result.squeeze(-2)
-    return in_type(result.squeeze(-1) if b.ndim == 1 else result, dtype)
+    return combine("matmul", a, b, semiring, 0, k, return_indices)
+
+
+def semiring_prod(x: Tensor, semiring: Semiring, dim: int = -1, *, k: int | None = None) -> Tensor:
+    """Multiply along `dim` in a semiring.
+
+    >>> dioid.torch.semiring_prod(torch.tensor([1e30, 1e30, 1e-30]), "real")
+    tensor(1.0000e+30)
+    """
+    check_options(semiring, k, False, RuntimeError)
+    x, dtype = as_floats(x, "x")
+    dim = wrap_dim(dim, max(x.ndim - component_axes(semiring), 0))
+    return in_type(prod(x, semiring, dim, k), dtype)

@@ -10,16 +10,8 @@ import torch
 from torch import Tensor
 
 from .._rules import SEMIRING_IDS, order_flags, resized, without
-from ._dispatch import Gradients, Operator, define, differentiable
+from ._dispatch import Gradients, Operator, define
 from ._tensors import library
-
-# The gradient of them all: lines of zeros, with each value at its position unless that is -1.
-
-_scatter = define(
-    "scatter(Tensor values, Tensor positions, int dim, SymInt length) -> Tensor",
-    lambda values, _, dim, length: values.new_empty(size=resized(values.shape, dim, length)),
-    lambda values, positions, dim, _, out: library.topk_backward(positions, dim, values, out),
-)
 
 
 def picked(x: Tensor, dim: int, positions: Tensor) -> Tensor:
@@ -34,8 +26,14 @@ def _save_scatter(ctx: Any, _: Tensor, values: Tensor, positions: Tensor, dim: i
     ctx.dim = dim
 
 
-scatter = differentiable(
-    _scatter, 1, _save_scatter, lambda ctx, grad: [picked(grad, ctx.dim, *ctx.saved_tensors)]
+# The gradient of them all: lines of zeros, with each value at its position unless that is -1.
+scatter = define(
+    "scatter(Tensor values, Tensor positions, int dim, SymInt length) -> Tensor",
+    lambda values, _, dim, length: values.new_empty(size=resized(values.shape, dim, length)),
+    lambda values, positions, dim, _, out: library.topk_backward(positions, dim, values, out),
+    1,
+    _save_scatter,
+    lambda ctx, grad: [picked(grad, ctx.dim, *ctx.saved_tensors)],
 )
 
 
@@ -50,14 +48,18 @@ def _save(ctx: Any, results: tuple[Tensor, ...], x: Tensor, *options: Any) -> No
 
 
 def _selection(
-    operator: Operator, route: Callable[..., Tensor], save: Callable[..., None] = _save
+    schema: str,
+    allocate: Callable[..., Any],
+    fill: Callable[..., None],
+    route: Callable[..., Tensor],
+    save: Callable[..., None] = _save,
 ) -> Operator:
     """`route` takes the gradient, the positions, the input's shape and the other arguments."""
 
     def backward(ctx: Any, grad: Tensor | None, *_: object) -> Gradients:
         return [None if grad is None else route(grad, *ctx.saved_tensors, *ctx.call)]
 
-    return differentiable(operator, 1, save, backward)
+    return define(schema, allocate, fill, 1, save, backward)
 
 
 def _to_lists(
@@ -70,71 +72,58 @@ def _to_lists(
 
 
 topk = _selection(
-    define(
-        "topk(Tensor x, SymInt k, int dim, bool largest) -> (Tensor, Tensor)",
-        lambda x, k, dim, largest: selected(x, resized(x.shape, dim, k)),
-        lambda x, k, dim, largest, out: library.topk(x, dim, out[0], out[1], order_flags(largest)),
-    ),
+    "topk(Tensor x, SymInt k, int dim, bool largest) -> (Tensor, Tensor)",
+    lambda x, k, dim, largest: selected(x, resized(x.shape, dim, k)),
+    lambda x, k, dim, largest, out: library.topk(x, dim, out[0], out[1], order_flags(largest)),
     lambda grad, positions, shape, k, dim, largest: scatter(grad, positions, dim, shape[dim]),
 )
 
 best = _selection(
-    define(
-        "best(Tensor x, int dim, str semiring) -> (Tensor, Tensor)",
-        lambda x, dim, semiring: selected(x, without(x.shape, dim)),
-        lambda x, dim, semiring, out: library.sum(SEMIRING_IDS[semiring], x, dim, *out),
-    ),
+    "best(Tensor x, int dim, str semiring) -> (Tensor, Tensor)",
+    lambda x, dim, semiring: selected(x, without(x.shape, dim)),
+    lambda x, dim, semiring, out: library.sum(SEMIRING_IDS[semiring], x, dim, *out),
     lambda grad, positions, shape, dim, semiring: scatter(
         grad.unsqueeze(dim), positions.unsqueeze(dim), dim, shape[dim]
     ),
 )
 
 kbest = _selection(
-    define(
-        "kbest(Tensor x, SymInt k, int dim) -> (Tensor, Tensor)",
-        lambda x, k, dim: selected(x, resized(without(x.shape, dim), 0, k)),
-        lambda x, k, dim, out: library.sum(SEMIRING_IDS["kbest"], x, dim - 1, *out),
-    ),
+    "kbest(Tensor x, SymInt k, int dim) -> (Tensor, Tensor)",
+    lambda x, k, dim: selected(x, resized(without(x.shape, dim), 0, k)),
+    lambda x, k, dim, out: library.sum(SEMIRING_IDS["kbest"], x, dim - 1, *out),
     lambda grad, positions, shape, k, dim: _to_lists(grad, positions, shape, 0, dim, 0),
 )
 
 
 def _allocate_merge(
-    x: Tensor, ids: Tensor | None, k: int, list_dim: int, dim: int, largest: bool, labels: bool
-) -> tuple[Tensor, Tensor]:
+    x: Tensor, ids: Tensor | None, k: int, list_dim: int, dim: int, largest: bool, locates: bool
+) -> tuple[Tensor, Tensor, Tensor]:
     shape = without(resized(x.shape, dim, k), list_dim)
-    dtype = ids.dtype if labels and ids is not None else torch.int64
-    return x.new_empty(size=shape), x.new_empty(size=shape, dtype=dtype)
+    positions = x.new_empty(size=shape if locates else (0,), dtype=torch.int64)
+    labels = x.new_empty(size=(0,)) if ids is None else ids.new_empty(size=shape)
+    return x.new_empty(size=shape), positions, labels
 
 
-def _fill_merge(
-    x: Tensor,
-    ids: Tensor | None,
-    k: int,
-    list_dim: int,
-    dim: int,
-    largest: bool,
-    labels: bool,
-    out: Any,
-) -> None:
-    out_ids, positions = (out[1], None) if labels else (None, out[1])
-    library.topk_merge(x, ids, list_dim, dim, out[0], out_ids, positions, order_flags(largest))
+def _fill_merge(x: Tensor, ids: Tensor | None, *rest: Any) -> None:
+    _, list_dim, dim, largest, locates, (values, positions, labels) = rest
+    labels, positions = None if ids is None else labels, positions if locates else None
+    library.topk_merge(x, ids, list_dim, dim, values, labels, positions, order_flags(largest))
 
 
-# With `labels`, it returns the winners' ids in place of their positions.
-_merge = define(
-    "merge(Tensor x, Tensor? ids, SymInt k, int list_dim, int dim, bool largest, bool labels) "
-    "-> (Tensor, Tensor)",
-    _allocate_merge,
-    _fill_merge,
-)
-
-
-def _save_merge(ctx: Any, results: tuple[Tensor, Tensor], x: Tensor, *options: Any) -> None:
-    _, _, list_dim, dim, _, labels = options
-    # Asking for ids and positions at once would slow the calls that need no gradient.
-    located = merge(x.detach(), *options[:-1], False) if labels else results
+def _save_merge(ctx: Any, results: tuple[Tensor, ...], x: Tensor, *options: Any) -> None:
+    _, _, list_dim, dim, _, locates = options
+    # A graph that was traced without gradients has not asked for the positions.
+    located = results if locates else merge(x.detach(), *options[:-1], True)
     _save(ctx, located, x, dim - 1 if list_dim < dim else dim, list_dim, dim)
 
 
-merge = _selection(_merge, _to_lists, _save_merge)
+# It returns the values, their positions if it `locates`, and their ids if there are any. What it
+# leaves out is an empty tensor.
+merge = _selection(
+    "merge(Tensor x, Tensor? ids, SymInt k, int list_dim, int dim, bool largest, bool locates) "
+    "-> (Tensor, Tensor, Tensor)",
+    _allocate_merge,
+    _fill_merge,
+    _to_lists,
+    _save_merge,
+)

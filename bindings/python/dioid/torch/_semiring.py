@@ -4,7 +4,7 @@ from typing import Literal, overload
 
 from torch import Tensor
 
-from .._rules import SELECTING, Semiring, check_k, check_sum, component_axes
+from .._rules import SELECTING, Semiring, check_options, component_axes
 from . import _selections, _smooth
 from ._tensors import as_floats, in_type, wrap_dim
 from ._topk import TopK, as_ranked
@@ -45,7 +45,7 @@ def semiring_sum(
     >>> x.grad
     tensor([0., 1., 0.])
     """
-    check_sum(semiring, k, return_indices)
+    check_options(semiring, k, return_indices, RuntimeError)
     x, dtype = (as_ranked if semiring in SELECTING else as_floats)(x, "x")
     first = component_axes(semiring)
     dim = first + wrap_dim(dim, max(x.ndim - first, 0))
@@ -53,7 +53,6 @@ def semiring_sum(
         return in_type(_smooth.SUMS[semiring](x, dim), dtype)
     if semiring == "kbest":
         k = x.shape[0] if k is None else k
-        check_k(k, RuntimeError)
         values, indices = _selections.kbest(x, k, dim)
     else:
         values, indices = _selections.best(x, dim, semiring)

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from .._rules import SELECTING, SEMIRING_IDS, component_axes, without
-from ._dispatch import Gradients, Operator, define, differentiable, only, wanted_like
-from ._formulas import second_derivatives
+from ._dispatch import Gradients, Operator, define, only, wanted_like
+from ._formulas import second_derivatives, written_gradient
 from ._tensors import library
 
 
@@ -26,29 +26,33 @@ def _same_shape(x: Tensor, dim: int) -> Tensor:
 
 def _define_gradient(name: str, arity: int, kernel: Callable[..., None]) -> Operator:
     """It takes (grad, *saved, dim), and for a pair also which of the two gradients are wanted."""
-    if arity == 1:
-        gradient = define(
-            f"{name}_backward(Tensor grad, Tensor x, int dim) -> Tensor",
-            lambda grad, x, dim: torch.empty_like(x),
-            lambda grad, x, dim, out: kernel(x, dim, grad, out),
-        )
-    else:
-        gradient = define(
-            f"{name}_backward(Tensor grad, Tensor p, Tensor q, int dim, bool[2] wanted) "
-            "-> (Tensor, Tensor)",
-            lambda grad, p, q, dim, wanted: wanted_like((p, q), wanted),
-            lambda grad, p, q, dim, wanted, out: kernel(p, q, dim, grad, *only(out, wanted)),
-        )
 
     def save(ctx: Any, _: object, *arguments: Any) -> None:
         ctx.save_for_backward(*arguments[: arity + 1])
         ctx.options = arguments[arity + 1 :]
 
     def backward(ctx: Any, *cotangents: Tensor) -> Gradients:
-        needed = ctx.needs_input_grad[: arity + 1]
-        return second_derivatives(name, ctx.saved_tensors, needed, cotangents, *ctx.options)
+        first, needed = written_gradient(name, *ctx.options), ctx.needs_input_grad[: arity + 1]
+        return second_derivatives(first, ctx.saved_tensors, needed, cotangents)
 
-    return differentiable(gradient, arity + 1, save, backward)
+    if arity == 1:
+        return define(
+            f"{name}_backward(Tensor grad, Tensor x, int dim) -> Tensor",
+            lambda grad, x, dim: torch.empty_like(x),
+            lambda grad, x, dim, out: kernel(x, dim, grad, out),
+            2,
+            save,
+            backward,
+        )
+    return define(
+        f"{name}_backward(Tensor grad, Tensor p, Tensor q, int dim, bool[2] wanted) "
+        "-> (Tensor, Tensor)",
+        lambda grad, p, q, dim, wanted: wanted_like((p, q), wanted),
+        lambda grad, p, q, dim, wanted, out: kernel(p, q, dim, grad, *only(out, wanted)),
+        3,
+        save,
+        backward,
+    )
 
 
 def _define_smooth(
@@ -59,7 +63,6 @@ def _define_smooth(
     gradient_kernel: Callable[..., None],
 ) -> Operator:
     tensors = "Tensor x" if arity == 1 else "Tensor p, Tensor q"
-    operator = define(f"{name}({tensors}, int dim) -> Tensor", allocate, kernel)
     gradient = _define_gradient(name, arity, gradient_kernel)
 
     def save(ctx: Any, result: Tensor, *arguments: Any) -> None:
@@ -72,7 +75,7 @@ def _define_smooth(
         wanted = ctx.needs_input_grad[:2]
         return only(gradient(grad, *ctx.saved_tensors, ctx.dim, wanted), wanted)
 
-    return differentiable(operator, arity, save, backward)
+    return define(f"{name}({tensors}, int dim) -> Tensor", allocate, kernel, arity, save, backward)
 
 
 def _define_logits(name: str, arity: int, allocate: Callable[..., Tensor]) -> Operator:

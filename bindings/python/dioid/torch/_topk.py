@@ -81,5 +81,6 @@ def topk_merge(
     list_dim, dim = wrap_dim(list_dim, x.ndim), wrap_dim(dim, x.ndim)
     k = x.shape[dim] if k is None else k
     check_k(k, RuntimeError)
-    best, indices = _selections.merge(x, labels, k, list_dim, dim, largest, labels is not None)
-    return TopK(in_type(best, dtype), indices)
+    locates = labels is None or (x.requires_grad and torch.is_grad_enabled())
+    best, positions, winners = _selections.merge(x, labels, k, list_dim, dim, largest, locates)
+    return TopK(in_type(best, dtype), positions if labels is None else winners)

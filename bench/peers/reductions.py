@@ -1,41 +1,18 @@
-"""The work to compare, and each library's ways of doing it.
-
-A peer has a form for its own function where it has one, and for what a careful user would write by
-hand. Its fastest form counts. A form's library is the part of its name before the colon.
-"""
+"""The rows for reductions and selections."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy.special
 import torch
-from numpy.typing import NDArray
 
 import dioid
 import dioid.torch
 
-Array: TypeAlias = NDArray[Any]
-Forms: TypeAlias = dict[str, Callable[[], Any]]
+from .row import Array, Forms, Row, scores
 
-OURS = ("dioid", "dioid.torch")
 USUAL = (256, 1024)
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    target: float  # in float32 on one thread
-    forms: Callable[[str], Forms]  # from a dtype
-
-
-def scores(shape: tuple[int, ...], dtype: str, seed: int = 0) -> tuple[Array, torch.Tensor]:
-    """Return normal scores without ties, each in memory that its own library allocated."""
-    count = int(np.prod(shape))
-    ranks = np.random.default_rng(seed).permutation(count).reshape(shape)
-    a = scipy.special.ndtri((ranks + 0.5) / count).astype(dtype)
-    return a, torch.tensor(a)
 
 
 def weights(a: Array, axis: int) -> tuple[Array, Array, Array]:
@@ -227,33 +204,6 @@ def merge(batch: int, lists: int, k: int) -> Callable[[str], Forms]:
     return forms
 
 
-def small_products(dtype: str) -> Forms:
-    (a, x), (b, y) = scores((4096, 8, 8), dtype), scores((4096, 8, 8), dtype, 1)
-    for operand in a, x, b, y:
-        operand += 5  # no sum cancels, so that results can be compared relatively
-    return {
-        "dioid": lambda: dioid.matmul(a, b),
-        "dioid.torch": lambda: dioid.torch.matmul(x, y),
-        "PyTorch: bmm": lambda: torch.bmm(x, y),
-        "NumPy: matmul": lambda: a @ b,
-    }
-
-
-def log_product(far_apart: bool) -> Callable[[str], Forms]:
-    def forms(dtype: str) -> Forms:
-        (a, x), (b, y) = scores((256, 256), dtype), scores((256, 256), dtype, 1)
-        if far_apart:  # each side's peak meets the other's lowest score, so the guard rejects all
-            a[:, 0] = x[:, 0] = b[1] = y[1] = 200
-            a[:, 1] = x[:, 1] = b[0] = y[0] = -200
-        return {
-            "dioid": lambda: dioid.matmul(a, b, "log"),
-            "dioid.torch": lambda: dioid.torch.matmul(x, y, "log"),
-            "PyTorch: logsumexp": lambda: torch.logsumexp(x[:, :, None] + y, 1),
-        }
-
-    return forms
-
-
 def rows() -> Iterator[Row]:
     yield Row("logsumexp, 256 × 1024", 4, logsumexp(USUAL, 1))
     yield Row("logsumexp, 256 × 1024, axis 0", 4, logsumexp(USUAL, 0))
@@ -270,8 +220,5 @@ def rows() -> Iterator[Row]:
     yield Row("top-1000 of 16 × 100000", 2, topk((16, 100000), 1000))
     yield Row("merge of 8 × 100, 1024 times", 5, merge(1024, 8, 100))
     yield Row("merge of 2 × 8, 32768 times", 5, merge(32768, 2, 8))
-    yield Row("real product, 4096 of 8³", 1.5, small_products)
-    yield Row("log product, 256³", 150, log_product(far_apart=False))
-    yield Row("log product, 256³, all rejected", 8, log_product(far_apart=True))
     yield Row("logsumexp, 4 × 4 × 4, from NumPy", 1, tiny_from_numpy)
     yield Row("logsumexp, 4 × 4 × 4, from PyTorch", 1, tiny_from_torch)

@@ -1,0 +1,102 @@
+"""The rows for products in semirings."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+import tropical_gemm
+from supar.structs import DependencyCRF
+from supar.structs import semiring as supar
+
+import dioid
+import dioid.torch
+from dioid.torch import semirings
+
+from .row import Forms, Row, scores
+
+
+def small_products(dtype: str) -> Forms:
+    (a, x), (b, y) = scores((4096, 8, 8), dtype), scores((4096, 8, 8), dtype, 1)
+    for operand in a, x, b, y:
+        operand += 5  # no sum cancels, so that results can be compared relatively
+    return {
+        "dioid": lambda: dioid.matmul(a, b),
+        "dioid.torch": lambda: dioid.torch.matmul(x, y),
+        "PyTorch: bmm": lambda: torch.bmm(x, y),
+        "NumPy: matmul": lambda: a @ b,
+    }
+
+
+def log_product(far_apart: bool) -> Callable[[str], Forms]:
+    def forms(dtype: str) -> Forms:
+        (a, x), (b, y) = scores((256, 256), dtype), scores((256, 256), dtype, 1)
+        if far_apart:  # each side's peak meets the other's lowest score, so the guard rejects all
+            a[:, 0] = x[:, 0] = b[1] = y[1] = 200
+            a[:, 1] = x[:, 1] = b[0] = y[0] = -200
+        return {
+            "dioid": lambda: dioid.matmul(a, b, "log"),
+            "dioid.torch": lambda: dioid.torch.matmul(x, y, "log"),
+            "PyTorch: logsumexp": lambda: torch.logsumexp(x[:, :, None] + y, 1),
+        }
+
+    return forms
+
+
+def max_product(side: int) -> Callable[[str], Forms]:
+    def forms(dtype: str) -> Forms:
+        (a, x), (b, y) = scores((side, side), dtype), scores((side, side), dtype, 1)
+        suffix = "" if dtype == "float32" else "_f64"
+        plain = getattr(tropical_gemm, f"maxplus_matmul_2d{suffix}")
+        locating = getattr(tropical_gemm, f"maxplus_matmul_with_argmax{suffix}")
+        return {
+            "dioid": lambda: dioid.matmul(a, b, "max"),
+            "dioid.torch": lambda: dioid.torch.matmul(x, y, "max"),
+            "tropical-gemm: plain": lambda: plain(a, b),
+            "tropical-gemm: with argmax": lambda: locating(a, b)[0].reshape(side, side),
+        }
+
+    return forms
+
+
+def kbest_product(dtype: str) -> Forms:
+    a, b = (-np.sort(scores((32768, 8), dtype, seed)[0]) + 10 for seed in (0, 1))
+    x, y, semiring = torch.tensor(a), torch.tensor(b), semirings.KMaxSemiring(8)
+    return {
+        "dioid": lambda: dioid.semiring_mul(a.T, b.T, "kbest").T,
+        "dioid.torch": lambda: semiring.mul(x, y),
+        "PyTorch: add and topk": lambda: (x[:, :, None] + y[:, None]).flatten(1).topk(8).values,
+    }
+
+
+def dependency_crf(ours: Any, theirs: Any) -> Callable[[str], Forms]:
+    def forms(dtype: str) -> Forms:
+        trees = DependencyCRF(scores((32, 41, 41), dtype)[1])
+        return {
+            "dioid.torch": lambda: trees.forward(ours),
+            "SuPar: its own class": lambda: trees.forward(theirs),
+        }
+
+    return forms
+
+
+def rows() -> Iterator[Row]:
+    for name, target, forms in [
+        ("real product, 4096 of 8³", 1.5, small_products),
+        ("max product, 256³", 1, max_product(256)),
+        ("max product, 1024³", 1, max_product(1024)),
+        ("log product, 256³", 150, log_product(far_apart=False)),
+        ("log product, 256³, all rejected", 8, log_product(far_apart=True)),
+        ("8-best product, 32768 lists", 25, kbest_product),
+        (
+            "SuPar, 32 × 40 words, log partition",
+            1,
+            dependency_crf(semirings.LogSemiring, supar.LogSemiring),
+        ),
+        (
+            "SuPar, 32 × 40 words, 8 best",
+            5,
+            dependency_crf(semirings.KMaxSemiring(8), supar.KMaxSemiring(8)),
+        ),
+    ]:
+        yield Row(name, target, forms, float64_target=None)

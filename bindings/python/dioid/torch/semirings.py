@@ -1,0 +1,379 @@
+"""Semirings as classes, for dynamic programs that are written once for all of them.
+
+They follow SuPar's conventions: components lie on the last dimension, and `dim` counts the others.
+`ComponentsFirst` moves them to the front, and `TorchStructSemiring` adapts a class to torch-struct.
+A chart may be overwritten after it has been an operand.
+
+>>> from dioid.torch.semirings import EntropySemiring as S
+>>> first, second = S.convert(torch.zeros(2, 1)), S.convert(torch.zeros(3))
+>>> paths = S.sum(S.dot(first, second, dim=0), dim=0)
+>>> S.unconvert(paths).exp()
+tensor(6.)
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, ClassVar, TypeAlias, TypeVar
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from .. import _rules
+from ._pairs import leading, trailing
+from ._products import combine, semiring_prod
+from ._semiring import semiring_sum
+from ._tensors import wrap_dim
+
+__all__ = [
+    "CheckpointSemiring",
+    "ComponentsFirst",
+    "CrossEntropySemiring",
+    "EntropySemiring",
+    "KLDivergenceSemiring",
+    "KMaxSemiring",
+    "LogSemiring",
+    "MaxSemiring",
+    "MinSemiring",
+    "Semiring",
+    "TorchStructSemiring",
+    "VarianceSemiring",
+]
+
+Dims: TypeAlias = int | Sequence[int]
+_Class = TypeVar("_Class", bound=type)
+
+
+class Semiring:
+    """The real semiring, and the base of the others.
+
+    `zero` and `one` are numbers. With several components they are the first of them, and the fills
+    write the whole element. Assigning `zero` to all components gives a zero too.
+    """
+
+    zero: ClassVar[float] = 0
+    one: ClassVar[float] = 1
+
+    _name: ClassVar[_rules.Semiring] = "real"
+    _k: ClassVar[int | None] = None
+    _last: ClassVar[bool] = False  # whether components lie on the last dimension
+
+    @classmethod
+    def _combine(cls, pairing: _rules.Pairing, x: Tensor, y: Tensor, dim: int = 0) -> Tensor:
+        result: Tensor = combine(pairing, x, y, cls._name, dim, cls._k, last=cls._last, copies=True)
+        return result
+
+    @classmethod
+    def _reduce(cls, function: Callable[..., Any], x: Tensor, dim: Dims) -> Tensor:
+        ndim = max(x.ndim - _rules.component_axes(cls._name), 0)
+        dims = [wrap_dim(i, ndim) for i in (dim if isinstance(dim, Sequence) else [dim])]
+        if len(set(dims)) < len(dims):
+            raise RuntimeError(f"dim is {dim}, in which a dimension appears multiple times")
+        x = leading(x.clone() if torch.is_grad_enabled() and x.requires_grad else x, cls._last)
+        for i in sorted(dims, reverse=True):
+            x = function(x, cls._name, i, k=cls._k)
+        return trailing(x, cls._last).contiguous()
+
+    @classmethod
+    def sum(cls, x: Tensor, dim: Dims = -1) -> Tensor:
+        """Sum along one dimension or several."""
+        return cls._reduce(semiring_sum, x, dim)
+
+    @classmethod
+    def prod(cls, x: Tensor, dim: Dims = -1) -> Tensor:
+        """Multiply along one dimension or several."""
+        return cls._reduce(semiring_prod, x, dim)
+
+    @classmethod
+    def add(cls, x: Tensor, y: Tensor) -> Tensor:
+        """Sum each pair of elements."""
+        return cls._combine("add", x, y)
+
+    @classmethod
+    def mul(cls, x: Tensor, y: Tensor) -> Tensor:
+        """Multiply each pair of elements."""
+        return cls._combine("mul", x, y)
+
+    @classmethod
+    def times(cls, *x: Tensor) -> Tensor:
+        """Multiply several tensors, from the left."""
+        return reduce(cls.mul, x)
+
+    @classmethod
+    def dot(cls, x: Tensor, y: Tensor, dim: int = -1) -> Tensor:
+        """Return ``sum(mul(x, y), dim)`` without storing the products."""
+        return cls._combine("dot", x, y, dim)
+
+    @classmethod
+    def matmul(cls, x: Tensor, y: Tensor) -> Tensor:
+        """Multiply the matrices in the last two dimensions other than the components."""
+        return cls._combine("matmul", x, y)
+
+    @classmethod
+    def _identity(cls, one: bool) -> Sequence[tuple[slice, float]]:
+        """Return the values of the one or the zero, each with the components that have it."""
+        return [(slice(None), cls.one if one else cls.zero)]
+
+    @classmethod
+    def _for_components(cls, mask: Tensor, x: Tensor) -> Tensor:
+        return mask.unsqueeze(-1) if cls._last and mask.shape == x.shape[:-1] else mask
+
+    @classmethod
+    def _fill(cls, x: Tensor, mask: Tensor | None, one: bool) -> Tensor:
+        if mask is not None:
+            mask = cls._for_components(mask, x).expand_as(x)
+        for components, value in cls._identity(one):
+            part = (..., components) if cls._last or x.ndim == 0 else (components,)
+            part = (...,) if components == slice(None) else part
+            if mask is None:
+                x[part].fill_(value)
+            else:
+                x[part].masked_fill_(mask[part], value)
+        return x
+
+    @classmethod
+    def _filled(cls, x: Tensor, mask: Tensor, one: bool) -> Tensor:
+        x, mask = torch.broadcast_tensors(x, cls._for_components(mask, x))
+        return cls._fill(x.clone(), mask, one)
+
+    @classmethod
+    def zero_(cls, x: Tensor) -> Tensor:
+        """Fill `x` with the zero."""
+        return cls._fill(x, None, one=False)
+
+    @classmethod
+    def one_(cls, x: Tensor) -> Tensor:
+        """Fill `x` with the one."""
+        return cls._fill(x, None, one=True)
+
+    @classmethod
+    def zeros_like(cls, x: Tensor) -> Tensor:
+        """Return contiguous zeros in the shape of `x`."""
+        return cls.zero_(x.new_empty(x.shape))
+
+    @classmethod
+    def ones_like(cls, x: Tensor) -> Tensor:
+        """Return contiguous ones in the shape of `x`."""
+        return cls.one_(x.new_empty(x.shape))
+
+    @classmethod
+    def zero_mask(cls, x: Tensor, mask: Tensor) -> Tensor:
+        """Return `x` with the zero where `mask` is true.
+
+        `mask` broadcasts to `x`, or has exactly the shape of `x` without the components.
+        """
+        return cls._filled(x, mask, one=False)
+
+    @classmethod
+    def zero_mask_(cls, x: Tensor, mask: Tensor) -> Tensor:
+        """As `zero_mask`, in place."""
+        return cls._fill(x, mask, one=False)
+
+    @classmethod
+    def one_mask(cls, x: Tensor, mask: Tensor) -> Tensor:
+        """As `zero_mask`, with the one."""
+        return cls._filled(x, mask, one=True)
+
+    @classmethod
+    def one_mask_(cls, x: Tensor, mask: Tensor) -> Tensor:
+        """As `one_mask`, in place."""
+        return cls._fill(x, mask, one=True)
+
+    @classmethod
+    def convert(cls, x: Tensor) -> Tensor:
+        """Make elements of scores."""
+        return x
+
+    @classmethod
+    def unconvert(cls, x: Tensor) -> Tensor:
+        """Return what the semiring is meant to compute."""
+        return x
+
+
+class LogSemiring(Semiring):
+    """logsumexp and +, for log partitions. Their gradients are marginals."""
+
+    zero = -torch.inf
+    one = 0
+    _name = "log"
+
+
+class MaxSemiring(LogSemiring):
+    """max and +, for best scores. The gradient marks the first best structure."""
+
+    _name = "max"
+
+
+class MinSemiring(LogSemiring):
+    """min and +, for shortest paths."""
+
+    zero = torch.inf
+    _name = "min"
+
+
+class _Layered(LogSemiring):
+    """A semiring whose elements have components."""
+
+    _last = True
+    _components: ClassVar[int]
+    _scores: ClassVar[int] = 1  # the components that are -inf in the zero
+    _given: ClassVar[int] = 1  # those that `convert` takes
+
+    @classmethod
+    def _identity(cls, one: bool) -> Sequence[tuple[slice, float]]:
+        if one:
+            return [(slice(None), 0)]
+        return [(slice(cls._scores), cls.zero), (slice(cls._scores, None), 0)]
+
+    @classmethod
+    def convert(cls, x: Tensor | Sequence[Tensor]) -> Tensor:
+        """Append the components that scores lack. A pair may also come as two tensors."""
+        dim = -1 if cls._last else 0
+        if isinstance(x, Sequence):
+            x = torch.stack(torch.broadcast_tensors(*x), dim)
+        elif cls._given == 1:
+            x = x.unsqueeze(dim)
+        if x.ndim == 0 or x.shape[dim] != cls._given:
+            raise RuntimeError(
+                f"x has shape {tuple(x.shape)}, but {cls.__name__} converts "
+                f"{cls._given} components on dimension {dim}"
+            )
+        ones = cls.one_(x.new_empty(_rules.resized(x.shape, dim, cls._components)))
+        rest = ones.narrow(dim, cls._given, cls._components - cls._given)
+        return torch.cat((x, rest), dim).contiguous()
+
+    @classmethod
+    def unconvert(cls, x: Tensor) -> Tensor:
+        """Return the last component."""
+        return x[..., -1] if cls._last else x[-1]
+
+
+class _KMax(_Layered):
+    _name = "kbest"
+
+    @classmethod
+    def _identity(cls, one: bool) -> Sequence[tuple[slice, float]]:
+        return [(slice(1), 0), (slice(1, None), cls.zero)] if one else [(slice(None), cls.zero)]
+
+    @classmethod
+    def unconvert(cls, x: Tensor) -> Tensor:
+        """Return all k scores."""
+        return x
+
+
+def KMaxSemiring(k: int) -> type[Semiring]:
+    """Return the semiring of the k best scores, best first.
+
+    >>> S = dioid.torch.semirings.KMaxSemiring(2)
+    >>> S.mul(torch.tensor([3.0, 2.0]), torch.tensor([5.0, 1.0]))
+    tensor([8., 7.])
+    """
+    if k < 1:
+        raise ValueError(f"k is {k}, but has to be at least 1")
+    return type("KMaxSemiring", (_KMax,), {"_k": k, "_components": k})
+
+
+class EntropySemiring(_Layered):
+    """(log partition, entropy)."""
+
+    _name = "entropy"
+    _components = 2
+
+
+class CrossEntropySemiring(_Layered):
+    """(log partition of p, that of q, cross-entropy). It converts pairs of scores."""
+
+    _name = "cross_entropy"
+    _components = 3
+    _scores = _given = 2
+
+
+class KLDivergenceSemiring(CrossEntropySemiring):
+    """(log partition of p, that of q, KL divergence). It converts pairs of scores."""
+
+    _name = "kl"
+
+
+class VarianceSemiring(_Layered):
+    """(log partition, mean, variance) of an additive quantity. It converts (score, quantity)."""
+
+    _name = "variance"
+    _components = 3
+    _given = 2
+
+
+def ComponentsFirst(semiring: type[Semiring]) -> type[Semiring]:
+    """Return one of this module's semirings with its components on the first dimension."""
+    if not issubclass(semiring, Semiring):
+        raise TypeError(f"{semiring.__qualname__} is not one of dioid's semirings")
+    return type(semiring.__name__, (semiring,), {"_last": False})
+
+
+def CheckpointSemiring(semiring: _Class) -> _Class:
+    """Return any semiring class with a `sum`, `dot` and `matmul` that keep only their operands.
+
+    The backward pass computes the rest again.
+    """
+
+    def recomputing(method: Callable[..., Tensor]) -> staticmethod:
+        def call(*arguments: Any, **options: Any) -> Tensor:
+            given = [*arguments, *options.values()]
+            tracked = any(isinstance(x, Tensor) and x.requires_grad for x in given)
+            if not (tracked and torch.is_grad_enabled()):
+                return method(*arguments, **options)
+
+            def run(*kept: Any) -> Tensor:
+                count = len(arguments)
+                return method(*kept[:count], **dict(zip(options, kept[count:], strict=True)))
+
+            copies = [x.clone() if isinstance(x, Tensor) else x for x in given]
+            result: Tensor = checkpoint(run, *copies, use_reentrant=False)
+            return result
+
+        return staticmethod(call)
+
+    names = [name for name in ("sum", "dot", "matmul") if hasattr(semiring, name)]
+    methods = {name: recomputing(getattr(semiring, name)) for name in names}
+    return type(f"Checkpoint{semiring.__name__}", (semiring,), methods)  # type: ignore[return-value]
+
+
+def TorchStructSemiring(semiring: type[Semiring]) -> type[Semiring]:
+    """Return one of this module's semirings with torch-struct's conventions.
+
+    Every tensor of elements has components on its first dimension, if only one, and `dim` counts
+    that too.
+    """
+    inner: Any = ComponentsFirst(semiring)
+    first = _rules.component_axes(semiring._name)
+
+    def others(dim: int) -> int:
+        if dim == 0 and first:
+            raise IndexError("dim is 0, which holds the components")
+        return dim - first if dim > 0 else dim
+
+    class Adapter(inner):  # type: ignore[misc]
+        @classmethod
+        def size(cls) -> int:
+            return int(inner._components) if first else 1
+
+        @classmethod
+        def sum(cls, x: Tensor, dim: int = -1) -> Any:
+            return super().sum(x, others(dim))
+
+        @classmethod
+        def prod(cls, x: Tensor, dim: int = -1) -> Any:
+            return super().prod(x, others(dim))
+
+        @classmethod
+        def plus(cls, x: Tensor, y: Tensor) -> Any:
+            return cls.add(x, y)
+
+        @classmethod
+        def convert(cls, x: Any) -> Any:
+            return super().convert(x) if first else x.unsqueeze(0)
+
+        @classmethod
+        def unconvert(cls, x: Tensor) -> Tensor:
+            return x[0] if inner._k else x[-1] if first else x.squeeze(0)
+
+    return Adapter

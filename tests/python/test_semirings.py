@@ -1,0 +1,235 @@
+"""The semiring classes: by themselves, and in SuPar's and torch-struct's dynamic programs."""
+
+import itertools
+
+import pytest
+import torch
+import torch_struct
+from supar import structs
+from supar.structs import semiring as supar
+from torch.autograd import grad
+from torch.testing import assert_close
+
+from dioid.torch import semirings as ours
+
+INF = torch.inf
+LENGTHS = torch.tensor([5, 3, 4])
+NAMES = ["Log", "Max", "KMax", "Entropy", "CrossEntropy", "KLDivergence"]
+PAIRED = ("CrossEntropy", "KLDivergence", "Variance")
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+def semiring_of(module, name):
+    found = getattr(module, f"{name}Semiring")
+    return found(3) if name == "KMax" else found
+
+
+def normal(*shape):
+    return torch.randn(shape, dtype=torch.float64, requires_grad=True)
+
+
+# The shapes of the scores, and how to make a distribution of them.
+STRUCTURES = {
+    "chain": ([(3, 5, 3), (4, 4)], lambda x: structs.LinearChainCRF(*x, LENGTHS)),
+    "dependency": ([(3, 6, 6)], lambda x: structs.DependencyCRF(*x, LENGTHS)),
+    "multiroot": ([(3, 6, 6)], lambda x: structs.DependencyCRF(*x, LENGTHS, multiroot=True)),
+    "siblings": ([(3, 6, 6), (3, 6, 6, 6)], lambda x: structs.Dependency2oCRF(x, LENGTHS)),
+    "constituency": (
+        [(3, 6, 6)],
+        lambda x: structs.ConstituencyCRF(*x, LENGTHS + 1 - (LENGTHS > 4).long()),
+    ),
+    "one sentence": ([(1, 6, 6)], lambda x: structs.DependencyCRF(*x)),
+}
+
+
+def scores_for(structure, name):
+    return [normal(*shape, *[2] * (name in PAIRED)) for shape in STRUCTURES[structure][0]]
+
+
+def value_and_derivatives(structure, scores, semiring):
+    value = STRUCTURES[structure][1](scores).forward(semiring)
+    first = grad(value.sin().sum(), scores, create_graph=True)
+    return value, first, grad(sum(x.square().sum() for x in first), scores)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("structure", STRUCTURES)
+def test_supar_gets_its_own_results(structure, name):
+    scores = scores_for(structure, name)
+    expected = value_and_derivatives(structure, scores, semiring_of(supar, name))
+    assert_close(value_and_derivatives(structure, scores, semiring_of(ours, name)), expected)
+
+
+@pytest.mark.parametrize("module", [ours, supar])
+@pytest.mark.parametrize("name", ["Log", "KMax", "KLDivergence"])
+@pytest.mark.parametrize("structure", ["chain", "dependency", "siblings"])
+def test_checkpointing_changes_no_result(structure, name, module):
+    scores, semiring = scores_for(structure, name), semiring_of(module, name)
+    expected = value_and_derivatives(structure, scores, semiring)
+    checkpointed = ours.CheckpointSemiring(semiring)
+    assert_close(value_and_derivatives(structure, scores, checkpointed), expected)
+
+
+@pytest.mark.parametrize(
+    "semiring",
+    [ours.EntropySemiring, ours.CheckpointSemiring(supar.EntropySemiring), ours.KMaxSemiring(2)],
+)
+def test_a_dot_keeps_no_expanded_product(semiring):
+    x, y, saved = normal(2, 30, 1, 2), normal(30, 30, 2), []
+    x = x.repeat(15, 1, 1, 1)
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+        result = semiring.dot(x, y, dim=1)
+    assert 0 < sum(t.numel() for t in saved) <= x.numel() + y.numel()
+    assert_close(result, semiring.sum(semiring.mul(x, y), 1))
+
+
+@pytest.mark.parametrize("structure", ["chain", "dependency", "constituency"])
+def test_variance_is_the_curvature_of_the_log_partition(structure):
+    scores, make = scores_for(structure, "Variance"), STRUCTURES[structure][1]
+    tilt = torch.zeros((), dtype=torch.float64, requires_grad=True)
+    tilted = make([x[..., 0] + tilt * x[..., 1] for x in scores]).log_partition.sum()
+    (curvature,) = grad(grad(tilted, tilt, create_graph=True), tilt, create_graph=True)
+    variance = make(scores).forward(ours.VarianceSemiring).sum()
+    assert_close(variance, curvature)
+    assert_close(grad(variance, scores), grad(curvature, scores))
+
+
+def test_the_real_semiring_counts_trees():
+    counts = structs.ConstituencyCRF(torch.ones(3, 6, 6), LENGTHS).forward(ours.Semiring)
+    assert counts.tolist() == [14, 2, 5]
+
+
+def test_a_sentence_without_a_tree_disturbs_nothing():
+    scores = normal(3, 6, 6).detach()
+    scores[1, 2] = -INF
+    entropy = structs.DependencyCRF(scores, LENGTHS).forward(ours.EntropySemiring)
+    (gradient,) = grad(entropy.sum(), scores)
+    assert entropy[1] == 0 and not gradient[1].any()
+    assert_close(entropy[::2], structs.DependencyCRF(scores[::2].detach(), LENGTHS[::2]).entropy)
+
+
+ELEMENTS = {
+    "": (0, 1),
+    "Log": (-INF, 0),
+    "Min": (INF, 0),
+    "KMax": ([-INF] * 3, [0, -INF, -INF]),
+    "Entropy": ([-INF, 0], [0, 0]),
+    "KLDivergence": ([-INF, -INF, 0], [0, 0, 0]),
+    "Variance": ([-INF, 0, 0], [0, 0, 0]),
+}
+
+
+def elements(name, *shape):
+    x = normal(*shape, *torch.tensor(ELEMENTS[name][0]).shape)
+    return x.sort(descending=True).values if name == "KMax" else x * 1
+
+
+@pytest.mark.parametrize("name", ELEMENTS)
+def test_fills_write_whole_elements(name):
+    semiring, x = semiring_of(ours, name), elements(name, 2, 4)
+    mask = torch.arange(8).view(2, 4) % 3 == 0
+    supars_mask = mask[..., None] if x.ndim == 3 else mask
+    for word, value in zip(("zero", "one"), ELEMENTS[name], strict=True):
+        whole = torch.tensor(value, dtype=x.dtype).expand_as(x)
+        assert_close(getattr(semiring, f"{word}s_like")(x), whole)
+        assert_close(getattr(semiring, f"{word}_")(x.clone()), whole)
+        for given in mask, supars_mask:
+            changed = x.clone()
+            assert getattr(semiring, f"{word}_mask_")(changed, given) is changed
+            for result in changed, getattr(semiring, f"{word}_mask")(x, given):
+                assert_close(result, whole.where(supars_mask, x))
+                assert_close(grad(result.sum(), x)[0], (~supars_mask).expand_as(x).double())
+
+
+@pytest.mark.parametrize("name", ELEMENTS)
+def test_the_laws_hold(name):
+    semiring = semiring_of(ours, name)
+    x, y, z = elements(name, 2, 4), elements(name, 4), elements(name, 2, 1)
+    add, mul = semiring.add, semiring.mul
+    assert_close(add(x, semiring.zeros_like(x)), x)
+    assert_close(mul(x, semiring.ones_like(x)), x)
+    assert_close(mul(x, add(y, z)), add(mul(x, y), mul(x, z)))
+    assert_close(semiring.sum(x, 0), add(x[0], x[1]))
+    assert_close(semiring.sum(x, (0, -1)), semiring.sum(x.flatten(0, 1)))
+    assert_close(semiring.prod(x), semiring.times(*x.unbind(1)))
+    assert_close(semiring.prod(x[:, :0]), semiring.ones_like(x[:, 0]))
+    assert_close(semiring.dot(x, y), semiring.sum(mul(x, y)))
+    assert_close(semiring.matmul(x, y), semiring.dot(x, y))
+
+
+@pytest.mark.parametrize("name", ["KMax", "Entropy", "Variance"])
+def test_components_may_come_first(name):
+    last = semiring_of(ours, name)
+    first = ours.ComponentsFirst(last)
+    x, y, scores = elements(name, 2, 4), elements(name, 4), normal(5, *[2] * (name in PAIRED))
+    mask = torch.tensor([True, False, False, True]).expand(2, 4)
+    calls = {
+        "sum": (x, 1),
+        "prod": (x, 0),
+        "add": (x, y),
+        "mul": (x, y),
+        "dot": (x, y, 0),
+        "matmul": (x, y),
+        "ones_like": (x,),
+        "zero_mask": (x, mask),
+        "convert": (scores,),
+    }
+    for method, arguments in calls.items():
+        moved = [a.movedim(-1, 0) if getattr(a, "requires_grad", False) else a for a in arguments]
+        assert_close(
+            getattr(first, method)(*moved).movedim(0, -1), getattr(last, method)(*arguments)
+        )
+
+
+def test_a_zero_product_has_no_gradient():
+    x = torch.tensor([-INF, 1.0], requires_grad=True)
+    assert grad(ours.LogSemiring.mul(x, x[1]).exp().sum(), x, retain_graph=True)[0][0] == 0
+    assert grad(ours.LogSemiring.mul(x, x[1])[0], x)[0].tolist() == [0, 0]
+    assert grad(ours.LogSemiring.prod(x), x)[0].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("name", ELEMENTS)
+def test_operands_may_be_overwritten(name):
+    semiring = semiring_of(ours, name)
+    x, y = elements(name, 4, 4), elements(name, 4, 4).detach()
+    for method in "add", "mul", "dot", "matmul", "sum", "prod":
+        count = 1 if method in ("sum", "prod") else 2
+        operands = [x.clone(), y.clone()][:count]
+        result = getattr(semiring, method)(*operands)
+        expected = grad(getattr(semiring, method)(*[x, y][:count]).sum(), x)
+        for operand in operands:
+            operand.zero_()
+        assert_close(grad(result.mul_(1).sum(), x), expected)
+
+
+TORCH_STRUCT = {
+    "LinearChain": ((3, 4, 3, 3), LENGTHS),
+    "SemiMarkov": ((3, 4, 3, 2, 2), LENGTHS),
+    "DepTree": ((3, 5, 5), LENGTHS),
+    "CKY_CRF": ((3, 5, 5, 2), LENGTHS),
+}
+
+
+@pytest.mark.parametrize(
+    ("structure", "name"),
+    [
+        (structure, name)
+        for structure, name in itertools.product(TORCH_STRUCT, NAMES)
+        if name not in PAIRED or structure in ("LinearChain", "CKY_CRF")  # the others take no pair
+    ],
+)
+def test_torch_struct_gets_its_own_results(structure, name):
+    shape, lengths = TORCH_STRUCT[structure]
+    scores = [normal(*shape) for _ in range(1 + (name in PAIRED))]
+
+    def value_and_gradient(semiring):
+        program = getattr(torch_struct, structure)(semiring)
+        value = program.sum(scores if name in PAIRED else scores[0], lengths, _raw=name == "KMax")
+        return value, grad(value.sin().sum(), scores)
+
+    expected = value_and_gradient(semiring_of(torch_struct, name))
+    assert_close(value_and_gradient(ours.TorchStructSemiring(semiring_of(ours, name))), expected)
