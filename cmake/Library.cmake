@@ -48,8 +48,9 @@ target_link_libraries(dioid_core PRIVATE OpenMP::OpenMP_C)
 include(cmake/Blis.cmake)
 set(objects $<TARGET_OBJECTS:dioid_core> ${blis_object})
 
-set(bodies copy.c kbest.c log_dot.c log_product.c max_product.c merge.c order.c pointwise.c real_prod.c
-           real_product.c scalar.c shifted.c shifted_gradient.c softmax.c table.c topk.c)
+set(bodies copy.c kbest.c log_dot.c log_product.c logit_rows.c max_product.c merge.c order.c
+           pointwise.c real_prod.c real_product.c scalar.c shifted.c shifted_gradient.c
+           softmax.c table.c topk.c)
 list(TRANSFORM bodies PREPEND kernels/common/)
 # The strided copies are the one place that leaves vectorising to the compiler.
 set_source_files_properties(kernels/common/copy.c PROPERTIES COMPILE_OPTIONS -O3)

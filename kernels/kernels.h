@@ -79,8 +79,9 @@ typedef struct results {
 
 /* A fold reduces each line to a state of `fields` reals. States are stored in whole vectors: one
  * vector for each field of the first `lanes` lines, then the same for the next lines. */
+typedef void absorb_kernel(const tile *t, void *state);
 typedef struct fold_kernels {
-    void (*absorb)(const tile *t, void *state);
+    absorb_kernel *absorb;
     void (*merge)(void *earlier, const void *later, int64_t lines);
     void (*finish)(const void *state, int64_t lines, const results *to);
     int fields;

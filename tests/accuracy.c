@@ -1,4 +1,5 @@
 /* The error bounds on long and awkward lines. It prints the worst errors for docs/accuracy.md. */
+#include "support/reference.h"
 #include "support/trial.h"
 
 TEST(bounds_hold_at_any_length) {
@@ -88,6 +89,38 @@ TEST(small_weights_of_logits_keep_their_digits) {
     print_message("small weights of logits: worst error over its bound %.2f\n", worst);
 }
 
+/* Equal scores have equal errors, which do not average out. */
+TEST(rows_of_two_levels_keep_their_bound) {
+    const int64_t rows = scaled(3000, 5);
+    double worst = 0;
+    for (operation_id id = ENTROPY; id <= KL_DIVERGENCE; id++) {
+        for (int64_t n = 64; n <= scaled(270, 130); n += 66) {
+            const operation *op = find_operation(id);
+            buffer x = new_buffer(dtype, DIMS(op->inputs, rows, n), DENSE),
+                   out = new_buffer(dtype, DIMS(rows), DENSE);
+            for (int64_t line = 0; line < op->inputs * rows; line++) {
+                const double top = random_uniform(-1, 1) * (one_in(4) ? 6000 : 2);
+                const double rest = top - random_uniform(0, one_in(2) ? 0.2 : 12);
+                for (int64_t i = 0, tops = one_in(2) ? 1 : random_below(n); i < n; i++)
+                    set(&x, line * n + i, i < tops ? top : rest);
+            }
+            const dioid_tensor logits = op->inputs == 1 ? component_of(&x.view, 0) : x.view;
+            OK(run_forward(ctx, op, &logits, 1, &out.view, NULL, 0));
+            for (int64_t line = 0; line < rows; line++) {
+                wide values[2 * 270];
+                bounded wanted;
+                for (int64_t i = 0; i < op->inputs * n; i++)
+                    values[i] = get(&x, (i / n * rows + line) * n + i % n);
+                reference_forward(op, values, n, &wanted);
+                worst = fmax(worst, expect_near(op->name, line, get(&out, line), wanted.value,
+                                                wanted.tolerance));
+            }
+            FREE(&x, &out);
+        }
+    }
+    print_message("rows of two levels: worst error over its bound %.2f\n", worst);
+}
+
 static dims line_shape(int64_t components, int64_t i) {
     return i % 2 ? DIMS(components, 1 + i) : DIMS(components, 1 + i, 9);
 }
@@ -148,6 +181,7 @@ TEST(a_distribution_is_exactly_itself) {
 }
 
 GROUP_OF(accuracy, IN_BOTH_PRECISIONS(small_weights_of_logits_keep_their_digits),
+         IN_BOTH_PRECISIONS(rows_of_two_levels_keep_their_bound),
          IN_BOTH_PRECISIONS(equal_values_have_no_variance),
          IN_BOTH_PRECISIONS(finite_means_do_not_overflow),
          IN_BOTH_PRECISIONS(a_distribution_is_exactly_itself),

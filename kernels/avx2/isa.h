@@ -152,3 +152,11 @@ INLINE ivec ivec_compress(mask m, ivec v) {
         _mm256_srlv_epi32(nibbles, _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
     return (ivec)_mm256_permutevar8x32_epi32((__m256i)v, order);
 }
+
+#if REAL_BITS == 32
+#define HAS_LOOKUP
+INLINE ivec ivec_lookup(const lane_int *table, ivec index) {
+    const __m256i twice = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table));
+    return (ivec)_mm256_permutevar_ps((__m256)twice, (__m256i)index);
+}
+#endif

@@ -7,6 +7,13 @@
 #define EXPORTED_EXPANDED(name, isa, bits) EXPORTED_PASTED(name, isa, bits)
 #define EXPORTED_PASTED(name, isa, bits) dio_##name##_##isa##_f##bits
 
+/* NULL where the ISA or the precision has none. */
+typedef void logit_row_kernel(const tile *t, absorb_kernel *general, void *state);
+typedef struct logit_row_kernels {
+    logit_row_kernel *entropy, *cross_entropy, *kl;
+} logit_row_kernels;
+
+extern const logit_row_kernels EXPORTED(logit_rows);
 extern const copy_kernels EXPORTED(copy);
 extern const scalar_kernels EXPORTED(scalar);
 extern const shifted_kernels EXPORTED(shifted);

@@ -24,24 +24,6 @@ static bool find_column_peaks(const tile *shared, vec *state, int fields) {
     return mask_any(infinite);
 }
 
-static real find_row_peak(const real *x, int64_t length) {
-    enum { CHAINS = 4, SPAN = CHAINS * LANES };
-    if (length == 0)
-        return -REAL_INF;
-    /* The last vector may overlap the others. */
-    vec last = vec_load_upto(x + length - least(length, LANES), length, vec_splat(-REAL_INF));
-    vec peaks[CHAINS] = {last, last, last, last};
-    int64_t i = 0;
-    for (; i + SPAN <= length; i += SPAN) {
-        UNROLL
-        for (int64_t j = 0; j < CHAINS; j++)
-            peaks[j] = vec_max(peaks[j], vec_load(x + i + j * LANES));
-    }
-    for (; i + LANES < length; i += LANES)
-        peaks[0] = vec_max(peaks[0], vec_load(x + i));
-    return vec_max_lanes(vec_max(vec_max(peaks[0], peaks[1]), vec_max(peaks[2], peaks[3])));
-}
-
 /* Finds the peaks, runs a pass that needs them, and returns whether any was +inf. Each row's peak
  * is found one row early: the row is then in L1 for its exps, which need not wait for the peak. */
 INLINE bool fold_weights(pass p, const tile *shared, vec *state) {
@@ -469,18 +451,39 @@ static void finish_variance(const void *state, int64_t lines, const results *to)
     }
 }
 
+/* Rows take a quicker way where there is one. */
+INLINE void absorb_logits(logit_row_kernel *quick, absorb_kernel *general, const tile *t,
+                          void *state) {
+    if (quick && t->form == ROWS && t->length >= GROUP * LANES)
+        quick(t, general, state);
+    else
+        general(t, state);
+}
+
+static void absorb_any_entropy(const tile *t, void *state) {
+    absorb_logits(EXPORTED(logit_rows).entropy, absorb_logit_entropy, t, state);
+}
+
+static void absorb_any_cross_entropy(const tile *t, void *state) {
+    absorb_logits(EXPORTED(logit_rows).cross_entropy, absorb_logit_cross_entropy, t, state);
+}
+
+static void absorb_any_kl(const tile *t, void *state) {
+    absorb_logits(EXPORTED(logit_rows).kl, absorb_logit_kl, t, state);
+}
+
 #define SHIFTED .rereads = true, .exponential = true
 
 const shifted_kernels EXPORTED(shifted) = {
     .log = {absorb_log, merge_log, finish_log, LOG_FIELDS, SHIFTED},
     .entropy = {absorb_entropy, merge_entropy, finish_entropy, MEAN_FIELDS, SHIFTED},
-    .logit_entropy = {absorb_logit_entropy, merge_entropy, finish_entropy, MEAN_FIELDS, SHIFTED},
+    .logit_entropy = {absorb_any_entropy, merge_entropy, finish_entropy, MEAN_FIELDS, SHIFTED},
     .cross_entropy = {absorb_cross_entropy, merge_cross_entropy, finish_cross_entropy, MEAN_FIELDS,
                       SHIFTED},
     .kl = {absorb_kl, merge_kl, finish_kl, MEAN_FIELDS, SHIFTED},
-    .logit_cross_entropy = {absorb_logit_cross_entropy, merge_cross_entropy, finish_cross_entropy,
+    .logit_cross_entropy = {absorb_any_cross_entropy, merge_cross_entropy, finish_cross_entropy,
                             MEAN_FIELDS, SHIFTED},
-    .logit_kl = {absorb_logit_kl, merge_kl, finish_kl, MEAN_FIELDS, SHIFTED},
+    .logit_kl = {absorb_any_kl, merge_kl, finish_kl, MEAN_FIELDS, SHIFTED},
     .variance = {absorb_variance, merge_variance, finish_variance, MEAN_FIELDS, .weights = 1,
                  SHIFTED},
 };

@@ -35,6 +35,25 @@ _Static_assert((int)MEAN_FIELDS <= MAX_FIELDS && PIVOT < CENTRE, "the fields fit
 
 INLINE mask is_finite(vec v) { return vec_lt(vec_abs(v), vec_splat(REAL_INF)); }
 
+/* It may miss a NaN. */
+static __attribute__((unused)) real find_row_peak(const real *x, int64_t length) {
+    enum { CHAINS = 4, SPAN = CHAINS * LANES };
+    if (length == 0)
+        return -REAL_INF;
+    /* The last vector may overlap the others. */
+    vec last = vec_load_upto(x + length - least(length, LANES), length, vec_splat(-REAL_INF));
+    vec peaks[CHAINS] = {last, last, last, last};
+    int64_t i = 0;
+    for (; i + SPAN <= length; i += SPAN) {
+        UNROLL
+        for (int64_t j = 0; j < CHAINS; j++)
+            peaks[j] = vec_max(peaks[j], vec_load(x + i + j * LANES));
+    }
+    for (; i + LANES < length; i += LANES)
+        peaks[0] = vec_max(peaks[0], vec_load(x + i));
+    return vec_max_lanes(vec_max(vec_max(peaks[0], peaks[1]), vec_max(peaks[2], peaks[3])));
+}
+
 /* A line of -inf must not be shifted by -inf, which would give NaN. */
 INLINE vec shift_of(vec peak) { return vec_max(vec_splat(-REAL_MAX), peak); }
 

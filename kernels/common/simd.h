@@ -60,6 +60,11 @@ INLINE ivec ivec_increment(mask m, ivec v);
 /* The true lanes, in order, moved to the front. The rest are unspecified. */
 INLINE ivec ivec_compress(mask m, ivec v);
 
+#ifdef HAS_LOOKUP
+/* table[index & 3], where that is one instruction. */
+INLINE ivec ivec_lookup(const lane_int *table, ivec index);
+#endif
+
 // NOLINTEND(readability-redundant-declaration)
 
 enum {

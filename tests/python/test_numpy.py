@@ -140,7 +140,7 @@ def test_out_may_overlap_the_input():
         (
             lambda out: dioid.semiring_fill(CLEAN, "log", "one", [0, 1]),
             ValueError,
-            "mask has shape",
+            "mask has",
         ),
         (lambda out: dioid.semiring_convert(CLEAN, "kbest"), ValueError, "needs k"),
         (lambda out: dioid.semiring_convert(CLEAN.T, "kl"), ValueError, "needs a pair"),

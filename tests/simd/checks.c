@@ -3,6 +3,9 @@
 #include "exp.h"
 #include "exported.h"
 #include "log.h"
+#ifdef HAS_LOOKUP
+#include "coarse_exp.h"
+#endif
 
 #include "dispatch/float_mode.h"
 #include "tests/support/buffer.h"
@@ -150,7 +153,31 @@ static void check_exp_batch(const real *x, worst_case *worst) {
     }
 }
 
+#ifdef HAS_LOOKUP
+static void check_coarse_exp(void) {
+    double worst = 0;
+    for (int64_t i = 0; i < scaled(500000, 100); i++) {
+        const vec peak = vec_splat((real)random_uniform(-1, 1) * (i % 2 ? 8 : COARSE_EXP_REACH));
+        vec x;
+        for (int j = 0; j < LANES; j++)
+            x[j] = j ? peak[0] - (real)random_uniform(0, j % 2 ? 86 : 2) : -REAL_INF;
+        const vec y = coarse_exp(coarse_origin_for(peak), x);
+        assert_true(y[0] == 0);
+        for (int j = 1; j < LANES; j++) {
+            const double wanted = exp(x[j] - (double)coarse_exponent(peak)[0] * LN_2);
+            worst = fmax(worst, expect_near("coarse exp", i, y[j] * COARSE_UNIT, wanted,
+                                            COARSE_EXP_ERROR_BOUND * epsilon() * wanted));
+        }
+    }
+    print_message("worst relative error of the coarse exp: %.2f epsilon\n",
+                  worst * COARSE_EXP_ERROR_BOUND);
+}
+#endif
+
 static void exponential(void) {
+#ifdef HAS_LOOKUP
+    check_coarse_exp();
+#endif
     real x[BATCH] = {0, -0.0F, -INFINITY, -REAL_MAX, NAN}, y[BATCH];
     exp_flushed(x, y, BATCH);
     assert_true(y[0] == 1 && y[1] == 1 && y[2] == 0 && y[3] == 0 && isnan(y[4]));

@@ -56,7 +56,7 @@ def _allocate(
 
 def _fill(a: Tensor, b: Tensor, *rest: Any) -> None:
     *options, _, locates, (out, winners) = rest
-    _call(*options, a, b, out, winners if locates else None)  # type: ignore[call-arg]
+    _call(*options, a, b, out, winners if locates else None)
 
 
 def reads_operands(pairing: str, semiring: str, locates: bool) -> bool:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._rules import SEMIRING_IDS, component_axes, resized, without
-from ._dispatch import Gradients, define
+from ._dispatch import Gradients, Operator, define
 from ._formulas import gradients_of, second_derivatives
 from ._pairs import pair, unless_zero
 from ._tensors import library
@@ -62,7 +62,7 @@ def _second_backward(ctx: Any, of_x: Tensor) -> Gradients:
     return second_derivatives(first, ctx.saved_tensors, ctx.needs_input_grad[:2], [of_x])
 
 
-_gradient = define(
+_gradient: Operator = define(
     "prod_backward(Tensor grad, Tensor x, str semiring, int dim) -> Tensor",
     lambda grad, x, semiring, dim: torch.empty_like(x),
     lambda grad, x, semiring, dim, out: library.prod_backward(

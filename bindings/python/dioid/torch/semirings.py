@@ -123,8 +123,7 @@ class Semiring:
         if mask is not None:
             mask = cls._for_components(mask, x).expand_as(x)
         for components, value in cls._identity(one):
-            part = (..., components) if cls._last or x.ndim == 0 else (components,)
-            part = (...,) if components == slice(None) else part
+            part: Any = (..., components) if cls._last else components if x.ndim else ...
             if mask is None:
                 x[part].fill_(value)
             else:
@@ -195,20 +194,20 @@ class LogSemiring(Semiring):
 
     zero = -torch.inf
     one = 0
-    _name = "log"
+    _name: ClassVar[_rules.Semiring] = "log"
 
 
 class MaxSemiring(LogSemiring):
     """max and +, for best scores. The gradient marks the first best structure."""
 
-    _name = "max"
+    _name: ClassVar[_rules.Semiring] = "max"
 
 
 class MinSemiring(LogSemiring):
     """min and +, for shortest paths."""
 
     zero = torch.inf
-    _name = "min"
+    _name: ClassVar[_rules.Semiring] = "min"
 
 
 class _Layered(LogSemiring):
@@ -249,7 +248,7 @@ class _Layered(LogSemiring):
 
 
 class _KMax(_Layered):
-    _name = "kbest"
+    _name: ClassVar[_rules.Semiring] = "kbest"
 
     @classmethod
     def _identity(cls, one: bool) -> Sequence[tuple[slice, float]]:
@@ -276,14 +275,14 @@ def KMaxSemiring(k: int) -> type[Semiring]:
 class EntropySemiring(_Layered):
     """(log partition, entropy)."""
 
-    _name = "entropy"
+    _name: ClassVar[_rules.Semiring] = "entropy"
     _components = 2
 
 
 class CrossEntropySemiring(_Layered):
     """(log partition of p, that of q, cross-entropy). It converts pairs of scores."""
 
-    _name = "cross_entropy"
+    _name: ClassVar[_rules.Semiring] = "cross_entropy"
     _components = 3
     _scores = _given = 2
 
@@ -291,13 +290,13 @@ class CrossEntropySemiring(_Layered):
 class KLDivergenceSemiring(CrossEntropySemiring):
     """(log partition of p, that of q, KL divergence). It converts pairs of scores."""
 
-    _name = "kl"
+    _name: ClassVar[_rules.Semiring] = "kl"
 
 
 class VarianceSemiring(_Layered):
     """(log partition, mean, variance) of an additive quantity. It converts (score, quantity)."""
 
-    _name = "variance"
+    _name: ClassVar[_rules.Semiring] = "variance"
     _components = 3
     _given = 2
 
@@ -315,7 +314,7 @@ def CheckpointSemiring(semiring: _Class) -> _Class:
     The backward pass computes the rest again.
     """
 
-    def recomputing(method: Callable[..., Tensor]) -> staticmethod:
+    def recomputing(method: Callable[..., Tensor]) -> Any:
         def call(*arguments: Any, **options: Any) -> Tensor:
             given = [*arguments, *options.values()]
             tracked = any(isinstance(x, Tensor) and x.requires_grad for x in given)
