@@ -4,6 +4,8 @@
 
 #include <blis.h>
 
+enum { SMALL_SIDE = 512 };
+
 /* The linker sends BLIS's own calls here. BLIS gives a CPU that it does not know, such as Zen 5,
  * its generic kernels, at a sixth of the speed. */
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -24,11 +26,21 @@ const char *dio_blis_configuration(void) {
     return bli_arch_string(bli_arch_query_id());
 }
 
+/* BLIS's path for small matrices, which does not pack them, is a tenth faster at 256. But in 0.9
+ * its float32 kernels for ragged edges and for dot products read past the operands' ends, and a
+ * float64 one is reported to get an offset wrong. Negative strides, which it also fails on, never
+ * come here. */
+static bool may_skip_packing(const product_tile *t, int size) {
+    const bool takes_dots = t->a.step == 1 && t->b.line_stride == 1;
+    return size == sizeof(float) && !takes_dots && t->rows % 4 == 0 && t->columns % 4 == 0 &&
+           t->rows <= SMALL_SIDE && t->columns <= SMALL_SIDE && t->depth <= SMALL_SIDE;
+}
+
 void dio_blis_multiply(const product_tile *t, int size) {
     rntm_t serial = BLIS_RNTM_INITIALIZER;
     bli_rntm_set_num_threads(1, &serial);
-    /* The path for small matrices reads past their ends, and gets some negative strides wrong. */
-    bli_rntm_disable_l3_sup(&serial);
+    if (!may_skip_packing(t, size))
+        bli_rntm_disable_l3_sup(&serial);
     const plane a = t->a, b = t->b, c = t->c;
     if (size == sizeof(float)) {
         float alpha = (float)t->alpha, beta = (float)t->beta;

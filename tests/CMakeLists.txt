@@ -38,7 +38,10 @@ endfunction()
 
 set(DIOID_SMALL_TESTS ${CMAKE_CROSSCOMPILING} CACHE BOOL "Fewer and smaller cases")
 foreach(isa IN LISTS DIOID_ISAS)
-  if(DIOID_SMALL_TESTS)
+  if(CMAKE_CROSSCOMPILING AND isa STREQUAL generic)
+    # The host runs the same code in full, and NEON shows what differs on arm64.
+    dioid_test(${isa} dioid_tests ${isa} --slow simd examples merge algebra fill)
+  elseif(DIOID_SMALL_TESTS)
     dioid_test(${isa} dioid_tests ${isa} --slow)
   else()
     dioid_test(${isa}.simd dioid_tests ${isa} simd)

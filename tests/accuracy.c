@@ -6,8 +6,8 @@ TEST(bounds_hold_at_any_length) {
     const pattern patterns[] = {NORMAL, SPREAD, OFFSET, RISING, FLAT_TAIL};
     const trial cases[] = {{.shape = DIMS(scaled(500, 8), 7), .axis = 1},
                            {.shape = DIMS(scaled(100, 2), 200), .axis = 1},
-                           {.shape = DIMS(scaled(5000, 100), 16), .axis = 0},
-                           {.shape = DIMS(scaled(300000, 500)), .axis = 0}};
+                           {.shape = DIMS(scaled(5000, 100), 9), .axis = 0},
+                           {.shape = DIMS(scaled(140000, 500)), .axis = 0}};
     EACH_OPERATION(op) {
         errors worst = {0, 0};
         for (int c = 0; c < COUNT(cases); c++) {

@@ -107,7 +107,7 @@ TEST(large_algebra) {
 }
 
 TEST(threads_change_no_bit_of_the_algebra) {
-    for (int64_t i = 0; i < scaled(81, 1); i++) {
+    for (int64_t i = dtype == DIOID_F32 || slow_machine ? 0 : 1; i < scaled(81, 1); i += 2) {
         algebra_trial t =
             large_trial(slow_machine ? 1 : i, slow_machine ? DIOID_LOG : (dioid_semiring)(i / 9),
                         scaled(140000, 66000));

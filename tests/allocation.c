@@ -1,7 +1,9 @@
 /* When the library allocates, and what happens if it cannot. A program of its own, because it
  * stands in for glibc's allocator in the whole process, the OpenMP runtime included. */
+#include "support/algebra_trial.h"
 #include "support/trial.h"
 
+#include <limits.h>
 #include <stdatomic.h>
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-inconsistent-declaration-parameter-name)
@@ -10,13 +12,9 @@ void *__libc_calloc(size_t count, size_t size);
 void *__libc_realloc(void *memory, size_t size);
 void *__libc_memalign(size_t alignment, size_t size);
 
-static atomic_int allocations;
-static atomic_bool exhausted;
+static atomic_int allocations, granted_until = INT_MAX;
 
-static bool granted(void) {
-    allocations++;
-    return !exhausted;
-}
+static bool granted(void) { return allocations++ < granted_until; }
 
 void *malloc(size_t size) { return granted() ? __libc_malloc(size) : NULL; }
 void *calloc(size_t count, size_t size) { return granted() ? __libc_calloc(count, size) : NULL; }
@@ -66,6 +64,8 @@ TEST(warm_calls_allocate_nothing_and_scratch_is_small) {
                            DIMS(4096, 40)};
     for (int number = 0; number < CALL_COUNT; number++) {
         for (int s = 0; s < 2 * COUNT(shapes); s++) {
+            if ((s / 2 + number / 2 + dtype) % 2) /* left to the other precision */
+                continue;
             const int threads = one_in(2) ? 1 : 3;
             call c = prepare(number, shapes[s / 2], s % 2, one_in(3) ? DENSE : STRIDED);
             OK(dioid_set_num_threads(ctx, threads));
@@ -87,25 +87,68 @@ TEST(failed_allocation_is_a_status) {
     for (int number = 0; number < CALL_COUNT; number++) {
         call c = prepare(number, DIMS(8, 100), 1, DENSE);
         dioid_release_scratch(ctx);
-        exhausted = true;
+        granted_until = 0;
         const dioid_status status = perform(&c);
-        exhausted = false;
+        granted_until = INT_MAX;
         REFUSED(status, MEMORY, "cannot allocate");
         expect_untouched(&c.out);
         OK(perform(&c));
         FREE(&c.x, &c.g, &c.out);
     }
     dioid_context *none = NULL;
-    exhausted = true;
+    granted_until = 0;
     const dioid_status status = dioid_context_create(&none);
-    exhausted = false;
+    granted_until = INT_MAX;
     assert_int_equal(status, DIOID_ERROR_MEMORY);
     assert_null(none);
+}
+
+/* Each allocation fails in turn. The matrices are too small for BLIS, which would abort. */
+static void check_algebra(algebra_kind kind, dioid_semiring semiring, bool backward) {
+    const algebra_trial t = {
+        kind, semiring,  {DIMS(2, 60, 70, 1), DIMS(70, kind == ADD || kind == MUL ? 3 : 80)},
+        2,    {3, 3, 3}, .accumulate = one_in(2)};
+    describe("%s %s, backward %d", dioid_semiring_name(semiring), kind_names[kind], backward);
+    buffer a = algebra_operand(t, 0), b = algebra_operand(t, 1),
+           upstream = random_buffer(algebra_result_dims(t), DENSE);
+    buffer out = buffer_like(&upstream), grad_a = buffer_like(&a), grad_b = buffer_like(&b);
+    const algebra_call c = {kind,         semiring,
+                            t.axis,       &a.view,
+                            &b.view,      backward ? &upstream.view : &out.view,
+                            NULL,         &grad_a.view,
+                            &grad_b.view, t.accumulate ? DIOID_ACCUMULATE : 0};
+    dioid_status (*const run)(dioid_context *, algebra_call) =
+        backward ? algebra_backward : algebra_forward;
+
+    dioid_status status = DIOID_ERROR_MEMORY;
+    for (int allowed = 0; status != DIOID_OK; allowed++) {
+        expect_untouched(&out);
+        expect_untouched(&grad_a);
+        expect_untouched(&grad_b);
+        dioid_release_scratch(ctx);
+        granted_until = allocations + allowed;
+        status = run(ctx, c);
+        granted_until = INT_MAX;
+        if (status != DIOID_OK)
+            REFUSED(status, MEMORY, "cannot allocate");
+    }
+    const int warm = allocations;
+    OK(run(ctx, c));
+    assert_int_equal(allocations, warm);
+    const int64_t fixed = kind == MATMUL && semiring < DIOID_KBEST ? 9 << 18 : 1 << 19;
+    assert_true(dioid_scratch_bytes(ctx) <= fixed + 4 * (a.count + b.count + out.count) * 4);
+    FREE(&a, &b, &upstream, &out, &grad_a, &grad_b);
+}
+
+TEST(the_algebra_needs_little_memory_and_may_go_without) {
+    for (int i = 0; i < 2 * 9 * KIND_COUNT; i++)
+        check_algebra((algebra_kind)(i / 18), i % 9, i / 9 % 2);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         IN_BOTH_PRECISIONS(warm_calls_allocate_nothing_and_scratch_is_small),
-        ONCE(failed_allocation_is_a_status)};
+        ONCE(failed_allocation_is_a_status),
+        ONCE(the_algebra_needs_little_memory_and_may_go_without)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -72,15 +72,14 @@ TEST(products_that_blis_does) {
     }
 }
 
-static dioid_tensor reoriented(const buffer *x, int64_t how) {
-    dioid_tensor view = x->view;
+static dioid_tensor oriented(const buffer *x, int64_t rows, int64_t columns, int64_t how) {
+    dioid_tensor view = {
+        x->view.data, dtype, 2, {rows, columns}, {how & 4 ? 1 : columns, how & 4 ? rows : 1}};
     for (int axis = 0; axis < 2; axis++) {
         if (how >> axis & 1)
             OK(dioid_tensor_slice(ctx, &view, axis, view.shape[axis] - 1, view.shape[axis], -1,
                                   &view));
     }
-    if (how & 4)
-        OK(dioid_tensor_transpose(ctx, &view, 0, 1, &view));
     return view;
 }
 
@@ -89,33 +88,54 @@ static double element(const dioid_tensor *t, int64_t row, int64_t column) {
     return dtype == DIOID_F32 ? ((const float *)t->data)[at] : ((const double *)t->data)[at];
 }
 
-/* BLIS gets some strides of -1 wrong. Integers make the sums exact, so a few entries tell. */
-TEST(gemm_in_every_orientation) {
-    for (int64_t side = 19; side <= 129; side += 110) {
-        const product_trial integers = {.values = INTEGERS};
-        buffer a = product_operand(integers, DIMS(side, side)),
-               b = product_operand(integers, DIMS(side, side));
-        for (int64_t i = 0; i < scaled(512, side < 100 ? 16 : 1); i++) {
-            const int64_t how = slow_machine ? random_below(512) : i;
-            const double beta = (double)random_below(3);
-            buffer out = new_buffer(dtype, DIMS(side, side), DENSE);
-            for (int64_t j = 0; j < out.count; j++)
-                set(&out, j, beta == 0 ? NAN : 5);
-            const dioid_tensor x = reoriented(&a, how), y = reoriented(&b, how >> 3),
-                               z = reoriented(&out, how >> 6);
-            describe("side %d, orientation %o, beta %g", (int)side, (int)how, beta);
-            OK(dioid_gemm(ctx, -0.5, &x, &y, beta, &z, 0));
-            for (int64_t row = 0; row < side; row++) {
-                const int64_t column = (row * 7 + how) % side;
-                double sum = 0;
-                for (int64_t k = 0; k < side; k++)
-                    sum += element(&x, row, k) * element(&y, k, column);
-                expect_near("out", row, element(&z, row, column), 5 * beta - sum / 2, 0);
-            }
-            FREE(&out);
-        }
-        FREE(&a, &b);
+/* The bits of `how` reverse and transpose the three matrices. Integers make the sums exact, so a
+ * few entries tell. */
+static void check_gemm(const int64_t sides[3], int64_t how, const buffer dense[2]) {
+    const double beta = (double)random_below(3);
+    buffer out = new_buffer(dtype, DIMS(sides[0] * sides[2]), DENSE);
+    for (int64_t j = 0; j < out.count; j++)
+        set(&out, j, beta == 0 ? NAN : 5);
+    const dioid_tensor x = oriented(&dense[0], sides[0], sides[1], how),
+                       y = oriented(&dense[1], sides[1], sides[2], how >> 3),
+                       z = oriented(&out, sides[0], sides[2], how >> 6);
+    describe("%s, orientation %o, beta %g", dims_text(DIMS(sides[0], sides[1], sides[2])), (int)how,
+             beta);
+    OK(dioid_gemm(ctx, -0.5, &x, &y, beta, &z, 0));
+    for (int64_t row = 0; row < sides[0]; row++) {
+        const int64_t column = (row * 7 + how) % sides[2];
+        double sum = 0;
+        for (int64_t k = 0; k < sides[1]; k++)
+            sum += element(&x, row, k) * element(&y, k, column);
+        expect_near("out", row, element(&z, row, column), 5 * beta - sum / 2, 0);
     }
+    FREE(&out);
+}
+
+/* All that vary in those bits; on a slow machine, `sampled` of them. */
+static void check_orientations(const int64_t sides[3], int64_t varied, int64_t sampled) {
+    const product_trial integers = {.values = INTEGERS};
+    buffer dense[] = {product_operand(integers, DIMS(sides[0] * sides[1])),
+                      product_operand(integers, DIMS(sides[1] * sides[2]))};
+    for (int64_t i = 0; i < scaled(512, sampled); i++) {
+        if (slow_machine || (i & ~varied) == 0)
+            check_gemm(sides, slow_machine ? random_below(512) & varied : i, dense);
+    }
+    FREE(&dense[0], &dense[1]);
+}
+
+/* BLIS gets some strides of -1 wrong. */
+TEST(gemm_in_every_orientation) {
+    check_orientations((int64_t[]){19, 19, 19}, 0777, 16);
+    check_orientations((int64_t[]){129, 129, 129}, 0777, 1);
+    if (!slow_machine)
+        check_orientations((int64_t[]){132, 136, 140}, 0777, 0);
+}
+
+/* Some of BLIS's kernels for edges read on, into the guard page. */
+TEST(gemm_reads_nothing_past_an_edge) {
+    for (int64_t i = 0; i < scaled(8 * 8 * 2, 1); i++)
+        check_orientations((int64_t[]){128 + i % 8 * 2, 128 + i / 64 * 3, 128 + i / 8 % 8 * 2},
+                           0444, 1);
 }
 
 TEST(a_factor_of_zero_hides_nans) {
@@ -228,6 +248,7 @@ TEST(bad_products_are_refused) {
 
 GROUP_OF(matmul, IN_BOTH_PRECISIONS(random_products), IN_BOTH_PRECISIONS(long_and_wide_products),
          IN_BOTH_PRECISIONS(products_that_blis_does), IN_BOTH_PRECISIONS(gemm_in_every_orientation),
+         IN_BOTH_PRECISIONS(gemm_reads_nothing_past_an_edge),
          IN_BOTH_PRECISIONS(a_factor_of_zero_hides_nans),
          IN_BOTH_PRECISIONS(the_log_product_survives_underflow),
          IN_BOTH_PRECISIONS(long_sums_keep_their_bound), IN_BOTH_PRECISIONS(threads_change_no_bit),

@@ -32,6 +32,9 @@ TEST(lines_of_several_blocks) {
     EACH_OPERATION(op) {
         for (int i = 0; i < scaled(PATTERN_COUNT, 1); i++) {
             const pattern p = slow_machine ? (pattern)random_below(PATTERN_COUNT) : (pattern)i;
+            if (!slow_machine &&
+                (op - operations + i + dtype) % 2) /* left to the other precision */
+                continue;
             run_trial((trial){op, DIMS(scaled(70001, 9001)), 0, p, one_in(2) ? DENSE : STRIDED,
                               one_in(4)});
         }
@@ -69,7 +72,7 @@ TEST(same_bits_at_any_thread_count) {
     const operation_id sample[] = {LOGSUMEXP, SUM_MAX, ENTROPY, SOFTMAX, SUM_REAL};
     EACH_OPERATION(op) {
         for (int s = 0; s < COUNT(shapes); s++) {
-            if (slow_machine && op->id != sample[s])
+            if (slow_machine && (op->id != sample[s] || (s % 2 == 0) != (dtype == DIOID_F32)))
                 continue;
             const trial t = {op, shapes[s], axes[s], s == 0 ? NORMAL : MIXED,
                              one_in(3) ? STRIDED : DENSE};

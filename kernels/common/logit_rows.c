@@ -117,11 +117,20 @@ static __attribute__((noinline)) real absorb_second_row(const tile *t, int64_t l
     return absorb_row(NO_TERM, t, 1, line, peak, lane + Q * LANES);
 }
 
-/* Scales the masses so that a peak weighs exactly 1. Returns where that has gone wrong. */
+typedef double doubles __attribute__((vector_size(2 * sizeof(vec))));
+
+/* Scales the masses so that a peak weighs exactly 1. Returns where that has gone wrong. It works in
+ * float64, as the coarse exp leaves no room for more errors. */
 static mask normalise(vec *s) {
-    const vec own = coarse_exp(coarse_origin_for(s[PEAK]), s[PEAK]);
-    const vec exact = exp_polynomial(vec_fma(coarse_exponent(s[PEAK]), vec_splat(-LN_2), s[PEAK]));
-    s[MASS] = (s[MASS] - own) * (real)COARSE_UNIT / exact + 1;
+    const vec rest = s[MASS] - coarse_exp(coarse_origin_for(s[PEAK]), s[PEAK]);
+    const vec excess = vec_fma(coarse_exponent(s[PEAK]), vec_splat(LN_2), -s[PEAK]);
+    const doubles x = __builtin_convertvector(excess, doubles);
+    doubles exp_x = x * (1. / 8) + 1;
+    UNROLL
+    for (int n = 7; n > 0; n--)
+        exp_x = exp_x * (x * (1. / n)) + 1;
+    s[MASS] = __builtin_convertvector(
+        __builtin_convertvector(rest, doubles) * exp_x * COARSE_UNIT + 1, vec);
     s[MASS + 1] = vec_zero();
     return mask_or(vec_not_le(vec_abs(s[PEAK]), vec_splat(COARSE_EXP_REACH)), vec_is_nan(s[MASS]));
 }

@@ -6,8 +6,14 @@
 #include "exported.h"
 #include "state.h"
 
+/* On Zen, additions and maxima share two pipes while the two for FMAs stand idle. Adding by an FMA
+ * with 1 gives the same bits, and is half as fast again. Only AVX2 has been timed. */
+enum { ADDS_BY_FMA = HAS_FMA && VECTOR_REGISTERS == 16 };
+
 enum {
-    TILE_ROWS = VECTOR_REGISTERS > 16 ? 8 : 6,
+    TILE_ROWS = VECTOR_REGISTERS > 16 ? 8
+                : ADDS_BY_FMA         ? 4
+                                      : 6,
     PANEL = 2 * LANES,
     DEPTH = BY_PRECISION(256, 128),
     PITCH = DEPTH + PANEL, /* of the rows of a: a power of two would put them in few cache sets */
@@ -112,15 +118,17 @@ static void mark_nans(const product_tile *t, const packed *p, int64_t column, re
 
 INLINE void absorb_terms(int vectors, const real *a, const real *b, int64_t begin, int64_t end,
                          vec tile_best[TILE_ROWS][2]) {
+    real opaque = 1;
+    __asm__("" : "+r"(opaque)); /* or the FMA is turned back into an addition */
+    const vec one = vec_splat(opaque);
     UNROLL_BY(4)
     for (int64_t k = begin; k < end; k++) {
         UNROLL
-        for (int i = 0; i < TILE_ROWS; i++) {
-            const vec factor = vec_splat(a[i * PITCH + k]);
-            UNROLL
-            for (int v = 0; v < vectors; v++)
-                tile_best[i][v] =
-                    vec_max(factor + vec_load(b + k * PANEL + v * LANES), tile_best[i][v]);
+        for (int i = 0; i < TILE_ROWS * vectors; i++) {
+            const vec x = vec_splat(a[i / vectors * PITCH + k]),
+                      y = vec_load(b + k * PANEL + i % vectors * LANES);
+            vec *best = &tile_best[i / vectors][i % vectors];
+            *best = vec_max(ADDS_BY_FMA ? vec_fma(x, one, y) : x + y, *best);
         }
     }
 }
