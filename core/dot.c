@@ -62,7 +62,7 @@ static void read_factors(folding *f, int64_t block) {
     f->tile.length = is_pair(f->problem) ? 2 : f->patch->length;
     for (slot side = A; side <= B; side++)
         f->factors[side] =
-            is_pair(f->problem) ? view_of(f->patch, side) : dio_read(f->patch, side, true);
+            is_pair(f->problem) ? dio_view(f->patch, side) : dio_read(f->patch, side, true);
 }
 
 static void load_terms(folding *f, int64_t block) {
@@ -95,8 +95,8 @@ static void fold_blocks(folding *f, int64_t begin, int64_t end) {
 }
 
 static results results_of(const patch *p) {
-    const planes values = view_of(p, RESULT);
-    const plane where = view_of(p, WHERE).first;
+    const planes values = dio_view(p, RESULT);
+    const plane where = dio_view(p, WHERE).first;
     results all = {.where = {where.data, where.line_stride},
                    .wide_where = is_wide(p->sweep->operands[WHERE])};
     for (int i = 0; i < values.count; i++)
@@ -141,7 +141,7 @@ static int64_t row_stride(const sweep *s, slot which) {
 static bool sum_log_rows(patch *p) {
     const sweep *s = p->sweep;
     const plane a = dio_read(p, A, false).first, b = dio_read(p, B, false).first;
-    const plane out = view_of(p, RESULT).first;
+    const plane out = dio_view(p, RESULT).first;
     return s->problem->kernels->log_dot(
         &(log_dot_tile){{a, row_stride(s, A), p->rows},
                         {b, row_stride(s, B), p->rows},

@@ -11,7 +11,7 @@ static index_plane where_of(const patch *p) {
 }
 
 static void dot(patch *p) {
-    const kbest_tile t = {view_of(p, A),       view_of(p, B),       p->lines,   p->sweep->length,
+    const kbest_tile t = {dio_view(p, A),      dio_view(p, B),      p->lines,   p->sweep->length,
                           places_of(p->sweep), lists_of(p, RESULT), where_of(p)};
     kernels_of(p)->dot(&t, p->free);
 }
@@ -39,9 +39,9 @@ static planes ones(void) {
 static void add(patch *p) {
     const sweep *s = p->sweep;
     const planes both = dio_draft(p, s->components[A] + s->components[B]);
-    dio_copy_planes(p, both, view_of(p, A));
+    dio_copy_planes(p, both, dio_view(p, A));
     dio_copy_planes(p, (planes){component(both, s->components[A], s->size), both.stride},
-                    view_of(p, B));
+                    dio_view(p, B));
     const bool alike = s->components[A] == s->components[B];
     const int64_t ranks = alike ? s->components[A] : 1;
     const planes lists = {{both.first.data, 1, ranks * both.stride}, both.stride, ranks};
@@ -72,7 +72,7 @@ static planes multiply_along(patch *p, const planes drafts[2], int64_t *pointers
     planes product = ones();
     for (p->start = 0; p->start < max64(s->length, 1); p->start++) {
         const kbest_tile t = {product,
-                              s->length ? view_of(p, A) : ones(),
+                              s->length ? dio_view(p, A) : ones(),
                               p->lines,
                               1,
                               places_of(s),

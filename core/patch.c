@@ -11,6 +11,14 @@ static plane along_vectors(const patch *p, plane any) {
 static int64_t runs_of(const patch *p) { return p->sweep->form == ROWS ? p->lines : p->length; }
 static int64_t run_length(const patch *p) { return p->sweep->form == ROWS ? p->length : p->lines; }
 
+planes dio_view(const patch *p, slot which) {
+    const operand *o = p->sweep->operands[which];
+    if (!o)
+        return (planes){0};
+    return (planes){plane_from(plane_at(&p->sweep->plan, o, &p->at), p->start, o->size),
+                    o->second_step, p->sweep->components[which]};
+}
+
 planes dio_draft(patch *p, int64_t components) {
     const sweep *s = p->sweep;
     const int64_t pitch = s->flat ? p->lines : round_up(run_length(p), kernels_of(p)->lanes);
@@ -54,7 +62,7 @@ static planes with_unit_step(const patch *p, planes any) {
 }
 
 planes dio_read(patch *p, slot which, bool repeats) {
-    const planes source = view_of(p, which);
+    const planes source = dio_view(p, which);
     if (suits(p, source.first, repeats))
         return with_unit_step(p, source);
     const planes packed = dio_draft(p, source.count);
@@ -65,7 +73,7 @@ planes dio_read(patch *p, slot which, bool repeats) {
 bool dio_is_wanted(const patch *p, slot which) { return p->pass->wanted >> which & 1; }
 
 planes dio_target(patch *p, slot which) {
-    const planes target = view_of(p, which);
+    const planes target = dio_view(p, which);
     const bool in_place =
         which != p->pass->owner && !p->sweep->problem->accumulate && suits(p, target.first, false);
     return in_place ? with_unit_step(p, target) : dio_draft(p, target.count);
@@ -93,7 +101,7 @@ void dio_write(const patch *p, slot which, planes from) {
     if (!dio_is_wanted(p, which))
         return;
     if (which != p->pass->owner) {
-        const planes target = view_of(p, which);
+        const planes target = dio_view(p, which);
         if (target.first.data != from.first.data || p->sweep->problem->accumulate)
             store(p, target, from);
         return;
@@ -110,7 +118,7 @@ void dio_deliver_totals(patch *p) {
     const planes totals = totals_of(p);
     p->lines = totals.first.line_stride ? p->lines : 1;
     p->length = !totals.first.step ? 1 : p->sweep->flat ? p->length : p->sweep->length;
-    store(p, view_of(p, p->pass->owner), totals);
+    store(p, dio_view(p, p->pass->owner), totals);
 }
 
 void dio_combine_planes(const patch *p, combine_kernel *combine, plane to, plane a, plane b) {

@@ -98,7 +98,7 @@ static void fill_where_true(patch *p) {
     const algebra *problem = p->sweep->problem;
     const int size = p->sweep->size;
     const planes x = dio_read(p, A, false), out = dio_target(p, RESULT);
-    const plane mask = view_of(p, WHERE).first, is_false = dio_draft(p, 1).first;
+    const plane mask = dio_view(p, WHERE).first, is_false = dio_draft(p, 1).first;
     problem->kernels->copy->negate_mask(&is_false, &mask, p->sweep->operands[WHERE]->size, p->lines,
                                         p->length);
     for (int64_t i = 0; i < out.count; i++)
@@ -111,7 +111,7 @@ static void fill_where_true(patch *p) {
 /* A may be absent, or have too few or too many components. */
 static void extend(patch *p) {
     const planes out = dio_target(p, RESULT);
-    planes given = view_of(p, A);
+    planes given = dio_view(p, A);
     given.count = min64(given.count, out.count);
     dio_copy_planes(p, out, given);
     fill_components(p, out, given.count);

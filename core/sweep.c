@@ -9,7 +9,7 @@ enum { EXPONENTIAL_GRAIN = 1 << 15, STREAMING_GRAIN = 1 << 16 };
 
 /* The patches of a gradient are split into parts until there are this many tasks, or until the
  * parts' totals take this many bytes. */
-enum { ENOUGH_TASKS = 32, MOST_SHARED = 4096 * KIB };
+enum { ENOUGH_TASKS = 32, MOST_SHARED = 512 * KIB };
 
 static bool is_summed_along(const pass *w, int axis) {
     return w->owner != SLOTS && w->sweep->operands[w->owner]->strides[axis] == 0;

@@ -80,18 +80,12 @@ static inline void enter_block(patch *p, int64_t block) {
     p->length = min64(p->sweep->block, p->sweep->length - p->start);
 }
 
-/* The operand where it lies. */
-static inline planes view_of(const patch *p, slot which) {
-    const operand *o = p->sweep->operands[which];
-    if (!o)
-        return (planes){0};
-    return (planes){plane_from(plane_at(&p->sweep->plan, o, &p->at), p->start, o->size),
-                    o->second_step, p->sweep->components[which]};
-}
+/* The operand where it lies, or absent planes. */
+planes dio_view(const patch *p, slot which);
 
 /* Of RESULT or WHERE, with the components as its positions. */
 static inline plane lists_of(const patch *p, slot which) {
-    const planes all = view_of(p, which);
+    const planes all = dio_view(p, which);
     return (plane){all.first.data, all.first.line_stride, all.stride};
 }
 

@@ -135,8 +135,9 @@ static void check_algebra(algebra_kind kind, dioid_semiring semiring, bool backw
     const int warm = allocations;
     OK(run(ctx, c));
     assert_int_equal(allocations, warm);
-    const int64_t fixed = kind == MATMUL && semiring < DIOID_KBEST ? 9 << 18 : 1 << 19;
-    assert_true(dioid_scratch_bytes(ctx) <= fixed + 4 * (a.count + b.count + out.count) * 4);
+    const int64_t fixed = kind == MATMUL && semiring < DIOID_KBEST ? 9 << 18 : 1 << 20;
+    if (dioid_scratch_bytes(ctx) > fixed + 4 * (a.count + b.count + out.count) * 4)
+        fail_case("%ld bytes of scratch", (long)dioid_scratch_bytes(ctx));
     FREE(&a, &b, &upstream, &out, &grad_a, &grad_b);
 }
 

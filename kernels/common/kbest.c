@@ -58,8 +58,10 @@ static void thin_out(shortlist *s) {
 static bool is_regular(const real *list, int64_t stride, int64_t count) {
     bool regular = true;
     real before = REAL_MAX;
-    for (int64_t i = 0; i < count; before = list[i++ * stride])
+    for (int64_t i = 0; i < count; i++) {
         regular &= list[i * stride] <= before;
+        before = list[i * stride];
+    }
     return regular;
 }
 

@@ -118,9 +118,8 @@ static void mark_nans(const product_tile *t, const packed *p, int64_t column, re
 
 INLINE void absorb_terms(int vectors, const real *a, const real *b, int64_t begin, int64_t end,
                          vec tile_best[TILE_ROWS][2]) {
-    real opaque = 1;
-    __asm__("" : "+r"(opaque)); /* or the FMA is turned back into an addition */
-    const vec one = vec_splat(opaque);
+    real one = 1;
+    __asm__("" : "+r"(one)); /* or the FMA is turned back into an addition */
     UNROLL_BY(4)
     for (int64_t k = begin; k < end; k++) {
         UNROLL
@@ -128,7 +127,7 @@ INLINE void absorb_terms(int vectors, const real *a, const real *b, int64_t begi
             const vec x = vec_splat(a[i / vectors * PITCH + k]),
                       y = vec_load(b + k * PANEL + i % vectors * LANES);
             vec *best = &tile_best[i / vectors][i % vectors];
-            *best = vec_max(ADDS_BY_FMA ? vec_fma(x, one, y) : x + y, *best);
+            *best = vec_max(ADDS_BY_FMA ? vec_fma(x, vec_splat(one), y) : x + y, *best);
         }
     }
 }

@@ -122,17 +122,21 @@ static void multiply(const algebra_line *l) {
 }
 
 static bounded bounded_product(wide value, int64_t factors) {
-    return (bounded){value, (factors + 1) * epsilon() * (fabsl(value) + smallest_normal())};
+    return (bounded){value, (double)(factors + 1) * epsilon() * (fabsl(value) + smallest_normal())};
 }
 
 static void real_prod(const algebra_line *l) {
     const int64_t n = l->length;
     wide before = 1, after = 1;
-    for (int64_t i = 0; i < n; before *= l->x[0][i++])
+    for (int64_t i = 0; i < n; i++) {
         l->gradient[0][i].value = before;
-    for (int64_t i = n - 1; i >= 0; after *= l->x[0][i--])
+        before *= l->x[0][i];
+    }
+    for (int64_t i = n - 1; i >= 0; i--) {
         l->gradient[0][i] =
             bounded_product(scaled_by(l->upstream[0], l->gradient[0][i].value * after), n);
+        after *= l->x[0][i];
+    }
     *l->out = bounded_product(before, n);
 }
 
