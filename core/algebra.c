@@ -80,9 +80,20 @@ static dioid_status accumulate(dioid_context *ctx, const algebra *p) {
     return forward_driver(&sum)(ctx, &sum);
 }
 
+/* A list of no scores makes every product the zero, along an axis that may be absurdly long. */
+static bool has_empty_factor(const algebra *p) {
+    return p->operation != PAIR_SUM &&
+           (p->of[A].components == 0 || (p->operation != PROD && p->of[B].components == 0));
+}
+
 dioid_status dio_algebra(dioid_context *ctx, const algebra *p) {
     if (is_empty(&p->of[RESULT]))
         return DIOID_OK;
+    if (has_empty_factor(p) && length_of(p) > 1) {
+        algebra shortened = *p;
+        shortened.shape.sizes[p->axis] = 1;
+        return (p->accumulate ? accumulate : forward_driver(p))(ctx, &shortened);
+    }
     return (p->accumulate ? accumulate : forward_driver(p))(ctx, p);
 }
 
@@ -117,7 +128,7 @@ static void clear(const dioid_context *ctx, const elements *e) {
 }
 
 dioid_status dio_algebra_backward(dioid_context *ctx, const algebra *p) {
-    const bool has_terms = !is_empty(&p->of[RESULT]) && length_of(p) > 0;
+    const bool has_terms = !is_empty(&p->of[RESULT]) && length_of(p) > 0 && !has_empty_factor(p);
     bool wanted = false;
     for (slot side = GRAD_A; side <= GRAD_B; side++) {
         if (!is_present(&p->of[side]) || is_empty(&p->of[side]))

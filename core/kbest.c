@@ -35,7 +35,8 @@ static planes ones(void) {
     return (planes){{&zero}, 0, 1};
 }
 
-/* A dot of the one with both lists or, if their lengths differ, with each of their scores. */
+/* The sum is a dot with the one, over two positions that hold the two lists. Lists of different
+ * lengths cannot be laid out so, and get a position for each score. */
 static void add(patch *p) {
     const sweep *s = p->sweep;
     const planes both = dio_draft(p, s->components[A] + s->components[B]);

@@ -207,13 +207,32 @@ TEST(long_lists_try_few_pairs) {
     FREE(&x, &out);
 }
 
+TEST(empty_lists_may_be_absurdly_many) {
+    const dioid_tensor none = {NULL, dtype, 2, {0, (int64_t)1 << 60}};
+    buffer x = random_buffer(DIMS(2, 1), DENSE), out = random_buffer(DIMS(2), DENSE);
+    buffer gradient = buffer_like(&x);
+    for (algebra_kind kind = DOT; kind <= PROD; kind += PROD - DOT) {
+        set(&out, 0, 1);
+        OK(algebra_forward(ctx, (algebra_call){kind, DIOID_KBEST, 0, &none, &x.view, &out.view}));
+        assert_true(get(&out, 0) == -INFINITY && get(&out, 1) == -INFINITY);
+    }
+    OK(dioid_dot_backward(ctx, DIOID_KBEST, &none, &x.view, 0, NULL, &out.view, NULL,
+                          &gradient.view, 0));
+    assert_true(get(&gradient, 0) == 0 && get(&gradient, 1) == 0);
+    FREE(&x, &out, &gradient);
+}
+
 TEST(partial_real_products_do_not_overflow) {
     const double huge = rounded(-lowest() / 3), tiny = smallest_normal() / 16;
     buffer x = buffer_of(dtype, DIMS(4), (double[]){huge, huge, tiny, tiny});
     buffer out = new_buffer(dtype, (dims){0}, DENSE);
     OK(dioid_prod(ctx, DIOID_REAL, &x.view, 0, &out.view, 0));
     expect_near("product", 0, get(&out, 0), huge * tiny * (huge * tiny), epsilon());
-    FREE(&x, &out);
+    buffer gradient = buffer_like(&x);
+    set(&out, 0, tiny);
+    OK(dioid_prod_backward(ctx, DIOID_REAL, &x.view, 0, &out.view, &gradient.view, 0));
+    expect_near("gradient", 3, get(&gradient, 3), huge * tiny * (huge * tiny), epsilon());
+    FREE(&x, &out, &gradient);
 }
 
 /* A plain sum of equal terms stalls. */
@@ -287,5 +306,6 @@ GROUP_OF(algebra, IN_BOTH_PRECISIONS(random_algebra),
          IN_BOTH_PRECISIONS(the_kbest_product_keeps_back_pointers),
          IN_BOTH_PRECISIONS(long_lists_try_few_pairs),
          IN_BOTH_PRECISIONS(partial_real_products_do_not_overflow),
-         IN_BOTH_PRECISIONS(broadcast_gradients_keep_their_bound), ONCE(shapes_of_results),
+         IN_BOTH_PRECISIONS(broadcast_gradients_keep_their_bound),
+         ONCE(empty_lists_may_be_absurdly_many), ONCE(shapes_of_results),
          IN_BOTH_PRECISIONS(bad_algebra_is_refused));

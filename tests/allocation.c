@@ -106,7 +106,7 @@ TEST(failed_allocation_is_a_status) {
 /* Each allocation fails in turn. The matrices are too small for BLIS, which would abort. */
 static void check_algebra(algebra_kind kind, dioid_semiring semiring, bool backward) {
     const algebra_trial t = {
-        kind, semiring,  {DIMS(2, 60, 70, 1), DIMS(70, kind == ADD || kind == MUL ? 3 : 80)},
+        kind, semiring,  {DIMS(2, 60, 70, 1), DIMS(1, 70, kind == ADD || kind == MUL ? 3 : 80)},
         2,    {3, 3, 3}, .accumulate = one_in(2)};
     describe("%s %s, backward %d", dioid_semiring_name(semiring), kind_names[kind], backward);
     buffer a = algebra_operand(t, 0), b = algebra_operand(t, 1),

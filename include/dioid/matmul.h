@@ -19,7 +19,8 @@ DIOID_API dioid_status dioid_matmul_shape(dioid_context *ctx, dioid_semiring sem
                                           const dioid_tensor *a, const dioid_tensor *b,
                                           dioid_tensor *out);
 
-/* An entry, and its `where`, is what dioid_dot() gives for a row of `a` and a column of `b`.
+/* An entry, and its `where`, is what dioid_dot() gives for a row of `a` and a column of `b`, up to
+ * rounding: the log product need not round each term, which shows in the weights of masked ones.
  *
  * Flags: DIOID_ACCUMULATE, if `where` is NULL. */
 DIOID_API dioid_status dioid_matmul(dioid_context *ctx, dioid_semiring semiring,

@@ -121,12 +121,15 @@ static void finish(const void *state, int64_t lines, const results *to) {
         store_result(to, 0, line, lines, assembled(s));
 }
 
+/* The upstream gradient joins the product as one more factor. */
 static void prepare(const void *state, int64_t lines, const results *upstream, void *factors) {
     const vec *s = state;
     vec *f = factors;
     for (int64_t line = 0; line < lines; line += LANES, s += FIELDS, f += FACTORS) {
-        view_state(COLUMNS, s, FIELDS, line, f);
         f[UPSTREAM] = series_load(upstream->values[0], line, lines);
+        split(f[UPSTREAM], f);
+        multiply_by(f, s);
+        normalise(f);
     }
 }
 
@@ -138,7 +141,7 @@ INLINE void gradient_step(cursor at, const vec *f) {
     UNROLL
     for (int i = ZEROS; i < FIELDS; i++)
         others[i] = f[i] - others[i];
-    put_output(at, 0, vec_keep(vec_nonzero(f[UPSTREAM]), f[UPSTREAM] * assembled(others)));
+    put_output(at, 0, vec_keep(vec_nonzero(f[UPSTREAM]), assembled(others)));
 }
 
 static void apply(const tile *t, const void *f) { spread(gradient_step, FACTORS, t, f); }

@@ -1,12 +1,11 @@
-/* Sums in the log, entropy, cross-entropy, KL and variance semirings. */
-#include "shifted.h"
+/* Sums in the log, entropy, cross-entropy, KL and variance semirings: absorbing a block. */
 #include "exported.h"
+#include "shifted_finish.h"
+#include "shifted_merge.h"
 
 /* Terms are summed at this scale, so that a block of them near the largest real has a finite mean.
  * They get there when q is masked with the lowest float. */
 #define TERM_SCALE ((real)0.5 / MAX_BLOCK)
-
-/* Absorbing a block */
 
 INLINE void peak_step(cursor at, const vec *state, head_start head, vec *peak) {
     *peak = vec_max(*peak, fetch_input(at, 0, -REAL_INF));
@@ -72,11 +71,6 @@ INLINE void logit_entropy_step(cursor at, const vec *state, head_start head, vec
     const vec e = exp_finish(head.exp);
     sums[0] += e;
     sums[1] = vec_fma(e, head.d, sums[1]);
-}
-
-/* sum + weight * term, where a weight of 0 silences any term. */
-INLINE vec add_weighted(vec sum, vec weight, vec term) {
-    return vec_fma(weight, vec_keep(vec_nonzero(weight), term), sum);
 }
 
 INLINE vec keep_weight(cursor at, head_start head) {
@@ -150,13 +144,6 @@ static void find_centres(const tile *t, int carried, vec *state) {
          &pair, state);
     for (int64_t line = 0; line < t->lines; line += LANES, state += fields)
         state[CENTRE] = vec_keep(is_finite(state[CENTRE]), state[CENTRE]);
-}
-
-/* x / scale for a mean at that scale, which rounding alone must not carry to infinity. */
-INLINE vec unscaled(vec x, real scale) {
-    const vec full = x * (1 / scale);
-    return vec_select(vec_lt(vec_abs(x), vec_splat(REAL_MAX * scale * (1 + 0x1p-16F))),
-                      vec_min(vec_max(full, vec_splat(-REAL_MAX)), vec_splat(REAL_MAX)), full);
 }
 
 INLINE vec scaled_mean(const vec *state, int field) {
@@ -307,148 +294,6 @@ static void absorb_variance(const tile *t, void *state) {
         s[PIVOT] = vec_keep(is_finite(s[TERM]), s[TERM]);
     if (absorb_moments(t, state, true))
         absorb_moments(t, state, false);
-}
-
-/* Merging two blocks */
-
-/* How each side's peak fell short of the joint one, and its share of the joint mass. */
-typedef struct joined {
-    vec drop[2], share[2];
-} joined;
-
-INLINE joined join(vec *a, const vec *b) {
-    const vec peak = vec_max(a[PEAK], b[PEAK]);
-    joined j = {.drop = {shifted(a[PEAK], peak), shifted(b[PEAK], peak)}};
-    const vec scale_a = exp_finish(begin_weight(EXACT_SHIFT, a[PEAK], peak, j.drop[0]).exp);
-    const vec scale_b = exp_finish(begin_weight(EXACT_SHIFT, b[PEAK], peak, j.drop[1]).exp);
-    const vec high_a = a[MASS] * scale_a, low_a = a[MASS + 1] * scale_a;
-    const vec high_b = b[MASS] * scale_b, low_b = b[MASS + 1] * scale_b;
-    /* Adding the smaller to the larger makes the compensation exact. Either side's NaN gets through
-     * one of the two. */
-    a[PEAK] = peak;
-    a[MASS] = vec_max(high_b, high_a);
-    a[MASS + 1] = low_a + low_b;
-    sum_add(a + MASS, vec_min(high_a, high_b));
-
-    j.share[0] = (high_a + low_a) / mass_or_one(a);
-    j.share[1] = (high_b + low_b) / mass_or_one(a);
-    return j;
-}
-
-INLINE vec mix(joined j, vec a, vec b) {
-    const real half = 0.5F;
-    return unscaled(
-        add_weighted(add_weighted(vec_zero(), j.share[0], a * half), j.share[1], b * half), half);
-}
-
-/* Of two origins, the heavier side's stays: the lighter one may have no weight at all. */
-INLINE vec heavier(joined j, vec a, vec b) {
-    return vec_select(vec_lt(j.share[0], j.share[1]), b, a);
-}
-
-/* Merges the means of the terms, to which each side adds something first. */
-INLINE void merge_terms(joined j, vec *a, const vec *b, vec added_a, vec added_b) {
-    const vec centre = heavier(j, a[CENTRE], b[CENTRE]);
-    a[TERM] = mix(j, a[TERM] + (added_a + (a[CENTRE] - centre)),
-                  b[TERM] + (added_b + (b[CENTRE] - centre)));
-    a[CENTRE] = centre;
-}
-
-static void merge_log(void *earlier, const void *later, int64_t lines) {
-    vec *a = earlier;
-    const vec *b = later;
-    for (int64_t line = 0; line < lines; line += LANES, a += LOG_FIELDS, b += LOG_FIELDS)
-        join(a, b);
-}
-
-static void merge_entropy(void *earlier, const void *later, int64_t lines) {
-    vec *a = earlier;
-    const vec *b = later;
-    for (int64_t line = 0; line < lines; line += LANES, a += MEAN_FIELDS, b += MEAN_FIELDS) {
-        const joined p = join(a, b);
-        merge_terms(p, a, b, -p.drop[0], -p.drop[1]);
-    }
-}
-
-INLINE void merge_pair(bool kl, vec *a, const vec *b, int64_t lines) {
-    for (int64_t line = 0; line < lines; line += LANES, a += MEAN_FIELDS, b += MEAN_FIELDS) {
-        const joined p = join(a, b), q = join(a + Q, b + Q);
-        merge_terms(p, a, b, kl ? p.drop[0] - q.drop[0] : -q.drop[0],
-                    kl ? p.drop[1] - q.drop[1] : -q.drop[1]);
-    }
-}
-
-static void merge_cross_entropy(void *a, const void *b, int64_t n) { merge_pair(false, a, b, n); }
-static void merge_kl(void *a, const void *b, int64_t n) { merge_pair(true, a, b, n); }
-
-static void merge_variance(void *earlier, const void *later, int64_t lines) {
-    vec *a = earlier;
-    const vec *b = later;
-    for (int64_t line = 0; line < lines; line += LANES, a += MEAN_FIELDS, b += MEAN_FIELDS) {
-        const joined p = join(a, b);
-        const vec pivot = heavier(p, a[PIVOT], b[PIVOT]);
-        const vec mean_a = (a[PIVOT] - pivot) + a[OFFSET], mean_b = (b[PIVOT] - pivot) + b[OFFSET];
-        const vec mean = mix(p, mean_a, mean_b), gap_a = mean_a - mean, gap_b = mean_b - mean;
-        merge_terms(p, a, b, vec_zero(), vec_zero());
-        a[TERM] = add_weighted(a[TERM], times(p.share[0], gap_a), gap_a);
-        a[TERM] = add_weighted(a[TERM], times(p.share[1], gap_b), gap_b);
-        a[PIVOT] = pivot;
-        a[OFFSET] = mean;
-    }
-}
-
-/* Finishing */
-
-INLINE vec log_mass(const vec *state) { return log_of_normal(mass_or_one(state)); }
-
-/* The functions of logits do not ask for this, and so save a log. */
-INLINE void store_logsumexp(const results *to, int component, int64_t line, int64_t lines,
-                            const vec *state) {
-    if (to->values[component].data)
-        store_result(to, component, line, lines, state[PEAK] + log_mass(state));
-}
-
-static void finish_log(const void *state, int64_t lines, const results *to) {
-    const vec *s = state;
-    for (int64_t line = 0; line < lines; line += LANES, s += LOG_FIELDS)
-        store_logsumexp(to, 0, line, lines, s);
-}
-
-static void finish_entropy(const void *state, int64_t lines, const results *to) {
-    const vec *s = state;
-    for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS) {
-        const vec logged = log_mass(s);
-        if (to->values[0].data)
-            store_result(to, 0, line, lines, s[PEAK] + logged);
-        store_result(to, 1, line, lines, s[TERM] + logged);
-    }
-}
-
-INLINE void finish_pair(bool kl, const vec *s, int64_t lines, const results *to) {
-    for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS) {
-        store_logsumexp(to, 0, line, lines, s);
-        store_logsumexp(to, 1, line, lines, s + Q);
-        /* One log of the ratio: the two logs would cancel when p is close to q. */
-        const vec logged = kl ? vec_log(mass_or_one(s + Q) / mass_or_one(s)) : log_mass(s + Q);
-        store_result(to, 2, line, lines, vec_keep(vec_nonzero(s[MASS]), s[TERM] + logged));
-    }
-}
-
-static void finish_cross_entropy(const void *s, int64_t lines, const results *to) {
-    finish_pair(false, s, lines, to);
-}
-
-static void finish_kl(const void *s, int64_t lines, const results *to) {
-    finish_pair(true, s, lines, to);
-}
-
-static void finish_variance(const void *state, int64_t lines, const results *to) {
-    const vec *s = state;
-    for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS) {
-        store_logsumexp(to, 0, line, lines, s);
-        store_result(to, 1, line, lines, s[PIVOT] + s[OFFSET]);
-        store_result(to, 2, line, lines, s[TERM]);
-    }
 }
 
 /* Rows take a quicker way where there is one. */

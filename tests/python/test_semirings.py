@@ -137,12 +137,64 @@ def test_fills_write_whole_elements(name):
         whole = torch.tensor(value, dtype=x.dtype).expand_as(x)
         assert_close(getattr(semiring, f"{word}s_like")(x), whole)
         assert_close(getattr(semiring, f"{word}_")(x.clone()), whole)
-        for given in mask, supars_mask:
+        for given in mask, supars_mask, mask.float():
             changed = x.clone()
             assert getattr(semiring, f"{word}_mask_")(changed, given) is changed
             for result in changed, getattr(semiring, f"{word}_mask")(x, given):
                 assert_close(result, whole.where(supars_mask, x))
                 assert_close(grad(result.sum(), x)[0], (~supars_mask).expand_as(x).double())
+
+
+def test_a_broadcast_mask_splits_no_element():
+    filled = ours.EntropySemiring.zero_mask(torch.ones(3, 2, 2), torch.tensor([[True, False]]))
+    assert filled.tolist() == [[[-INF, 0], [1, 1]]] * 3
+
+
+def test_dot_follows_a_subclass():
+    class Best(ours.LogSemiring):
+        @classmethod
+        def sum(cls, x, dim=-1):
+            return x.amax(dim)
+
+    for semiring in Best, ours.CheckpointSemiring(Best):
+        assert semiring.dot(torch.zeros(4), torch.zeros(4, requires_grad=True)) == 0
+
+
+def test_integers_keep_their_order():
+    x = torch.tensor([2**24, 2**24 + 1])
+    assert ours.MaxSemiring.add(x[0], x[1]).item() == 2**24 + 1
+
+
+def saved_bytes(function):
+    storages = {}
+
+    def keep(x):
+        storages[x.untyped_storage().data_ptr()] = x.untyped_storage().nbytes()
+        return x
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda x: x):
+        result = function()
+    return result, sum(storages.values())
+
+
+@pytest.mark.parametrize("semiring", [ours.LogSemiring, ours.CheckpointSemiring(supar.LogSemiring)])
+def test_a_chain_keeps_its_transitions_once(semiring):
+    scores = [normal(1, 50, 100), normal(101, 101)]
+    chain = structs.LinearChainCRF(*scores)
+    value, kept = saved_bytes(lambda: chain.forward(semiring))
+    assert kept < 3 * sum(x.nbytes for x in scores)
+    scores[1].data += normal(101, 101)  # which changes no version
+    changed = chain.forward(semiring)
+    assert_close(grad(changed, scores), grad(chain.forward(supar.LogSemiring), scores))
+    assert changed != value
+
+
+def test_broadcast_views_are_kept_as_they_are():
+    x = normal(30, 30)
+    a, b = torch.broadcast_tensors(x[:, :, None], x)
+    value, kept = saved_bytes(lambda: ours.LogSemiring.dot(a, b, 1))
+    assert kept == 2 * x.nbytes
+    assert_close(grad(value.sum(), (a, b)), grad((a + b).logsumexp(1).sum(), (a, b)))
 
 
 @pytest.mark.parametrize("name", ELEMENTS)
@@ -164,7 +216,7 @@ def test_the_laws_hold(name):
 @pytest.mark.parametrize("name", ["KMax", "Entropy", "Variance"])
 def test_components_may_come_first(name):
     last = semiring_of(ours, name)
-    first = ours.ComponentsFirst(last)
+    first = ours.ComponentsFirst(ours.CheckpointSemiring(last))
     x, y, scores = elements(name, 2, 4), elements(name, 4), normal(5, *[2] * (name in PAIRED))
     mask = torch.tensor([True, False, False, True]).expand(2, 4)
     calls = {
@@ -233,3 +285,12 @@ def test_torch_struct_gets_its_own_results(structure, name):
 
     expected = value_and_gradient(semiring_of(torch_struct, name))
     assert_close(value_and_gradient(ours.TorchStructSemiring(semiring_of(ours, name))), expected)
+
+
+@pytest.mark.parametrize("name", ["Log", "KMax", "Entropy"])
+def test_the_adapter_scores_parts_and_counts_dims(name):
+    semiring, edges = ours.TorchStructSemiring(semiring_of(ours, name)), normal(3, 4, 2, 2)
+    score = torch_struct.LinearChain(semiring).score(edges, torch.ones_like(edges))
+    assert_close(score, edges.sum((1, 2, 3)))
+    x = semiring.convert(edges)
+    assert_close(semiring.dot(x, x, 2), semiring.sum(semiring.mul(x, x), 2))

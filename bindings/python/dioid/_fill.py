@@ -54,7 +54,7 @@ def semiring_convert(
     if semiring == "kbest" and k is None:
         raise ValueError("the kbest semiring needs k")
     components, shape = COMPONENTS.get(semiring, k), scores.shape
-    if components == 3 and semiring != "kbest":
+    if semiring in ("cross_entropy", "kl", "variance"):
         if shape[:1] != (2,):
             raise ValueError(f"scores has shape {shape}, but {semiring} needs a pair on axis 0")
         shape = shape[1:]

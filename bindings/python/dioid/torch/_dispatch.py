@@ -33,7 +33,7 @@ def _key_bits(*names: str) -> int:
 _INTERCEPTING = ~_key_bits("CPU", "AutogradCPU", "AutocastCPU", "ADInplaceOrView", "BackendSelect")
 
 
-def _is_intercepted(arguments: tuple[object, ...]) -> bool:
+def is_intercepted(arguments: tuple[object, ...]) -> bool:
     if is_compiling() or has_torch_function(arguments):
         return True
     keys = _dispatch_tls_local_include_set().raw_repr()
@@ -98,7 +98,7 @@ def define(
         return below_autograd(*arguments)
 
     def call(*arguments: object) -> object:
-        if _is_intercepted(arguments):
+        if is_intercepted(arguments):
             return operator(*arguments)
         return node.apply(*arguments, kernel) if is_tracked(arguments) else kernel(*arguments)
 

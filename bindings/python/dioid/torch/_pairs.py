@@ -112,7 +112,7 @@ def unless_zero(product: Tensor, semiring: str) -> Tensor:
     if component_axes(semiring):
         live = torch.stack([live[0], live[int(semiring in ("cross_entropy", "kl"))], live[0]])
         live = live[: product.shape[0]]
-    return product.where(live, 0)
+    return product.where(live, product.detach())
 
 
 def _written_out(a: Tensor, b: Tensor, pairing: str, semiring: str, dim: int) -> Tensor:

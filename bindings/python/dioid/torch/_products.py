@@ -9,11 +9,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._rules import Pairing, Semiring, check_options, check_pair, component_axes, has_winners
-from ._pairs import pair, reads_operands
+from .._rules import (
+    SELECTING,
+    Pairing,
+    Semiring,
+    check_options,
+    check_pair,
+    component_axes,
+    has_winners,
+)
+from ._pairs import pair, reads_operands, unless_zero
 from ._prod import prod
+from ._snapshots import snapshot
 from ._tensors import as_float_pair, as_floats, in_type, wrap_dim
-from ._topk import TopK
+from ._topk import TopK, as_ranked
 
 
 def combine(
@@ -30,6 +39,8 @@ def combine(
 ) -> Any:
     """With `copies`, the backward pass survives later changes to the operands."""
     check_pair(pairing, semiring, k, return_indices, RuntimeError)
+    if semiring in SELECTING and not (torch.is_floating_point(a) or torch.is_floating_point(b)):
+        a, b = as_ranked(a, "a")[0], as_ranked(b, "b")[0]
     a, b, dtype = as_float_pair(a, "a", b, "b")
     first, rows, columns = component_axes(semiring), -2 - last, -1 - last
     if pairing == "dot":
@@ -45,7 +56,9 @@ def combine(
     # Without the winners, the backward pass would search for them again.
     locates = return_indices or (tracked and has_winners(pairing, semiring))
     if copies and tracked and reads_operands(pairing, semiring, locates):
-        a, b = a.clone(), b.clone()
+        if pairing == "mul" and semiring in ("log", "max", "min"):  # a mask is less to keep
+            return in_type(unless_zero(a + b, semiring), dtype)
+        a, b = snapshot(a), snapshot(b)
     results = pair(a, b, pairing, semiring, dim, last, k, locates)[: 1 + return_indices]
     if row_vector:
         results = [x.squeeze(rows) for x in results]

@@ -12,7 +12,8 @@ tensor(6.)
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from contextvars import ContextVar
+from functools import cache, reduce
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import torch
@@ -23,6 +24,7 @@ from .. import _rules
 from ._pairs import leading, trailing
 from ._products import combine, semiring_prod
 from ._semiring import semiring_sum
+from ._snapshots import snapshot
 from ._tensors import wrap_dim
 
 __all__ = [
@@ -57,6 +59,12 @@ class Semiring:
     _name: ClassVar[_rules.Semiring] = "real"
     _k: ClassVar[int | None] = None
     _last: ClassVar[bool] = False  # whether components lie on the last dimension
+    _fuses: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        """As in SuPar, a subclass with its own `sum` or `mul` gets a `dot` that calls them."""
+        if cls.__module__ != __name__ and vars(cls).keys() & {"sum", "mul"}:
+            cls._fuses = False
 
     @classmethod
     def _combine(cls, pairing: _rules.Pairing, x: Tensor, y: Tensor, dim: int = 0) -> Tensor:
@@ -69,7 +77,10 @@ class Semiring:
         dims = [wrap_dim(i, ndim) for i in (dim if isinstance(dim, Sequence) else [dim])]
         if len(set(dims)) < len(dims):
             raise RuntimeError(f"dim is {dim}, in which a dimension appears multiple times")
-        x = leading(x.clone() if torch.is_grad_enabled() and x.requires_grad else x, cls._last)
+        reads = function is semiring_prod or cls._name not in _rules.SELECTING
+        if reads and torch.is_grad_enabled() and x.requires_grad:
+            x = snapshot(x)
+        x = leading(x, cls._last)
         for i in sorted(dims, reverse=True):
             x = function(x, cls._name, i, k=cls._k)
         return trailing(x, cls._last).contiguous()
@@ -102,7 +113,7 @@ class Semiring:
     @classmethod
     def dot(cls, x: Tensor, y: Tensor, dim: int = -1) -> Tensor:
         """Return ``sum(mul(x, y), dim)`` without storing the products."""
-        return cls._combine("dot", x, y, dim)
+        return cls._combine("dot", x, y, dim) if cls._fuses else cls.sum(cls.mul(x, y), dim)
 
     @classmethod
     def matmul(cls, x: Tensor, y: Tensor) -> Tensor:
@@ -116,7 +127,8 @@ class Semiring:
 
     @classmethod
     def _for_components(cls, mask: Tensor, x: Tensor) -> Tensor:
-        return mask.unsqueeze(-1) if cls._last and mask.shape == x.shape[:-1] else mask
+        has_them = mask.ndim == x.ndim or (mask.shape[-1:] == (1,) and mask.shape != x.shape[:-1])
+        return mask.bool() if has_them or not cls._last else mask.bool().unsqueeze(-1)
 
     @classmethod
     def _fill(cls, x: Tensor, mask: Tensor | None, one: bool) -> Tensor:
@@ -159,7 +171,8 @@ class Semiring:
     def zero_mask(cls, x: Tensor, mask: Tensor) -> Tensor:
         """Return `x` with the zero where `mask` is true.
 
-        `mask` broadcasts to `x`, or has exactly the shape of `x` without the components.
+        `mask` broadcasts to `x`. With fewer dimensions than `x` it has none for the components,
+        unless it ends in one of size 1, as SuPar's masks do.
         """
         return cls._filled(x, mask, one=False)
 
@@ -260,6 +273,7 @@ class _KMax(_Layered):
         return x
 
 
+@cache
 def KMaxSemiring(k: int) -> type[Semiring]:
     """Return the semiring of the k best scores, best first.
 
@@ -308,32 +322,44 @@ def ComponentsFirst(semiring: type[Semiring]) -> type[Semiring]:
     return type(semiring.__name__, (semiring,), {"_last": False})
 
 
+# A `dot` may call `sum`, which needs no checkpoint of its own then.
+_in_checkpoint = ContextVar("in_checkpoint", default=False)
+
+
+def _recomputed(method: Callable[..., Tensor], *arguments: Any, **options: Any) -> Tensor:
+    given = [*arguments, *options.values()]
+    tracked = any(isinstance(x, Tensor) and x.requires_grad for x in given)
+    if _in_checkpoint.get() or not (tracked and torch.is_grad_enabled()):
+        return method(*arguments, **options)
+
+    def run(*kept: Any) -> Tensor:
+        count, token = len(arguments), _in_checkpoint.set(True)
+        try:
+            return method(*kept[:count], **dict(zip(options, kept[count:], strict=True)))
+        finally:
+            _in_checkpoint.reset(token)
+
+    copies = [snapshot(x) if isinstance(x, Tensor) else x for x in given]
+    result: Tensor = checkpoint(run, *copies, use_reentrant=False)
+    return result
+
+
 def CheckpointSemiring(semiring: _Class) -> _Class:
     """Return any semiring class with a `sum`, `dot` and `matmul` that keep only their operands.
 
     The backward pass computes the rest again.
     """
 
-    def recomputing(method: Callable[..., Tensor]) -> Any:
-        def call(*arguments: Any, **options: Any) -> Tensor:
-            given = [*arguments, *options.values()]
-            tracked = any(isinstance(x, Tensor) and x.requires_grad for x in given)
-            if not (tracked and torch.is_grad_enabled()):
-                return method(*arguments, **options)
+    def recomputing(name: str) -> Any:
+        def method(cls: Any, *arguments: Any, **options: Any) -> Tensor:
+            return _recomputed(getattr(super(subclass, cls), name), *arguments, **options)
 
-            def run(*kept: Any) -> Tensor:
-                count = len(arguments)
-                return method(*kept[:count], **dict(zip(options, kept[count:], strict=True)))
-
-            copies = [x.clone() if isinstance(x, Tensor) else x for x in given]
-            result: Tensor = checkpoint(run, *copies, use_reentrant=False)
-            return result
-
-        return staticmethod(call)
+        return classmethod(method)
 
     names = [name for name in ("sum", "dot", "matmul") if hasattr(semiring, name)]
-    methods = {name: recomputing(getattr(semiring, name)) for name in names}
-    return type(f"Checkpoint{semiring.__name__}", (semiring,), methods)  # type: ignore[return-value]
+    methods = {name: recomputing(name) for name in names}
+    subclass: Any = type(f"Checkpoint{semiring.__name__}", (semiring,), methods)
+    return subclass  # type: ignore[no-any-return]
 
 
 def TorchStructSemiring(semiring: type[Semiring]) -> type[Semiring]:
@@ -361,7 +387,12 @@ def TorchStructSemiring(semiring: type[Semiring]) -> type[Semiring]:
 
         @classmethod
         def prod(cls, x: Tensor, dim: int = -1) -> Any:
-            return super().prod(x, others(dim))
+            """torch-struct calls this on scores that it has not converted."""
+            return (LogSemiring if first else inner).prod(x, dim)
+
+        @classmethod
+        def dot(cls, x: Tensor, y: Tensor, dim: int = -1) -> Any:
+            return inner.dot(x, y, others(dim))
 
         @classmethod
         def plus(cls, x: Tensor, y: Tensor) -> Any:
