@@ -40,7 +40,7 @@ def snapshot(x: Tensor) -> Tensor:
         distinct = x.detach()[tuple(slice(None if stride else 1) for stride in strides)]
         copy = x.new_empty(0)
         if storage is not None:
-            copy.set_(storage, 0, distinct.shape)
+            copy = copy.set_(storage).view(distinct.shape)
         # Values are compared, since writes through `.data` leave no other trace.
         if not torch.equal(copy, distinct):
             copy = distinct.clone(memory_format=torch.contiguous_format)
