@@ -1,4 +1,5 @@
 /* The max and min products. They are exact in any order, so tiles may follow the thread count. */
+#include "core/move.h"
 #include "core/product.h"
 #include "core/scatter.h"
 
@@ -88,9 +89,8 @@ static void route_rows(const void *context, int worker, int64_t begin, int64_t e
 static void route(const dioid_context *ctx, const workspace *w, bool accumulate,
                   const dioid_tensor *target, const dioid_tensor *winners,
                   const dioid_tensor *upstream) {
-    const int64_t count = dio_matrix_count(target) * rows_of(target) * columns_of(target);
     if (!accumulate)
-        dio_clear(ctx, &(argument){.tensor = target, .count = count});
+        dio_clear(ctx, target);
     routing r = {columns_of(upstream), dio_grid(target, 32, columns_of(target))};
     dio_batch_begin(&r.batch, (const dioid_tensor *[]){target, winners, upstream, NULL});
     dio_run(w->team, route_rows, &r, r.batch.kept * r.grid.tiles);

@@ -4,6 +4,7 @@
 #include "core/select.h"
 
 #include "core/arithmetic.h"
+#include "core/move.h"
 #include "core/scatter.h"
 #include "core/threads.h"
 
@@ -312,7 +313,7 @@ dioid_status dio_select(dioid_context *ctx, selection *s) {
     j.scratch = ctx->scratch;
 
     if (s->cleared)
-        dio_clear(ctx, s->cleared);
+        dio_clear(ctx, s->cleared->tensor);
     if (j.parts == 1)
         dio_run(t, run_tiles, &j, p->tiles);
     for (; j.parts > 1 && j.tile < p->tiles; j.tile++) {

@@ -26,23 +26,26 @@ INLINE void vec_store_first(real *to, int count, vec v) {
     OP(mask_storeu)(to, (mask)((1U << count) - 1), v);
 }
 
-/* 128 bits from each of four places. */
-INLINE vec load_quarters(const real *from, int64_t stride) {
-    __m512 v = _mm512_broadcast_f32x4(_mm_loadu_ps((const float *)from));
-    v = _mm512_insertf32x4(v, _mm_loadu_ps((const float *)(from + stride)), 1);
-    v = _mm512_insertf32x4(v, _mm_loadu_ps((const float *)(from + 2 * stride)), 2);
-    return (vec)_mm512_insertf32x4(v, _mm_loadu_ps((const float *)(from + 3 * stride)), 3);
+/* 256 bits from each of two places. */
+INLINE __m512 load_halves(const real *from, int64_t stride) {
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_loadu_ps((const float *)from)),
+                              _mm256_loadu_ps((const float *)(from + stride)), 1);
 }
 
-/* The loads cross the 128-bit quarters, which spares Intel's one shuffle port half the work. */
+/* The loads cross the 256-bit halves, which saves a round of shuffles. */
 INLINE void vec_load_transposed(const real *from, int64_t stride, vec *columns) {
     enum { QUARTER = 16 / sizeof(real) };
     UNROLL
     for (int j = 0; j < 4 * QUARTER; j += QUARTER) {
         vec rows[QUARTER];
         UNROLL
-        for (int i = 0; i < QUARTER; i++)
-            rows[i] = load_quarters(from + i * stride + j, QUARTER * stride);
+        for (int i = 0; i < QUARTER; i++) {
+            const real *first = from + i * stride + (j & 2 * QUARTER);
+            const __m512 upper = load_halves(first, QUARTER * stride);
+            const __m512 lower = load_halves(first + stride * 2 * QUARTER, QUARTER * stride);
+            rows[i] = (vec)(j & QUARTER ? _mm512_shuffle_f32x4(upper, lower, 0xdd)
+                                        : _mm512_shuffle_f32x4(upper, lower, 0x88));
+        }
         const vec low = OP(unpacklo)(rows[0], rows[1]), high = OP(unpackhi)(rows[0], rows[1]);
 #if REAL_BITS == 32
         const vec low2 = OP(unpacklo)(rows[2], rows[3]), high2 = OP(unpackhi)(rows[2], rows[3]);
@@ -103,4 +106,87 @@ INLINE ivec ivec_increment(mask m, ivec v) {
 /* In a register, since compressing straight to memory is microcoded on Zen 4. */
 INLINE ivec ivec_compress(mask m, ivec v) {
     return (ivec)INT_OP(mask_compress)((__m512i)v, m, (__m512i)v);
+}
+
+/* Lane by lane, gcc would make it one chain of masked loads. */
+#define HAS_GATHER
+INLINE vec vec_gather(const real *base, const lane_int *offsets) {
+#define FOUR(i)                                                                                    \
+    base[offsets[i]], base[offsets[(i) + 1]], base[offsets[(i) + 2]], base[offsets[(i) + 3]]
+#if REAL_BITS == 32
+    return (vec){FOUR(0), FOUR(4), FOUR(8), FOUR(12)};
+#else
+    return (vec){FOUR(0), FOUR(4)};
+#endif
+#undef FOUR
+}
+
+/* Compilers take four instructions for the last two. */
+#define HAS_SHIFT_IN
+INLINE uint64_t shift_in_all_le(uint64_t bits, bool negated, vec a, vec b) {
+    const mask m = negated ? COMPARE(b, a, _CMP_NGE_UQ) : COMPARE(b, a, _CMP_GE_OQ);
+    __asm__(BY_PRECISION("kortestw", "kortestb") " %1, %1; adc %0, %0"
+            : "+r"(bits)
+            : "k"(m)
+            : "cc");
+    return bits;
+}
+
+#define HAS_FRACTIONAL_POWERS
+INLINE vec vec_fractional_power(vec n, ivec steps) {
+    static const _Alignas(vec) real powers[] = {
+#if REAL_BITS == 32
+        0x1p0F,
+        0x1.059b0ep0F,
+        0x1.0b5586p0F,
+        0x1.11301ep0F,
+        0x1.172b84p0F,
+        0x1.1d4874p0F,
+        0x1.2387a6p0F,
+        0x1.29e9ep0F,
+        0x1.306fep0F,
+        0x1.371a74p0F,
+        0x1.3dea64p0F,
+        0x1.44e086p0F,
+        0x1.4bfdaep0F,
+        0x1.5342b6p0F,
+        0x1.5ab07ep0F,
+        0x1.6247ecp0F,
+        0x1.6a09e6p0F,
+        0x1.71f75ep0F,
+        0x1.7a1148p0F,
+        0x1.82589ap0F,
+        0x1.8ace54p0F,
+        0x1.93737cp0F,
+        0x1.9c4918p0F,
+        0x1.a5503cp0F,
+        0x1.ae89fap0F,
+        0x1.b7f77p0F,
+        0x1.c199bep0F,
+        0x1.cb720ep0F,
+        0x1.d5818ep0F,
+        0x1.dfc974p0F,
+        0x1.ea4afap0F,
+        0x1.f50766p0F,
+#else
+        0x1p0,
+        0x1.0b5586cf9890fp0,
+        0x1.172b83c7d517bp0,
+        0x1.2387a6e756238p0,
+        0x1.306fe0a31b715p0,
+        0x1.3dea64c123422p0,
+        0x1.4bfdad5362a27p0,
+        0x1.5ab07dd485429p0,
+        0x1.6a09e667f3bcdp0,
+        0x1.7a11473eb0187p0,
+        0x1.8ace5422aa0dbp0,
+        0x1.9c49182a3f09p0,
+        0x1.ae89f995ad3adp0,
+        0x1.c199bdd85529cp0,
+        0x1.d5818dcfba487p0,
+        0x1.ea4afa2a490dap0,
+#endif
+    };
+    const vec *halves = (const vec *)powers;
+    return OP(scalef)(OP(permutex2var)(halves[0], (__m512i)steps, halves[1]), n);
 }

@@ -65,8 +65,11 @@ static void transpose(real *to, int64_t to_stride, const real *from, int64_t fro
             vec turned[LANES];
             vec_load_transposed(source, from_stride, turned);
             UNROLL
-            for (int j = 0; j < LANES; j++)
+            for (int j = 0; j < LANES; j++) {
+                prefetch((uintptr_t)source +
+                         (uintptr_t)((2 * LANES + j) * from_stride) * sizeof(real));
                 vec_store(target + j * to_stride, turned[j]);
+            }
         }
     }
 }

@@ -2,12 +2,13 @@
  * logsumexp about three times as slow.
  *
  * exp(x) = 2^n * P(r), where n = round(x / ln 2) and r = x - n ln 2. scripts/fit_exp.py fits P.
- * exp(0) is exactly 1, and a NaN stays NaN. At EXP_FLOOR and below, 2^n gets the bits of 0, so -inf
- * needs no case of its own. Callers flush subnormals, which zeroes the results just above that.
+ * exp(0) is exactly 1, and a NaN stays NaN. Callers flush subnormals, which zeroes the results from
+ * just above EXP_FLOOR down, so -inf needs no case of its own.
  *
- * The worst relative error over every float32 is 3.26 epsilons, at -0x1.5c30ccp+6. Most of it comes
- * from taking ln 2 whole, and shrinks with |x|. The worst seen in float64 is 0.83 epsilons, at
- * -0x1.22f1843645106p+9.
+ * The worst relative error over every float32 is 3.26 epsilons, at -0x1.5c30ccp+6, and with a table
+ * of powers 3.83, at -0x1.5a4ad2p+6. Most of it comes from taking ln 2 whole, and shrinks with |x|.
+ * The worst seen in float64 is 0.83 epsilons, at -0x1.22f1843645106p+9, and with a table 1.37, at
+ * -0x1.0cb684667ab9p+6.
  */
 #pragma once
 
@@ -33,6 +34,34 @@ typedef struct exp_parts {
     vec r, scale;
 } exp_parts;
 
+#define TERM(c)                                                                                    \
+    { [0 ... LANES - 1] = (real)(c) }
+
+#ifdef HAS_FRACTIONAL_POWERS
+/* Where a table of 2 LANES powers fits in registers, n goes in steps of 1 / (2 LANES). That leaves
+ * so small an r that half the terms do: Taylor's, with the next one folded in by Chebyshev's
+ * economy. */
+INLINE exp_parts exp_reduce(vec clamped) {
+    real rounder = BY_PRECISION(0x1.8p23F, 0x1.8p52) / (2 * LANES);
+    __asm__("" : "+r"(rounder));
+    const vec biased = vec_fma(clamped, vec_splat((real)0x1.71547652b82fep0), vec_splat(rounder));
+    const vec n = biased - rounder;
+    return (exp_parts){exp_remainder(clamped, n), vec_fractional_power(n, (ivec)biased)};
+}
+
+#define H2 (0x1.ebfbdff82c58fp-2 / (16 * LANES * LANES)) /* the square of the largest r */
+__extension__ static _Alignas(vec) real exp_terms[][LANES] = {
+#if REAL_BITS == 32
+    TERM(0.5),
+    TERM(1 + H2 / 8),
+#else
+    TERM(1. / 720), TERM(1. / 120 + H2 / 2880),     TERM(1. / 24), TERM(1. / 6 - H2 * H2 / 5760),
+    TERM(0.5),      TERM(1 + H2 * H2 * H2 / 46080),
+#endif
+};
+#undef H2
+
+#else
 INLINE exp_parts exp_reduce(vec clamped) {
     /* Adding this rounds to an integer, and leaves the biased exponent in the lowest bits. */
     real rounder = BY_PRECISION(0x1.8p23F, 0x1.8p52) + EXPONENT_BIAS;
@@ -42,8 +71,6 @@ INLINE exp_parts exp_reduce(vec clamped) {
                        (vec)((uvec)biased << MANTISSA_BITS)};
 }
 
-#define TERM(c)                                                                                    \
-    { [0 ... LANES - 1] = (real)(c) }
 __extension__ static _Alignas(vec) real exp_terms[][LANES] = {
 #if REAL_BITS == 32
     TERM(0x1.0fa82p-7),  TERM(0x1.573a6cp-5), TERM(0x1.555a6cp-3),
@@ -62,29 +89,20 @@ __extension__ static _Alignas(vec) real exp_terms[][LANES] = {
     TERM(1),
 #endif
 };
+#endif
 #undef TERM
 
-/* Of one or two remainders, in place. Two go step by step, and share the loads of the terms. */
-INLINE void exp_polynomials(int count, vec *values) {
+INLINE vec exp_polynomial(vec r) {
     /* With 16 registers, gcc keeps these constants in them and spills the loop's own values. Terms
      * that may have changed become memory operands instead, which is a tenth faster on Zen 3. */
     if (VECTOR_REGISTERS <= 16)
         __asm__ volatile("" : "+m"(exp_terms));
     enum { TERMS = sizeof exp_terms / sizeof *exp_terms };
-    vec sums[2] = {vec_load(exp_terms[0]), vec_load(exp_terms[0])};
+    vec sum = vec_load(exp_terms[0]);
     UNROLL
-    for (int i = 1; i <= TERMS; i++) {
-        const vec term = i < TERMS ? vec_load(exp_terms[i]) : vec_splat(1);
-        sums[0] = vec_fma(sums[0], values[0], term);
-        sums[1] = vec_fma(sums[1], values[count - 1], term);
-    }
-    values[count - 1] = sums[1];
-    values[0] = sums[0];
-}
-
-INLINE vec exp_polynomial(vec r) {
-    exp_polynomials(1, &r);
-    return r;
+    for (int i = 1; i <= TERMS; i++)
+        sum = vec_fma(sum, r, i < TERMS ? vec_load(exp_terms[i]) : vec_splat(1));
+    return sum;
 }
 
 INLINE vec exp_finish(exp_parts parts) { return exp_polynomial(parts.r) * parts.scale; }

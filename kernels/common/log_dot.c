@@ -1,6 +1,6 @@
 /* The log dot of short lines, which is where parsers spend their time. A *strip*, one vector of
  * lines, is summed while the next one's terms and peaks are being found, so the loads hide behind
- * the exps. As in walk.h, an exp begins early, and a run's sum joins its total late. */
+ * the exps. As in walk.h, a run's sum joins its total late. */
 #include "exported.h"
 #include "shifted.h"
 
@@ -38,7 +38,6 @@ INLINE void take_term(factors *f, vec *term, vec *peak) {
 typedef struct pipeline {
     vec shift, next_peak;
     factors next;
-    exp_parts begun[2];
     vec late, *late_total;
 } pipeline;
 
@@ -46,29 +45,25 @@ INLINE exp_parts begin_exp(const pipeline *p, vec term) {
     return exp_reduce(exp_clamp(term - p->shift));
 }
 
-/* Adds the weights of two terms to `sum`, and replaces the terms with the next strip's. */
-INLINE vec exchange_two(pipeline *p, vec *terms, vec sum, vec *total) {
-    const exp_parts now[] = {p->begun[0], p->begun[1]};
-    p->begun[0] = begin_exp(p, terms[2]);
-    p->begun[1] = begin_exp(p, terms[3]);
-    if (total) {
-        sum_add(p->late_total, p->late);
-        p->late_total = total;
-    }
-    vec fractions[] = {now[0].r, now[1].r};
-    exp_polynomials(2, fractions);
-    take_term(&p->next, &terms[0], &p->next_peak);
-    take_term(&p->next, &terms[1], &p->next_peak);
-    return vec_fma(fractions[0], now[0].scale, vec_fma(fractions[1], now[1].scale, sum));
-}
-
+/* Adds up the weights of the terms, and replaces those with the next strip's. */
 INLINE void exchange_terms(pipeline *p, vec *terms, int64_t length, vec *mass) {
     const vec *end = terms + length;
     mass[0] = mass[1] = vec_zero();
-    p->begun[0] = begin_exp(p, terms[0]);
-    p->begun[1] = begin_exp(p, terms[1]);
-    for (; terms + RUN <= end; terms += RUN)
-        p->late = exchange_two(p, terms + 2, exchange_two(p, terms, vec_zero(), mass), NULL);
+    for (; terms + RUN <= end; terms += RUN) {
+        exp_parts begun[RUN];
+        UNROLL
+        for (int i = 0; i < RUN; i++)
+            begun[i] = begin_exp(p, terms[i]);
+        sum_add(p->late_total, p->late);
+        p->late_total = mass;
+        UNROLL
+        for (int i = 0; i < RUN; i++)
+            take_term(&p->next, &terms[i], &p->next_peak);
+        p->late = exp_finish(begun[0]);
+        UNROLL
+        for (int i = 1; i < RUN; i++)
+            p->late = vec_fma(exp_polynomial(begun[i].r), begun[i].scale, p->late);
+    }
     if (terms == end)
         return;
     vec rest = vec_zero();
@@ -80,11 +75,10 @@ INLINE void exchange_terms(pipeline *p, vec *terms, int64_t length, vec *mass) {
 }
 
 bool EXPORTED(log_dot)(const log_dot_tile *t) {
-    vec terms[LOG_DOT_LENGTH + 2], peaks[STRIPS], masses[STRIPS][2], nowhere[2] = {0};
+    vec terms[LOG_DOT_LENGTH], peaks[STRIPS], masses[STRIPS][2], nowhere[2] = {0};
     const int64_t length = t->length, strips = (t->lines + LANES - 1) / LANES * t->a.count;
     strip at = {0, 0};
     pipeline p = {.next_peak = vec_splat(-REAL_INF), factors_at(t, at), .late_total = nowhere};
-    terms[length] = terms[length + 1] = vec_zero();
     UNROLL_BY(4)
     for (int64_t k = 0; k < length; k++)
         take_term(&p.next, &terms[k], &p.next_peak);

@@ -7,8 +7,8 @@
 #include "state.h"
 
 /* On Zen, additions and maxima share two pipes while the two for FMAs stand idle. Adding by an FMA
- * with 1 gives the same bits, and is half as fast again. Only AVX2 has been timed. */
-enum { ADDS_BY_FMA = HAS_FMA && VECTOR_REGISTERS == 16 };
+ * with 1 gives the same bits, and is half as fast again. NEON's pipes are all alike. */
+enum { ADDS_BY_FMA = sizeof(vec) > 16 };
 
 enum {
     TILE_ROWS = VECTOR_REGISTERS > 16 ? 8

@@ -285,24 +285,40 @@ INLINE uint64_t merge_lanes(bool may_end, bool smallest, int64_t lists, const me
  * list takes as many as there are i < n at which its entry i beats the first list's entry n - 1 -
  * i. */
 
-enum { SHORT_PAIR = 16 };
+/* With more lines at a time, the prefetches come in bursts that stall. */
+enum { SHORT_PAIR = 16, PAIR_WIDTH = WIDTH < 16 ? WIDTH : 16 };
 
-INLINE void load_keys(bool smallest, const merge_tile *t, const real *x, ivec *keys) {
-    for (int64_t rank = 0; rank < t->k; rank += LANES) {
-        const int64_t first = least(rank, t->length - LANES);
-        vec columns[LANES];
-        vec_load_transposed(x + first, t->in.line_stride, columns);
-        UNROLL
-        for (int i = 0; i < LANES; i++)
-            keys[first + i] = keys_of(columns[i], smallest);
-    }
+INLINE void load_square(bool smallest, int count, const real *x, int64_t stride, ivec *keys) {
+    vec columns[LANES];
+    vec_load_transposed(x, stride, columns);
+    UNROLL
+    for (int i = 0; i < count; i++)
+        keys[i] = keys_of(columns[i], smallest);
 }
 
-/* For WIDTH lines. Returns as merge_lanes(). */
+INLINE void load_keys(bool smallest, const merge_tile *t, const real *x, ivec *keys) {
+    const int64_t stride = t->in.line_stride;
+    if (t->length >= LANES) {
+        for (int64_t rank = 0; rank < t->k; rank += LANES) {
+            const int64_t first = least(rank, t->length - LANES);
+            load_square(smallest, LANES, x + first, stride, keys + first);
+        }
+        return;
+    }
+    vec staged[LANES];
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        staged[i] = vec_load_first(x + i * stride, (int)t->length, vec_zero());
+    load_square(smallest, LANES / 2, (const real *)staged, LANES, keys);
+    if (t->k > LANES / 2)
+        load_square(smallest, LANES, (const real *)staged, LANES, keys);
+}
+
+/* For PAIR_WIDTH lines. Returns as merge_lanes(). */
 static __attribute__((noinline)) uint64_t merge_short_pairs(const merge_tile *t, int64_t line) {
     lane_int picked[SHORT_PAIR * WIDTH];
     const int64_t k = t->k;
-    for (int64_t lane = 0; lane < WIDTH; lane += LANES) {
+    for (int64_t lane = 0; lane < PAIR_WIDTH; lane += LANES) {
         ivec keys[2][SHORT_PAIR];
         for (int list = 0; list < 2; list++) {
             if (t->smallest)
@@ -330,20 +346,21 @@ static __attribute__((noinline)) uint64_t merge_short_pairs(const merge_tile *t,
             taken = now;
         }
     }
-    return emit(t, picks_of(t, line, WIDTH, 0, k, picked));
+    return emit(t, picks_of(t, line, PAIR_WIDTH, 0, k, picked));
 }
 
 static void merge_in_lanes(const merge_tile *shared, void *scratch) {
     const merge_tile t = *shared;
-    for (int64_t line = 0; line < t.lines; line += WIDTH) {
-        const int64_t lines = least(t.lines - line, WIDTH);
+    const int64_t width = t.lists == 2 && t.k <= least(t.length, SHORT_PAIR) ? PAIR_WIDTH : WIDTH;
+    for (int64_t line = 0; line < t.lines; line += width) {
+        const int64_t lines = least(t.lines - line, width);
         prefetch_heads(&t, line, lines);
         uint64_t again;
         if (t.length < t.k)
             again = merge_lanes(true, t.smallest, t.lists, &t, line, lines);
-        else if (t.lists != 2 || lines < WIDTH)
+        else if (t.lists != 2 || lines < width)
             again = merge_lanes(false, t.smallest, t.lists, &t, line, lines);
-        else if (t.k <= SHORT_PAIR && t.length >= LANES)
+        else if (t.k <= SHORT_PAIR)
             again = merge_short_pairs(shared, line);
         else /* with these constants, the inner loops vanish */
             again = t.smallest ? merge_lanes(false, true, 2, &t, line, WIDTH)

@@ -23,6 +23,9 @@ static bool find_column_peaks(const tile *shared, vec *state, int fields) {
     return mask_any(infinite);
 }
 
+/* With registers to spare, the next row's peak is found amid this row's exps. */
+enum { PEEKS = sizeof(vec) > 32 };
+
 /* Finds the peaks, runs a pass that needs them, and returns whether any was +inf. Each row's peak
  * is found one row early: the row is then in L1 for its exps, which need not wait for the peak. */
 INLINE bool fold_weights(pass p, const tile *shared, vec *state) {
@@ -37,14 +40,16 @@ INLINE bool fold_weights(pass p, const tile *shared, vec *state) {
     fill_field(state, p.fields, t.lines, PEAK, 0);
     bool any = given;
     for (int64_t line = -1; line < t.lines; line++) {
-        if (line + 1 < t.lines)
-            *state_lane(state, p.fields, line + 1, PEAK) = find_row_peak(
-                (const real *)t.in[0].data + (line + 1) * t.in[0].line_stride, t.length);
+        const real *next = line_of(t.in[0], least(line + 1, t.lines - 1)).data;
+        if (line + 1 < t.lines && (line < 0 || !PEEKS))
+            *state_lane(state, p.fields, line + 1, PEAK) = find_row_peak(next, t.length);
         if (line < 0)
             continue;
         p.infinite = given || *state_lane(state, p.fields, line, PEAK) == REAL_INF;
         any |= p.infinite;
-        fold_row(p, &t, line, state);
+        const real peak = fold_row(p, &t, line, state, PEEKS, next);
+        if (PEEKS && line + 1 < t.lines)
+            *state_lane(state, p.fields, line + 1, PEAK) = peak;
     }
     return any;
 }

@@ -65,6 +65,17 @@ INLINE ivec ivec_compress(mask m, ivec v);
 INLINE ivec ivec_lookup(const lane_int *table, ivec index);
 #endif
 
+#ifdef HAS_SHIFT_IN
+/* 2 bits + whether a <= b in all lanes, or if `negated` in none; where a vector is a cache line. */
+INLINE uint64_t shift_in_all_le(uint64_t bits, bool negated, vec a, vec b);
+#endif
+
+#ifdef HAS_FRACTIONAL_POWERS
+/* 2^n, correctly rounded, for an n that is a whole number of steps of 1 / (2 LANES). The lowest
+ * bits of `steps` hold that number. */
+INLINE vec vec_fractional_power(vec n, ivec steps);
+#endif
+
 // NOLINTEND(readability-redundant-declaration)
 
 enum {
@@ -114,6 +125,7 @@ INLINE void vec_store_upto(real *to, int64_t count, vec v) {
         vec_store_first(to, (int)count, v);
 }
 
+#ifndef HAS_GATHER
 /* By scalar loads: the gather instructions are microcoded on Zen, and on Intel cores with the fix
  * for Downfall. */
 INLINE vec vec_gather(const real *base, const lane_int *offsets) {
@@ -123,6 +135,7 @@ INLINE vec vec_gather(const real *base, const lane_int *offsets) {
         v[i] = base[offsets[i]];
     return v;
 }
+#endif
 
 /* Stores lanes that scalar code is about to read, and keeps the compiler from extracting them one
  * by one instead, which takes longer. */

@@ -8,7 +8,7 @@
 
 #include "key.h"
 
-enum { LEAF_VECTORS = 4, LEAF = LEAF_VECTORS * LANES };
+enum { LEAF_VECTORS = LANES < 16 ? 4 : 2, LEAF = LEAF_VECTORS * LANES };
 
 /* Each array is readable for LEAF entries past its end. */
 typedef struct entries {
@@ -41,6 +41,12 @@ INLINE void sort_by_counting(int vectors, entries e, int64_t count, int64_t want
             for (int v = 0; v < vectors; v++)
                 rank[v] = ivec_increment(ivec_gt(rival, bar[v]), rank[v]);
         }
+    }
+    if (vectors == 1 && wanted <= LANES / 2) {
+        UNROLL
+        for (int i = 0; i < LANES / 2; i++)
+            sorted[i] = e.tags[__builtin_ctz(mask_bits(ivec_eq(rank[0], ivec_splat(i))))];
+        return;
     }
     UNROLL
     for (int64_t v = 0; v < vectors; v++)

@@ -53,7 +53,8 @@ INLINE int64_t group_count(int64_t k) { return round_to_cache_line(2 * k); }
 INLINE int64_t candidate_capacity(int64_t k) { return 2 * group_count(k) + LEAF; }
 
 INLINE int64_t array_size(int64_t length, int64_t k) {
-    return round_to_cache_line(least(length, candidate_capacity(k)) + LEAF + CACHE_LINE_REALS);
+    const int64_t most = candidate_capacity(k), swept = length > most ? group_count(k) : 0;
+    return round_to_cache_line(least(length, most) + swept + LEAF + 2 * CACHE_LINE_REALS);
 }
 
 static size_t rows_scratch(int64_t length, int64_t k) {
@@ -83,6 +84,13 @@ INLINE bound bound_of_few(const lane_int *keys, int64_t k) {
         for (int v = 0; v < FEW_VECTORS; v++)
             beaten_by[v] = ivec_increment(ivec_gt(ivec_splat(keys[i]), own[v]), beaten_by[v]);
     }
+    unsigned last_place = 0;
+    UNROLL
+    for (int v = 0; v < FEW_VECTORS; v++)
+        last_place |= mask_bits(ivec_eq(beaten_by[v], ivec_splat((lane_int)k - 1))) << v * LANES;
+    if (last_place) /* as it is unless a tie spans that place */
+        return (bound){keys[__builtin_ctz(last_place)], last_place & (last_place - 1)};
+
     int contenders = 0;
     UNROLL
     for (int v = 0; v < FEW_VECTORS; v++) {
@@ -151,7 +159,8 @@ INLINE int admit(lane_int *to, mask passes, int64_t position) {
 }
 
 /* Admits what passes in a cache line that holds some, and returns the new end of the candidates.
- * Where that is mostly one entry, finding its bit is half the work of compressing every vector. */
+ * Where that is mostly one entry, finding its bit is half the work of compressing several vectors.
+ */
 INLINE lane_int *admit_cache_line(bool smallest, bool sparse, lane_int *to, const real *x,
                                   int64_t first, vec limit) {
     unsigned bits = 0;
@@ -171,10 +180,19 @@ INLINE lane_int *admit_cache_line(bool smallest, bool sparse, lane_int *to, cons
 /* A bit for each of up to 32 cache lines: whether anything in it passes. */
 INLINE uint64_t lines_that_pass(bool smallest, const real *from, int64_t lines, vec limit,
                                 uintptr_t ahead) {
-    uvec seen = {0};
     const real *x = from + lines * CACHE_LINE_REALS;
     ahead += (uintptr_t)x;
     __asm__("" : "+r"(ahead)); /* a pointer of its own, which saves an addition for each line */
+#ifdef HAS_SHIFT_IN
+    uint64_t failed = UINT64_MAX;
+    UNROLL_BY(8)
+    for (int64_t i = 0; i < lines; i++) {
+        prefetch(ahead -= 64);
+        failed = shift_in_all_le(failed, smallest, vec_load(x -= LANES), limit);
+    }
+    return ~failed;
+#else
+    uvec seen = {0};
     UNROLL_BY(8)
     for (int64_t i = 0; i < lines; i++) {
         x -= CACHE_LINE_REALS;
@@ -191,6 +209,7 @@ INLINE uint64_t lines_that_pass(bool smallest, const real *from, int64_t lines, 
     for (int i = 0; i < LANES; i++)
         bits |= lanes[i];
     return bits;
+#endif
 }
 
 /* Admits the positions from `position` on until the candidates are full, and returns how far it
@@ -231,7 +250,7 @@ INLINE int64_t filter_as(bool smallest, bool sparse, selection *s, const real *x
 
 INLINE int64_t filter(bool smallest, selection *s, const real *x, int64_t position,
                       int64_t length) {
-    return length >= 6 * CACHE_LINE_REALS * s->k
+    return CACHE_LINE_VECTORS > 1 && length >= 6 * CACHE_LINE_REALS * s->k
                ? filter_as(smallest, true, s, x, position, length)
                : filter_as(smallest, false, s, x, position, length);
 }
@@ -315,19 +334,18 @@ INLINE void select_rows(bool smallest, const topk_tile *t, void *memory) {
                    .ahead = t->length <= 1 << 12 ? 2 * (uintptr_t)t->in.line_stride * sizeof(real)
                                                  : 2048};
     const bool filters = t->length > s.capacity;
-    bound next = {0};
+    bound first = {0};
     for (int64_t line = -1; line < t->lines; line++) {
-        /* A row's first bound is found one row early, so that its filter need not wait for it. */
-        const bound first = next;
         s.count = 0;
+        if (line >= 0 && filters)
+            find_candidates(smallest, &s, row_of(t, line), t->length, first);
+        else if (line >= 0)
+            take_all(smallest, &s, row_of(t, line), t->length);
+        /* The next row's sweep goes here, so that neither the sort nor its filter has to wait. */
         if (filters && line + 1 < t->lines)
-            next = first_bound(smallest, &s, row_of(t, line + 1), t->length);
+            first = first_bound(smallest, &s, row_of(t, line + 1), t->length);
         if (line < 0)
             continue;
-        if (filters)
-            find_candidates(smallest, &s, row_of(t, line), t->length, first);
-        else
-            take_all(smallest, &s, row_of(t, line), t->length);
         sort_ranks(s.candidates, s.spare, s.count, 0, s.k, s.sorted);
         emit(t, line, s.sorted, 1);
     }

@@ -72,7 +72,7 @@ INLINE void prefetch_input(cursor at, int input) {
  * scheduler while they wait. So its first half is issued LEAD vectors early, and a group's sums are
  * added to the total one group late. Together that saves a sixth of logsumexp's time on Zen 3.
  */
-enum { LEAD = 2 };
+enum { LEAD = sizeof(vec) > 32 ? GROUP : 2 };
 
 typedef struct head_start {
     vec d;
@@ -163,7 +163,23 @@ INLINE partials fold_singly(pass p, cursor at, int64_t end, const vec *view) {
     return combined(p, chain, other);
 }
 
-INLINE void fold_row(pass p, const tile *t, int64_t line, vec *state) {
+INLINE vec group_maximum(const real *x) {
+    vec v[GROUP];
+    UNROLL
+    for (int64_t i = 0; i < GROUP; i++)
+        v[i] = vec_load(x + i * LANES);
+    UNROLL
+    for (int half = GROUP / 2; half > 0; half /= 2) {
+        UNROLL
+        for (int i = 0; i < half; i++)
+            v[i] = vec_max(v[i], v[i + half]);
+    }
+    return v[0];
+}
+
+/* With `peeks`, it returns the maximum of the row `next` as well, but may miss a NaN. */
+INLINE real fold_row(pass p, const tile *t, int64_t line, vec *state, bool peeks,
+                     const real *next) {
     const int64_t span = (int64_t)GROUP * LANES, grouped = p.infinite ? 0 : t->length & -span;
     vec view[MAX_FIELDS], total[4];
     view_state(ROWS, state + state_offset(line, p.fields), p.reads, line, view);
@@ -173,9 +189,15 @@ INLINE void fold_row(pass p, const tile *t, int64_t line, vec *state) {
 
     int64_t i = 0;
     partials late = no_partials(p);
-    for (; i < grouped; i += span)
+    vec peak = vec_splat(-REAL_INF);
+    for (; i < grouped; i += span) {
         late = fold_group(p, (cursor){t, ROWS, line, i, LANES, 0}, view, total, late);
+        if (peeks)
+            peak = vec_max(peak, group_maximum(next + i));
+    }
     add_to_total(p, total, late);
+    for (int64_t j = i; peeks && j < t->length; j += LANES)
+        peak = vec_max(peak, vec_load_upto(next + j, t->length - j, peak));
     for (; i < t->length; i += span)
         add_to_total(p, total,
                      fold_singly(p, (cursor){t, ROWS, line, i, LANES, ALONE}, t->length, view));
@@ -184,6 +206,7 @@ INLINE void fold_row(pass p, const tile *t, int64_t line, vec *state) {
     for (int field = 0; field < pass_width(p); field += p.sums ? 2 : 1)
         *state_lane(state, p.fields, line, p.target + field) =
             p.sums ? sum_across_lanes(total + field) : vec_max_lanes(total[field]);
+    return vec_max_lanes(peak);
 }
 
 /* Across the tile in bands of GROUP positions, not down it: memory is then read in a few sequential
@@ -229,7 +252,7 @@ INLINE void fold(pass p, const tile *shared, vec *state) {
         return;
     }
     for (int64_t line = 0; line < t.lines; line++)
-        fold_row(p, &t, line, state);
+        fold_row(p, &t, line, state, false, NULL);
 }
 
 /* Spreads */
