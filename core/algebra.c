@@ -1,7 +1,6 @@
 #include "core/algebra.h"
 
-#include "core/arithmetic.h"
-#include "core/scatter.h"
+#include "core/move.h"
 
 void dio_set_elements(elements *e, const dioid_tensor *t, bool layered) {
     static int64_t nothing;
@@ -24,19 +23,8 @@ void dio_set_elements(elements *e, const dioid_tensor *t, bool layered) {
     e->component_stride = empty || e->components == 1 ? 0 : t->strides[0];
 }
 
-static int64_t product_of(const int64_t *sizes, int count) {
-    int64_t product = 1;
-    for (int i = 0; i < count; i++)
-        product = saturating_mul(product, sizes[i]);
-    return product;
-}
-
-argument dio_trusted(const dioid_tensor *t) {
-    return (argument){"", t, product_of(t->shape, t->rank)};
-}
-
 static bool is_empty(const elements *e) {
-    return e->components == 0 || product_of(e->view.shape, e->view.rank) == 0;
+    return e->components == 0 || dio_trusted(&e->view).count == 0;
 }
 
 dioid_status dio_hold_results(dioid_context *ctx, const algebra *p, int32_t dtype, elements *held) {
@@ -120,10 +108,9 @@ static algebra_driver *backward_driver(const algebra *p) {
 
 static void clear(const dioid_context *ctx, const elements *e) {
     dioid_tensor view = e->view;
-    const argument one_component = dio_trusted(&view);
     for (int64_t i = 0; i < e->components; i++) {
         view.data = (char *)e->view.data + i * e->component_stride * element_size(view.dtype);
-        dio_clear(ctx, &one_component);
+        dio_clear(ctx, &view);
     }
 }
 

@@ -14,9 +14,6 @@ void dio_set_elements(elements *e, const dioid_tensor *t, bool layered);
 
 static inline bool is_present(const elements *e) { return e->view.data != NULL; }
 
-/* An argument for a tensor that is known to be valid. */
-argument dio_trusted(const dioid_tensor *t);
-
 /* A backward pass has the upstream gradient as its RESULT. */
 typedef enum slot { A, B, RESULT, WHERE, GRAD_A, GRAD_B, SLOTS } slot;
 

@@ -1,15 +1,15 @@
 #include "core/check.h"
 
+#include "core/arithmetic.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 static const char *dtype_name(int32_t dtype) {
-    static const char *const names[] = {[DIOID_F32] = "float32",
-                                        [DIOID_F64] = "float64",
-                                        [DIOID_I32] = "int32",
-                                        [DIOID_I64] = "int64",
-                                        [DIOID_U8] = "uint8"};
+    static const char *const names[] = {
+        [DIOID_F32] = "float32", [DIOID_F64] = "float64", [DIOID_I32] = "int32",
+        [DIOID_I64] = "int64",   [DIOID_U8] = "uint8",    [DIOID_U16] = "uint16"};
     return names[dtype];
 }
 
@@ -21,6 +21,13 @@ list_text dio_list_text(const int64_t *values, int count) {
                                  i ? ", " : "", values[i]);
     list.text[used] = ']';
     return list;
+}
+
+argument dio_trusted(const dioid_tensor *t) {
+    int64_t count = 1;
+    for (int i = 0; i < t->rank; i++)
+        count = saturating_mul(count, t->shape[i]);
+    return (argument){"", t, count};
 }
 
 /* Returns false if the count, or the span in bytes, does not fit. */
@@ -96,9 +103,27 @@ dioid_status dio_check_floats(dioid_context *ctx, argument *a, const argument *l
     TRY(check_view(ctx, a));
     if (like)
         return dio_check_same_dtype(ctx, a, like);
-    if (a->tensor->dtype != DIOID_F32 && a->tensor->dtype != DIOID_F64)
+    if (!is_float(a->tensor->dtype))
         return REFUSE(ctx, DIOID_ERROR_DTYPE, "%s is %s, not float32 or float64", a->name,
                       dtype_name(a->tensor->dtype));
+    return DIOID_OK;
+}
+
+dioid_status dio_check_elements(dioid_context *ctx, argument *a, const argument *like) {
+    TRY(check_view(ctx, a));
+    return like ? dio_check_same_dtype(ctx, a, like) : DIOID_OK;
+}
+
+dioid_status dio_check_value(dioid_context *ctx, argument a, const argument *like,
+                             uint64_t *bytes) {
+    *bytes = 0;
+    if (!a.tensor)
+        return DIOID_OK;
+    TRY(dio_check_elements(ctx, &a, like));
+    if (a.count != 1)
+        return REFUSE(ctx, DIOID_ERROR_SHAPE, "%s has shape %s, not one element", a.name,
+                      dio_list_text(a.tensor->shape, a.tensor->rank).text);
+    memcpy(bytes, a.tensor->data, (size_t)element_size(a.tensor->dtype));
     return DIOID_OK;
 }
 
@@ -116,7 +141,7 @@ dioid_status dio_check_indices(dioid_context *ctx, argument *a, int64_t limit) {
 
 dioid_status dio_check_mask(dioid_context *ctx, argument *a) {
     TRY(check_view(ctx, a));
-    if (a->tensor->dtype == DIOID_I32 || a->tensor->dtype == DIOID_I64)
+    if (a->tensor->dtype != DIOID_U8 && !is_float(a->tensor->dtype))
         return REFUSE(ctx, DIOID_ERROR_DTYPE, "%s is %s, not uint8, float32 or float64", a->name,
                       dtype_name(a->tensor->dtype));
     return DIOID_OK;
@@ -160,6 +185,17 @@ bool dio_broadcast(const extents *a, const extents *b, extents *both) {
         both->sizes[both->rank - from_end] = in_a == 1 ? in_b : in_a;
     }
     return true;
+}
+
+dioid_status dio_check_broadcasts(dioid_context *ctx, const argument *a, const extents *shape) {
+    const extents own = shape_without(a->tensor, NO_AXIS);
+    extents both = {0};
+    if (own.rank <= shape->rank && dio_broadcast(&own, shape, &both) &&
+        memcmp(both.sizes, shape->sizes, (size_t)shape->rank * sizeof *both.sizes) == 0)
+        return DIOID_OK;
+    return REFUSE(ctx, DIOID_ERROR_SHAPE, "%s has shape %s, which does not broadcast to %s",
+                  a->name, dio_list_text(own.sizes, own.rank).text,
+                  dio_list_text(shape->sizes, shape->rank).text);
 }
 
 dioid_status dio_check_axis(dioid_context *ctx, const argument *a, int first, const char *name,

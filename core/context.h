@@ -46,3 +46,8 @@ dioid_status dio_hold(dioid_context *ctx, size_t parts, size_t bytes);
 static inline const kernels *kernels_for(const dioid_context *ctx, int32_t dtype) {
     return dtype == DIOID_F32 ? ctx->isa->f32 : ctx->isa->f64;
 }
+
+/* The tables that move elements of that many bytes. */
+static inline const kernels *kernels_for_size(const dioid_context *ctx, int size) {
+    return size <= 4 ? ctx->isa->f32 : ctx->isa->f64;
+}

@@ -2,6 +2,10 @@
 
 #include "core/arithmetic.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
 static bool has_elements(const argument *a) { return a->tensor && a->count > 0; }
 
 static uint64_t span_in_elements(const argument *a) {
@@ -90,6 +94,38 @@ dioid_status dio_check_overlap(dioid_context *ctx, const argument *outputs, int 
                 !(in_place && same_view(t, in->tensor)))
                 return refuse_pair(ctx, out, in);
         }
+    }
+    return DIOID_OK;
+}
+
+dioid_status dio_for_member(dioid_context *ctx, dioid_status status, const char *name,
+                            int64_t index) {
+    if (status != DIOID_OK) {
+        const size_t used = strlen(ctx->message);
+        (void)snprintf(ctx->message + used, MESSAGE_SIZE - used, ", at %s[%" PRId64 "]", name,
+                       index);
+    }
+    return status;
+}
+
+dioid_status dio_check_array(dioid_context *ctx, tensor_array array, bool outputs,
+                             const argument *like, const argument *others, int other_count) {
+    enum { NEIGHBOURS = 8 };
+    if (array.count < 0 || (array.count > 0 && !array.tensors))
+        return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "%s is %s, and count is %" PRId64, array.name,
+                      array.tensors ? "given" : "NULL", array.count);
+    argument recent[NEIGHBOURS];
+    for (int64_t i = 0; i < array.count; i++) {
+        argument a = {array.name, &array.tensors[i]};
+        dioid_status status = dio_check_elements(ctx, &a, like);
+        if (status == DIOID_OK && outputs)
+            status = dio_check_overlap(ctx, &a, 1, recent, (int)min64(i, NEIGHBOURS), false);
+        for (int j = 0; status == DIOID_OK && j < other_count; j++) {
+            if (has_elements(&a) && has_elements(&others[j]) && share_elements(&a, &others[j]))
+                status = refuse_pair(ctx, &a, &others[j]);
+        }
+        TRY(dio_for_member(ctx, status, array.name, i));
+        recent[i % NEIGHBOURS] = a;
     }
     return DIOID_OK;
 }

@@ -15,12 +15,7 @@ static combine_kernel *kernel_for(const algebra *p) {
     const pointwise_kernels *k = p->kernels->pointwise;
     if (p->operation == PAIR_PRODUCT)
         return p->semiring == DIOID_REAL ? k->times : k->plus;
-    switch (p->semiring) {
-    case DIOID_REAL: return k->plus;
-    case DIOID_LOG: return k->logaddexp;
-    case DIOID_MAX: return k->max;
-    default: return k->min;
-    }
+    return dio_scalar_sum(p->kernels, p->semiring);
 }
 
 static void combine(patch *p) {

@@ -1,44 +1,11 @@
 #include "core/scatter.h"
 
 #include "core/arithmetic.h"
+#include "core/indices.h"
+#include "core/move.h"
 #include "core/threads.h"
 
-#include <inttypes.h>
-#include <string.h>
-
-enum { CLEAR_GRAIN = 1 << 17, RUN = 1 << 14, SCATTER_GRAIN = 1 << 14, TILE_ENTRIES = 1024 };
-
-static void clear_tiles(const void *context, int worker, int64_t begin, int64_t end) {
-    (void)worker;
-    const plan *p = context;
-    const int size = p->operands[0].size;
-    for (int64_t index = begin; index < end; index++) {
-        place at;
-        dio_plan_locate(p, index, &at);
-        const plane run = plane_at(p, p->operands, &at);
-        if (run.line_stride == 1) {
-            memset(run.data, 0, (size_t)(at.lines * size));
-            continue;
-        }
-        for (int64_t i = 0; i < at.lines; i++)
-            store_index(run.data, size == sizeof(int64_t), i * run.line_stride, 0);
-    }
-}
-
-/* Every element is a line. */
-static void plan_in_runs(plan *p, const argument *a) {
-    plan_begin(p);
-    dio_plan_add(p, a, NO_AXIS, NO_AXIS);
-    dio_plan_simplify(p);
-    dio_plan_choose_axis(p, 8);
-    dio_plan_cut(p, RUN);
-}
-
-void dio_clear(const dioid_context *ctx, const argument *target) {
-    plan p;
-    plan_in_runs(&p, target);
-    dio_run(dio_team(ctx->threads, target->count, CLEAR_GRAIN), clear_tiles, &p, p.tiles);
-}
+enum { SCATTER_GRAIN = 1 << 14, TILE_ENTRIES = 1024 };
 
 static inline __attribute__((always_inline)) void add_lines(bool narrow, bool ranked, int64_t ranks,
                                                             int64_t rank_step, plane to,
@@ -91,26 +58,6 @@ static void scatter_tiles(const void *context, int worker, int64_t begin, int64_
     }
 }
 
-dioid_status dio_check_index_range(dioid_context *ctx, const argument *indices, int64_t limit) {
-    if (!indices->tensor || indices->count == 0)
-        return DIOID_OK;
-    plan p;
-    plan_in_runs(&p, indices);
-    for (int64_t number = 0; number < p.tiles; number++) {
-        place at;
-        dio_plan_locate(&p, number, &at);
-        const index_plane run = index_plane_at(&p, p.operands, &at);
-        for (int64_t line = 0; line < at.lines; line++) {
-            const int64_t index = index_at(run, line, 0);
-            if (index < -1 || index >= limit)
-                return REFUSE(ctx, DIOID_ERROR_INDEX,
-                              "%s holds %" PRId64 ", which is not from -1 to %" PRId64,
-                              indices->name, index, limit - 1);
-        }
-    }
-    return DIOID_OK;
-}
-
 dioid_status dio_scatter(dioid_context *ctx, const scatter *s, bool accumulate) {
     job j;
     plan *p = &j.plan;
@@ -126,10 +73,10 @@ dioid_status dio_scatter(dioid_context *ctx, const scatter *s, bool accumulate) 
         dio_plan_simplify(p);
         dio_plan_choose_axis(p, 8);
         dio_plan_cut(p, ceil_div(TILE_ENTRIES, j.k));
-        TRY(dio_check_index_range(ctx, s->indices, saturating_mul(j.positions, j.ranks)));
+        TRY(dio_check_index_range(ctx, s->indices, -1, saturating_mul(j.positions, j.ranks)));
     }
-    if (!accumulate && s->target->count > 0)
-        dio_clear(ctx, s->target);
+    if (!accumulate)
+        dio_clear(ctx, s->target->tensor);
     if (any)
         dio_run(dio_team(ctx->threads, s->gradients->count, SCATTER_GRAIN), scatter_tiles, &j,
                 p->tiles);

@@ -14,11 +14,6 @@ typedef struct scatter {
 /* Checks the indices, then clears the target unless accumulating, and adds the gradients. */
 dioid_status dio_scatter(dioid_context *ctx, const scatter *s, bool accumulate);
 
-/* Each index has to be from -1 to limit - 1. An absent tensor passes. */
-dioid_status dio_check_index_range(dioid_context *ctx, const argument *indices, int64_t limit);
-
-void dio_clear(const dioid_context *ctx, const argument *target);
-
 /* Adds k gradients to each line of one tile. An index of -1 is skipped. */
 void dio_scatter_tile(const operand *target, plane to, int64_t ranks, index_plane indices,
                       plane gradients, int64_t lines, int64_t k);

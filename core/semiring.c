@@ -64,3 +64,12 @@ recipe dio_recipe(const kernels *k, dioid_semiring semiring, bool locate) {
     default: return (recipe){&shifted->variance, &gradient->variance};
     }
 }
+
+combine_kernel *dio_scalar_sum(const kernels *k, dioid_semiring semiring) {
+    switch (semiring) {
+    case DIOID_REAL: return k->pointwise->plus;
+    case DIOID_LOG: return k->pointwise->logaddexp;
+    case DIOID_MAX: return k->pointwise->max;
+    default: return k->pointwise->min;
+    }
+}

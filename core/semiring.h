@@ -32,3 +32,6 @@ typedef struct recipe {
 
 /* The sum of any but k-best. With `locate`, max and min find their winner's position too. */
 recipe dio_recipe(const kernels *k, dioid_semiring semiring, bool locate);
+
+/* The sum of pairs, in a semiring without components. */
+combine_kernel *dio_scalar_sum(const kernels *k, dioid_semiring semiring);

@@ -311,4 +311,8 @@ typedef struct kernels {
     const real_product_kernels *real_product;
     const max_product_kernels *max_product;
     const log_product_kernels *log_product;
+    /* See movement.h. */
+    const struct move_kernels *move;
+    const struct index_kernels *indexed;
+    const struct mask_kernels *masks;
 } kernels;

@@ -3,8 +3,6 @@
 #include "core/algebra.h"
 #include "core/overlap.h"
 
-#include <string.h>
-
 static algebra copying(const dioid_context *ctx, dioid_semiring semiring, dioid_identity value,
                        const dioid_tensor *out, bool layered, uint32_t flags) {
     algebra p = {kernels_for(ctx, out->dtype),
@@ -15,18 +13,6 @@ static algebra copying(const dioid_context *ctx, dioid_semiring semiring, dioid_
                  .identity = value};
     dio_set_elements(&p.of[RESULT], out, layered);
     return p;
-}
-
-static dioid_status check_mask(dioid_context *ctx, argument *mask, const extents *shape) {
-    TRY(dio_check_mask(ctx, mask));
-    const extents own = shape_without(mask->tensor, NO_AXIS);
-    extents both;
-    if (own.rank <= shape->rank && dio_broadcast(&own, shape, &both) &&
-        memcmp(both.sizes, shape->sizes, (size_t)shape->rank * sizeof *both.sizes) == 0)
-        return DIOID_OK;
-    return REFUSE(ctx, DIOID_ERROR_SHAPE, "mask has shape %s, which does not broadcast to %s",
-                  dio_list_text(own.sizes, own.rank).text,
-                  dio_list_text(shape->sizes, shape->rank).text);
 }
 
 /* The filling is an identity of the semiring `of`. */
@@ -40,8 +26,10 @@ static dioid_status fill(dioid_context *ctx, dioid_semiring semiring, dioid_semi
         TRY(dio_check_floats(ctx, &x, &out));
         TRY(dio_check_shape(ctx, &out, &x, NO_AXIS, NO_AXIS));
     }
-    if (mask.tensor)
-        TRY(check_mask(ctx, &mask, &p.shape));
+    if (mask.tensor) {
+        TRY(dio_check_mask(ctx, &mask));
+        TRY(dio_check_broadcasts(ctx, &mask, &p.shape));
+    }
     TRY(dio_check_overlap(ctx, &out, 1, (argument[]){x, mask}, 2, true));
     if (out.count == 0)
         return DIOID_OK;

@@ -1,8 +1,8 @@
 #include "ops/pair.h"
 
 #include "core/arithmetic.h"
+#include "core/indices.h"
 #include "core/overlap.h"
-#include "core/scatter.h"
 #include "ops/tensor.h"
 
 #include <inttypes.h>
@@ -178,5 +178,5 @@ dioid_status dio_check_pair_backward(dioid_context *ctx, pair_call *c, dioid_sem
         dio_set_elements(&c->problem.of[GRAD_A + side], gradient->tensor, has_components(semiring));
     }
     TRY(dio_check_overlap(ctx, all + GRAD_A, 2, inputs, WHERE + 1, false));
-    return dio_check_index_range(ctx, &all[WHERE], winners);
+    return dio_check_index_range(ctx, &all[WHERE], -1, winners);
 }

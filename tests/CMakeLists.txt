@@ -6,7 +6,7 @@ endif()
 
 add_library(test_support STATIC
   support/algebra_calls.c support/algebra_reference.c support/algebra_trial.c support/buffer.c
-  support/harness.c support/operations.c support/product_trial.c support/ranking.c
+  support/harness.c support/moving.c support/operations.c support/product_trial.c support/ranking.c
   support/reference.c support/trial.c)
 target_compile_definitions(test_support PUBLIC _GNU_SOURCE)
 target_compile_options(test_support PUBLIC -fno-strict-aliasing -Wno-conversion)
@@ -14,8 +14,9 @@ target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC dioid::dioid dioid::cmocka m)
 
 add_executable(dioid_tests
-  main.c accuracy.c algebra.c context.c examples.c fill.c host.c matmul.c merge.c reductions.c
-  refusals.c simd.c topk.c views.c ${PROJECT_SOURCE_DIR}/core/process.c)
+  main.c accuracy.c algebra.c context.c examples.c fill.c gather.c host.c join.c masks.c matmul.c
+  merge.c plans.c reductions.c refusals.c segments.c simd.c topk.c views.c
+  ${PROJECT_SOURCE_DIR}/core/process.c)
 target_include_directories(dioid_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(dioid_tests PRIVATE test_support dioid::sleef OpenMP::OpenMP_C Threads::Threads)
 foreach(isa IN LISTS DIOID_ISAS)
@@ -40,7 +41,7 @@ set(DIOID_SMALL_TESTS ${CMAKE_CROSSCOMPILING} CACHE BOOL "Fewer and smaller case
 foreach(isa IN LISTS DIOID_ISAS)
   if(CMAKE_CROSSCOMPILING AND isa STREQUAL generic)
     # The host runs the same code in full, and NEON shows what differs on arm64.
-    dioid_test(${isa} dioid_tests ${isa} --slow simd examples merge algebra fill)
+    dioid_test(${isa} dioid_tests ${isa} --slow simd examples merge algebra fill masks)
   elseif(DIOID_SMALL_TESTS)
     dioid_test(${isa} dioid_tests ${isa} --slow)
   else()
@@ -48,6 +49,7 @@ foreach(isa IN LISTS DIOID_ISAS)
     dioid_test(${isa}.reductions dioid_tests ${isa} examples reductions accuracy)
     dioid_test(${isa}.selections dioid_tests ${isa} topk merge)
     dioid_test(${isa}.products dioid_tests ${isa} algebra fill matmul)
+    dioid_test(${isa}.movement dioid_tests ${isa} masks gather segments join plans)
     dioid_test(${isa}.interface dioid_tests ${isa} views refusals context host)
   endif()
 endforeach()

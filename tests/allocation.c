@@ -85,7 +85,7 @@ TEST(warm_calls_allocate_nothing_and_scratch_is_small) {
 
 TEST(failed_allocation_is_a_status) {
     for (int number = 0; number < CALL_COUNT; number++) {
-        call c = prepare(number, DIMS(8, 100), 1, DENSE);
+        call c = prepare(number, DIMS(9, 100), 1, DENSE);
         dioid_release_scratch(ctx);
         granted_until = 0;
         const dioid_status status = perform(&c);
@@ -146,10 +146,55 @@ TEST(the_algebra_needs_little_memory_and_may_go_without) {
         check_algebra((algebra_kind)(i / 18), i % 9, i / 9 % 2);
 }
 
+enum { MOVES = 10 };
+
+/* On a square matrix, with an index or a range for each row. */
+static dioid_status move_data(int which, const dioid_tensor *x, const dioid_tensor *out) {
+    static int64_t zeros[2], ranges[] = {0, 900}, count;
+    const int64_t rows = x->shape[0];
+    const dioid_tensor indices = {zeros, DIOID_I64, 1, {rows}},
+                       pairs = {zeros, DIOID_I64, 2, {rows, 2}},
+                       all = {ranges, DIOID_I64, 2, {rows, 2}, {0, 1}},
+                       valid = {&count, DIOID_U8, 1, {1}};
+    switch (which) {
+    case 0: return dioid_masked_select(ctx, x, x, out, NULL, 0);
+    case 1: return dioid_masked_scatter(ctx, x, x, x, out, 0);
+    case 2: return dioid_masked_fill(ctx, x, &valid, NULL, out, 0);
+    case 3: return dioid_gather(ctx, 1, x, 0, &indices, NULL, out, 0);
+    case 4: return dioid_scatter_backward(ctx, 1, 0, &indices, x, out, DIOID_OVERWROTE);
+    case 5: return dioid_scatter_rows_backward(ctx, 1, NULL, &pairs, x, 1, out, DIOID_OVERWROTE);
+    case 6: return dioid_segment_sum(ctx, DIOID_LOG, x, 1, &all, out, NULL, 0);
+    case 7: return dioid_segment_sum_backward(ctx, DIOID_LOG, x, 0, &all, x, out, 0);
+    case 8: return dioid_concatenate(ctx, x, 1, 0, out, 0);
+    default: return dioid_stack_padded(ctx, x, NULL, 1, 0, NULL, out, NULL, 0);
+    }
+}
+
+TEST(moving_data_needs_no_memory_of_their_size) {
+    buffer x = random_buffer(DIMS(1000, 1000), STRIDED);
+    for (int which = 0; which < MOVES; which++) {
+        describe("call %d", which);
+        buffer out = new_buffer(dtype, dims_of(&x.view), STRIDED);
+        dioid_status status = DIOID_ERROR_MEMORY;
+        for (int allowed = 0; status != DIOID_OK; allowed++) {
+            expect_untouched(&out);
+            dioid_release_scratch(ctx);
+            granted_until = allocations + allowed;
+            status = move_data(which, &x.view, &out.view);
+            granted_until = INT_MAX;
+            if (status != DIOID_OK)
+                REFUSED(status, MEMORY, "cannot allocate");
+        }
+        assert_in_range(dioid_scratch_bytes(ctx), 0, 1 << 19);
+        FREE(&out);
+    }
+    FREE(&x);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         IN_BOTH_PRECISIONS(warm_calls_allocate_nothing_and_scratch_is_small),
-        ONCE(failed_allocation_is_a_status),
+        ONCE(failed_allocation_is_a_status), ONCE(moving_data_needs_no_memory_of_their_size),
         ONCE(the_algebra_needs_little_memory_and_may_go_without)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

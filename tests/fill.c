@@ -1,25 +1,10 @@
 /* Fills, and the conversion of scores to elements. */
 #include "support/algebra_reference.h"
-#include "support/algebra_trial.h"
+#include "support/moving.h"
 #include "support/trial.h"
 
-static layout any_layout(void) { return (layout)random_below(3); }
-static layout output_layout(void) { return (layout)random_below(2); }
 static dims random_shape(void) {
     return random_dims(DIOID_MAX_RANK - 1, one_in(scaled(10, 99)) ? 20000 : 200);
-}
-
-static buffer random_mask(dims *shape) {
-    for (int i = 0; i < shape->rank; i++)
-        shape->size[i] = one_in(4) ? 1 : shape->size[i];
-    while (shape->rank > 0 && shape->size[0] == 1 && one_in(2))
-        *shape = dims_without(*shape, 0);
-    const int32_t type = one_in(2) ? DIOID_U8 : one_in(2) ? DIOID_F32 : DIOID_F64;
-    const double floats[] = {0, -0.0, NAN, 1e-42}, bytes[] = {0, 0, 1, 128};
-    const buffer mask = new_buffer(type, *shape, any_layout());
-    for (int64_t i = 0; i < mask.count; i++)
-        set(&mask, i, (type == DIOID_U8 ? bytes : floats)[random_below(4)]);
-    return mask;
 }
 
 TEST(fills_write_whole_elements) {

@@ -126,6 +126,43 @@ TEST(offsets_and_positions_pass_32_bits) {
     munmap(x, bytes);
 }
 
+TEST(data_move_between_offsets_past_32_bits) {
+    const int64_t far = ((int64_t)1 << 31) + 64;
+    const size_t bytes = (size_t)(far + 64) * sizeof(float);
+    float *x = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
+          near[4] = {1, 2, 3, 4};
+    assert_true(x != MAP_FAILED);
+    int64_t at[] = {0, 1, far, far + 2};
+    const dioid_tensor rows = {x, DIOID_F32, 2, {2, 2}, {far, 1}},
+                       line = {x, DIOID_F32, 1, {far + 64}, {1}},
+                       square = {near, DIOID_F32, 2, {2, 2}, {2, 1}},
+                       row = {near, DIOID_F32, 2, {1, 2}, {2, 1}},
+                       two = {near, DIOID_F32, 1, {2}, {1}},
+                       first = {&(uint8_t[]){1, 0}, DIOID_U8, 1, {2}, {1}};
+    OK(dioid_concatenate(ctx, &square, 1, 0, &rows, 0));
+    assert_true(x[far] == 3 && x[far + 1] == 4);
+    OK(dioid_masked_select(ctx, &rows, &first, &two, NULL, 0));
+    assert_true(near[0] == 1 && near[1] == 3);
+    OK(dioid_masked_scatter(ctx, &rows, &first, &(dioid_tensor){near + 2, DIOID_F32, 1, {2}, {1}},
+                            &rows, 0));
+    assert_true(x[far] == 4);
+    OK(dioid_scatter(ctx, 1, &row, 0, &(dioid_tensor){at + 1, DIOID_I64}, &rows, DIOID_ACCUMULATE));
+    assert_true(x[far] == 5 && x[far + 1] == 7);
+    OK(dioid_gather(ctx, 1, &line, 0, &(dioid_tensor){at + 1, DIOID_I64, 1, {2}, {1}}, NULL, &two,
+                    0));
+    assert_true(near[0] == 2 && near[1] == 5);
+    OK(dioid_gather_rows(ctx, 1, &rows, 1, NULL, &(dioid_tensor){at, DIOID_I64, 2, {1, 2}, {2, 1}},
+                         NULL, &row, 0));
+    assert_true(near[0] == 5 && near[1] == 7);
+    OK(dioid_segment_sum(
+        ctx, DIOID_MAX, &line, 0, &(dioid_tensor){at + 2, DIOID_I64, 2, {1, 2}, {2, 1}},
+        &(dioid_tensor){near, DIOID_F32, 1, {1}}, &(dioid_tensor){at, DIOID_I64, 1, {1}}, 0));
+    assert_true(near[0] == 7 && at[0] == far + 1);
+    munmap(x, bytes);
+}
+
 GROUP_OF(views, ONCE(the_layout_is_fixed), ONCE(helpers_derive_views),
          ONCE(helpers_refuse_and_leave_the_view), ONCE(dlpack_tensors_convert),
-         ONCE(an_output_may_interleave_with_its_input), ONCE(offsets_and_positions_pass_32_bits));
+         ONCE(an_output_may_interleave_with_its_input), ONCE(offsets_and_positions_pass_32_bits),
+         ONCE(data_move_between_offsets_past_32_bits));

@@ -39,7 +39,11 @@ enum {
      * output's old contents are never read. */
     DIOID_ACCUMULATE = 1 << 0,
     /* Rank the smallest value first. */
-    DIOID_SMALLEST = 1 << 1
+    DIOID_SMALLEST = 1 << 1,
+    /* Negative indices count from the end. */
+    DIOID_FROM_END = 1 << 2,
+    /* The scatter whose gradient this is copied, and did not add. */
+    DIOID_OVERWROTE = 1 << 3
 };
 
 /* The version of the library that is loaded, as "major.minor.patch". */

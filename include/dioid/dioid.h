@@ -1,5 +1,5 @@
-/* dioid: CPU kernels for semiring reductions, products and top-k. This header includes the whole
- * API.
+/* dioid: CPU kernels for semiring reductions and products, top-k and data movement. This header
+ * includes the whole API.
  *
  * Rules for every operation:
  * - The caller allocates all outputs. Floating-point arguments are all DIOID_F32 or all DIOID_F64.
@@ -20,8 +20,13 @@
 #include <dioid/algebra.h>
 #include <dioid/base.h>
 #include <dioid/context.h>
+#include <dioid/gather.h>
+#include <dioid/join.h>
 #include <dioid/logits.h>
+#include <dioid/mask.h>
 #include <dioid/matmul.h>
+#include <dioid/plans.h>
+#include <dioid/segment.h>
 #include <dioid/semiring.h>
 #include <dioid/tensor.h>
 #include <dioid/topk.h>

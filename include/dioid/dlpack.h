@@ -17,7 +17,9 @@ static inline int32_t dioid_dtype_from_dlpack(DLDataType type) {
         return type.bits == 32 ? DIOID_F32 : DIOID_F64;
     if (type.code == kDLInt && (type.bits == 32 || type.bits == 64))
         return type.bits == 32 ? DIOID_I32 : DIOID_I64;
-    return type.code == kDLUInt && type.bits == 8 ? DIOID_U8 : 0;
+    if (type.code == kDLUInt && (type.bits == 8 || type.bits == 16))
+        return type.bits == 8 ? DIOID_U8 : DIOID_U16;
+    return 0;
 }
 
 /* Refuses, without a message, memory that is not the CPU's (DIOID_ERROR_ARGUMENT), a rank above

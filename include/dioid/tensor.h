@@ -13,7 +13,8 @@
 extern "C" {
 #endif
 
-enum { DIOID_F32 = 1, DIOID_F64 = 2, DIOID_I32 = 3, DIOID_I64 = 4, DIOID_U8 = 5 };
+/* To have elements of another type moved, give them the integer dtype of their size. */
+enum { DIOID_F32 = 1, DIOID_F64 = 2, DIOID_I32 = 3, DIOID_I64 = 4, DIOID_U8 = 5, DIOID_U16 = 6 };
 
 /* Strides may be negative, and an input's may be 0 or make it overlap itself. Entries of `shape`
  * and `strides` past `rank` are ignored. This layout never changes. */

@@ -140,17 +140,20 @@ INLINE ivec ivec_min(ivec a, ivec b) { return (ivec)vec_select(ivec_gt(a, b), (v
 #define ORDER(m)                                                                                   \
     (NIBBLE(m, 1) | NIBBLE(m, 2) | NIBBLE(m, 3) | NIBBLE(m, 4) | NIBBLE(m, 5) | NIBBLE(m, 6) |     \
      NIBBLE(m, 7))
-#define ORDERS_4(m) ORDER(m), ORDER((m) + 1), ORDER((m) + 2), ORDER((m) + 3)
-#define ORDERS_16(m) ORDERS_4(m), ORDERS_4((m) + 4), ORDERS_4((m) + 8), ORDERS_4((m) + 12)
-#define ORDERS_64(m) ORDERS_16(m), ORDERS_16((m) + 16), ORDERS_16((m) + 32), ORDERS_16((m) + 48)
-static const uint32_t compress_orders[256] = {ORDERS_64(0U), ORDERS_64(64U), ORDERS_64(128U),
-                                              ORDERS_64(192U)};
+#define FOR_4(f, m) f(m), f((m) + 1), f((m) + 2), f((m) + 3)
+#define FOR_16(f, m) FOR_4(f, m), FOR_4(f, (m) + 4), FOR_4(f, (m) + 8), FOR_4(f, (m) + 12)
+#define FOR_64(f, m) FOR_16(f, m), FOR_16(f, (m) + 16), FOR_16(f, (m) + 32), FOR_16(f, (m) + 48)
+#define FOR_256(f) FOR_64(f, 0U), FOR_64(f, 64U), FOR_64(f, 128U), FOR_64(f, 192U)
+static const uint32_t compress_orders[256] = {FOR_256(ORDER)};
+
+INLINE ivec permuted(ivec v, uint32_t nibbles) {
+    const __m256i order = _mm256_srlv_epi32(_mm256_set1_epi32((int)nibbles),
+                                            _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+    return (ivec)_mm256_permutevar8x32_epi32((__m256i)v, order);
+}
 
 INLINE ivec ivec_compress(mask m, ivec v) {
-    const __m256i nibbles = _mm256_set1_epi32((int)compress_orders[_mm256_movemask_ps((__m256)m)]);
-    const __m256i order =
-        _mm256_srlv_epi32(nibbles, _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
-    return (ivec)_mm256_permutevar8x32_epi32((__m256i)v, order);
+    return permuted(v, compress_orders[_mm256_movemask_ps((__m256)m)]);
 }
 
 #if REAL_BITS == 32

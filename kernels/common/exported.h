@@ -1,7 +1,7 @@
 /* The tables that the bodies export, named for the ISA and precision being compiled. */
 #pragma once
 
-#include "kernels/kernels.h"
+#include "kernels/movement.h"
 
 #define EXPORTED(name) EXPORTED_EXPANDED(name, ISA, REAL_BITS)
 #define EXPORTED_EXPANDED(name, isa, bits) EXPORTED_PASTED(name, isa, bits)
@@ -27,5 +27,8 @@ extern const kbest_kernels EXPORTED(kbest);
 extern const real_product_kernels EXPORTED(real_product);
 extern const max_product_kernels EXPORTED(max_product);
 extern const log_product_kernels EXPORTED(log_product);
+extern const move_kernels EXPORTED(move);
+extern const index_kernels EXPORTED(indexed);
+extern const mask_kernels EXPORTED(masks);
 log_dot_kernel EXPORTED(log_dot);
 bool EXPORTED(find_disorder)(const merge_tile *t, disorder *found);

@@ -105,13 +105,16 @@ INLINE ivec ivec_increment(mask m, ivec v) { return v - (ivec)m; }
 INLINE ivec ivec_max(ivec a, ivec b) { return vmaxq_s32(a, b); }
 INLINE ivec ivec_min(ivec a, ivec b) { return vminq_s32(a, b); }
 
-INLINE ivec ivec_compress(mask m, ivec v) {
-    enum { A = 0x03020100, B = 0x07060504, C = 0x0b0a0908, D = 0x0f0e0d0c }; /* each lane's bytes */
-    static const uint32x4_t orders[16] = {
-        {0}, {A},    {B},    {A, B},    {C},    {A, C},    {B, C},    {A, B, C},
-        {D}, {A, D}, {B, D}, {A, B, D}, {C, D}, {A, C, D}, {B, C, D}, {A, B, C, D}};
-    return (ivec)vqtbl1q_u8((uint8x16_t)v, (uint8x16_t)orders[mask_bits(m)]);
+enum { L0 = 0x03020100, L1 = 0x07060504, L2 = 0x0b0a0908, L3 = 0x0f0e0d0c }; /* a lane's bytes */
+static const uint32x4_t compress_orders[16] = {
+    {0},  {L0},     {L1},     {L0, L1},     {L2},     {L0, L2},     {L1, L2},     {L0, L1, L2},
+    {L3}, {L0, L3}, {L1, L3}, {L0, L1, L3}, {L2, L3}, {L0, L2, L3}, {L1, L2, L3}, {L0, L1, L2, L3}};
+
+INLINE ivec permuted(ivec v, uint32x4_t order) {
+    return (ivec)vqtbl1q_u8((uint8x16_t)v, (uint8x16_t)order);
 }
+
+INLINE ivec ivec_compress(mask m, ivec v) { return permuted(v, compress_orders[mask_bits(m)]); }
 #else
 INLINE ivec ivec_max(ivec a, ivec b) { return vbslq_s64(ivec_gt(a, b), a, b); }
 INLINE ivec ivec_min(ivec a, ivec b) { return vbslq_s64(ivec_gt(a, b), b, a); }

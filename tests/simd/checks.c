@@ -1,5 +1,6 @@
 #include "checks.h"
 
+#include "bit_lanes.h"
 #include "exp.h"
 #include "exported.h"
 #include "log.h"
@@ -72,8 +73,31 @@ static void check_masks(ivec a, ivec b, unsigned bits, unsigned other_bits) {
         assert_int_equal(((ivec)vec_keep_unless_zero(vec_keep(m, vec_splat(0.5F)), (vec)a))[i],
                          on ? a[i] : 0);
         assert_int_equal(ivec_increment(m, a)[i], a[i] + on);
-        if (on)
-            assert_int_equal(packed[kept++], a[i]);
+        if (!on)
+            continue;
+        assert_int_equal(ivec_pack(bits, a)[kept], a[i]);
+        assert_int_equal(ivec_unpack(bits, a)[i], a[kept]);
+        assert_int_equal(packed[kept++], a[i]);
+    }
+    assert_int_equal(mask_bits(mask_of_bits(bits)), bits);
+    assert_int_equal(count_lanes(bits), __builtin_popcount(bits));
+}
+
+static void check_bytes(void) {
+    uint8_t bytes[64], copy[64] = {0};
+    uint64_t nonzero = 0;
+    for (int i = 0; i < COUNT(bytes); i++) {
+        bytes[i] = (uint8_t)(1U << random_below(16));
+        nonzero |= (uint64_t)(bytes[i] != 0) << i;
+    }
+    assert_int_equal(nonzero_bytes(bytes), nonzero);
+    for (int size = 1; size <= 2; size++) {
+        _Alignas(2) uint8_t aligned[64];
+        const ivec v = load_narrow(memcpy(aligned, bytes, sizeof bytes), size);
+        for (int64_t i = 0; i < LANES; i++)
+            assert_int_equal(v[i], size == 1 ? bytes[i] : bytes[2 * i] | bytes[2 * i + 1] << 8);
+        store_narrow(memset(aligned, 0, sizeof aligned), size, v);
+        assert_memory_equal(aligned, memcpy(copy, bytes, (size_t)LANES * size), sizeof copy);
     }
 }
 
@@ -92,6 +116,13 @@ static void check_across_lanes(void) {
     }
     assert_true(vec_sum_lanes(vec_load(square)) == sum);
     assert_true(vec_max_lanes(vec_load(square)) == best);
+    const ivec offsets = ivec_iota() * STRIDE;
+    assert_false(mask_any(vec_ne(vec_gather(square, (const lane_int *)&offsets), columns[0])));
+#ifdef HAS_SHIFT_IN
+    const vec limit = vec_splat(one_in(2) ? best : one_in(2) ? best - 1 : -1);
+    assert_int_equal(shift_in_all_le(3, false, vec_load(square), limit), 6 + (limit[0] == best));
+    assert_int_equal(shift_in_all_le(3, true, vec_load(square), limit), 6 + (limit[0] < 0));
+#endif
 }
 
 static void primitives(void) {
@@ -102,6 +133,7 @@ static void primitives(void) {
         check_masks((ivec)a, (ivec)b, (round < 256 ? round * 257 : (unsigned)random_bits()) & all,
                     (unsigned)random_bits() & all);
         check_across_lanes();
+        check_bytes();
     }
 }
 

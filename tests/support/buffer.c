@@ -164,6 +164,7 @@ double get(const buffer *b, int64_t i) {
     switch (b->view.dtype) {
     case DIOID_F32: return ((const float *)b->view.data)[b->offsets[i]];
     case DIOID_F64: return ((const double *)b->view.data)[b->offsets[i]];
+    case DIOID_U16: return ((const uint16_t *)b->view.data)[b->offsets[i]];
     case DIOID_U8: return ((const uint8_t *)b->view.data)[b->offsets[i]];
     case DIOID_I32: return ((const int32_t *)b->view.data)[b->offsets[i]];
     default: return (double)((const int64_t *)b->view.data)[b->offsets[i]];
@@ -180,22 +181,24 @@ void set(const buffer *b, int64_t i, double value) {
     }
 }
 
-static bool is_narrow(const buffer *b) {
-    return b->view.dtype == DIOID_F32 || b->view.dtype == DIOID_I32;
-}
-
 uint64_t get_bits(const buffer *b, int64_t i) {
-    return is_narrow(b) ? ((const uint32_t *)b->view.data)[b->offsets[i]]
-                        : ((const uint64_t *)b->view.data)[b->offsets[i]];
+    switch (b->view.dtype) {
+    case DIOID_U8: return ((const uint8_t *)b->view.data)[b->offsets[i]];
+    case DIOID_U16: return ((const uint16_t *)b->view.data)[b->offsets[i]];
+    case DIOID_F32:
+    case DIOID_I32: return ((const uint32_t *)b->view.data)[b->offsets[i]];
+    default: return ((const uint64_t *)b->view.data)[b->offsets[i]];
+    }
 }
 
 void set_bits(const buffer *b, int64_t i, uint64_t bits) {
-    if (b->view.dtype == DIOID_U8)
-        ((uint8_t *)b->view.data)[b->offsets[i]] = (uint8_t)bits;
-    else if (is_narrow(b))
-        ((uint32_t *)b->view.data)[b->offsets[i]] = (uint32_t)bits;
-    else
-        ((uint64_t *)b->view.data)[b->offsets[i]] = bits;
+    switch (b->view.dtype) {
+    case DIOID_U8: ((uint8_t *)b->view.data)[b->offsets[i]] = (uint8_t)bits; break;
+    case DIOID_U16: ((uint16_t *)b->view.data)[b->offsets[i]] = (uint16_t)bits; break;
+    case DIOID_F32:
+    case DIOID_I32: ((uint32_t *)b->view.data)[b->offsets[i]] = (uint32_t)bits; break;
+    default: ((uint64_t *)b->view.data)[b->offsets[i]] = bits;
+    }
 }
 
 double *get_all(const buffer *b) {

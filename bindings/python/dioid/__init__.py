@@ -1,4 +1,4 @@
-"""Fast logsumexp, softmax, entropies, semiring sums and products, and top-k for NumPy arrays.
+"""Fast logsumexp, entropies, semiring sums and products, top-k and data movement for NumPy.
 
 They are right on masked, tied, empty and huge input. ``dioid.torch`` has the same functions for
 PyTorch, with autograd.
@@ -9,10 +9,14 @@ array([[0.5, 0.5, 0. ],
        [0. , 0. , 0. ]])
 """
 
-from . import _native
+from . import _native, plans
 from ._fill import semiring_convert, semiring_fill
+from ._indexing import scatter, scatter_add, segment_sum, take, take_along_axis
+from ._joins import Padded, concatenate, split, stack_padded, unstack_padded
 from ._logits import cross_entropy, entropy, kl_divergence, log_softmax, logsumexp, softmax
+from ._masks import mask_positions, masked_fill, masked_scatter, masked_select
 from ._products import matmul, semiring_add, semiring_dot, semiring_mul, semiring_prod
+from ._rows import scatter_rows, take_rows
 from ._runtime import Info, get_num_threads, info, set_num_threads
 from ._semiring import semiring_sum
 from ._topk import TopK, topk, topk_merge
@@ -21,7 +25,9 @@ __version__ = _native.VERSION
 
 __all__ = [
     "Info",
+    "Padded",
     "TopK",
+    "concatenate",
     "cross_entropy",
     "entropy",
     "get_num_threads",
@@ -29,7 +35,16 @@ __all__ = [
     "kl_divergence",
     "log_softmax",
     "logsumexp",
+    "mask_positions",
+    "masked_fill",
+    "masked_scatter",
+    "masked_select",
     "matmul",
+    "plans",
+    "scatter",
+    "scatter_add",
+    "scatter_rows",
+    "segment_sum",
     "semiring_add",
     "semiring_convert",
     "semiring_dot",
@@ -39,6 +54,12 @@ __all__ = [
     "semiring_sum",
     "set_num_threads",
     "softmax",
+    "split",
+    "stack_padded",
+    "take",
+    "take_along_axis",
+    "take_rows",
     "topk",
     "topk_merge",
+    "unstack_padded",
 ]

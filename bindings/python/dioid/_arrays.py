@@ -1,5 +1,6 @@
 """From what users pass to arrays that the library can read, and from its results to `out`."""
 
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +10,7 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
 
 def as_array(a: ArrayLike, name: str) -> Array:
@@ -61,22 +63,82 @@ def as_float_pair(p: ArrayLike, q: ArrayLike) -> tuple[tuple[Array, ...], DType]
     return (p, q), dtype
 
 
-def can_write(
-    out: Array, shape: tuple[int, ...], inputs: tuple[Array, ...], *, in_place: bool = False
-) -> bool:
-    """Check `out`, and return whether the library can write to it without a temporary."""
+def as_elements(a: ArrayLike, name: str, dtype: DType | None = None) -> Array:
+    """Return `a` as an array whose elements can be moved, in `dtype` if one is given."""
+    a = as_array(a, name)
+    if dtype is not None and a.dtype != dtype:
+        a = a.astype(dtype, casting="same_kind" if a.size else "unsafe")
+    if a.dtype.kind in "fiub" and a.itemsize <= 8:
+        return a if a.flags.aligned else a.copy()
+    if a.dtype.hasobject or a.itemsize not in (1, 2, 4, 8):
+        raise TypeError(f"{name} is {a.dtype}, not a plain type of 1, 2, 4 or 8 bytes")
+    return a if bits(a).flags.aligned else a.copy()
+
+
+def in_common_type(arrays: Iterable[ArrayLike], name: str) -> list[Array]:
+    """As `as_elements`, for one or more arrays."""
+    parts = [as_elements(a, name) for a in arrays]
+    if not parts:
+        raise ValueError(f"{name} is empty")
+    dtypes = {a.dtype for a in parts}
+    if len(dtypes) == 1:
+        return parts
+    dtype = np.result_type(*dtypes)
+    return [as_elements(a, name, dtype) for a in parts]
+
+
+def bits(a: Array) -> Array:
+    """Return a view that the library can take: dates, for one, offer no buffer."""
+    return a if a.dtype.kind in "fiub" else a.view(f"u{a.itemsize}")
+
+
+def as_value(value: Any, dtype: DType, name: str) -> Array:
+    """Return one element. It converts as in an assignment."""
+    element = np.array(value, dtype)
+    if element.size != 1:
+        raise ValueError(f"{name} has shape {element.shape}, not one element")
+    return bits(element)
+
+
+def as_mask(mask: ArrayLike, name: str = "mask") -> Array:
+    mask = as_array(mask, name)
+    if mask.dtype.char in "?Bbfd" and mask.dtype.isnative and mask.flags.aligned:
+        return mask
+    return mask.astype(bool)
+
+
+def as_indices(indices: ArrayLike, name: str) -> Array:
+    indices = as_array(indices, name)
+    dtype = indices.dtype
+    if (dtype is _INT64 or dtype is _INT32) and indices.flags.aligned:
+        return indices
+    if indices.size and dtype.kind not in "iu":
+        raise TypeError(f"{name} is {dtype}, not an integer type")
+    if indices.size and not np.can_cast(dtype, _INT64) and indices.max() >= 2**63:
+        raise TypeError(f"{name} is {dtype}, and holds {indices.max()}, which is past int64")
+    return indices.astype(_INT32 if dtype.type is np.int32 else _INT64)
+
+
+def check_out(out: Array, shape: tuple[int, ...], dtype: DType) -> None:
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out is a {type(out).__name__}, not a NumPy array")
     if out.shape != shape:
         raise ValueError(f"out has shape {out.shape}, but should have {shape}")
     if not out.flags.writeable:
         raise ValueError("out is read-only")
-    if not np.can_cast(inputs[0].dtype, out.dtype, "same_kind"):
-        raise TypeError(f"out is {out.dtype}, which cannot hold {inputs[0].dtype}")
+    if not np.can_cast(dtype, out.dtype, "same_kind"):
+        raise TypeError(f"out is {out.dtype}, which cannot hold {dtype}")
+
+
+def can_write(
+    out: Array, shape: tuple[int, ...], inputs: tuple[Array, ...], *, in_place: bool = False
+) -> bool:
+    """Check `out`, and return whether the library can write to it without a temporary."""
+    check_out(out, shape, inputs[0].dtype)
     return (
         type(out) is np.ndarray
         and out.dtype == inputs[0].dtype
-        and out.flags.aligned
+        and bits(out).flags.aligned
         and all((in_place and a is out) or not np.may_share_memory(a, out) for a in inputs)
     )
 
@@ -89,12 +151,26 @@ def reduction_target(
     return np.empty(shape, inputs[0].dtype)
 
 
+def target_like(out: Array | None, a: Array, *others: Array) -> Array:
+    """Return where to write a changed `a`: in `out`, which may be `a`, or in a new array."""
+    direct = out is not None and can_write(out, a.shape, (a,), in_place=True)
+    if out is not None and direct and not any(np.may_share_memory(x, out) for x in others):
+        return out
+    return np.empty_like(a, order="C" if 0 in a.strides else "K")
+
+
+def written(result: Array, out: Array | None) -> Array:
+    """Return the result, in `out` if there is one."""
+    if out is None or out is result:
+        return result
+    np.copyto(out, result)
+    return out
+
+
 def deliver(result: Array, dtype: DType, out: Array | None) -> Any:
     """Return the result in `out` if there is one, and as a scalar if it has no dimensions."""
     if out is not None:
-        if out is not result:
-            np.copyto(out, result)
-        return out
+        return written(result, out)
     if result.dtype is not dtype:
         result = result.astype(dtype, copy=False)
     return result if result.ndim else result[()]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from ._arrays import Array, DType, as_array, as_floats
+from ._arrays import Array, DType, as_array, as_floats, as_indices
 from ._rules import EXACT_INTEGERS, check_k, order_flags, resized, without
 from ._runtime import library
 
@@ -26,13 +26,6 @@ def as_ranked(a: ArrayLike, name: str) -> tuple[Array, DType]:
         if abs(extreme) > EXACT_INTEGERS:
             raise ValueError(f"{name} holds {extreme}; integers are ranked up to ±2**53")
     return as_floats(a, name)
-
-
-def _as_ids(ids: ArrayLike) -> Array:
-    ids = as_array(ids, "ids")
-    if ids.size and not (ids.dtype.kind in "iu" and np.can_cast(ids.dtype, np.int64)):
-        raise TypeError(f"ids is {ids.dtype}, not an integer type that fits in int64")
-    return np.require(ids, np.int32 if ids.dtype.type is np.int32 else np.int64, "A")
 
 
 def topk(a: ArrayLike, k: int, axis: int = -1, largest: bool = True) -> TopK:
@@ -88,7 +81,7 @@ def topk_merge(
         indices = np.empty(shape, np.int64)
         library.topk_merge(values, None, list_axis, axis, best, None, indices, flags)
     else:
-        ids = _as_ids(ids)
+        ids = as_indices(ids, "ids")
         indices = np.empty(shape, ids.dtype)
         library.topk_merge(values, ids, list_axis, axis, best, indices, None, flags)
     return TopK(best.astype(dtype, copy=False), indices)

@@ -3,26 +3,42 @@
 
 #include "view.h"
 
-enum { MOST_ARGUMENTS = 8 };
+enum { MOST_ARGUMENTS = 8, MOST_LISTS = 2 };
+
+/* The tensors of a Python sequence. None is a descriptor with the dtype 0. */
+typedef struct tensor_list {
+    dioid_tensor *tensors;
+    borrowed *views;
+    Py_ssize_t count; /* of those that are open */
+} tensor_list;
 
 typedef struct call {
     const host *host;
-    /* By position among the arguments. */
+    /* By position among the arguments. A list has its length as its number. */
     const dioid_tensor *tensor[MOST_ARGUMENTS];
     int32_t number[MOST_ARGUMENTS];
+    double real[MOST_ARGUMENTS];
+    int64_t result; /* for a function that gives a count */
 
     borrowed views[MOST_ARGUMENTS];
-    int open_views;
+    tensor_list lists[MOST_LISTS];
+    int open_views, open_lists;
     PyThreadState *suspended; /* NULL if the GIL is held */
 } call;
 
-/* Converts the arguments and releases the GIL. `signature` has a letter for each: r for a tensor
- * that is read, w for one that is written, and i for an int32. None is a NULL tensor. On failure,
- * it sets an exception and leaves nothing to end. */
+/* Converts the arguments and releases the GIL. `signature` has a letter for each:
+ *
+ *   r, w   a tensor that is read, or written; None is NULL
+ *   m, M   the same, of any elements, which are only moved
+ *   l, L   the same, for a sequence of such tensors
+ *   i, d   an int32, or a double
+ *
+ * On failure, it sets an exception and leaves nothing to end. */
 bool begin_call(call *c, PyObject *self, const char *signature, PyObject *const *args,
                 Py_ssize_t count);
 
-/* Returns None, or raises the host's exception for the refusal. */
+/* Returns the result if it has been set and otherwise None, or raises the host's exception for the
+ * refusal. */
 PyObject *end_call(call *c, dioid_status status);
 
 /* Gives the context the host's thread limit, or sets an exception. */

@@ -1,5 +1,6 @@
 /* dioid._native: the library's operations as methods of a Host. Each takes the C function's
- * arguments in their order, without the context, and without the flags if none are needed. */
+ * arguments in their order, without the context, the length of a list, a count to fill in, and the
+ * flags if none are needed. */
 #include "call.h"
 
 #include <dioid/dioid.h>
@@ -8,6 +9,9 @@
 
 #define T(position) c.tensor[position]
 #define I(position) c.number[position]
+#define D(position) c.real[position]
+#define LIST(position) T(position), I(position)
+#define COUNT &c.result
 #define FLAGS(position) (uint32_t) c.number[position]
 
 /* X(name, signature for begin_call, the C function's arguments) */
@@ -40,7 +44,31 @@
     X(fill, "iirrw", I(0), I(1), T(2), T(3), T(4), 0)                                              \
     X(convert, "irw", I(0), T(1), T(2), 0)                                                         \
     X(matmul, "irrww", I(0), T(1), T(2), T(3), T(4), 0)                                            \
-    X(matmul_backward, "irrrrww", I(0), T(1), T(2), T(3), T(4), T(5), T(6), 0)
+    X(matmul_backward, "irrrrww", I(0), T(1), T(2), T(3), T(4), T(5), T(6), 0)                     \
+    X(mask_count, "m", T(0), COUNT, 0)                                                             \
+    X(mask_positions, "mw", T(0), T(1), NULL, 0)                                                   \
+    X(masked_select, "mmM", T(0), T(1), T(2), COUNT, 0)                                            \
+    X(masked_scatter, "mmmM", T(0), T(1), T(2), T(3), 0)                                           \
+    X(masked_scatter_backward, "mmMM", T(0), T(1), T(2), T(3), 0)                                  \
+    X(masked_fill, "mmmM", T(0), T(1), T(2), T(3), 0)                                              \
+    X(gather, "mirmMi", 1, T(0), I(1), T(2), T(3), T(4), FLAGS(5))                                 \
+    X(gather_backward, "irrwi", 1, I(0), T(1), T(2), T(3), FLAGS(4))                               \
+    X(scatter, "dmirMi", D(0), T(1), I(2), T(3), T(4), FLAGS(5))                                   \
+    X(scatter_backward, "irmMi", 1, I(0), T(1), T(2), T(3), FLAGS(4))                              \
+    X(gather_rows, "lrrmM", 1, LIST(0), T(1), T(2), T(3), T(4), 0)                                 \
+    X(scatter_rows, "dmrrLi", D(0), T(1), T(2), T(3), LIST(4), FLAGS(5))                           \
+    X(segment_sum, "irirww", I(0), T(1), I(2), T(3), T(4), T(5), 0)                                \
+    X(segment_sum_backward, "irirrw", I(0), T(1), I(2), T(3), T(4), T(5), 0)                       \
+    X(concatenate, "liM", LIST(0), I(1), T(2), 0)                                                  \
+    X(stack_padded, "llimMM", T(0), T(1), I(0), I(2), T(3), T(4), T(5), 0)                         \
+    X(unstack_padded, "miL", T(0), I(1), LIST(2), 0)                                               \
+    X(plan_split, "rrw", T(0), T(1), T(2), COUNT, 0)                                               \
+    X(plan_split_for_backward, "rrw", T(0), T(1), T(2), COUNT, 0)                                  \
+    X(plan_split_repeats, "rw", T(0), T(1), COUNT, 0)                                              \
+    X(plan_to_indices, "rw", T(0), T(1), COUNT, 0)                                                 \
+    X(plan_contiguous_runs, "rw", T(0), T(1), COUNT, 0)                                            \
+    X(plan_make_contiguous, "rw", T(0), T(1), COUNT, 0)                                            \
+    X(plan_distinct, "rrw", T(0), T(1), T(2), COUNT, 0)
 
 #define WRAPPER(name, signature, ...)                                                              \
     static PyObject *call_##name(PyObject *self, PyObject *const *args, Py_ssize_t count) {        \
@@ -143,6 +171,10 @@ PyMODINIT_FUNC PyInit__native(void) {
         add(module, "ISAS", names(dioid_available_isa)) &&
         add(module, "SEMIRINGS", names(dioid_semiring_name)) &&
         add(module, "MAX_THREADS", PyLong_FromLong(DIOID_MAX_THREADS)) &&
+        add(module, "ACCUMULATE", PyLong_FromLong(DIOID_ACCUMULATE)) &&
+        add(module, "FROM_END", PyLong_FromLong(DIOID_FROM_END)) &&
+        add(module, "OVERWROTE", PyLong_FromLong(DIOID_OVERWROTE)) &&
+        add(module, "SEVERAL_SOURCES", PyLong_FromLong(DIOID_SEVERAL_SOURCES)) &&
         add(module, "SMALLEST", PyLong_FromLong(DIOID_SMALLEST)))
         return module;
     Py_DecRef(module);

@@ -24,12 +24,22 @@ static bool refuse_rank(const host *h, int rank) {
                   rank, DIOID_MAX_RANK);
 }
 
+/* 0 for any other size. */
+static int32_t dtype_of_size(Py_ssize_t bytes) {
+    static const int32_t dtypes[] = {
+        [1] = DIOID_U8, [2] = DIOID_U16, [4] = DIOID_I32, [8] = DIOID_I64};
+    return bytes <= 8 ? dtypes[bytes] : 0;
+}
+
 /* The capsule is borrowed, not consumed: its own destructor lets go of the tensor. */
-static bool describe_capsule(const host *h, PyObject *capsule, dioid_tensor *t) {
+static bool describe_capsule(const host *h, PyObject *capsule, bool moved, dioid_tensor *t) {
     const DLTensor *source = PyCapsule_GetPointer(capsule, "dltensor");
     if (!source)
         return false;
-    const dioid_status status = dioid_tensor_from_dlpack(source, t);
+    DLTensor seen = *source;
+    if (moved && !dioid_dtype_from_dlpack(seen.dtype))
+        seen.dtype.code = seen.dtype.bits <= 16 ? kDLUInt : kDLInt;
+    const dioid_status status = dioid_tensor_from_dlpack(&seen, t);
     if (status == DIOID_ERROR_SHAPE)
         return refuse_rank(h, source->ndim);
     return status == DIOID_OK ||
@@ -52,12 +62,14 @@ static int32_t buffer_dtype(const Py_buffer *b) {
     return 0;
 }
 
-static bool describe_buffer(const host *h, const Py_buffer *b, dioid_tensor *t) {
+static bool describe_buffer(const host *h, const Py_buffer *b, bool moved, dioid_tensor *t) {
     if (b->ndim > DIOID_MAX_RANK)
         return refuse_rank(h, b->ndim);
     t->data = b->buf;
     t->rank = b->ndim;
     t->dtype = buffer_dtype(b);
+    if (moved && !t->dtype)
+        t->dtype = dtype_of_size(b->itemsize);
     if (!t->dtype)
         return refuse(h, DIOID_ERROR_DTYPE, "dioid cannot read the format \"%s\"", b->format);
     for (int i = 0; i < b->ndim; i++) {
@@ -70,16 +82,16 @@ static bool describe_buffer(const host *h, const Py_buffer *b, dioid_tensor *t) 
     return true;
 }
 
-bool open_view(const host *h, PyObject *array, bool writable, borrowed *v) {
+bool open_view(const host *h, PyObject *array, bool writable, bool moved, borrowed *v) {
     bool described;
     v->capsule = v->buffer.obj = NULL;
     if (h->to_dlpack == Py_None) {
         described = PyObject_GetBuffer(array, &v->buffer,
                                        writable ? PyBUF_RECORDS : PyBUF_RECORDS_RO) == 0 &&
-                    describe_buffer(h, &v->buffer, &v->tensor);
+                    describe_buffer(h, &v->buffer, moved, &v->tensor);
     } else {
         v->capsule = PyObject_CallFunctionObjArgs(h->to_dlpack, array, NULL);
-        described = v->capsule && describe_capsule(h, v->capsule, &v->tensor);
+        described = v->capsule && describe_capsule(h, v->capsule, moved, &v->tensor);
     }
     if (!described)
         close_view(v);

@@ -26,6 +26,7 @@ typedef struct borrowed {
 /* Sets the host's exception for a status, and returns false. The format is PyErr_Format()'s. */
 bool refuse(const host *h, dioid_status status, const char *format, ...);
 
-/* On failure, it sets an exception and leaves nothing to close. */
-bool open_view(const host *h, PyObject *array, bool writable, borrowed *v);
+/* Elements that are only `moved` may have any type, and count as integers of their size if dioid
+ * lacks it. On failure, it sets an exception and leaves nothing to close. */
+bool open_view(const host *h, PyObject *array, bool writable, bool moved, borrowed *v);
 void close_view(borrowed *v);

@@ -11,19 +11,33 @@ tensor([[0.5000, 0.5000],
 """
 
 from . import semirings
+from ._indexing import scatter, scatter_add, take, take_along_dim
+from ._joins import Padded, concatenate, split, stack_padded, unstack_padded
 from ._logits import cross_entropy, entropy, kl_divergence, log_softmax, logsumexp, softmax
+from ._masks import mask_positions, masked_fill, masked_scatter, masked_select
 from ._products import matmul, semiring_add, semiring_dot, semiring_mul, semiring_prod
+from ._rows import take_rows
+from ._segments import segment_sum
 from ._semiring import semiring_sum
 from ._topk import TopK, topk, topk_merge
 
 __all__ = [
+    "Padded",
     "TopK",
+    "concatenate",
     "cross_entropy",
     "entropy",
     "kl_divergence",
     "log_softmax",
     "logsumexp",
+    "mask_positions",
+    "masked_fill",
+    "masked_scatter",
+    "masked_select",
     "matmul",
+    "scatter",
+    "scatter_add",
+    "segment_sum",
     "semiring_add",
     "semiring_dot",
     "semiring_mul",
@@ -31,6 +45,12 @@ __all__ = [
     "semiring_sum",
     "semirings",
     "softmax",
+    "split",
+    "stack_padded",
+    "take",
+    "take_along_dim",
+    "take_rows",
     "topk",
     "topk_merge",
+    "unstack_padded",
 ]

@@ -43,6 +43,14 @@ def is_intercepted(arguments: tuple[object, ...]) -> bool:
     return keys & _INTERCEPTING != 0
 
 
+def is_tracked(tensors: Sequence[Any]) -> bool:
+    if torch.is_grad_enabled():
+        for x in tensors:
+            if x.requires_grad:
+                return True
+    return forward_ad._current_level >= 0
+
+
 def define(
     schema: str,
     allocate: Callable[..., Any],
@@ -67,13 +75,6 @@ def define(
     torch.library.register_fake(f"dioid::{name}", allocate, lib=_library)
     operator = getattr(torch.ops.dioid, name).default
 
-    def is_tracked(arguments: tuple[Any, ...]) -> bool:
-        if torch.is_grad_enabled():
-            for x in arguments[:floats]:
-                if x.requires_grad:
-                    return True
-        return forward_ad._current_level >= 0
-
     def node_forward(ctx: Any, *arguments: Any) -> object:
         """The last argument computes the result from the others."""
         arguments, compute = arguments[:-1], arguments[-1]
@@ -93,14 +94,16 @@ def define(
             return operator(*arguments)
 
     def with_autograd(*arguments: object) -> object:
-        if is_tracked(arguments):
+        if is_tracked(arguments[:floats]):
             return node.apply(*arguments, below_autograd)
         return below_autograd(*arguments)
 
     def call(*arguments: object) -> object:
         if is_intercepted(arguments):
             return operator(*arguments)
-        return node.apply(*arguments, kernel) if is_tracked(arguments) else kernel(*arguments)
+        return (
+            node.apply(*arguments, kernel) if is_tracked(arguments[:floats]) else kernel(*arguments)
+        )
 
     _library.impl(operator, with_autograd, "Autograd")
     return call

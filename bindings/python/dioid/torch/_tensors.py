@@ -1,6 +1,8 @@
 """From what users pass to tensors and dimensions that the library can take."""
 
 import operator
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,10 +10,15 @@ from torch import Tensor
 from .. import _native
 
 library: "_native.Host[Tensor]" = _native.Host(
-    lambda status: IndexError if status == "DIOID_ERROR_AXIS" else RuntimeError,
+    lambda status: (
+        IndexError if status in ("DIOID_ERROR_AXIS", "DIOID_ERROR_INDEX") else RuntimeError
+    ),
     lambda: min(torch.get_num_threads(), _native.MAX_THREADS),
     torch.utils.dlpack.to_dlpack,  # type: ignore[attr-defined]
 )
+
+_MASK_TYPES = (torch.uint8, torch.int8, torch.float32, torch.float64)
+_NARROW_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.uint16, torch.uint32)
 
 
 def check_tensor(x: Tensor, name: str) -> None:
@@ -42,6 +49,63 @@ def as_float_pair(
     if a.dtype is not b.dtype:
         a, b = a.double(), b.double()
     return a, b, a_type if a_type is b_type else torch.promote_types(a_type, b_type)
+
+
+def as_elements(x: Tensor, name: str, dtype: torch.dtype | None = None) -> Tensor:
+    """Return `x` as a tensor whose elements can be moved, in `dtype` if one is given."""
+    check_tensor(x, name)
+    if dtype is not None and x.dtype is not dtype:
+        if not torch.can_cast(x.dtype, dtype):
+            raise RuntimeError(f"{name} is {x.dtype}, which cannot be cast to {dtype}")
+        x = x.to(dtype)
+    if x.dtype.itemsize > 8:
+        raise RuntimeError(f"{name} is {x.dtype}, not a type of 1, 2, 4 or 8 bytes")
+    return x
+
+
+def in_common_type(tensors: Sequence[Tensor], name: str) -> list[Tensor]:
+    """As `as_elements`, for one or more tensors."""
+    parts = list(tensors)
+    if not parts:
+        raise RuntimeError(f"{name} is empty")
+    for x in parts:
+        if not (isinstance(x, Tensor) and x.is_cpu):
+            check_tensor(x, f"one of {name}")
+    dtypes = {x.dtype for x in parts}
+    dtype = dtypes.pop()
+    if not dtypes and dtype.itemsize <= 8:
+        return parts
+    for other in dtypes:
+        dtype = torch.promote_types(dtype, other)
+    return [as_elements(x, name, dtype) for x in parts]
+
+
+def as_value(value: Tensor | complex, dtype: torch.dtype, name: str) -> Tensor:
+    """Return one element, without dimensions."""
+    if not isinstance(value, Tensor):
+        return torch.full((), value, dtype=dtype, device="cpu")
+    check_tensor(value, name)
+    return value.reshape(()).to(dtype)
+
+
+def as_mask(mask: Tensor, name: str = "mask") -> Tensor:
+    check_tensor(mask, name)
+    if mask.dtype is torch.bool:
+        return mask
+    return mask.detach() if mask.dtype in _MASK_TYPES else mask != 0
+
+
+def as_indices(indices: Tensor | Sequence[Any] | int, name: str) -> Tensor:
+    if not isinstance(indices, Tensor):
+        given = torch.as_tensor(indices, device="cpu")
+        indices = given if given.numel() else given.long()
+    check_tensor(indices, name)
+    dtype = indices.dtype
+    if dtype is torch.int64 or dtype is torch.int32:
+        return indices
+    if dtype not in _NARROW_INTEGERS:
+        raise RuntimeError(f"{name} is {dtype}, not an integer type that fits in int64")
+    return indices.long()
 
 
 def in_type(result: Tensor, dtype: torch.dtype) -> Tensor:

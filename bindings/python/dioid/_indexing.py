@@ -1,0 +1,180 @@
+"""Gathers, scatters and sums over ranges along an axis, on NumPy arrays."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._arrays import (
+    Array,
+    as_elements,
+    as_floats,
+    as_indices,
+    as_value,
+    bits,
+    check_out,
+    deliver,
+    reduction_target,
+    target_like,
+    written,
+)
+from ._rules import (
+    SELECTING,
+    SEMIRING_IDS,
+    check_segment_options,
+    gathered_shape,
+    index_flags,
+    resized,
+    without,
+)
+from ._runtime import library
+from ._topk import TopK, as_ranked
+
+
+def _gather(a: Array, indices: Array, axis: int, fill: Any, out: Array | None) -> Array:
+    shape = gathered_shape(a.shape, indices.shape, axis, ValueError)
+    result = reduction_target(out, shape, (a, indices))
+    value = None if fill is None else as_value(fill, a.dtype, "fill")
+    library.gather(bits(a), axis, indices, value, bits(result), index_flags(fill is not None))
+    return written(result, out)
+
+
+def take(
+    a: ArrayLike, indices: ArrayLike, axis: int = 0, fill: Any = None, *, out: Array | None = None
+) -> Any:
+    """Take slices along an axis, as ``numpy.take`` does.
+
+    Negative indices count from the end. With `fill`, -1 gives that value instead, and other
+    negative indices are refused.
+
+    >>> dioid.take([[1, 2], [3, 4]], [-1, 0])
+    array([[3, 4],
+           [1, 2]])
+    >>> dioid.take([[1, 2], [3, 4]], [-1, 0], fill=0)
+    array([[0, 0],
+           [1, 2]])
+    """
+    a, indices = as_elements(a, "a"), as_indices(indices, "indices")
+    axis = normalize_axis_index(axis, a.ndim)
+    if indices.ndim == 1:
+        return _gather(a, indices, axis, fill, out)
+    shape = a.shape[:axis] + indices.shape + a.shape[axis + 1 :]
+    result = _gather(a, indices.reshape(-1), axis, fill, None).reshape(shape)
+    if out is not None:
+        check_out(out, shape, result.dtype)
+    return deliver(result, result.dtype, out)
+
+
+def take_along_axis(
+    a: ArrayLike, indices: ArrayLike, axis: int = -1, fill: Any = None, *, out: Array | None = None
+) -> Array:
+    """As `take`, with an index for each element, as ``numpy.take_along_axis`` has it.
+
+    >>> dioid.take_along_axis([[1, 2], [3, 4]], [[1], [0]])
+    array([[2],
+           [3]])
+    """
+    a, indices = as_elements(a, "a"), as_indices(indices, "indices")
+    axis = normalize_axis_index(axis, a.ndim)
+    if indices.ndim != a.ndim:
+        raise ValueError(f"indices has {indices.ndim} dimensions, but a has {a.ndim}")
+    shape = np.broadcast_shapes(a.shape, resized(indices.shape, axis, 1))
+    return _gather(a if shape == a.shape else np.broadcast_to(a, shape), indices, axis, fill, out)
+
+
+def _scatter(
+    a: Array, indices: ArrayLike, source: ArrayLike, axis: int, alpha: float, flags: int, out: Any
+) -> Array:
+    indices, source = as_indices(indices, "indices"), as_elements(source, "source", a.dtype)
+    axis = normalize_axis_index(axis, a.ndim)
+    shape = gathered_shape(a.shape, indices.shape, axis, ValueError)
+    if indices.ndim == 0:
+        source = np.expand_dims(np.broadcast_to(source, without(shape, axis)), axis)
+    elif source.shape != shape:
+        source = np.broadcast_to(source, shape)
+    if out is not None:
+        check_out(out, a.shape, a.dtype)
+    # Any other `out` would have been overwritten with `a` before a bad index was refused.
+    result = target_like(out if out is a else None, a, indices, source)
+    if result is not a:
+        np.copyto(result, a)
+    library.scatter(alpha, bits(source), axis, indices, bits(result), flags)
+    return result
+
+
+def scatter(
+    a: ArrayLike,
+    indices: ArrayLike,
+    source: ArrayLike,
+    axis: int = 0,
+    *,
+    skip_none: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """Return `a` with `source` at `indices`. It is the inverse of `take` and `take_along_axis`.
+
+    `indices` has one dimension, with an index for each slice, or as many as `a`, with one for each
+    element. `source` broadcasts to what they select. Of repeated indices, the last wins. Negative
+    ones count from the end, but with `skip_none`, -1 skips its source. `out` may be `a`.
+
+    >>> dioid.scatter([0, 0, 0], [2, 0, 2], [5, 6, 7])
+    array([6, 0, 7])
+    """
+    flags = index_flags(skip_none)
+    return written(_scatter(as_elements(a, "a"), indices, source, axis, 1, flags, out), out)
+
+
+def scatter_add(
+    a: ArrayLike,
+    indices: ArrayLike,
+    source: ArrayLike,
+    axis: int = 0,
+    *,
+    alpha: float = 1,
+    skip_none: bool = False,
+    out: Array | None = None,
+) -> Any:
+    """As `scatter`, but add `alpha` times `source`, in its order, at any thread count.
+
+    >>> dioid.scatter_add([0.0, 0.0, 1.0], [2, 0, 2], [5.0, 6.0, 7.0])
+    array([ 6.,  0., 13.])
+    """
+    a, dtype = as_floats(a, "a")
+    flags = index_flags(skip_none) | _native.ACCUMULATE
+    return deliver(_scatter(a, indices, source, axis, alpha, flags, out), dtype, out)
+
+
+def segment_sum(
+    a: ArrayLike,
+    ranges: ArrayLike,
+    axis: int = 0,
+    semiring: Literal["real", "log", "max", "min"] = "real",
+    *,
+    return_indices: bool = False,
+    out: Array | None = None,
+) -> Any:
+    """Sum ranges of an axis. An empty range gives the semiring's zero.
+
+    `ranges` is ``[m, 2]``, with half-open ranges that may overlap, or m + 1 offsets of ranges that
+    follow one another. With `return_indices`, "max" and "min" return (values, indices), which count
+    along the whole axis.
+
+    >>> dioid.segment_sum([1.0, 2.0, 3.0, 4.0], [0, 3, 3, 4])
+    array([6., 0., 4.])
+    >>> dioid.segment_sum([1.0, 5.0, 3.0], [[0, 2], [2, 3]], semiring="max", return_indices=True)
+    TopK(values=array([5., 3.]), indices=array([1, 2]))
+    """
+    check_segment_options(semiring, return_indices)
+    a, dtype = (as_ranked if semiring in SELECTING else as_floats)(a, "a")
+    ranges, axis = as_indices(ranges, "ranges"), normalize_axis_index(axis, a.ndim)
+    if ranges.ndim == 1:
+        ranges = sliding_window_view(ranges, 2) if ranges.size > 1 else ranges[:0].reshape(0, 2)
+    shape = resized(a.shape, axis, len(ranges))
+    result = reduction_target(out, shape, (a, ranges))
+    indices = np.empty(shape, np.int64) if return_indices else None
+    library.segment_sum(SEMIRING_IDS[semiring], a, axis, ranges, result, indices)
+    values = deliver(result, dtype, out)
+    return values if indices is None else TopK(values, indices)

@@ -1,0 +1,277 @@
+/* Segments go through the kernels of the other reductions. Lines that lie side by side fill the
+ * vectors by themselves. Otherwise short segments are packed side by side, padded with the zero. */
+#include "core/segments.h"
+
+#include "core/arithmetic.h"
+#include "core/merge_tree.h"
+#include "core/move.h"
+#include "core/plan.h"
+#include "core/threads.h"
+
+enum {
+    WIDEST = 256,       /* lines of a tile */
+    PACKED = 64,        /* segments at a time */
+    SHORT = 128,        /* positions, for a segment to be packed */
+    PLANE = 8192,       /* elements, which holds those */
+    TASK = 1 << 14,     /* elements */
+    SEGMENT_COST = 8,   /* elements */
+    GRAIN = 1 << 15,    /* elements */
+    FEWEST_ABREAST = 4, /* lines */
+};
+
+typedef struct job {
+    const segmenting *s;
+    const kernels *kernels;
+    recipe recipe;
+    const operand *x, *reduced, *where, *grad_x;
+    bool abreast;
+    int size;
+    int64_t length, group, groups; /* of a line; segments of a task; tasks of a tile */
+    char *scratch;
+    int64_t state_bytes, levels, worker_bytes;
+    plan plan;
+} job;
+
+/* One worker at some lines, whose planes have their step along the axis. */
+typedef struct site {
+    const job *job;
+    plane x, reduced, where, grad_x;
+    char *staged, *weights, *factors, *results, *states;
+} site;
+
+static plane line_from(plane p, int64_t line, int size) {
+    return p.data ? flipped(plane_from(flipped(p), line, size)) : p;
+}
+
+static plane position_from(plane p, int64_t position, int size) {
+    return p.data ? plane_from(p, position, size) : p;
+}
+
+static int where_size(const job *j) { return j->where ? j->where->size : 0; }
+
+/* The results from a segment on: those of the next lines, or else of the next segments. */
+static results results_at(const site *s, int64_t segment, bool by_line) {
+    const plane values = position_from(s->reduced, segment, s->job->size);
+    const plane where = position_from(s->where, segment, where_size(s->job));
+    return (results){{{values.data, by_line ? values.line_stride : values.step}},
+                     {where.data, by_line ? where.line_stride : where.step},
+                     is_wide(s->job->where)};
+}
+
+static void finish(const site *s, int64_t lines, const results *to) {
+    const job *j = s->job;
+    if (!j->s->accumulate) {
+        j->recipe.fold->finish(s->states, lines, to);
+        return;
+    }
+    const plane old = {to->values[0].data, 0, to->values[0].stride};
+    const plane own = {s->results, 0, 1}, packed = {s->factors, 0, 1};
+    j->recipe.fold->finish(s->states, lines, &(results){{{own.data, 1}}});
+    j->kernels->copy->copy(&packed, &old, 1, lines);
+    dio_scalar_sum(j->kernels, j->s->semiring)(&own, &packed, &own, 1, lines);
+    j->kernels->copy->copy(&old, &own, 1, lines);
+}
+
+static plane staging(const site *s, const tile *t, char *data) {
+    return packed_plane(data, t->form, round_up(t->lines, s->job->kernels->lanes));
+}
+
+static void load_block(const site *s, tile *t, int64_t begin, int64_t end, int64_t block) {
+    t->length = min64(block, end - begin - t->start);
+    if (!s->x.data)
+        return;
+    t->in[0] = plane_from(s->x, t->length ? begin + t->start : 0, s->job->size);
+    if (suits_form(t->in[0], t->form, t->lines, t->length))
+        return;
+    const plane packed = staging(s, t, s->staged);
+    s->job->kernels->copy->copy(&packed, &t->in[0], t->lines, t->length);
+    t->in[0] = packed;
+}
+
+static void add_gradient(const site *s, tile *t, int64_t begin) {
+    const job *j = s->job;
+    const plane target = plane_from(s->grad_x, begin + t->start, j->size);
+    t->accumulate = suits_form(target, t->form, t->lines, t->length);
+    t->out[0] = t->accumulate ? target : staging(s, t, s->staged);
+    j->recipe.gradient->apply(t, s->factors);
+    if (!t->accumulate)
+        j->kernels->move->plane(&(transfer){j->size, true, 1}, &target, &t->out[0], t->lines,
+                                t->length);
+}
+
+static int64_t block_for(const job *j, int64_t lines) {
+    return j->abreast ? round_down(PLANE / round_up(lines, j->kernels->lanes), GROUP) : PLANE;
+}
+
+/* One segment of `lines` lines. */
+static void run_segment(const site *s, int64_t lines, int64_t segment, int64_t begin, int64_t end) {
+    const job *j = s->job;
+    const int64_t block = block_for(j, lines), blocks = max64(ceil_div(end - begin, block), 1);
+    const results reduced = results_at(s, segment, true);
+    tile t = {j->abreast ? COLUMNS : ROWS, lines, .for_spread = j->grad_x != NULL};
+    if (j->grad_x && blocks == 1 && j->recipe.gradient->weights)
+        t.weights[0] = staging(s, &t, s->weights);
+    char *top = s->states;
+    for (int64_t i = 0; i < blocks; i++) {
+        t.start = i * block;
+        load_block(s, &t, begin, end, block);
+        if (!s->x.data)
+            break;
+        j->recipe.fold->absorb(&t, top);
+        top = push_state(j->recipe.fold, s->states, top, j->state_bytes, lines,
+                         i + 1 < blocks ? i + 1 : 0);
+    }
+    if (!j->grad_x) {
+        finish(s, lines, &reduced);
+        return;
+    }
+    j->recipe.gradient->prepare(s->states, lines, &reduced, s->factors);
+    for (int64_t i = 0; i < blocks && begin < end; i++) {
+        t.start = i * block;
+        if (blocks > 1)
+            load_block(s, &t, begin, end, block);
+        add_gradient(s, &t, begin);
+    }
+}
+
+/* Up to PACKED segments of one line. A long one is empty at first, and then taken by itself. */
+static void run_packed(const site *s, int64_t first, int64_t count) {
+    const job *j = s->job;
+    const index_plane ranges = j->s->ranges;
+    int64_t begins[PACKED], lengths[PACKED], longest = 0;
+    bool any_long = false;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t begin = index_at(ranges, first + i, 0);
+        const int64_t length = index_at(ranges, first + i, 1) - begin;
+        any_long |= length > SHORT;
+        lengths[i] = length > SHORT ? 0 : length;
+        begins[i] = length ? begin : 0;
+        longest = max64(longest, lengths[i]);
+    }
+    for (int64_t i = count; i < round_up(count, j->kernels->lanes); i++)
+        begins[i] = lengths[i] = 0;
+
+    tile t = {COLUMNS, count, longest, .for_spread = j->grad_x != NULL};
+    t.in[0] = t.out[0] = staging(s, &t, s->staged);
+    segment_tile packing = {
+        {s->x.data, s->x.step}, j->length, begins, lengths, count, longest, t.in[0]};
+    const results reduced = results_at(s, first, false);
+    if (j->grad_x && j->recipe.gradient->weights)
+        t.weights[0] = staging(s, &t, s->weights);
+    if (s->x.data) {
+        j->kernels->indexed->pack_segments(&packing, dio_identity(j->s->semiring, DIOID_ZERO, 0));
+        j->recipe.fold->absorb(&t, s->states);
+    }
+    if (j->grad_x) {
+        j->recipe.gradient->prepare(s->states, count, &reduced, s->factors);
+        j->recipe.gradient->apply(&t, s->factors);
+        packing.line = (series){s->grad_x.data, s->grad_x.step};
+        j->kernels->indexed->add_to_segments(&packing);
+    } else {
+        finish(s, count, &reduced);
+    }
+    for (int64_t i = 0; any_long && i < count; i++) {
+        const int64_t end = index_at(ranges, first + i, 1);
+        if (end - index_at(ranges, first + i, 0) > SHORT)
+            run_segment(s, 1, first + i, begins[i], end);
+    }
+}
+
+/* The kernels count a winner's position from the start of its segment. */
+static void offset_winners(const site *s, int64_t lines, int64_t first, int64_t last) {
+    const index_plane where = {s->where, is_wide(s->job->where)};
+    for (int64_t segment = first; segment < last; segment++) {
+        const int64_t begin = index_at(s->job->s->ranges, segment, 0);
+        for (int64_t line = 0; line < lines; line++) {
+            const int64_t position = index_at(where, line, segment);
+            set_index(where, line, segment, position < 0 ? -1 : position + begin);
+        }
+    }
+}
+
+static void run_group(const site *s, int64_t lines, int64_t first, int64_t last) {
+    const job *j = s->job;
+    for (int64_t i = first; j->abreast && i < last; i++)
+        run_segment(s, lines, i, index_at(j->s->ranges, i, 0), index_at(j->s->ranges, i, 1));
+    for (int64_t line = 0; !j->abreast && line < lines; line++) {
+        site one = *s;
+        one.x = line_from(s->x, line, j->size);
+        one.reduced = line_from(s->reduced, line, j->size);
+        one.where = line_from(s->where, line, where_size(j));
+        one.grad_x = line_from(s->grad_x, line, j->size);
+        for (int64_t i = first; i < last; i += PACKED)
+            run_packed(&one, i, min64(PACKED, last - i));
+    }
+    if (j->where)
+        offset_winners(s, lines, first, last);
+}
+
+static void run_tasks(const void *context, int worker, int64_t begin, int64_t end) {
+    const job *j = context;
+    const plan *p = &j->plan;
+    site s = {j, .staged = j->scratch + worker * j->worker_bytes};
+    s.weights = s.staged + (int64_t)PLANE * j->size;
+    s.factors = s.weights + (int64_t)PLANE * j->size;
+    s.results = s.factors + (int64_t)WIDEST * SPREAD_FACTORS * j->size;
+    s.states = s.results + (int64_t)WIDEST * j->size;
+    for (int64_t task = begin; task < end; task++) {
+        place at;
+        dio_plan_locate(p, task % p->tiles, &at);
+        s.x = plane_at(p, j->x, &at);
+        s.reduced = plane_at(p, j->reduced, &at);
+        s.where = plane_at(p, j->where, &at);
+        s.grad_x = plane_at(p, j->grad_x, &at);
+        const int64_t first = task / p->tiles * j->group;
+        run_group(&s, at.lines, first, min64(first + j->group, j->s->count));
+    }
+}
+
+/* Returns the work of one line. */
+static int64_t cut(job *j) {
+    const segmenting *s = j->s;
+    plan *p = &j->plan;
+    const operand *full = p->operands;
+    j->abreast = p->shape[0] >= FEWEST_ABREAST &&
+                 (full->step == 0 || abs64(full->strides[0]) < abs64(full->step));
+    const int64_t work = saturating_add(s->total, saturating_mul(s->count, SEGMENT_COST));
+    dio_plan_cut(p, j->abreast ? even_piece(p->shape[0], WIDEST, CACHE_LINE)
+                               : min64(p->shape[0], ceil_div(TASK, work)));
+    /* Segments that may overlap add to a gradient on one thread. */
+    j->group = ceil_div(TASK, saturating_mul(work / s->count, p->tile_lines));
+    j->group = j->grad_x && !s->disjoint ? s->count
+               : j->group > PACKED       ? round_up(j->group, PACKED)
+                                         : j->group;
+    j->groups = ceil_div(s->count, j->group);
+    return work;
+}
+
+dioid_status dio_sum_segments(dioid_context *ctx, const segmenting *s) {
+    const argument *full = s->grad_x->tensor ? s->grad_x : s->x;
+    const bool clears = s->grad_x->tensor && !s->accumulate;
+    if (s->reduced->count == 0 || (s->grad_x->tensor && s->total == 0)) {
+        if (clears)
+            dio_clear(ctx, full->tensor);
+        return DIOID_OK;
+    }
+    job j = {s, kernels_for(ctx, full->tensor->dtype), .size = element_size(full->tensor->dtype),
+             .length = size_along(full->tensor, s->axis)};
+    j.recipe = dio_recipe(j.kernels, s->semiring, s->where->tensor || s->grad_x->tensor);
+    j.grad_x = dio_plan_add(&j.plan, s->grad_x, s->axis, NO_AXIS);
+    j.x = dio_plan_add(&j.plan, s->x, s->axis, NO_AXIS);
+    j.reduced = dio_plan_add(&j.plan, s->reduced, s->axis, NO_AXIS);
+    j.where = dio_plan_add(&j.plan, s->where, s->axis, NO_AXIS);
+    dio_plan_simplify(&j.plan);
+
+    team t = dio_team(ctx->threads, saturating_mul(cut(&j), j.plan.lines), GRAIN);
+    t.flush = j.recipe.fold->exponential;
+    j.state_bytes = (int64_t)WIDEST * j.recipe.fold->fields * j.size;
+    j.levels = stack_depth(max64(ceil_div(s->longest, block_for(&j, j.plan.tile_lines)), 1));
+    j.worker_bytes =
+        (int64_t)(2 * PLANE + WIDEST * (SPREAD_FACTORS + 1)) * j.size + j.levels * j.state_bytes;
+    TRY(dio_reserve(ctx, (size_t)t.workers, (size_t)j.worker_bytes));
+    j.scratch = ctx->scratch;
+    if (clears)
+        dio_clear(ctx, full->tensor);
+    dio_run(t, run_tasks, &j, j.plan.tiles * j.groups);
+    return DIOID_OK;
+}

@@ -1,0 +1,65 @@
+/* Selecting, scattering and filling by a mask.
+ *
+ * - A mask is DIOID_U8, DIOID_F32 or DIOID_F64. All but 0 is true, NaN too. It broadcasts to `x`.
+ * - The data have any one dtype, and keep their bits.
+ * - Entries are taken in the row-major order of their indices, whatever the strides. A *list* is a
+ *   tensor of any shape that is read or written in that order. It needs an element for each true
+ *   entry, and may have more.
+ *
+ * Flags: the backward passes take DIOID_ACCUMULATE, on floats.
+ */
+#ifndef DIOID_MASK_H
+#define DIOID_MASK_H
+
+#include <dioid/tensor.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The number of true entries. To size a selection, broadcast the mask to `x` first. */
+DIOID_API dioid_status dioid_mask_count(dioid_context *ctx, const dioid_tensor *mask,
+                                        int64_t *count, uint32_t flags);
+
+/* Writes the row-major positions of the true entries to the start of the list `out`, and their
+ * number to `count` unless that is NULL. */
+DIOID_API dioid_status dioid_mask_positions(dioid_context *ctx, const dioid_tensor *mask,
+                                            const dioid_tensor *out, int64_t *count,
+                                            uint32_t flags);
+
+/* The same for the elements of `x` at those positions. */
+DIOID_API dioid_status dioid_masked_select(dioid_context *ctx, const dioid_tensor *x,
+                                           const dioid_tensor *mask, const dioid_tensor *out,
+                                           int64_t *count, uint32_t flags);
+
+DIOID_API dioid_status dioid_masked_select_backward(dioid_context *ctx, const dioid_tensor *mask,
+                                                    const dioid_tensor *grad_out,
+                                                    const dioid_tensor *grad_x, uint32_t flags);
+
+/* Writes the next element of the list `source` where the mask is true, and `x` elsewhere. `out` has
+ * the shape of `x`, and may be exactly `x`. */
+DIOID_API dioid_status dioid_masked_scatter(dioid_context *ctx, const dioid_tensor *x,
+                                            const dioid_tensor *mask, const dioid_tensor *source,
+                                            const dioid_tensor *out, uint32_t flags);
+
+/* Either gradient may be NULL. `grad_x` may be exactly `grad_out`. */
+DIOID_API dioid_status dioid_masked_scatter_backward(dioid_context *ctx, const dioid_tensor *mask,
+                                                     const dioid_tensor *grad_out,
+                                                     const dioid_tensor *grad_x,
+                                                     const dioid_tensor *grad_source,
+                                                     uint32_t flags);
+
+/* As dioid_masked_scatter(), with one `value` for all: a tensor of one element, or NULL for 0. */
+DIOID_API dioid_status dioid_masked_fill(dioid_context *ctx, const dioid_tensor *x,
+                                         const dioid_tensor *mask, const dioid_tensor *value,
+                                         const dioid_tensor *out, uint32_t flags);
+
+/* `grad_x` may be exactly `grad_out`. */
+DIOID_API dioid_status dioid_masked_fill_backward(dioid_context *ctx, const dioid_tensor *mask,
+                                                  const dioid_tensor *grad_out,
+                                                  const dioid_tensor *grad_x, uint32_t flags);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,130 @@
+/* Single elements and segments, by their indices. Gathers are scalar loads: see vec_gather(). */
+#include "element_sizes.h"
+#include "exported.h"
+#include "simd.h"
+
+#include <stdlib.h>
+
+typedef enum direction { GATHER, SCATTER } direction;
+
+INLINE void move_element(int size, bool adds, real alpha, char *to, const char *from) {
+    if (adds)
+        *(real *)to += alpha * *(const real *)from;
+    else
+        memcpy(to, from, (size_t)size);
+}
+
+/* The table's step is for the index. It moves by `drift` as well for each inner entry. */
+INLINE void walk(int size, bool adds, real alpha, direction d, bool wide, indexed_tile t,
+                 int64_t drift) {
+    for (int64_t line = 0; line < t.lines; line++) {
+        char *dense = (char *)t.dense.data + line * t.dense.line_stride * size;
+        char *table = (char *)t.table.data + line * t.table.line_stride * size;
+        const char *indices =
+            (char *)t.indices.at.data + line * t.indices.at.line_stride * (wide ? 8 : 4);
+        for (int64_t i = 0; i < t.length; i++) {
+            int64_t index = load_index(indices, wide, i * t.indices.at.step);
+            index += index >> 63 & t.wrap;
+            char *own = dense + i * t.dense.step * size;
+            if (UNLIKELY(index < 0)) {
+                if (d == GATHER && !adds)
+                    memcpy(own, t.fill, (size_t)size);
+                continue;
+            }
+            char *named = table + (index * t.table.step + i * drift) * size;
+            move_element(size, adds, alpha, d == GATHER ? own : named, d == GATHER ? named : own);
+        }
+    }
+}
+
+INLINE void walk_sized(int size, bool adds, real alpha, direction d, const indexed_tile *t,
+                       int64_t drift) {
+    if (t->indices.wide)
+        walk(size, adds, alpha, d, true, *t, drift);
+    else
+        walk(size, adds, alpha, d, false, *t, drift);
+}
+
+/* With either loop inside, a line's positions are visited in their order. */
+INLINE void move_indexed(direction d, const transfer *how, indexed_tile t) {
+    int64_t drift = 0;
+    const bool lines_are_nearer = llabs(t.dense.line_stride) < llabs(t.dense.step);
+    if (t.lines >= least(t.length, 8) && (lines_are_nearer || t.length < 4)) {
+        drift = t.table.line_stride;
+        t = (indexed_tile){flipped(t.dense),
+                           {t.table.data, 0, t.table.step},
+                           {flipped(t.indices.at), t.indices.wide},
+                           t.length,
+                           t.lines,
+                           t.wrap,
+                           t.fill};
+    }
+    if (how->adds)
+        walk_sized(sizeof(real), true, (real)how->alpha, d, &t, drift);
+    else
+        WITH_CONSTANT_SIZE(walk_sized, how->size, false, 0, d, &t, drift);
+}
+
+static void gather(const transfer *how, const indexed_tile *t) { move_indexed(GATHER, how, *t); }
+static void scatter(const transfer *how, const indexed_tile *t) { move_indexed(SCATTER, how, *t); }
+
+static bool are_within(series indices, int64_t count, int64_t low, int64_t high) {
+    const lane_int *x = indices.data;
+    const ivec lowest = ivec_splat((lane_int)(low < -LANE_INT_MAX ? -LANE_INT_MAX - 1 : low));
+    const ivec highest = ivec_splat((lane_int)least(high, LANE_INT_MAX));
+    mask outside = mask_first(0);
+    int64_t i = 0;
+    for (; indices.stride == 1 && i + LANES <= count; i += LANES) {
+        const ivec v = ivec_load(x + i);
+        outside = mask_or(outside, mask_or(ivec_gt(lowest, v), ivec_gt(v, highest)));
+    }
+    bool within = !mask_any(outside);
+    for (; i < count; i++)
+        within &= (x[i * indices.stride] >= low) & (x[i * indices.stride] <= high);
+    return within;
+}
+
+/* Copies a vector from each segment, past its end too, and transposes those. */
+static void pack_square(const segment_tile *t, int64_t first, int64_t position, real padding) {
+    const real *x = t->line.data;
+    vec rows[LANES], columns[LANES];
+    lane_int lengths[LANES];
+    for (int i = 0; i < LANES; i++) {
+        const int64_t start = t->begins[first + i] + position;
+        lengths[i] = (lane_int)(t->lengths[first + i] - position);
+        if (t->line.stride == 1 && start + LANES <= t->line_length) {
+            rows[i] = vec_load(x + start);
+            continue;
+        }
+        rows[i] = vec_zero();
+        for (int j = 0; j < least(lengths[i], LANES); j++)
+            ((real *)&rows[i])[j] = x[(start + j) * t->line.stride];
+    }
+    vec_load_transposed((const real *)rows, LANES, columns);
+    const ivec ends = ivec_load(lengths);
+    const int64_t step = t->columns.step;
+    real *to = (real *)t->columns.data + position * step + first;
+    UNROLL
+    for (int j = 0; j < LANES; j++)
+        vec_store(to + j * step,
+                  vec_select(ivec_gt(ends, ivec_splat(j)), columns[j], vec_splat(padding)));
+}
+
+static void pack_segments(const segment_tile *t, double padding) {
+    for (int64_t first = 0; first < t->count; first += LANES) {
+        for (int64_t position = 0; position < t->longest; position += LANES)
+            pack_square(t, first, position, (real)padding);
+    }
+}
+
+static void add_to_segments(const segment_tile *shared) {
+    const segment_tile t = *shared;
+    for (int64_t i = 0; i < t.count; i++) {
+        real *to = (real *)t.line.data + t.begins[i] * t.line.stride;
+        for (int64_t j = 0, length = t.lengths[i]; j < length; j++)
+            to[j * t.line.stride] += ((const real *)t.columns.data)[j * t.columns.step + i];
+    }
+}
+
+const index_kernels EXPORTED(indexed) = {gather, scatter, are_within, pack_segments,
+                                         add_to_segments};

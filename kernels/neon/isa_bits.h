@@ -1,0 +1,35 @@
+#pragma once
+
+INLINE uint64_t nonzero_bytes(const uint8_t *bytes) {
+    const uint8x16_t weights = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+    uint8x16_t bits[4];
+    UNROLL
+    for (int64_t i = 0; i < 4; i++) {
+        const uint8x16_t v = vld1q_u8(bytes + 16 * i);
+        bits[i] = vtstq_u8(v, v) & weights;
+    }
+    const uint8x16_t pairs = vpaddq_u8(vpaddq_u8(bits[0], bits[1]), vpaddq_u8(bits[2], bits[3]));
+    return ((uint64x2_t)vpaddq_u8(pairs, pairs))[0];
+}
+
+INLINE mask mask_of_bits(unsigned bits) {
+    return MASK_OP(vtstq)((mask)ivec_splat((lane_int)bits), (mask)(1 << ivec_iota()));
+}
+
+#if REAL_BITS == 32
+INLINE ivec ivec_pack(unsigned bits, ivec v) { return permuted(v, compress_orders[bits]); }
+
+INLINE ivec ivec_unpack(unsigned bits, ivec v) {
+    /* The last bit moves nothing. */
+    static const uint32x4_t orders[8] = {{L0, L0, L0, L0}, {L0, L1, L1, L1}, {L0, L0, L1, L1},
+                                         {L0, L1, L2, L2}, {L0, L0, L0, L1}, {L0, L1, L1, L2},
+                                         {L0, L0, L1, L2}, {L0, L1, L2, L3}};
+    return permuted(v, orders[bits & 7]);
+}
+#else
+INLINE ivec ivec_pack(unsigned bits, ivec v) { return ivec_compress(mask_of_bits(bits), v); }
+
+INLINE ivec ivec_unpack(unsigned bits, ivec v) {
+    return vbslq_s64(vdupq_n_u64(-(uint64_t)(bits & 1)), v, vdupq_laneq_s64(v, 0));
+}
+#endif
