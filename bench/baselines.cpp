@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <stdexcept>
 
 extern "C" const vector_baselines dio_baselines_generic_f32, dio_baselines_avx2_f32,
@@ -48,6 +49,12 @@ Workload plain_read(const std::string &isa, const Shape &shape) {
     const Array x(DIOID_F32, shape, Values::normal);
     const auto read = baselines_for(isa).read;
     return {[=] { benchmark::DoNotOptimize(read(x.data<float>(), x.count)); }, x.count, x.bytes()};
+}
+
+Workload plain_copy(int64_t elements) {
+    const Array x(DIOID_F32, {elements}, Values::normal), out(DIOID_F32, {elements});
+    const auto bytes = static_cast<size_t>(x.bytes());
+    return {[=] { std::memcpy(out.view.data, x.view.data, bytes); }, elements, 2 * x.bytes()};
 }
 
 Workload sleef_logsumexp(const std::string &isa, const Shape &shape) {

@@ -1,6 +1,6 @@
 // Every kernel on every ISA, precision, shape and thread count, named
 // kernel/isa/precision/shape/detail/threads:n.
-#include "workloads.h"
+#include "movement.h"
 
 #include <benchmark/benchmark.h>
 
@@ -150,6 +150,71 @@ void add_algebra(const Setting &s, dioid_semiring semiring) {
     }
 }
 
+void add_masks(const Setting &s, Pass pass, const std::string &suffix) {
+    for (const auto &each : {std::pair{"mask_count", Masking::count},
+                             {"mask_positions", Masking::positions},
+                             {"masked_select", Masking::select},
+                             {"masked_scatter", Masking::scatter},
+                             {"masked_fill", Masking::fill}}) {
+        if (pass == Pass::backward && each.second <= Masking::positions)
+            continue;
+        for (const int percent : {1, 50, 99}) {
+            for (const int64_t length : {16, 1 << 18, 1 << 24})
+                add(each.first + ("_" + std::to_string(percent)) + suffix, s, {{1, length}, 1},
+                    [=] { return masking(s, each.second, pass, length, percent); });
+        }
+    }
+}
+
+void add_indexing(const Setting &s, Pass pass, const std::string &suffix) {
+    const Case cases[] = {{{1, 16}, 1},     {{1 << 20}, 0},   {{131072, 8}, 0},
+                          {{4096, 256}, 0}, {{4096, 256}, 1}, {{64, 400, 41}, 1}};
+    for (const Case &c : cases) {
+        for (const auto &each : {std::pair{"gather", Indexing::gather},
+                                 {"scatter", Indexing::scatter},
+                                 {"scatter_add", Indexing::scatter_add}}) {
+            add(each.first + suffix, s, c,
+                [=] { return indexing(s, each.second, pass, c.shape, c.axis); });
+            add(each.first + ("_elements" + suffix), s, c,
+                [=] { return indexing(s, each.second, pass, c.shape, c.axis, true); });
+        }
+        for (dioid_semiring semiring = DIOID_REAL; semiring <= DIOID_MIN; semiring++) {
+            for (const int64_t longest : {16, 1000})
+                add("segment_sum_" + (dioid_semiring_name(semiring) + suffix), s,
+                    {c.shape, c.axis, longest},
+                    [=] { return segments(s, semiring, pass, c.shape, c.axis, longest); });
+        }
+    }
+    for (const Case &c : {Case{{32768, 8}, 0, 1}, Case{{32768, 8}, 0, 4}, Case{{1024, 256}, 0, 1},
+                          Case{{1024, 256}, 0, 4}}) {
+        for (const bool scatters : {false, true})
+            add((scatters ? "scatter_rows" : "gather_rows") + suffix, s, c,
+                [=] { return routing(s, scatters, pass, c.shape, static_cast<int>(c.k)); });
+    }
+}
+
+void add_joins(const Setting &s, Pass pass, const std::string &suffix) {
+    for (const Case &c : {Case{{1, 16}, 1, 2}, Case{{16384, 8}, 1, 8}, Case{{512, 256}, 1, 8},
+                          Case{{512, 256}, 0, 8}, Case{{262144, 1}, 1, 3}, Case{{4, 64}, 0, 4096}})
+        add("concatenate" + suffix, s, c,
+            [=] { return concatenation(s, pass, c.k, c.shape, c.axis); });
+    for (const Shape &shape : {Shape{64, 100, 256}, Shape{1024, 50, 1}})
+        add("stack_padded" + suffix, s, {shape, 0}, [=] { return padded_stack(s, pass, shape); });
+}
+
+void add_movement(const Setting &s, Pass pass) {
+    const std::string suffix = pass == Pass::backward ? "_backward" : "";
+    add_masks(s, pass, suffix);
+    add_indexing(s, pass, suffix);
+    add_joins(s, pass, suffix);
+    if (s.dtype != DIOID_F32 || s.threads > 1) // the plans have no floats and no threads
+        return;
+    for (const Description d :
+         {Description{1024, true}, {1024, false}, {100000, true}, {100000, false}})
+        add((d.regular ? "plan_regular" : "plan_random") + suffix, s, {{d.rows, 4}, 0},
+            [=] { return split_plan(s, pass, d); });
+}
+
 } // namespace
 
 void register_suite() {
@@ -164,8 +229,10 @@ void register_suite() {
                 add_products(setting);
                 for (dioid_semiring each = 0; dioid_semiring_name(each); each++)
                     add_algebra(setting, each);
-                add_selections(setting, Pass::forward);
-                add_selections(setting, Pass::backward);
+                for (const Pass pass : {Pass::forward, Pass::backward}) {
+                    add_selections(setting, pass);
+                    add_movement(setting, pass);
+                }
             }
         }
     }

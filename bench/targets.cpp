@@ -1,6 +1,6 @@
 // The speed targets. Each times dioid and its baseline in turns, so that a noisy machine slows
 // both, and reports the median of the turns' ratios in elements per second.
-#include "workloads.h"
+#include "movement.h"
 
 #include <benchmark/benchmark.h>
 
@@ -79,6 +79,32 @@ void add_products(const std::string &isa, int64_t side) {
         ours(DIOID_LOG, Pass::forward, Values::half_masked), sgemm(1));
 }
 
+void add_movement(const Setting &one) {
+    const Maker copy = [] { return plain_copy(1 << 20); };
+    add(
+        "gather_4096x256/vs_memcpy", 0.85,
+        [=] {
+            return indexing(one, Indexing::gather, Pass::forward, {4096, 256}, 0);
+        },
+        copy);
+    add(
+        "concatenate_8x512x256/vs_memcpy", 0.9,
+        [=] {
+            return concatenation(one, Pass::forward, 8, {512, 256}, 1);
+        },
+        copy);
+    if (!has_kaldi())
+        return;
+    for (const Description d :
+         {Description{1024, true}, {1024, false}, {100000, true}, {100000, false}}) {
+        for (const Pass pass : {Pass::forward, Pass::backward})
+            add((d.regular ? "plan_regular_" : "plan_random_") + std::to_string(d.rows) +
+                    (pass == Pass::backward ? "_backward" : "") + "/vs_kaldi",
+                3, [=] { return split_plan(one, pass, d); },
+                [=] { return kaldi_split_plan(pass, d); });
+    }
+}
+
 } // namespace
 
 void register_targets() {
@@ -124,4 +150,5 @@ void register_targets() {
         lse(one, usual));
     add_products(isa, 256);
     add_products(isa, 1024);
+    add_movement(one);
 }

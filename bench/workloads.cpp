@@ -6,28 +6,8 @@
 #include <cstring>
 #include <numeric>
 #include <random>
-#include <stdexcept>
 
 namespace {
-
-std::shared_ptr<dioid_context> context_for(const Setting &setting) {
-    dioid_context *ctx = nullptr;
-    if (dioid_context_create(&ctx) != DIOID_OK)
-        throw std::runtime_error(dioid_last_error(nullptr));
-    std::shared_ptr<dioid_context> owner(ctx, dioid_context_destroy);
-    if (dioid_set_isa(ctx, setting.isa.c_str()) || dioid_set_num_threads(ctx, setting.threads))
-        throw std::runtime_error(dioid_last_error(ctx));
-    return owner;
-}
-
-// Runs `call` once, which warms the scratch and lets a refusal surface before any timing.
-template <class Call>
-Workload checked(const Setting &setting, int64_t elements, int64_t bytes, Call call) {
-    const auto ctx = context_for(setting);
-    if (call(ctx.get()) != DIOID_OK)
-        throw std::runtime_error(dioid_last_error(ctx.get()));
-    return {[ctx, call] { call(ctx.get()); }, elements, bytes};
-}
 
 template <class T> void fill(T *x, int64_t count, int64_t row, Values values) {
     static std::mt19937 random(1); // NOLINT(cert-msc32-c,cert-msc51-cpp): the same data in each run
@@ -62,6 +42,16 @@ Shape with_components(int64_t components, Shape shape) {
 }
 
 } // namespace
+
+std::shared_ptr<dioid_context> context_for(const Setting &setting) {
+    dioid_context *ctx = nullptr;
+    if (dioid_context_create(&ctx) != DIOID_OK)
+        throw std::runtime_error(dioid_last_error(nullptr));
+    std::shared_ptr<dioid_context> owner(ctx, dioid_context_destroy);
+    if (dioid_set_isa(ctx, setting.isa.c_str()) || dioid_set_num_threads(ctx, setting.threads))
+        throw std::runtime_error(dioid_last_error(ctx));
+    return owner;
+}
 
 Array::Array(int32_t dtype, const Shape &shape)
     : count(std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>())), view() {

@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <memory>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,17 @@ struct Setting {
     int32_t dtype;
     int threads;
 };
+
+std::shared_ptr<dioid_context> context_for(const Setting &setting);
+
+// Runs `call` once, which warms the scratch and lets a refusal surface before any timing.
+template <class Call>
+Workload checked(const Setting &setting, int64_t elements, int64_t bytes, Call call) {
+    const auto ctx = context_for(setting);
+    if (call(ctx.get()) != DIOID_OK)
+        throw std::runtime_error(dioid_last_error(ctx.get()));
+    return {[ctx, call] { call(ctx.get()); }, elements, bytes};
+}
 
 enum class Values { normal, masked, spread, ascending, descending, constant, half_masked };
 
@@ -67,6 +79,7 @@ Workload filling(const Setting &setting, dioid_semiring semiring, Filling how, P
 // The baselines, in float32, and on one thread unless they are given more.
 Workload blis_sgemm(int64_t side, int threads);
 Workload add_and_max_peak(const std::string &isa, int64_t terms);
+Workload plain_copy(int64_t elements);
 Workload plain_read(const std::string &isa, const Shape &shape);
 Workload sleef_logsumexp(const std::string &isa, const Shape &shape);
 Workload libm_logsumexp(int64_t length);

@@ -55,9 +55,9 @@ def check_agreement(row: Row, forms: Forms) -> None:
         parts = result if isinstance(result, tuple) else (result,)
         return [part.detach().numpy() if torch.is_tensor(part) else part for part in parts]
 
-    first = next(iter(forms))
-    expected = arrays(forms[first]())
-    for name, form in forms.items():
+    (first, ours), *others = forms.items()  # each runs once, since some add in place
+    expected = arrays(ours())
+    for name, form in others:
         for actual, wanted in zip(arrays(form()), expected, strict=True):
             bound = 100 * np.finfo(wanted.dtype).eps if wanted.dtype.kind == "f" else 0
             message = f"{row.name}: {name} disagrees with {first}"
