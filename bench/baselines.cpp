@@ -43,6 +43,20 @@ void sift_down(Head *heap, int64_t size, int64_t node, Head entry) {
     heap[node] = entry;
 }
 
+// With the kernels that dioid's copy has chosen. Left to itself, it may take generic ones.
+void *open_blis() {
+    void *blis = dlopen("libblis.so.4", RTLD_NOW);
+    if (!blis)
+        throw std::runtime_error("the baseline needs libblis.so.4, from libblis4-openmp");
+    const auto name_of = reinterpret_cast<const char *(*)(int)>(dlsym(blis, "bli_arch_string"));
+    const std::string wanted = dioid_blis_configuration();
+    for (int id = 0; name_of(id) != std::string("generic"); id++) { // which is the last
+        if (name_of(id) == wanted)
+            setenv("BLIS_ARCH_TYPE", std::to_string(id).c_str(), 0);
+    }
+    return blis;
+}
+
 } // namespace
 
 Workload plain_read(const std::string &isa, const Shape &shape) {
@@ -109,9 +123,7 @@ Workload add_and_max_peak(const std::string &isa, int64_t terms) {
 
 // The system's shared BLIS, with its own threads and its own choice of algorithm.
 Workload blis_sgemm(int64_t side, int threads) {
-    static void *const blis = dlopen("libblis.so.4", RTLD_NOW);
-    if (!blis)
-        throw std::runtime_error("the baseline needs libblis.so.4, from libblis4-openmp");
+    static void *const blis = open_blis();
     using Sgemm = void(const char *, const char *, const int *, const int *, const int *,
                        const float *, const float *, const int *, const float *, const int *,
                        const float *, float *, const int *);

@@ -13,6 +13,10 @@ arch_t __real_bli_cpuid_query_id(void);
 arch_t __wrap_bli_cpuid_query_id(void);
 arch_t __wrap_bli_cpuid_query_id(void) {
     const arch_t chosen = __real_bli_cpuid_query_id();
+#ifdef BLIS_CONFIG_SKX
+    if (chosen == BLIS_ARCH_GENERIC && dio_cpu_features() & CPU_AVX512)
+        return BLIS_ARCH_SKX;
+#endif
 #ifdef BLIS_CONFIG_HASWELL
     if (chosen == BLIS_ARCH_GENERIC && dio_cpu_features() & CPU_AVX2)
         return BLIS_ARCH_HASWELL;

@@ -5,8 +5,9 @@
 
 #include <math.h>
 
-/* From these sizes on, BLIS makes up for its set-up and its packing. */
-enum { BLIS_SIDE = 64, BLIS_TERMS = 128 * 128 * 128 };
+/* From these sizes on, BLIS makes up for its set-up and its packing. With 512-bit vectors, our tile
+ * stays ahead up to a cube whose side has WIDE_SIDE_BYTES, as timed on Zen 5. */
+enum { BLIS_SIDE = 64, BLIS_TERMS = 128 * 128 * 128, WIDE_SIDE_BYTES = 4 * KIB };
 
 enum { TILE_SIDE = 512, BLIS_DEPTH = 8192 };
 _Static_assert(TILE_SIDE *(TILE_SIDE + 2 * PRODUCT_DEPTH) <= PRODUCT_SCRATCH, "all three fit");
@@ -100,8 +101,10 @@ static void choose_tiles(job *j) {
     const int64_t rows = rows_of(out), columns = columns_of(out);
     plane m[3] = {0};
     batch_item(&j->batch, 0, 0, m);
+    const bool wide = j->p->kernels->lanes * j->size == 64;
+    const int64_t side = WIDE_SIDE_BYTES / j->size;
     j->blis = min64(min64(rows, columns), j->depth) >= BLIS_SIDE &&
-              saturating_mul(rows * columns, j->depth) >= BLIS_TERMS;
+              saturating_mul(rows * columns, j->depth) >= (wide ? side * side * side + 1 : BLIS_TERMS);
     const bool out_suits = j->blis ? suits_blis(m[OUT], rows, columns) : m[OUT].step == 1;
     const bool all_suit =
         out_suits && suits_blis(m[A], rows, j->depth) && suits_blis(m[B], j->depth, columns);
@@ -121,7 +124,7 @@ static void choose_tiles(job *j) {
         j->grid =
             grid_for_blis(out, j->batch.kept, all_suit && !long_sum ? 2 * TILE_SIDE : TILE_SIDE);
     else
-        j->grid = dio_grid(out, 96, streams ? 4096 : 256);
+        j->grid = dio_grid(out, wide ? 128 : 96, streams ? 4096 : 256);
 }
 
 /* Joins the innermost axis of the batch to an axis of the matrices that it continues in both `x`
