@@ -45,25 +45,33 @@ INLINE exp_parts begin_exp(const pipeline *p, vec term) {
     return exp_reduce(exp_clamp(term - p->shift));
 }
 
-/* Adds up the weights of the terms, and replaces those with the next strip's. */
+/* Adds up the weights of some runs of terms, and replaces those with the next strip's. */
+INLINE void exchange_runs(int runs, pipeline *p, vec *terms, vec *mass) {
+    exp_parts begun[2 * RUN];
+    UNROLL
+    for (int i = 0; i < runs * RUN; i++)
+        begun[i] = begin_exp(p, terms[i]);
+    sum_add(p->late_total, p->late);
+    p->late_total = mass;
+    UNROLL
+    for (int i = 0; i < runs * RUN; i++)
+        take_term(&p->next, &terms[i], &p->next_peak);
+    vec sums[2];
+    UNROLL
+    for (int i = 0; i < runs * RUN; i++)
+        sums[i % runs] = i < runs
+                             ? exp_finish(begun[i])
+                             : vec_fma(exp_polynomial(begun[i].r), begun[i].scale, sums[i % runs]);
+    p->late = runs == 2 ? sums[0] + sums[1] : sums[0];
+}
+
 INLINE void exchange_terms(pipeline *p, vec *terms, int64_t length, vec *mass) {
     const vec *end = terms + length;
     mass[0] = mass[1] = vec_zero();
-    for (; terms + RUN <= end; terms += RUN) {
-        exp_parts begun[RUN];
-        UNROLL
-        for (int i = 0; i < RUN; i++)
-            begun[i] = begin_exp(p, terms[i]);
-        sum_add(p->late_total, p->late);
-        p->late_total = mass;
-        UNROLL
-        for (int i = 0; i < RUN; i++)
-            take_term(&p->next, &terms[i], &p->next_peak);
-        p->late = exp_finish(begun[0]);
-        UNROLL
-        for (int i = 1; i < RUN; i++)
-            p->late = vec_fma(exp_polynomial(begun[i].r), begun[i].scale, p->late);
-    }
+    for (; sizeof(vec) > 32 && end - terms >= 2L * RUN; terms += 2L * RUN)
+        exchange_runs(2, p, terms, mass);
+    for (; end - terms >= RUN; terms += RUN)
+        exchange_runs(1, p, terms, mass);
     if (terms == end)
         return;
     vec rest = vec_zero();

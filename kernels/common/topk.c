@@ -113,7 +113,8 @@ INLINE bound sweep(bool smallest, const selection *s, const real *x, int64_t len
     enum { BAND = 8 };
     const int64_t pitch = groups + skew;
     const entries free = entries_from(s->candidates, s->count);
-    real *best = (real *)free.tags;
+    real few[FEW_GROUPS]; /* which can stay in registers */
+    real *best = groups == FEW_GROUPS ? few : (real *)free.tags;
     const real *so_far = x, *end = x + length;
     for (; end - x >= BAND * pitch; x += BAND * pitch, so_far = best) {
         UNROLL_BY(2)
