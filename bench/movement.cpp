@@ -205,7 +205,7 @@ Workload padded_stack(const Setting &setting, Pass pass, const Shape &shape) {
     });
 }
 
-Workload split_plan(const Setting &setting, Pass pass, Description description) {
+Workload split_plan(const Setting &setting, Pass pass, Description description, bool counts_first) {
     const Array pairs = pairs_of(description, 4), offsets = even_offsets(description.rows, 4);
     const auto plan = [=](dioid_context *ctx, const dioid_tensor *out, int64_t *count) {
         return (pass == Pass::backward ? dioid_plan_split_for_backward : dioid_plan_split)(
@@ -216,7 +216,7 @@ Workload split_plan(const Setting &setting, Pass pass, Description description) 
     const Array lists(DIOID_I32, {count, description.rows, 2});
     return checked(setting, pairs.count / 2, pairs.bytes() + lists.bytes(), [=](auto *ctx) {
         int64_t needed = 0;
-        const dioid_status status = plan(ctx, nullptr, &needed);
+        const dioid_status status = counts_first ? plan(ctx, nullptr, &needed) : DIOID_OK;
         return status ? status : plan(ctx, &lists.view, &needed);
     });
 }

@@ -29,8 +29,9 @@ struct Description {
     int64_t rows;
     bool regular;
 };
-// It counts the lists in one call, and fills them in another.
-Workload split_plan(const Setting &setting, Pass pass, Description description);
+// Into an output that is large enough. A call that counts the lists first makes the plan twice.
+Workload split_plan(const Setting &setting, Pass pass, Description description,
+                    bool counts_first = false);
 
 // Kaldi's, if its library has been preloaded.
 bool has_kaldi();

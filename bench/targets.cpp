@@ -97,11 +97,17 @@ void add_movement(const Setting &one) {
         return;
     for (const Description d :
          {Description{1024, true}, {1024, false}, {100000, true}, {100000, false}}) {
-        for (const Pass pass : {Pass::forward, Pass::backward})
-            add((d.regular ? "plan_regular_" : "plan_random_") + std::to_string(d.rows) +
-                    (pass == Pass::backward ? "_backward" : "") + "/vs_kaldi",
-                3, [=] { return split_plan(one, pass, d); },
-                [=] { return kaldi_split_plan(pass, d); });
+        for (const Pass pass : {Pass::forward, Pass::backward}) {
+            const std::string name = (d.regular ? "plan_regular_" : "plan_random_") +
+                                     std::to_string(d.rows) +
+                                     (pass == Pass::backward ? "_backward" : "");
+            const Maker kaldi = [=] { return kaldi_split_plan(pass, d); };
+            add(
+                name + "/vs_kaldi", 3, [=] { return split_plan(one, pass, d); }, kaldi);
+            add(
+                name + "_counted/vs_kaldi", 3, [=] { return split_plan(one, pass, d, true); },
+                kaldi);
+        }
     }
 }
 

@@ -37,8 +37,8 @@ endfunction()
 dioid_add_objects(dioid_core
   ops/algebra.c ops/base.c ops/fill.c ops/gather.c ops/join.c ops/logits.c ops/mask.c ops/matmul.c
   ops/pair.c ops/plans.c ops/rows.c ops/segment.c ops/semiring.c ops/tensor.c ops/topk.c
-  core/algebra.c core/batch.c core/blocking.c core/check.c core/context.c core/dot.c core/flat.c
-  core/gather.c core/indices.c core/kbest.c core/labels.c core/log_product.c core/masks.c
+  core/algebra.c core/batch.c core/blocking.c core/check.c core/context.c core/description.c
+  core/dot.c core/flat.c core/gather.c core/indices.c core/kbest.c core/labels.c core/log_product.c core/masks.c
   core/max_product.c core/merge.c core/move.c core/overlap.c core/patch.c core/plan.c
   core/pointwise.c core/process.c core/prod.c core/product.c core/real_product.c core/reduce.c
   core/route.c core/row_plans.c core/rows.c core/scatter.c core/segments.c core/select.c

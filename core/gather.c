@@ -37,13 +37,14 @@ static void set_length(const job *j, row_list *rows, int64_t length) {
 
 /* Lists the rows of the positions [begin, end) whose index is in [low, low + span). Returns whether
  * it has left any out. */
-static inline __attribute__((always_inline)) bool list_rows(const job *j, bool scatters, bool wide,
+static inline __attribute__((always_inline)) bool list_rows(const job *j, bool scatters,
                                                             const place *at, int64_t begin,
                                                             int64_t end, int64_t low, int64_t span,
                                                             row_list *rows) {
     const plane dense = plane_at(&j->plan, j->dense, at), table = plane_at(&j->plan, j->table, at);
     const plane indices = plane_at(&j->plan, j->indices, at);
     const int64_t size = j->g->how.size, wrap = j->g->wrap;
+    const bool wide = is_wide(j->indices);
     int64_t listed = 0;
     for (int64_t i = begin; i < end;) {
         int64_t count = rows->count;
@@ -80,29 +81,46 @@ static void fill_rows(const job *j, const place *at, int64_t begin, int64_t end)
     }
 }
 
+/* The same without a list, if all indices are wanted. The low half of a wide one is then enough. */
+static bool move_picked(const job *j, const place *at, int64_t begin, int64_t end) {
+    const plane own = flipped(plane_from(plane_at(&j->plan, j->dense, at), begin, j->dense->size));
+    const plane named = flipped(plane_at(&j->plan, j->table, at));
+    const plane indices = plane_from(plane_at(&j->plan, j->indices, at), begin, j->indices->size);
+    bool any_none = false;
+    const row_picks picks = {indices.data, indices.step * (j->indices->size / 4), j->g->wrap,
+                             j->scatters, &any_none};
+    j->kernels->move->picked(&j->g->how, j->scatters ? &named : &own, j->scatters ? &own : &named,
+                             end - begin, at->lines, &picks);
+    return any_none;
+}
+
+static bool can_pick(const job *j, const row_list *rows) {
+    const int64_t length = j->g->table.shape[j->g->axis];
+    return rows->to_step == 1 && rows->from_step == 1 && length > 0 && length <= INT32_MAX &&
+           (!j->scatters || j->parts == 1);
+}
+
 static void move_rows(const void *context, int worker, int64_t first, int64_t last) {
     (void)worker;
     const job *j = context;
-    const bool wide = is_wide(j->indices);
     row_list rows;
     rows.count = rows.length = 0;
     rows.to_step = (j->scatters ? j->table : j->dense)->strides[j->plan.tile_axis];
     rows.from_step = (j->scatters ? j->dense : j->table)->strides[j->plan.tile_axis];
+    const bool picks = can_pick(j, &rows);
     for (int64_t task = first; task < last; task++) {
         const int64_t number = j->parts == 1 ? task : task / j->parts;
-        const int64_t begin = (task - number * j->parts) * j->part;
+        const int64_t share = (task - number * j->parts) * j->part;
+        const int64_t begin = j->scatters ? 0 : share;
+        const int64_t end = j->scatters ? j->length : min64(begin + j->part, j->length);
         place at;
         dio_plan_locate(&j->plan, number, &at);
         set_length(j, &rows, at.lines);
-        if (j->scatters) {
-            (void)(wide ? list_rows(j, true, true, &at, 0, j->length, begin, j->part, &rows)
-                        : list_rows(j, true, false, &at, 0, j->length, begin, j->part, &rows));
-            continue;
-        }
-        const int64_t end = min64(begin + j->part, j->length);
-        if ((wide ? list_rows(j, false, true, &at, begin, end, 0, INT64_MAX, &rows)
-                  : list_rows(j, false, false, &at, begin, end, 0, INT64_MAX, &rows)) &&
-            !j->g->how.adds)
+        const bool skipped = picks ? move_picked(j, &at, begin, end)
+                             : j->scatters
+                                 ? list_rows(j, true, &at, begin, end, share, j->part, &rows)
+                                 : list_rows(j, false, &at, begin, end, 0, INT64_MAX, &rows);
+        if (skipped && !j->scatters && !j->g->how.adds)
             fill_rows(j, &at, begin, end);
     }
     flush(j, &rows);
@@ -136,7 +154,7 @@ static void run_rows(job *j, team t) {
         j->parts = p->tiles < (int64_t)TASKS_PER_WORKER * t.workers ? t.workers : 1;
         j->part = ceil_div(j->g->table.shape[j->g->axis], j->parts);
     } else {
-        j->part = ceil_div(TASK, p->tile_lines * size);
+        j->part = t.workers == 1 ? j->length : ceil_div(TASK, p->tile_lines * size);
         j->parts = ceil_div(j->length, j->part);
     }
     dio_run(t, move_rows, j, p->tiles * j->parts);

@@ -55,7 +55,7 @@ dioid_status dio_check_offsets(dioid_context *ctx, argument *offsets, int64_t pa
         return REFUSE(ctx, DIOID_ERROR_INDEX,
                       "offsets go from %" PRId64 " to %" PRId64 ", not from 0 to %" PRId64, first,
                       last, pairs);
-    for (int64_t i = 1; table.at.line_stride != 0 && i < offsets->count; i++) {
+    for (int64_t i = 1, count = table.at.line_stride ? offsets->count : 0; i < count; i++) {
         if (index_at(table, i, 0) < index_at(table, i - 1, 0))
             return REFUSE(ctx, DIOID_ERROR_ORDER,
                           "offsets fall from %" PRId64 " to %" PRId64 " at position %" PRId64,

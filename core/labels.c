@@ -1,7 +1,7 @@
 /* Keys in a narrow range are their own labels. Others are numbered through a hash table. */
 #include "core/labels.h"
 
-#include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* The number of values from the lowest key to the highest, or INT64_MAX. */
@@ -47,8 +47,9 @@ static int64_t hash_labels(const int64_t *first, const int64_t *second, int64_t 
     return distinct;
 }
 
-int64_t dio_label(const int64_t *first, const int64_t *second, int64_t count, int64_t *labels,
-                  int64_t *table) {
+/* Returns a number above all labels. `table` has label_limit() entries. */
+static int64_t label(const int64_t *first, const int64_t *second, int64_t count, int64_t *labels,
+                     int64_t *table) {
     if (count == 0)
         return 0;
     int64_t low, second_low = 0;
@@ -62,11 +63,47 @@ int64_t dio_label(const int64_t *first, const int64_t *second, int64_t count, in
 }
 
 void dio_drop_repeats(int64_t *first, const int64_t *second, int64_t count, int64_t *scratch) {
-    int64_t *labels = take_integers(&scratch, count);
-    const int64_t limit = dio_label(first, second, count, labels, scratch);
-    bool *seen = memset(scratch, 0, (size_t)limit * sizeof *seen);
+    int64_t *labels = scratch;
+    const int64_t limit = label(first, second, count, labels, scratch + count);
+    bool *seen = memset(scratch + count, 0, (size_t)limit * sizeof *seen);
     for (int64_t i = count - 1; i >= 0; i--) {
-        first[i] = seen[labels[i]] ? -1 : first[i];
+        first[i] |= -(int64_t)seen[labels[i]];
         seen[labels[i]] = true;
     }
+}
+
+distinct_keys dio_label_table(index_plane table, bool pairs, int64_t count, int64_t *scratch) {
+    distinct_keys d = {scratch, pairs ? scratch + count : NULL, scratch + 2 * count,
+                       .by_label = scratch + 3 * count};
+    for (int64_t i = 0; i < count; i++) {
+        d.first[i] = index_at(table, i, 0);
+        if (pairs)
+            d.second[i] = index_at(table, i, 1);
+    }
+    d.limit = label(d.first, d.second, count, d.labels, d.by_label);
+    return d;
+}
+
+static int compare(int64_t a, int64_t b) { return (a > b) - (a < b); }
+
+static int by_key(const void *a, const void *b) {
+    const distinct_key *x = a, *y = b;
+    return x->first != y->first ? compare(x->first, y->first) : compare(x->second, y->second);
+}
+
+distinct_keys dio_find_distinct(index_plane table, bool pairs, int64_t count, int64_t *scratch) {
+    distinct_keys d = dio_label_table(table, pairs, count, scratch);
+    int64_t *places = memset(d.by_label, 0, (size_t)d.limit * sizeof *places); /* counted from 1 */
+    d.keys = (distinct_key *)(places + d.limit);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t *own = &places[d.labels[i]];
+        if (*own == 0) {
+            d.keys[d.count] = (distinct_key){d.first[i], pairs ? d.second[i] : 0, i};
+            *own = ++d.count;
+        }
+        d.keys[*own - 1].end = i + 1;
+        d.keys[*own - 1].count++;
+    }
+    qsort(d.keys, (size_t)d.count, sizeof *d.keys, by_key);
+    return d;
 }

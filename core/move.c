@@ -10,7 +10,7 @@ enum {
     TILE = 128 * KIB,
     TRANSPOSED_RUN = 256,
     SMALLEST_TILE = 512,
-    BAND = 8 * KIB,
+    BAND = 4 * KIB,
     WIDE_PIECE = 4 * KIB, /* of a band's row, from which bands gain nothing */
 };
 
@@ -157,16 +157,26 @@ static void move_tiles(const void *context, int worker, int64_t begin, int64_t e
     }
 }
 
+enum { MOST_STRIPS = 64 };
+
 typedef struct banding {
     const block_list *list;
     int64_t rows, band;
+    strip_list alike; /* if the blocks are, which spares a call for each band of each */
 } banding;
 
 static void move_bands(const void *context, int worker, int64_t begin, int64_t end) {
     (void)worker;
     const banding *j = context;
     const block *blocks = j->list->blocks;
-    for (int64_t row = begin * j->band; row < min64(end * j->band, j->rows); row += j->band) {
+    strip_list l = j->alike;
+    l.begin = begin * j->band;
+    l.end = min64(end * j->band, j->rows);
+    if (l.count > 0) {
+        kernels_for_size(j->list->ctx, blocks->how.size)->move->strips(&blocks->how, &l);
+        return;
+    }
+    for (int64_t row = l.begin; row < l.end; row += j->band) {
         const int64_t lines = min64(j->band, j->rows - row);
         for (const block *b = blocks; b < blocks + j->list->count; b++) {
             const bool is_column = b->rank == 1;
@@ -174,6 +184,21 @@ static void move_bands(const void *context, int worker, int64_t begin, int64_t e
                       is_column ? 1 : b->shape[0]);
         }
     }
+}
+
+static void find_strips(banding *j, row_strip *strips) {
+    const block *first = j->list->blocks;
+    const int64_t count = j->list->count, size = first->how.size;
+    const int pitch = first->rank - 1;
+    for (int64_t i = 0; i < count; i++) {
+        const block *b = first + i;
+        if (count > MOST_STRIPS || b->rank != first->rank || b->shape[0] != first->shape[0] ||
+            (pitch && (b->to_strides[0] != 1 || b->from_strides[0] != 1)))
+            return;
+        strips[i] =
+            (row_strip){b->to, b->from, b->to_strides[pitch] * size, b->from_strides[pitch] * size};
+    }
+    j->alike = (strip_list){strips, count, pitch ? first->shape[0] : 1, .band = j->band};
 }
 
 /* The rows that all blocks have, if they are matrices that bands suit; or else 0. */
@@ -195,8 +220,11 @@ void dio_move_blocks(const block_list *list, bool interleaved) {
         dio_run(t, move_tiles, list, list->tasks);
         return;
     }
-    const banding j = {list, rows,
-                       ceil_div(max64(BAND, SMALLEST_TILE * list->count), list->bytes / rows)};
+    const int64_t bytes = max64(BAND, SMALLEST_TILE * list->count);
+    banding j = {list, rows, max64(ceil_div(bytes, list->bytes / rows), 4)};
+    row_strip strips[MOST_STRIPS];
+    find_strips(&j, strips);
+    j.band *= j.alike.count ? 1 : 3;
     dio_run(t, move_bands, &j, ceil_div(rows, j.band));
 }
 

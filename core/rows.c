@@ -17,33 +17,48 @@ typedef struct job {
     int64_t width, band, parts;
 } job;
 
-static void flush(const job *j, row_list *rows) {
-    j->kernels->rows(&j->r->how, rows);
-    rows->count = 0;
+/* A list that is being filled. Its count stays in a register. */
+typedef struct batch {
+    const job *job;
+    row_list *rows;
+    int64_t count;
+} batch;
+
+static inline void flush(batch *b) {
+    b->rows->count = b->count;
+    b->job->kernels->rows(&b->job->r->how, b->rows);
+    b->count = 0;
 }
 
-/* Row `number` of a matrix, as one line. */
-static inline plane row_of(const job *j, const dioid_tensor *matrix, int64_t number) {
-    const int64_t pitch = matrix->shape[0] > 1 ? matrix->strides[0] : 0;
-    return (plane){(char *)matrix->data + number * pitch * j->r->how.size, pitch,
-                   j->width > 1 ? matrix->strides[1] : 1};
+static inline int64_t step_of(const job *j, const dioid_tensor *matrix) {
+    return j->width > 1 ? matrix->strides[1] : 1;
 }
 
-static inline void enlist(const job *j, row_list *rows, plane to, plane from, bool wanted) {
-    if (rows->count == ROW_BATCH || to.step != rows->to_step || from.step != rows->from_step) {
-        flush(j, rows);
-        rows->to_step = to.step;
-        rows->from_step = from.step;
-    }
-    rows->to[rows->count] = to.data;
-    rows->from[rows->count] = from.data;
-    rows->count += wanted;
+static inline char *row_of(const dioid_tensor *matrix, int64_t number, int size) {
+    return (char *)matrix->data + number * matrix->strides[0] * size;
 }
 
-static void begin_list(const job *j, row_list *rows) {
-    rows->count = 0;
+static inline batch begin_batch(const job *j, row_list *rows, int64_t to_step, int64_t from_step) {
     rows->length = j->width;
-    rows->to_step = rows->from_step = 1;
+    rows->to_step = to_step;
+    rows->from_step = from_step;
+    return (batch){j, rows};
+}
+
+/* `step` is the one of the list that belongs to the matrices. */
+static inline void follow_step(batch *b, int64_t *step, const dioid_tensor *matrix) {
+    if (*step != step_of(b->job, matrix)) {
+        flush(b);
+        *step = step_of(b->job, matrix);
+    }
+}
+
+static inline void enlist(batch *b, char *to, const void *from, bool wanted) {
+    b->rows->to[b->count] = to;
+    b->rows->from[b->count] = from;
+    b->count += wanted;
+    if (b->count == ROW_BATCH)
+        flush(b);
 }
 
 static inline int64_t first_pair(const routing *r, int64_t row) {
@@ -55,30 +70,34 @@ static void gather_bands(const void *context, int worker, int64_t first, int64_t
     static const uint64_t zero;
     const job *j = context;
     const routing r = *j->r;
-    row_list rows, fills;
-    begin_list(j, &rows);
-    begin_list(j, &fills);
+    const int size = r.how.size;
+    const int64_t step = step_of(j, r.dense);
+    row_list lists[2];
+    batch rows = begin_batch(j, &lists[0], step, 1), fills = begin_batch(j, &lists[1], step, 0);
     for (int64_t begin = first * j->band; first < last; first++, begin += j->band) {
         const int64_t end = min64(begin + j->band, r.dense->shape[0]);
         if (r.clears) {
-            const plane band = row_of(j, r.dense, begin);
-            j->kernels->plane(&(transfer){r.how.size}, &band, &(plane){(void *)&zero}, end - begin,
+            const plane band = {row_of(r.dense, begin, size),
+                                end - begin > 1 ? r.dense->strides[0] : 0, step};
+            j->kernels->plane(&(transfer){size}, &band, &(plane){(void *)&zero}, end - begin,
                               j->width);
         }
         for (int64_t row = begin, i = first_pair(&r, row); row < end; row++) {
-            const plane to = row_of(j, r.dense, row);
+            char *to = row_of(r.dense, row, size);
             for (const int64_t stop = first_pair(&r, row + 1); i < stop; i++) {
                 const int64_t source = index_at(r.pairs, i, 0);
-                if (source >= 0)
-                    enlist(j, &rows, to, row_of(j, &r.matrices[source], index_at(r.pairs, i, 1)),
+                if (source >= 0) {
+                    follow_step(&rows, &lists[0].from_step, &r.matrices[source]);
+                    enlist(&rows, to, row_of(&r.matrices[source], index_at(r.pairs, i, 1), size),
                            true);
-                else if (!r.how.adds)
-                    enlist(j, &fills, to, (plane){(void *)&j->r->fill}, true);
+                } else if (!r.how.adds) {
+                    enlist(&fills, to, &j->r->fill, true);
+                }
             }
         }
-        flush(j, &rows);
     }
-    flush(j, &fills);
+    flush(&rows);
+    flush(&fills);
 }
 
 static inline int64_t owner_of(const job *j, int64_t target, int64_t row) {
@@ -90,18 +109,26 @@ static void scatter_parts(const void *context, int worker, int64_t first, int64_
     (void)worker;
     const job *j = context;
     const routing r = *j->r;
-    row_list rows;
-    begin_list(j, &rows);
+    const int size = r.how.size;
+    const bool owns_all = last - first == j->parts;
+    row_list list;
+    batch rows = begin_batch(j, &list, 1, step_of(j, r.dense));
     for (int64_t row = 0, i = 0; i < r.pair_count; row++) {
-        const plane from = row_of(j, r.dense, row);
+        const char *from = row_of(r.dense, row, size);
         for (const int64_t stop = first_pair(&r, row + 1); i < stop; i++) {
             const int64_t target = index_at(r.pairs, i, 0), number = index_at(r.pairs, i, 1);
-            if (target >= 0)
-                enlist(j, &rows, row_of(j, &r.matrices[target], number), from,
+            if (target < 0)
+                continue;
+            follow_step(&rows, &list.to_step, &r.matrices[target]);
+            char *to = row_of(&r.matrices[target], number, size);
+            if (owns_all)
+                enlist(&rows, to, from, true);
+            else
+                enlist(&rows, to, from,
                        (uint64_t)(owner_of(j, target, number) - first) < (uint64_t)(last - first));
         }
     }
-    flush(j, &rows);
+    flush(&rows);
 }
 
 static team begin_job(const dioid_context *ctx, const routing *r, job *j) {

@@ -138,15 +138,20 @@ static void run_segment(const site *s, int64_t lines, int64_t segment, int64_t b
 static void run_packed(const site *s, int64_t first, int64_t count) {
     const job *j = s->job;
     const index_plane ranges = j->s->ranges;
-    int64_t begins[PACKED], lengths[PACKED], longest = 0;
+    int64_t begins[PACKED], longest = 0, highest = 0;
+    int32_t lengths[PACKED];
     bool any_long = false;
     for (int64_t i = 0; i < count; i++) {
-        const int64_t begin = index_at(ranges, first + i, 0);
-        const int64_t length = index_at(ranges, first + i, 1) - begin;
-        any_long |= length > SHORT;
-        lengths[i] = length > SHORT ? 0 : length;
-        begins[i] = length ? begin : 0;
-        longest = max64(longest, lengths[i]);
+        int64_t begin = index_at(ranges, first + i, 0);
+        int64_t length = index_at(ranges, first + i, 1) - begin;
+        if (__builtin_expect((uint64_t)length - 1 >= SHORT, 0)) {
+            any_long |= length > SHORT;
+            begin = length = 0;
+        }
+        begins[i] = begin;
+        lengths[i] = (int32_t)length;
+        longest = max64(longest, length);
+        highest = max64(highest, begin);
     }
     for (int64_t i = count; i < round_up(count, j->kernels->lanes); i++)
         begins[i] = lengths[i] = 0;
@@ -154,7 +159,7 @@ static void run_packed(const site *s, int64_t first, int64_t count) {
     tile t = {COLUMNS, count, longest, .for_spread = j->grad_x != NULL};
     t.in[0] = t.out[0] = staging(s, &t, s->staged);
     segment_tile packing = {
-        {s->x.data, s->x.step}, j->length, begins, lengths, count, longest, t.in[0]};
+        {s->x.data, s->x.step}, j->length - highest, begins, lengths, count, longest, t.in[0]};
     const results reduced = results_at(s, first, false);
     if (j->grad_x && j->recipe.gradient->weights)
         t.weights[0] = staging(s, &t, s->weights);
@@ -171,9 +176,9 @@ static void run_packed(const site *s, int64_t first, int64_t count) {
         finish(s, count, &reduced);
     }
     for (int64_t i = 0; any_long && i < count; i++) {
-        const int64_t end = index_at(ranges, first + i, 1);
-        if (end - index_at(ranges, first + i, 0) > SHORT)
-            run_segment(s, 1, first + i, begins[i], end);
+        const int64_t begin = index_at(ranges, first + i, 0), end = index_at(ranges, first + i, 1);
+        if (end - begin > SHORT)
+            run_segment(s, 1, first + i, begin, end);
     }
 }
 

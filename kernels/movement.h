@@ -20,6 +20,27 @@ typedef struct row_list {
     const char *from[ROW_BATCH];
 } row_list;
 
+/* Evenly spaced rows that are contiguous. The pitches are in bytes. */
+typedef struct row_strip {
+    char *to;
+    const char *from;
+    int64_t to_pitch, from_pitch;
+} row_strip;
+
+/* Strips of one width. Their rows from `begin` to `end` are moved a band of each in turn. */
+typedef struct strip_list {
+    const row_strip *strips;
+    int64_t count, length, begin, end, band;
+} strip_list;
+
+/* For each row of one side, its row of the other. Negative ones are as in an indexed_tile. */
+typedef struct row_picks {
+    const int32_t *indices;
+    int64_t step, wrap;
+    bool scatters;
+    bool *any_none; /* is set if a row is skipped */
+} row_picks;
+
 /* Entry (line, i) of `dense` goes with entry (line, indices[line][i]) of `table`. A negative index
  * has `wrap` added to it, and means none if it is still negative. */
 typedef struct indexed_tile {
@@ -32,8 +53,9 @@ typedef struct indexed_tile {
 /* Segments of one line, as the columns of a plane of scratch. */
 typedef struct segment_tile {
     series line;
-    int64_t line_length;
-    const int64_t *begins, *lengths; /* both are 0 from `count` up to a whole vector */
+    int64_t room;          /* from the highest begin to the end of the line */
+    const int64_t *begins; /* these two are 0 from `count` up to a whole vector */
+    const int32_t *lengths;
     int64_t count, longest;
     plane columns; /* with room for whole vectors of lines and of positions */
 } segment_tile;
@@ -43,6 +65,10 @@ typedef struct move_kernels {
     void (*plane)(const transfer *how, const plane *to, const plane *from, int64_t lines,
                   int64_t length);
     void (*rows)(const transfer *how, const row_list *rows);
+    /* Both planes have the step 1. */
+    void (*picked)(const transfer *how, const plane *to, const plane *from, int64_t lines,
+                   int64_t length, const row_picks *picks);
+    void (*strips)(const transfer *how, const strip_list *list);
 } move_kernels;
 
 typedef struct index_kernels {

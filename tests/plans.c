@@ -191,7 +191,7 @@ TEST(bad_plans_are_refused) {
     REFUSED(dioid_plan_split(ctx, o, o, NULL, &n, 0), SHAPE, "not [n, 2]");
     REFUSED(dioid_plan_distinct(ctx, p, NULL, p, &n, 0), OVERLAP, "values");
     const dioid_tensor absurd = {p->data, DIOID_I64, 1, {(int64_t)1 << 60}, {0}};
-    REFUSED(dioid_plan_distinct(ctx, &absurd, NULL, NULL, &n, 0), MEMORY, "cannot allocate");
+    REFUSED(dioid_plan_distinct(ctx, &absurd, NULL, NULL, &n, 0), OVERFLOW, "268435456 at most");
     set(&pairs, 3, -1);
     REFUSED(dioid_plan_split_repeats(ctx, p, NULL, &n, 0), INDEX, "pair 1 is (1, -1)");
     assert_int_equal(n, -7);

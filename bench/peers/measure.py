@@ -27,7 +27,7 @@ class Result:
     def target(self) -> float | None:
         if self.threads > 1:
             return None
-        if self.dtype == "float32":
+        if self.dtype == "float32" or self.row.target is None:
             return self.row.target
         return self.row.float64_target and min(self.row.target, self.row.float64_target)
 

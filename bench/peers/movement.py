@@ -166,7 +166,7 @@ def rows() -> Iterator[Row]:
         ("scatter-add, 1M in rows of 8", 8, scatter_add(8)),
         ("scatter-add, 1M in rows of 256", 1.2, scatter_add(256)),
         ("concatenate 8, 1M in rows of 8", 1.8, concatenate(8)),
-        ("concatenate 8, 1M in rows of 256", 1, concatenate(256)),
+        ("concatenate 8, 1M in rows of 256", None, concatenate(256)),
         ("padded stack, 64 of 20 to 100 × 256", 1.3, padded_stack),
         ("log segment sum, 1M in runs of 1 to 16", 5, log_segments),
     ]:

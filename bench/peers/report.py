@@ -36,7 +36,8 @@ def markdown_row(cells: list[str]) -> str:
 
 
 def table_head(first: Result) -> str:
-    columns = ["Work, in µs", *COLUMNS, "Other", "Speed-up", *(["Target"] if first.target else [])]
+    targets = ["Target"] if first.threads == 1 else []
+    columns = ["Work, in µs", *COLUMNS, "Other", "Speed-up", *targets]
     return f"### {title(first)}\n\n{markdown_row(columns)}\n{'|---' * len(columns)}|"
 
 

@@ -22,7 +22,7 @@ OURS = ("dioid", "dioid.torch")
 @dataclass(frozen=True)
 class Row:
     name: str
-    target: float  # in float32 on one thread
+    target: float | None  # in float32 on one thread
     forms: Callable[[str], Forms]  # from a dtype
     float64_target: float | None = 1.5  # or `target`, if that is lower
 

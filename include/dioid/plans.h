@@ -6,7 +6,7 @@
  * - Where the data decide how many lists or entries there are, `count` receives that number. Pass
  *   NULL as `out` to learn it. Axis 0 of `out` then has to be at least that long, and the rest of
  *   it is left as it is.
- * - They run on the calling thread, and take no flags.
+ * - An input has at most 2^28 entries. They take no flags.
  */
 #ifndef DIOID_PLANS_H
 #define DIOID_PLANS_H

@@ -18,31 +18,37 @@ INLINE void move_element(int size, bool adds, real alpha, char *to, const char *
 INLINE void walk(int size, bool adds, real alpha, direction d, bool wide, indexed_tile t,
                  int64_t drift) {
     for (int64_t line = 0; line < t.lines; line++) {
-        char *dense = (char *)t.dense.data + line * t.dense.line_stride * size;
+        char *own = (char *)t.dense.data + line * t.dense.line_stride * size;
         char *table = (char *)t.table.data + line * t.table.line_stride * size;
         const char *indices =
             (char *)t.indices.at.data + line * t.indices.at.line_stride * (wide ? 8 : 4);
+        UNROLL_BY(4)
         for (int64_t i = 0; i < t.length; i++) {
             int64_t index = load_index(indices, wide, i * t.indices.at.step);
-            index += index >> 63 & t.wrap;
-            char *own = dense + i * t.dense.step * size;
-            if (UNLIKELY(index < 0)) {
+            char *entry = own + i * t.dense.step * size;
+            if (UNLIKELY(index < 0) && (index += t.wrap) < 0) {
                 if (d == GATHER && !adds)
-                    memcpy(own, t.fill, (size_t)size);
+                    memcpy(entry, t.fill, (size_t)size);
                 continue;
             }
             char *named = table + (index * t.table.step + i * drift) * size;
-            move_element(size, adds, alpha, d == GATHER ? own : named, d == GATHER ? named : own);
+            move_element(size, adds, alpha, d == GATHER ? entry : named,
+                         d == GATHER ? named : entry);
         }
     }
 }
 
-INLINE void walk_sized(int size, bool adds, real alpha, direction d, const indexed_tile *t,
+INLINE void walk_sized(int size, bool adds, real alpha, direction d, indexed_tile t,
                        int64_t drift) {
-    if (t->indices.wide)
-        walk(size, adds, alpha, d, true, *t, drift);
-    else
-        walk(size, adds, alpha, d, false, *t, drift);
+    if (t.indices.wide && drift == 0 && t.dense.step == 1 && t.table.step == 1 &&
+        t.indices.at.step == 1) {
+        t.dense.step = t.table.step = t.indices.at.step = 1; /* now constants */
+        walk(size, adds, alpha, d, true, t, 0);
+    } else if (t.indices.wide) {
+        walk(size, adds, alpha, d, true, t, drift);
+    } else {
+        walk(size, adds, alpha, d, false, t, drift);
+    }
 }
 
 /* With either loop inside, a line's positions are visited in their order. */
@@ -60,9 +66,9 @@ INLINE void move_indexed(direction d, const transfer *how, indexed_tile t) {
                            t.fill};
     }
     if (how->adds)
-        walk_sized(sizeof(real), true, (real)how->alpha, d, &t, drift);
+        walk_sized(sizeof(real), true, (real)how->alpha, d, t, drift);
     else
-        WITH_CONSTANT_SIZE(walk_sized, how->size, false, 0, d, &t, drift);
+        WITH_CONSTANT_SIZE(walk_sized, how->size, false, 0, d, t, drift);
 }
 
 static void gather(const transfer *how, const indexed_tile *t) { move_indexed(GATHER, how, *t); }
@@ -84,36 +90,38 @@ static bool are_within(series indices, int64_t count, int64_t low, int64_t high)
     return within;
 }
 
-/* Copies a vector from each segment, past its end too, and transposes those. */
-static void pack_square(const segment_tile *t, int64_t first, int64_t position, real padding) {
+/* A vector from each segment. Away from the end of a contiguous line, they run past its own. */
+INLINE void load_segments(const segment_tile *t, int64_t first, int64_t position, vec *rows) {
     const real *x = t->line.data;
-    vec rows[LANES], columns[LANES];
-    lane_int lengths[LANES];
-    for (int i = 0; i < LANES; i++) {
-        const int64_t start = t->begins[first + i] + position;
-        lengths[i] = (lane_int)(t->lengths[first + i] - position);
-        if (t->line.stride == 1 && start + LANES <= t->line_length) {
-            rows[i] = vec_load(x + start);
-            continue;
-        }
-        rows[i] = vec_zero();
-        for (int j = 0; j < least(lengths[i], LANES); j++)
-            ((real *)&rows[i])[j] = x[(start + j) * t->line.stride];
+    if (t->line.stride == 1 && position + LANES <= t->room) {
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            rows[i] = vec_load(x + t->begins[first + i] + position);
+        return;
     }
-    vec_load_transposed((const real *)rows, LANES, columns);
-    const ivec ends = ivec_load(lengths);
-    const int64_t step = t->columns.step;
-    real *to = (real *)t->columns.data + position * step + first;
-    UNROLL
-    for (int j = 0; j < LANES; j++)
-        vec_store(to + j * step,
-                  vec_select(ivec_gt(ends, ivec_splat(j)), columns[j], vec_splat(padding)));
+    for (int i = 0; i < LANES; i++) {
+        rows[i] = vec_zero();
+        for (int j = 0; j < least(t->lengths[first + i] - position, LANES); j++)
+            ((real *)&rows[i])[j] = x[(t->begins[first + i] + position + j) * t->line.stride];
+    }
 }
 
-static void pack_segments(const segment_tile *t, double padding) {
-    for (int64_t first = 0; first < t->count; first += LANES) {
-        for (int64_t position = 0; position < t->longest; position += LANES)
-            pack_square(t, first, position, (real)padding);
+static void pack_segments(const segment_tile *shared, double padding) {
+    typedef int32_t length_lanes __attribute__((vector_size(4 * LANES), aligned(4)));
+    const segment_tile t = *shared;
+    for (int64_t first = 0; first < t.count; first += LANES) {
+        ivec left = __builtin_convertvector(*(const length_lanes *)(t.lengths + first), ivec);
+        for (int64_t position = 0; position < t.longest; position += LANES, left -= LANES) {
+            vec rows[LANES], columns[LANES];
+            load_segments(&t, first, position, rows);
+            vec_load_transposed((const real *)rows, LANES, columns);
+            real *to = (real *)t.columns.data + position * t.columns.step + first;
+            UNROLL
+            for (int j = 0; j < LANES; j++)
+                vec_store(
+                    to + j * t.columns.step,
+                    vec_select(ivec_gt(left, ivec_splat(j)), columns[j], vec_splat((real)padding)));
+        }
     }
 }
 

@@ -6,7 +6,7 @@
 enum { WORD = 64 };
 
 /* With fewer true entries than one in this many, it is quicker to visit each. */
-enum { SPARSE = 256 / LANES };
+enum { SPARSE = 2 * LANES };
 
 INLINE uint64_t nonzero_reals(const real *from) {
     uint64_t word = 0;
@@ -71,11 +71,29 @@ typedef struct move {
 } move;
 typedef void visit_entry(int size, move m, int64_t position, int64_t place);
 
+/* Writes the offsets of a word's bits. The first few are written whether they exist or not, which
+ * leaves no branch to mispredict in most words of a sparse mask. */
+INLINE uint16_t *note_bits(uint16_t *to, uint64_t word, int first) {
+    enum { ALWAYS = 4 };
+    uint16_t *const end = to + __builtin_popcountll(word);
+    do {
+        UNROLL
+        for (int i = 0; i < ALWAYS; i++, word &= word - 1)
+            *to++ = (uint16_t)(first + __builtin_ctzll(word | (uint64_t)1 << (WORD - 1)));
+    } while (UNLIKELY(word));
+    return end;
+}
+
 INLINE void each_true(visit_entry *visit, int size, move job, bit_mask m, int64_t position,
                       int64_t place) {
-    for (; place < m.count; position += WORD) {
-        for (uint64_t word = m.words[position / WORD]; word; word &= word - 1)
-            visit(size, job, position + __builtin_ctzll(word), place++);
+    enum { BATCH = 64 * WORD };
+    uint16_t offsets[BATCH];
+    for (; place < m.count; position += BATCH) {
+        uint16_t *end = offsets;
+        for (int i = 0; i < BATCH && position + i < m.length; i += WORD)
+            end = note_bits(end, m.words[(position + i) / WORD], i);
+        for (const uint16_t *offset = offsets; offset < end; offset++)
+            visit(size, job, position + *offset, place++);
     }
 }
 

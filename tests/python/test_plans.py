@@ -12,9 +12,14 @@ import dioid
 from dioid import plans
 
 NONE = (-1, -1)
-ids = st.sampled_from([0, 1, 2, 3, 2**31, 2**63 - 1])
+ids = st.shared(st.sampled_from([[], [99], [2**31, 2**63 - 1]])).flatmap(
+    lambda large: st.sampled_from([0, 1, 2, *large])
+)
 pairs = st.tuples(ids, ids)
-descriptions = st.lists(st.lists(pairs | st.just(NONE), max_size=6), max_size=12)
+same_sources = st.lists(ids, max_size=4).flatmap(
+    lambda sources: st.lists(st.tuples(*[st.tuples(st.just(s), ids) for s in sources]), max_size=5)
+)
+descriptions = st.lists(st.lists(pairs | st.just(NONE), max_size=6), max_size=12) | same_sources
 pair_lists = st.lists(pairs | st.just(NONE), max_size=30)
 value_lists = st.lists(ids | st.sampled_from([-1, -7]), max_size=20)
 
@@ -55,9 +60,17 @@ def sources_of(pairs):
     return {source for source, _ in pairs} - {-1}
 
 
+def in_each_type(rows):
+    pairs, offsets = plans.flatten(rows)
+    yield pairs, offsets
+    if pairs.max(initial=0) < 2**31:
+        yield pairs.astype(np.int32), offsets.astype(np.int32)
+
+
 @given(descriptions)
 def test_split(rows):
-    assert as_lists(plans.split(*plans.flatten(rows))) == split(rows)
+    for description in in_each_type(rows):
+        assert as_lists(plans.split(*description)) == split(rows)
 
 
 @given(descriptions)
@@ -65,7 +78,8 @@ def test_split_for_backward(rows):
     expected = [
         part for each in split(rows) for part in deal(each, NONE, len(sources_of(each)) == 1)
     ]
-    assert as_lists(plans.split_for_backward(*plans.flatten(rows))) == expected
+    for description in in_each_type(rows):
+        assert as_lists(plans.split_for_backward(*description)) == expected
 
 
 @given(pair_lists)
@@ -123,6 +137,7 @@ def test_running_a_plan_gives_the_direct_sum(rows):
         (lambda: plans.split([(0, 1)], [0, 2, 1]), ValueError, "fall from 2 to 1"),
         (lambda: plans.split([(0, 1)], []), ValueError, "offsets is empty"),
         (lambda: plans.split([0, 1], [0, 2]), ValueError, r"not \[n, 2\]"),
+        (lambda: plans.distinct(np.broadcast_to(1, 2**40)), ValueError, "268435456 at most"),
         (lambda: plans.distinct([0.5]), TypeError, "float64"),
     ],
 )

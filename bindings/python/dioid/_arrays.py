@@ -11,6 +11,7 @@ DType: TypeAlias = np.dtype[Any]
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
+_PLAIN = frozenset(map(np.dtype, "?bBhHiIlLefd"))
 
 
 def as_array(a: ArrayLike, name: str) -> Array:
@@ -65,10 +66,10 @@ def as_float_pair(p: ArrayLike, q: ArrayLike) -> tuple[tuple[Array, ...], DType]
 
 def as_elements(a: ArrayLike, name: str, dtype: DType | None = None) -> Array:
     """Return `a` as an array whose elements can be moved, in `dtype` if one is given."""
-    a = as_array(a, name)
+    a = a if type(a) is np.ndarray else as_array(a, name)
     if dtype is not None and a.dtype != dtype:
         a = a.astype(dtype, casting="same_kind" if a.size else "unsafe")
-    if a.dtype.kind in "fiub" and a.itemsize <= 8:
+    if a.dtype in _PLAIN:
         return a if a.flags.aligned else a.copy()
     if a.dtype.hasobject or a.itemsize not in (1, 2, 4, 8):
         raise TypeError(f"{name} is {a.dtype}, not a plain type of 1, 2, 4 or 8 bytes")
@@ -77,19 +78,25 @@ def as_elements(a: ArrayLike, name: str, dtype: DType | None = None) -> Array:
 
 def in_common_type(arrays: Iterable[ArrayLike], name: str) -> list[Array]:
     """As `as_elements`, for one or more arrays."""
-    parts = [as_elements(a, name) for a in arrays]
+    parts = [a if type(a) is np.ndarray else as_array(a, name) for a in arrays]
     if not parts:
         raise ValueError(f"{name} is empty")
-    dtypes = {a.dtype for a in parts}
-    if len(dtypes) == 1:
+    dtype = parts[0].dtype
+    if dtype in _PLAIN and all([a.dtype is dtype and a.flags.aligned for a in parts]):
         return parts
-    dtype = np.result_type(*dtypes)
+    dtypes = {a.dtype for a in parts}
+    dtype = np.result_type(*dtypes) if len(dtypes) > 1 else dtype
     return [as_elements(a, name, dtype) for a in parts]
 
 
 def bits(a: Array) -> Array:
     """Return a view that the library can take: dates, for one, offer no buffer."""
-    return a if a.dtype.kind in "fiub" else a.view(f"u{a.itemsize}")
+    return a if a.dtype in _PLAIN else a.view(f"u{a.itemsize}")
+
+
+def all_bits(arrays: list[Array]) -> list[Array]:
+    """The same for arrays of one type."""
+    return arrays if not arrays or arrays[0].dtype in _PLAIN else [bits(a) for a in arrays]
 
 
 def as_value(value: Any, dtype: DType, name: str) -> Array:

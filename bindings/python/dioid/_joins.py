@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ._arrays import (
     Array,
+    all_bits,
     as_elements,
     as_mask,
     as_value,
@@ -39,7 +40,7 @@ def concatenate(arrays: Sequence[ArrayLike], axis: int = 0, *, out: Array | None
     axis = normalize_axis_index(axis, parts[0].ndim)
     shape = concatenated_shape([a.shape for a in parts], axis, ValueError)
     result = reduction_target(out, shape, tuple(parts))
-    library.concatenate([bits(a) for a in parts], axis, bits(result))
+    library.concatenate(all_bits(parts), axis, bits(result))
     return written(result, out)
 
 
@@ -52,7 +53,7 @@ def unstack_padded(data: ArrayLike, shapes: Sequence[Sequence[int]], axis: int =
     data = as_elements(data, "data")
     parts = [np.empty(shape, data.dtype) for shape in shapes]
     axis = normalize_axis_index(axis, data.ndim)
-    library.unstack_padded(bits(data), axis, [bits(a) for a in parts])
+    library.unstack_padded(bits(data), axis, all_bits(parts))
     return parts
 
 
@@ -101,5 +102,5 @@ def stack_padded(
     shape, least = joined_shapes([a.shape for a in parts], mask_shapes, axis, new_axis, ValueError)
     data, mask = np.empty(shape, parts[0].dtype), np.empty(least, bool)
     padding = as_value(value, data.dtype, "value")
-    library.stack_padded([bits(a) for a in parts], own, axis, padding, bits(data), mask)
+    library.stack_padded(all_bits(parts), own, axis, padding, bits(data), mask)
     return Padded(data, np.broadcast_to(mask, shape))

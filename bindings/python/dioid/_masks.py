@@ -36,9 +36,12 @@ def masked_select(a: ArrayLike, mask: ArrayLike) -> Array:
     array([1, 3, 4, 6])
     """
     a, mask = _with_mask(a, mask)
-    count = library.mask_count(mask) * (a.size // mask.size) if a.size else 0
-    selected = np.empty(count, a.dtype)
-    library.masked_select(bits(a), mask, bits(selected))
+    # Room for all spares two passes over the mask. What is not written is never paged in.
+    room = a.size
+    if 0 < mask.size < a.size or (0 in mask.strides and room):
+        room = library.mask_count(mask) * (a.size // mask.size)
+    selected = np.empty(room, a.dtype)
+    selected.resize(library.masked_select(bits(a), mask, bits(selected)), refcheck=False)
     return selected
 
 

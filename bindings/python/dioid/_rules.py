@@ -128,6 +128,8 @@ def check_segment_options(semiring: str, return_indices: bool) -> None:
 
 def concatenated_shape(shapes: Sequence[Sequence[int]], axis: int, error: type[Exception]) -> Shape:
     first = list(shapes[0])
+    if shapes.count(shapes[0]) == len(shapes):
+        return resized(first, axis, first[axis] * len(shapes))
     for i, shape in enumerate(shapes):
         sizes = list(shape)
         if len(sizes) == len(first):

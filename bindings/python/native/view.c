@@ -4,6 +4,9 @@
 
 #include <dioid/dlpack.h>
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 bool refuse(const host *h, dioid_status status, const char *format, ...) {
     /* The message comes first: Python code could make another call, and overwrite its source. */
     va_list arguments;
@@ -82,6 +85,24 @@ static bool describe_buffer(const host *h, const Py_buffer *b, bool moved, dioid
     return true;
 }
 
+/* Fresh memory takes longer to page in than to fill, unless the pages are huge. NumPy asks for
+ * those itself, and PyTorch does not. Smaller blocks than this are mostly recycled by malloc. */
+enum { FRESH_BYTES = 16 << 20 };
+
+static void ask_for_huge_pages(const dioid_tensor *t) {
+    int64_t count = 1, span = 1;
+    for (int i = 0; i < t->rank; i++) {
+        if (__builtin_mul_overflow(count, t->shape[i], &count) || t->strides[i] < 0)
+            return;
+        span += (t->shape[i] - 1) * t->strides[i];
+    }
+    if (span != count || count < FRESH_BYTES / dioid_dtype_size(t->dtype))
+        return;
+    const size_t before_page = -(uintptr_t)t->data % (size_t)sysconf(_SC_PAGESIZE);
+    const size_t bytes = (size_t)(count * dioid_dtype_size(t->dtype));
+    (void)madvise((char *)t->data + before_page, bytes - before_page, MADV_HUGEPAGE);
+}
+
 bool open_view(const host *h, PyObject *array, bool writable, bool moved, borrowed *v) {
     bool described;
     v->capsule = v->buffer.obj = NULL;
@@ -92,6 +113,8 @@ bool open_view(const host *h, PyObject *array, bool writable, bool moved, borrow
     } else {
         v->capsule = PyObject_CallFunctionObjArgs(h->to_dlpack, array, NULL);
         described = v->capsule && describe_capsule(h, v->capsule, moved, &v->tensor);
+        if (described && writable)
+            ask_for_huge_pages(&v->tensor);
     }
     if (!described)
         close_view(v);
