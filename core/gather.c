@@ -10,7 +10,11 @@
 #include "core/threads.h"
 
 /* In bytes. A row or an element costs as much as MOVE_COST more. */
-enum { GRAIN = 256 * KIB, MOVE_COST = 16, TASK = 64 * KIB, CACHED_TABLE = 1024 * KIB };
+enum { GRAIN = 256 * KIB, MOVE_COST = 16, TASK = 64 * KIB };
+
+/* Looking through the indices costs more than moving a shorter row, unless that misses the cache.
+ */
+enum { SHARED_ROW = 128, CACHED_TABLE = 16384 * KIB };
 
 enum { TASKS_PER_WORKER = 4 };
 
@@ -146,12 +150,17 @@ static void move_elements(const void *context, int worker, int64_t first, int64_
     }
 }
 
+static bool is_cached(const indexing *g) {
+    return dio_trusted(&g->table).count <= CACHED_TABLE / g->how.size;
+}
+
 static void run_rows(job *j, team t) {
     plan *p = &j->plan;
     const int64_t size = j->g->how.size;
     dio_plan_cut(p, even_piece(p->shape[0], TASK / size, CACHE_LINE));
     if (j->scatters) {
-        j->parts = p->tiles < (int64_t)TASKS_PER_WORKER * t.workers ? t.workers : 1;
+        const bool pays = p->tile_lines * size >= SHARED_ROW || !is_cached(j->g);
+        j->parts = pays && p->tiles < (int64_t)TASKS_PER_WORKER * t.workers ? t.workers : 1;
         j->part = ceil_div(j->g->table.shape[j->g->axis], j->parts);
     } else {
         j->part = t.workers == 1 ? j->length : ceil_div(TASK, p->tile_lines * size);
@@ -198,9 +207,7 @@ static void run(const dioid_context *ctx, const indexing *g, bool scatters) {
     const int64_t cost =
         saturating_add(saturating_mul(dense.count, g->how.size), saturating_mul(moves, MOVE_COST));
     const team t = dio_team(ctx->threads, cost, GRAIN);
-    /* Sharing out the destinations of single elements pays only if those miss the cache. */
-    const bool lone_line =
-        scatters && p->lines == 1 && t.workers > 1 && table.count > CACHED_TABLE / g->how.size;
+    const bool lone_line = scatters && p->lines == 1 && t.workers > 1 && !is_cached(g);
     (in_rows || lone_line ? run_rows : run_elements)(&j, t);
 }
 
