@@ -139,9 +139,9 @@ TEST(indices_along_an_axis_are_followed_in_order) {
     }
 }
 
-/* Threads share out the destinations of one line only if those are many. */
+/* Threads share out the destinations of one line only if those do not fit in cache. */
 TEST(one_long_line_is_scattered_in_order) {
-    const int64_t length = 300000, count = scaled(200000, 30000);
+    const int64_t length = scaled(4300000, 300000), count = scaled(200000, 30000);
     wiring w = {SCATTER, true, true, .alpha = 0.3, dtype, .count = 1, .link_count = count};
     buffer indices = new_buffer(DIOID_I32, DIMS(count), DENSE);
     w.dense = side(&w, DIMS(count), false);

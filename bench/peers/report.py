@@ -54,6 +54,8 @@ def table_row(result: Result) -> str:
     cells.append("; ".join(f"{speedup:.2f}" for speedup in speedups))
     if result.target:
         cells.append(f"{result.target:g}{' (missed)' if min(speedups) < result.target else ''}")
+    elif result.threads == 1:
+        cells.append("")
     return markdown_row(cells)
 
 

@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import Array, as_elements, as_floats, as_indices, as_value, bits, in_common_type
+from ._arrays import (
+    Array,
+    all_bits,
+    as_elements,
+    as_floats,
+    as_indices,
+    as_value,
+    bits,
+    in_common_type,
+)
 from ._runtime import library
 
 
@@ -47,7 +56,7 @@ def take_rows(
         rows, matrices = max(offsets.size - 1, 0), [as_floats(a, "sources")[0] for a in matrices]
     result = np.empty((rows, *matrices[0].shape[-1:]), matrices[0].dtype)
     value = None if fill is None else as_value(fill, result.dtype, "fill")
-    library.gather_rows([bits(a) for a in matrices], offsets, pairs, value, bits(result))
+    library.gather_rows(all_bits(matrices), offsets, pairs, value, bits(result))
     return result.astype(dtype, copy=False)
 
 
@@ -80,6 +89,4 @@ def scatter_rows(
         source = source.copy()
     offsets = None if offsets is None else as_indices(offsets, "offsets")
     flags = _native.ACCUMULATE if add else 0
-    library.scatter_rows(
-        alpha, bits(source), offsets, as_pairs(pairs), [bits(a) for a in targets], flags
-    )
+    library.scatter_rows(alpha, bits(source), offsets, as_pairs(pairs), all_bits([*targets]), flags)
