@@ -215,6 +215,35 @@ void add_movement(const Setting &s, Pass pass) {
             [=] { return split_plan(s, pass, d); });
 }
 
+void add_operator(const Setting &s, dioid_operator op, Pass pass) {
+    const Shape usual = {256, 256}, large = {4096, 4096};
+    std::vector<Mapping> cases = {
+        {{1, 16}, {1, 16}}, {usual, usual}, {usual, usual, false, true}, {large, large}};
+    if (dioid_operator_arity(op) == 2)
+        cases.insert(cases.end(), {{usual, {256}},
+                                   {usual, {256, 1}},
+                                   {usual, {1}},
+                                   {usual, usual, true},
+                                   {{21845, 3}, {3}},
+                                   {{21845, 3}, {21845, 1}},
+                                   {{1600, 41}, {41}},
+                                   {large, large, true}});
+    for (const Mapping &m : cases) {
+        const std::string name =
+            std::string("op_") + dioid_operator_name(op) + (m.transposed ? "_transposed" : "") +
+            (m.accumulates ? "_accumulated" : "") + (pass == Pass::backward ? "_backward" : "");
+        add(name, s, {m.a, 0, 0, m.a == m.b ? Shape{} : m.b},
+            [=] { return elementwise(s, op, pass, m); });
+    }
+}
+
+void add_elementwise(const Setting &s, Pass pass) {
+    for (dioid_operator op = 0; dioid_operator_name(op); op++) {
+        if (pass == Pass::forward || dioid_operator_differentiable(op, 0))
+            add_operator(s, op, pass);
+    }
+}
+
 } // namespace
 
 void register_suite() {
@@ -232,6 +261,7 @@ void register_suite() {
                 for (const Pass pass : {Pass::forward, Pass::backward}) {
                     add_selections(setting, pass);
                     add_movement(setting, pass);
+                    add_elementwise(setting, pass);
                 }
             }
         }

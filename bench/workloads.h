@@ -76,6 +76,13 @@ enum class Filling { whole, masked, convert };
 Workload filling(const Setting &setting, dioid_semiring semiring, Filling how, Pass pass,
                  const Shape &shape);
 
+// `b` counts only for a binary operator, and is `transposed` in memory if that says so.
+struct Mapping {
+    Shape a, b;
+    bool transposed, accumulates;
+};
+Workload elementwise(const Setting &setting, dioid_operator op, Pass pass, const Mapping &m);
+
 // The baselines, in float32, and on one thread unless they are given more.
 Workload blis_sgemm(int64_t side, int threads);
 Workload add_and_max_peak(const std::string &isa, int64_t terms);

@@ -70,7 +70,7 @@ static dioid_status accumulate(dioid_context *ctx, const algebra *p) {
 
 /* A list of no scores makes every product the zero, along an axis that may be absurdly long. */
 static bool has_empty_factor(const algebra *p) {
-    return p->operation != PAIR_SUM &&
+    return p->operation != PAIR_SUM && p->operation != ELEMENTWISE &&
            (p->of[A].components == 0 || (p->operation != PROD && p->of[B].components == 0));
 }
 
@@ -96,6 +96,8 @@ static dioid_status route_without_winners(dioid_context *ctx, const algebra *p) 
 
 static algebra_driver *backward_driver(const algebra *p) {
     const bool kbest = p->semiring == DIOID_KBEST;
+    if (p->operation == ELEMENTWISE)
+        return dio_elementwise;
     if (is_present(&p->of[WHERE]))
         return dio_route;
     if (p->operation == PROD)

@@ -1,4 +1,5 @@
-/* The drivers of algebra.h's operations. Their arguments have been checked. */
+/* The drivers of the operations of algebra.h and elementwise.h. Their arguments have been checked.
+ */
 #pragma once
 
 #include "core/semiring.h"
@@ -17,7 +18,7 @@ static inline bool is_present(const elements *e) { return e->view.data != NULL; 
 /* A backward pass has the upstream gradient as its RESULT. */
 typedef enum slot { A, B, RESULT, WHERE, GRAD_A, GRAD_B, SLOTS } slot;
 
-typedef enum algebra_operation { PAIR_SUM, PAIR_PRODUCT, DOT, PROD } algebra_operation;
+typedef enum algebra_operation { PAIR_SUM, PAIR_PRODUCT, DOT, PROD, ELEMENTWISE } algebra_operation;
 
 typedef struct algebra {
     const kernels *kernels;
@@ -28,6 +29,7 @@ typedef struct algebra {
     elements of[SLOTS];
     bool accumulate;
     dioid_identity identity; /* of a fill */
+    dioid_operator op;       /* of an elementwise call */
 } algebra;
 
 static inline int64_t length_of(const algebra *p) {
@@ -49,6 +51,9 @@ algebra_driver dio_fold_terms, dio_spread_to_terms; /* dots, and the other sums 
 algebra_driver dio_kbest_add, dio_kbest_dot, dio_kbest_prod, dio_kbest_prod_backward;
 algebra_driver dio_prod, dio_prod_backward; /* but in k-best */
 algebra_driver dio_route;                   /* any backward pass from WHERE */
+
+/* Either pass, which may accumulate. It needs a RESULT that is not empty. */
+algebra_driver dio_elementwise;
 
 /* These write A to the RESULT, or add it. The mask is WHERE. */
 algebra_driver dio_fill, dio_convert;

@@ -99,14 +99,18 @@ dioid_status dio_check_same_dtype(dioid_context *ctx, const argument *a, const a
     return DIOID_OK;
 }
 
-dioid_status dio_check_floats(dioid_context *ctx, argument *a, const argument *like) {
-    TRY(check_view(ctx, a));
+dioid_status dio_check_float_type(dioid_context *ctx, const argument *a, const argument *like) {
     if (like)
         return dio_check_same_dtype(ctx, a, like);
     if (!is_float(a->tensor->dtype))
         return REFUSE(ctx, DIOID_ERROR_DTYPE, "%s is %s, not float32 or float64", a->name,
                       dtype_name(a->tensor->dtype));
     return DIOID_OK;
+}
+
+dioid_status dio_check_floats(dioid_context *ctx, argument *a, const argument *like) {
+    TRY(check_view(ctx, a));
+    return dio_check_float_type(ctx, a, like);
 }
 
 dioid_status dio_check_elements(dioid_context *ctx, argument *a, const argument *like) {

@@ -39,6 +39,9 @@ dioid_status dio_check_descriptor(dioid_context *ctx, argument *a);
 /* A valid view of floats: of either precision, or of the same as `like`. */
 dioid_status dio_check_floats(dioid_context *ctx, argument *a, const argument *like);
 
+/* The same for the dtype alone. */
+dioid_status dio_check_float_type(dioid_context *ctx, const argument *a, const argument *like);
+
 /* A valid view of any dtype, or of the same as `like`. */
 dioid_status dio_check_elements(dioid_context *ctx, argument *a, const argument *like);
 

@@ -89,7 +89,8 @@ dioid_status dio_check_overlap(dioid_context *ctx, const argument *outputs, int 
             if (has_elements(other) && share_elements(out, other))
                 return refuse_pair(ctx, out, other);
         }
-        for (const argument *in = inputs; in < inputs + input_count; in++) {
+        for (int i = 0; i < input_count; i++) {
+            const argument *in = &inputs[i];
             if (has_elements(in) && share_elements(out, in) &&
                 !(in_place && same_view(t, in->tensor)))
                 return refuse_pair(ctx, out, in);

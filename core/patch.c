@@ -29,7 +29,7 @@ planes dio_draft(patch *p, int64_t components) {
 
 static bool suits(const patch *p, plane any, bool repeats) {
     const plane runs = along_vectors(p, any);
-    if (p->sweep->flat && p->length > 1)
+    if (p->sweep->gapless && p->length > 1)
         return runs.line_stride == p->lines && (runs.step == 1 || p->lines == 1);
     return runs.step == 1 || (runs.step == 0 && (repeats || run_length(p) <= 1));
 }
@@ -72,10 +72,13 @@ planes dio_read(patch *p, slot which, bool repeats) {
 
 bool dio_is_wanted(const patch *p, slot which) { return p->pass->wanted >> which & 1; }
 
+bool dio_is_reachable(const patch *p, slot which) {
+    return which != p->pass->owner && suits(p, dio_view(p, which).first, false);
+}
+
 planes dio_target(patch *p, slot which) {
     const planes target = dio_view(p, which);
-    const bool in_place =
-        which != p->pass->owner && !p->sweep->problem->accumulate && suits(p, target.first, false);
+    const bool in_place = !p->sweep->problem->accumulate && dio_is_reachable(p, which);
     return in_place ? with_unit_step(p, target) : dio_draft(p, target.count);
 }
 

@@ -103,8 +103,9 @@ static void choose_tiles(job *j) {
     batch_item(&j->batch, 0, 0, m);
     const bool wide = j->p->kernels->lanes * j->size == 64;
     const int64_t side = WIDE_SIDE_BYTES / j->size;
-    j->blis = min64(min64(rows, columns), j->depth) >= BLIS_SIDE &&
-              saturating_mul(rows * columns, j->depth) >= (wide ? side * side * side + 1 : BLIS_TERMS);
+    j->blis =
+        min64(min64(rows, columns), j->depth) >= BLIS_SIDE &&
+        saturating_mul(rows * columns, j->depth) >= (wide ? side * side * side + 1 : BLIS_TERMS);
     const bool out_suits = j->blis ? suits_blis(m[OUT], rows, columns) : m[OUT].step == 1;
     const bool all_suit =
         out_suits && suits_blis(m[A], rows, j->depth) && suits_blis(m[B], j->depth, columns);

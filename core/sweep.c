@@ -153,7 +153,8 @@ dioid_status dio_run_sweep(dioid_context *ctx, const sweep *s, const program *g)
         begin_pass(&passes[count++], s, g, SLOTS);
     passes[0].wanted |= plain;
 
-    team t = dio_team(ctx->threads, s->work, g->exponential ? EXPONENTIAL_GRAIN : STREAMING_GRAIN);
+    const bool costly = g->exponential || g->costly;
+    team t = dio_team(ctx->threads, s->work, costly ? EXPONENTIAL_GRAIN : STREAMING_GRAIN);
     t.flush = g->exponential;
     int64_t shared_bytes = 0, worker_bytes = 0, tasks = 1;
     for (const pass *w = passes; w < passes + count; w++) {

@@ -14,6 +14,7 @@ typedef enum geometry {
     /* There is no axis. A patch is a few runs, as its positions, and is packed without gaps. */
     FLAT,
     FLAT_SCALARS, /* the same, with the components as one more axis */
+    RUNS,         /* the same, but all runs except short ones are used where they lie */
     /* A patch has whole lines, and the step takes their blocks of positions in turn. */
     ANY_FORM,
     IN_COLUMNS,
@@ -24,7 +25,8 @@ typedef struct sweep {
     const operand *operands[SLOTS]; /* NULL if absent; the second step is between components */
     int64_t components[SLOTS];
     int size; /* of a real */
-    bool flat;
+    bool flat, gapless;
+    bool direct; /* no operand needs a draft, if the step accumulates by itself */
     form form;
     int row_axis;                  /* a second axis of the plan that a patch spans, or NO_AXIS */
     int64_t rows;                  /* along that */
@@ -59,10 +61,11 @@ typedef void patch_step(patch *p);
 typedef struct program {
     patch_step *step;
     int64_t planes, bytes; /* of drafts, and of other scratch, that a step takes at most */
-    bool exponential;
+    bool exponential;      /* it needs subnormals flushed, and is costly */
     /* Optional, without gradients: the step runs once for each part, and `join` after those. */
     int64_t parts, part_bytes;
     patch_step *join;
+    bool costly; /* for each number, so that fewer of them pay for a thread */
 } program;
 
 dioid_status dio_run_sweep(dioid_context *ctx, const sweep *s, const program *g);
@@ -97,6 +100,9 @@ planes dio_read(patch *p, slot which, bool repeats);
 
 /* Where to compute an output: in its place if possible. */
 planes dio_target(patch *p, slot which);
+
+/* Whether a step that can accumulate by itself may use the output where it lies. */
+bool dio_is_reachable(const patch *p, slot which);
 
 /* Stores, adds or sums a draft or a target. It does nothing if the output is not wanted. */
 void dio_write(const patch *p, slot which, planes from);

@@ -5,6 +5,8 @@ enum {
     PLANE = 16 * KIB, /* bytes, with up to FEW_COMPONENTS */
     FEW_COMPONENTS = 4,
     LONG_RUN = 256,       /* elements, from which a run is worth a patch of its own */
+    SHORT_RUN = 32,       /* elements, under which packing runs beats a loop for each */
+    DIRECT_PLANES = 16,   /* in a patch that needs no scratch, and so need not fit in cache */
     TRANSPOSED_RUN = 64,  /* elements */
     SMALLEST_PATCH = 128, /* elements */
     NARROWEST_COLUMNS = 64,
@@ -77,13 +79,27 @@ static int transposed_axis(const plan *p) {
     return NO_AXIS;
 }
 
-static void cut_flat(sweep *s, int64_t room) {
+static bool is_direct(const sweep *s) {
+    bool direct = !s->gapless;
+    for (slot which = A; which < SLOTS; which++) {
+        const operand *o = s->operands[which];
+        direct &= !o || o->strides[0] == 1 || (o->strides[0] == 0 && which < GRAD_A);
+        for (int i = 0; o && which >= GRAD_A && i < s->plan.rank; i++)
+            direct &= o->strides[i] != 0;
+    }
+    return direct;
+}
+
+static void cut_flat(sweep *s, geometry g, int64_t room) {
     plan *p = &s->plan;
+    s->gapless = g != RUNS || (p->rank > 1 && p->shape[0] < SHORT_RUN);
+    s->direct = is_direct(s);
+    room *= s->direct ? DIRECT_PLANES : 1;
     int64_t run = room;
     s->row_axis = transposed_axis(p);
     if (s->row_axis != NO_AXIS) {
         run = max64(room / min64(p->shape[s->row_axis], TRANSPOSED_RUN), 1);
-    } else if (p->rank > 1 && p->shape[0] < LONG_RUN) {
+    } else if (p->rank > 1 && p->shape[0] < (s->gapless ? LONG_RUN : room)) {
         s->row_axis = 1;
         for (int i = 2; i < p->rank && p->shape[0] * p->shape[s->row_axis] < SMALLEST_PATCH; i++)
             s->row_axis = p->shape[i] > p->shape[s->row_axis] ? i : s->row_axis;
@@ -144,8 +160,10 @@ static void cut_lines(sweep *s, geometry g, int64_t room, int64_t most_lines) {
 
 void dio_plan_sweep(sweep *s, const algebra *problem, geometry g, int64_t most_lines) {
     s->problem = problem;
-    s->size = element_size(problem->of[RESULT].view.dtype);
-    s->flat = g == FLAT || g == FLAT_SCALARS;
+    const int32_t dtype = problem->of[RESULT].view.dtype; /* bytes, for a comparison */
+    s->size = element_size(is_float(dtype) ? dtype : problem->of[A].view.dtype);
+    s->flat = g == FLAT || g == FLAT_SCALARS || g == RUNS;
+    s->gapless = s->direct = false;
     s->form = COLUMNS;
     s->row_axis = NO_AXIS;
     s->length = length_of(problem);
@@ -160,7 +178,7 @@ void dio_plan_sweep(sweep *s, const algebra *problem, geometry g, int64_t most_l
     const int64_t room =
         components <= FEW_COMPONENTS ? whole : max64(whole * FEW_COMPONENTS / components, 1);
     if (s->flat)
-        cut_flat(s, room);
+        cut_flat(s, g, room);
     else
         cut_lines(s, g, room, components > whole ? 1 : most_lines);
 

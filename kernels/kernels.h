@@ -311,6 +311,7 @@ typedef struct kernels {
     const real_product_kernels *real_product;
     const max_product_kernels *max_product;
     const log_product_kernels *log_product;
+    const struct operator_kernels *operators; /* one for each; see operators.h */
     /* See movement.h. */
     const struct move_kernels *move;
     const struct index_kernels *indexed;

@@ -5,7 +5,7 @@ import re
 from itertools import product
 from pathlib import Path
 
-from . import movement, products, reductions
+from . import elementwise, movement, products, reductions
 from .measure import Result, measure
 from .report import describe_machine, draw_chart, table_head, table_row
 
@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=positive, default=15, help="turns for each contender")
     parser.add_argument("--output", type=Path, default=folder, help="default: build/peers")
     options = parser.parse_args()
-    rows = [*reductions.rows(), *products.rows(), *movement.rows()]
+    rows = [*reductions.rows(), *products.rows(), *movement.rows(), *elementwise.rows()]
     chosen = [row for row in rows if re.search(options.filter, row.name)]
     if not chosen:
         parser.error(f"no row matches {options.filter!r}")

@@ -25,6 +25,8 @@ class Row:
     target: float | None  # in float32 on one thread
     forms: Callable[[str], Forms]  # from a dtype
     float64_target: float | None = 1.5  # or `target`, if that is lower
+    means: tuple[str, ...] = ()  # the geometric means that it counts toward
+    absolute: bool = False  # results may cancel, so their errors are measured against 1 as well
 
 
 def scores(shape: tuple[int, ...], dtype: str, seed: int = 0) -> tuple[Array, torch.Tensor]:

@@ -1,5 +1,5 @@
-/* dioid: CPU kernels for semiring reductions and products, top-k and data movement. This header
- * includes the whole API.
+/* dioid: CPU kernels for semiring reductions and products, top-k, data movement and elementwise
+ * maths. This header includes the whole API.
  *
  * Rules for every operation:
  * - The caller allocates all outputs. Floating-point arguments are all DIOID_F32 or all DIOID_F64.
@@ -20,6 +20,7 @@
 #include <dioid/algebra.h>
 #include <dioid/base.h>
 #include <dioid/context.h>
+#include <dioid/elementwise.h>
 #include <dioid/gather.h>
 #include <dioid/join.h>
 #include <dioid/logits.h>

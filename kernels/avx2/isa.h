@@ -80,7 +80,15 @@ INLINE void vec_load_transposed(const real *from, int64_t stride, vec *columns) 
 INLINE vec vec_fma(vec a, vec b, vec c) { return OP(fmadd)(a, b, c); }
 INLINE vec vec_max(vec a, vec b) { return OP(max)(a, b); }
 INLINE vec vec_min(vec a, vec b) { return OP(min)(a, b); }
-INLINE vec vec_log(vec v) { return BY_PRECISION(Sleef_logf8_u10avx2, Sleef_logd4_u10avx2)(v); }
+INLINE vec vec_sqrt(vec v) { return OP(sqrt)(v); }
+INLINE vec vec_floor(vec v) { return OP(round)(v, _MM_FROUND_FLOOR); }
+
+#define FROM_LIBRARY(name, ulps, v)                                                                \
+    BY_PRECISION(Sleef_finz_##name##f8_##ulps##avx2, Sleef_finz_##name##d4_##ulps##avx2)(v)
+
+#define HAS_STREAM
+INLINE void vec_stream(real *to, vec v) { OP(stream)(to, v); }
+INLINE void end_streaming(void) { _mm_sfence(); }
 
 INLINE real vec_sum_lanes(vec v) {
     half_vec sum = low_half(v) + high_half(v);
@@ -101,6 +109,7 @@ INLINE real vec_max_lanes(vec v) {
 INLINE mask vec_eq(vec a, vec b) { return OP(cmp)(a, b, _CMP_EQ_OQ); }
 INLINE mask vec_ne(vec a, vec b) { return OP(cmp)(a, b, _CMP_NEQ_UQ); }
 INLINE mask vec_lt(vec a, vec b) { return OP(cmp)(a, b, _CMP_LT_OQ); }
+INLINE mask vec_le(vec a, vec b) { return OP(cmp)(a, b, _CMP_LE_OQ); }
 /* Swapped, because only the second operand can be in memory, and `a` is the one that varies. */
 INLINE mask vec_not_le(vec a, vec b) { return OP(cmp)(b, a, _CMP_NGE_UQ); }
 INLINE mask vec_either_nan(vec a, vec b) { return OP(cmp)(a, b, _CMP_UNORD_Q); }

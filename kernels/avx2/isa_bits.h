@@ -10,6 +10,19 @@ INLINE uint64_t nonzero_bytes(const uint8_t *bytes) {
     return ~zeros;
 }
 
+/* Packing keeps to each half of a vector, which a permutation undoes. */
+INLINE void store_truths(uint8_t *to, const mask *m) {
+    const __m256i packed = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)m[0], (__m256i)m[1]),
+                                              _mm256_packs_epi32((__m256i)m[2], (__m256i)m[3]));
+    const vec ordered = (vec)permuted((ivec)packed, 0x73625140);
+#if REAL_BITS == 32
+    _mm256_storeu_si256((__m256i *)to, _mm256_abs_epi8((__m256i)ordered));
+#else
+    const __m128i halved = _mm_packs_epi16((__m128i)low_half(ordered), (__m128i)high_half(ordered));
+    _mm_storeu_si128((__m128i *)to, _mm_abs_epi8(halved));
+#endif
+}
+
 INLINE mask mask_of_bits(unsigned bits) {
     const ivec each = 1 << ivec_iota();
     return ivec_eq((lane_int)bits & each, each);

@@ -63,10 +63,18 @@ INLINE void vec_load_transposed(const real *from, int64_t stride, vec *columns) 
 INLINE vec vec_fma(vec a, vec b, vec c) { return OP(fmadd)(a, b, c); }
 INLINE vec vec_max(vec a, vec b) { return OP(max)(a, b); }
 INLINE vec vec_min(vec a, vec b) { return OP(min)(a, b); }
+INLINE vec vec_sqrt(vec v) { return OP(sqrt)(v); }
+INLINE vec vec_floor(vec v) { return OP(floor)(v); }
 
-INLINE vec vec_log(vec v) {
-    return BY_PRECISION(Sleef_logf16_u10avx512f, Sleef_logd8_u10avx512f)(v);
-}
+#define FROM_LIBRARY(name, ulps, v)                                                                \
+    BY_PRECISION(Sleef_finz_##name##f16_##ulps##avx512f, Sleef_finz_##name##d8_##ulps##avx512f)(v)
+
+#define HAS_SCALE
+INLINE vec vec_scale(vec v, vec n) { return OP(scalef)(v, n); }
+
+#define HAS_STREAM
+INLINE void vec_stream(real *to, vec v) { OP(stream)(to, v); }
+INLINE void end_streaming(void) { _mm_sfence(); }
 
 INLINE real vec_sum_lanes(vec v) { return OP(reduce_add)(v); }
 INLINE real vec_max_lanes(vec v) { return OP(reduce_max)(v); }
@@ -74,6 +82,7 @@ INLINE real vec_max_lanes(vec v) { return OP(reduce_max)(v); }
 INLINE mask vec_eq(vec a, vec b) { return COMPARE(a, b, _CMP_EQ_OQ); }
 INLINE mask vec_ne(vec a, vec b) { return COMPARE(a, b, _CMP_NEQ_UQ); }
 INLINE mask vec_lt(vec a, vec b) { return COMPARE(a, b, _CMP_LT_OQ); }
+INLINE mask vec_le(vec a, vec b) { return COMPARE(a, b, _CMP_LE_OQ); }
 INLINE mask vec_not_le(vec a, vec b) { return COMPARE(a, b, _CMP_NLE_UQ); }
 INLINE mask vec_either_nan(vec a, vec b) { return COMPARE(a, b, _CMP_UNORD_Q); }
 

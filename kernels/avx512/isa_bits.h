@@ -5,6 +5,16 @@ INLINE uint64_t nonzero_bytes(const uint8_t *bytes) {
     return _mm512_test_epi8_mask(v, v);
 }
 
+INLINE void store_truths(uint8_t *to, const mask *m) {
+#if REAL_BITS == 32
+    const __mmask64 all = _mm512_kunpackd(_mm512_kunpackw(m[3], m[2]), _mm512_kunpackw(m[1], m[0]));
+    _mm512_storeu_si512(to, _mm512_maskz_mov_epi8(all, _mm512_set1_epi8(1)));
+#else
+    const __mmask32 all = _mm512_kunpackw(_mm512_kunpackb(m[3], m[2]), _mm512_kunpackb(m[1], m[0]));
+    _mm256_storeu_si256((__m256i *)to, _mm256_maskz_mov_epi8(all, _mm256_set1_epi8(1)));
+#endif
+}
+
 INLINE mask mask_of_bits(unsigned bits) { return (mask)bits; }
 INLINE ivec ivec_pack(unsigned bits, ivec v) { return ivec_compress((mask)bits, v); }
 

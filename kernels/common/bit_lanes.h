@@ -17,6 +17,9 @@ typedef uint16_t short_lanes __attribute__((vector_size(2 * LANES), aligned(2)))
 /* A bit for each of 64 bytes. */
 INLINE uint64_t nonzero_bytes(const uint8_t *bytes);
 
+/* A byte of 1 or 0 for each lane of four masks. */
+INLINE void store_truths(uint8_t *to, const mask *m);
+
 INLINE mask mask_of_bits(unsigned bits);
 
 /* The lanes of the set bits, in order, moved to the front; and its inverse. The other lanes are

@@ -12,9 +12,6 @@
 #define COARSE_EXP_ERROR_BOUND 5.5 /* relative, in epsilons */
 #define COARSE_EXP_REACH 4096.0F   /* of the peak, beyond which n would be picked badly */
 
-#define LOG2_E 0x1.715476p0F
-#define LN_2 0x1.62e43p-1F
-
 typedef struct coarse_origin {
     vec floor, rounder;
 } coarse_origin;
@@ -28,7 +25,7 @@ INLINE vec coarse_exponent(vec peak) {
  * the floor they are all 0. */
 INLINE coarse_origin coarse_origin_for(vec peak) {
     const vec lowest = coarse_exponent(peak) - EXPONENT_BIAS;
-    return (coarse_origin){lowest * LN_2, 0x1.8p23F - 4 * lowest};
+    return (coarse_origin){lowest * LN2, 0x1.8p23F - 4 * lowest};
 }
 
 INLINE vec coarse_clamp(coarse_origin o, vec x) { return vec_max(o.floor, x); }
@@ -39,7 +36,7 @@ INLINE exp_parts coarse_reduce(coarse_origin o, vec clamped) {
                                       0x5744fd - 0x600000};
     const vec biased = vec_fma(clamped, vec_splat(4 * LOG2_E), o.rounder);
     return (exp_parts){
-        vec_fma(biased - o.rounder, vec_splat(-LN_2 / 4), clamped),
+        vec_fma(biased - o.rounder, vec_splat(-LN2 / 4), clamped),
         (vec)(((uvec)biased << (MANTISSA_BITS - 2)) + (uvec)ivec_lookup(powers, (ivec)biased))};
 }
 

@@ -1,9 +1,9 @@
 /* exp(x) for x <= 0. It is inline because a call to SLEEF spills every vector register, which makes
  * logsumexp about three times as slow.
  *
- * exp(x) = 2^n * P(r), where n = round(x / ln 2) and r = x - n ln 2. scripts/fit_exp.py fits P.
- * exp(0) is exactly 1, and a NaN stays NaN. Callers flush subnormals, which zeroes the results from
- * just above EXP_FLOOR down, so -inf needs no case of its own.
+ * exp(x) = 2^n * P(r), where n = round(x / ln 2) and r = x - n ln 2. scripts/fit_polynomials.py
+ * fits P. exp(0) is exactly 1, and a NaN stays NaN. Callers flush subnormals, which zeroes the
+ * results from just above EXP_FLOOR down, so -inf needs no case of its own.
  *
  * The worst relative error over every float32 is 3.26 epsilons, at -0x1.5c30ccp+6, and with a table
  * of powers 3.83, at -0x1.5a4ad2p+6. Most of it comes from taking ln 2 whole, and shrinks with |x|.
@@ -22,10 +22,8 @@ INLINE vec exp_clamp(vec x) { return vec_max(vec_splat(EXP_FLOOR), x); }
 INLINE vec exp_remainder(vec x, vec n) {
     /* With an FMA, float32's ln 2 is close enough to be taken whole. */
     if (HAS_FMA && REAL_BITS == 32)
-        return vec_fma(n, vec_splat((real)-0x1.62e43p-1), x);
-    const real ln2_high = BY_PRECISION(0x1.62e4p-1F, 0x1.62e42fefa38p-1);
-    const real ln2_low = BY_PRECISION(0x1.7f7d1cp-20F, 0x1.ef35793c7673p-45);
-    return vec_fma(n, vec_splat(-ln2_low), vec_fma(n, vec_splat(-ln2_high), x));
+        return vec_fma(n, vec_splat(-LN2), x);
+    return vec_fma(n, vec_splat(-LN2_LOW), vec_fma(n, vec_splat(-LN2_HIGH), x));
 }
 
 /* exp(x) = scale * exp_polynomial(r). In two halves, so that a loop can issue the first early, and
@@ -44,7 +42,7 @@ typedef struct exp_parts {
 INLINE exp_parts exp_reduce(vec clamped) {
     real rounder = BY_PRECISION(0x1.8p23F, 0x1.8p52) / (2 * LANES);
     __asm__("" : "+r"(rounder));
-    const vec biased = vec_fma(clamped, vec_splat((real)0x1.71547652b82fep0), vec_splat(rounder));
+    const vec biased = vec_fma(clamped, vec_splat(LOG2_E), vec_splat(rounder));
     const vec n = biased - rounder;
     return (exp_parts){exp_remainder(clamped, n), vec_fractional_power(n, (ivec)biased)};
 }
@@ -66,7 +64,7 @@ INLINE exp_parts exp_reduce(vec clamped) {
     /* Adding this rounds to an integer, and leaves the biased exponent in the lowest bits. */
     real rounder = BY_PRECISION(0x1.8p23F, 0x1.8p52) + EXPONENT_BIAS;
     __asm__("" : "+r"(rounder)); /* or gcc spends a second register on its negative */
-    const vec biased = vec_fma(clamped, vec_splat((real)0x1.71547652b82fep0), vec_splat(rounder));
+    const vec biased = vec_fma(clamped, vec_splat(LOG2_E), vec_splat(rounder));
     return (exp_parts){exp_remainder(clamped, biased - rounder),
                        (vec)((uvec)biased << MANTISSA_BITS)};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/movement.h"
+#include "kernels/operators.h"
 
 #define EXPORTED(name) EXPORTED_EXPANDED(name, ISA, REAL_BITS)
 #define EXPORTED_EXPANDED(name, isa, bits) EXPORTED_PASTED(name, isa, bits)
@@ -27,6 +28,7 @@ extern const kbest_kernels EXPORTED(kbest);
 extern const real_product_kernels EXPORTED(real_product);
 extern const max_product_kernels EXPORTED(max_product);
 extern const log_product_kernels EXPORTED(log_product);
+extern const operator_kernels EXPORTED(operators)[];
 extern const move_kernels EXPORTED(move);
 extern const index_kernels EXPORTED(indexed);
 extern const mask_kernels EXPORTED(masks);

@@ -10,21 +10,43 @@
 
 #define LOG_ERROR_BOUND 1.5 /* relative, in epsilons */
 
-INLINE vec log_of_normal(vec x) {
+/* x = 2^n (1 + r), where 1 + r is within a factor of sqrt 2 of 1. */
+typedef struct log_parts {
+    vec n, r;
+    uvec exponent; /* n, in the bits of an exponent */
+} log_parts;
+
+INLINE log_parts log_reduce(vec x) {
     const uvec one = (uvec)vec_splat(1), low_end = (uvec)vec_splat((real)0x1.6a09e667f3bcdp-1);
     const uvec raised = (uvec)x + (one - low_end);
+    const lane_uint mantissa = ((lane_uint)1 << MANTISSA_BITS) - 1;
     const real integers = BY_PRECISION(0x1p23F, 0x1p52);
-    const vec n =
-        (vec)(raised >> MANTISSA_BITS | (uvec)vec_splat(integers)) - (integers + EXPONENT_BIAS);
-    const vec r = (vec)((raised & (((lane_uint)1 << MANTISSA_BITS) - 1)) + low_end) - 1;
+    return (log_parts){(vec)(raised >> MANTISSA_BITS | (uvec)vec_splat(integers)) -
+                           (integers + EXPONENT_BIAS),
+                       (vec)((raised & mantissa) + low_end) - 1, (raised & ~mantissa) - one};
+}
 
-    /* The series of atanh is short enough, as s^2 < 0.03. */
+/* log(1 + r). The series of atanh is short enough, as s^2 < 0.03. */
+INLINE vec log_of_mantissa(vec r) {
     enum { LAST = BY_PRECISION(9, 21) };
     const vec s = r / (2 + r), square = s * s;
     vec sum = vec_splat((real)2 / LAST);
     UNROLL
     for (int power = LAST - 2; power >= 3; power -= 2)
         sum = vec_fma(sum, square, vec_splat((real)2 / (real)power));
-    const vec of_mantissa = vec_fma(s, vec_fma(sum, square, -r), r);
-    return vec_fma(n, vec_splat((real)0x1.62e42fefa39efp-1), vec_fma(x, vec_zero(), of_mantissa));
+    return vec_fma(s, vec_fma(sum, square, -r), r);
+}
+
+INLINE vec log_of_normal(vec x) {
+    const log_parts p = log_reduce(x);
+    return vec_fma(p.n, vec_splat(LN2), vec_fma(x, vec_zero(), log_of_mantissa(p.r)));
+}
+
+/* log(1 + x) for a finite x above -1. The rounded sum only chooses n. */
+INLINE vec log1p_of_ordinary(vec x) {
+    const log_parts p = log_reduce(1 + x);
+    const vec four_scales = (vec)((uvec)vec_splat(4) - p.exponent); /* 2^-n may be subnormal */
+    const vec r =
+        (vec)((uvec)x - p.exponent) + vec_fma(four_scales, vec_splat(0.25F), vec_splat(-1));
+    return vec_fma(p.n, vec_splat(LN2), log_of_mantissa(r));
 }

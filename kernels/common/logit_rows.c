@@ -123,7 +123,7 @@ typedef double doubles __attribute__((vector_size(2 * sizeof(vec))));
  * float64, as the coarse exp leaves no room for more errors. */
 static mask normalise(vec *s) {
     const vec rest = s[MASS] - coarse_exp(coarse_origin_for(s[PEAK]), s[PEAK]);
-    const vec excess = vec_fma(coarse_exponent(s[PEAK]), vec_splat(LN_2), -s[PEAK]);
+    const vec excess = vec_fma(coarse_exponent(s[PEAK]), vec_splat(LN2), -s[PEAK]);
     const doubles x = __builtin_convertvector(excess, doubles);
     doubles exp_x = x * (1. / 8) + 1;
     UNROLL

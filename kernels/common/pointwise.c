@@ -1,20 +1,9 @@
 /* The semirings' operations on pairs of numbers, and the sums of broadcast gradients. */
 #include "exported.h"
+#include "reader.h"
 #include "shifted.h"
 
 typedef vec operation(vec a, vec b);
-
-/* A line whose step is 0 is read from a vector that holds its one value. */
-typedef struct reader {
-    const real *at;
-    int64_t advance;
-} reader;
-
-INLINE reader reader_of(plane p, int64_t line, vec *repeated) {
-    const real *first = line_of(p, line).data;
-    *repeated = vec_splat(*first);
-    return p.step ? (reader){first, LANES} : (reader){(const real *)repeated, 0};
-}
 
 INLINE void combine(operation *op, plane to, plane a, plane b, int64_t lines, int64_t length) {
     for (int64_t line = 0; line < lines; line++) {
@@ -23,12 +12,10 @@ INLINE void combine(operation *op, plane to, plane a, plane b, int64_t lines, in
         real *out = line_of(to, line).data;
         int64_t left = length;
         UNROLL_BY(2)
-        for (; left >= LANES; left -= LANES, out += LANES, x.at += x.advance, y.at += y.advance)
-            vec_store(out, op(vec_load(x.at), vec_load(y.at)));
+        for (; left >= LANES; left -= LANES, out += LANES)
+            vec_store(out, op(read_on(&x, LANES), read_on(&y, LANES)));
         if (left > 0)
-            vec_store_first(out, (int)left,
-                            op(vec_load_first(x.at, (int)left, vec_zero()),
-                               vec_load_first(y.at, (int)left, vec_zero())));
+            vec_store_first(out, (int)left, op(read_on(&x, left), read_on(&y, left)));
     }
 }
 

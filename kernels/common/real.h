@@ -19,10 +19,18 @@ typedef uint64_t lane_uint;
 #endif
 
 #define REAL_MAX BY_PRECISION(FLT_MAX, DBL_MAX)
+#define REAL_MIN BY_PRECISION(FLT_MIN, DBL_MIN)
+#define REAL_EPSILON BY_PRECISION(FLT_EPSILON, DBL_EPSILON)
 #define REAL_INF BY_PRECISION(HUGE_VALF, HUGE_VAL)
 #define MANTISSA_BITS BY_PRECISION(23, 52)
 #define EXPONENT_BIAS BY_PRECISION(127, 1023)
 #define LANE_INT_MAX BY_PRECISION(INT32_MAX, INT64_MAX)
+
+#define LN2 ((real)0x1.62e42fefa39efp-1)
+#define LOG2_E ((real)0x1.71547652b82fep0)
+/* ln 2 in two parts, of which the first times an exponent is exact. */
+#define LN2_HIGH BY_PRECISION(0x1.62e4p-1F, 0x1.62e42fefa38p-1)
+#define LN2_LOW BY_PRECISION(0x1.7f7d1cp-20F, 0x1.ef35793c7673p-45)
 
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 

@@ -25,17 +25,21 @@ INLINE vec vec_fma(vec a, vec b, vec c);
 INLINE vec vec_max(vec a, vec b);
 INLINE vec vec_min(vec a, vec b);
 
-/* Within 1 ULP, with C's special values. */
-INLINE vec vec_log(vec v);
+INLINE vec vec_sqrt(vec v);
+INLINE vec vec_floor(vec v);
+
+/* The macro FROM_LIBRARY(name, ulps, v) applies one of C's functions, such as sin, to each lane by
+ * itself. `ulps` is u10 or u35, for errors of 1 and 3.5 ULP. */
 
 /* Folds of all lanes. The sum goes by a fixed balanced tree; the maximum may drop a NaN. */
 INLINE real vec_sum_lanes(vec v);
 INLINE real vec_max_lanes(vec v);
 
-/* As in C: a NaN makes eq and lt false, and ne and not_le true. */
+/* As in C: a NaN makes eq, lt and le false, and ne and not_le true. */
 INLINE mask vec_eq(vec a, vec b);
 INLINE mask vec_ne(vec a, vec b);
 INLINE mask vec_lt(vec a, vec b);
+INLINE mask vec_le(vec a, vec b);
 INLINE mask vec_not_le(vec a, vec b);
 INLINE mask vec_either_nan(vec a, vec b);
 
@@ -59,6 +63,17 @@ INLINE ivec ivec_min(ivec a, ivec b);
 INLINE ivec ivec_increment(mask m, ivec v);
 /* The true lanes, in order, moved to the front. The rest are unspecified. */
 INLINE ivec ivec_compress(mask m, ivec v);
+
+#ifdef HAS_SCALE
+/* v 2^n, rounded once, for a whole n. */
+INLINE vec vec_scale(vec v, vec n);
+#endif
+
+#ifdef HAS_STREAM
+/* A store past the caches, to an aligned address. Other threads see it after end_streaming(). */
+INLINE void vec_stream(real *to, vec v);
+INLINE void end_streaming(void);
+#endif
 
 #ifdef HAS_LOOKUP
 /* table[index & 3], where that is one instruction. */
@@ -103,10 +118,22 @@ INLINE ivec ivec_iota(void) {
 }
 
 INLINE mask mask_first(int64_t count) { return ivec_gt(ivec_splat((lane_int)count), ivec_iota()); }
+INLINE bool mask_all(mask m) { return !mask_any(mask_not(m)); }
 INLINE mask vec_is_nan(vec v) { return vec_either_nan(v, v); }
 INLINE mask vec_nonzero(vec v) { return vec_ne(v, vec_zero()); }
 INLINE vec vec_abs(vec v) { return (vec)((ivec)v & LANE_INT_MAX); }
+INLINE vec vec_log(vec v) { return FROM_LIBRARY(log, u10, v); }
 INLINE ivec ivec_select(mask m, ivec a, ivec b) { return (ivec)vec_select(m, (vec)a, (vec)b); }
+
+/* The sign bit of `magnitude` has to be clear. */
+INLINE vec vec_with_sign(vec magnitude, vec sign) {
+    return (vec)((ivec)magnitude | ((ivec)sign & ~LANE_INT_MAX));
+}
+
+#ifndef HAS_STREAM
+INLINE void vec_stream(real *to, vec v) { vec_store(to, v); }
+INLINE void end_streaming(void) {}
+#endif
 
 #ifndef HAS_KEEP_UNLESS_ZERO
 /* +0 where the weight is +0, and `a` where it is positive. */

@@ -17,6 +17,7 @@ const kernels EXPORTED(kernels) = {
     .real_product = &EXPORTED(real_product),
     .max_product = &EXPORTED(max_product),
     .log_product = &EXPORTED(log_product),
+    .operators = EXPORTED(operators),
     .move = &EXPORTED(move),
     .indexed = &EXPORTED(indexed),
     .masks = &EXPORTED(masks),

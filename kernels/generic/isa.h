@@ -40,7 +40,8 @@ INLINE void vec_load_transposed(const real *from, int64_t stride, vec *columns) 
 INLINE mask vec_eq(vec a, vec b) { return (mask)(a == b); }
 INLINE mask vec_ne(vec a, vec b) { return (mask)(a != b); }
 INLINE mask vec_lt(vec a, vec b) { return (mask)(a < b); }
-INLINE mask vec_not_le(vec a, vec b) { return ~(mask)(a <= b); }
+INLINE mask vec_le(vec a, vec b) { return (mask)(a <= b); }
+INLINE mask vec_not_le(vec a, vec b) { return ~vec_le(a, b); }
 INLINE mask vec_either_nan(vec a, vec b) { return vec_ne(a, a) | vec_ne(b, b); }
 
 INLINE vec vec_select(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
@@ -51,9 +52,23 @@ INLINE vec vec_max(vec a, vec b) { return vec_select(vec_lt(b, a), a, b); }
 INLINE vec vec_min(vec a, vec b) { return vec_select(vec_lt(a, b), a, b); }
 
 /* From libm, since SLEEF has no vector code for an unknown ISA. */
-INLINE vec vec_log(vec v) {
-    EACH_LANE(i) { v[i] = BY_PRECISION(logf, log)(v[i]); }
+#define FROM_LIBRARY(name, ulps, v) in_each_lane(BY_PRECISION(name##f, name), v)
+INLINE vec in_each_lane(real (*function)(real), vec v) {
+    EACH_LANE(i) { v[i] = function(v[i]); }
     return v;
+}
+
+INLINE vec vec_sqrt(vec v) {
+    EACH_LANE(i) { v[i] = BY_PRECISION(sqrtf, sqrt)(v[i]); }
+    return v;
+}
+
+/* From `whole` up, all numbers are whole, so adding it rounds. */
+INLINE vec vec_floor(vec v) {
+    const vec whole = (vec){0} + BY_PRECISION(0x1p23F, 0x1p52), one = (vec){0} + 1;
+    const ivec sign = (ivec)v & ~LANE_INT_MAX;
+    const vec size = (vec)((ivec)v ^ sign), nearest = (vec)((ivec)(size + whole - whole) | sign);
+    return vec_select(vec_lt(size, whole), nearest - vec_keep(vec_lt(v, nearest), one), v);
 }
 
 INLINE real vec_sum_lanes(vec v) {

@@ -13,6 +13,19 @@ INLINE uint64_t nonzero_bytes(const uint8_t *bytes) {
     return bits;
 }
 
+INLINE void store_truths(uint8_t *to, const mask *m) {
+    typedef int32_t words __attribute__((vector_size(4 * sizeof(mask))));
+    typedef int16_t shorts __attribute__((vector_size(2 * sizeof(mask))));
+    typedef uint16_t byte_pairs __attribute__((vector_size(sizeof(mask))));
+    typedef uint8_t bytes __attribute__((vector_size(sizeof(mask))));
+    typedef uint8_t half_bytes __attribute__((vector_size(sizeof(mask) / 2)));
+    words all;
+    memcpy(&all, m, sizeof all);
+    const bytes each = __builtin_convertvector(__builtin_convertvector(all, shorts), bytes) & 1;
+    const half_bytes halved = __builtin_convertvector((byte_pairs)each, half_bytes);
+    memcpy(to, REAL_BITS == 32 ? (const void *)&each : &halved, (size_t)4 * LANES);
+}
+
 INLINE mask mask_of_bits(unsigned bits) {
     const mask each = BY_PRECISION(((mask){1, 2, 4, 8}), ((mask){1, 1, 2, 2}));
     return ((int32_t)bits & each) == each;

@@ -61,10 +61,11 @@ INLINE void vec_load_transposed(const real *from, int64_t stride, vec *columns) 
 INLINE vec vec_fma(vec a, vec b, vec c) { return OP(vfmaq)(c, a, b); }
 INLINE vec vec_max(vec a, vec b) { return OP(vmaxq)(a, b); }
 INLINE vec vec_min(vec a, vec b) { return OP(vminq)(a, b); }
+INLINE vec vec_sqrt(vec v) { return OP(vsqrtq)(v); }
+INLINE vec vec_floor(vec v) { return OP(vrndmq)(v); }
 
-INLINE vec vec_log(vec v) {
-    return BY_PRECISION(Sleef_logf4_u10advsimd, Sleef_logd2_u10advsimd)(v);
-}
+#define FROM_LIBRARY(name, ulps, v)                                                                \
+    BY_PRECISION(Sleef_finz_##name##f4_##ulps##advsimd, Sleef_finz_##name##d2_##ulps##advsimd)(v)
 
 /* Not vaddvq: gcc 12 reorders the additions before it, as if they were associative. */
 INLINE real vec_sum_lanes(vec v) {
@@ -77,7 +78,8 @@ INLINE real vec_max_lanes(vec v) { return OP(vmaxvq)(v); }
 INLINE mask vec_eq(vec a, vec b) { return OP(vceqq)(a, b); }
 INLINE mask vec_ne(vec a, vec b) { return ~vec_eq(a, b); }
 INLINE mask vec_lt(vec a, vec b) { return OP(vcltq)(a, b); }
-INLINE mask vec_not_le(vec a, vec b) { return ~OP(vcleq)(a, b); }
+INLINE mask vec_le(vec a, vec b) { return OP(vcleq)(a, b); }
+INLINE mask vec_not_le(vec a, vec b) { return ~vec_le(a, b); }
 INLINE mask vec_either_nan(vec a, vec b) { return ~(vec_eq(a, a) & vec_eq(b, b)); }
 
 INLINE vec vec_select(mask m, vec a, vec b) { return OP(vbslq)(m, a, b); }

@@ -12,6 +12,14 @@ INLINE uint64_t nonzero_bytes(const uint8_t *bytes) {
     return ((uint64x2_t)vpaddq_u8(pairs, pairs))[0];
 }
 
+INLINE void store_truths(uint8_t *to, const mask *m) {
+    const uint8x16_t quarters =
+        vuzp1q_u8((uint8x16_t)vuzp1q_u16((uint16x8_t)m[0], (uint16x8_t)m[1]),
+                  (uint8x16_t)vuzp1q_u16((uint16x8_t)m[2], (uint16x8_t)m[3])) &
+        1;
+    BY_PRECISION(vst1q_u8(to, quarters), vst1_u8(to, vmovn_u16((uint16x8_t)quarters)));
+}
+
 INLINE mask mask_of_bits(unsigned bits) {
     return MASK_OP(vtstq)((mask)ivec_splat((lane_int)bits), (mask)(1 << ivec_iota()));
 }

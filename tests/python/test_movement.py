@@ -11,7 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays, broadcastable_shapes
 from numpy.exceptions import AxisError
+from torch.autograd.functional import jacobian
 from torch.utils._pytree import tree_map_only
+from torch.utils.checkpoint import checkpoint
 
 import dioid
 import dioid.torch as dt
@@ -192,6 +194,53 @@ def test_types_are_promoted():
     )
 
 
+@either_host
+def test_integers_are_added_exactly(host):
+    counts = np.array([2**24 + 1, 0])
+    assert_same(
+        call(host, "scatter_add", counts, [1, 1], np.array([1, 2])), np.array([2**24 + 1, 3])
+    )
+    for source, alpha in (2**53, 1), (1, 0.5):
+        with pytest.raises((ValueError, RuntimeError), match="whole alpha, and to sums below"):
+            call(host, "scatter_add", counts, [0], np.array([source]), alpha=alpha)
+
+
+def test_python_integers_convert_by_value():
+    counts = np.zeros(2, np.uint8)
+    assert dioid.scatter_add(counts, [1, 1], 1, out=counts).tolist() == [0, 2]
+    with pytest.raises(OverflowError):
+        dioid.scatter(counts, [0], 300)
+
+
+def test_the_idioms_of_the_hosts():
+    a = np.arange(6).reshape(2, 3).T
+    assert_same(dioid.take(a, [1, 4], None), a.take([1, 4]))
+    assert_same(dioid.concatenate([a, a[0]], None), np.concatenate([a, a[0]], None))
+    assert dt.concatenate([torch.tensor([]), torch.ones(2, 3)]).shape == (2, 3)
+
+
+def test_a_step_of_a_padded_mask_can_be_cleared():
+    mask = dt.stack_padded([torch.ones(3)] * 2).mask
+    mask[:, 0] = False
+    assert mask.tolist() == [[False, True, True]] * 2
+
+
+def test_a_memory_map_is_scattered_to_in_place(tmp_path):
+    table = np.memmap(tmp_path / "table", np.float32, "w+", shape=(1000, 1000))
+    tracemalloc.start()
+    assert dioid.scatter_add(table, [1], 1.0, out=table) is table
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < table.nbytes / 20
+    assert table.sum() == 1000
+
+
+def test_a_repeated_target_is_refused():
+    targets = list(np.zeros((11, 1, 2)))
+    with pytest.raises(ValueError, match="share elements"):
+        dioid.scatter_rows([*targets, targets[0]], [(0, 0)], [[1.0, 1.0]], add=True)
+
+
 def test_an_output_may_overlap_any_input():
     a = np.arange(6.0)
     assert_same(dioid.take(a, [5, 4, 3, 2, 1, 0], out=a), np.arange(6.0)[::-1])
@@ -296,6 +345,9 @@ MOVES = {
     "take_rows": lambda x: dt.take_rows([x[:2], x[2:]], PAIRS),
     "sums of rows": lambda x: dt.take_rows([x[:2], x[2:]], PAIRS, OFFSETS),
     "concatenate": lambda x: dt.concatenate([x, x[:, :0], x[:, 1:]], 1),
+    "concatenate rows": lambda x: dt.concatenate([x[1:], x]),
+    "split by a size": lambda x: dt.split(x, [2, x.shape[0] - 2])[1],
+    "scatter to out": lambda x: dt.scatter(x, AT, x[1:], out=torch.empty_like(x)),
     "split": lambda x: dt.split(x, [2, 0, 3])[2],
     "stack_padded": lambda x: dt.stack_padded([x, x[:2, 1:]], 1, 7).data,
     "padded mask": lambda x: math.prod(dt.stack_padded([x, x[:2]], 0, 7, masks=[MASK, None])),
@@ -311,6 +363,21 @@ def test_derivatives_match_finite_differences(name):
     assert torch.autograd.gradcheck(MOVES[name], sample())
     assert torch.autograd.gradcheck(first, sample())
     assert torch.autograd.gradgradcheck(first, sample(), fast_mode=True)
+
+
+@pytest.mark.parametrize("name", MOVES)
+def test_checkpointed_and_batched_gradients(name):
+    def checkpointed(x):
+        return checkpoint(MOVES[name], x, use_reentrant=False)
+
+    expected = jacobian(MOVES[name], sample())
+    torch.testing.assert_close(jacobian(checkpointed, sample()), expected)
+    torch.testing.assert_close(jacobian(MOVES[name], sample(), vectorize=True), expected)
+
+
+def test_traced_rows_refuse_bad_offsets():
+    with torch.device("cpu"), pytest.raises(RuntimeError, match="offsets do not rise"):
+        dt.take_rows([torch.ones(3, 2)], [(0, 0), (0, 1), (0, 2)], [1, 2])
 
 
 def test_segments_without_weight_have_zero_derivatives():

@@ -40,6 +40,7 @@ static void check_reals(vec a, vec b, vec c) {
         EXPECT_MASK(vec_eq(a, b), a[i] == b[i]);
         EXPECT_MASK(vec_ne(a, b), a[i] != b[i]);
         EXPECT_MASK(vec_lt(a, b), a[i] < b[i]);
+        EXPECT_MASK(vec_le(a, b), a[i] <= b[i]);
         EXPECT_MASK(vec_not_le(a, b), !(a[i] <= b[i]));
         EXPECT_MASK(vec_either_nan(a, b), isnan(a[i]) || isnan(b[i]));
         if (!isnan(a[i]) || !isnan(larger[i]))
@@ -48,6 +49,8 @@ static void check_reals(vec a, vec b, vec c) {
             expect_near("min", i, smaller[i], a[i] < b[i] ? a[i] : b[i], 0);
         expect_near("fma", i, fused[i],
                     HAS_FMA ? BY_PRECISION(fmaf, fma)(a[i], b[i], c[i]) : a[i] * b[i] + c[i], 0);
+        expect_near("sqrt", i, vec_sqrt(a)[i], BY_PRECISION(sqrtf, sqrt)(a[i]), 0);
+        expect_near("floor", i, vec_floor(a)[i], floor(a[i]), 0);
         expect_near("log", i, logs[i], exact_log(a[i]), epsilon() * fabsl(exact_log(a[i])));
         assert_int_equal(((ivec)vec_splat(a[0]))[i], ((ivec)a)[0]);
     }
@@ -60,6 +63,7 @@ static void check_masks(ivec a, ivec b, unsigned bits, unsigned other_bits) {
     assert_int_equal(mask_bits(mask_or(m, other)), bits | other_bits);
     assert_int_equal(mask_bits(mask_not(m)), ~bits & ((1U << LANES) - 1));
     assert_int_equal(mask_any(m), bits != 0);
+    assert_int_equal(mask_all(mask_not(m)), bits == 0);
     assert_int_equal(mask_count(m), __builtin_popcount(bits));
     const ivec packed = ivec_compress(m, a);
     for (int i = 0, kept = 0; i < LANES; i++) {
@@ -79,6 +83,11 @@ static void check_masks(ivec a, ivec b, unsigned bits, unsigned other_bits) {
         assert_int_equal(ivec_unpack(bits, a)[i], a[kept]);
         assert_int_equal(packed[kept++], a[i]);
     }
+    uint8_t truths[4 * LANES];
+    store_truths(truths, (mask[]){m, other, mask_not(other), mask_not(m)});
+    const unsigned stored[] = {bits, other_bits, ~other_bits, ~bits};
+    for (int i = 0; i < 4 * LANES; i++)
+        assert_int_equal(truths[i], stored[i / LANES] >> i % LANES & 1);
     assert_int_equal(mask_bits(mask_of_bits(bits)), bits);
     assert_int_equal(count_lanes(bits), __builtin_popcount(bits));
 }
@@ -196,7 +205,7 @@ static void check_coarse_exp(void) {
         const vec y = coarse_exp(coarse_origin_for(peak), x);
         assert_true(y[0] == 0);
         for (int j = 1; j < LANES; j++) {
-            const double wanted = exp(x[j] - (double)coarse_exponent(peak)[0] * LN_2);
+            const double wanted = exp(x[j] - (double)coarse_exponent(peak)[0] * LN2);
             worst = fmax(worst, expect_near("coarse exp", i, y[j] * COARSE_UNIT, wanted,
                                             COARSE_EXP_ERROR_BOUND * epsilon() * wanted));
         }

@@ -66,8 +66,10 @@ def as_float_pair(p: ArrayLike, q: ArrayLike) -> tuple[tuple[Array, ...], DType]
 
 def as_elements(a: ArrayLike, name: str, dtype: DType | None = None) -> Array:
     """Return `a` as an array whose elements can be moved, in `dtype` if one is given."""
-    a = a if type(a) is np.ndarray else as_array(a, name)
+    given, a = a, a if type(a) is np.ndarray else as_array(a, name)
     if dtype is not None and a.dtype != dtype:
+        if isinstance(given, int | list | tuple) and {a.dtype.kind, dtype.kind} <= {"i", "u"}:
+            return np.array(given, dtype)  # Python's integers convert by their values
         a = a.astype(dtype, casting="same_kind" if a.size else "unsafe")
     if a.dtype in _PLAIN:
         return a if a.flags.aligned else a.copy()
@@ -135,6 +137,11 @@ def check_out(out: Array, shape: tuple[int, ...], dtype: DType) -> None:
         raise ValueError("out is read-only")
     if not np.can_cast(dtype, out.dtype, "same_kind"):
         raise TypeError(f"out is {out.dtype}, which cannot hold {dtype}")
+
+
+def is_same_view(a: Array, b: Array) -> bool:
+    """A subclass, such as a memory map, is another object once it has been converted."""
+    return a is b or (type(b) is not np.ndarray and a.__array_interface__ == b.__array_interface__)
 
 
 def can_write(

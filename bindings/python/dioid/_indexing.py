@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arrays import (
     Array,
+    as_array,
     as_elements,
     as_floats,
     as_indices,
@@ -17,11 +18,14 @@ from ._arrays import (
     bits,
     check_out,
     deliver,
+    is_same_view,
     reduction_target,
     target_like,
     written,
 )
 from ._rules import (
+    EXACT_INTEGERS,
+    INEXACT_SUMS,
     SELECTING,
     SEMIRING_IDS,
     check_segment_options,
@@ -43,7 +47,12 @@ def _gather(a: Array, indices: Array, axis: int, fill: Any, out: Array | None) -
 
 
 def take(
-    a: ArrayLike, indices: ArrayLike, axis: int = 0, fill: Any = None, *, out: Array | None = None
+    a: ArrayLike,
+    indices: ArrayLike,
+    axis: int | None = 0,
+    fill: Any = None,
+    *,
+    out: Array | None = None,
 ) -> Any:
     """Take slices along an axis, as ``numpy.take`` does.
 
@@ -58,7 +67,7 @@ def take(
            [1, 2]])
     """
     a, indices = as_elements(a, "a"), as_indices(indices, "indices")
-    axis = normalize_axis_index(axis, a.ndim)
+    a, axis = (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
     if indices.ndim == 1:
         return _gather(a, indices, axis, fill, out)
     shape = a.shape[:axis] + indices.shape + a.shape[axis + 1 :]
@@ -69,7 +78,12 @@ def take(
 
 
 def take_along_axis(
-    a: ArrayLike, indices: ArrayLike, axis: int = -1, fill: Any = None, *, out: Array | None = None
+    a: ArrayLike,
+    indices: ArrayLike,
+    axis: int | None = -1,
+    fill: Any = None,
+    *,
+    out: Array | None = None,
 ) -> Array:
     """As `take`, with an index for each element, as ``numpy.take_along_axis`` has it.
 
@@ -78,7 +92,7 @@ def take_along_axis(
            [3]])
     """
     a, indices = as_elements(a, "a"), as_indices(indices, "indices")
-    axis = normalize_axis_index(axis, a.ndim)
+    a, axis = (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
     if indices.ndim != a.ndim:
         raise ValueError(f"indices has {indices.ndim} dimensions, but a has {a.ndim}")
     shape = np.broadcast_shapes(a.shape, resized(indices.shape, axis, 1))
@@ -86,7 +100,13 @@ def take_along_axis(
 
 
 def _scatter(
-    a: Array, indices: ArrayLike, source: ArrayLike, axis: int, alpha: float, flags: int, out: Any
+    a: Array,
+    indices: ArrayLike,
+    source: ArrayLike,
+    axis: int,
+    alpha: float,
+    flags: int,
+    out: Array | None,
 ) -> Array:
     indices, source = as_indices(indices, "indices"), as_elements(source, "source", a.dtype)
     axis = normalize_axis_index(axis, a.ndim)
@@ -98,11 +118,13 @@ def _scatter(
     if out is not None:
         check_out(out, a.shape, a.dtype)
     # Any other `out` would have been overwritten with `a` before a bad index was refused.
-    result = target_like(out if out is a else None, a, indices, source)
+    result = target_like(
+        a if out is not None and is_same_view(a, out) else None, a, indices, source
+    )
     if result is not a:
         np.copyto(result, a)
     library.scatter(alpha, bits(source), axis, indices, bits(result), flags)
-    return result
+    return out if result is a and out is not None else result
 
 
 def scatter(
@@ -142,8 +164,17 @@ def scatter_add(
     >>> dioid.scatter_add([0.0, 0.0, 1.0], [2, 0, 2], [5.0, 6.0, 7.0])
     array([ 6.,  0., 13.])
     """
+    a, flags = as_array(a, "a"), index_flags(skip_none) | _native.ACCUMULATE
+    if a.dtype.kind in "biu":
+        terms, wide = as_elements(source, "source", a.dtype).astype(float), a.astype(float)
+        reach = _scatter(abs(wide), indices, abs(terms), axis, abs(alpha), flags, None)
+        if alpha % 1 or (reach >= EXACT_INTEGERS).any():
+            raise ValueError(INEXACT_SUMS)
+        if out is not None:
+            check_out(out, a.shape, a.dtype)
+        sums = _scatter(wide, indices, terms, axis, alpha, flags, wide)
+        return written(sums.astype(np.int64).astype(a.dtype), out)
     a, dtype = as_floats(a, "a")
-    flags = index_flags(skip_none) | _native.ACCUMULATE
     return deliver(_scatter(a, indices, source, axis, alpha, flags, out), dtype, out)
 
 

@@ -29,7 +29,9 @@ class Padded(NamedTuple):
     mask: Array
 
 
-def concatenate(arrays: Sequence[ArrayLike], axis: int = 0, *, out: Array | None = None) -> Array:
+def concatenate(
+    arrays: Sequence[ArrayLike], axis: int | None = 0, *, out: Array | None = None
+) -> Array:
     """Join arrays along an axis that they have, as ``numpy.concatenate`` does.
 
     >>> dioid.concatenate([[[1], [2]], [[3, 4], [5, 6]]], axis=1)
@@ -37,6 +39,8 @@ def concatenate(arrays: Sequence[ArrayLike], axis: int = 0, *, out: Array | None
            [2, 5, 6]])
     """
     parts = in_common_type(arrays, "arrays")
+    if axis is None:
+        parts, axis = [a.ravel() for a in parts], 0
     axis = normalize_axis_index(axis, parts[0].ndim)
     shape = concatenated_shape([a.shape for a in parts], axis, ValueError)
     result = reduction_target(out, shape, tuple(parts))

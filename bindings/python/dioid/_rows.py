@@ -84,6 +84,11 @@ def scatter_rows(
         raise TypeError("targets has to hold one or more NumPy arrays")
     if len({a.dtype for a in targets}) > 1:
         raise TypeError("the targets differ in their dtypes")
+    if add and targets[0].dtype not in (np.float32, np.float64):
+        raise TypeError(f"the targets are {targets[0].dtype}, but add needs float32 or float64")
+    starts = [a.ctypes.data for a in targets if a.size]
+    if len(set(starts)) < len(starts):
+        raise ValueError("two of the targets share elements")
     source = as_elements(source, "source", targets[0].dtype)
     if any(np.may_share_memory(source, a) for a in targets):
         source = source.copy()

@@ -18,6 +18,7 @@ COMPONENTS = {"entropy": 2, "cross_entropy": 3, "kl": 3, "variance": 3}
 
 # float64 holds every integer up to this one.
 EXACT_INTEGERS = 2**53
+INEXACT_SUMS = "integers are added only with a whole alpha, and to sums below 2**53"
 
 
 def component_axes(semiring: str) -> int:
@@ -61,6 +62,13 @@ def _broadcast(a: Shape, b: Shape) -> Shape | None:
         elif size != 1 and size != sizes[i]:
             return None
     return tuple(sizes)
+
+
+def broadcast_shape(a: Shape, b: Shape, error: type[Exception]) -> Shape:
+    shape = _broadcast(a, b)
+    if shape is None:
+        raise error(f"arrays of shapes {tuple(a)} and {tuple(b)} cannot be broadcast")
+    return shape
 
 
 def pair_shape(
@@ -128,7 +136,7 @@ def check_segment_options(semiring: str, return_indices: bool) -> None:
 
 def concatenated_shape(shapes: Sequence[Sequence[int]], axis: int, error: type[Exception]) -> Shape:
     first = list(shapes[0])
-    if shapes.count(shapes[0]) == len(shapes):
+    if [*shapes] == [shapes[0]] * len(shapes):
         return resized(first, axis, first[axis] * len(shapes))
     for i, shape in enumerate(shapes):
         sizes = list(shape)
@@ -146,13 +154,15 @@ def joined_shapes(
     new_axis: bool,
     error: type[Exception],
 ) -> tuple[Shape, Shape]:
-    """Return the shape of a padded stack, and the least that its mask needs."""
+    """Return the shape of a padded stack, and that which its mask needs in memory."""
     ranks = set(map(len, shapes))
     if len(ranks) > 1:
         raise error(f"the arrays differ in their numbers of dimensions: {sorted(ranks)}")
     lengths = list(zip(*shapes, strict=True))
     whole = [max(each) for each in lengths]
     varies = [min(each) != size for each, size in zip(lengths, whole, strict=True)]
+    if varies:
+        varies[0] = True  # so that a write to one step does not depend on the batch's lengths
     for mask in masks:
         for i in range(-min(len(mask), len(varies)), 0):
             varies[i] |= mask[i] != 1
@@ -165,6 +175,6 @@ def joined_shapes(
 def split_shapes(
     shape: Shape, sizes: Sequence[int], axis: int, error: type[Exception]
 ) -> list[Shape]:
-    if min(sizes, default=0) < 0 or sum(sizes) != shape[axis]:
+    if any([size < 0 for size in sizes]) or sum(sizes) != shape[axis]:
         raise error(f"sizes {list(sizes)} do not split an axis of length {shape[axis]}")
     return [resized(shape, axis, size) for size in sizes]

@@ -45,6 +45,8 @@
     X(convert, "irw", I(0), T(1), T(2), 0)                                                         \
     X(matmul, "irrww", I(0), T(1), T(2), T(3), T(4), 0)                                            \
     X(matmul_backward, "irrrrww", I(0), T(1), T(2), T(3), T(4), T(5), T(6), 0)                     \
+    X(unary_backward, "irrw", I(0), T(1), T(2), T(3), 0)                                           \
+    X(binary_backward, "irrrww", I(0), T(1), T(2), T(3), T(4), T(5), 0)                            \
     X(mask_count, "m", T(0), COUNT, 0)                                                             \
     X(mask_positions, "mw", T(0), T(1), NULL, 0)                                                   \
     X(masked_select, "mmM", T(0), T(1), T(2), COUNT, 0)                                            \
@@ -78,6 +80,23 @@
                    : NULL;                                                                         \
     }
 OPERATIONS(WRAPPER)
+
+/* Any elementwise operator. It returns 0, and writes nothing, if `out` may share memory with an
+ * operand other than in place: the library refuses only the overlap that it can prove. */
+static PyObject *call_apply(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+    call c;
+    if (!begin_call(&c, self, "irrwi", args, count))
+        return NULL;
+    const dioid_operator op = I(0);
+    dioid_status status = DIOID_OK;
+    c.result = !may_collide(T(3), T(1)) && !may_collide(T(3), T(2));
+    if (c.result && dioid_operator_arity(op) == 1)
+        status = dioid_unary(NULL, op, T(1), T(3), FLAGS(4));
+    else if (c.result)
+        status = (dioid_operator_compares(op) ? dioid_compare : dioid_binary)(NULL, op, T(1), T(2),
+                                                                              T(3), FLAGS(4));
+    return end_call(&c, status);
+}
 
 /* The Host type */
 
@@ -118,7 +137,7 @@ static void free_host(PyObject *self) {
 static PyMethodDef host_methods[] = {{"num_threads", num_threads, METH_NOARGS},
                                      {"isa_name", isa_name, METH_NOARGS},
                                      {"blis_configuration", blis_configuration, METH_NOARGS},
-                                     OPERATIONS(METHOD){NULL}};
+                                     OPERATIONS(METHOD) METHOD(apply, ){NULL}};
 
 /* Slots hold functions as void *, which POSIX allows and ISO C does not. */
 __extension__ static PyType_Slot host_slots[] = {{Py_tp_new, (void *)new_host},
@@ -170,6 +189,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         add(module, "VERSION", PyUnicode_FromString(dioid_version())) &&
         add(module, "ISAS", names(dioid_available_isa)) &&
         add(module, "SEMIRINGS", names(dioid_semiring_name)) &&
+        add(module, "OPERATORS", names(dioid_operator_name)) &&
         add(module, "MAX_THREADS", PyLong_FromLong(DIOID_MAX_THREADS)) &&
         add(module, "ACCUMULATE", PyLong_FromLong(DIOID_ACCUMULATE)) &&
         add(module, "FROM_END", PyLong_FromLong(DIOID_FROM_END)) &&

@@ -54,7 +54,7 @@ def is_tracked(tensors: Sequence[Any]) -> bool:
 def define(
     schema: str,
     allocate: Callable[..., Any],
-    fill: Callable[..., None],
+    fill: Callable[..., object],
     floats: int,
     save: Callable[..., None],
     backward: Callable[..., Gradients],

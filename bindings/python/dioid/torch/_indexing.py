@@ -10,9 +10,19 @@ import torch
 from torch import Tensor
 
 from .._native import ACCUMULATE, OVERWROTE
-from .._rules import gathered_shape, index_flags, resized, without
+from .._rules import EXACT_INTEGERS, INEXACT_SUMS, gathered_shape, index_flags, resized, without
 from ._dispatch import Gradients, Operator, define, is_intercepted, is_tracked
-from ._tensors import as_elements, as_floats, as_indices, as_value, in_type, library, wrap_dim
+from ._tensors import (
+    as_constant,
+    as_elements,
+    as_floats,
+    as_indices,
+    can_cast,
+    in_type,
+    library,
+    wrap_dim,
+    written,
+)
 
 Indices: TypeAlias = Tensor | Sequence[Any] | int
 
@@ -109,9 +119,7 @@ _scatter: Operator = define(
 
 
 def _gathered(x: Tensor, indices: Tensor, dim: int, fill: Tensor | complex | None) -> Tensor:
-    if isinstance(fill, Tensor) and fill.requires_grad:
-        raise RuntimeError("fill requires a gradient, which it would not get")
-    value = None if fill is None else as_value(fill, x.dtype, "fill")
+    value = None if fill is None else as_constant(fill, x.dtype, "fill")
     result: Tensor = gather(x, indices, value, dim, index_flags(fill is not None))
     return result
 
@@ -183,16 +191,6 @@ def _may_change(x: Tensor, *others: Tensor) -> bool:
     return all(x.untyped_storage() is not other.untyped_storage() for other in others)
 
 
-def _written(result: Tensor, out: Tensor | None) -> Tensor:
-    if out is None or out is result:
-        return result
-    if out.shape != result.shape or not torch.can_cast(result.dtype, out.dtype):
-        raise RuntimeError(
-            f"out is {out.dtype} {list(out.shape)}, not {result.dtype} {list(result.shape)}"
-        )
-    return out.copy_(result)
-
-
 def scatter(
     x: Tensor,
     indices: Indices,
@@ -213,7 +211,7 @@ def scatter(
     tensor([6., 0., 7.])
     """
     flags = index_flags(skip_none)
-    return _written(_scattered(as_elements(x, "x"), indices, source, dim, 1, flags, out), out)
+    return written(_scattered(as_elements(x, "x"), indices, source, dim, 1, flags, out), out)
 
 
 def scatter_add(
@@ -231,6 +229,13 @@ def scatter_add(
     >>> dioid.torch.scatter_add(torch.zeros(3), torch.tensor([2, 0, 2]), torch.ones(3))
     tensor([1., 0., 2.])
     """
-    x, dtype = as_floats(x, "x")
     flags = index_flags(skip_none) | ACCUMULATE
-    return _written(in_type(_scattered(x, indices, source, dim, alpha, flags, out), dtype), out)
+    if can_cast(as_elements(x, "x").dtype, torch.int64):
+        terms, wide = as_elements(source, "source", x.dtype).double(), x.double()
+        reach = _scattered(wide.abs(), indices, terms.abs(), dim, abs(alpha), flags, None)
+        if alpha % 1 or (reach >= EXACT_INTEGERS).any():
+            raise RuntimeError(INEXACT_SUMS)
+        sums = _scattered(wide, indices, terms, dim, alpha, flags, None)
+        return written(sums.long().to(x.dtype), out)
+    x, dtype = as_floats(x, "x")
+    return written(in_type(_scattered(x, indices, source, dim, alpha, flags, out), dtype), out)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .._rules import Shape, concatenated_shape, joined_shapes, split_shapes
 from ._dispatch import Gradients, is_intercepted, is_tracked
-from ._tensors import as_elements, as_mask, as_value, in_common_type, library, wrap_dim
+from ._tensors import as_constant, as_elements, as_mask, in_common_type, library, wrap_dim
 
 
 class Padded(NamedTuple):
@@ -110,6 +110,8 @@ def concatenate(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
             [1., 0., 0.]])
     """
     parts = in_common_type(tensors, "tensors")
+    if not parts[0].numel():  # as in torch.cat, an empty vector can start a collection of anything
+        parts = [x for x in parts if x.shape != (0,)] or parts
     dim = wrap_dim(dim, parts[0].ndim)
     shape = concatenated_shape([x.shape for x in parts], dim, RuntimeError)
     return _join(_Joining(shape, dim), parts)
@@ -137,9 +139,10 @@ def stack_padded(
     """Stack tensors on a new dimension, and pad the ends of the others to the longest.
 
     With ``new_dim=False`` they are joined on a dimension that they have. The mask has the shape of
-    the data, and is true where those are valid. It is a view that repeats itself where it can.
-    `masks` has an entry for each tensor: None, or a mask that broadcasts to it, and whose false
-    entries are invalid too.
+    the data, and is true where those are valid. Like the result of ``expand``, it repeats itself
+    along the tensors' later dimensions that need no padding, and then has to be cloned to be
+    written. `masks` has an entry for each tensor: None, or a mask that broadcasts to it, and whose
+    false entries are invalid too.
 
     >>> data, mask = dioid.torch.stack_padded([torch.tensor([1, 2]), torch.tensor([3])])
     >>> data.tolist(), mask.tolist()
@@ -153,7 +156,7 @@ def stack_padded(
     given = [m for m in own or () if m is not None]
     shapes = [x.shape for x in parts]
     shape, least = joined_shapes(shapes, [m.shape for m in given], dim, new_dim, RuntimeError)
-    how = _Joining(shape, dim, as_value(value, parts[0].dtype, "value"))
+    how = _Joining(shape, dim, as_constant(value, parts[0].dtype, "value"))
     if not is_intercepted((*parts, *given)):
         mask = parts[0].new_empty(size=least, dtype=torch.bool)
         return Padded(_plain_join(how._replace(masks=own, mask=mask), parts), mask.expand(shape))

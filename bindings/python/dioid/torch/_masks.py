@@ -38,20 +38,21 @@ def _save_source(ctx: Any, _: Tensor, x: Tensor, source: Tensor, mask: Tensor) -
     ctx.shape = source.shape
 
 
-def _kept(ctx: Any, grad: Tensor) -> Tensor | None:
-    return _fill(grad, grad.new_zeros(()), *ctx.saved_tensors) if ctx.needs_input_grad[0] else None
+def _kept(ctx: Any, grad: Tensor, mask: Tensor) -> Tensor | None:
+    return _fill(grad, grad.new_zeros(()), mask) if ctx.needs_input_grad[0] else None
 
 
 def _scatter_backward(ctx: Any, grad: Tensor) -> Gradients:
-    if not ctx.needs_input_grad[1]:
-        return _kept(ctx, grad), None
-    length = math.prod(ctx.shape)
-    return _kept(ctx, grad), _select(grad, *ctx.saved_tensors, length, True).view(ctx.shape)
+    (mask,), of_source = ctx.saved_tensors, None
+    if ctx.needs_input_grad[1]:
+        of_source = _select(grad, mask, math.prod(ctx.shape), True).view(ctx.shape)
+    return _kept(ctx, grad, mask), of_source
 
 
 def _fill_backward(ctx: Any, grad: Tensor) -> Gradients:
     (mask,) = ctx.saved_tensors
-    return _kept(ctx, grad), grad.where(mask != 0, 0).sum() if ctx.needs_input_grad[1] else None
+    of_value = grad.where(mask != 0, 0).sum() if ctx.needs_input_grad[1] else None
+    return _kept(ctx, grad, mask), of_value
 
 
 _scatter: Operator = define(

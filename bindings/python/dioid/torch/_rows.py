@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._native import ACCUMULATE
 from ._dispatch import Gradients, is_intercepted, is_tracked
-from ._indexing import Indices, take
+from ._indexing import Indices, summed, take
 from ._segments import segment_sum
 from ._tensors import as_floats, as_indices, in_common_type, in_type, library
 
@@ -30,7 +30,8 @@ class _TakeRows(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Gradients:
-        return None, None, *_SumRows.apply(*ctx.saved_tensors, ctx.shapes, grad)
+        run: Any = _traced_sums if is_intercepted((grad,)) else _SumRows.apply
+        return None, None, *run(*ctx.saved_tensors, ctx.shapes, grad)
 
 
 class _SumRows(torch.autograd.Function):
@@ -48,15 +49,32 @@ class _SumRows(torch.autograd.Function):
         return None, None, None, take_rows(gradients, *ctx.saved_tensors)
 
 
-def _traced(pairs: Tensor, offsets: Tensor | None, *sources: Tensor) -> Tensor:
-    """In operators that tracers and transforms know, at the cost of a copy of the sources."""
+def _positions(pairs: Tensor, lengths: list[int]) -> Tensor:
+    """Among the joined sources. A bad pair gets one that is refused in turn."""
     source, row = pairs.long().unbind(1)
-    lengths = [x.shape[0] for x in sources]
     starts = take(source.new_tensor([0, *accumulate(lengths)][:-1]), source, fill=0)
     limits = take(source.new_tensor(lengths), source, fill=0)
     valid = ((row >= 0) & (row < limits)) | ((row & source) == -1)
-    rows = take(torch.cat(sources), (starts + row).where(valid, -2), fill=0)
-    return rows if offsets is None else segment_sum(rows, offsets)
+    return (starts + row).where(valid, -2)
+
+
+def _traced(pairs: Tensor, offsets: Tensor | None, *sources: Tensor) -> Tensor:
+    """In operators that tracers and transforms know, at the cost of a copy of the sources."""
+    if any([x.ndim != 2 for x in sources]) or (offsets is not None and offsets.ndim != 1):
+        raise RuntimeError("the sources need 2 dimensions, and the offsets 1")
+    rows = take(torch.cat(sources), _positions(pairs, [x.shape[0] for x in sources]), fill=0)
+    if offsets is None:
+        return rows
+    spans_all = (offsets[0] == 0) & (offsets[-1] == pairs.shape[0])
+    torch._assert_async(spans_all, "offsets do not rise from 0 to the number of pairs")
+    return segment_sum(rows, offsets)
+
+
+def _traced_sums(pairs: Tensor, offsets: Tensor | None, shapes: Any, grad: Tensor) -> Gradients:
+    if offsets is not None:
+        grad = take(grad, torch.repeat_interleave(offsets.diff(), output_size=len(pairs)))
+    lengths = [shape[0] for shape in shapes]
+    return summed(grad, _positions(pairs, lengths), 0, sum(lengths), 0).split_with_sizes(lengths)
 
 
 def take_rows(sources: Sequence[Tensor], pairs: Indices, offsets: Indices | None = None) -> Tensor:
@@ -74,6 +92,8 @@ def take_rows(sources: Sequence[Tensor], pairs: Indices, offsets: Indices | None
     pairs = pairs.reshape(0, 2) if pairs.shape == (0,) else pairs
     offsets = None if offsets is None else as_indices(offsets, "offsets")
     dtype, tracked = matrices[0].dtype, is_tracked(matrices)
+    if tracked and dtype.is_complex:  # the library cannot add their gradients
+        return _traced(pairs, offsets, *matrices)
     if tracked or offsets is not None:
         dtype = as_floats(matrices[0], "sources")[1]
         matrices = [as_floats(x, "sources")[0] for x in matrices]

@@ -51,11 +51,20 @@ def as_float_pair(
     return a, b, a_type if a_type is b_type else torch.promote_types(a_type, b_type)
 
 
+def can_cast(given: torch.dtype, wanted: torch.dtype) -> bool:
+    """As ``torch.can_cast``, which the compiler cannot trace."""
+
+    def kind(dtype: torch.dtype) -> int:
+        return 3 if dtype.is_complex else 2 if dtype.is_floating_point else dtype != torch.bool
+
+    return kind(given) <= kind(wanted)
+
+
 def as_elements(x: Tensor, name: str, dtype: torch.dtype | None = None) -> Tensor:
     """Return `x` as a tensor whose elements can be moved, in `dtype` if one is given."""
     check_tensor(x, name)
     if dtype is not None and x.dtype is not dtype:
-        if not torch.can_cast(x.dtype, dtype):
+        if not can_cast(x.dtype, dtype):
             raise RuntimeError(f"{name} is {x.dtype}, which cannot be cast to {dtype}")
         x = x.to(dtype)
     if x.dtype.itemsize > 8:
@@ -88,6 +97,12 @@ def as_value(value: Tensor | complex, dtype: torch.dtype, name: str) -> Tensor:
     return value.reshape(()).to(dtype)
 
 
+def as_constant(value: Tensor | complex, dtype: torch.dtype, name: str) -> Tensor:
+    if isinstance(value, Tensor) and value.requires_grad:
+        raise RuntimeError(f"{name} requires a gradient, which it would not get")
+    return as_value(value, dtype, name)
+
+
 def as_mask(mask: Tensor, name: str = "mask") -> Tensor:
     check_tensor(mask, name)
     if mask.dtype is torch.bool:
@@ -110,6 +125,17 @@ def as_indices(indices: Tensor | Sequence[Any] | int, name: str) -> Tensor:
 
 def in_type(result: Tensor, dtype: torch.dtype) -> Tensor:
     return result if result.dtype is dtype else result.to(dtype)
+
+
+def written(result: Tensor, out: Tensor | None) -> Tensor:
+    """Return the result, in `out` if there is one."""
+    if out is None or out is result:
+        return result
+    if out.shape != result.shape or not can_cast(result.dtype, out.dtype):
+        raise RuntimeError(
+            f"out is {out.dtype} {list(out.shape)}, not {result.dtype} {list(result.shape)}"
+        )
+    return out.copy_(result)
 
 
 def wrap_dim(dim: int, ndim: int) -> int:

@@ -1,0 +1,48 @@
+#include "workloads.h"
+
+#include <random>
+
+namespace {
+
+// In the domain of every operator.
+Array positive(int32_t dtype, const Shape &shape) {
+    Array drawn(dtype, shape);
+    std::mt19937 engine(shape.size()); // NOLINT(cert-msc32-c,cert-msc51-cpp)
+    std::uniform_real_distribution<double> uniform(0.1, 4);
+    for (int64_t i = 0; i < drawn.count; i++) {
+        if (dtype == DIOID_F32)
+            drawn.data<float>()[i] = static_cast<float>(uniform(engine));
+        else
+            drawn.data<double>()[i] = uniform(engine);
+    }
+    return drawn;
+}
+
+} // namespace
+
+Workload elementwise(const Setting &setting, dioid_operator op, Pass pass, const Mapping &m) {
+    const bool binary = dioid_operator_arity(op) == 2, compares = dioid_operator_compares(op);
+    const Array a = positive(setting.dtype, m.a);
+    Array b = positive(setting.dtype, binary ? m.b : Shape{});
+    if (m.transposed)
+        std::swap(b.view.strides[0], b.view.strides[1]);
+    const Array out =
+        compares && !m.accumulates ? Array(DIOID_U8, m.a) : positive(setting.dtype, m.a);
+    const uint32_t flags = m.accumulates ? DIOID_ACCUMULATE : 0;
+    const int64_t operand_bytes = a.bytes() + b.bytes();
+    if (pass == Pass::forward)
+        return checked(setting, a.count, operand_bytes + out.bytes(), [=](dioid_context *ctx) {
+            if (!binary)
+                return dioid_unary(ctx, op, &a.view, &out.view, flags);
+            return (compares ? dioid_compare : dioid_binary)(ctx, op, &a.view, &b.view, &out.view,
+                                                             flags);
+        });
+    const Array grad_a = positive(setting.dtype, m.a),
+                grad_b = positive(setting.dtype, binary ? m.b : Shape{});
+    return checked(setting, a.count, 2 * operand_bytes + out.bytes(), [=](dioid_context *ctx) {
+        if (!binary)
+            return dioid_unary_backward(ctx, op, &a.view, &out.view, &grad_a.view, flags);
+        return dioid_binary_backward(ctx, op, &a.view, &b.view, &out.view, &grad_a.view,
+                                     &grad_b.view, flags);
+    });
+}

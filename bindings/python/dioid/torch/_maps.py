@@ -1,0 +1,113 @@
+"""The dispatcher's operators for elementwise maths. `op` is an operator's number in C."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._native import OPERATORS
+from .._rules import broadcast_shape
+from ._dispatch import Gradients, Operator, define, only, wanted_like
+from ._formulas import second_derivatives
+from ._slopes import is_differentiable, written_gradient
+from ._tensors import library
+
+_ADD, _SUB = OPERATORS.index("add"), OPERATORS.index("sub")
+
+
+def _save(ctx: Any, _: object, *arguments: Any) -> None:
+    ctx.save_for_backward(*arguments[:-1])
+    ctx.op = arguments[-1]
+
+
+def _save_pair_gradient(ctx: Any, _: object, *arguments: Any) -> None:
+    _save(ctx, _, *arguments[:-1])
+    ctx.wanted = arguments[-1]
+
+
+def _second(ctx: Any, *cotangents: Tensor) -> Gradients:
+    tensors = ctx.saved_tensors
+    first = written_gradient(OPERATORS[ctx.op], ctx.wanted if len(tensors) == 3 else [True])
+    return second_derivatives(first, tensors, ctx.needs_input_grad[: len(tensors)], cotangents)
+
+
+_unary_gradient = define(
+    "unary_backward(Tensor grad, Tensor x, int op) -> Tensor",
+    lambda grad, x, op: torch.empty_like(x),
+    lambda grad, x, op, out: library.unary_backward(op, x, grad, out),
+    2,
+    _save,
+    _second,
+)
+
+_binary_gradient = define(
+    "binary_backward(Tensor grad, Tensor a, Tensor b, int op, bool[2] wanted) -> (Tensor, Tensor)",
+    lambda grad, a, b, op, wanted: wanted_like((a, b), wanted),
+    lambda grad, a, b, op, wanted, out: library.binary_backward(op, a, b, grad, *only(out, wanted)),
+    3,
+    _save_pair_gradient,
+    _second,
+)
+
+
+def _unary_backward(ctx: Any, grad: Tensor) -> Gradients:
+    if not is_differentiable(OPERATORS[ctx.op]):
+        return [torch.zeros_like(grad)]
+    return [_unary_gradient(grad, *ctx.saved_tensors, ctx.op)]
+
+
+unary: Operator = define(
+    "unary(Tensor x, int op) -> Tensor",
+    lambda x, op: torch.empty_like(x),
+    lambda x, op, out: library.apply(op, x, None, out, 0),
+    1,
+    _save,
+    _unary_backward,
+)
+
+
+def _allocate(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
+    """In the layout of an operand that is not broadcast, if there is one."""
+    shape = a.shape if a.shape == b.shape else broadcast_shape(a.shape, b.shape, RuntimeError)
+    if a.shape == shape or b.shape == shape:
+        return torch.empty_like(a if a.shape == shape else b, dtype=dtype)
+    return a.new_empty(size=shape, dtype=dtype)
+
+
+def _save_binary(ctx: Any, result: Tensor, a: Tensor, b: Tensor, op: int) -> None:
+    """A sum's gradient needs no operands, so those may be changed or freed."""
+    ctx.op, ctx.shapes = op, (a.shape, b.shape)
+    if op not in (_ADD, _SUB):
+        ctx.save_for_backward(a, b)
+
+
+def _binary_backward(ctx: Any, grad: Tensor) -> Gradients:
+    op, wanted = ctx.op, ctx.needs_input_grad[:2]
+    if op not in (_ADD, _SUB):
+        return only(_binary_gradient(grad, *ctx.saved_tensors, op, wanted), wanted)
+    passes = [ctx.shapes[0] == grad.shape, ctx.shapes[1] == grad.shape and op == _ADD]
+    computed = [is_wanted and not it for is_wanted, it in zip(wanted, passes, strict=True)]
+    if not any(computed):
+        return only((grad, grad), wanted)
+    blanks = [grad if shape == grad.shape else grad.new_zeros(shape) for shape in ctx.shapes]
+    results = _binary_gradient(grad, *blanks, op, computed)
+    return only([grad if it else x for x, it in zip(results, passes, strict=True)], wanted)
+
+
+binary: Operator = define(
+    "binary(Tensor a, Tensor b, int op) -> Tensor",
+    lambda a, b, op: _allocate(a, b, a.dtype),
+    lambda a, b, op, out: library.apply(op, a, b, out, 0),
+    2,
+    _save_binary,
+    _binary_backward,
+)
+
+compare: Operator = define(
+    "compare(Tensor a, Tensor b, int op) -> Tensor",
+    lambda a, b, op: _allocate(a, b, torch.bool),
+    lambda a, b, op, out: library.apply(op, a, b, out, 0),
+    0,
+    lambda *_: None,
+    lambda *_: [],
+)

@@ -1,0 +1,64 @@
+/* The elementwise operators, and their kernels. */
+#pragma once
+
+#include "kernels/kernels.h"
+
+#include <dioid/elementwise.h>
+
+/* A STEPPED operator is unary, and has no gradient. */
+typedef enum operator_kind { UNARY, STEPPED, BINARY, COMPARISON } operator_kind;
+
+/* X(constant, name, kind). The formulas are in kernels/common/formulas.h, under these names. */
+#define OPERATORS(X)                                                                               \
+    X(DIOID_OP_ADD, add, BINARY)                                                                   \
+    X(DIOID_OP_SUB, sub, BINARY)                                                                   \
+    X(DIOID_OP_MUL, mul, BINARY)                                                                   \
+    X(DIOID_OP_DIV, div, BINARY)                                                                   \
+    X(DIOID_OP_POW, pow, BINARY)                                                                   \
+    X(DIOID_OP_MINIMUM, minimum, BINARY)                                                           \
+    X(DIOID_OP_MAXIMUM, maximum, BINARY)                                                           \
+    X(DIOID_OP_LOGADDEXP, logaddexp, BINARY)                                                       \
+    X(DIOID_OP_LT, lt, COMPARISON)                                                                 \
+    X(DIOID_OP_LE, le, COMPARISON)                                                                 \
+    X(DIOID_OP_GT, gt, COMPARISON)                                                                 \
+    X(DIOID_OP_GE, ge, COMPARISON)                                                                 \
+    X(DIOID_OP_EQ, eq, COMPARISON)                                                                 \
+    X(DIOID_OP_NE, ne, COMPARISON)                                                                 \
+    X(DIOID_OP_ABS, abs, UNARY)                                                                    \
+    X(DIOID_OP_NEG, neg, UNARY)                                                                    \
+    X(DIOID_OP_SQUARE, square, UNARY)                                                              \
+    X(DIOID_OP_CUBE, cube, UNARY)                                                                  \
+    X(DIOID_OP_SQRT, sqrt, UNARY)                                                                  \
+    X(DIOID_OP_RSQRT, rsqrt, UNARY)                                                                \
+    X(DIOID_OP_RECIPROCAL, reciprocal, UNARY)                                                      \
+    X(DIOID_OP_EXP, exp, UNARY)                                                                    \
+    X(DIOID_OP_EXPM1, expm1, UNARY)                                                                \
+    X(DIOID_OP_LOG, log, UNARY)                                                                    \
+    X(DIOID_OP_LOG2, log2, UNARY)                                                                  \
+    X(DIOID_OP_LOG1P, log1p, UNARY)                                                                \
+    X(DIOID_OP_SIN, sin, UNARY)                                                                    \
+    X(DIOID_OP_COS, cos, UNARY)                                                                    \
+    X(DIOID_OP_TANH, tanh, UNARY)                                                                  \
+    X(DIOID_OP_SIGMOID, sigmoid, UNARY)                                                            \
+    X(DIOID_OP_SOFTPLUS, softplus, UNARY)                                                          \
+    X(DIOID_OP_SIGN, sign, STEPPED)                                                                \
+    X(DIOID_OP_CEIL, ceil, STEPPED)                                                                \
+    X(DIOID_OP_FLOOR, floor, STEPPED)
+
+/* STREAM overwrites too, but past the caches where the ISA can. */
+typedef enum writing { OVERWRITE, ADD_TO, STREAM } writing;
+
+/* The step of an output is 1, and that of an input 1 or 0. An output may be an input. Forward, only
+ * out[0] is used. Backward, out[0] and out[1] are the gradients of a and b, or absent. */
+typedef struct elementwise_tile {
+    plane a, b, upstream, out[2];
+    writing how[2];
+    int64_t lines, length;
+} elementwise_tile;
+
+typedef void elementwise_kernel(const elementwise_tile *t);
+
+/* NULL where the operator's kind has none. */
+typedef struct operator_kernels {
+    elementwise_kernel *forward, *backward, *to_bytes;
+} operator_kernels;
