@@ -81,3 +81,4 @@ set_target_properties(dioid PROPERTIES
 # nodelete: threads that end after a dlclose still call back to free their default contexts.
 target_link_options(dioid PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete
                     LINKER:-Bsymbolic-functions)
+set_source_files_properties(kernels/common/elementwise.c PROPERTIES COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")

@@ -1,13 +1,21 @@
 /* The step of a sweep that runs an elementwise operator, forward or backward. */
 #include "core/sweep.h"
+#include "core/threads.h"
 #include "kernels/operators.h"
 
 /* An output this large would be out of the caches before anyone read it. Streaming it spares the
  * reading of its old contents. */
 enum { STREAMED_BYTES = 32768 * KIB };
 
-static const operator_kernels *kernels_of(const algebra *p) {
-    return &p->kernels->operators[p->op];
+static bool is_backward(const algebra *p) {
+    return is_present(&p->of[GRAD_A]) || is_present(&p->of[GRAD_B]);
+}
+static bool is_costly(const algebra *p) { return p->kernels->operators[p->op].cost == COSTLY; }
+static bool writes_bytes(const algebra *p) { return !is_float(p->of[RESULT].view.dtype); }
+
+static elementwise_kernel *kernel_for(const algebra *p) {
+    const operator_kernels *k = &p->kernels->operators[p->op];
+    return is_backward(p) ? k->backward : writes_bytes(p) ? k->to_bytes : k->forward;
 }
 
 /* Kernels run along their steps, where a flat sweep has its lines. */
@@ -25,12 +33,12 @@ static bool is_one_line(const elementwise_tile *t) {
     return joined;
 }
 
-static void run(elementwise_kernel *kernel, elementwise_tile *t) {
+static void run(const patch *p, elementwise_tile *t) {
     if (t->lines > 1 && is_one_line(t)) {
         t->length *= t->lines;
         t->lines = 1;
     }
-    kernel(t);
+    kernel_for(p->sweep->problem)(t);
 }
 
 static writing writing_of(const sweep *s, slot which) {
@@ -44,8 +52,7 @@ static writing writing_of(const sweep *s, slot which) {
 }
 
 /* Runs the kernel with the wanted ones among `count` outputs from `first` on. */
-static void compute(patch *p, elementwise_kernel *kernel, elementwise_tile *t, slot first,
-                    int count) {
+static void compute(patch *p, elementwise_tile *t, slot first, int count) {
     planes drafts[2] = {{{0}}};
     for (int i = 0; i < count; i++) {
         const slot which = (slot)((int)first + i);
@@ -59,7 +66,7 @@ static void compute(patch *p, elementwise_kernel *kernel, elementwise_tile *t, s
             t->out[i] = flipped(drafts[i].first);
         }
     }
-    run(kernel, t);
+    run(p, t);
     for (int i = 0; i < count; i++) {
         if (drafts[i].count)
             dio_write(p, (slot)((int)first + i), drafts[i]);
@@ -68,13 +75,13 @@ static void compute(patch *p, elementwise_kernel *kernel, elementwise_tile *t, s
 
 static void forward(patch *p) {
     elementwise_tile t = {input(p, A), input(p, B), .lines = p->length, .length = p->lines};
-    compute(p, kernels_of(p->sweep->problem)->forward, &t, RESULT, 1);
+    compute(p, &t, RESULT, 1);
 }
 
 static void backward(patch *p) {
     elementwise_tile t = {input(p, A), input(p, B), input(p, RESULT), .lines = p->length,
                           .length = p->lines};
-    compute(p, kernels_of(p->sweep->problem)->backward, &t, GRAD_A, 2);
+    compute(p, &t, GRAD_A, 2);
 }
 
 static void compare_to_bytes(patch *p) {
@@ -83,7 +90,7 @@ static void compare_to_bytes(patch *p) {
     const plane to = reachable ? out : flipped(dio_draft(p, 1).first);
     elementwise_tile t = {input(p, A), input(p, B), .out = {to}, .lines = p->length,
                           .length = p->lines};
-    run(kernels_of(p->sweep->problem)->to_bytes, &t);
+    run(p, &t);
     for (int64_t line = 0; !reachable && line < p->length; line++) {
         const uint8_t *truths = (const uint8_t *)to.data + line * to.line_stride;
         for (int64_t i = 0, length = p->lines; i < length; i++)
@@ -91,11 +98,62 @@ static void compare_to_bytes(patch *p) {
     }
 }
 
+typedef struct whole_call {
+    elementwise_kernel *kernel;
+    elementwise_tile tile;
+} whole_call;
+
+static void run_whole(const void *job, int worker, int64_t begin, int64_t end) {
+    (void)worker, (void)begin, (void)end;
+    const whole_call *call = job;
+    call->kernel(&call->tile);
+}
+
+/* The step along a run of all its elements in the order of the shape: 1 if it is dense, 0 if it is
+ * one element, and otherwise -1. */
+static int64_t step_of(const elements *e, int64_t count) {
+    bool dense = true, repeats = true;
+    int64_t span = 1;
+    for (int i = e->view.rank - 1; i >= 0; span *= e->view.shape[i--]) {
+        dense &= e->view.shape[i] == 1 || e->view.strides[i] == span;
+        repeats &= e->view.strides[i] == 0;
+    }
+    return dense && span == count ? 1 : repeats ? 0 : -1;
+}
+
+/* The usual call needs no plan, which takes as long as a kernel on 2000 elements. */
+static bool ran_as_one_line(const dioid_context *ctx, const algebra *p) {
+    const int64_t count = dio_trusted(&p->of[RESULT].view).count;
+    plane all[SLOTS];
+    for (slot which = A; which < SLOTS; which++) {
+        const elements *e = &p->of[which];
+        all[which] = (plane){e->view.data, 0, is_present(e) ? step_of(e, count) : 1};
+        if (all[which].step < (which >= GRAD_A))
+            return false;
+    }
+    const team t = dio_team(ctx->threads, count, is_costly(p) ? COSTLY_GRAIN : STREAMING_GRAIN);
+    if (t.workers > 1 || count >= STREAMED_BYTES / (int64_t)sizeof(double))
+        return false;
+    const writing how = p->accumulate ? ADD_TO : OVERWRITE;
+    const bool goes_back = is_backward(p);
+    const whole_call call = {kernel_for(p),
+                             {all[A],
+                              all[B],
+                              all[RESULT],
+                              {all[goes_back ? GRAD_A : RESULT], all[GRAD_B]},
+                              {how, how},
+                              1,
+                              count}};
+    dio_run(t, run_whole, &call, 1);
+    return true;
+}
+
 dioid_status dio_elementwise(dioid_context *ctx, const algebra *p) {
+    if (ran_as_one_line(ctx, p))
+        return DIOID_OK;
     sweep s;
     dio_plan_sweep(&s, p, RUNS, 0);
-    patch_step *step = s.operands[GRAD_A] || s.operands[GRAD_B] ? backward
-                       : is_float(p->of[RESULT].view.dtype)     ? forward
-                                                                : compare_to_bytes;
-    return dio_run_sweep(ctx, &s, &(program){step, s.direct ? 0 : s.plan.count, .costly = true});
+    patch_step *step = is_backward(p) ? backward : writes_bytes(p) ? compare_to_bytes : forward;
+    return dio_run_sweep(ctx, &s,
+                         &(program){step, s.direct ? 0 : s.plan.count, .costly = is_costly(p)});
 }

@@ -4,9 +4,6 @@
 
 #include <string.h>
 
-/* Numbers that pay for waking a thread. */
-enum { EXPONENTIAL_GRAIN = 1 << 15, STREAMING_GRAIN = 1 << 16 };
-
 /* The patches of a gradient are split into parts until there are this many tasks, or until the
  * parts' totals take this many bytes. */
 enum { ENOUGH_TASKS = 32, MOST_SHARED = 512 * KIB };
@@ -128,7 +125,7 @@ static void begin_pass(pass *w, const sweep *s, const program *g, slot owner) {
     if (owner != SLOTS) {
         lay_out_totals(w);
         const int64_t tasks =
-            min64(min64(ENOUGH_TASKS, MOST_SHARED / w->part_bytes), s->work / EXPONENTIAL_GRAIN);
+            min64(min64(ENOUGH_TASKS, MOST_SHARED / w->part_bytes), s->work / COSTLY_GRAIN);
         w->parts = max64(min64(tasks / w->kept, w->summed), 1);
         w->worker_bytes = saturating_add(w->worker_bytes, w->parts > 1 ? 0 : w->part_bytes);
     }
@@ -154,7 +151,7 @@ dioid_status dio_run_sweep(dioid_context *ctx, const sweep *s, const program *g)
     passes[0].wanted |= plain;
 
     const bool costly = g->exponential || g->costly;
-    team t = dio_team(ctx->threads, s->work, costly ? EXPONENTIAL_GRAIN : STREAMING_GRAIN);
+    team t = dio_team(ctx->threads, s->work, costly ? COSTLY_GRAIN : STREAMING_GRAIN);
     t.flush = g->exponential;
     int64_t shared_bytes = 0, worker_bytes = 0, tasks = 1;
     for (const pass *w = passes; w < passes + count; w++) {

@@ -10,6 +10,9 @@
 #include "core/arithmetic.h"
 #include "core/plan.h"
 
+/* Numbers that pay for waking a thread. */
+enum { COSTLY_GRAIN = 1 << 15, STREAMING_GRAIN = 1 << 16 };
+
 typedef enum geometry {
     /* There is no axis. A patch is a few runs, as its positions, and is packed without gaps. */
     FLAT,

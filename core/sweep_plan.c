@@ -5,7 +5,7 @@ enum {
     PLANE = 16 * KIB, /* bytes, with up to FEW_COMPONENTS */
     FEW_COMPONENTS = 4,
     LONG_RUN = 256,       /* elements, from which a run is worth a patch of its own */
-    SHORT_RUN = 32,       /* elements, under which packing runs beats a loop for each */
+    SHORT_RUN = 128,      /* bytes of a result, under which packing beats a loop for each run */
     DIRECT_PLANES = 16,   /* in a patch that needs no scratch, and so need not fit in cache */
     TRANSPOSED_RUN = 64,  /* elements */
     SMALLEST_PATCH = 128, /* elements */
@@ -92,7 +92,7 @@ static bool is_direct(const sweep *s) {
 
 static void cut_flat(sweep *s, geometry g, int64_t room) {
     plan *p = &s->plan;
-    s->gapless = g != RUNS || (p->rank > 1 && p->shape[0] < SHORT_RUN);
+    s->gapless = g != RUNS || (p->rank > 1 && p->shape[0] * s->operands[RESULT]->size < SHORT_RUN);
     s->direct = is_direct(s);
     room *= s->direct ? DIRECT_PLANES : 1;
     int64_t run = room;

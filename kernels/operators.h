@@ -8,42 +8,46 @@
 /* A STEPPED operator is unary, and has no gradient. */
 typedef enum operator_kind { UNARY, STEPPED, BINARY, COMPARISON } operator_kind;
 
-/* X(constant, name, kind). The formulas are in kernels/common/formulas.h, under these names. */
+/* A CHEAP one keeps up with the caches, and so needs more elements to pay for a thread. */
+typedef enum operator_cost { CHEAP, COSTLY } operator_cost;
+
+/* X(constant, name, kind, cost). The formulas are in kernels/common/formulas.h, under these names.
+ */
 #define OPERATORS(X)                                                                               \
-    X(DIOID_OP_ADD, add, BINARY)                                                                   \
-    X(DIOID_OP_SUB, sub, BINARY)                                                                   \
-    X(DIOID_OP_MUL, mul, BINARY)                                                                   \
-    X(DIOID_OP_DIV, div, BINARY)                                                                   \
-    X(DIOID_OP_POW, pow, BINARY)                                                                   \
-    X(DIOID_OP_MINIMUM, minimum, BINARY)                                                           \
-    X(DIOID_OP_MAXIMUM, maximum, BINARY)                                                           \
-    X(DIOID_OP_LOGADDEXP, logaddexp, BINARY)                                                       \
-    X(DIOID_OP_LT, lt, COMPARISON)                                                                 \
-    X(DIOID_OP_LE, le, COMPARISON)                                                                 \
-    X(DIOID_OP_GT, gt, COMPARISON)                                                                 \
-    X(DIOID_OP_GE, ge, COMPARISON)                                                                 \
-    X(DIOID_OP_EQ, eq, COMPARISON)                                                                 \
-    X(DIOID_OP_NE, ne, COMPARISON)                                                                 \
-    X(DIOID_OP_ABS, abs, UNARY)                                                                    \
-    X(DIOID_OP_NEG, neg, UNARY)                                                                    \
-    X(DIOID_OP_SQUARE, square, UNARY)                                                              \
-    X(DIOID_OP_CUBE, cube, UNARY)                                                                  \
-    X(DIOID_OP_SQRT, sqrt, UNARY)                                                                  \
-    X(DIOID_OP_RSQRT, rsqrt, UNARY)                                                                \
-    X(DIOID_OP_RECIPROCAL, reciprocal, UNARY)                                                      \
-    X(DIOID_OP_EXP, exp, UNARY)                                                                    \
-    X(DIOID_OP_EXPM1, expm1, UNARY)                                                                \
-    X(DIOID_OP_LOG, log, UNARY)                                                                    \
-    X(DIOID_OP_LOG2, log2, UNARY)                                                                  \
-    X(DIOID_OP_LOG1P, log1p, UNARY)                                                                \
-    X(DIOID_OP_SIN, sin, UNARY)                                                                    \
-    X(DIOID_OP_COS, cos, UNARY)                                                                    \
-    X(DIOID_OP_TANH, tanh, UNARY)                                                                  \
-    X(DIOID_OP_SIGMOID, sigmoid, UNARY)                                                            \
-    X(DIOID_OP_SOFTPLUS, softplus, UNARY)                                                          \
-    X(DIOID_OP_SIGN, sign, STEPPED)                                                                \
-    X(DIOID_OP_CEIL, ceil, STEPPED)                                                                \
-    X(DIOID_OP_FLOOR, floor, STEPPED)
+    X(DIOID_OP_ADD, add, BINARY, CHEAP)                                                            \
+    X(DIOID_OP_SUB, sub, BINARY, CHEAP)                                                            \
+    X(DIOID_OP_MUL, mul, BINARY, CHEAP)                                                            \
+    X(DIOID_OP_DIV, div, BINARY, CHEAP)                                                            \
+    X(DIOID_OP_POW, pow, BINARY, COSTLY)                                                           \
+    X(DIOID_OP_MINIMUM, minimum, BINARY, CHEAP)                                                    \
+    X(DIOID_OP_MAXIMUM, maximum, BINARY, CHEAP)                                                    \
+    X(DIOID_OP_LOGADDEXP, logaddexp, BINARY, COSTLY)                                               \
+    X(DIOID_OP_LT, lt, COMPARISON, CHEAP)                                                          \
+    X(DIOID_OP_LE, le, COMPARISON, CHEAP)                                                          \
+    X(DIOID_OP_GT, gt, COMPARISON, CHEAP)                                                          \
+    X(DIOID_OP_GE, ge, COMPARISON, CHEAP)                                                          \
+    X(DIOID_OP_EQ, eq, COMPARISON, CHEAP)                                                          \
+    X(DIOID_OP_NE, ne, COMPARISON, CHEAP)                                                          \
+    X(DIOID_OP_ABS, abs, UNARY, CHEAP)                                                             \
+    X(DIOID_OP_NEG, neg, UNARY, CHEAP)                                                             \
+    X(DIOID_OP_SQUARE, square, UNARY, CHEAP)                                                       \
+    X(DIOID_OP_CUBE, cube, UNARY, CHEAP)                                                           \
+    X(DIOID_OP_SQRT, sqrt, UNARY, COSTLY)                                                          \
+    X(DIOID_OP_RSQRT, rsqrt, UNARY, COSTLY)                                                        \
+    X(DIOID_OP_RECIPROCAL, reciprocal, UNARY, CHEAP)                                               \
+    X(DIOID_OP_EXP, exp, UNARY, COSTLY)                                                            \
+    X(DIOID_OP_EXPM1, expm1, UNARY, COSTLY)                                                        \
+    X(DIOID_OP_LOG, log, UNARY, COSTLY)                                                            \
+    X(DIOID_OP_LOG2, log2, UNARY, COSTLY)                                                          \
+    X(DIOID_OP_LOG1P, log1p, UNARY, COSTLY)                                                        \
+    X(DIOID_OP_SIN, sin, UNARY, COSTLY)                                                            \
+    X(DIOID_OP_COS, cos, UNARY, COSTLY)                                                            \
+    X(DIOID_OP_TANH, tanh, UNARY, COSTLY)                                                          \
+    X(DIOID_OP_SIGMOID, sigmoid, UNARY, COSTLY)                                                    \
+    X(DIOID_OP_SOFTPLUS, softplus, UNARY, COSTLY)                                                  \
+    X(DIOID_OP_SIGN, sign, STEPPED, CHEAP)                                                         \
+    X(DIOID_OP_CEIL, ceil, STEPPED, CHEAP)                                                         \
+    X(DIOID_OP_FLOOR, floor, STEPPED, CHEAP)
 
 /* STREAM overwrites too, but past the caches where the ISA can. */
 typedef enum writing { OVERWRITE, ADD_TO, STREAM } writing;
@@ -60,5 +64,6 @@ typedef void elementwise_kernel(const elementwise_tile *t);
 
 /* NULL where the operator's kind has none. */
 typedef struct operator_kernels {
+    operator_cost cost;
     elementwise_kernel *forward, *backward, *to_bytes;
 } operator_kernels;

@@ -4,7 +4,7 @@
 #include "kernels/operators.h"
 #include "ops/tensor.h"
 
-#define ENTRY(constant, name, kind) [constant] = {#name, kind},
+#define ENTRY(constant, name, kind, cost) [constant] = {#name, kind},
 static const struct {
     const char *name;
     operator_kind kind;

@@ -13,6 +13,10 @@ typedef struct formula {
     mask (*holds)(vec a, vec b);
 } formula;
 
+/* A batch's vectors are all loaded before any is stored. That lets the compiler interleave their
+ * formulas, and spares most loads a wait for a store whose address has the same low bits. */
+enum { BATCH = 4, SPAN = BATCH * LANES };
+
 /* From this length on, a line is worth a first partial vector that aligns the stores. */
 enum { LONG_LINE = 32 * LANES };
 
@@ -21,16 +25,23 @@ typedef struct writer {
     writing how;
 } writer;
 
-INLINE void write_on(writer *w, int64_t count, vec v) {
-    if (w->how == OVERWRITE)
-        vec_store_upto(w->at, count, v);
-    else if (w->how == ADD_TO)
-        vec_store_upto(w->at, count, v + vec_load_upto(w->at, count, vec_zero()));
-    else if (count == LANES)
-        vec_stream(w->at, v);
-    else
-        vec_store_first(w->at, (int)count, v);
-    w->at += count;
+/* `width` is LANES unless there is only one vector. */
+INLINE void write_on(writer *w, int vectors, int64_t width, vec *v) {
+    if (UNLIKELY(w->how == STREAM) && width == LANES) {
+        UNROLL
+        for (int64_t i = 0; i < vectors; i++)
+            vec_stream(w->at + i * LANES, v[i]);
+    } else {
+        UNROLL
+        for (int64_t i = 0; i < vectors; i++)
+            v[i] = UNLIKELY(w->how == ADD_TO)
+                       ? v[i] + vec_load_upto(w->at + i * LANES, width, vec_zero())
+                       : v[i];
+        UNROLL
+        for (int64_t i = 0; i < vectors; i++)
+            vec_store_upto(w->at + i * LANES, width, v[i]);
+    }
+    w->at += vectors * width;
 }
 
 typedef struct line {
@@ -42,25 +53,49 @@ INLINE vec chained(vec upstream, vec slope) {
     return vec_keep(mask_and(vec_nonzero(upstream), vec_nonzero(slope)), upstream * slope);
 }
 
-INLINE void advance(formula f, line *l, int64_t count) {
-    const vec a = read_on(&l->a, count);
-    if (f.unary) {
-        write_on(l->out, count, f.unary(a));
-    } else if (f.binary) {
-        write_on(l->out, count, f.binary(a, read_on(&l->b, count)));
-    } else if (f.holds) {
-        write_on(l->out, count, vec_keep(f.holds(a, read_on(&l->b, count)), vec_splat(1)));
-    } else if (f.slope) {
-        const vec slope = f.slope(a);
-        write_on(l->out, count, chained(read_on(&l->upstream, count), slope));
-    } else {
-        const slopes s = f.slopes(a, read_on(&l->b, count), l->out[1].at != NULL);
-        const vec upstream = read_on(&l->upstream, count);
-        if (l->out[0].at)
-            write_on(&l->out[0], count, chained(upstream, s.a));
-        if (l->out[1].at)
-            write_on(&l->out[1], count, chained(upstream, s.b));
+/* The tests in pow's formula would keep its long chains apart, so they are made for all at once. */
+INLINE bool has_plain_powers(int vectors, const vec *a, const vec *b) {
+    mask plain = is_plain_power(a[0], b[0]);
+    UNROLL
+    for (int i = 1; i < vectors; i++)
+        plain = mask_and(plain, is_plain_power(a[i], b[i]));
+    return mask_all(plain);
+}
+
+INLINE void advance(formula f, line *l, int vectors, int64_t width) {
+    vec a[BATCH], b[BATCH], outputs[2][BATCH];
+    UNROLL
+    for (int i = 0; i < vectors; i++) {
+        a[i] = read_on(&l->a, width);
+        b[i] = f.unary || f.slope ? a[i] : read_on(&l->b, width);
     }
+    if (vectors > 1 && f.binary == pow_value && has_plain_powers(vectors, a, b)) {
+        UNROLL
+        for (int i = 0; i < vectors; i++)
+            outputs[0][i] = plain_power(a[i], b[i]);
+        write_on(l->out, vectors, width, outputs[0]);
+        return;
+    }
+    UNROLL
+    for (int i = 0; i < vectors; i++) {
+        if (f.slopes) {
+            const slopes s = f.slopes(a[i], b[i], l->out[1].at != NULL);
+            const vec upstream = read_on(&l->upstream, width);
+            outputs[0][i] = chained(upstream, s.a);
+            outputs[1][i] = chained(upstream, s.b);
+        } else if (f.slope) {
+            const vec slope = f.slope(a[i]);
+            outputs[0][i] = chained(read_on(&l->upstream, width), slope);
+        } else {
+            outputs[0][i] = f.unary    ? f.unary(a[i])
+                            : f.binary ? f.binary(a[i], b[i])
+                                       : vec_keep(f.holds(a[i], b[i]), vec_splat(1));
+        }
+    }
+    if (!f.slopes || l->out[0].at)
+        write_on(&l->out[0], vectors, width, outputs[0]);
+    if (f.slopes && l->out[1].at)
+        write_on(&l->out[1], vectors, width, outputs[1]);
 }
 
 INLINE int64_t until_aligned(const void *address) {
@@ -93,22 +128,20 @@ INLINE void walk(formula f, const elementwise_tile *t) {
         /* Twice: for the head, and for the rest. */
         for (int64_t done = 0, end = head; done < length; done = end, end = length) {
             int64_t left = end - done;
-            for (; left >= LANES; left -= LANES)
-                advance(f, &l, LANES);
-            if (left > 0)
-                advance(f, &l, left % LANES);
+            for (; left >= SPAN; left -= SPAN)
+                advance(f, &l, BATCH, LANES);
+            for (; left > 0; left -= LANES)
+                advance(f, &l, 1, least(left, LANES));
         }
     }
     if (t->how[0] == STREAM || t->how[1] == STREAM)
         end_streaming();
 }
 
-enum { TRUTHS = 4 * LANES };
-
 INLINE void compare_on(formula f, reader *a, reader *b, int64_t count, uint8_t *to) {
-    mask truths[4] = {0};
+    mask truths[BATCH] = {0};
     UNROLL
-    for (int64_t i = 0; i < 4; i++) {
+    for (int64_t i = 0; i < BATCH; i++) {
         const int64_t width = least(count - i * LANES, LANES);
         if (width > 0)
             truths[i] = f.holds(read_on(a, width), read_on(b, width));
@@ -120,11 +153,11 @@ INLINE void walk_to_bytes(formula f, const elementwise_tile *t) {
     for (int64_t number = 0; number < t->lines; number++) {
         vec repeated[2];
         reader a = reader_of(t->a, number, &repeated[0]), b = reader_of(t->b, number, &repeated[1]);
-        uint8_t *to = (uint8_t *)t->out[0].data + number * t->out[0].line_stride, last[TRUTHS];
+        uint8_t *to = (uint8_t *)t->out[0].data + number * t->out[0].line_stride, last[SPAN];
         const int64_t length = t->length, head = length < LONG_LINE ? 0 : until_aligned(a.at);
         for (int64_t done = 0, end = head; done < length; done = end, end = length) {
-            for (; done + TRUTHS <= end; done += TRUTHS)
-                compare_on(f, &a, &b, TRUTHS, to + done);
+            for (; done + SPAN <= end; done += SPAN)
+                compare_on(f, &a, &b, SPAN, to + done);
             if (done < end) {
                 compare_on(f, &a, &b, end - done, last);
                 memcpy(to + done, last, (size_t)(end - done));
@@ -145,12 +178,12 @@ INLINE void walk_to_bytes(formula f, const elementwise_tile *t) {
 #define COMPARISON_KERNELS(name)                                                                   \
     KERNEL(name##_forward, walk, .holds = name##_holds)                                            \
     KERNEL(name##_to_bytes, walk_to_bytes, .holds = name##_holds)
-#define KERNELS(constant, name, kind) kind##_KERNELS(name)
+#define KERNELS(constant, name, kind, cost) kind##_KERNELS(name)
 OPERATORS(KERNELS)
 
 #define STEPPED_ENTRY(name) name##_forward
 #define UNARY_ENTRY(name) name##_forward, name##_backward
 #define BINARY_ENTRY UNARY_ENTRY
 #define COMPARISON_ENTRY(name) name##_forward, .to_bytes = name##_to_bytes
-#define ENTRY(constant, name, kind) [constant] = {kind##_ENTRY(name)},
+#define ENTRY(constant, name, kind, cost) [constant] = {cost, kind##_ENTRY(name)},
 const operator_kernels EXPORTED(operators)[] = {OPERATORS(ENTRY)};

@@ -50,11 +50,10 @@ static void replace(void *to, const void *other, const void *test, double wanted
 
 /* Kahan's sum. Unlike sum_add(), it puts the low part back at each step, so it lasts for any number
  * of terms, and the high part alone is the result. */
-INLINE void add_compensated(real *high, int64_t low, int64_t width, vec term) {
-    const vec before = vec_load_upto(high, width, vec_zero());
-    const vec added = term + vec_load_upto(high + low, width, vec_zero()), after = before + added;
-    vec_store_upto(high, width, after);
-    vec_store_upto(high + low, width, vec_keep(is_finite(after), added - (after - before)));
+INLINE void add_compensated(vec *high, vec *low, vec term) {
+    const vec before = *high, added = term + *low;
+    *high += added;
+    *low = vec_keep(is_finite(*high), added - (*high - before));
 }
 
 /* Of up to four vectors: few enough for a plain sum. */
@@ -75,21 +74,45 @@ static real sum_of_line(const real *x, int64_t length) {
     return vec_sum_lanes(sum_value(sum));
 }
 
+/* Adds `count` vectors that are `stride` apart to one vector of totals. */
+INLINE void add_column(real *totals, int64_t low, int64_t width, const real *from, int64_t stride,
+                       int64_t count) {
+    vec high = vec_load_upto(totals, width, vec_zero()),
+        lost = vec_load_upto(totals + low, width, vec_zero());
+    for (int64_t i = 0; i < count; i += 4)
+        add_compensated(&high, &lost, sum_of_run(from + i * stride, stride, count - i, width));
+    vec_store_upto(totals, width, high);
+    vec_store_upto(totals + low, width, lost);
+}
+
+/* Each line has one total. Their sums are gathered first, so that they are added as vectors. */
+static void collect_lines(plane to, int64_t low, plane from, int64_t lines, int64_t length) {
+    const int64_t together = to.line_stride == 1 ? LANES : 1;
+    for (int64_t line = 0; line < lines; line += together) {
+        const int64_t width = least(together, lines - line);
+        real sums[LANES];
+        for (int64_t i = 0; i < width; i++) {
+            const real *x = line_of(from, line + i).data;
+            sums[i] = length <= LANES ? vec_sum_lanes(vec_load_upto(x, length, vec_zero()))
+                                      : sum_of_line(x, length);
+        }
+        add_column(line_of(to, line).data, low, width, sums, 0, 1);
+    }
+}
+
 static void collect(const plane *totals, int64_t low, const plane *terms, int64_t lines,
                     int64_t length) {
     const plane to = *totals, from = *terms;
-    const int64_t together = to.step && !to.line_stride ? 4 : 1;
+    if (!to.step) {
+        collect_lines(to, low, from, lines, length);
+        return;
+    }
+    const int64_t together = to.line_stride ? 1 : lines;
     for (int64_t line = 0; line < lines; line += together) {
         real *high = line_of(to, line).data;
         const real *x = line_of(from, line).data;
-        if (!to.step) {
-            add_compensated(high, low, 1, vec_splat(sum_of_line(x, length)));
-            continue;
-        }
         for (int64_t i = 0; i < length; i += LANES)
-            add_compensated(
-                high + i, low, length - i,
-                sum_of_run(x + i, from.line_stride, least(together, lines - line), length - i));
+            add_column(high + i, low, length - i, x + i, from.line_stride, together);
     }
 }
 

@@ -58,15 +58,17 @@ INLINE exp_split split_sum(vec rough, vec high, vec low) {
 
 INLINE exp_split split(vec x) { return split_sum(x, x, vec_zero()); }
 
-INLINE vec exp_of_split(exp_split s) {
 #ifdef HAS_SCALE
-    return vec_scale(1 + s.rest, s.n);
+#define SCALES_FAR true /* past EXP_REACH */
+INLINE vec exp_of_split(exp_split s) { return vec_scale(1 + s.rest, s.n); }
 #else
-    /* In two halves, since 2^n itself may be out of range. */
+#define SCALES_FAR false
+/* In two halves, since 2^n itself may be out of range. */
+INLINE vec exp_of_split(exp_split s) {
     const vec first = (vec)(s.biased >> 1 << MANTISSA_BITS);
     return vec_fma(first, s.rest, first) * (vec)((s.biased - (s.biased >> 1)) << MANTISSA_BITS);
-#endif
 }
+#endif
 
 /* What would underflow is set aside first, since Intel cores stall on that, and masks are common.
  */

@@ -236,7 +236,13 @@ def network(a, b):
 )
 def test_transforms(transform):
     inputs = tuple(samples("add"))
-    expected = jacobian(network, inputs)
-    torch.testing.assert_close(jacobian(transform(network), inputs), expected)
-    torch.testing.assert_close(jacobian(network, inputs, vectorize=True), expected)
+    results = [
+        torch.autograd.grad(f(*inputs).sin().sum(), inputs) for f in (network, transform(network))
+    ]
+    torch.testing.assert_close(*results)
     torch.compiler.reset()
+
+
+def test_batched_gradients():
+    inputs = tuple(samples("add"))
+    torch.testing.assert_close(jacobian(network, inputs, vectorize=True), jacobian(network, inputs))

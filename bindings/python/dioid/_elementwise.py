@@ -14,7 +14,7 @@ from ._topk import as_ranked
 
 _NOTES = "`out` may overlap the operands. With `accumulate`, the result is added to it."
 
-_BOOL, _FLOAT32, _FLOAT64 = np.dtype(bool), np.dtype(np.float32), np.dtype(np.float64)
+_BOOL, _NUMBERS = np.dtype(bool), (float, int, bool)
 _apply = library.apply
 
 
@@ -30,11 +30,19 @@ class Binary(Protocol):
     ) -> Any: ...
 
 
+def _beside(x: ArrayLike, other: ArrayLike) -> ArrayLike:
+    """As in NumPy, a Python number takes the type of an array of floats."""
+    if type(x) in _NUMBERS and type(other) is ndarray and other.dtype.kind == "f":
+        return np.array(x, other.dtype)
+    return x
+
+
 def _promoted(a: ArrayLike, b: ArrayLike, compares: bool) -> tuple[Array, Array, DType]:
-    """As NumPy does: a Python number takes the type of the other operand."""
+    if type(a) is ndarray and type(b) is ndarray and a.dtype is b.dtype and a.dtype.kind == "f":
+        (a, dtype), (b, _) = as_floats(a, "a"), as_floats(b, "b")
+        return a, b, dtype
     given: list[Any] = [
-        x if type(x) in (bool, int, float) else as_array(x, name)
-        for x, name in ((a, "a"), (b, "b"))
+        x if type(x) in _NUMBERS else as_array(x, name) for x, name in ((a, "a"), (b, "b"))
     ]
     dtype = np.result_type(*given)
     if dtype.kind == "f":
@@ -44,49 +52,60 @@ def _promoted(a: ArrayLike, b: ArrayLike, compares: bool) -> tuple[Array, Array,
     return a, b, dtype
 
 
-def _is_quick(op: int, a: Array, b: Array | None, out: Array, accumulate: bool) -> bool:
-    """Try the library on the arrays as they are. What it refuses is converted, or refused again."""
-    try:
-        return _apply(op, a, b, out, ACCUMULATE if accumulate else 0) != 0
-    except (TypeError, ValueError):
-        return False
+def _allocated(a: Array, b: Array | None, dtype: DType) -> Array:
+    """In the layout of the larger operand."""
+    if b is not None and b.ndim and b.shape != a.shape:
+        shape = np.broadcast(a, b).shape
+        a = b if b.shape == shape else a
+        if a.shape != shape:
+            return np.empty(shape, dtype)
+    return np.empty(a.shape, dtype) if 0 in a.strides else np.empty_like(a, dtype)
 
 
-def _converted(
+def _computed(
     op: int, a: Array, b: Array | None, dtype: DType, out: Array | None, accumulate: bool
 ) -> Any:
     """The operands are of one float type, and the result is due in `dtype`."""
-    shape = (
-        a.shape if b is None or b.shape in (a.shape, ()) else np.broadcast_shapes(a.shape, b.shape)
-    )
+    own = dtype if dtype is _BOOL else a.dtype
     if out is not None:
-        if isinstance(out, ndarray) and out.shape != shape:
-            shape = np.broadcast_shapes(shape, out.shape)
-        check_out(out, shape, dtype)
-        a = a if shape == a.shape else np.broadcast_to(a, shape)
-        if not isinstance(out, np.ma.MaskedArray) and _is_quick(op, a, b, out, accumulate):
+        shapes = [x.shape for x in (a, b, out) if isinstance(x, ndarray)]
+        check_out(out, np.broadcast_shapes(*shapes), dtype)
+        a = np.broadcast_to(a, out.shape)
+        fits = out.dtype == own and out.flags.aligned and not (accumulate and own is _BOOL)
+        if (
+            fits
+            and not isinstance(out, np.ma.MaskedArray)
+            and _apply(op, a, b, out, ACCUMULATE if accumulate else 0)
+        ):
             return out
     elif accumulate:
         raise ValueError("accumulate is set, but there is no out to add to")
-    model = a if b is None or a.shape == shape else b
-    order: Any = "C" if 0 in model.strides else "K"
-    result = np.empty_like(model, dtype if dtype is _BOOL else a.dtype, order, shape=shape)
+    result = _allocated(a, b, own)
     _apply(op, a, b, result, 0)
-    return (
-        np.add(out, result, out=out)
-        if accumulate and out is not None
-        else deliver(result, dtype, out)
-    )
+    if accumulate and out is not None:
+        return np.add(out, result, out=out)
+    return deliver(result, dtype, out)
+
+
+# Given `out`, these first try the library on the arrays as they are, since on arrays that fit in
+# cache any test in Python shows. What it refuses is converted, or refused again.
 
 
 def _unary(name: str) -> Unary:
     op = OPERATORS[name].number
 
     def function(x: ArrayLike, /, out: Array | None = None, *, accumulate: bool = False) -> Any:
-        if type(x) is ndarray and type(out) is ndarray and _is_quick(op, x, None, out, accumulate):
-            return out
+        try:
+            if (
+                type(out) is ndarray
+                and type(x) is ndarray
+                and _apply(op, x, None, out, accumulate and ACCUMULATE)
+            ):
+                return out
+        except (TypeError, ValueError):
+            pass
         x, dtype = as_floats(x, "x")
-        return _converted(op, x, None, dtype, out, accumulate)
+        return _computed(op, x, None, dtype, out, accumulate)
 
     describe(function, name, "dioid", "{}", _NOTES)
     return function
@@ -98,14 +117,20 @@ def _binary(name: str, compares: bool = False) -> Binary:
     def function(
         a: ArrayLike, b: ArrayLike, /, out: Array | None = None, *, accumulate: bool = False
     ) -> Any:
-        if type(a) is ndarray and ((dtype := a.dtype) is _FLOAT32 or dtype is _FLOAT64):
-            b = np.array(b, dtype) if type(b) is float or type(b) is int else b
-            if type(b) is ndarray and type(out) is ndarray and _is_quick(op, a, b, out, accumulate):
+        if type(b) is not ndarray or type(a) is not ndarray:
+            a, b = _beside(a, b), _beside(b, a)
+        try:
+            if (
+                type(out) is ndarray
+                and type(a) is ndarray
+                and type(b) is ndarray
+                and _apply(op, a, b, out, accumulate and ACCUMULATE)
+            ):
                 return out
-            if type(b) is ndarray and b.dtype is dtype and a.flags.aligned and b.flags.aligned:
-                return _converted(op, a, b, _BOOL if compares else dtype, out, accumulate)
+        except (TypeError, ValueError):
+            pass
         a, b, dtype = _promoted(a, b, compares)
-        return _converted(op, a, b, _BOOL if compares else dtype, out, accumulate)
+        return _computed(op, a, b, _BOOL if compares else dtype, out, accumulate)
 
     describe(function, name, "dioid", "{}", _NOTES)
     return function

@@ -52,17 +52,19 @@ static bool describe_capsule(const host *h, PyObject *capsule, bool moved, dioid
 
 /* 0 for a type that dioid lacks, and for the other byte order. */
 static int32_t buffer_dtype(const Py_buffer *b) {
-    const char *code = b->format + strspn(b->format, PY_LITTLE_ENDIAN ? "@=<" : "@=>!");
-    const bool wide = b->itemsize == 8;
-    if (strcmp(code, "?") == 0)
-        return DIOID_U8;
-    if (strlen(code) != 1 || (!wide && b->itemsize != 4))
-        return 0;
-    if (strchr("fd", *code))
-        return wide ? DIOID_F64 : DIOID_F32;
-    if (strchr("ilq", *code))
-        return wide ? DIOID_I64 : DIOID_I32;
-    return 0;
+    const char *code = b->format;
+    if (code[0] && code[1])
+        code += strspn(code, PY_LITTLE_ENDIAN ? "@=<" : "@=>!");
+    const bool wide = b->itemsize == 8, narrow = b->itemsize == 4;
+    switch (code[0] && !code[1] ? code[0] : 0) {
+    case '?': return DIOID_U8;
+    case 'f':
+    case 'd': return wide ? DIOID_F64 : narrow ? DIOID_F32 : 0;
+    case 'i':
+    case 'l':
+    case 'q': return wide ? DIOID_I64 : narrow ? DIOID_I32 : 0;
+    default: return 0;
+    }
 }
 
 static bool describe_buffer(const host *h, const Py_buffer *b, bool moved, dioid_tensor *t) {
