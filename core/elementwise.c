@@ -7,6 +7,8 @@
  * reading of its old contents. */
 enum { STREAMED_BYTES = 32768 * KIB };
 
+enum { PLANES = 5, REPEATED_BYTES = 8 * KIB };
+
 static bool is_backward(const algebra *p) {
     return is_present(&p->of[GRAD_A]) || is_present(&p->of[GRAD_B]);
 }
@@ -25,20 +27,45 @@ static plane input(patch *p, slot which) {
     return flipped(is_scalar ? given : dio_read(p, which, true).first);
 }
 
-static bool is_one_line(const elementwise_tile *t) {
-    const plane all[] = {t->a, t->b, t->upstream, t->out[0], t->out[1]};
-    bool joined = true;
-    for (int i = 0; i < 5; i++)
-        joined &= all[i].line_stride == all[i].step * t->length;
-    return joined;
+static bool is_joined(plane p, int64_t length) { return p.line_stride == p.step * length; }
+
+static void join_lines(elementwise_tile *t, plane *all[PLANES], int64_t count) {
+    for (int i = 0; i < PLANES; i++)
+        all[i]->line_stride *= count;
+    t->lines /= count;
+    t->length *= count;
 }
 
-static void run(const patch *p, elementwise_tile *t) {
-    if (t->lines > 1 && is_one_line(t)) {
-        t->length *= t->lines;
-        t->lines = 1;
+/* Joins lines that follow one another in memory. An operand that repeats a row, such as a bias,
+ * would prevent that, so several copies of the row stand in for it. */
+static void run(const patch *p, elementwise_tile t) {
+    const algebra *problem = p->sweep->problem;
+    const int size = p->sweep->size;
+    plane *all[PLANES] = {&t.a, &t.b, &t.upstream, &t.out[0], &t.out[1]}, *row = NULL;
+    int apart = 0;
+    for (int i = 0; i < PLANES && t.lines > 1; i++) {
+        apart += !is_joined(*all[i], t.length);
+        row = i < 2 && all[i]->step && !all[i]->line_stride ? all[i] : row;
     }
-    kernel_for(p->sweep->problem)(t);
+    const int64_t copies = min64(REPEATED_BYTES / size / t.length, t.lines / 8);
+    if (apart == 0) {
+        join_lines(&t, all, t.lines);
+    } else if (apart == 1 && row && copies > 1) {
+        _Alignas(CACHE_LINE) char repeated[REPEATED_BYTES];
+        problem->kernels->copy->copy(&(plane){repeated, t.length, 1}, row, copies, t.length);
+        row->data = repeated;
+        const int64_t rest = t.lines % copies * t.length;
+        join_lines(&t, all, copies);
+        kernel_for(problem)(&t);
+        for (int i = 0; i < PLANES; i++) {
+            const int own = i == 3 && writes_bytes(problem) ? 1 : size;
+            all[i]->data =
+                all[i]->data ? (char *)all[i]->data + t.lines * all[i]->line_stride * own : NULL;
+        }
+        t.lines = rest > 0;
+        t.length = rest;
+    }
+    kernel_for(problem)(&t);
 }
 
 static writing writing_of(const sweep *s, slot which) {
@@ -66,7 +93,7 @@ static void compute(patch *p, elementwise_tile *t, slot first, int count) {
             t->out[i] = flipped(drafts[i].first);
         }
     }
-    run(p, t);
+    run(p, *t);
     for (int i = 0; i < count; i++) {
         if (drafts[i].count)
             dio_write(p, (slot)((int)first + i), drafts[i]);
@@ -90,7 +117,7 @@ static void compare_to_bytes(patch *p) {
     const plane to = reachable ? out : flipped(dio_draft(p, 1).first);
     elementwise_tile t = {input(p, A), input(p, B), .out = {to}, .lines = p->length,
                           .length = p->lines};
-    run(p, &t);
+    run(p, t);
     for (int64_t line = 0; !reachable && line < p->length; line++) {
         const uint8_t *truths = (const uint8_t *)to.data + line * to.line_stride;
         for (int64_t i = 0, length = p->lines; i < length; i++)

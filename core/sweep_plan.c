@@ -90,9 +90,21 @@ static bool is_direct(const sweep *s) {
     return direct;
 }
 
+/* Whether the runs follow one another in memory, apart from inputs that repeat theirs. */
+static bool runs_join(const sweep *s) {
+    bool joined = true;
+    for (slot which = A; which < SLOTS; which++) {
+        const int64_t *strides = s->operands[which] ? s->operands[which]->strides : NULL;
+        joined &= !strides || (strides[0] == 1 && strides[1] == s->plan.shape[0]) ||
+                  (which <= B && strides[1] == 0 && (strides[0] == 0 || strides[0] == 1));
+    }
+    return joined && s->plan.shape[0] * s->plan.shape[1] >= SMALLEST_PATCH;
+}
+
 static void cut_flat(sweep *s, geometry g, int64_t room) {
     plan *p = &s->plan;
-    s->gapless = g != RUNS || (p->rank > 1 && p->shape[0] * s->operands[RESULT]->size < SHORT_RUN);
+    const bool is_short = p->rank > 1 && p->shape[0] * s->operands[RESULT]->size < SHORT_RUN;
+    s->gapless = g != RUNS || (is_short && !runs_join(s));
     s->direct = is_direct(s);
     room *= s->direct ? DIRECT_PLANES : 1;
     int64_t run = room;

@@ -8,7 +8,7 @@ of the whole.
 import struct
 from collections.abc import Iterator
 from decimal import Decimal, getcontext
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 getcontext().prec = 60
@@ -72,16 +72,37 @@ def fit(grid: list[Point], terms: int) -> list[Decimal]:
     return coefficients
 
 
+def print_log_table() -> None:
+    """The table of precise_log.h. Each inverse has so few bits that m * inverse - 1 is exact."""
+
+    def of_bits(bits: int) -> Decimal:
+        return Decimal(struct.unpack("f", struct.pack("I", bits))[0])
+
+    edges = [of_bits(0x3F360000 + (i << 18)) for i in range(33)]
+    inverses = []
+    for low, high in pairwise(edges):
+        steps = 32 if low < 1 else 64
+        inverses.append(Decimal(round(2 / (low + high) * steps)) / steps)
+        assert max(1 - low * inverses[-1], high * inverses[-1] - 1) < Decimal(1) / 32
+    highs = [Decimal(round(-c.ln() * 2**16)) / 2**16 for c in inverses]
+    lows = [-c.ln() - high for c, high in zip(inverses, highs, strict=True)]
+    for name, column in ("inverses", inverses), ("high logs", highs), ("low logs", lows):
+        print(f"{name}:", ", ".join(rounded("f", x).hex() for x in column))
+
+
+def rounded(code: str, x: Decimal) -> float:
+    return float(struct.unpack(code, struct.pack(code, float(x)))[0])
+
+
 def main() -> None:
     for function, counts in (exp, (5, 11)), (expm1, (5, 11)), (log, (3, 7)):
         grid = list(function())
         for name, code, terms in zip(("float32", "float64"), "fd", counts, strict=True):
-            rounded = [
-                struct.unpack(code, struct.pack(code, float(c)))[0] for c in fit(grid, terms)
-            ]
-            worst = max(abs(error([Decimal(c) for c in rounded], at)) for at in grid)
+            kept = [rounded(code, c) for c in fit(grid, terms)]
+            worst = max(abs(error([Decimal(c) for c in kept], at)) for at in grid)
             print(f"{function.__name__} in {name}, relative error {worst:.2e}:")
-            print(", ".join(c.hex() for c in reversed(rounded)))
+            print(", ".join(c.hex() for c in reversed(kept)))
+    print_log_table()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """The rows for elementwise operators.
 
-Forward, all write to a given output. Backward, both sides go through autograd.
+Forward, all write to a given output. Backward, both sides go through autograd. Alignment and 4 KiB
+aliasing matter more than the code does in the cheap rows, so all work in the same memory, which
+PyTorch allocates.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,7 +17,7 @@ import dioid
 import dioid.torch
 from dioid._operators import OPERATORS
 
-from .row import Array, Forms, Row
+from .row import Array, Forms, Mean, Row
 
 SIDES = {"64K": 256, "16M": 4096}
 TRANSCENDENTAL = ("exp", "log", "log2", "sin", "cos", "tanh", "sigmoid", "softplus")
@@ -43,34 +45,39 @@ def in_numpy(name: str) -> Callable[..., Any]:
     return IN_NUMPY.get(name) or getattr(np, name)
 
 
+def aligned(a: Array, dtype: str) -> Array:
+    return torch.from_numpy(a.astype(dtype)).clone().numpy()
+
+
 def operands(name: str, size: str, dtype: str, layout: str = "") -> list[Array]:
     side, generator = SIDES[size], np.random.default_rng(0)
-    a = generator.uniform(0.1 if name in POSITIVE else -4, 4, (side, side)).astype(dtype)
+    a = aligned(generator.uniform(0.1 if name in POSITIVE else -4, 4, (side, side)), dtype)
     if len(OPERATORS[name].example) == 1:
         return [a]
-    b = generator.uniform(0.1, 4, (side, side)).astype(dtype)
-    return [a, {"row": b[0].copy(), "column": b[:, :1].copy(), "transposed": b.T}.get(layout, b)]
+    shape = {"row": (side,), "column": (side, 1)}.get(layout, (side, side))
+    b = aligned(generator.uniform(0.1, 4, shape), dtype)
+    return [a, b.T if layout == "transposed" else b]
 
 
 def tensors(arrays: list[Array]) -> list[torch.Tensor]:
-    return [torch.from_numpy(a).clone() for a in arrays]
+    return [torch.from_numpy(a) for a in arrays]
 
 
 def forward(name: str, size: str, layout: str, dtype: str) -> Forms:
     arrays = operands(name, size, dtype, layout)
-    out = np.empty(arrays[0].shape, bool if name in COMPARISONS else dtype)
+    out = aligned(arrays[0], "bool" if name in COMPARISONS else dtype)
     return {
         "dioid": partial(getattr(dioid, name), *arrays, out=out),
-        "PyTorch": partial(in_torch(name), *tensors(arrays), out=torch.tensor(out)),
+        "PyTorch": partial(in_torch(name), *tensors(arrays), out=torch.from_numpy(out)),
         "SciPy" if name == "sigmoid" else "NumPy": partial(in_numpy(name), *arrays, out=out),
     }
 
 
 def accumulated(name: str, size: str, dtype: str) -> Forms:
-    """The peers have a temporary ready."""
+    """Each adds to an array of its own, and the peers have a temporary ready."""
     arrays = operands(name, size, dtype)
-    ours, theirs, term = (np.full_like(arrays[0], 1000) for _ in range(3))
-    *given, total, temporary = tensors([*arrays, ours, term])
+    ours, theirs, third, term = (aligned(np.full(arrays[0].shape, 1000), dtype) for _ in range(4))
+    *given, total, temporary = tensors([*arrays, third, term])
     of_torch, of_numpy = in_torch(name), in_numpy(name)
     return {
         "dioid": partial(getattr(dioid, name), *arrays, out=ours, accumulate=True),
@@ -79,9 +86,8 @@ def accumulated(name: str, size: str, dtype: str) -> Forms:
     }
 
 
-def backward(name: str, size: str, layout: str, dtype: str) -> Forms:
-    """The upstream gradient is positive, so that its sums can be compared relatively."""
-    given = [x.requires_grad_() for x in tensors(operands(name, size, dtype, layout))]
+def backward(name: str, size: str, dtype: str) -> Forms:
+    given = [x.requires_grad_() for x in tensors(operands(name, size, dtype))]
     upstream = torch.rand_like(given[0])
     functions = {"dioid.torch": getattr(dioid.torch, name), "PyTorch": in_torch(name)}
     return {
@@ -91,24 +97,21 @@ def backward(name: str, size: str, layout: str, dtype: str) -> Forms:
 
 
 def rows() -> Iterator[Row]:
-    def row(name: str, target: float | None, forms: Callable[[str], Forms], *means: str) -> Row:
+    def row(name: str, target: float | None, forms: Callable[[str], Forms], *means: Mean) -> Row:
         return Row(name, target, forms, target, means, absolute=True)
 
+    transcendental = Mean("exp to softplus, 64K", 1.3)
     for size in SIDES:
         for name in OPERATORS:
-            means = [f"operators, {size}"]
-            means += ["transcendental, 64K"] * (name in TRANSCENDENTAL and size == "64K")
+            means = [transcendental] * (name in TRANSCENDENTAL and size == "64K")
             yield row(f"{name}, {size}", 0.9, partial(forward, name, size, ""), *means)
         for layout in "row", "column", "transposed":
-            for name in "add", "multiply":
-                yield row(f"{name}, {size}, b {layout}", 1, partial(forward, name, size, layout))
-        for name in OPERATORS:
-            if name in COMPARISONS:
-                continue
-            forms = partial(accumulated, name, size)
-            yield row(f"{name}, {size}, accumulated", None, forms, f"accumulated, {size}")
-        for name in OPERATORS:
-            if name in COMPARISONS + STEPPED:
-                continue
-            forms = partial(backward, name, size, "")
-            yield row(f"{name}, {size}, backward", None, forms, f"backward, {size}")
+            yield row(f"add, {size}, b {layout}", 1, partial(forward, "add", size, layout))
+        for title, forms, target, others in (
+            ("accumulated", accumulated, 1.4, COMPARISONS),
+            ("backward", backward, 1.5, COMPARISONS + STEPPED),
+        ):
+            means = [Mean(f"{title}, {size}", None), Mean(f"{title}, both sizes", target)]
+            for name in OPERATORS:
+                if name not in others:
+                    yield row(f"{name}, {size}, {title}", None, partial(forms, name, size), *means)

@@ -5,7 +5,7 @@ import re
 import subprocess
 from importlib.metadata import version
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -46,17 +46,30 @@ def microseconds(result: Result, library: str) -> str:
     return f"{float(f'{1e6 * median(result.seconds[form]):.3g}'):.7g}" if form else ""
 
 
+def target_cell(target: float | None, speedup: float) -> str:
+    return f"{target:g}{' (missed)' if speedup < target else ''}" if target else ""
+
+
 def table_row(result: Result) -> str:
     cells = [result.row.name, *(microseconds(result, library) for library in COLUMNS)]
     others = [name for name in OTHERS if result.fastest(name)]
     cells.append("; ".join(f"{name} {microseconds(result, name)}" for name in others))
     speedups = result.speedups().values()
     cells.append("; ".join(f"{speedup:.2f}" for speedup in speedups))
-    if result.target:
-        cells.append(f"{result.target:g}{' (missed)' if min(speedups) < result.target else ''}")
-    elif result.threads == 1:
-        cells.append("")
-    return markdown_row(cells)
+    return markdown_row(cells + [target_cell(result.target, min(speedups))] * (result.threads == 1))
+
+
+def mean_rows(group: list[Result]) -> list[str]:
+    """Over those of their rows that were run."""
+    lines = []
+    for mean in dict.fromkeys(mean for result in group for mean in result.row.means):
+        speedups = [min(result.speedups().values()) for result in group if mean in result.row.means]
+        speedup, name = geometric_mean(speedups), f"geometric mean of {len(speedups)}: {mean.name}"
+        cells = [name, *[""] * (len(COLUMNS) + 1), f"{speedup:.2f}"]
+        lines.append(
+            markdown_row(cells + [target_cell(mean.target, speedup)] * (group[0].threads == 1))
+        )
+    return lines
 
 
 def draw_chart(groups: list[list[Result]], path: Path) -> None:

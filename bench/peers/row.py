@@ -20,12 +20,20 @@ OURS = ("dioid", "dioid.torch")
 
 
 @dataclass(frozen=True)
+class Mean:
+    """A geometric mean of the speed-ups of several rows."""
+
+    name: str
+    target: float | None
+
+
+@dataclass(frozen=True)
 class Row:
     name: str
     target: float | None  # in float32 on one thread
     forms: Callable[[str], Forms]  # from a dtype
     float64_target: float | None = 1.5  # or `target`, if that is lower
-    means: tuple[str, ...] = ()  # the geometric means that it counts toward
+    means: tuple[Mean, ...] = ()  # that it counts toward
     absolute: bool = False  # results may cancel, so their errors are measured against 1 as well
 
 

@@ -141,6 +141,12 @@ INLINE uint64_t shift_in_all_le(uint64_t bits, bool negated, vec a, vec b) {
     return bits;
 }
 
+#define HAS_WIDE_LOOKUP
+INLINE vec vec_lookup(const real *table, ivec index) {
+    const vec *halves = (const vec *)table;
+    return OP(permutex2var)(halves[0], (__m512i)index, halves[1]);
+}
+
 #define HAS_FRACTIONAL_POWERS
 INLINE vec vec_fractional_power(vec n, ivec steps) {
     static const _Alignas(vec) real powers[] = {
@@ -196,6 +202,5 @@ INLINE vec vec_fractional_power(vec n, ivec steps) {
         0x1.ea4afa2a490dap0,
 #endif
     };
-    const vec *halves = (const vec *)powers;
-    return OP(scalef)(OP(permutex2var)(halves[0], (__m512i)steps, halves[1]), n);
+    return vec_scale(vec_lookup(powers, steps), n);
 }

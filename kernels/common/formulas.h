@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "log.h"
 #include "power.h"
 
 /* Without `needs_b`, the second may be anything. */
@@ -139,9 +140,9 @@ INLINE slopes pow_slopes(vec a, vec b, bool needs_b) {
                             : y};
 }
 
-/* Operands that are equal differ at most in the sign of a zero. */
+/* The two orders differ only on zeros and NaN. */
 INLINE vec maximum_value(vec a, vec b) {
-    const vec larger = vec_select(vec_eq(a, b), (vec)((ivec)a & (ivec)b), vec_max(a, b));
+    const vec larger = (vec)((ivec)vec_max(a, b) & (ivec)vec_max(b, a));
     return vec_select(vec_either_nan(a, b), vec_splat(NAN), larger);
 }
 INLINE slopes maximum_slopes(vec a, vec b, bool needs_b) {
@@ -151,7 +152,7 @@ INLINE slopes maximum_slopes(vec a, vec b, bool needs_b) {
 }
 
 INLINE vec minimum_value(vec a, vec b) {
-    const vec smaller = vec_select(vec_eq(a, b), (vec)((ivec)a | (ivec)b), vec_min(a, b));
+    const vec smaller = (vec)((ivec)vec_min(a, b) | (ivec)vec_min(b, a));
     return vec_select(vec_either_nan(a, b), vec_splat(NAN), smaller);
 }
 INLINE slopes minimum_slopes(vec a, vec b, bool needs_b) { return maximum_slopes(b, a, needs_b); }

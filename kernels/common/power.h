@@ -1,58 +1,15 @@
 /* pow(a, b) = exp(b log a). It is inline because SLEEF's takes about three times as long.
  *
- * The product reaches 745 in float64, and its absolute error is the result's relative one, so the
- * log is carried in two numbers. As in log.h it is n ln 2 + 2 atanh(s), and here the first two
- * terms of atanh keep their rounding errors. scripts/fit_polynomials.py fits the rest.
+ * The product reaches 745 in float64, and its absolute error is the result's relative one, so it is
+ * carried in two parts.
  */
 #pragma once
 
-#include "log.h"
-#include "whole_exp.h"
+#include "precise_log.h"
+
+INLINE mask is_modest(vec b) { return vec_lt(vec_abs(b), vec_splat(MODEST_EXPONENT)); }
 
 #if HAS_FMA
-typedef struct two_part {
-    vec high, low;
-} two_part;
-
-/* log(x) + extra ln 2 for a positive normal x. The low part can reach 1/5000 of the high one. */
-INLINE two_part precise_log(vec x, vec extra) {
-    static const real terms[] = {
-#if REAL_BITS == 32
-        0x1.df9b6p-3F,
-        0x1.2452a2p-2F,
-        0x1.999ap-2F,
-#else
-        0x1.0e41aa02ac64bp-3,
-        0x1.0f80087c52dc4p-3,
-        0x1.3b1eea9402e31p-3,
-        0x1.745ce9ec4eec9p-3,
-        0x1.c71c722d49b8ap-3,
-        0x1.2492492457ec2p-2,
-        0x1.9999999999b2fp-2,
-#endif
-    };
-    const vec two_thirds = vec_splat((real)2 / 3);
-    const vec two_thirds_low = vec_splat(BY_PRECISION(-0x1.555556p-26F, 0x1.5555555555555p-55));
-    const log_parts p = log_reduce(x);
-    const vec n = p.n + extra, inverse = 1 / (2 + p.r), s = p.r * inverse, twice = s + s;
-    const vec s_low = vec_fma(-s, p.r, p.r - twice) * inverse;
-    const vec z = s * s, cube = z * s, z2 = z * z;
-    const vec leading = vec_fma(cube, two_thirds, twice);
-
-    const vec tail = polynomial(terms, sizeof terms / sizeof *terms, z, z2);
-    vec low = vec_fma(cube, two_thirds, twice - leading),
-        slope = vec_fma(z, vec_splat(2), vec_splat(2));
-    if (REAL_BITS == 64) { /* float32's products are small enough to do without */
-        low = vec_fma(vec_fma(vec_fma(s, s, -z), s, vec_fma(z, s, -cube)), two_thirds, low);
-        slope = vec_fma(slope, z, vec_splat(2));
-    }
-    low = vec_fma(s_low, slope, low);
-    const vec high = vec_fma(n, vec_splat(LN2_HIGH), leading);
-    low += vec_fma(n, vec_splat(LN2_HIGH), -high) + leading;
-    low = vec_fma(n, vec_splat(LN2_LOW), low);
-    return (two_part){high, vec_fma(cube, vec_fma(tail, z, two_thirds_low), low)};
-}
-
 /* If the product is `moderate`, under a million, scaling may get its overflow and underflow right.
  */
 INLINE vec exp_of_product(vec b, two_part log, bool moderate) {
@@ -67,22 +24,28 @@ INLINE vec exp_of_product(vec b, two_part log, bool moderate) {
 static vec power_of_any(vec a, vec b) {
     const vec one = vec_splat(1), infinity = vec_splat(REAL_INF), size = vec_abs(a);
     const mask subnormal = vec_lt(size, vec_splat(REAL_MIN));
-    two_part log = precise_log(vec_select(subnormal, size / REAL_EPSILON, size),
-                               vec_keep(subnormal, vec_splat(-MANTISSA_BITS)));
+    const vec normal = vec_select(subnormal, size / REAL_EPSILON, size);
+    const vec extra = vec_keep(subnormal, vec_splat(-MANTISSA_BITS));
+    two_part log = quicker_log(normal, extra);
+    if (UNLIKELY(!mask_all(is_modest(b)))) {
+        const two_part better = precise_log(normal, extra);
+        log = (two_part){vec_select(is_modest(b), log.high, better.high),
+                         vec_select(is_modest(b), log.low, better.low)};
+    }
     log.high = vec_select(vec_nonzero(size), vec_select(vec_lt(size, infinity), log.high, size),
                           -infinity);
     const mask whole = vec_eq(vec_floor(b), b);
     const mask odd = mask_and(whole, vec_ne(vec_floor(b / 2), b / 2));
     const mask is_one = mask_or(vec_eq(vec_select(whole, size, a), one), vec_eq(b, vec_zero()));
-    const mask complex =
+    const mask undefined =
         mask_and(mask_not(whole), mask_and(vec_lt(a, vec_zero()), vec_lt(size, infinity)));
     const vec result = vec_select(is_one, one, exp_of_product(b, log, false));
-    return vec_select(complex, vec_splat(NAN), vec_with_sign(result, vec_keep(odd, a)));
+    return vec_select(undefined, vec_splat(NAN), vec_with_sign(result, vec_keep(odd, a)));
 }
 
 /* Where is_plain_power() holds. */
 INLINE vec plain_power(vec a, vec b) {
-    return exp_of_product(b, precise_log(a, -vec_zero()), true);
+    return exp_of_product(b, quicker_log(a, -vec_zero()), true);
 }
 
 #else /* two-part arithmetic would be slower than libm */
@@ -108,7 +71,7 @@ INLINE mask is_round(vec b) {
 
 INLINE mask is_plain_power(vec a, vec b) {
     const mask normal = mask_and(vec_lt(vec_splat(REAL_MIN), a), vec_lt(a, vec_splat(REAL_INF)));
-    return mask_and(mask_and(normal, vec_lt(vec_abs(b), vec_splat(1024))), mask_not(is_round(b)));
+    return mask_and(mask_and(normal, is_modest(b)), mask_not(is_round(b)));
 }
 
 static __attribute__((noinline)) vec power_of_mixed(vec a, vec b) {

@@ -80,6 +80,11 @@ INLINE void end_streaming(void);
 INLINE ivec ivec_lookup(const lane_int *table, ivec index);
 #endif
 
+#ifdef HAS_WIDE_LOOKUP
+/* table[index % (2 LANES)], for an aligned table. */
+INLINE vec vec_lookup(const real *table, ivec index);
+#endif
+
 #ifdef HAS_SHIFT_IN
 /* 2 bits + whether a <= b in all lanes, or if `negated` in none; where a vector is a cache line. */
 INLINE uint64_t shift_in_all_le(uint64_t bits, bool negated, vec a, vec b);

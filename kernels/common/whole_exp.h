@@ -9,7 +9,7 @@
 #include "simd.h"
 
 /* Past this on either side, exp is 0 or infinite. */
-#define EXP_REACH BY_PRECISION(105.0F, 747.0)
+#define EXP_REACH BY_PRECISION(106.0F, 747.0)
 
 /* The terms come highest first. Two chains halve the latency. */
 INLINE vec polynomial(const real *terms, int count, vec x, vec square) {

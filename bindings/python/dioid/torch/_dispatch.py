@@ -111,9 +111,10 @@ def define(
 
 def wanted_like(tensors: Sequence[Tensor], wanted: Sequence[bool]) -> tuple[Tensor, ...]:
     """Allocate gradients. An operator returns an empty tensor for one that is not wanted."""
-    pairs = zip(tensors, wanted, strict=True)
-    return tuple(torch.empty_like(x) if is_wanted else x.new_empty(0) for x, is_wanted in pairs)
+    return tuple(
+        [torch.empty_like(x) if wanted[i] else x.new_empty(0) for i, x in enumerate(tensors)]
+    )
 
 
 def only(gradients: Gradients, wanted: Sequence[bool]) -> Gradients:
-    return [x if is_wanted else None for x, is_wanted in zip(gradients, wanted, strict=True)]
+    return [x if wanted[i] else None for i, x in enumerate(gradients)]

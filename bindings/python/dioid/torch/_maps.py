@@ -12,7 +12,7 @@ from ._formulas import second_derivatives
 from ._slopes import is_differentiable, written_gradient
 from ._tensors import library
 
-_ADD, _SUB = OPERATORS.index("add"), OPERATORS.index("sub")
+_ADD, _SUB, _NEG = map(OPERATORS.index, ("add", "sub", "neg"))
 
 
 def _save(ctx: Any, _: object, *arguments: Any) -> None:
@@ -81,17 +81,24 @@ def _save_binary(ctx: Any, result: Tensor, a: Tensor, b: Tensor, op: int) -> Non
         ctx.save_for_backward(a, b)
 
 
+def _passed_on(grad: Tensor, shape: torch.Size, op: int) -> Tensor:
+    """To the second operand of a sum or a difference."""
+    if shape != grad.shape:
+        grad = _binary_gradient(grad, grad, grad.new_zeros(shape), op, (False, True))[1]
+    elif op == _SUB:
+        grad = unary(grad, _NEG)
+    return grad
+
+
 def _binary_backward(ctx: Any, grad: Tensor) -> Gradients:
     op, wanted = ctx.op, ctx.needs_input_grad[:2]
     if op not in (_ADD, _SUB):
-        return only(_binary_gradient(grad, *ctx.saved_tensors, op, wanted), wanted)
-    passes = [ctx.shapes[0] == grad.shape, ctx.shapes[1] == grad.shape and op == _ADD]
-    computed = [is_wanted and not it for is_wanted, it in zip(wanted, passes, strict=True)]
-    if not any(computed):
-        return only((grad, grad), wanted)
-    blanks = [grad if shape == grad.shape else grad.new_zeros(shape) for shape in ctx.shapes]
-    results = _binary_gradient(grad, *blanks, op, computed)
-    return only([grad if it else x for x, it in zip(results, passes, strict=True)], wanted)
+        of_a, of_b = _binary_gradient(grad, *ctx.saved_tensors, op, wanted)
+        return of_a if wanted[0] else None, of_b if wanted[1] else None
+    return (
+        _passed_on(grad, ctx.shapes[0], _ADD) if wanted[0] else None,
+        _passed_on(grad, ctx.shapes[1], op) if wanted[1] else None,
+    )
 
 
 binary: Operator = define(
