@@ -7,7 +7,7 @@
  * reading of its old contents. */
 enum { STREAMED_BYTES = 32768 * KIB };
 
-enum { PLANES = 5, REPEATED_BYTES = 8 * KIB };
+enum { PLANES = 5, REPEATED_BYTES = 4 * KIB };
 
 static bool is_backward(const algebra *p) {
     return is_present(&p->of[GRAD_A]) || is_present(&p->of[GRAD_B]);
@@ -38,19 +38,19 @@ static void join_lines(elementwise_tile *t, plane *all[PLANES], int64_t count) {
 
 /* Joins lines that follow one another in memory. An operand that repeats a row, such as a bias,
  * would prevent that, so several copies of the row stand in for it. */
-static void run(const patch *p, elementwise_tile t) {
-    const algebra *problem = p->sweep->problem;
-    const int size = p->sweep->size;
+static void run(const algebra *problem, elementwise_tile t) {
+    const int size = element_size(problem->of[A].view.dtype);
     plane *all[PLANES] = {&t.a, &t.b, &t.upstream, &t.out[0], &t.out[1]}, *row = NULL;
     int apart = 0;
     for (int i = 0; i < PLANES && t.lines > 1; i++) {
         apart += !is_joined(*all[i], t.length);
         row = i < 2 && all[i]->step && !all[i]->line_stride ? all[i] : row;
     }
-    const int64_t copies = min64(REPEATED_BYTES / size / t.length, t.lines / 8);
+    const int64_t copies =
+        apart == 1 && row ? min64(REPEATED_BYTES / size / t.length, t.lines / 8) : 0;
     if (apart == 0) {
         join_lines(&t, all, t.lines);
-    } else if (apart == 1 && row && copies > 1) {
+    } else if (copies > 1) {
         _Alignas(CACHE_LINE) char repeated[REPEATED_BYTES];
         problem->kernels->copy->copy(&(plane){repeated, t.length, 1}, row, copies, t.length);
         row->data = repeated;
@@ -93,7 +93,7 @@ static void compute(patch *p, elementwise_tile *t, slot first, int count) {
             t->out[i] = flipped(drafts[i].first);
         }
     }
-    run(p, *t);
+    run(p->sweep->problem, *t);
     for (int i = 0; i < count; i++) {
         if (drafts[i].count)
             dio_write(p, (slot)((int)first + i), drafts[i]);
@@ -117,7 +117,7 @@ static void compare_to_bytes(patch *p) {
     const plane to = reachable ? out : flipped(dio_draft(p, 1).first);
     elementwise_tile t = {input(p, A), input(p, B), .out = {to}, .lines = p->length,
                           .length = p->lines};
-    run(p, t);
+    run(p->sweep->problem, t);
     for (int64_t line = 0; !reachable && line < p->length; line++) {
         const uint8_t *truths = (const uint8_t *)to.data + line * to.line_stride;
         for (int64_t i = 0, length = p->lines; i < length; i++)
@@ -126,57 +126,63 @@ static void compare_to_bytes(patch *p) {
 }
 
 typedef struct whole_call {
-    elementwise_kernel *kernel;
+    const algebra *problem;
     elementwise_tile tile;
 } whole_call;
 
 static void run_whole(const void *job, int worker, int64_t begin, int64_t end) {
     (void)worker, (void)begin, (void)end;
     const whole_call *call = job;
-    call->kernel(&call->tile);
+    run(call->problem, call->tile);
 }
 
-/* The step along a run of all its elements in the order of the shape: 1 if it is dense, 0 if it is
- * one element, and otherwise -1. */
-static int64_t step_of(const elements *e, int64_t count) {
-    bool dense = true, repeats = true;
-    int64_t span = 1;
-    for (int i = e->view.rank - 1; i >= 0; span *= e->view.shape[i--]) {
-        dense &= e->view.shape[i] == 1 || e->view.strides[i] == span;
-        repeats &= e->view.strides[i] == 0;
+/* Sees an operand as lines along the last axis of the shape, if one stride gets to them all. */
+static bool as_lines(const elements *e, const extents *shape, plane *lines) {
+    const int missing = shape->rank - e->view.rank, last = e->view.rank - 1;
+    *lines = (plane){e->view.data, 0, last < 0 ? 0 : e->view.strides[last]};
+    int64_t count = 1;
+    for (int i = shape->rank - 2; i >= 0; count *= shape->sizes[i--]) {
+        const int64_t stride = i < missing ? 0 : e->view.strides[i - missing];
+        if (count == 1)
+            lines->line_stride = stride;
+        else if (shape->sizes[i] > 1 && stride != lines->line_stride * count)
+            return false;
     }
-    return dense && span == count ? 1 : repeats ? 0 : -1;
+    return lines->step == 0 || lines->step == 1;
 }
 
-/* The usual call needs no plan, which takes as long as a kernel on 2000 elements. */
-static bool ran_as_one_line(const dioid_context *ctx, const algebra *p) {
+/* The usual call on one thread needs no plan, which takes as long as adding 2000 elements. */
+static bool ran_whole(const dioid_context *ctx, const algebra *p) {
     const int64_t count = dio_trusted(&p->of[RESULT].view).count;
-    plane all[SLOTS];
+    const int64_t length = p->shape.rank ? p->shape.sizes[p->shape.rank - 1] : 1;
+    plane all[SLOTS] = {{0}};
     for (slot which = A; which < SLOTS; which++) {
         const elements *e = &p->of[which];
-        all[which] = (plane){e->view.data, 0, is_present(e) ? step_of(e, count) : 1};
-        if (all[which].step < (which >= GRAD_A))
+        if (!is_present(e))
+            continue;
+        const bool is_output = which >= GRAD_A || (which == RESULT && !is_backward(p));
+        if (!as_lines(e, &p->shape, &all[which]) ||
+            (is_output && (!all[which].step || dio_trusted(&e->view).count < count)) ||
+            (length * element_size(p->of[RESULT].view.dtype) < SHORT_RUN && count > length &&
+             !is_joined(all[which], length)))
             return false;
     }
     const team t = dio_team(ctx->threads, count, is_costly(p) ? COSTLY_GRAIN : STREAMING_GRAIN);
     if (t.workers > 1 || count >= STREAMED_BYTES / (int64_t)sizeof(double))
         return false;
     const writing how = p->accumulate ? ADD_TO : OVERWRITE;
-    const bool goes_back = is_backward(p);
-    const whole_call call = {kernel_for(p),
-                             {all[A],
-                              all[B],
-                              all[RESULT],
-                              {all[goes_back ? GRAD_A : RESULT], all[GRAD_B]},
-                              {how, how},
-                              1,
-                              count}};
-    dio_run(t, run_whole, &call, 1);
+    const plane out = all[is_backward(p) ? GRAD_A : RESULT];
+    dio_run(
+        t, run_whole,
+        &(whole_call){
+            p,
+            {all[A], all[B], all[RESULT], {out, all[GRAD_B]}, {how, how}, count / length, length}},
+        1);
     return true;
 }
 
 dioid_status dio_elementwise(dioid_context *ctx, const algebra *p) {
-    if (ran_as_one_line(ctx, p))
+    if (ran_whole(ctx, p))
         return DIOID_OK;
     sweep s;
     dio_plan_sweep(&s, p, RUNS, 0);

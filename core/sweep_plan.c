@@ -5,7 +5,6 @@ enum {
     PLANE = 16 * KIB, /* bytes, with up to FEW_COMPONENTS */
     FEW_COMPONENTS = 4,
     LONG_RUN = 256,       /* elements, from which a run is worth a patch of its own */
-    SHORT_RUN = 128,      /* bytes of a result, under which packing beats a loop for each run */
     DIRECT_PLANES = 16,   /* in a patch that needs no scratch, and so need not fit in cache */
     TRANSPOSED_RUN = 64,  /* elements */
     SMALLEST_PATCH = 128, /* elements */

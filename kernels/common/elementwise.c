@@ -102,36 +102,39 @@ INLINE int64_t until_aligned(const void *address) {
     return (int64_t)(-(uintptr_t)address % sizeof(vec) / sizeof(real));
 }
 
-/* Only a long line whose vectors are going to be aligned can be streamed. */
-INLINE writer writer_of(const elementwise_tile *t, int which, int64_t number, int64_t head) {
-    real *first =
-        t->out[which].data ? (real *)t->out[which].data + number * t->out[which].line_stride : NULL;
-    const bool stays =
-        t->how[which] == STREAM && (t->length < LONG_LINE || until_aligned(first) != head);
+/* Only a long line, whose vectors are going to be aligned, can be streamed. */
+INLINE writer writer_of(const elementwise_tile *t, int which, int64_t number, const real *aligned) {
+    const plane out = t->out[which];
+    real *first = out.data ? (real *)out.data + number * out.line_stride : NULL;
+    const bool stays = UNLIKELY(t->how[which] == STREAM) &&
+                       (t->length < LONG_LINE || until_aligned(first) != until_aligned(aligned));
     return (writer){first, stays ? OVERWRITE : t->how[which]};
 }
 
-INLINE void walk(formula f, const elementwise_tile *t) {
-    const int64_t length = t->length;
+INLINE void walk(formula f, const elementwise_tile *given) {
+    const elementwise_tile own = *given, *t = &own; /* which no store can change */
+    const plane guide = f.slopes && !t->out[0].data ? t->out[1] : t->out[0];
     for (int64_t number = 0; number < t->lines; number++) {
-        const plane guide = t->out[f.slopes && !t->out[0].data];
-        const int64_t head =
-            length < LONG_LINE ? 0 : until_aligned((real *)guide.data + number * guide.line_stride);
+        const real *aligned = (const real *)guide.data + number * guide.line_stride;
         vec repeated[3];
-        line l = {reader_of(t->a, number, &repeated[0]), .out = {writer_of(t, 0, number, head)}};
+        line l = {reader_of(t->a, number, &repeated[0]), .out = {writer_of(t, 0, number, aligned)}};
         if (!f.unary && !f.slope)
             l.b = reader_of(t->b, number, &repeated[1]);
         if (f.slope || f.slopes)
             l.upstream = reader_of(t->upstream, number, &repeated[2]);
         if (f.slopes)
-            l.out[1] = writer_of(t, 1, number, head);
-        /* Twice: for the head, and for the rest. */
-        for (int64_t done = 0, end = head; done < length; done = end, end = length) {
-            int64_t left = end - done;
-            for (; left >= SPAN; left -= SPAN)
+            l.out[1] = writer_of(t, 1, number, aligned);
+        /* The head takes the path of the tail, so that the formula is not compiled a third time. */
+        int64_t left = t->length, head = left < LONG_LINE ? 0 : until_aligned(aligned);
+        for (;;) {
+            for (; head == 0 && left >= SPAN; left -= SPAN)
                 advance(f, &l, BATCH, LANES);
-            for (; left > 0; left -= LANES)
-                advance(f, &l, 1, least(left, LANES));
+            if (left == 0)
+                break;
+            const int64_t width = head ? head : least(left, LANES);
+            advance(f, &l, 1, width);
+            left -= width;
+            head = 0;
         }
     }
     if (t->how[0] == STREAM || t->how[1] == STREAM)
@@ -143,6 +146,10 @@ INLINE void compare_on(formula f, reader *a, reader *b, int64_t count, uint8_t *
     UNROLL
     for (int64_t i = 0; i < BATCH; i++) {
         const int64_t width = least(count - i * LANES, LANES);
+        if (CACHE_LINE_VECTORS == 1) { /* or Zen 4 reads memory a tenth slower than by halves */
+            prefetch((uintptr_t)a->at + 128);
+            prefetch((uintptr_t)b->at + 128);
+        }
         if (width > 0)
             truths[i] = f.holds(read_on(a, width), read_on(b, width));
     }

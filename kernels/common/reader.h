@@ -12,8 +12,10 @@ typedef struct reader {
 
 INLINE reader reader_of(plane p, int64_t line, vec *repeated) {
     const real *first = (const real *)p.data + line * p.line_stride;
+    if (p.step)
+        return (reader){first, 1};
     *repeated = vec_splat(*first);
-    return (reader){p.step ? first : (const real *)repeated, p.step};
+    return (reader){(const real *)repeated, 0};
 }
 
 /* The next `count` lanes. The others hold 1, for which no formula takes a slow path. */
