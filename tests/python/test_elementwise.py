@@ -1,5 +1,6 @@
 """Elementwise operators against NumPy, SciPy and PyTorch."""
 
+import inspect
 import pickle
 import tracemalloc
 
@@ -88,6 +89,21 @@ def test_an_output_may_overlap_an_operand(host, views):
     x, out = views(host(ours))
     (dt if host is torch.from_numpy else dioid).add(out, x, out=out)
     np.testing.assert_array_equal(ours, expected)
+
+
+def test_arguments_are_checked_as_the_signature_says():
+    assert str(inspect.signature(dioid.add)) == "(a, b, /, out=None, *, accumulate=False)"
+    a, out = np.ones(2), np.zeros(2)
+    for positional, named in [
+        ((a,), {"out": out}),
+        ((a, a, out), {"out": out}),
+        ((a, a, out, True), {}),
+        ((a, a), {"out": out, "where": True}),
+        ((a, a), {"out": out, "accumulate": True, "where": True}),
+    ]:
+        with pytest.raises(TypeError, match=r"add\(\)"):
+            dioid.add(*positional, **named)
+    assert dioid.add(a, a, out, accumulate=2).tolist() == [2, 2]
 
 
 def test_types_follow_numpy():

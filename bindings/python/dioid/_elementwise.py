@@ -1,6 +1,7 @@
 """Elementwise operators on NumPy arrays."""
 
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy import ndarray
@@ -15,7 +16,7 @@ from ._topk import as_ranked
 _NOTES = "`out` may overlap the operands. With `accumulate`, the result is added to it."
 
 _BOOL, _NUMBERS = np.dtype(bool), (float, int, bool)
-_apply = library.apply
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Unary(Protocol):
@@ -28,13 +29,6 @@ class Binary(Protocol):
     def __call__(
         self, a: ArrayLike, b: ArrayLike, /, out: Array | None = None, *, accumulate: bool = False
     ) -> Any: ...
-
-
-def _beside(x: ArrayLike, other: ArrayLike) -> ArrayLike:
-    """As in NumPy, a Python number takes the type of an array of floats."""
-    if type(x) in _NUMBERS and type(other) is ndarray and other.dtype.kind == "f":
-        return np.array(x, other.dtype)
-    return x
 
 
 def _promoted(a: ArrayLike, b: ArrayLike, compares: bool) -> tuple[Array, Array, DType]:
@@ -75,40 +69,32 @@ def _computed(
         if (
             fits
             and not isinstance(out, np.ma.MaskedArray)
-            and _apply(op, a, b, out, ACCUMULATE if accumulate else 0)
+            and library.apply(op, a, b, out, ACCUMULATE if accumulate else 0)
         ):
             return out
     elif accumulate:
         raise ValueError("accumulate is set, but there is no out to add to")
     result = _allocated(a, b, own)
-    _apply(op, a, b, result, 0)
+    library.apply(op, a, b, result, 0)
     if accumulate and out is not None:
         return np.add(out, result, out=out)
     return deliver(result, dtype, out)
 
 
-# Given `out`, these first try the library on the arrays as they are, since on arrays that fit in
-# cache any test in Python shows. What it refuses is converted, or refused again.
+def _published(name: str, operands: str, general: _Function) -> _Function:
+    signature = f"{name}({operands}, /, out=None, *, accumulate=False)\n--\n\n"
+    doc = signature + describe(general, name, "dioid", "{}", _NOTES)
+    return library.shortcut(OPERATORS[name].number, ndarray, general, name, doc)
 
 
 def _unary(name: str) -> Unary:
     op = OPERATORS[name].number
 
     def function(x: ArrayLike, /, out: Array | None = None, *, accumulate: bool = False) -> Any:
-        try:
-            if (
-                type(out) is ndarray
-                and type(x) is ndarray
-                and _apply(op, x, None, out, accumulate and ACCUMULATE)
-            ):
-                return out
-        except (TypeError, ValueError):
-            pass
         x, dtype = as_floats(x, "x")
         return _computed(op, x, None, dtype, out, accumulate)
 
-    describe(function, name, "dioid", "{}", _NOTES)
-    return function
+    return _published(name, "x", function)
 
 
 def _binary(name: str, compares: bool = False) -> Binary:
@@ -117,23 +103,16 @@ def _binary(name: str, compares: bool = False) -> Binary:
     def function(
         a: ArrayLike, b: ArrayLike, /, out: Array | None = None, *, accumulate: bool = False
     ) -> Any:
-        if type(b) is not ndarray or type(a) is not ndarray:
-            a, b = _beside(a, b), _beside(b, a)
-        try:
-            if (
-                type(out) is ndarray
-                and type(a) is ndarray
-                and type(b) is ndarray
-                and _apply(op, a, b, out, accumulate and ACCUMULATE)
-            ):
-                return out
-        except (TypeError, ValueError):
-            pass
+        # As in NumPy, a Python number takes the type of an array of floats.
+        if type(b) in _NUMBERS and type(a) is ndarray and a.dtype.kind == "f":
+            return published(a, np.array(b, a.dtype), out, accumulate=accumulate)
+        if type(a) in _NUMBERS and type(b) is ndarray and b.dtype.kind == "f":
+            return published(np.array(a, b.dtype), b, out, accumulate=accumulate)
         a, b, dtype = _promoted(a, b, compares)
         return _computed(op, a, b, _BOOL if compares else dtype, out, accumulate)
 
-    describe(function, name, "dioid", "{}", _NOTES)
-    return function
+    published: Binary = _published(name, "a, b", function)
+    return published
 
 
 add = _binary("add")

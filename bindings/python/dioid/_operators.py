@@ -63,8 +63,8 @@ OPERATORS = {
 }
 
 
-def describe(function: Callable[..., Any], name: str, package: str, first: str, notes: str) -> None:
-    """Name a function, and document it. `first` is the format of its example's first argument."""
+def describe(function: Callable[..., Any], name: str, package: str, first: str, notes: str) -> str:
+    """Name and document a function. `first` is the format of its example's first argument."""
     _, result, (given, *others), answer = OPERATORS[name]
     call = ", ".join([first.format(given), *map(str, others)])
     function.__name__ = function.__qualname__ = name
@@ -72,3 +72,4 @@ def describe(function: Callable[..., Any], name: str, package: str, first: str, 
     function.__doc__ = (
         f"Return {result}.\n\n{notes}\n\n>>> {package}.{name}({call}).tolist()\n{answer}\n"
     )
+    return function.__doc__

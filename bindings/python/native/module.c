@@ -2,6 +2,7 @@
  * arguments in their order, without the context, the length of a list, a count to fill in, and the
  * flags if none are needed. */
 #include "call.h"
+#include "elementwise.h"
 
 #include <dioid/dioid.h>
 
@@ -81,23 +82,6 @@
     }
 OPERATIONS(WRAPPER)
 
-/* Any elementwise operator. It returns 0, and writes nothing, if `out` may share memory with an
- * operand other than in place: the library refuses only the overlap that it can prove. */
-static PyObject *call_apply(PyObject *self, PyObject *const *args, Py_ssize_t count) {
-    call c;
-    if (!begin_call(&c, self, "irrwi", args, count))
-        return NULL;
-    const dioid_operator op = I(0);
-    dioid_status status = DIOID_OK;
-    c.result = !may_collide(T(3), T(1)) && !may_collide(T(3), T(2));
-    if (c.result && dioid_operator_arity(op) == 1)
-        status = dioid_unary(NULL, op, T(1), T(3), FLAGS(4));
-    else if (c.result)
-        status = (dioid_operator_compares(op) ? dioid_compare : dioid_binary)(NULL, op, T(1), T(2),
-                                                                              T(3), FLAGS(4));
-    return end_call(&c, status);
-}
-
 /* The Host type */
 
 static PyObject *num_threads(PyObject *self, PyObject *Py_UNUSED(nothing)) {
@@ -137,7 +121,8 @@ static void free_host(PyObject *self) {
 static PyMethodDef host_methods[] = {{"num_threads", num_threads, METH_NOARGS},
                                      {"isa_name", isa_name, METH_NOARGS},
                                      {"blis_configuration", blis_configuration, METH_NOARGS},
-                                     OPERATIONS(METHOD) METHOD(apply, ){NULL}};
+                                     {"shortcut", new_shortcut, METH_VARARGS},
+                                     METHOD(apply, ) OPERATIONS(METHOD){NULL}};
 
 /* Slots hold functions as void *, which POSIX allows and ISO C does not. */
 __extension__ static PyType_Slot host_slots[] = {{Py_tp_new, (void *)new_host},

@@ -127,22 +127,3 @@ void close_view(borrowed *v) {
     PyBuffer_Release(&v->buffer);
     Py_DecRef(v->capsule);
 }
-
-/* The address of the first byte, or with `end`, that past the last. */
-static uintptr_t bound(const dioid_tensor *t, bool end) {
-    uintptr_t elements = end;
-    for (int i = 0; i < t->rank; i++) {
-        if (t->shape[i] > 1 && (t->strides[i] > 0) == end)
-            elements += (uintptr_t)(t->shape[i] - 1) * (uintptr_t)t->strides[i];
-    }
-    return (uintptr_t)t->data + elements * (uintptr_t)dioid_dtype_size(t->dtype);
-}
-
-bool may_collide(const dioid_tensor *a, const dioid_tensor *b) {
-    if (!a || !b || bound(a, true) <= bound(b, false) || bound(b, true) <= bound(a, false))
-        return false;
-    bool same = a->data == b->data && a->dtype == b->dtype && a->rank == b->rank;
-    for (int i = 0; same && i < a->rank; i++)
-        same = a->shape[i] == b->shape[i] && a->strides[i] == b->strides[i];
-    return !same;
-}

@@ -30,6 +30,3 @@ bool refuse(const host *h, dioid_status status, const char *format, ...);
  * lacks it. On failure, it sets an exception and leaves nothing to close. */
 bool open_view(const host *h, PyObject *array, bool writable, bool moved, borrowed *v);
 void close_view(borrowed *v);
-
-/* Whether the spans of two views meet, unless they are the same view. Either may be NULL. */
-bool may_collide(const dioid_tensor *a, const dioid_tensor *b);

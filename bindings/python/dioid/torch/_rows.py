@@ -67,7 +67,8 @@ def _traced(pairs: Tensor, offsets: Tensor | None, *sources: Tensor) -> Tensor:
         return rows
     spans_all = (offsets[0] == 0) & (offsets[-1] == pairs.shape[0])
     torch._assert_async(spans_all, "offsets do not rise from 0 to the number of pairs")
-    return segment_sum(rows, offsets)
+    sums: Tensor = segment_sum(rows, offsets)
+    return sums
 
 
 def _traced_sums(pairs: Tensor, offsets: Tensor | None, shapes: Any, grad: Tensor) -> Gradients:

@@ -1,0 +1,14 @@
+/* The Host's methods for elementwise operators. */
+#pragma once
+
+#include "call.h"
+
+/* apply(op, a, b, out, flags) runs any of them. It returns 0, and writes nothing, if `out` may
+ * share memory with an operand other than in place: the library refuses only what overlap it can
+ * prove. */
+PyObject *call_apply(PyObject *self, PyObject *const *args, Py_ssize_t count);
+
+/* shortcut(op, array_type, general, name, doc) returns a function like `general`, which takes the
+ * operands, `out` and `accumulate`. It tries apply() on arrays of exactly that type, and leaves all
+ * else to `general`. A Python frame would add a tenth to the time of 64K additions. */
+PyObject *new_shortcut(PyObject *self, PyObject *args);
