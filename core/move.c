@@ -11,6 +11,7 @@ enum {
     TRANSPOSED_RUN = 256,
     SMALLEST_TILE = 512,
     BAND = 4 * KIB,
+    LONG_PIECE = 512,     /* of a band's row, from which the whole is best gone through in order */
     WIDE_PIECE = 4 * KIB, /* of a band's row, from which bands gain nothing */
 };
 
@@ -198,7 +199,7 @@ static void find_strips(banding *j, row_strip *strips) {
         strips[i] =
             (row_strip){b->to, b->from, b->to_strides[pitch] * size, b->from_strides[pitch] * size};
     }
-    j->alike = (strip_list){strips, count, pitch ? first->shape[0] : 1, .band = j->band};
+    j->alike = (strip_list){strips, count, pitch ? first->shape[0] : 1};
 }
 
 /* The rows that all blocks have, if they are matrices that bands suit; or else 0. */
@@ -224,7 +225,9 @@ void dio_move_blocks(const block_list *list, bool interleaved) {
     banding j = {list, rows, max64(ceil_div(bytes, list->bytes / rows), 4)};
     row_strip strips[MOST_STRIPS];
     find_strips(&j, strips);
+    const bool is_long = j.alike.length * list->blocks->how.size >= LONG_PIECE;
     j.band *= j.alike.count ? 1 : 3;
+    j.alike.band = is_long ? 1 : j.band;
     dio_run(t, move_bands, &j, ceil_div(rows, j.band));
 }
 

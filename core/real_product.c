@@ -6,8 +6,8 @@
 #include <math.h>
 
 /* From these sizes on, BLIS makes up for its set-up and its packing. With 512-bit vectors, our tile
- * stays ahead up to a cube whose side has WIDE_SIDE_BYTES, as timed on Zen 5. */
-enum { BLIS_SIDE = 64, BLIS_TERMS = 128 * 128 * 128, WIDE_SIDE_BYTES = 4 * KIB };
+ * stays ahead up to a cube whose side has WIDE_SIDE_BYTES, as timed on Zen 4 and 5. */
+enum { BLIS_SIDE = 64, BLIS_TERMS = 128 * 128 * 128, WIDE_SIDE_BYTES = 2 * KIB };
 
 enum { TILE_SIDE = 512, BLIS_DEPTH = 8192 };
 _Static_assert(TILE_SIDE *(TILE_SIDE + 2 * PRODUCT_DEPTH) <= PRODUCT_SCRATCH, "all three fit");

@@ -115,7 +115,7 @@ INLINE void copy_piece(int unit, char *to, const char *from) {
         memcpy(to, from, (size_t)unit);
 }
 
-/* In these four, the length is in bytes. The first takes one unit, and the second up to two. */
+/* In these five, the length is in bytes. The first takes one unit, and the second up to two. */
 
 INLINE void copy_unit(int unit, const rows *r, char *to, const char *from) {
     if (unit >= 16)
@@ -143,6 +143,16 @@ INLINE void copy_vectors(int unit, const rows *r, char *to, const char *from) {
     for (; unit < 64 && i < last; i += unit)
         copy_piece(unit, to + i, from + i);
     prefetch_both(r, to + r->length - 1, from + r->length - 1);
+    copy_piece(unit, to + last, from + last);
+}
+
+/* The same for rows that continue one another, which the hardware foresees better without hints. */
+INLINE void copy_onward(int unit, const rows *r, char *to, const char *from) {
+    const int64_t last = r->length - unit;
+    copy_piece(unit, to, from);
+    UNROLL_BY(4)
+    for (int64_t i = unit - (int64_t)((uintptr_t)to % sizeof(vec)); i < last; i += unit)
+        copy_piece(unit, to + i, from + i);
     copy_piece(unit, to + last, from + last);
 }
 
@@ -225,6 +235,8 @@ INLINE void move_contiguous(const transfer *how, addressing a, rows r) {
         each_row(1, add_any, a, r);
     else if (r.length >= LONG_ROW)
         each_row(1, copy_long, a, r);
+    else if (a == STRIPED && r.strips->band == 1)
+        each_row(sizeof(vec), copy_onward, a, r);
     else if (r.length > 64 || (r.length > 32 && sizeof(vec) < 32))
         each_row(sizeof(vec), copy_vectors, a, r);
     else if (r.length > 32)
