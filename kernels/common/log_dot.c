@@ -33,6 +33,8 @@ INLINE void take_term(factors *f, vec *term, vec *peak) {
     *peak = vec_max(*peak, *term);
     f->a += f->a_step;
     f->b += f->b_step;
+    __asm__(""
+            : "+r"(f->a), "+r"(f->b)); /* or gcc works out multiples of the steps for each strip */
 }
 
 typedef struct pipeline {
@@ -103,9 +105,13 @@ bool EXPORTED(log_dot)(const log_dot_tile *t) {
     }
     sum_add(p.late_total, p.late);
 
-    at = (strip){0, 0};
-    for (int64_t i = 0; i < strips; i++, at = following(t, at))
-        series_store(line_of(t->out, at.row), at.line, t->lines,
-                     peaks[i] + log_of_normal(vec_max(vec_splat(1), masses[i][0] + masses[i][1])));
+    for (int64_t i = 0; i < strips; i++)
+        peaks[i] += log_of_normal(vec_max(vec_splat(1), masses[i][0] + masses[i][1]));
+    const plane out = t->out;
+    const vec *result = peaks;
+    for (int64_t row = 0, rows = t->a.count, lines = t->lines; row < rows; row++) {
+        for (int64_t line = 0; line < lines; line += LANES)
+            series_store(line_of(out, row), least(line, lines - LANES), lines, *result++);
+    }
     return true;
 }
