@@ -50,7 +50,7 @@ void *dio_flat_span(const flat *f, int64_t begin, int64_t count) {
 
 /* In planes: the rest of a run, or as many whole runs as there are. */
 static void exchange(const flat *f, transfer how, bool writes, int64_t begin, int64_t count,
-                     char *dense, int64_t step) {
+                     void *dense, int64_t step) {
     while (count > 0) {
         int64_t index[2];
         const plane own = {locate(f, begin, index), f->strides[1], f->strides[0]};
@@ -61,7 +61,7 @@ static void exchange(const flat *f, transfer how, bool writes, int64_t begin, in
         f->kernels->plane(&how, writes ? &own : &other, writes ? &other : &own, lines, length);
         begin += lines * length;
         count -= lines * length;
-        dense += lines * length * step * f->size;
+        dense = (char *)dense + lines * length * step * f->size;
     }
 }
 

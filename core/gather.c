@@ -237,6 +237,7 @@ dioid_status dio_keep_last(dioid_context *ctx, indexing *g) {
     const operand *to =
         dio_plan_add(&p, &(argument){.tensor = &copy, .count = 1}, g->axis, NO_AXIS);
     const operand *from = dio_plan_add(&p, &own, g->axis, NO_AXIS);
+    ASSUME(to && from);
     dio_plan_simplify(&p);
     dio_plan_cut(&p, 1);
     for (int64_t line = 0; line < p.tiles; line++) {

@@ -73,8 +73,10 @@ void dio_drop_repeats(int64_t *first, const int64_t *second, int64_t count, int6
 }
 
 distinct_keys dio_label_table(index_plane table, bool pairs, int64_t count, int64_t *scratch) {
-    distinct_keys d = {scratch, pairs ? scratch + count : NULL, scratch + 2 * count,
-                       .by_label = scratch + 3 * count};
+    ASSUME(scratch);
+    distinct_keys d = {.labels = scratch + 2 * count, .by_label = scratch + 3 * count};
+    d.first = scratch;
+    d.second = pairs ? scratch + count : NULL;
     for (int64_t i = 0; i < count; i++) {
         d.first[i] = index_at(table, i, 0);
         if (pairs)

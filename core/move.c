@@ -180,6 +180,7 @@ static void move_bands(const void *context, int worker, int64_t begin, int64_t e
     for (int64_t row = l.begin; row < l.end; row += j->band) {
         const int64_t lines = min64(j->band, j->rows - row);
         for (const block *b = blocks; b < blocks + j->list->count; b++) {
+            ASSUME(b->rank <= 2);
             const bool is_column = b->rank == 1;
             move_part(j->list->ctx, b, (int64_t[]){is_column ? row : 0, row}, b->rank - 1, lines,
                       is_column ? 1 : b->shape[0]);

@@ -49,6 +49,7 @@ static void scatter_tiles(const void *context, int worker, int64_t begin, int64_
     (void)worker;
     const job *s = context;
     const plan *p = &s->plan;
+    ASSUME(s->target && s->indices && s->gradients);
     for (int64_t index = begin; index < end; index++) {
         place at;
         dio_plan_locate(p, index, &at);

@@ -9,6 +9,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* States what the callers ensure, for the static analyser. UBSan checks it. */
+#define ASSUME(fact) ((fact) ? (void)0 : __builtin_unreachable())
+
 /* One value for each line. */
 typedef struct series {
     void *data;

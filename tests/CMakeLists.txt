@@ -75,9 +75,15 @@ set_tests_properties(late_load PROPERTIES ENVIRONMENT DIOID_NUM_THREADS=2)
 dioid_test(package ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh ${PROJECT_BINARY_DIR} ${CMAKE_C_COMPILER})
 
 if("avx512" IN_LIST DIOID_ISAS AND NOT DIOID_SMALL_TESTS)
-  dioid_test(emulated.avx512 ${PROJECT_SOURCE_DIR}/scripts/run-avx512 $<TARGET_FILE:dioid_tests>
-             avx512 --chosen --slow)
-  set_tests_properties(emulated.avx512 PROPERTIES COST 1000) # the longest, so it starts first
+  # Where the CPU has AVX-512, the tests above have run it in full.
+  file(STRINGS /proc/cpuinfo native_avx512 REGEX " avx512bw " LIMIT_COUNT 1)
+  if(NOT native_avx512)
+    dioid_test(emulated.avx512 ${PROJECT_SOURCE_DIR}/scripts/run-avx512 $<TARGET_FILE:dioid_tests>
+               avx512 --chosen --slow --bochs)
+    set_tests_properties(emulated.avx512 PROPERTIES COST 1000) # the longest, so it starts first
+  else()
+    dioid_test(dispatch.avx512 dioid_tests avx512 --chosen --slow context)
+  endif()
   foreach(cpu qemu64 Nehalem SandyBridge Haswell,-fma Haswell,-avx2 Haswell,-xsave)
     dioid_test(emulated.${cpu} qemu-x86_64 -cpu ${cpu} $<TARGET_FILE:dioid_tests>
                generic --chosen --slow examples context merge)

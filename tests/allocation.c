@@ -191,10 +191,36 @@ TEST(moving_data_needs_no_memory_of_their_size) {
     FREE(&x);
 }
 
+TEST(broadcast_gradients_are_summed_without_being_expanded) {
+    const dims shapes[] = {DIMS(1000), DIMS(1000, 1), DIMS(1, 1)};
+    buffer a = random_buffer(DIMS(1000, 1000), STRIDED);
+    for (int i = 0; i < COUNT(shapes); i++) {
+        describe("b of %s", dims_text(shapes[i]));
+        buffer b = random_buffer(shapes[i], DENSE), grad_a = buffer_like(&a),
+               grad_b = buffer_like(&b);
+        dioid_status status = DIOID_ERROR_MEMORY;
+        for (int allowed = 0; status != DIOID_OK; allowed++) {
+            expect_untouched(&grad_a);
+            expect_untouched(&grad_b);
+            dioid_release_scratch(ctx);
+            granted_until = allocations + allowed;
+            status = dioid_binary_backward(ctx, DIOID_OP_MUL, &a.view, &b.view, &a.view,
+                                           &grad_a.view, &grad_b.view, 0);
+            granted_until = INT_MAX;
+            if (status != DIOID_OK)
+                REFUSED(status, MEMORY, "cannot allocate");
+        }
+        assert_in_range(dioid_scratch_bytes(ctx), 0, 1 << 20);
+        FREE(&b, &grad_a, &grad_b);
+    }
+    FREE(&a);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         IN_BOTH_PRECISIONS(warm_calls_allocate_nothing_and_scratch_is_small),
         ONCE(failed_allocation_is_a_status), ONCE(moving_data_needs_no_memory_of_their_size),
-        ONCE(the_algebra_needs_little_memory_and_may_go_without)};
+        ONCE(the_algebra_needs_little_memory_and_may_go_without),
+        ONCE(broadcast_gradients_are_summed_without_being_expanded)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

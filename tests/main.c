@@ -1,8 +1,9 @@
-/* usage: dioid_tests ISA [--chosen] [--slow] [GROUP ...]
+/* usage: dioid_tests ISA [--chosen] [--slow] [--bochs] [GROUP ...]
  *
  * Runs the named groups, or all, on one ISA. It exits with 77, a skip, if the CPU lacks that ISA.
  *   --chosen  the library has to pick the ISA by itself
  *   --slow    fewer and smaller cases, for emulators and sanitizers
+ *   --bochs   leaves out the few arguments that this emulator gets wrong
  */
 #include "support/harness.h"
 
@@ -35,12 +36,13 @@ int main(int argc, char **argv) {
                              &views_group,  &refusals_group, &context_group,    &host_group,
                              NULL};
     if (argc < 2) {
-        puts("usage: dioid_tests ISA [--chosen] [--slow] [GROUP ...]");
+        puts("usage: dioid_tests ISA [--chosen] [--slow] [--bochs] [GROUP ...]");
         return 2;
     }
     const char *isa = argv[1];
     const bool chosen = listed(argv, "--chosen");
     slow_machine = listed(argv, "--slow");
+    under_bochs = listed(argv, "--bochs");
     if (!chosen && !is_available(isa)) {
         printf("skipped: this CPU lacks %s\n", isa);
         return 77;
@@ -53,7 +55,7 @@ int main(int argc, char **argv) {
         return 1;
     }
 
-    const int named = argc - 2 - chosen - slow_machine;
+    const int named = argc - 2 - chosen - slow_machine - under_bochs;
     int failures = 0, ran = 0;
     for (int i = 0; groups[i]; i++) {
         if (named == 0 || listed(argv, groups[i]->name)) {

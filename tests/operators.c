@@ -83,6 +83,7 @@ static bool slope_is_checked(dioid_operator op, double a, double b) {
 
 static void check_batch(dioid_operator op, const buffer *a, const buffer *b, worst *w) {
     const bool differentiable = dioid_operator_differentiable(op, 0);
+    const bool is_logarithm = op == DIOID_OP_LOG || op == DIOID_OP_LOG2;
     buffer out = buffer_like(a), gradients[] = {buffer_like(a), buffer_like(a)};
     buffer one = buffer_of(dtype, DIMS(1), (double[]){1});
     dioid_tensor ones;
@@ -93,6 +94,8 @@ static void check_batch(dioid_operator op, const buffer *a, const buffer *b, wor
                                  &gradients[1].view, 0));
     for (int64_t i = 0; i < a->count; i++) {
         const double x = get(a, i), y = get(b, i);
+        if (under_bochs && is_logarithm && fpclassify(x) == FP_SUBNORMAL)
+            continue; /* its vgetmantpd doubles their mantissas */
         w->value = fmax(w->value, check_value(op, x, y, get(&out, i)));
         for (int side = 0; dioid_operator_differentiable(op, side) && slope_is_checked(op, x, y);
              side++)

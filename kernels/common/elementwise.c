@@ -114,6 +114,7 @@ INLINE writer writer_of(const elementwise_tile *t, int which, int64_t number, co
 INLINE void walk(formula f, const elementwise_tile *given) {
     const elementwise_tile own = *given, *t = &own; /* which no store can change */
     const plane guide = f.slopes && !t->out[0].data ? t->out[1] : t->out[0];
+    ASSUME(guide.data);
     for (int64_t number = 0; number < t->lines; number++) {
         const real *aligned = (const real *)guide.data + number * guide.line_stride;
         vec repeated[3];

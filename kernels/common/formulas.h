@@ -124,7 +124,11 @@ INLINE slopes mul_slopes(vec a, vec b, bool needs_b) { return (slopes){b, a}; }
 INLINE vec div_value(vec a, vec b) { return a / b; }
 INLINE slopes div_slopes(vec a, vec b, bool needs_b) {
     const vec inverse = 1 / b;
-    return (slopes){inverse, -a * inverse * inverse};
+    const mask invertible = vec_lt(vec_abs(inverse), vec_splat(REAL_INF));
+    vec in_b = -a * inverse * inverse;
+    if (UNLIKELY(!mask_all(invertible)))
+        in_b = vec_select(invertible, in_b, -a / b / b);
+    return (slopes){inverse, in_b};
 }
 
 INLINE vec pow_value(vec a, vec b) { return power(a, b); }

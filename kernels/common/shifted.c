@@ -47,6 +47,7 @@ INLINE bool fold_weights(pass p, const tile *shared, vec *state) {
             continue;
         p.infinite = given || *state_lane(state, p.fields, line, PEAK) == REAL_INF;
         any |= p.infinite;
+        // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): it is read where PEEKS is set
         const real peak = fold_row(p, &t, line, state, PEEKS, next);
         if (PEEKS && line + 1 < t.lines)
             *state_lane(state, p.fields, line + 1, PEAK) = peak;

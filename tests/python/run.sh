@@ -9,8 +9,9 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work" || exit
 
-"$python" -m build --outdir . --config-setting cmake.define.DIOID_WERROR=ON "$root" &>build.log ||
-    { cat build.log && exit 1; }
+# With the relative paths of the gcc stage, so that ccache knows the objects.
+CC=gcc TMPDIR=$work CCACHE_BASEDIR=$work "$python" -m build --outdir . -Cbuild-dir=build/wheel \
+    -Ccmake.define.DIOID_WERROR=ON "$root" &>build.log || { cat build.log && exit 1; }
 
 /usr/bin/python3 -m venv clean
 clean/bin/python -m pip install --quiet dioid-*-abi3-*.whl

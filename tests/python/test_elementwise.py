@@ -147,6 +147,26 @@ def test_types_follow_pytorch():
     assert dt.eq(torch.tensor([0.1], dtype=torch.float16), 0.1).item()
 
 
+def test_scalars_are_taken_as_pytorch_takes_them():
+    half, single = torch.tensor([1e-3], dtype=torch.float16), torch.tensor([1.0, 2.0])
+    for x, scalar in [
+        (half, torch.tensor(1e5)),
+        (single, 1e300),
+        (single, np.float32(1.5)),
+        (single, np.int64(2)),
+    ]:
+        torch.testing.assert_close(dt.mul(x, scalar), x * scalar, rtol=0, atol=0)
+        assert dt.lt(x, scalar).tolist() == (x < scalar).tolist()
+
+
+def test_a_result_is_rounded_only_to_the_type_of_its_output():
+    x = torch.tensor([300.0], dtype=torch.float16)
+    for a in x, x.clone().requires_grad_():
+        for dtype in torch.float32, torch.float64:
+            assert dt.mul(a, x, out=torch.zeros(1, dtype=dtype)).item() == 90000
+        assert dt.mul(a, x, out=x * -200, accumulate=True).item() == 30000
+
+
 def test_nothing_is_copied():
     x = np.ones((1000, 1000), np.float32)
     out, truths = np.ones_like(x), np.ones(x.shape, bool)
@@ -209,6 +229,7 @@ def gradients(function, *values):
 
 def test_gradients_at_the_edges():
     assert gradients(dt.pow, [0.0, 0.0], [0.0, 2.0]) == [[0, 0], [0, 0]]
+    assert gradients(dt.div, [0.0, 2.0**-140], [2.0**-130] * 2)[1] == [0, -(2.0**120)]
     assert gradients(dt.abs, [0.0]) == [[0]]
     assert gradients(dt.maximum, [1.0, 2.0], [1.0, 1.0]) == [[0.5, 1], [0.5, 0]]
     assert gradients(dt.logaddexp, [-torch.inf, 1e8], [-torch.inf, 1e8]) == [[0, 0.5]] * 2
@@ -220,6 +241,18 @@ def test_a_masked_branch_has_zero_derivatives():
     (first,) = torch.autograd.grad(dt.sqrt(x).where(x > 0, 0).sum(), x, create_graph=True)
     assert first.tolist() == [0, 0, 0.25]
     assert torch.autograd.grad(first.sum(), x)[0].tolist() == [0, 0, -1 / 32]
+
+
+def second_derivative(function, *values):
+    inputs = [torch.tensor(x, requires_grad=True) for x in values]
+    (first,) = torch.autograd.grad(function(*inputs), inputs[0], create_graph=True)
+    return torch.autograd.grad(first, inputs[0])[0].item()
+
+
+def test_second_derivatives_at_the_edges():
+    assert second_derivative(dt.pow, -2.0, 2.0) == 2  # the unused slope in b is NaN
+    assert second_derivative(dt.tanh, 1e-8) == pytest.approx(-2e-8, rel=1e-6, abs=0)
+    assert second_derivative(dt.sigmoid, 50.0) == pytest.approx(-np.exp(-50), rel=1e-6, abs=0)
 
 
 def test_autograd_follows_an_output():

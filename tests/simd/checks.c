@@ -25,12 +25,6 @@ static mask mask_from(unsigned bits) {
     return ivec_gt(ivec_splat((lane_int)bits) >> ivec_iota() & 1, ivec_splat(0));
 }
 
-/* With a step of Newton's method, because Bochs gives logl only the digits of a double. */
-static long double exact_log(long double x) {
-    const long double y = logl(x);
-    return isfinite(y) ? y + (x < 2 && x > 0.5L ? x * expm1l(-y) + (x - 1) : x * expl(-y) - 1) : y;
-}
-
 #define EXPECT_MASK(m, condition) assert_int_equal(mask_bits(m) >> i & 1, condition)
 
 static void check_reals(vec a, vec b, vec c) {

@@ -6,7 +6,7 @@
 
 dioid_context *ctx;
 int32_t dtype;
-bool slow_machine;
+bool slow_machine, under_bochs;
 
 static uint64_t seed;
 static char description[300];
@@ -96,4 +96,14 @@ double expect_near(const char *what, int64_t index, double got, long double want
         fail_case("%s[%" PRId64 "] is %.17g, not %.17Lg within %.3Lg", what, index, got, wanted,
                   tolerance);
     return (double)(error / tolerance);
+}
+
+long double exact_log(long double x) {
+    const long double y = logl(x);
+    return isfinite(y) ? y + (x < 2 && x > 0.5L ? x * expm1l(-y) + (x - 1) : x * expl(-y) - 1) : y;
+}
+
+long double exact_log1p(long double x) {
+    const long double y = log1pl(x);
+    return fabsl(x) >= 0.5L ? exact_log(1 + x) : x == 0 ? x : y + (x - expm1l(y)) / (1 + x);
 }

@@ -27,6 +27,13 @@ extern int32_t dtype;
 extern bool slow_machine;
 static inline int64_t scaled(int64_t native, int64_t slow) { return slow_machine ? slow : native; }
 
+extern bool under_bochs;
+
+/* With a step of Newton's method, because Bochs gives the x87's logarithms only a double's digits.
+ */
+long double exact_log(long double x);
+long double exact_log1p(long double x);
+
 int set_up_f32(void **state);
 int set_up_f64(void **state);
 int tear_down(void **state);

@@ -10,7 +10,7 @@ static long double maximum(long double a, long double b) {
 }
 
 static long double logaddexp(long double a, long double b) {
-    return maximum(a, b) + log1pl(a == b ? 1 : expl(-fabsl(a - b)));
+    return maximum(a, b) + exact_log1p(a == b ? 1 : expl(-fabsl(a - b)));
 }
 
 long double operator_value(dioid_operator op, long double a, long double b) {
@@ -38,9 +38,9 @@ long double operator_value(dioid_operator op, long double a, long double b) {
     case DIOID_OP_RECIPROCAL: return 1 / a;
     case DIOID_OP_EXP: return expl(a);
     case DIOID_OP_EXPM1: return expm1l(a);
-    case DIOID_OP_LOG: return logl(a);
-    case DIOID_OP_LOG2: return log2l(a);
-    case DIOID_OP_LOG1P: return log1pl(a);
+    case DIOID_OP_LOG: return exact_log(a);
+    case DIOID_OP_LOG2: return exact_log(a) / M_LN2l;
+    case DIOID_OP_LOG1P: return exact_log1p(a);
     case DIOID_OP_SIN: return sinl(a);
     case DIOID_OP_COS: return cosl(a);
     case DIOID_OP_TANH: return tanhl(a);
@@ -55,7 +55,7 @@ long double operator_value(dioid_operator op, long double a, long double b) {
 
 static long double power_slope(int side, long double a, long double b) {
     if (side == 1)
-        return a == 0 || powl(a, b) == 0 ? 0 : powl(a, b) * logl(a);
+        return a == 0 || powl(a, b) == 0 ? 0 : powl(a, b) * exact_log(a);
     return b == 0 ? 0 : b * powl(a, b - 1);
 }
 

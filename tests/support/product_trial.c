@@ -47,11 +47,12 @@ typedef struct entry_truth {
     int64_t winner;
 } entry_truth;
 
-/* These get the terms, the last of which is the old output, and replace them with their weights. */
+/* These get the terms, the last of which is the old output, and replace them with their weights.
+ * They stop at a NaN and skip -inf, on which Intel's long double arithmetic is very slow. */
 
 static entry_truth real_entry(const long double *terms, int64_t depth) {
     entry_truth e = {0};
-    for (int64_t k = 0; k <= depth; k++) {
+    for (int64_t k = 0; k <= depth && !isnan(e.value); k++) {
         e.value += terms[k];
         e.tolerance += (16 + sqrt((double)depth)) * epsilon() * fabsl(terms[k]);
     }
@@ -73,8 +74,15 @@ static entry_truth log_entry(long double *terms, int64_t depth) {
     long double peak = -INFINITY, mass = 0;
     for (int64_t k = 0; k <= depth; k++)
         peak = isnan(terms[k]) || terms[k] > peak ? terms[k] : peak;
+    if (isnan(peak)) {
+        for (int64_t k = 0; k <= depth; k++)
+            terms[k] = NAN;
+        return (entry_truth){NAN, .magnitude = 1};
+    }
     for (int64_t k = 0; k <= depth; k++) {
-        terms[k] = peak == -INFINITY ? 0 : terms[k] == peak ? 1 : exp((double)(terms[k] - peak));
+        terms[k] = terms[k] == -INFINITY ? 0
+                   : terms[k] == peak    ? 1
+                                         : exp((double)(terms[k] - peak));
         mass += terms[k];
     }
     for (int64_t k = 0; mass != 0 && k <= depth; k++)
@@ -97,6 +105,8 @@ typedef struct truth {
 static void add_gradients(product_trial t, entry_truth e, double upstream, long double weight,
                           const double factors[2], gradient_truth *sums[2], double relative) {
     for (int side = 0; side < 2; side++) {
+        if (isnan(sums[side]->value))
+            continue;
         const long double term = t.semiring == DIOID_REAL ? upstream * (long double)factors[!side]
                                  : upstream == 0          ? 0
                                                           : upstream * weight;

@@ -8,6 +8,8 @@ typedef struct total {
 } total;
 
 static void add(total *t, wide term) {
+    if (isnan(t->magnitude))
+        return;
     const wide sum = t->sum + term;
     if (isfinite(sum))
         t->lost += fabsl(t->sum) >= fabsl(term) ? (t->sum - sum) + term : (term - sum) + t->sum;
@@ -41,18 +43,26 @@ static distribution softmax(const wide *x, int64_t n) {
     distribution d = {.p = allocate(2 * n, sizeof(wide))};
     d.log_p = d.p + n;
     total rest = {0}; /* the mass without the winner's 1, for log1p */
+    /* Intel's long double arithmetic is very slow on NaN and infinities, so it is spared some. */
+    if (isnan(peak)) {
+        for (int64_t i = 0; i < n; i++)
+            d.p[i] = d.log_p[i] = NAN;
+        d.logsumexp.value = NAN;
+        return d;
+    }
     for (int64_t i = 0; i < n; i++) {
-        d.log_p[i] = top < 0 ? -INFINITY : x[i] == peak ? 0 : x[i] - peak;
+        d.log_p[i] = x[i] == -INFINITY ? -INFINITY : x[i] == peak ? 0 : x[i] - peak;
         d.p[i] = d.log_p[i] < -750 ? 0 : expl(d.log_p[i]);
         if (d.p[i] < smallest_normal())
             d.p[i] = 0;
         if (i != top)
             add(&rest, d.p[i]);
     }
-    const wide log_mass = isnan(peak) ? NAN : log1pl(value_of(rest));
+    const wide log_mass = log1pl(value_of(rest));
     for (int64_t i = 0; i < n; i++) {
         d.p[i] /= 1 + value_of(rest);
-        d.log_p[i] -= log_mass;
+        if (d.log_p[i] != -INFINITY)
+            d.log_p[i] -= log_mass;
     }
     d.logsumexp.value = peak + log_mass;
     d.logsumexp.tolerance = 4 * epsilon() * fmaxl(at_least_one(peak), fabsl(d.logsumexp.value));
@@ -147,6 +157,8 @@ double gradient_bound(const operation *op) {
 
 /* While a gradient is being built, its tolerances hold the magnitudes of its terms. */
 static void contribute(bounded *to, wide factor, wide term, wide magnitude) {
+    if (isnan(to->value) && isnan(to->tolerance))
+        return;
     to->value += times(factor, term);
     to->tolerance += fabsl(times(factor, magnitude));
 }

@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -38,6 +39,10 @@ def _is_plain_pair(a: Tensor, b: Tensor) -> bool:
     return dtype is b.dtype and dtype in (torch.float32, torch.float64) and a.is_cpu and b.is_cpu
 
 
+def _unboxed(x: Tensor | float) -> Tensor | float:
+    return x.item() if isinstance(x, np.generic) else x
+
+
 def _common_type(a: Tensor | float, b: Tensor | float, compares: bool) -> torch.dtype:
     """As ``torch.result_type``, which the compiler cannot trace; but integers only compare."""
     dtypes = [(x.ndim > 0, x.dtype) for x in (a, b) if isinstance(x, Tensor)]
@@ -55,13 +60,13 @@ def _common_type(a: Tensor | float, b: Tensor | float, compares: bool) -> torch.
 
 
 def _operand(x: Tensor | float, name: str, dtype: torch.dtype, compares: bool) -> Tensor:
+    # As in PyTorch, arithmetic does not round a scalar to a narrow float first.
+    own = dtype if compares else torch.promote_types(dtype, torch.float32)
     if isinstance(x, int | float):
-        # As in PyTorch, arithmetic does not round a number to a narrow float first.
-        own = dtype if compares else torch.promote_types(dtype, torch.float32)
-        tensor = torch.full((), x, dtype=own, device="cpu")
+        tensor = torch.tensor(x, dtype=own, device="cpu")
     else:
         check_tensor(x, name)
-        tensor = in_type(x, dtype)
+        tensor = in_type(x, own)
     return as_ranked(tensor.detach(), name)[0] if compares else as_floats(tensor, name)[0]
 
 
@@ -100,7 +105,7 @@ def _run(
         return out
     if is_tracked(operands):  # the backward pass reads them, and `out` may be one
         operands = tuple([x.clone() for x in operands])
-    result = in_type(operator(*operands, op), dtype)
+    result = operator(*operands, op)
     return written(out + result if accumulate and out.shape == result.shape else result, out)
 
 
@@ -128,6 +133,7 @@ def _binary(name: str, compares: bool = False) -> Binary:
     ) -> Tensor:
         if type(a) is Tensor and type(b) is Tensor and not compares and _is_plain_pair(a, b):
             return _run(operator, op, (a, b), a.dtype, out, accumulate)
+        a, b = _unboxed(a), _unboxed(b)
         dtype = _common_type(a, b, compares)
         operands = _operand(a, "a", dtype, compares), _operand(b, "b", dtype, compares)
         return _run(operator, op, operands, torch.bool if compares else dtype, out, accumulate)

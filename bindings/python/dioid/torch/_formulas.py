@@ -17,7 +17,7 @@ def second_derivatives(
     first: Callable[..., Gradients],
     tensors: Sequence[Tensor],
     needed: Sequence[bool],
-    cotangents: Sequence[Tensor],
+    cotangents: Gradients,
 ) -> Gradients:
     """Differentiate the gradient `first`, which takes `tensors`: the upstream and saved ones."""
     again = torch.is_grad_enabled()
@@ -48,7 +48,7 @@ def written_gradient(
 
 def _derivatives(
     outputs: Gradients,
-    cotangents: Sequence[Tensor],
+    cotangents: Gradients,
     inputs: Sequence[Tensor],
     wanted: Sequence[bool],
     create_graph: bool,
@@ -57,7 +57,7 @@ def _derivatives(
     live = [
         (y, c)
         for y, c in zip(outputs, cotangents, strict=True)
-        if y is not None and y.requires_grad
+        if y is not None and c is not None and y.requires_grad
     ]
     if not live:
         return [None] * len(inputs)

@@ -23,11 +23,14 @@ def _save(ctx: Any, _: object, *arguments: Any) -> None:
 def _save_pair_gradient(ctx: Any, _: object, *arguments: Any) -> None:
     _save(ctx, _, *arguments[:-1])
     ctx.wanted = arguments[-1]
+    ctx.set_materialize_grads(False)  # zeros for an unused gradient could meet an infinite slope
 
 
-def _second(ctx: Any, *cotangents: Tensor) -> Gradients:
+def _second(ctx: Any, *cotangents: Tensor | None) -> Gradients:
     tensors = ctx.saved_tensors
-    first = written_gradient(OPERATORS[ctx.op], ctx.wanted if len(tensors) == 3 else [True])
+    wanted = ctx.wanted if len(tensors) == 3 else [True]
+    used = [is_wanted and x is not None for is_wanted, x in zip(wanted, cotangents, strict=True)]
+    first = written_gradient(OPERATORS[ctx.op], used)
     return second_derivatives(first, tensors, ctx.needs_input_grad[: len(tensors)], cotangents)
 
 

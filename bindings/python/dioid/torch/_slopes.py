@@ -9,8 +9,9 @@ from torch import Tensor
 from ._dispatch import Gradients
 
 
-def _sigmoid_slope(x: Tensor) -> Tensor:
-    return x.sigmoid() * (-x).sigmoid()
+def _tanh_slope(x: Tensor) -> Tensor:
+    """The first form cancels far from 0, and the derivative of the second near it."""
+    return (1 - x.tanh().square()).where(x.abs() < 1, 4 * (2 * x).sigmoid() * (-2 * x).sigmoid())
 
 
 def _power_slopes(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,8 +52,8 @@ _SLOPES: dict[str, Callable[..., tuple[Tensor | int, ...]]] = {
     "log1p": lambda x: (1 / (1 + x),),
     "sin": lambda x: (x.cos(),),
     "cos": lambda x: (-x.sin(),),
-    "tanh": lambda x: (4 * _sigmoid_slope(2 * x),),
-    "sigmoid": lambda x: (_sigmoid_slope(x),),
+    "tanh": lambda x: (_tanh_slope(x),),
+    "sigmoid": lambda x: (_tanh_slope(x / 2) / 4,),
     "softplus": lambda x: (x.sigmoid(),),
 }
 
