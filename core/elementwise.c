@@ -117,6 +117,7 @@ static void compare_to_bytes(patch *p) {
     const plane to = reachable ? out : flipped(dio_draft(p, 1).first);
     elementwise_tile t = {input(p, A), input(p, B), .out = {to}, .lines = p->length,
                           .length = p->lines};
+    t.how[0] = writing_of(p->sweep, RESULT);
     run(p->sweep->problem, t);
     for (int64_t line = 0; !reachable && line < p->length; line++) {
         const uint8_t *truths = (const uint8_t *)to.data + line * to.line_stride;

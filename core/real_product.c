@@ -79,8 +79,37 @@ static void multiply_tile(const job *j, cell c, char *scratch) {
     }
 }
 
+/* Where each matrix is one piece, finding it anew would take as long as a product of 8 cubed. */
+static void multiply_neighbours(const job *j, int64_t begin, int64_t end, char *scratch) {
+    const plan *p = &j->batch.plan;
+    product_tile t = {.rows = j->grid.rows,
+                      .columns = j->grid.columns,
+                      .depth = j->depth,
+                      .alpha = j->p->alpha,
+                      .beta = j->p->beta};
+    int64_t bytes[3];
+    for (int i = 0; i < 3; i++)
+        bytes[i] = p->operands[i].strides[0] * j->size;
+    for (int64_t count; begin < end; begin += count) {
+        plane m[3];
+        batch_item(&j->batch, begin, 0, m);
+        count = min64(end - begin, p->shape[0] - begin % p->shape[0]);
+        t.a = m[A], t.b = m[B], t.c = m[OUT];
+        for (int64_t i = 0; i < count; i++) {
+            t.a.data = (char *)m[A].data + i * bytes[A];
+            t.b.data = (char *)m[B].data + i * bytes[B];
+            t.c.data = (char *)m[OUT].data + i * bytes[OUT];
+            j->p->kernels->real_product->multiply(&t, scratch);
+        }
+    }
+}
+
 static void multiply_tiles(const void *context, int worker, int64_t begin, int64_t end) {
     const job *j = context;
+    if (j->grid.tiles == 1 && j->pieces == 1 && j->depth > 0 && !j->run_pieces && !j->blis) {
+        multiply_neighbours(j, begin, end, worker_scratch(j->w, worker));
+        return;
+    }
     for (int64_t task = begin; task < end; task++)
         multiply_tile(j, grid_cell(&j->grid, task), worker_scratch(j->w, worker));
 }

@@ -72,6 +72,12 @@ INLINE vec vec_floor(vec v) { return OP(floor)(v); }
 #define HAS_SCALE
 INLINE vec vec_scale(vec v, vec n) { return OP(scalef)(v, n); }
 
+#define HAS_MANTISSA
+INLINE vec vec_exponent(vec v) { return OP(getexp)(v); }
+INLINE vec vec_mantissa(vec v) {
+    return OP(getmant)(v, _MM_MANT_NORM_p75_1p5, _MM_MANT_SIGN_zero | _MM_MANT_SIGN_nan);
+}
+
 #define HAS_STREAM
 INLINE void vec_stream(real *to, vec v) { OP(stream)(to, v); }
 INLINE void end_streaming(void) { _mm_sfence(); }
@@ -148,7 +154,7 @@ INLINE vec vec_lookup(const real *table, ivec index) {
 }
 
 #define HAS_FRACTIONAL_POWERS
-INLINE vec vec_fractional_power(vec n, ivec steps) {
+INLINE vec vec_fractional_power(ivec steps) {
     static const _Alignas(vec) real powers[] = {
 #if REAL_BITS == 32
         0x1p0F,
@@ -202,5 +208,5 @@ INLINE vec vec_fractional_power(vec n, ivec steps) {
         0x1.ea4afa2a490dap0,
 #endif
     };
-    return vec_scale(vec_lookup(powers, steps), n);
+    return vec_lookup(powers, steps);
 }

@@ -142,12 +142,12 @@ INLINE void walk(formula f, const elementwise_tile *given) {
         end_streaming();
 }
 
-INLINE void compare_on(formula f, reader *a, reader *b, int64_t count, uint8_t *to) {
+INLINE void compare_on(formula f, bool is_far, reader *a, reader *b, int64_t count, uint8_t *to) {
     mask truths[BATCH] = {0};
     UNROLL
     for (int64_t i = 0; i < BATCH; i++) {
         const int64_t width = least(count - i * LANES, LANES);
-        if (CACHE_LINE_VECTORS == 1) { /* or Zen 4 reads memory a tenth slower than by halves */
+        if (CACHE_LINE_VECTORS == 1 && is_far) { /* or Zen 4 reads memory a tenth slower */
             prefetch((uintptr_t)a->at + 128);
             prefetch((uintptr_t)b->at + 128);
         }
@@ -158,6 +158,7 @@ INLINE void compare_on(formula f, reader *a, reader *b, int64_t count, uint8_t *
 }
 
 INLINE void walk_to_bytes(formula f, const elementwise_tile *t) {
+    const bool is_far = t->how[0] == STREAM; /* the operands are out of the caches */
     for (int64_t number = 0; number < t->lines; number++) {
         vec repeated[2];
         reader a = reader_of(t->a, number, &repeated[0]), b = reader_of(t->b, number, &repeated[1]);
@@ -165,9 +166,9 @@ INLINE void walk_to_bytes(formula f, const elementwise_tile *t) {
         const int64_t length = t->length, head = length < LONG_LINE ? 0 : until_aligned(a.at);
         for (int64_t done = 0, end = head; done < length; done = end, end = length) {
             for (; done + SPAN <= end; done += SPAN)
-                compare_on(f, &a, &b, SPAN, to + done);
+                compare_on(f, is_far, &a, &b, SPAN, to + done);
             if (done < end) {
-                compare_on(f, &a, &b, end - done, last);
+                compare_on(f, false, &a, &b, end - done, last);
                 memcpy(to + done, last, (size_t)(end - done));
             }
         }

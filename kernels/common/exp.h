@@ -44,7 +44,7 @@ INLINE exp_parts exp_reduce(vec clamped) {
     __asm__("" : "+r"(rounder));
     const vec biased = vec_fma(clamped, vec_splat(LOG2_E), vec_splat(rounder));
     const vec n = biased - rounder;
-    return (exp_parts){exp_remainder(clamped, n), vec_fractional_power(n, (ivec)biased)};
+    return (exp_parts){exp_remainder(clamped, n), vec_scale(vec_fractional_power((ivec)biased), n)};
 }
 
 #define H2 (0x1.ebfbdff82c58fp-2 / (16 * LANES * LANES)) /* the square of the largest r */

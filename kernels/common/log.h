@@ -26,7 +26,7 @@ INLINE log_parts log_reduce(vec x) {
                        (vec)((raised & mantissa) + low_end) - 1, (raised & ~mantissa) - one};
 }
 
-/* log(1 + r). The series of atanh is short enough, as s^2 < 0.03. */
+/* log(1 + r). The series of atanh is short enough, as s^2 <= 0.04. */
 INLINE vec log_of_mantissa(vec r) {
     enum { LAST = BY_PRECISION(9, 21) };
     const vec s = r / (2 + r), square = s * s;

@@ -65,8 +65,15 @@ INLINE ivec ivec_increment(mask m, ivec v);
 INLINE ivec ivec_compress(mask m, ivec v);
 
 #ifdef HAS_SCALE
-/* v 2^n, rounded once, for a whole n. */
+/* v 2^floor(n), rounded once. */
 INLINE vec vec_scale(vec v, vec n);
+#endif
+
+#ifdef HAS_MANTISSA
+/* floor(log2 |v|), which is infinite for 0 and the infinities. */
+INLINE vec vec_exponent(vec v);
+/* v times the power of 2 that brings it into [3/4, 3/2). 1 for 0 and +inf, and NaN below 0. */
+INLINE vec vec_mantissa(vec v);
 #endif
 
 #ifdef HAS_STREAM
@@ -91,9 +98,8 @@ INLINE uint64_t shift_in_all_le(uint64_t bits, bool negated, vec a, vec b);
 #endif
 
 #ifdef HAS_FRACTIONAL_POWERS
-/* 2^n, correctly rounded, for an n that is a whole number of steps of 1 / (2 LANES). The lowest
- * bits of `steps` hold that number. */
-INLINE vec vec_fractional_power(vec n, ivec steps);
+/* 2^(i / (2 LANES)), correctly rounded, where i is steps % (2 LANES). */
+INLINE vec vec_fractional_power(ivec steps);
 #endif
 
 // NOLINTEND(readability-redundant-declaration)

@@ -1,4 +1,4 @@
-/* exp and expm1 over the whole range, with subnormal results and within about 1 and 2 ULP, for the
+/* exp and expm1 over the whole range, with subnormal results and within 1.1 and 1.6 ULP, for the
  * elementwise operators. exp.h has the quicker one for weights.
  *
  * With n = round(x / ln 2) and r = x - n ln 2, exp(x) = 2^n (1 + expm1(r)).
@@ -70,12 +70,39 @@ INLINE vec exp_of_split(exp_split s) {
 }
 #endif
 
-/* What would underflow is set aside first, since Intel cores stall on that, and masks are common.
- */
+/* What would underflow is set aside, since Intel cores stall on that, and masks are common. */
+INLINE mask is_in_reach(vec x) { return vec_not_le(x, vec_splat(-EXP_REACH)); }
+
+#ifdef HAS_FRACTIONAL_POWERS
+/* With n in the table's steps, as in exp.h, a few of Taylor's terms do. */
 INLINE vec exp_of_negative(vec x) {
-    const mask live = vec_not_le(x, vec_splat(-EXP_REACH));
+    static const real terms[] = {
+#if REAL_BITS == 64
+        1. / 5040,
+        1. / 720,
+        1. / 120,
+        1. / 24,
+#endif
+        (real)1 / 6,
+        0.5F,
+        1
+    };
+    const real rounder = BY_PRECISION(0x1.8p23F, 0x1.8p52) / (2 * LANES);
+    const vec biased = vec_fma(x, vec_splat(LOG2_E), vec_splat(rounder)), n = biased - rounder;
+    const vec r = vec_fma(n, vec_splat(-LN2_LOW), vec_fma(n, vec_splat(-LN2_HIGH), x));
+    const vec power = vec_fractional_power((ivec)biased);
+    vec sum = vec_splat(terms[0]);
+    UNROLL
+    for (size_t i = 1; i < sizeof terms / sizeof *terms; i++)
+        sum = vec_fma(sum, r, vec_splat(terms[i]));
+    return vec_keep(is_in_reach(x), vec_scale(vec_fma(sum, power * r, power), n));
+}
+#else
+INLINE vec exp_of_negative(vec x) {
+    const mask live = is_in_reach(x);
     return vec_keep(live, exp_of_split(split(vec_keep(live, x))));
 }
+#endif
 
 INLINE vec exp_of_any(vec x) { return exp_of_negative(vec_min(vec_splat(EXP_REACH), x)); }
 
