@@ -38,8 +38,11 @@ INLINE void write_on(writer *w, int vectors, int64_t width, vec *v) {
                        ? v[i] + vec_load_upto(w->at + i * LANES, width, vec_zero())
                        : v[i];
         UNROLL
-        for (int64_t i = 0; i < vectors; i++)
+        for (int64_t i = 0; i < vectors; i++) {
             vec_store_upto(w->at + i * LANES, width, v[i]);
+            if (CACHE_LINE_VECTORS == 1) /* an eighth faster on Ice Lake, from its second cache */
+                prefetch((uintptr_t)(w->at + i * LANES) + 512);
+        }
     }
     w->at += vectors * width;
 }

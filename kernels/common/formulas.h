@@ -65,7 +65,7 @@ INLINE vec exp_slope(vec x) { return exp_of_any(x); }
 INLINE vec expm1_value(vec x) { return expm1_of_any(x); }
 INLINE vec expm1_slope(vec x) { return exp_of_any(x); }
 
-#ifdef HAS_MANTISSA /* which settles the special values too, and saves a third of SLEEF's time */
+#ifdef HAS_MANTISSA /* which settles the special values too */
 INLINE vec log_of_fraction(vec x) { return log_of_mantissa(vec_mantissa(x) - 1); }
 INLINE vec octaves(vec x) { return vec_exponent(x) - vec_exponent(vec_mantissa(x)); }
 INLINE vec log_value(vec x) { return vec_fma(octaves(x), vec_splat(LN2), log_of_fraction(x)); }
