@@ -55,6 +55,9 @@ set(bodies copy.c elementwise.c indexed.c kbest.c log_dot.c log_product.c logit_
 list(TRANSFORM bodies PREPEND kernels/common/)
 # The strided copies are the one place that leaves vectorising to the compiler.
 set_source_files_properties(kernels/common/copy.c PROPERTIES COMPILE_OPTIONS -O3)
+# On x86, gcc needs these to interleave the formulas of a batch of vectors.
+set_source_files_properties(kernels/common/elementwise.c PROPERTIES
+  COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 foreach(isa IN LISTS DIOID_ISAS)
   foreach(bits 32 64)
     dioid_add_vector_objects(dioid_${isa}_f${bits} ${isa} ${bits} ${bodies})
@@ -81,4 +84,3 @@ set_target_properties(dioid PROPERTIES
 # nodelete: threads that end after a dlclose still call back to free their default contexts.
 target_link_options(dioid PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete
                     LINKER:-Bsymbolic-functions)
-set_source_files_properties(kernels/common/elementwise.c PROPERTIES COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")

@@ -13,8 +13,6 @@ from ._operators import OPERATORS, describe
 from ._runtime import library
 from ._topk import as_ranked
 
-_NOTES = "`out` may overlap the operands. With `accumulate`, the result is added to it."
-
 _BOOL, _NUMBERS = np.dtype(bool), (float, int, bool)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -83,7 +81,7 @@ def _computed(
 
 def _published(name: str, operands: str, general: _Function) -> _Function:
     signature = f"{name}({operands}, /, out=None, *, accumulate=False)\n--\n\n"
-    doc = signature + describe(general, name, "dioid", "{}", _NOTES)
+    doc = signature + describe(general, name, "dioid", "{}")
     return library.shortcut(OPERATORS[name].number, ndarray, general, name, doc)
 
 

@@ -63,13 +63,16 @@ OPERATORS = {
 }
 
 
-def describe(function: Callable[..., Any], name: str, package: str, first: str, notes: str) -> str:
+_NOTES = "`out` may overlap the operands. With `accumulate`, the result is added to it."
+
+
+def describe(function: Callable[..., Any], name: str, package: str, first: str) -> str:
     """Name and document a function. `first` is the format of its example's first argument."""
     _, result, (given, *others), answer = OPERATORS[name]
     call = ", ".join([first.format(given), *map(str, others)])
     function.__name__ = function.__qualname__ = name
     function.__module__ = package
     function.__doc__ = (
-        f"Return {result}.\n\n{notes}\n\n>>> {package}.{name}({call}).tolist()\n{answer}\n"
+        f"Return {result}.\n\n{_NOTES}\n\n>>> {package}.{name}({call}).tolist()\n{answer}\n"
     )
     return function.__doc__

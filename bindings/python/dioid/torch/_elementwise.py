@@ -13,8 +13,6 @@ from ._dispatch import Operator, is_intercepted, is_tracked
 from ._tensors import as_floats, check_tensor, in_type, library, written
 from ._topk import as_ranked
 
-_NOTES = "`out` may overlap the operands. With `accumulate`, the result is added to it."
-
 
 class Unary(Protocol):
     def __call__(
@@ -116,7 +114,7 @@ def _unary(name: str) -> Unary:
         x, dtype = as_floats(x, "x")
         return _run(_maps.unary, op, (x,), dtype, out, accumulate)
 
-    describe(function, name, "dioid.torch", "torch.tensor({})", _NOTES)
+    describe(function, name, "dioid.torch", "torch.tensor({})")
     return function
 
 
@@ -138,7 +136,7 @@ def _binary(name: str, compares: bool = False) -> Binary:
         operands = _operand(a, "a", dtype, compares), _operand(b, "b", dtype, compares)
         return _run(operator, op, operands, torch.bool if compares else dtype, out, accumulate)
 
-    describe(function, name, "dioid.torch", "torch.tensor({})", _NOTES)
+    describe(function, name, "dioid.torch", "torch.tensor({})")
     return function
 
 
