@@ -21,7 +21,8 @@ unsigned dio_cpu_features(void) {
         return 0;
     const bool avx512 = has_all(saved, SAVES_ZMM) &&
                         has_all(ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
-    return avx512 ? CPU_AVX2 | CPU_AVX512 : CPU_AVX2;
+    __cpuid(0, eax, ebx, ecx, edx);
+    return CPU_AVX2 | (avx512 ? CPU_AVX512 : 0) | (ebx == signature_AMD_ebx ? CPU_AMD : 0);
 }
 
 #elif defined(__aarch64__)

@@ -21,15 +21,21 @@ static const isa built[] = {
 };
 
 /* Read once: in a virtual machine, each cpuid is a trap to the hypervisor. */
-static unsigned features;
-static void detect_features(void) { features = dio_cpu_features(); }
+static unsigned detected;
+static void detect_features(void) { detected = dio_cpu_features(); }
 
-const isa *dio_available_isa(int index) {
+static unsigned features(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, detect_features);
+    return detected;
+}
+
+bool dio_has_separate_fmas(void) { return features() & CPU_AMD; }
+
+const isa *dio_available_isa(int index) {
     int seen = 0;
     for (size_t i = 0; i < sizeof built / sizeof *built; i++) {
-        if ((built[i].needs & ~features) == 0 && seen++ == index)
+        if ((built[i].needs & ~features()) == 0 && seen++ == index)
             return &built[i];
     }
     return NULL;

@@ -244,7 +244,7 @@ typedef struct product_tile {
     int64_t rows, columns, depth;
     double alpha, beta; /* real */
     index_plane where;  /* max and min, in which c may be absent too */
-    bool smallest, accumulate;
+    bool smallest, accumulate, adds_by_fma;
 } product_tile;
 
 typedef struct real_product_kernels {

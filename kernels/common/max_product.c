@@ -6,13 +6,12 @@
 #include "exported.h"
 #include "state.h"
 
-/* On Zen, additions and maxima share two pipes while the two for FMAs stand idle. Adding by an FMA
- * with 1 gives the same bits, and is half as fast again. NEON's pipes are all alike. */
-enum { ADDS_BY_FMA = sizeof(vec) > 16 };
+/* See dio_has_separate_fmas(). Adding by an FMA with 1 gives the same bits. */
+enum { MAY_ADD_BY_FMA = sizeof(vec) > 16 };
 
 enum {
     TILE_ROWS = VECTOR_REGISTERS > 16 ? 8
-                : ADDS_BY_FMA         ? 4
+                : MAY_ADD_BY_FMA      ? 4
                                       : 6,
     PANEL = 2 * LANES,
     DEPTH = BY_PRECISION(256, 128),
@@ -21,20 +20,20 @@ enum {
     MOST_ROWS = MAX_PRODUCT_SIDE + TILE_ROWS,
     /* Tracking each winner would triple the tile's work. It notes the run of this many terms that
      * last raised a maximum, which is searched afterwards. */
-    RUN = PANEL < 16 ? 16 : PANEL,
+    RUN = 16,
 };
 
-/* Both b and best are cut into panels of PANEL columns, one after the other. */
+/* b holds one panel of PANEL columns at a time. best carries the maxima from one block of terms to
+ * the next, panel after panel. */
 typedef struct packed {
     real *a, *b, *best;
-    real *turned;         /* one panel of b, with a row of PITCH for each column */
+    real *turned;         /* b again, with a row of PITCH for each column */
     int64_t rows;         /* rounded up to whole tiles */
     int64_t start, depth; /* of the block of terms */
     ivec sign;
 } packed;
 
-_Static_assert(MOST_ROWS *(PITCH + MAX_PRODUCT_SIDE) + DEPTH * MAX_PRODUCT_SIDE + PANEL * PITCH <=
-                   PRODUCT_SCRATCH,
+_Static_assert(MOST_ROWS *(PITCH + MAX_PRODUCT_SIDE) + PANEL * (DEPTH + PITCH) <= PRODUCT_SCRATCH,
                "it all fits");
 
 INLINE vec signed_by(ivec sign, vec v) { return (vec)((ivec)v ^ sign); }
@@ -67,40 +66,27 @@ INLINE void pack_rows(ivec sign, plane to, plane from, int64_t rows, int64_t len
     }
 }
 
-/* The columns that can be taken in the order of memory, a whole panel's worth at a time. */
-INLINE int64_t whole_panels(plane p, int64_t columns) {
-    return p.step == 1 ? columns & -(int64_t)PANEL : 0;
-}
-
-/* Returns whether a sum of the block could be NaN. */
-static __attribute__((noinline)) bool pack(const product_tile *shared, const packed *block) {
-    const product_tile t = *shared;
-    const packed p = *block;
+/* Returns whether a sum with one of them could be NaN. */
+static __attribute__((noinline)) bool pack(ivec sign, plane to, plane from, int64_t rows,
+                                           int64_t length) {
     mask special = mask_first(0);
-    const plane a = {(real *)t.a.data + p.start * t.a.step, t.a.line_stride, t.a.step};
-    pack_rows(p.sign, (plane){p.a, PITCH, 1}, a, t.rows, p.depth, &special);
-
-    real *b = line_of(t.b, p.start).data;
-    const int64_t streamed = whole_panels(t.b, t.columns);
-    for (int64_t k = 0; k < p.depth; k++) {
-        for (int64_t j = 0; j < streamed; j += PANEL) {
-            real *to = p.b + j * p.depth + k * PANEL;
-            prefetch((uintptr_t)b +
-                     (uintptr_t)((k + ROWS_AHEAD) * t.b.line_stride + j) * sizeof(real));
-            pack_vector(p.sign, to, b + k * t.b.line_stride + j, LANES, &special);
-            pack_vector(p.sign, to + LANES, b + k * t.b.line_stride + j + LANES, LANES, &special);
-        }
-    }
-    for (int64_t j = streamed; j < t.columns; j += PANEL)
-        pack_rows(p.sign, (plane){p.b + j * p.depth, PANEL, 1},
-                  (plane){b + j * t.b.step, t.b.line_stride, t.b.step}, p.depth,
-                  least(PANEL, t.columns - j), &special);
+    if (length == PANEL && from.step == 1)
+        pack_rows(sign, to, from, rows, PANEL, &special);
+    else
+        pack_rows(sign, to, from, rows, length, &special);
     return mask_any(special);
 }
 
-/* Makes the entries of a panel NaN that have such a term in this block. They then stay so. */
-static void mark_nans(const product_tile *t, const packed *p, int64_t column, real *best) {
-    for (int64_t row = 0; row < t->rows; row++, best += PANEL) {
+INLINE plane from_entry(plane p, int64_t row, int64_t column) {
+    p.data = (real *)p.data + row * p.line_stride + column * p.step;
+    return p;
+}
+
+/* Makes the entries of a tile NaN that have such a term in this block. They then stay so. */
+static void mark_nans(const product_tile *t, const packed *p, int64_t first_row, int64_t column,
+                      real *best) {
+    for (int64_t row = first_row; row < least(first_row + TILE_ROWS, t->rows);
+         row++, best += PANEL) {
         for (int64_t j = 0; j < least(PANEL, t->columns - column); j++) {
             for (int64_t k = 0; k < p->depth && !isnan(best[j]); k += LANES) {
                 const vec term =
@@ -116,8 +102,8 @@ static void mark_nans(const product_tile *t, const packed *p, int64_t column, re
     }
 }
 
-INLINE void absorb_terms(int vectors, const real *a, const real *b, int64_t begin, int64_t end,
-                         vec tile_best[TILE_ROWS][2]) {
+INLINE void absorb_terms(bool by_fma, int vectors, const real *a, const real *b, int64_t begin,
+                         int64_t end, vec tile_best[TILE_ROWS][2]) {
     real one = 1;
     __asm__("" : "+r"(one)); /* or the FMA is turned back into an addition */
     UNROLL_BY(4)
@@ -127,15 +113,15 @@ INLINE void absorb_terms(int vectors, const real *a, const real *b, int64_t begi
             const vec x = vec_splat(a[i / vectors * PITCH + k]),
                       y = vec_load(b + k * PANEL + i % vectors * LANES);
             vec *best = &tile_best[i / vectors][i % vectors];
-            *best = vec_max(ADDS_BY_FMA ? vec_fma(x, vec_splat(one), y) : x + y, *best);
+            *best = vec_max(by_fma ? vec_fma(x, vec_splat(one), y) : x + y, *best);
         }
     }
 }
 
 /* One register tile. If it is `locating`, runs[] gets the first term of each entry's best run, or
  * -1 if this block has nothing better. */
-INLINE void search_tile(bool locating, int vectors, const real *a, const real *b, int64_t depth,
-                        real *best, lane_int *runs) {
+INLINE void search_tile(bool by_fma, bool locating, int vectors, const real *a, const real *b,
+                        int64_t depth, real *best, lane_int *runs) {
     vec tile_best[TILE_ROWS][2];
     UNROLL
     for (int i = 0; i < TILE_ROWS * vectors; i++) {
@@ -145,7 +131,7 @@ INLINE void search_tile(bool locating, int vectors, const real *a, const real *b
             ivec_store(runs + at, ivec_splat(-1));
     }
     for (int64_t k = 0, length = locating ? RUN : DEPTH; k < depth; k += length) {
-        absorb_terms(vectors, a, b, k, least(k + length, depth), tile_best);
+        absorb_terms(by_fma, vectors, a, b, k, least(k + length, depth), tile_best);
         UNROLL
         for (int i = 0; i < TILE_ROWS * vectors; i++) {
             const int64_t at = i / vectors * PANEL + i % vectors * LANES;
@@ -193,85 +179,111 @@ INLINE void locate_winners(bool wide, const product_tile *t, const packed *block
 }
 
 /* Each is a function of its own, which gives the tile all the registers. */
-#define TILE_FUNCTION static __attribute__((noinline)) void
+typedef void tile_function(const real *a, const real *b, int64_t depth, real *best, lane_int *runs);
+#define TILE_FUNCTION(name, ...)                                                                   \
+    static __attribute__((noinline)) void name(const real *a, const real *b, int64_t depth,        \
+                                               real *best, lane_int *runs) {                       \
+        search_tile(__VA_ARGS__, a, b, depth, best, runs);                                         \
+    }
 
-TILE_FUNCTION wide_tile(const real *a, const real *b, int64_t depth, real *best, lane_int *runs) {
-    search_tile(false, 2, a, b, depth, best, runs);
+TILE_FUNCTION(narrow_tile, false, false, 1)
+TILE_FUNCTION(wide_tile, false, false, 2)
+TILE_FUNCTION(locating_tile, false, true, 2)
+TILE_FUNCTION(narrow_fma_tile, true, false, 1)
+TILE_FUNCTION(wide_fma_tile, true, false, 2)
+TILE_FUNCTION(locating_fma_tile, true, true, 2)
+
+INLINE tile_function *tile_for(const product_tile *t, int64_t width) {
+    if (MAY_ADD_BY_FMA && t->adds_by_fma)
+        return t->where.at.data ? locating_fma_tile
+               : width > LANES  ? wide_fma_tile
+                                : narrow_fma_tile;
+    return t->where.at.data ? locating_tile : width > LANES ? wide_tile : narrow_tile;
 }
 
-TILE_FUNCTION narrow_tile(const real *a, const real *b, int64_t depth, real *best, lane_int *runs) {
-    search_tile(false, 1, a, b, depth, best, runs);
+INLINE void begin_tile(const product_tile *t, ivec sign, int64_t row, int64_t column, real *best) {
+    UNROLL
+    for (int i = 0; i < TILE_ROWS * PANEL; i += LANES)
+        vec_store(best + i, vec_splat(-REAL_INF));
+    for (int64_t i = 0; t->accumulate && i < least(TILE_ROWS, t->rows - row); i++) {
+        for (int64_t j = 0; j < least(PANEL, t->columns - column); j += LANES)
+            vec_store(best + i * PANEL + j,
+                      signed_by(sign, series_load(line_of(t->c, row + i), column + j, t->columns)));
+    }
 }
 
-TILE_FUNCTION locating_tile(const real *a, const real *b, int64_t depth, real *best,
-                            lane_int *runs) {
-    search_tile(true, 2, a, b, depth, best, runs);
+INLINE void finish_tile(const product_tile *t, ivec sign, int64_t row, int64_t column,
+                        const real *best) {
+    const plane c = t->c;
+    const int64_t rows = least(TILE_ROWS, t->rows - row), columns = t->columns;
+    const bool whole = c.step == 1 && column + PANEL <= columns;
+    for (int64_t i = 0; i < rows; i++, best += PANEL) {
+        const series to = line_of(c, row + i);
+        UNROLL
+        for (int j = 0; j < PANEL; j += LANES) {
+            const vec v = signed_by(sign, vec_load(best + j));
+            if (whole)
+                vec_store((real *)to.data + column + j, v);
+            else if (column + j < columns)
+                series_store(to, column + j, columns, v);
+        }
+    }
+}
+
+/* The lines arrive while the tile runs. */
+INLINE void prefetch_tile(plane p, int size, int64_t row, int64_t column) {
+    uintptr_t line = (uintptr_t)p.data + (uintptr_t)((row * p.line_stride + column) * size);
+    for (int i = 0; p.data && p.step == 1 && i < TILE_ROWS;
+         i++, line += (uintptr_t)(p.line_stride * size)) {
+        for (int j = 0; j < PANEL * size; j += 64)
+            prefetch(line + (uintptr_t)j);
+    }
 }
 
 static __attribute__((noinline)) void search_panel(const product_tile *t, const packed *p,
                                                    int64_t column, bool special) {
-    real *b = p->b + column * p->depth, *best = p->best + column * p->rows;
+    real *b = p->b;
     const int64_t width = least(PANEL, t->columns - column);
+    const bool first = p->start == 0, last = p->start + p->depth == t->depth;
+    tile_function *const search = tile_for(t, width);
+    special |= p->depth > 0 && pack(p->sign, (plane){b, PANEL, 1},
+                                    from_entry(t->b, p->start, column), p->depth, width);
     if (special || t->where.at.data)
         EXPORTED(copy).copy(&(plane){p->turned, 1, PITCH}, &(plane){b, PANEL, 1}, p->depth, width);
-    if (special)
-        mark_nans(t, p, column, best);
-    for (int64_t row = 0; row < t->rows; row += TILE_ROWS, best += TILE_ROWS * PANEL) {
-        lane_int runs[TILE_ROWS * PANEL];
-        (t->where.at.data ? locating_tile
-         : width > LANES  ? wide_tile
-                          : narrow_tile)(p->a + row * PITCH, b, p->depth, best, runs);
+    for (int64_t row = 0; row < t->rows; row += TILE_ROWS) {
+        _Alignas(vec) lane_int runs[TILE_ROWS * PANEL];
+        real *best = first && last ? p->best : p->best + column * p->rows + row * PANEL;
+        if (first)
+            begin_tile(t, p->sign, row, column, best);
+        if (special)
+            mark_nans(t, p, row, column, best);
+        if (last)
+            prefetch_tile(t->c, sizeof(real), row, column);
+        prefetch_tile(t->where.at, t->where.wide ? 8 : 4, row, column);
+        search(p->a + row * PITCH, b, p->depth, best, runs);
         if (t->where.at.data && t->where.wide)
             locate_winners(true, t, p, row, column, best, runs);
         else if (t->where.at.data)
             locate_winners(false, t, p, row, column, best, runs);
+        if (last && t->c.data)
+            finish_tile(t, p->sign, row, column, best);
     }
 }
 
-INLINE real *best_at(const packed *p, int64_t row, int64_t column) {
-    return p->best + (column & -(int64_t)PANEL) * p->rows + row * PANEL + (column & LANES);
-}
-
-static void multiply(const product_tile *shared, void *scratch) {
-    const product_tile t = *shared;
-    const int64_t columns = (t.columns + PANEL - 1) & -(int64_t)PANEL;
+static void multiply(const product_tile *t, void *scratch) {
     packed p = {.turned = scratch,
-                .rows = (t.rows + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS,
-                .sign = ivec_splat(t.smallest ? ~LANE_INT_MAX : 0)};
-    p.a = p.turned + PANEL * PITCH;
+                .rows = (t->rows + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS,
+                .sign = ivec_splat(t->smallest ? ~LANE_INT_MAX : 0)};
+    p.b = p.turned + PANEL * PITCH;
+    p.a = p.b + PANEL * DEPTH;
     p.best = p.a + p.rows * PITCH;
-    p.b = p.best + p.rows * columns;
-
-    UNROLL_BY(4)
-    for (real *best = t.accumulate ? p.b : p.best; best < p.b; best += LANES)
-        vec_store(best, vec_splat(-REAL_INF));
-    for (int64_t row = 0; row < t.rows; row++) {
-        for (int64_t j = 0; t.accumulate && j < t.columns; j += LANES)
-            vec_store(best_at(&p, row, j),
-                      signed_by(p.sign, series_load(line_of(t.c, row), j, t.columns)));
-        for (int64_t j = 0; t.where.at.data && t.depth == 0 && j < t.columns; j++)
-            set_index(t.where, row, j, -1);
-    }
-
-    for (p.start = 0; p.start < t.depth; p.start += DEPTH) {
-        p.depth = least(DEPTH, t.depth - p.start);
-        const bool special = pack(shared, &p);
-        for (int64_t column = 0; column < t.columns; column += PANEL)
-            search_panel(shared, &p, column, special);
-    }
-
-    const int64_t streamed = whole_panels(t.c, t.columns);
-    for (int64_t row = 0; t.c.data && row < t.rows; row++) {
-        const series c = line_of(t.c, row);
-        const real *best = best_at(&p, row, 0);
-        for (real *to = c.data; to < (real *)c.data + streamed;
-             to += PANEL, best += p.rows * PANEL) {
-            vec_store(to, signed_by(p.sign, vec_load(best)));
-            vec_store(to + LANES, signed_by(p.sign, vec_load(best + LANES)));
-        }
-        for (int64_t j = streamed; j < t.columns; j += LANES)
-            series_store(c, j, t.columns, signed_by(p.sign, vec_load(best_at(&p, row, j))));
-    }
+    do { /* without terms too, which writes the zero */
+        p.depth = least(DEPTH, t->depth - p.start);
+        const bool special = p.depth > 0 && pack(p.sign, (plane){p.a, PITCH, 1},
+                                                 from_entry(t->a, 0, p.start), t->rows, p.depth);
+        for (int64_t column = 0; column < t->columns; column += PANEL)
+            search_panel(t, &p, column, special);
+    } while ((p.start += DEPTH) < t->depth);
 }
 
 const max_product_kernels EXPORTED(max_product) = {multiply};
