@@ -36,20 +36,23 @@ endfunction()
 
 dioid_add_objects(dioid_core
   ops/algebra.c ops/base.c ops/elementwise.c ops/fill.c ops/gather.c ops/join.c ops/logits.c ops/mask.c
-  ops/matmul.c ops/pair.c ops/plans.c ops/rows.c ops/segment.c ops/semiring.c ops/tensor.c ops/topk.c
+  ops/matmul.c ops/model.c ops/model_checks.c ops/pair.c ops/plans.c ops/rows.c ops/segment.c
+  ops/semiring.c ops/tensor.c ops/topk.c
   core/algebra.c core/batch.c core/blocking.c core/check.c core/context.c core/description.c
   core/dot.c core/elementwise.c core/flat.c core/gather.c core/indices.c core/kbest.c core/labels.c
   core/log_product.c core/masks.c core/max_product.c core/merge.c core/move.c core/overlap.c
   core/patch.c core/plan.c core/pointwise.c core/process.c core/prod.c core/product.c
   core/real_product.c core/reduce.c core/route.c core/row_plans.c core/rows.c core/scatter.c
   core/segments.c core/select.c core/semiring.c core/sweep.c core/sweep_plan.c core/threads.c
+  core/grammars.c core/model.c core/model_parts.c
   dispatch/cpu.c dispatch/isa.c)
 target_compile_definitions(dioid_core PRIVATE _GNU_SOURCE)
 target_link_libraries(dioid_core PRIVATE OpenMP::OpenMP_C)
 include(cmake/Blis.cmake)
 set(objects $<TARGET_OBJECTS:dioid_core> ${blis_object})
 
-set(bodies copy.c elementwise.c indexed.c kbest.c log_dot.c log_product.c logit_rows.c masks.c
+set(bodies chart.c chart_inside.c chart_maxima.c chart_means.c chart_outside.c chart_traces.c copy.c
+           elementwise.c indexed.c kbest.c log_dot.c log_product.c logit_rows.c masks.c
            max_product.c merge.c move.c order.c pointwise.c real_prod.c real_product.c scalar.c
            shifted.c shifted_gradient.c softmax.c table.c topk.c)
 list(TRANSFORM bodies PREPEND kernels/common/)

@@ -319,4 +319,5 @@ typedef struct kernels {
     const struct move_kernels *move;
     const struct index_kernels *indexed;
     const struct mask_kernels *masks;
+    const struct model_kernels *models; /* see models.h */
 } kernels;

@@ -6,7 +6,8 @@ endif()
 
 add_library(test_support STATIC
   support/algebra_calls.c support/algebra_reference.c support/algebra_trial.c support/buffer.c
-  support/harness.c support/moving.c support/operations.c support/operator_reference.c
+  support/harness.c support/model_case.c support/model_reference.c support/moving.c
+  support/operations.c support/operator_reference.c
   support/product_trial.c support/ranking.c support/reference.c support/trial.c)
 target_compile_definitions(test_support PUBLIC _GNU_SOURCE)
 target_compile_options(test_support PUBLIC -fno-strict-aliasing -Wno-conversion)
@@ -15,8 +16,8 @@ target_link_libraries(test_support PUBLIC dioid::dioid dioid::cmocka m)
 
 add_executable(dioid_tests
   main.c accuracy.c algebra.c context.c elementwise.c examples.c fill.c gather.c host.c join.c masks.c
-  matmul.c merge.c operators.c plans.c reductions.c refusals.c segments.c simd.c topk.c views.c
-  ${PROJECT_SOURCE_DIR}/core/process.c)
+  matmul.c merge.c models.c operators.c plans.c reductions.c refusals.c segments.c simd.c
+  small_models.c topk.c views.c ${PROJECT_SOURCE_DIR}/core/process.c)
 target_include_directories(dioid_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(dioid_tests PRIVATE test_support dioid::sleef OpenMP::OpenMP_C Threads::Threads)
 foreach(isa IN LISTS DIOID_ISAS)
@@ -51,6 +52,7 @@ foreach(isa IN LISTS DIOID_ISAS)
     dioid_test(${isa}.products dioid_tests ${isa} algebra fill matmul)
     dioid_test(${isa}.movement dioid_tests ${isa} masks gather segments join plans)
     dioid_test(${isa}.elementwise dioid_tests ${isa} operators elementwise)
+    dioid_test(${isa}.models dioid_tests ${isa} small_models models)
     dioid_test(${isa}.interface dioid_tests ${isa} views refusals context host)
   endif()
 endforeach()

@@ -5,7 +5,7 @@ import re
 from itertools import product
 from pathlib import Path
 
-from . import elementwise, movement, products, reductions
+from . import elementwise, movement, products, reductions, structures
 from .measure import Result, measure
 from .report import describe_machine, draw_chart, mean_rows, table_head, table_row
 
@@ -14,6 +14,7 @@ FAMILIES = {
     "products": products,
     "movement": movement,
     "elementwise": elementwise,
+    "structures": structures,
 }
 
 

@@ -51,15 +51,21 @@ class Result:
 
 
 def check_agreement(row: Row, forms: Forms) -> None:
+    compared = row.compared
+    if compared is None:
+        return
+
     def arrays(result: Any) -> list[Any]:
         parts = result if isinstance(result, tuple) else (result,)
-        return [part.detach().numpy() if torch.is_tensor(part) else part for part in parts]
+        return [
+            compared(part.detach().numpy() if torch.is_tensor(part) else part) for part in parts
+        ]
 
     (first, ours), *others = forms.items()  # each runs once, since some add in place
     expected = [np.array(part) for part in arrays(ours())]  # the others may share its output
     for name, form in others:
         for actual, wanted in zip(arrays(form()), expected, strict=True):
-            bound = 100 * np.finfo(wanted.dtype).eps if wanted.dtype.kind == "f" else 0
+            bound = row.epsilons * np.finfo(wanted.dtype).eps if wanted.dtype.kind == "f" else 0
             message = f"{row.name}: {name} disagrees with {first}"
             np.testing.assert_allclose(
                 actual, wanted, bound, bound * row.absolute, False, message, strict=True

@@ -16,8 +16,14 @@ from .measure import Result
 from .row import OURS
 
 COLUMNS = (*OURS, "PyTorch", "NumPy", "SciPy")
-OTHERS = ("tropical-gemm", "SuPar")  # which share a column
-PACKAGES = ("dioid", "torch", "numpy", "scipy", "tropical-gemm", "supar")
+OTHERS = (
+    "tropical-gemm",
+    "SuPar",
+    "pytorch-crf",
+    "hmmlearn",
+    "all allowed",
+)  # which share a column
+PACKAGES = ("dioid", "torch", "numpy", "scipy", "tropical-gemm", "supar", "pytorch-crf", "hmmlearn")
 
 
 def describe_machine() -> str:

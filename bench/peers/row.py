@@ -35,6 +35,9 @@ class Row:
     float64_target: float | None = 1.5  # or `target`, if that is lower
     means: tuple[Mean, ...] = ()  # that it counts toward
     absolute: bool = False  # results may cancel, so their errors are measured against 1 as well
+    epsilons: float = 100  # within which they agree
+    # What of a result is compared, or None if the forms work on different inputs.
+    compared: Callable[[Any], Array] | None = np.asarray
 
 
 def scores(shape: tuple[int, ...], dtype: str, seed: int = 0) -> tuple[Array, torch.Tensor]:

@@ -1,5 +1,5 @@
-/* dioid: CPU kernels for semiring reductions and products, top-k, data movement and elementwise
- * maths. This header includes the whole API.
+/* dioid: CPU kernels for semiring reductions and products, top-k, dynamic programs, data movement
+ * and elementwise maths. This header includes the whole API.
  *
  * Rules for every operation:
  * - The caller allocates all outputs. Floating-point arguments are all DIOID_F32 or all DIOID_F64.
@@ -26,6 +26,7 @@
 #include <dioid/logits.h>
 #include <dioid/mask.h>
 #include <dioid/matmul.h>
+#include <dioid/model.h>
 #include <dioid/plans.h>
 #include <dioid/segment.h>
 #include <dioid/semiring.h>

@@ -32,5 +32,6 @@ extern const operator_kernels EXPORTED(operators)[];
 extern const move_kernels EXPORTED(move);
 extern const index_kernels EXPORTED(indexed);
 extern const mask_kernels EXPORTED(masks);
+extern const struct model_kernels EXPORTED(models);
 log_dot_kernel EXPORTED(log_dot);
 bool EXPORTED(find_disorder)(const merge_tile *t, disorder *found);

@@ -21,4 +21,5 @@ const kernels EXPORTED(kernels) = {
     .move = &EXPORTED(move),
     .indexed = &EXPORTED(indexed),
     .masks = &EXPORTED(masks),
+    .models = &EXPORTED(models),
 };

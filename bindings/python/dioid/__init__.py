@@ -9,7 +9,7 @@ array([[0.5, 0.5, 0. ],
        [0. , 0. , 0. ]])
 """
 
-from . import _native, plans
+from . import _native, plans, structures
 from ._elementwise import (
     abs,
     absolute,
@@ -126,6 +126,7 @@ __all__ = [
     "sqrt",
     "square",
     "stack_padded",
+    "structures",
     "subtract",
     "take",
     "take_along_axis",

@@ -10,6 +10,10 @@ SEMIRINGS: tuple[str, ...]
 OPERATORS: tuple[str, ...]
 MAX_THREADS: int
 ACCUMULATE: int
+CHAIN: int
+BINARY_TREE: int
+DEPENDENCY_TREE: int
+DEPENDENCY_FOREST: int
 FROM_END: int
 OVERWROTE: int
 SEVERAL_SOURCES: int
@@ -139,3 +143,14 @@ class Host(Generic[_T]):
     dot_backward: Callable[..., None]
     matmul: Callable[..., None]
     matmul_backward: Callable[..., None]
+    model_log_partition: Callable[..., None]
+    model_marginals: Callable[..., None]
+    model_moments: Callable[..., None]
+    model_covariance: Callable[..., None]
+    model_entropy: Callable[..., None]
+    model_cross_entropy: Callable[..., None]
+    model_kl_divergence: Callable[..., None]
+    model_best: Callable[..., None]
+    model_sample: Callable[..., None]
+    model_score: Callable[..., None]
+    model_score_backward: Callable[..., None]

@@ -55,10 +55,14 @@ static bool convert(call *c, int position, char kind, PyObject *argument) {
         c->real[position] = PyFloat_AsDouble(argument);
         return !PyErr_Occurred();
     }
+    if (kind == 'u') {
+        c->seed = PyLong_AsUnsignedLongLong(argument);
+        return !PyErr_Occurred();
+    }
     c->number[position] = 0;
     if (argument == Py_None)
         return true;
-    if (kind == 'l' || kind == 'L')
+    if (kind == 'l' || kind == 'L' || kind == 's')
         return open_list(c, position, kind == 'L', argument);
     if (!open_view(c->host, argument, kind == 'w' || kind == 'M', kind == 'm' || kind == 'M',
                    &c->views[c->open_views]))
@@ -108,7 +112,7 @@ bool begin_call(call *c, PyObject *self, const char *signature, PyObject *const 
         PyErr_Format(PyExc_TypeError, "expected %zu arguments, got %zd", strlen(signature), count);
     for (int i = 0; ready && i < count; i++)
         ready = convert(c, i, signature[i], args[i]);
-    if (ready && is_small(c))
+    if (ready && !strchr(signature, 's') && is_small(c))
         return true;
     if (ready && follow_thread_limit(c->host)) {
         c->suspended = PyEval_SaveThread();

@@ -3,7 +3,7 @@
 
 #include "view.h"
 
-enum { MOST_ARGUMENTS = 8, MOST_LISTS = 2 };
+enum { MOST_ARGUMENTS = 8, MOST_LISTS = 3 };
 
 /* The tensors of a Python sequence. None is a descriptor with the dtype 0. */
 typedef struct tensor_list {
@@ -18,6 +18,7 @@ typedef struct call {
     const dioid_tensor *tensor[MOST_ARGUMENTS];
     int32_t number[MOST_ARGUMENTS];
     double real[MOST_ARGUMENTS];
+    uint64_t seed;
     int64_t result; /* for a function that gives a count */
 
     borrowed views[MOST_ARGUMENTS];
@@ -31,7 +32,9 @@ typedef struct call {
  *   r, w   a tensor that is read, or written; None is NULL
  *   m, M   the same, of any elements, which are only moved
  *   l, L   the same, for a sequence of such tensors
+ *   s      a sequence of a model's scores, which are much work even if they are few
  *   i, d   an int32, or a double
+ *   u      the seed
  *
  * On failure, it sets an exception and leaves nothing to end. */
 bool begin_call(call *c, PyObject *self, const char *signature, PyObject *const *args,

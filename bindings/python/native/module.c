@@ -1,6 +1,6 @@
 /* dioid._native: the library's operations as methods of a Host. Each takes the C function's
  * arguments in their order, without the context, the length of a list, a count to fill in, and the
- * flags if none are needed. */
+ * flags if none are needed. A model is its kind, scores and lengths. */
 #include "call.h"
 #include "elementwise.h"
 
@@ -12,6 +12,7 @@
 #define I(position) c.number[position]
 #define D(position) c.real[position]
 #define LIST(position) T(position), I(position)
+#define MODEL (&(dioid_model){sizeof(dioid_model), I(0), LIST(1), T(2)})
 #define COUNT &c.result
 #define FLAGS(position) (uint32_t) c.number[position]
 
@@ -71,7 +72,18 @@
     X(plan_to_indices, "rw", T(0), T(1), COUNT, 0)                                                 \
     X(plan_contiguous_runs, "rw", T(0), T(1), COUNT, 0)                                            \
     X(plan_make_contiguous, "rw", T(0), T(1), COUNT, 0)                                            \
-    X(plan_distinct, "rrw", T(0), T(1), T(2), COUNT, 0)
+    X(plan_distinct, "rrw", T(0), T(1), T(2), COUNT, 0)                                            \
+    X(model_log_partition, "isrw", MODEL, T(3), 0)                                                 \
+    X(model_marginals, "isrrLwi", MODEL, T(3), T(4), T(5), FLAGS(6))                               \
+    X(model_moments, "isrlww", MODEL, T(3), T(4), T(5), 0)                                         \
+    X(model_covariance, "isrlrL", MODEL, T(3), T(4), T(5), 0)                                      \
+    X(model_entropy, "isrw", MODEL, T(3), 0)                                                       \
+    X(model_cross_entropy, "isrlw", MODEL, T(3), T(4), 0)                                          \
+    X(model_kl_divergence, "isrlw", MODEL, T(3), T(4), 0)                                          \
+    X(model_best, "isrwww", MODEL, T(3), T(4), T(5), 0)                                            \
+    X(model_sample, "isruw", MODEL, c.seed, T(4), 0)                                               \
+    X(model_score, "isrrw", MODEL, T(3), T(4), 0)                                                  \
+    X(model_score_backward, "isrrrL", MODEL, T(3), T(4), T(5), 0)
 
 #define WRAPPER(name, signature, ...)                                                              \
     static PyObject *call_##name(PyObject *self, PyObject *const *args, Py_ssize_t count) {        \
@@ -177,6 +189,10 @@ PyMODINIT_FUNC PyInit__native(void) {
         add(module, "OPERATORS", names(dioid_operator_name)) &&
         add(module, "MAX_THREADS", PyLong_FromLong(DIOID_MAX_THREADS)) &&
         add(module, "ACCUMULATE", PyLong_FromLong(DIOID_ACCUMULATE)) &&
+        add(module, "CHAIN", PyLong_FromLong(DIOID_CHAIN)) &&
+        add(module, "BINARY_TREE", PyLong_FromLong(DIOID_BINARY_TREE)) &&
+        add(module, "DEPENDENCY_TREE", PyLong_FromLong(DIOID_DEPENDENCY_TREE)) &&
+        add(module, "DEPENDENCY_FOREST", PyLong_FromLong(DIOID_DEPENDENCY_FOREST)) &&
         add(module, "FROM_END", PyLong_FromLong(DIOID_FROM_END)) &&
         add(module, "OVERWROTE", PyLong_FromLong(DIOID_OVERWROTE)) &&
         add(module, "SEVERAL_SOURCES", PyLong_FromLong(DIOID_SEVERAL_SOURCES)) &&

@@ -11,6 +11,8 @@ tensor([[0.5000, 0.5000],
 """
 
 from . import semirings
+from ._crf import CRF
+from ._distributions import ConstituencyCRF, Decoding, DependencyCRF, LinearChainCRF
 from ._elementwise import (
     abs,
     absolute,
@@ -70,6 +72,11 @@ from ._semiring import semiring_sum
 from ._topk import TopK, topk, topk_merge
 
 __all__ = [
+    "CRF",
+    "ConstituencyCRF",
+    "Decoding",
+    "DependencyCRF",
+    "LinearChainCRF",
     "Padded",
     "TopK",
     "abs",

@@ -46,7 +46,7 @@ def is_intercepted(arguments: tuple[object, ...]) -> bool:
 def is_tracked(tensors: Sequence[Any]) -> bool:
     if torch.is_grad_enabled():
         for x in tensors:
-            if x.requires_grad:
+            if x is not None and x.requires_grad:
                 return True
     return forward_ad._current_level >= 0
 

@@ -1,0 +1,272 @@
+"""The queries of chains and trees as operators, each with its derivative in terms of the others.
+
+Scores are four tensors, of which all but the first may be None, and so is whatever is like them.
+A model's other arguments are the lengths and the kind.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+
+from .._rules import structure_shape
+from . import _recurrences
+from ._dispatch import Gradients, Operator, define
+from ._formulas import second_derivatives
+from ._tensors import library
+
+Scores: TypeAlias = Sequence[Any]
+
+_SCORES = "Tensor scores, Tensor? transitions, Tensor? start, Tensor? end"
+_OTHERS = "Tensor? other0, Tensor? other1, Tensor? other2, Tensor? other3"
+_MODEL = "Tensor? lengths, int kind"
+_LIKE_SCORES = "bool[] wanted) -> (Tensor, Tensor, Tensor, Tensor)"
+
+
+def _per_item(scores: Tensor, *_: object) -> Tensor:
+    return scores.new_empty(size=scores.shape[:1])
+
+
+def _like_scores(*arguments: Any) -> tuple[Tensor, ...]:
+    first, wanted = arguments[0], arguments[-1]
+    return tuple(
+        [first.new_empty(size=arguments[i].shape if wanted[i] else (0,)) for i in range(4)]
+    )
+
+
+def _chosen(tensors: Gradients, wanted: Sequence[bool]) -> list[Tensor | None]:
+    return [x if wanted[i] else None for i, x in enumerate(tensors)]
+
+
+def _saving(count: int) -> Callable[..., None]:
+    """The first `count` arguments are tensors, and the next is the kind."""
+
+    def save(ctx: Any, _: object, *arguments: Any) -> None:
+        ctx.save_for_backward(*arguments[:count])
+        ctx.kind, ctx.options = arguments[count], arguments[count + 1 :]
+
+    return save
+
+
+def _if_wanted(operator: Operator, wanted: Sequence[bool], *arguments: object) -> Gradients:
+    return _chosen(operator(*arguments, list(wanted)), wanted) if any(wanted) else [None] * 4
+
+
+def _weighted_marginals(ctx: Any, scores: Scores, grad: Tensor, first: int) -> Gradients:
+    """As the gradient of the four inputs from `first` on. The last saved tensor is the lengths."""
+    wanted = ctx.needs_input_grad[first : first + 4]
+    return _if_wanted(marginals, wanted, *scores, grad, ctx.saved_tensors[-1], ctx.kind)
+
+
+def _weighted_covariance(ctx: Any, quantity: Scores, weights: Tensor | None) -> Gradients:
+    *scores, lengths = ctx.saved_tensors
+    arguments = *scores[:4], *quantity, weights, lengths, ctx.kind
+    return _if_wanted(_covariance, ctx.needs_input_grad[:4], *arguments)
+
+
+log_partition: Operator = define(
+    f"model_log_partition({_SCORES}, {_MODEL}) -> Tensor",
+    _per_item,
+    lambda *a: library.model_log_partition(a[5], a[:4], a[4], a[6]),
+    4,
+    _saving(5),
+    lambda ctx, grad: _weighted_marginals(ctx, ctx.saved_tensors[:4], grad, 0),
+)
+
+
+def _marginals_backward(ctx: Any, *grads: Tensor) -> Gradients:
+    (*scores, weights, lengths), quantity = ctx.saved_tensors, _chosen(grads, ctx.options[0])
+    of_weights = _mean(*scores, *quantity, lengths, ctx.kind) if ctx.needs_input_grad[4] else None
+    return *_weighted_covariance(ctx, quantity, weights), of_weights
+
+
+marginals: Operator = define(
+    f"model_marginals({_SCORES}, Tensor? weights, {_MODEL}, {_LIKE_SCORES}",
+    _like_scores,
+    lambda *a: library.model_marginals(a[6], a[:4], a[5], a[4], _chosen(a[8], a[7]), None, 0),
+    5,
+    _saving(6),
+    _marginals_backward,
+)
+
+_mean: Operator = define(
+    f"model_mean({_SCORES}, {_OTHERS}, {_MODEL}) -> Tensor",
+    _per_item,
+    lambda *a: library.model_moments(a[9], a[:4], a[8], a[4:8], a[10], None),
+    8,
+    _saving(9),
+    lambda ctx, grad: [
+        *_weighted_covariance(ctx, ctx.saved_tensors[4:8], grad),
+        *_weighted_marginals(ctx, ctx.saved_tensors[:4], grad, 4),
+    ],
+)
+
+
+def _written_covariance(ctx: Any, inputs: Scores) -> Gradients:
+    """Of the scores, the quantity and the weights."""
+    scores = [
+        x if x is None or x.requires_grad else x.detach().requires_grad_() for x in inputs[:4]
+    ]
+    quantity, weights = inputs[4:8], inputs[8]
+
+    def gradient(total: Tensor) -> list[Any]:
+        given = [x for x in scores if x is not None]
+        found = iter(torch.autograd.grad(total, given, create_graph=True, materialize_grads=True))
+        return [x if x is None else next(found) for x in scores]
+
+    totals = _recurrences.log_partition(scores, ctx.saved_tensors[-1], ctx.kind)
+    present = gradient(totals.sum())
+    weighted = present if weights is None else gradient((totals * weights).sum())
+    terms = [
+        (weighted[i] * x.where(present[i] != 0, 0)).sum()
+        for i, x in enumerate(quantity)
+        if x is not None
+    ]
+    return gradient(torch.stack(terms).sum())
+
+
+def _covariance_backward(ctx: Any, *grads: Tensor) -> Gradients:
+    inputs = ctx.saved_tensors[:9]
+    given = [i for i, x in enumerate(inputs) if x is not None]
+    outputs = [i for i in range(4) if ctx.options[0][i]]
+
+    def spread(values: Scores) -> list[Any]:
+        return [values[given.index(i)] if i in given else None for i in range(9)]
+
+    def written(*aliases: Tensor) -> Gradients:
+        covariances = _written_covariance(ctx, spread(aliases))
+        return [covariances[i] for i in outputs]
+
+    needed = [ctx.needs_input_grad[i] for i in given]
+    tensors, cotangents = [inputs[i] for i in given], [grads[i] for i in outputs]
+    return spread(second_derivatives(written, tensors, needed, cotangents))
+
+
+_covariance: Operator = define(
+    f"model_covariance({_SCORES}, {_OTHERS}, Tensor? weights, {_MODEL}, {_LIKE_SCORES}",
+    _like_scores,
+    lambda *a: library.model_covariance(a[10], a[:4], a[9], a[4:8], a[8], _chosen(a[12], a[11])),
+    9,
+    _saving(10),
+    _covariance_backward,
+)
+
+entropy: Operator = define(
+    f"model_entropy({_SCORES}, {_MODEL}) -> Tensor",
+    _per_item,
+    lambda *a: library.model_entropy(a[5], a[:4], a[4], a[6]),
+    4,
+    _saving(5),
+    lambda ctx, grad: _weighted_covariance(ctx, ctx.saved_tensors[:4], -grad),
+)
+
+
+def _surprise_backward(ctx: Any, grad: Tensor) -> Gradients:
+    """The two sets of scores have None in the same places."""
+    *tensors, lengths = ctx.saved_tensors
+    p, q, relative = tensors[:4], tensors[4:], ctx.options[0]
+    excess = [u if u is None or not relative else u - s for s, u in zip(p, q, strict=True)]
+    of_p, of_q = _weighted_covariance(ctx, excess, -grad), [None] * 4
+    if any(ctx.needs_input_grad[4:8]):
+        with torch.no_grad():
+            is_possible = log_partition(*p, lengths, ctx.kind) != -torch.inf
+        grad = grad.where(is_possible, 0)
+        pairs = zip(*[_weighted_marginals(ctx, x, grad, 4) for x in (q, p)], strict=True)
+        of_q = [None if a is None else a - b for a, b in pairs]
+    return *of_p, *of_q
+
+
+def _fill_surprise(*a: Any) -> None:
+    query = library.model_kl_divergence if a[10] else library.model_cross_entropy
+    query(a[9], a[:4], a[8], a[4:8], a[11])
+
+
+surprise: Operator = define(
+    f"model_surprise({_SCORES}, {_OTHERS}, {_MODEL}, bool relative) -> Tensor",
+    _per_item,
+    _fill_surprise,
+    8,
+    _saving(9),
+    _surprise_backward,
+)
+
+
+def _counts_backward(ctx: Any, *grads: Tensor) -> Gradients:
+    *scores, _, structures, lengths = ctx.saved_tensors
+    quantity = _chosen(grads, ctx.options[0])
+    first = scores[0].new_zeros(()).expand_as(scores[0]) if quantity[0] is None else quantity[0]
+    total = score(first, *quantity[1:], structures, lengths, ctx.kind)
+    return *[None] * 4, total.where(total != -torch.inf, 0) if ctx.needs_input_grad[4] else None
+
+
+counts: Operator = define(
+    f"model_counts({_SCORES}, Tensor? weights, Tensor structures, {_MODEL}, {_LIKE_SCORES}",
+    _like_scores,
+    lambda *a: library.model_score_backward(a[7], a[:4], a[6], a[5], a[4], _chosen(a[9], a[8])),
+    5,
+    _saving(7),
+    _counts_backward,
+)
+
+
+def _score_backward(ctx: Any, grad: Tensor, *_: Tensor) -> Gradients:
+    *scores, structures, lengths = ctx.saved_tensors
+    return _if_wanted(
+        counts, ctx.needs_input_grad[:4], *scores, grad, structures, lengths, ctx.kind
+    )
+
+
+def _new_scores(*a: Any) -> Tensor:
+    scores, structures = a[0], a[4]
+    ranked = structures.ndim > 1 + len(structure_shape(a[6], scores.shape))
+    result: Tensor = scores.new_empty(size=(scores.shape[0], *structures.shape[1 : 1 + ranked]))
+    return result
+
+
+score: Operator = define(
+    f"model_score({_SCORES}, Tensor structures, {_MODEL}) -> Tensor",
+    _new_scores,
+    lambda *a: library.model_score(a[6], a[:4], a[5], a[4], a[7]),
+    4,
+    _saving(6),
+    _score_backward,
+)
+
+
+def _new_structures(scores: Tensor, kind: int, ranks: Sequence[int]) -> Tensor:
+    shape = scores.shape[0], *ranks, *structure_shape(kind, scores.shape)
+    return scores.new_empty(size=shape, dtype=torch.int64)
+
+
+def _new_decoding(*a: Any) -> tuple[Tensor, ...]:
+    scores, (kind, ranks) = a[0], a[5:]
+    return (
+        scores.new_empty(size=(scores.shape[0], *ranks)),
+        _new_structures(scores, kind, ranks),
+        scores.new_empty(size=scores.shape[:1], dtype=torch.int64),
+    )
+
+
+def _save_best(ctx: Any, results: tuple[Tensor, ...], *a: Any) -> None:
+    ctx.save_for_backward(*a[:4], results[1].clone(), a[4])  # callers write to the structures
+    ctx.kind = a[5]
+
+
+best: Operator = define(
+    f"model_best({_SCORES}, {_MODEL}, int[] ranks) -> (Tensor, Tensor, Tensor)",
+    _new_decoding,
+    lambda *a: library.model_best(a[5], a[:4], a[4], *a[7]),
+    4,
+    _save_best,
+    _score_backward,
+)
+
+sample: Operator = define(
+    f"model_sample({_SCORES}, {_MODEL}, Tensor seed) -> Tensor",
+    lambda *a: _new_structures(a[0], a[5], ()),
+    lambda *a: library.model_sample(a[5], a[:4], a[4], int(a[6]), a[7]),
+    0,
+    lambda *_: None,
+    lambda *_: [],
+)

@@ -1,0 +1,141 @@
+/* Distributions over chains and trees, with one call for each whole dynamic program.
+ *
+ * A structure's score is the sum of the scores of its parts, and its probability is proportional to
+ * the exponential of that. A model holds the scores of a batch of B items.
+ *
+ * DIOID_CHAIN
+ *   scores[0]   emissions [B, T, C]
+ *   scores[1]   transitions [C, C], [B, C, C] or [B, T - 1, C, C], as (previous, next)
+ *   scores[2]   start scores [C] or [B, C]
+ *   scores[3]   end scores [C] or [B, C]
+ *   A length counts tokens, up to T. A structure is [T] tags.
+ *
+ * DIOID_BINARY_TREE
+ *   scores[0]   spans [B, N, N] between fenceposts i < j, or [B, N, N, labels]
+ *   A length counts words, up to N - 1. Spans of one word and the whole span (0, length) are
+ * scored. A structure is [2 N - 3, 2] spans (i, j), or [2 N - 3, 3] with labels, and has no rows if
+ * N is
+ *   1. A parent comes before its children, and the left child before the right one.
+ *
+ * DIOID_DEPENDENCY_TREE, in which the root has one child, and DIOID_DEPENDENCY_FOREST, any number
+ *   scores[0]   arcs [B, N, N] as (dependent, head), where position 0 is the root
+ *   A length counts words, up to N - 1. Trees are projective. A structure is [N] heads.
+ *
+ * - Whatever is no part of a structure is padding. It is never read, and its marginals are 0.
+ *   Structures have -1 there. An item of length 0 has one structure, with the score 0.
+ * - A score of -inf forbids a part. An item with no structure left has the log partition -inf, -1
+ *   for its structures, and 0 for all other results.
+ * - An item with a NaN or +inf among its scores has -1 for its structures, and NaN for all other
+ *   results. Only its log partition and best scores are +inf, if no score is NaN or -inf.
+ * - In all queries but dioid_model_best() and dioid_model_score(), a sum of scores beyond two
+ * thirds of the largest finite number may count as infinite.
+ *
+ * An argument that is "like the scores" is an array of `score_count` descriptors, each with one of
+ * the shapes that its position allows. A descriptor with the dtype 0 is absent, here and in the
+ * scores but for the first: an input is then all zeros, and an output is not computed. An output
+ * without the axis B or T - 1 receives the sum along it.
+ *
+ * Flags: functions with outputs like the scores take DIOID_ACCUMULATE for those. The others take
+ * none.
+ */
+#ifndef DIOID_MODEL_H
+#define DIOID_MODEL_H
+
+#include <dioid/tensor.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef int32_t dioid_structure;
+enum {
+    DIOID_CHAIN = 0,
+    DIOID_BINARY_TREE = 1,
+    DIOID_DEPENDENCY_TREE = 2,
+    DIOID_DEPENDENCY_FOREST = 3
+};
+
+typedef struct dioid_model {
+    uint32_t size; /* sizeof(dioid_model) */
+    dioid_structure kind;
+    const dioid_tensor *scores;
+    int64_t score_count;         /* up to 4; those that follow are absent */
+    const dioid_tensor *lengths; /* integers [B], or NULL if all items have the full length */
+} dioid_model;
+
+/* `out` is [B]: the log of the sum of exp(score) over all structures. */
+DIOID_API dioid_status dioid_model_log_partition(dioid_context *ctx, const dioid_model *model,
+                                                 const dioid_tensor *out, uint32_t flags);
+
+/* The probability of each part, times the item's weight: the log partition's backward pass.
+ * `weights` is [B], or NULL for ones. `marginals` is like the scores. `log_partition` may be NULL.
+ */
+DIOID_API dioid_status dioid_model_marginals(dioid_context *ctx, const dioid_model *model,
+                                             const dioid_tensor *weights,
+                                             const dioid_tensor *marginals,
+                                             const dioid_tensor *log_partition, uint32_t flags);
+
+/* The mean and variance [B] of a quantity that adds up over the parts. `quantity` is like the
+ * scores, and does not count where a part has probability 0. Either output may be NULL. */
+DIOID_API dioid_status dioid_model_moments(dioid_context *ctx, const dioid_model *model,
+                                           const dioid_tensor *quantity, const dioid_tensor *mean,
+                                           const dioid_tensor *variance, uint32_t flags);
+
+/* The covariance of that quantity with each part's presence, times the item's weight. It is the
+ * product of the marginals' Jacobian with `quantity`, and so their backward pass. `out` is like the
+ * scores. These are the gradients that it gives, for scores s of the model and u of q:
+ *
+ *   mean           the quantity itself
+ *   entropy        -s
+ *   cross-entropy  -u; the gradient at u is q's marginals minus the model's
+ *   KL divergence  s - u; the gradient at u is the same as that of the cross-entropy */
+DIOID_API dioid_status dioid_model_covariance(dioid_context *ctx, const dioid_model *model,
+                                              const dioid_tensor *quantity,
+                                              const dioid_tensor *weights, const dioid_tensor *out,
+                                              uint32_t flags);
+
+/* In nats, to `out` [B]. `q` is like the scores, and gives the second distribution over the same
+ * structures. */
+DIOID_API dioid_status dioid_model_entropy(dioid_context *ctx, const dioid_model *model,
+                                           const dioid_tensor *out, uint32_t flags);
+
+DIOID_API dioid_status dioid_model_cross_entropy(dioid_context *ctx, const dioid_model *model,
+                                                 const dioid_tensor *q, const dioid_tensor *out,
+                                                 uint32_t flags);
+
+DIOID_API dioid_status dioid_model_kl_divergence(dioid_context *ctx, const dioid_model *model,
+                                                 const dioid_tensor *q, const dioid_tensor *out,
+                                                 uint32_t flags);
+
+/* In the rest, `structures` is integers [B, k, ...] for k structures of each item, with `scores`
+ * [B, k]. For one structure, both may lack the axis k. */
+
+/* The k best distinct structures, best first. Ties fall the same way on every ISA. `counts` is
+ * integers [B], and says how many of the k exist; the others have the score -inf. Any of the three
+ * outputs may be NULL, but not both of the first two. */
+DIOID_API dioid_status dioid_model_best(dioid_context *ctx, const dioid_model *model,
+                                        const dioid_tensor *scores, const dioid_tensor *structures,
+                                        const dioid_tensor *counts, uint32_t flags);
+
+/* Independent draws. Each depends on the seed and on its index along B and k. */
+DIOID_API dioid_status dioid_model_sample(dioid_context *ctx, const dioid_model *model,
+                                          uint64_t seed, const dioid_tensor *structures,
+                                          uint32_t flags);
+
+/* The sum of the scores of the given parts, which have to lie within the item but need not form a
+ * tree. A -1 anywhere but in the padding means "no structure", whose score is -inf. */
+DIOID_API dioid_status dioid_model_score(dioid_context *ctx, const dioid_model *model,
+                                         const dioid_tensor *structures, const dioid_tensor *scores,
+                                         uint32_t flags);
+
+/* Adds up `weights`, or ones if it is NULL, at the structures' parts. `out` is like the scores.
+ * This is the backward pass of dioid_model_best() too. */
+DIOID_API dioid_status dioid_model_score_backward(dioid_context *ctx, const dioid_model *model,
+                                                  const dioid_tensor *structures,
+                                                  const dioid_tensor *weights,
+                                                  const dioid_tensor *out, uint32_t flags);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

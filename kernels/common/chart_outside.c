@@ -1,0 +1,192 @@
+/* The outside pass. The goal's probability of 1 flows down to the terms in proportion to their
+ * weights, which gives each cell's marginal. Its derivative along a quantity is the cell's slope.
+ */
+#include "chart.h"
+
+#include <string.h>
+
+typedef struct spreading {
+    chart *c;
+    const model_item *item;
+    real weight;
+    bool slopes;
+    int64_t pending; /* plain steps that the matrix has yet to get its flows from */
+    double variance;
+} spreading;
+
+INLINE void add_at(real *field, int64_t at, vec v) {
+    vec_store(field + at, vec_load(field + at) + v);
+}
+
+INLINE void add_to_both(real *field, terms_at t, vec v) {
+    add_at(field, t.a, v);
+    add_at(field, t.b, v);
+}
+
+/* Returns the variance that the choice among the terms adds. */
+INLINE real spread_terms(const chart *c, const rule *r, int64_t at, bool with_slopes) {
+    const weighing w = c->p;
+    real *flows = c->flows, *slopes = c->slopes;
+    const real *means = c->means;
+    const int64_t terms = r->terms;
+    vec variance = vec_zero();
+    for (int64_t i = 0; i < r->count; i += LANES) {
+        const vec flow = vec_load(flows + at + i), mass = vec_load(w.masses + at + i);
+        const mask reached = vec_nonzero(flow);
+        if (!mask_any(reached))
+            continue;
+        const vec top = vec_load(w.tops + at + i), share = flow / mass;
+        const vec slope = with_slopes ? vec_load(slopes + at + i) / mass : share;
+        const vec centre = with_slopes ? vec_load(c->centres + at + i) : share;
+        terms_at t = locate_terms(c, r, i);
+        for (int64_t k = 0; k < terms; k++, next_term(&t)) {
+            const vec weight = term_weight(&w, t, top), passed = vec_keep(reached, weight * share);
+            add_to_both(flows, t, passed);
+            if (with_slopes) {
+                const mask live = vec_nonzero(passed);
+                const vec excess = vec_keep(live, both(means, t) - centre);
+                add_to_both(slopes, t, vec_keep(live, vec_fma(weight, slope, passed * excess)));
+                variance = vec_fma(passed * excess, excess, variance);
+            }
+        }
+    }
+    return with_slopes ? vec_sum_lanes(variance) : 0;
+}
+
+static void spread_rule(spreading *s, const rule *r, int64_t row) {
+    if (s->slopes)
+        s->variance += spread_terms(s->c, r, row_at(s->c, row), true);
+    else
+        spread_terms(s->c, r, row_at(s->c, row), false);
+}
+
+static void clear(const spreading *s, int64_t at, int64_t count) {
+    memset(s->c->flows + at, 0, (size_t)count * sizeof(real));
+    if (s->slopes)
+        memset(s->c->slopes + at, 0, (size_t)count * sizeof(real));
+}
+
+INLINE void add_run(real *to, int64_t count, real weight, vec v) {
+    vec_store_upto(to, count, vec_fma(v, vec_splat(weight), vec_load_upto(to, count, vec_zero())));
+}
+
+INLINE void add_line(real *to, int64_t step, const real *from, int64_t begin, int64_t end,
+                     real weight) {
+    if (step == 1 && begin == 0) {
+        for (int64_t i = 0; i < end; i += LANES)
+            add_run(to + i, end - i, weight, vec_load(from + i));
+        return;
+    }
+    for (int64_t i = begin; i < end; i++)
+        to[i * step] = HAS_FMA ? BY_PRECISION(fmaf, fma)(from[i], weight, to[i * step])
+                               : from[i] * weight + to[i * step];
+}
+
+INLINE const real *results_of(const spreading *s) { return s->slopes ? s->c->slopes : s->c->flows; }
+
+/* Adds what the staged matrix has gathered to its output, and starts it afresh. */
+static void drain_matrix(spreading *s, const rule *r) {
+    const chart *c = s->c;
+    const plane to = plane_of(s->item->outputs, &r->matrix);
+    for (int64_t k = 0; to.data && s->pending && k < r->terms; k++) {
+        EXPORTED(times_matrix)
+        (c->pending_weights + k, c->pitch, c->pending_shares, c->pitch, s->pending, r->count,
+         c->lines[1]);
+        for (int64_t i = 0, at = k * c->pitch; i < r->count; i += LANES, at += LANES)
+            add_at(c->flows, at, vec_load(c->lines[1] + i) * vec_load(c->p.matrix + at));
+    }
+    s->pending = 0;
+    if (to.data && to.line_stride == 1 && to.step != 1) {
+        for (int64_t i = 0; i < r->count; i += LANES) {
+            for (int64_t k = 0; k < r->terms; k += LANES) {
+                vec turned[LANES];
+                vec_load_transposed(results_of(s) + k * c->pitch + i, c->pitch, turned);
+                for (int64_t j = 0; j < least(r->count - i, LANES); j++)
+                    add_run((real *)to.data + (i + j) * to.step + k, r->terms - k, s->weight,
+                            turned[j]);
+            }
+        }
+    } else if (to.data) {
+        for (int64_t k = 0; k < r->terms; k++)
+            add_line((real *)to.data + k * to.line_stride, to.step, results_of(s) + k * c->pitch, 0,
+                     r->count, s->weight);
+    }
+    clear(s, 0, r->terms * c->pitch);
+}
+
+/* A STEP as a real product. The matrix's flows are another one, over many steps. */
+static void spread_plainly(spreading *s, const rule *r, int64_t row) {
+    const chart *c = s->c;
+    const int64_t at = row_at(c, row), to = cell_at(c, r->a.first);
+    real *weights = c->pending_weights + s->pending * c->pitch;
+    real *shares = c->pending_shares + s->pending++ * c->pitch;
+    for (int64_t i = 0; i < r->count; i += LANES)
+        vec_store(shares + i,
+                  vec_load(c->flows + at + i) * inverse_of_plain(vec_load(c->p.masses + at + i)));
+    EXPORTED(times_matrix)(shares, 1, c->p.transposed, c->pitch, r->count, r->terms, c->flows + to);
+    for (int64_t k = 0; k < r->terms; k += LANES) {
+        const vec weight = plain_weight(&c->p, to + k, c->p.shifts[row]);
+        vec_store(weights + k, weight);
+        vec_store(c->flows + to + k, weight * vec_load(c->flows + to + k));
+    }
+}
+
+static void fold_splats(const chart *c, const rule *r, real *field) {
+    real *to = field + cell_at(c, r->a.first);
+    for (int64_t k = 0; k < r->terms; k++)
+        to[k] = vec_sum_lanes(vec_load(field + c->splats + k * LANES));
+}
+
+static void spread_step(spreading *s, const rule *r, int64_t row) {
+    const chart *c = s->c;
+    if (c->p.plain[row] && !s->slopes) {
+        spread_plainly(s, r, row);
+        return;
+    }
+    EXPORTED(stage_splats)(c, r, c->p.mantissas, 0);
+    EXPORTED(stage_splats)(c, r, c->p.exponents, c->p.shifts[row]);
+    if (s->slopes)
+        EXPORTED(stage_splats)(c, r, c->means, c->pivots[row]);
+    clear(s, c->splats, r->terms * LANES);
+    spread_rule(s, r, row);
+    fold_splats(c, r, c->flows);
+    if (s->slopes)
+        fold_splats(c, r, c->slopes);
+}
+
+double EXPORTED(spread)(chart *c, const model_item *item, double weight, bool slopes) {
+    spreading s = {c, item, (real)weight, slopes};
+    clear(&s, 0, row_at(c, item->rows) + LANES);
+    c->flows[row_at(c, item->rows - 1)] = 1;
+    int64_t steps = 0;
+    rule r, undrained;
+    for (int64_t row = item->rows - 1; row > 0; row--) {
+        item->grammar->describe(&item->sentence, row, &r);
+        const plane to = plane_of(item->outputs, &r.scores);
+        if (to.data)
+            add_line(to.data, to.step, results_of(&s) + row_at(c, row), r.bars_first, r.count,
+                     s.weight);
+        if (r.form == PAIRS) {
+            spread_rule(&s, &r, row);
+            continue;
+        }
+        if (!item->shares_matrix) { /* a shared one is still staged */
+            EXPORTED(stage_weights)(c, &c->p, item, item->scores, &r);
+            if (slopes)
+                EXPORTED(stage_scores)(c, item->others, &r, c->means);
+        }
+        if (r.form == STEP)
+            spread_step(&s, &r, row);
+        else
+            spread_rule(&s, &r, row);
+        if (steps++ == 0)
+            undrained = r;
+        if (!item->shares_matrix || steps == PENDING_STEPS) {
+            drain_matrix(&s, &undrained);
+            steps = 0;
+        }
+    }
+    if (steps > 0)
+        drain_matrix(&s, &undrained);
+    return s.variance;
+}

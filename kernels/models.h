@@ -1,0 +1,135 @@
+/* Dynamic programs. A grammar states a structure's recurrence, and each query is a pass over it.
+ *
+ * A chart has rows of cells. A row's rule makes its cells from earlier rows, one cell in each lane:
+ *
+ *     cell[i] = score[i] * sum over the terms k of a[k][i] * b[k][i]
+ *
+ * A rule without terms has the scores alone. Row 0 is all ones, and the first cell of the last row
+ * is the goal. Each structure has exactly one derivation of the goal.
+ */
+#pragma once
+
+#include "kernels/kernels.h"
+
+enum { MOST_SCORES = 4, SCORE_AXES = 3 };
+
+/* One item's share of a tensor that is like the scores. It is absent if the data are NULL. */
+typedef struct score_view {
+    void *data;
+    int64_t strides[SCORE_AXES];
+} score_view;
+
+/* One score. */
+typedef struct part {
+    int tensor;
+    int64_t at[SCORE_AXES];
+} part;
+
+/* The scores of a row. The masks have a bit for each axis that advances with the lane, or with the
+ * term. Without the first, there are no scores. */
+typedef struct strip {
+    part first;
+    unsigned by_lane, by_term;
+} strip;
+
+typedef struct cell {
+    int64_t row, lane;
+} cell;
+
+/* The cell of term 0 in lane 0, and how it moves with the term. */
+typedef struct operand {
+    cell first, step;
+} operand;
+
+typedef enum rule_form {
+    PAIRS, /* a and b are cells */
+    STEP, /* a[k] is cell k of one row, of which every structure has one; b is a matrix of scores */
+    CHOICE /* a is one, and b is a matrix of scores */
+} rule_form;
+
+typedef struct rule {
+    rule_form form;
+    int64_t count, terms;
+    operand a, b;
+    strip scores, matrix;
+    bool bars_first; /* the first cell is zero, and has no score */
+} rule;
+
+/* All that a grammar knows of an item. */
+typedef struct sentence {
+    int64_t length, choices; /* the second are tags or labels */
+} sentence;
+
+typedef struct chart_size {
+    int64_t rows, width;
+    int64_t matrix_terms;
+    int64_t nodes; /* a bound on a derivation's cells with terms, and on those that wait at once */
+} chart_size;
+
+/* One cell of a derivation, and the structure that is written from them. */
+typedef struct visit {
+    const sentence *sentence;
+    cell at;
+    int64_t term;
+    index_plane structure; /* with a line for each place */
+    int64_t places;        /* written so far, if the grammar appends them */
+} visit;
+
+typedef struct grammar {
+    chart_size (*measure)(const sentence *s);
+    void (*describe)(const sentence *s, int64_t row, rule *r);
+    /* Is given a derivation's cells from the goal down, and a's before b's. */
+    void (*note)(visit *v);
+} grammar;
+
+typedef struct model_item {
+    const grammar *grammar;
+    sentence sentence;
+    int64_t rows, width;
+    bool shares_matrix; /* among all its STEP rules, in all these views */
+    score_view scores[MOST_SCORES], others[MOST_SCORES], outputs[MOST_SCORES];
+} model_item;
+
+/* What a chart has room for. */
+enum {
+    FOR_WEIGHTS = 1 << 0,
+    FOR_OTHER_WEIGHTS = 1 << 1,
+    FOR_MEANS = 1 << 2,
+    FOR_FLOWS = 1 << 3,
+    FOR_SLOPES = 1 << 4,
+    FOR_MAXIMA = 1 << 5,
+    FOR_TRACES = 1 << 6
+};
+
+/* The quantity is in the item's `others`, and so are the scores of q. */
+typedef enum expectation { OF_QUANTITY, ENTROPY, CROSS_ENTROPY, DIVERGENCE } expectation;
+
+/* An output of SplitMix64 (Steele, Lea and Flood), which needs none of those before it. */
+static inline uint64_t random_bits(uint64_t seed, int64_t index) {
+    uint64_t z = seed + ((uint64_t)index + 1) * 0x9e3779b97f4a7c15;
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+    z = (z ^ z >> 27) * 0x94d049bb133111eb;
+    return z ^ z >> 31;
+}
+
+typedef struct chart chart;
+
+typedef struct model_kernels {
+    /* Returns the bytes of a chart for k structures, and sets one up in `memory` unless that is
+     * NULL. It serves any number of items of one call. */
+    size_t (*lay_out)(void *memory, const chart_size *largest, unsigned uses, int64_t k);
+    /* Returns the log partition of the scores, or of the others. */
+    double (*weigh)(chart *c, const model_item *item, bool others);
+    /* These follow weigh(). */
+    double (*expect)(chart *c, const model_item *item, expectation of);
+    void (*sample)(chart *c, const model_item *item, uint64_t seed, index_plane structure);
+    /* Adds the weight times the marginals to the outputs. With `slopes`, it follows expect(), adds
+     * the covariances instead, and returns the variance. */
+    double (*spread)(chart *c, const model_item *item, double weight, bool slopes);
+    /* Returns the best score. */
+    double (*maximise)(chart *c, const model_item *item);
+    /* Follows that if it is finite. Writes up to k structures, `stride` apart, and returns their
+     * number. Either output may be absent. */
+    int64_t (*rank)(chart *c, const model_item *item, double best, int64_t k, series scores,
+                    index_plane structures, int64_t stride);
+} model_kernels;
