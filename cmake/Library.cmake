@@ -51,7 +51,7 @@ target_link_libraries(dioid_core PRIVATE OpenMP::OpenMP_C)
 include(cmake/Blis.cmake)
 set(objects $<TARGET_OBJECTS:dioid_core> ${blis_object})
 
-set(bodies chart.c chart_inside.c chart_maxima.c chart_means.c chart_outside.c chart_traces.c copy.c
+set(bodies chart.c chart_inside.c chart_maxima.c chart_outside.c chart_traces.c copy.c
            elementwise.c indexed.c kbest.c log_dot.c log_product.c logit_rows.c masks.c
            max_product.c merge.c move.c order.c pointwise.c real_prod.c real_product.c scalar.c
            shifted.c shifted_gradient.c softmax.c table.c topk.c)

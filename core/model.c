@@ -16,6 +16,7 @@ enum { FEWEST_GROUPS = 16, MOST_GROUPS = 256, GROUP_BUDGET = 1 << 18 };
 static const int64_t MOST_CELLS = (int64_t)1 << 48;
 
 typedef struct model_job {
+    const dioid_context *ctx;
     const model_query *q;
     const model_kernels *kernels;
     chart_size largest;
@@ -46,7 +47,7 @@ static void answer_partition(const model_job *j, chart *c, const model_item *ite
     const double weight = j->uses & FOR_FLOWS ? weight_of(j->q, index, 0) : 0;
     if (weight == 0 && !j->q->values)
         return;
-    const double total = j->kernels->weigh(c, item, false);
+    const double total = j->kernels->weigh(c, item, false, NO_MEAN).log_partition;
     set_value(j->q->values, index, 0, total);
     if (weight != 0 && total != -INFINITY)
         j->kernels->spread(c, item, isfinite(total) ? weight : NAN, false);
@@ -56,25 +57,23 @@ static void answer_moments(const model_job *j, chart *c, const model_item *item,
     const double weight = weight_of(j->q, index, 0);
     if (weight == 0)
         return;
-    const double total = j->kernels->weigh(c, item, false);
-    double mean = 0, variance = 0;
-    if (total != -INFINITY) {
-        mean = j->kernels->expect(c, item, OF_QUANTITY);
-        if (j->uses & FOR_SLOPES)
-            variance = j->kernels->spread(c, item, isfinite(total) ? weight : NAN, true);
-    }
-    set_value(j->q->values, index, 0, isfinite(total) ? mean : instead(total));
+    const totals found = j->kernels->weigh(c, item, false, OF_QUANTITY);
+    const double total = found.log_partition;
+    double variance = 0;
+    if (j->uses & FOR_SLOPES && total != -INFINITY)
+        variance = j->kernels->spread(c, item, isfinite(total) ? weight : NAN, true);
+    set_value(j->q->values, index, 0, isfinite(total) ? found.mean : instead(total));
     set_value(j->q->variances, index, 0, isfinite(total) ? variance : instead(total));
 }
 
 static double find_surprise(const model_job *j, chart *c, const model_item *item) {
-    const double total = j->kernels->weigh(c, item, false);
-    if (!isfinite(total))
-        return instead(total);
-    const double other = j->q->of == ENTROPY ? total : j->kernels->weigh(c, item, true);
-    if (!isfinite(other))
-        return other < 0 ? INFINITY : NAN;
-    return j->kernels->expect(c, item, j->q->of);
+    const expectation of = j->q->of;
+    const double other =
+        of == ENTROPY ? 0 : j->kernels->weigh(c, item, true, NO_MEAN).log_partition;
+    const totals found = j->kernels->weigh(c, item, false, of);
+    if (!isfinite(found.log_partition))
+        return instead(found.log_partition);
+    return isfinite(other) ? found.mean : other < 0 ? INFINITY : NAN;
 }
 
 /* `best` is what the ranks from `found` on get, unless it is finite. */
@@ -100,7 +99,7 @@ static void answer_best(const model_job *j, chart *c, const model_item *item, in
 }
 
 static void answer_samples(const model_job *j, chart *c, const model_item *item, int64_t index) {
-    if (!isfinite(j->kernels->weigh(c, item, false)))
+    if (!isfinite(j->kernels->weigh(c, item, false, NO_MEAN).log_partition))
         return;
     /* Mixed first, or seeds one increment apart would give shifted batches. */
     const uint64_t seed = random_bits(random_bits(j->q->seed, 0), index);
@@ -129,9 +128,23 @@ static void view_item(const score_tensor *tensors, int64_t index, int64_t group,
     }
 }
 
+/* Just before they are added to, so that they are in cache then. */
+static void clear_item(const model_job *j, int64_t index) {
+    for (const score_tensor *t = j->q->outputs; t < j->q->outputs + MOST_SCORES; t++) {
+        if (t->tensor && t->has_batch) {
+            dioid_tensor own = *t->tensor;
+            own.data = element_at(&own, index * t->batch_stride);
+            own.shape[0] = 1;
+            dio_clear(j->ctx, &own);
+        }
+    }
+}
+
 static void answer_item(const model_job *j, chart *c, int64_t index, int64_t group) {
     const model_query *q = j->q;
     model_item item = {&q->kind->grammar, sentence_of(q, index)};
+    if (!q->accumulate)
+        clear_item(j, index);
     if (item.sentence.length > 0 && q->choices == 0) {
         answer_without_choices(q, index);
         return;
@@ -169,7 +182,8 @@ static unsigned uses_of(const model_query *q) {
     case MOMENTS:
         return FOR_WEIGHTS | FOR_MEANS |
                (has_outputs(q) || q->variances ? FOR_FLOWS | FOR_SLOPES : 0);
-    case SURPRISE: return FOR_WEIGHTS | FOR_MEANS | (q->of == ENTROPY ? 0 : FOR_OTHER_WEIGHTS);
+    case SURPRISE:
+        return FOR_WEIGHTS | FOR_MEANS | FOR_SURPRISE | (q->of == ENTROPY ? 0 : FOR_OTHER_WEIGHTS);
     case BEST: return FOR_MAXIMA | FOR_TRACES;
     default: return FOR_WEIGHTS | FOR_TRACES;
     }
@@ -218,13 +232,6 @@ static void add_sums(const dioid_context *ctx, const model_job *j, int64_t group
     }
 }
 
-void dio_clear_outputs(const dioid_context *ctx, const model_query *q) {
-    for (int i = 0; i < MOST_SCORES && !q->accumulate; i++) {
-        if (q->outputs[i].tensor)
-            dio_clear(ctx, q->outputs[i].tensor);
-    }
-}
-
 static void clear_structures(const dioid_context *ctx, const dioid_tensor *t) {
     static const int64_t none = -1;
     const dioid_tensor repeated = dio_repeated(&none, t);
@@ -232,7 +239,7 @@ static void clear_structures(const dioid_context *ctx, const dioid_tensor *t) {
 }
 
 dioid_status dio_answer(dioid_context *ctx, const model_query *q) {
-    model_job j = {q, kernels_for(ctx, q->dtype)->models, .uses = uses_of(q), .group_size = 1};
+    model_job j = {ctx, q, kernels_for(ctx, q->dtype)->models, .uses = uses_of(q), .group_size = 1};
     j.largest = q->kind->grammar.measure(&(sentence){q->longest, q->choices});
     const chart_size *size = &j.largest;
     const int64_t cells =
@@ -254,7 +261,10 @@ dioid_status dio_answer(dioid_context *ctx, const model_query *q) {
     TRY(dio_reserve(ctx, (size_t)t.workers, j.chart_bytes));
     j.scratch = ctx->scratch;
 
-    dio_clear_outputs(ctx, q);
+    for (int i = 0; i < MOST_SCORES && !q->accumulate; i++) {
+        if (q->outputs[i].tensor && !q->outputs[i].has_batch)
+            dio_clear(ctx, q->outputs[i].tensor);
+    }
     if (q->structures.tensor)
         clear_structures(ctx, q->structures.tensor);
     dio_run(t, answer_groups, &j, groups);

@@ -46,8 +46,6 @@ dioid_status dio_check_parts(dioid_context *ctx, const model_query *q);
 void dio_score_parts(const model_query *q);
 void dio_count_parts(const dioid_context *ctx, const model_query *q);
 
-void dio_clear_outputs(const dioid_context *ctx, const model_query *q);
-
 static inline sentence sentence_of(const model_query *q, int64_t item) {
     const dioid_tensor *t = q->lengths;
     return (sentence){t ? load_index(t->data, t->dtype == DIOID_I64, item * t->strides[0])

@@ -1,6 +1,7 @@
 /* Given structures: checking them, scoring them, and counting their parts. That takes a step for
  * each word, so it stays on one thread. */
 #include "core/model.h"
+#include "core/move.h"
 #include "core/threads.h"
 
 #include <inttypes.h>
@@ -106,6 +107,9 @@ static const team alone = {.workers = 1, .size = 1};
 void dio_score_parts(const model_query *q) { dio_run(alone, score_items, q, q->batch); }
 
 void dio_count_parts(const dioid_context *ctx, const model_query *q) {
-    dio_clear_outputs(ctx, q);
+    for (int i = 0; i < MOST_SCORES && !q->accumulate; i++) {
+        if (q->outputs[i].tensor)
+            dio_clear(ctx, q->outputs[i].tensor);
+    }
     dio_run(alone, count_items, q, q->batch);
 }

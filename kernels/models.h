@@ -98,11 +98,12 @@ enum {
     FOR_FLOWS = 1 << 3,
     FOR_SLOPES = 1 << 4,
     FOR_MAXIMA = 1 << 5,
-    FOR_TRACES = 1 << 6
+    FOR_TRACES = 1 << 6,
+    FOR_SURPRISE = 1 << 7
 };
 
 /* The quantity is in the item's `others`, and so are the scores of q. */
-typedef enum expectation { OF_QUANTITY, ENTROPY, CROSS_ENTROPY, DIVERGENCE } expectation;
+typedef enum expectation { NO_MEAN, OF_QUANTITY, ENTROPY, CROSS_ENTROPY, DIVERGENCE } expectation;
 
 /* An output of SplitMix64 (Steele, Lea and Flood), which needs none of those before it. */
 static inline uint64_t random_bits(uint64_t seed, int64_t index) {
@@ -112,18 +113,21 @@ static inline uint64_t random_bits(uint64_t seed, int64_t index) {
     return z ^ z >> 31;
 }
 
+typedef struct totals {
+    double log_partition, mean;
+} totals;
+
 typedef struct chart chart;
 
 typedef struct model_kernels {
     /* Returns the bytes of a chart for k structures, and sets one up in `memory` unless that is
      * NULL. It serves any number of items of one call. */
     size_t (*lay_out)(void *memory, const chart_size *largest, unsigned uses, int64_t k);
-    /* Returns the log partition of the scores, or of the others. */
-    double (*weigh)(chart *c, const model_item *item, bool others);
-    /* These follow weigh(). */
-    double (*expect)(chart *c, const model_item *item, expectation of);
+    /* Of the scores, or of the others. A mean that involves q needs the others weighed first. */
+    totals (*weigh)(chart *c, const model_item *item, bool others, expectation of);
+    /* These two follow weigh(). */
     void (*sample)(chart *c, const model_item *item, uint64_t seed, index_plane structure);
-    /* Adds the weight times the marginals to the outputs. With `slopes`, it follows expect(), adds
+    /* Adds the weight times the marginals to the outputs. With `slopes`, it needs the means, adds
      * the covariances instead, and returns the variance. */
     double (*spread)(chart *c, const model_item *item, double weight, bool slopes);
     /* Returns the best score. */

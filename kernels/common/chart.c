@@ -30,15 +30,19 @@ static size_t lay_out(void *memory, const chart_size *largest, unsigned uses, in
     allotment a = {memory, 0};
     chart *placed = take(&a, true, 1, sizeof(chart));
     chart c = {.splats = matrix, .origin = matrix + terms * LANES};
+    c.keeps_sums = uses & (FOR_FLOWS | FOR_OTHER_WEIGHTS);
+    const int64_t sums = c.keeps_sums ? rows * pitch : pitch;
     const int64_t cells = c.origin + rows * pitch + LANES; /* b is read a little past its row */
     for (size_t i = 0; i < sizeof c.lines / sizeof *c.lines; i++)
         c.lines[i] = reals(&a, true, line);
+    c.term_exponents = take(&a, uses & FOR_WEIGHTS, line, sizeof(vec));
     for (weighing *w = &c.p; w; w = w == &c.p ? &c.q : NULL) {
         const bool wanted = uses & (w == &c.p ? FOR_WEIGHTS : FOR_OTHER_WEIGHTS);
         w->mantissas = reals(&a, wanted, cells);
         w->exponents = reals(&a, wanted, cells);
-        w->masses = reals(&a, wanted, cells);
-        w->tops = reals(&a, wanted, cells);
+        w->masses = reals(&a, wanted, sums);
+        w->tops = reals(&a, wanted, sums);
+        w->surpluses = reals(&a, wanted && uses & FOR_SURPRISE, sums);
         w->shifts = reals(&a, wanted, rows);
         w->plain = take(&a, wanted, rows, sizeof(bool));
         w->column_tops = reals(&a, wanted, pitch);
@@ -46,7 +50,7 @@ static size_t lay_out(void *memory, const chart_size *largest, unsigned uses, in
         w->transposed = reals(&a, wanted && uses & FOR_FLOWS, matrix);
     }
     c.means = reals(&a, uses & FOR_MEANS, cells);
-    c.centres = reals(&a, uses & FOR_MEANS, cells);
+    c.centres = reals(&a, uses & FOR_MEANS, sums);
     c.pivots = reals(&a, uses & FOR_MEANS, rows);
     c.weighted = reals(&a, uses & FOR_MEANS, matrix);
     c.flows = reals(&a, uses & FOR_FLOWS, cells);
@@ -140,7 +144,6 @@ void EXPORTED(times_matrix)(const real *x, int64_t x_step, const real *matrix, i
 const model_kernels EXPORTED(models) = {
     .lay_out = lay_out,
     .weigh = EXPORTED(weigh),
-    .expect = EXPORTED(expect),
     .sample = EXPORTED(sample),
     .spread = EXPORTED(spread),
     .maximise = EXPORTED(maximise),

@@ -24,7 +24,8 @@ typedef struct memo {
 /* The inside weights under one set of scores. */
 typedef struct weighing {
     real *mantissas, *exponents;
-    real *masses, *tops; /* the sum of a cell's terms is mass 2^top */
+    /* Sums. That of a cell's terms is mass 2^top. The surplus is log(mass / mantissa). */
+    real *masses, *tops, *surpluses;
     /* For each STEP: the exponent taken out of a, and whether plain weights were enough. */
     real *shifts;
     bool *plain;
@@ -47,10 +48,12 @@ typedef struct detour {
 struct chart {
     int64_t pitch;          /* of the current item's rows and matrices */
     int64_t splats, origin; /* where those and row 0 lie in a field; the matrix is at 0 */
+    bool keeps_sums;        /* for a later pass; otherwise all rows use one place for them */
     real *lines[3];         /* as long as a row, or as a rule's terms */
+    vec *term_exponents;
     weighing p, q;
-    /* A quantity's mean given the cell, the same without the cell's own score, what each STEP takes
-     * out of a's means, and the shared matrix's weights times their quantities. */
+    /* A quantity's mean given the cell, the same without the cell's own score (a sum), what each
+     * STEP takes out of a's means, and the shared matrix's weights times their quantities. */
     real *means, *centres, *pivots, *weighted;
     /* A cell's marginal, and its covariance with the quantity. */
     real *flows, *slopes, *pending_weights, *pending_shares;
@@ -60,8 +63,7 @@ struct chart {
     detour *found, *candidates, *route;
 };
 
-double EXPORTED(weigh)(chart *c, const model_item *item, bool others);
-double EXPORTED(expect)(chart *c, const model_item *item, expectation of);
+totals EXPORTED(weigh)(chart *c, const model_item *item, bool others, expectation of);
 double EXPORTED(spread)(chart *c, const model_item *item, double weight, bool slopes);
 double EXPORTED(maximise)(chart *c, const model_item *item);
 void EXPORTED(sample)(chart *c, const model_item *item, uint64_t seed, index_plane structure);
@@ -79,6 +81,7 @@ INLINE int64_t pitch_for(int64_t width) {
 }
 
 INLINE int64_t row_at(const chart *c, int64_t row) { return c->origin + row * c->pitch; }
+INLINE int64_t sums_at(const chart *c, int64_t row) { return c->keeps_sums ? row * c->pitch : 0; }
 INLINE int64_t cell_at(const chart *c, cell at) { return row_at(c, at.row) + at.lane; }
 INLINE mask lanes_below(int64_t count, int64_t i) { return mask_first(least(count - i, LANES)); }
 
@@ -119,20 +122,20 @@ INLINE vec scaled(vec x, vec n) {
 }
 
 typedef struct wide {
-    vec mantissa, exponent;
+    vec mantissa, exponent, log_mantissa;
 } wide;
 
 /* Of a huge score, only the exponent means anything. */
 INLINE wide wide_exp(vec x) {
     const mask moderate = vec_lt(vec_abs(x), vec_splat(BY_PRECISION(0x1p21F, 0x1p50)));
-    const exp_split s = split(vec_keep(moderate, x));
-    return (wide){1 + s.rest, vec_select(moderate, s.n, vec_floor(x * LOG2_E))};
+    const vec kept = vec_keep(moderate, x);
+    const exp_split s = split(kept);
+    return (wide){1 + s.rest, vec_select(moderate, s.n, vec_floor(x * LOG2_E)),
+                  vec_fma(s.n, vec_splat(-LN2_LOW), vec_fma(s.n, vec_splat(-LN2_HIGH), kept))};
 }
 
-/* A term's share of its cell's mass. */
-INLINE vec term_weight(const weighing *w, terms_at t, vec top) {
-    return scaled(vec_load(w->mantissas + t.a) * vec_load(w->mantissas + t.b),
-                  both(w->exponents, t) - top);
+INLINE vec term_mantissa(const weighing *w, terms_at t) {
+    return vec_load(w->mantissas + t.a) * vec_load(w->mantissas + t.b);
 }
 
 INLINE vec plain_weight(const weighing *w, int64_t at, real shift) {
@@ -176,7 +179,8 @@ INLINE const real *row_scores(const chart *c, const score_view *views, const rul
         return from.data;
     real *line = c->lines[0];
     line[0] = 0;
-    for (int64_t i = r->bars_first; i < r->count; i++)
+    UNROLL_BY(4)
+    for (int64_t i = r->bars_first, count = r->count; i < count; i++)
         line[i] = ((const real *)from.data)[i * from.step];
     return line;
 }

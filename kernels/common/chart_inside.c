@@ -1,21 +1,49 @@
-/* The inside pass: each cell's weight, summed over its derivations. */
-#include "chart.h"
-#include "log.h"
+/* The inside pass: each cell's weight, summed over its derivations, and on request a mean. */
+#include "chart_means.h"
 
-static void sum_terms(const chart *c, const weighing *shared, const rule *r, int64_t at) {
-    const weighing w = *shared;
+/* The loads of cells bound these loops, so they keep the terms' exponents, and take the means
+ * along. */
+INLINE void sum_terms_of(expectation of, const averaging *s, const rule *r, int64_t at) {
+    const chart *c = s->c;
+    const weighing w = *s->p;
+    const real *means = c->means, *q_exponents = c->q.exponents;
     const int64_t terms = r->terms;
+    vec *exponents = c->term_exponents;
     for (int64_t i = 0; i < r->count; i += LANES) {
         const terms_at first = locate_terms(c, r, i);
         vec top = vec_splat(terms ? -REAL_MAX : 0), mass = vec_splat(terms ? 0 : 1);
         terms_at t = first;
         for (int64_t k = 0; k < terms; k++, next_term(&t))
-            top = vec_max(top, both(w.exponents, t));
+            top = vec_max(top, exponents[k] = both(w.exponents, t));
+        const vec q_top = of == CROSS_ENTROPY ? vec_load(c->q.tops + at + i) : top;
+        vec sum = vec_zero();
         t = first;
-        for (int64_t k = 0; k < terms; k++, next_term(&t))
-            mass += term_weight(&w, t, top);
+        for (int64_t k = 0; k < terms; k++, next_term(&t)) {
+            const vec exponent = exponents[k] - top;
+            const vec weight = scaled(term_mantissa(&w, t), exponent);
+            mass += weight;
+            if (of == NO_MEAN)
+                continue;
+            vec mean = both(means, t);
+            if (of == ENTROPY)
+                mean = vec_fma(exponent, vec_splat(-LN2), mean);
+            else if (of == CROSS_ENTROPY)
+                mean += surprise(s, exponent, both(q_exponents, t) - q_top);
+            sum += vec_keep_unless_zero(weight, weight * mean);
+        }
         vec_store(w.tops + at + i, top);
         vec_store(w.masses + at + i, mass);
+        if (of != NO_MEAN)
+            vec_store(c->centres + at + i, sum / mass);
+    }
+}
+
+static void sum_terms(expectation of, const averaging *s, const rule *r, int64_t at) {
+    switch (of) {
+    case NO_MEAN: sum_terms_of(NO_MEAN, s, r, at); break;
+    case OF_QUANTITY: sum_terms_of(OF_QUANTITY, s, r, at); break;
+    case ENTROPY: sum_terms_of(ENTROPY, s, r, at); break;
+    default: sum_terms_of(CROSS_ENTROPY, s, r, at);
     }
 }
 
@@ -43,25 +71,36 @@ static bool sum_plainly(const chart *c, const weighing *w, const rule *r, int64_
 }
 
 /* Taking a's largest exponent out at each step keeps the exponents small, and so exact. */
-static void sum_step(const chart *c, weighing *w, const model_item *item, const rule *r,
-                     int64_t row, const real *scores) {
+INLINE void sum_step(expectation of, const averaging *s, const rule *r, int64_t row,
+                     const real *scores) {
+    const chart *c = s->c;
+    const weighing *w = s->p;
     const real top = row_maximum(w->exponents + cell_at(c, r->a.first), r->terms);
-    const bool is_dead = top == -REAL_INF;
-    const real shift = w->shifts[row] = UNLIKELY(is_dead) ? 0 : top;
-    w->plain[row] = item->shares_matrix && sum_plainly(c, w, r, row_at(c, row), shift, scores);
+    const real shift = w->shifts[row] = UNLIKELY(top == -REAL_INF) ? 0 : top;
+    if (of != NO_MEAN)
+        c->pivots[row] = choose_pivot(s, r);
+    w->plain[row] = s->item->shares_matrix &&
+                    sum_plainly(c, w, r, sums_at(c, row), shift, scores) &&
+                    (of == NO_MEAN || average_plainly(s, r, row));
     if (w->plain[row])
         return;
     EXPORTED(stage_splats)(c, r, w->mantissas, 0);
     EXPORTED(stage_splats)(c, r, w->exponents, shift);
-    sum_terms(c, w, r, row_at(c, row));
+    if (of != NO_MEAN)
+        EXPORTED(stage_splats)(c, r, c->means, c->pivots[row]);
+    if (s->q == &c->q)
+        EXPORTED(stage_splats)(c, r, c->q.exponents, c->q.shifts[row]);
+    sum_terms(of, s, r, sums_at(c, row));
 }
 
-INLINE vec finish_row(const weighing *w, const rule *r, int64_t at, const real *scores,
-                      const real *column_tops, vec probe) {
-    for (int64_t i = 0; i < r->count; i += LANES) {
+INLINE vec finish_row(const chart *c, const weighing *w, const rule *r, int64_t row,
+                      const real *scores, const real *column_tops, vec probe) {
+    const int64_t at = sums_at(c, row), count = r->count;
+    real *mantissas = w->mantissas + row_at(c, row), *exponents = w->exponents + row_at(c, row);
+    for (int64_t i = 0; i < count; i += LANES) {
         wide own = {vec_splat(1), vec_zero()};
         if (scores) {
-            const vec v = load_scores(scores, r->count, i);
+            const vec v = load_scores(scores, count, i);
             probe = probed(probe, v);
             own = wide_exp(v);
         }
@@ -70,41 +109,57 @@ INLINE vec finish_row(const weighing *w, const rule *r, int64_t at, const real *
         const vec weight = vec_load(w->masses + at + i) * own.mantissa;
         const log_parts parts = log_reduce(weight);
         const vec exponent = (vec_load(w->tops + at + i) + own.exponent) + parts.n;
-        mask live = mask_and(lanes_below(r->count, i), vec_nonzero(weight));
+        mask live = mask_and(lanes_below(count, i), vec_nonzero(weight));
         if (r->bars_first && i == 0)
             live = mask_and(live, mask_not(mask_first(1)));
-        vec_store(w->mantissas + at + i, parts.r + 1);
-        vec_store(w->exponents + at + i, vec_select(live, exponent, vec_splat(-REAL_INF)));
+        vec_store(mantissas + i, parts.r + 1);
+        vec_store(exponents + i, vec_select(live, exponent, vec_splat(-REAL_INF)));
+        if (w->surpluses)
+            vec_store(w->surpluses + at + i, vec_fma(parts.n, vec_splat(LN2), -own.log_mantissa));
     }
     return probe;
 }
 
-double EXPORTED(weigh)(chart *c, const model_item *item, bool others) {
+totals EXPORTED(weigh)(chart *c, const model_item *item, bool others, expectation of) {
     weighing *w = others ? &c->q : &c->p;
     const score_view *views = others ? item->others : item->scores;
+    const averaging s = {c, item, w,
+                         of < ENTROPY    ? NULL
+                         : of == ENTROPY ? w
+                                         : &c->q,
+                         of == DIVERGENCE};
     c->pitch = pitch_for(item->width);
     vec probes = vec_zero();
     real probe = 0;
-    double shifted = 0;
+    double shifts = 0, pivots = 0;
+    bool is_staged = false;
     for (int64_t row = 0; row < item->rows; row++) {
         rule r;
         item->grammar->describe(&item->sentence, row, &r);
         const real *scores = row_scores(c, views, &r);
-        if (r.form != PAIRS)
+        if (r.form != PAIRS && !is_staged) {
             probe += EXPORTED(stage_weights)(c, w, item, views, &r);
-        if (r.form == STEP) {
-            sum_step(c, w, item, &r, row, scores);
-            shifted += w->shifts[row];
-        } else {
-            sum_terms(c, w, &r, row_at(c, row));
+            if (of != NO_MEAN)
+                stage_means(&s, &r);
+            is_staged = item->shares_matrix;
         }
-        const bool has_tops = r.form == STEP && item->shares_matrix;
-        probes =
-            finish_row(w, &r, row_at(c, row), scores, has_tops ? w->column_tops : NULL, probes);
+        if (r.form == STEP) {
+            sum_step(of, &s, &r, row, scores);
+            shifts += w->shifts[row];
+            pivots += of == NO_MEAN ? 0 : c->pivots[row];
+        } else {
+            sum_terms(of, &s, &r, sums_at(c, row));
+        }
+        const real *column_tops = r.form == STEP && item->shares_matrix ? w->column_tops : NULL;
+        probes = finish_row(c, w, &r, row, scores, column_tops, probes);
+        if (of != NO_MEAN)
+            finish_means(&s, &r, row);
     }
     probe += vec_sum_lanes(probes);
     if (is_spoilt(probe))
-        return probe;
+        return (totals){probe, NAN};
     const int64_t goal = row_at(c, item->rows - 1);
-    return (shifted + w->exponents[goal]) * 0x1.62e42fefa39efp-1 + log((double)w->mantissas[goal]);
+    const double exponent = shifts + w->exponents[goal];
+    return (totals){exponent * 0x1.62e42fefa39efp-1 + log((double)w->mantissas[goal]),
+                    of == NO_MEAN ? 0 : mean_at_goal(&s, goal, pivots)};
 }

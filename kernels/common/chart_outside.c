@@ -24,23 +24,24 @@ INLINE void add_to_both(real *field, terms_at t, vec v) {
 }
 
 /* Returns the variance that the choice among the terms adds. */
-INLINE real spread_terms(const chart *c, const rule *r, int64_t at, bool with_slopes) {
+INLINE real spread_terms(const chart *c, const rule *r, int64_t row, bool with_slopes) {
     const weighing w = c->p;
     real *flows = c->flows, *slopes = c->slopes;
     const real *means = c->means;
-    const int64_t terms = r->terms;
+    const int64_t terms = r->terms, at = row_at(c, row), sums = sums_at(c, row);
     vec variance = vec_zero();
     for (int64_t i = 0; i < r->count; i += LANES) {
-        const vec flow = vec_load(flows + at + i), mass = vec_load(w.masses + at + i);
+        const vec flow = vec_load(flows + at + i), mass = vec_load(w.masses + sums + i);
         const mask reached = vec_nonzero(flow);
         if (!mask_any(reached))
             continue;
-        const vec top = vec_load(w.tops + at + i), share = flow / mass;
+        const vec top = vec_load(w.tops + sums + i), share = flow / mass;
         const vec slope = with_slopes ? vec_load(slopes + at + i) / mass : share;
-        const vec centre = with_slopes ? vec_load(c->centres + at + i) : share;
+        const vec centre = with_slopes ? vec_load(c->centres + sums + i) : share;
         terms_at t = locate_terms(c, r, i);
         for (int64_t k = 0; k < terms; k++, next_term(&t)) {
-            const vec weight = term_weight(&w, t, top), passed = vec_keep(reached, weight * share);
+            const vec weight = scaled(term_mantissa(&w, t), both(w.exponents, t) - top);
+            const vec passed = vec_keep(reached, weight * share);
             add_to_both(flows, t, passed);
             if (with_slopes) {
                 const mask live = vec_nonzero(passed);
@@ -55,9 +56,9 @@ INLINE real spread_terms(const chart *c, const rule *r, int64_t at, bool with_sl
 
 static void spread_rule(spreading *s, const rule *r, int64_t row) {
     if (s->slopes)
-        s->variance += spread_terms(s->c, r, row_at(s->c, row), true);
+        s->variance += spread_terms(s->c, r, row, true);
     else
-        spread_terms(s->c, r, row_at(s->c, row), false);
+        spread_terms(s->c, r, row, false);
 }
 
 static void clear(const spreading *s, int64_t at, int64_t count) {
@@ -84,17 +85,35 @@ INLINE void add_line(real *to, int64_t step, const real *from, int64_t begin, in
 
 INLINE const real *results_of(const spreading *s) { return s->slopes ? s->c->slopes : s->c->flows; }
 
+/* The matrix's flows from the plain steps: its weights times the product of theirs and their
+ * shares. */
+static void settle_steps(const chart *c, const rule *r, int64_t steps) {
+    enum { HEIGHT = LANES < 8 ? LANES : 8 };
+    const int64_t pitch = c->pitch;
+    for (int64_t k = 0; k < r->terms; k += HEIGHT) {
+        for (int64_t i = 0; i < r->count; i += LANES) {
+            const real *weights = c->pending_weights + k, *shares = c->pending_shares + i;
+            vec sums[HEIGHT] = {0};
+            for (int64_t step = 0; step < steps; step++, weights += pitch, shares += pitch) {
+                UNROLL
+                for (int j = 0; j < HEIGHT; j++)
+                    sums[j] = vec_fma(vec_splat(weights[j]), vec_load(shares), sums[j]);
+            }
+            UNROLL
+            for (int j = 0; j < HEIGHT; j++) {
+                const int64_t at = (k + j) * pitch + i;
+                add_at(c->flows, at, sums[j] * vec_load(c->p.matrix + at));
+            }
+        }
+    }
+}
+
 /* Adds what the staged matrix has gathered to its output, and starts it afresh. */
 static void drain_matrix(spreading *s, const rule *r) {
     const chart *c = s->c;
     const plane to = plane_of(s->item->outputs, &r->matrix);
-    for (int64_t k = 0; to.data && s->pending && k < r->terms; k++) {
-        EXPORTED(times_matrix)
-        (c->pending_weights + k, c->pitch, c->pending_shares, c->pitch, s->pending, r->count,
-         c->lines[1]);
-        for (int64_t i = 0, at = k * c->pitch; i < r->count; i += LANES, at += LANES)
-            add_at(c->flows, at, vec_load(c->lines[1] + i) * vec_load(c->p.matrix + at));
-    }
+    if (to.data && s->pending)
+        settle_steps(c, r, s->pending);
     s->pending = 0;
     if (to.data && to.line_stride == 1 && to.step != 1) {
         for (int64_t i = 0; i < r->count; i += LANES) {
@@ -121,8 +140,8 @@ static void spread_plainly(spreading *s, const rule *r, int64_t row) {
     real *weights = c->pending_weights + s->pending * c->pitch;
     real *shares = c->pending_shares + s->pending++ * c->pitch;
     for (int64_t i = 0; i < r->count; i += LANES)
-        vec_store(shares + i,
-                  vec_load(c->flows + at + i) * inverse_of_plain(vec_load(c->p.masses + at + i)));
+        vec_store(shares + i, vec_load(c->flows + at + i) *
+                                  inverse_of_plain(vec_load(c->p.masses + sums_at(c, row) + i)));
     EXPORTED(times_matrix)(shares, 1, c->p.transposed, c->pitch, r->count, r->terms, c->flows + to);
     for (int64_t k = 0; k < r->terms; k += LANES) {
         const vec weight = plain_weight(&c->p, to + k, c->p.shifts[row]);

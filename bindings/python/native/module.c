@@ -83,7 +83,7 @@
     X(model_best, "isrwww", MODEL, T(3), T(4), T(5), 0)                                            \
     X(model_sample, "isruw", MODEL, c.seed, T(4), 0)                                               \
     X(model_score, "isrrw", MODEL, T(3), T(4), 0)                                                  \
-    X(model_score_backward, "isrrrL", MODEL, T(3), T(4), T(5), 0)
+    X(model_score_backward, "isrrrLi", MODEL, T(3), T(4), T(5), FLAGS(6))
 
 #define WRAPPER(name, signature, ...)                                                              \
     static PyObject *call_##name(PyObject *self, PyObject *const *args, Py_ssize_t count) {        \

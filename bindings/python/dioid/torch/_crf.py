@@ -5,15 +5,15 @@ from torch import Tensor, nn
 
 from .. import _native
 from . import _models
-from ._distributions import in_working_type, log_probability
+from ._distributions import in_working_type
 from ._tensors import as_indices, check_tensor, in_type
 
 
 class CRF(nn.Module):
     """Scores sequences of tags, given their emissions ``[T, B, num_tags]``.
 
-    With `batch_first`, all arguments have the batch first instead. A mask is true at the tokens, and
-    always at the first position. Positions where it is false are skipped.
+    With `batch_first`, all arguments have the batch first instead. A mask is true at the tokens,
+    and always at the first position. Positions where it is false are skipped.
 
     >>> crf = dioid.torch.CRF(2, batch_first=True)
     >>> emissions = torch.tensor([[[0.0, 9.0], [9.0, 0.0], [0.0, 9.0]]])
@@ -53,10 +53,7 @@ class CRF(nn.Module):
             raise ValueError(f"invalid reduction: {reduction}")
         (emissions, tags), lengths = self._by_item([emissions, tags], mask)
         scores, dtype = self._scores(emissions)
-        likelihoods = log_probability(
-            _models.score(*scores, tags, lengths, _native.CHAIN),
-            _models.log_partition(*scores, lengths, _native.CHAIN),
-        )
+        likelihoods = _models.log_likelihood(*scores, tags, lengths, _native.CHAIN)
         if reduction == "mean":
             likelihoods = likelihoods.mean()
         elif reduction != "none":

@@ -79,7 +79,7 @@ class _Structured(Distribution):
     @lazy_property
     def marginals(self) -> Tensor:
         """The probability of each part in `scores`."""
-        return self._due(self._ask(_models.marginals, None, after=[_FIRST_ONLY])[0])
+        return self._due(self._ask(_models.marginals, None, None, after=[_FIRST_ONLY])[0])
 
     def decode(self, k: int | None = None) -> Decoding:
         """Return the best structure, or the `k` best, as `dioid.structures` writes them."""
@@ -155,11 +155,8 @@ class _Structured(Distribution):
 
     def log_prob(self, value: Tensor, **kwargs: Any) -> Tensor:
         """Return `score` minus the log partition, or -inf if the item has no structure."""
-        return log_probability(self.score(value, **kwargs), self.log_partition)
-
-
-def log_probability(score: Tensor, log_partition: Tensor) -> Tensor:
-    return (score - log_partition).masked_fill(log_partition == -torch.inf, -torch.inf)
+        total = self.log_partition
+        return (self.score(value, **kwargs) - total).masked_fill(total == -torch.inf, -torch.inf)
 
 
 class LinearChainCRF(_Structured):

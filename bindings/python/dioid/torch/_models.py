@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
+from .. import _native
 from .._rules import structure_shape
 from . import _recurrences
 from ._dispatch import Gradients, Operator, define
@@ -56,7 +57,7 @@ def _if_wanted(operator: Operator, wanted: Sequence[bool], *arguments: object) -
 def _weighted_marginals(ctx: Any, scores: Scores, grad: Tensor, first: int) -> Gradients:
     """As the gradient of the four inputs from `first` on. The last saved tensor is the lengths."""
     wanted = ctx.needs_input_grad[first : first + 4]
-    return _if_wanted(marginals, wanted, *scores, grad, ctx.saved_tensors[-1], ctx.kind)
+    return _if_wanted(marginals, wanted, *scores, grad, None, ctx.saved_tensors[-1], ctx.kind)
 
 
 def _weighted_covariance(ctx: Any, quantity: Scores, weights: Tensor | None) -> Gradients:
@@ -75,19 +76,71 @@ log_partition: Operator = define(
 )
 
 
+def _total(scores: Scores, quantity: Scores, *rest: object) -> Tensor:
+    """Of the quantity over given structures, where "no structure" has 0."""
+    first = scores[0].new_zeros(()).expand_as(scores[0]) if quantity[0] is None else quantity[0]
+    total: Tensor = score(first, *quantity[1:], *rest)
+    return total.where(total != -torch.inf, 0)
+
+
 def _marginals_backward(ctx: Any, *grads: Tensor) -> Gradients:
-    (*scores, weights, lengths), quantity = ctx.saved_tensors, _chosen(grads, ctx.options[0])
-    of_weights = _mean(*scores, *quantity, lengths, ctx.kind) if ctx.needs_input_grad[4] else None
+    *scores, weights, structures, lengths = ctx.saved_tensors
+    quantity, of_weights = _chosen(grads, ctx.options[0]), None
+    if ctx.needs_input_grad[4]:
+        of_weights = _mean(*scores, *quantity, lengths, ctx.kind)
+        if structures is not None:
+            of_weights = of_weights - _total(scores, quantity, structures, lengths, ctx.kind)
     return *_weighted_covariance(ctx, quantity, weights), of_weights
 
 
+def _fill_marginals(*a: Any) -> None:
+    (weights, structures, lengths, kind, wanted, results), scores = a[4:], a[:4]
+    out = _chosen(results, wanted)
+    library.model_marginals(kind, scores, lengths, weights, out, None, 0)
+    if structures is not None:
+        library.model_score_backward(
+            kind, scores, lengths, structures, -weights, out, _native.ACCUMULATE
+        )
+
+
+# With structures, their parts are subtracted, which makes it the gradient of a loss.
 marginals: Operator = define(
-    f"model_marginals({_SCORES}, Tensor? weights, {_MODEL}, {_LIKE_SCORES}",
+    f"model_marginals({_SCORES}, Tensor? weights, Tensor? structures, {_MODEL}, {_LIKE_SCORES}",
     _like_scores,
-    lambda *a: library.model_marginals(a[6], a[:4], a[5], a[4], _chosen(a[8], a[7]), None, 0),
+    _fill_marginals,
     5,
-    _saving(6),
+    _saving(7),
     _marginals_backward,
+)
+
+
+def _fill_likelihood(*a: Any) -> None:
+    (structures, lengths, kind, out), scores = a[4:], a[:4]
+    total = torch.empty_like(out)
+    library.model_score(kind, scores, lengths, structures, out)
+    library.model_log_partition(kind, scores, lengths, total)
+    out.sub_(total.nan_to_num_(torch.nan, torch.inf, 0))  # the score is -inf there too
+
+
+def _save_likelihood(ctx: Any, result: Tensor, *a: Any) -> None:
+    ctx.save_for_backward(*a[:5], result == -torch.inf, a[5])
+    ctx.kind = a[6]
+
+
+def _likelihood_backward(ctx: Any, grad: Tensor) -> Gradients:
+    *scores, structures, is_impossible, lengths = ctx.saved_tensors
+    arguments = *scores, -grad.masked_fill(is_impossible, 0), structures, lengths, ctx.kind
+    return _if_wanted(marginals, ctx.needs_input_grad[:4], *arguments)
+
+
+# Of a chain's tags. One node spares the backward pass a second array of gradients.
+log_likelihood: Operator = define(
+    f"model_log_likelihood({_SCORES}, Tensor structures, {_MODEL}) -> Tensor",
+    _per_item,
+    _fill_likelihood,
+    4,
+    _save_likelihood,
+    _likelihood_backward,
 )
 
 _mean: Operator = define(
@@ -194,16 +247,14 @@ surprise: Operator = define(
 
 def _counts_backward(ctx: Any, *grads: Tensor) -> Gradients:
     *scores, _, structures, lengths = ctx.saved_tensors
-    quantity = _chosen(grads, ctx.options[0])
-    first = scores[0].new_zeros(()).expand_as(scores[0]) if quantity[0] is None else quantity[0]
-    total = score(first, *quantity[1:], structures, lengths, ctx.kind)
-    return *[None] * 4, total.where(total != -torch.inf, 0) if ctx.needs_input_grad[4] else None
+    quantity, wanted = _chosen(grads, ctx.options[0]), ctx.needs_input_grad[4]
+    return *[None] * 4, _total(scores, quantity, structures, lengths, ctx.kind) if wanted else None
 
 
 counts: Operator = define(
     f"model_counts({_SCORES}, Tensor? weights, Tensor structures, {_MODEL}, {_LIKE_SCORES}",
     _like_scores,
-    lambda *a: library.model_score_backward(a[7], a[:4], a[6], a[5], a[4], _chosen(a[9], a[8])),
+    lambda *a: library.model_score_backward(a[7], a[:4], a[6], a[5], a[4], _chosen(a[9], a[8]), 0),
     5,
     _saving(7),
     _counts_backward,

@@ -1,4 +1,4 @@
-/* The mean of a quantity, given each cell.
+/* The part of the inside pass that finds the mean of a quantity, given each cell.
  *
  * Entropies are means of surprise: -log q of a derivation is the sum of -log q of its choices, and
  * the choice of a term has the probability m_a m_b 2^(e_a + e_b - top) / mass. A cell's mean leaves
@@ -6,6 +6,8 @@
  * large numbers cancel, as they do in log Z minus the mean score. The divergence subtracts p's own
  * surprise term by term.
  */
+#pragma once
+
 #include "chart.h"
 #include "log.h"
 
@@ -29,23 +31,20 @@ INLINE vec whole_mean(const averaging *s, int64_t at, real pivot, real p_shift, 
                 : mean;
 }
 
-/* The log of a field of q, less that of p. */
-INLINE vec log_ratio(const averaging *s, vec of_p, vec of_q) {
-    return log_of_normal(s->relative ? of_q / of_p : of_q);
-}
-
-static void stage_means(const averaging *s, const rule *r) {
+static inline void stage_means(const averaging *s, const rule *r) {
     chart *c = s->c;
-    EXPORTED(stage_weights)(c, s->p, s->item, s->item->scores, r);
     if (!s->q)
         EXPORTED(stage_scores)(c, s->item->others, r, c->means);
     else if (s->q != s->p)
         EXPORTED(stage_weights)(c, s->q, s->item, s->item->others, r);
     for (int64_t i = 0; i < r->count; i += LANES) {
         for (int64_t at = i; at < r->terms * c->pitch; at += c->pitch) {
-            if (s->q)
-                vec_store(c->means + at, -log_ratio(s, vec_load(s->p->mantissas + at),
-                                                    vec_load(s->q->mantissas + at)));
+            if (s->q) {
+                const vec of_q = vec_load(s->q->mantissas + at);
+                vec_store(
+                    c->means + at,
+                    -log_of_normal(s->relative ? of_q / vec_load(s->p->mantissas + at) : of_q));
+            }
             if (s->item->shares_matrix) {
                 const vec weight = vec_load(s->p->matrix + at);
                 vec_store(c->weighted + at,
@@ -55,30 +54,11 @@ static void stage_means(const averaging *s, const rule *r) {
     }
 }
 
-static void average_terms(const averaging *s, const rule *r, int64_t at) {
-    const weighing p = *s->p;
-    const real *means = s->c->means, *q_exponents = s->q ? s->q->exponents : NULL;
-    for (int64_t i = 0; i < r->count; i += LANES) {
-        const vec top = vec_load(p.tops + at + i);
-        const vec q_top = s->q ? vec_load(s->q->tops + at + i) : top;
-        vec sum = vec_zero();
-        terms_at t = locate_terms(s->c, r, i);
-        for (int64_t k = 0; k < r->terms; k++, next_term(&t)) {
-            const vec weight = term_weight(&p, t, top);
-            vec mean = both(means, t);
-            if (q_exponents)
-                mean += surprise(s, both(p.exponents, t) - top, both(q_exponents, t) - q_top);
-            sum += vec_keep(vec_nonzero(weight), weight * mean);
-        }
-        vec_store(s->c->centres + at + i, sum / vec_load(p.masses + at + i));
-    }
-}
-
 /* A STEP as two real products. Returns false if a mean is not finite: the matrix's zeros may then
  * have failed to cancel it. */
-static bool average_plainly(const averaging *s, const rule *r, int64_t row) {
+static inline bool average_plainly(const averaging *s, const rule *r, int64_t row) {
     const chart *c = s->c;
-    const int64_t from = cell_at(c, r->a.first), at = row_at(c, row);
+    const int64_t from = cell_at(c, r->a.first), at = sums_at(c, row);
     const real shift = s->p->shifts[row], q_shift = s->q ? s->q->shifts[row] : 0;
     real *weights = c->lines[1], *weighted = c->lines[2], *centres = c->centres + at;
     for (int64_t k = 0; k < r->terms; k += LANES) {
@@ -102,7 +82,7 @@ static bool average_plainly(const averaging *s, const rule *r, int64_t row) {
 
 /* Means grow along a chain, and their differences would be lost. Taking out the value nearest to 0
  * in their range makes none of them larger, whatever a cell without a future holds. */
-static real choose_pivot(const averaging *s, const rule *r) {
+static inline real choose_pivot(const averaging *s, const rule *r) {
     const int64_t from = cell_at(s->c, r->a.first);
     vec highest = vec_splat(-REAL_INF), negated_lowest = highest;
     for (int64_t at = from; at < from + r->terms; at += LANES) {
@@ -116,57 +96,23 @@ static real choose_pivot(const averaging *s, const rule *r) {
     return high < low ? 0 : low > 0 ? low : high < 0 ? high : 0;
 }
 
-static void average_step(const averaging *s, const rule *r, int64_t row) {
+INLINE void finish_means(const averaging *s, const rule *r, int64_t row) {
     const chart *c = s->c;
-    c->pivots[row] = choose_pivot(s, r);
-    if (s->p->plain[row] && average_plainly(s, r, row))
-        return;
-    EXPORTED(stage_splats)(c, r, s->p->mantissas, 0);
-    EXPORTED(stage_splats)(c, r, s->p->exponents, s->p->shifts[row]);
-    EXPORTED(stage_splats)(c, r, c->means, c->pivots[row]);
-    if (s->q && s->q != s->p)
-        EXPORTED(stage_splats)(c, r, s->q->exponents, s->q->shifts[row]);
-    average_terms(s, r, row_at(c, row));
-}
-
-INLINE vec mass_over_mantissa(const weighing *w, int64_t at) {
-    return vec_max(vec_load(w->masses + at), vec_splat(PLAIN_FLOOR)) / vec_load(w->mantissas + at);
-}
-
-static void finish_means(const averaging *s, const rule *r, int64_t row) {
-    const real *quantities = s->q ? NULL : row_scores(s->c, s->item->others, r);
-    for (int64_t i = 0, at = row_at(s->c, row); i < r->count; i += LANES, at += LANES) {
-        const vec own =
-            s->q ? log_ratio(s, mass_over_mantissa(s->p, at), mass_over_mantissa(s->q, at))
-                 : load_scores(quantities, r->count, i);
-        vec_store(s->c->means + at, vec_load(s->c->centres + at) + own);
+    const real *quantities = s->q ? NULL : row_scores(c, s->item->others, r);
+    real *means = c->means + row_at(c, row);
+    for (int64_t i = 0, at = sums_at(c, row); i < r->count; i += LANES, at += LANES) {
+        vec own = s->q ? vec_load(s->q->surpluses + at) : load_scores(quantities, r->count, i);
+        if (s->relative)
+            own -= vec_load(s->p->surpluses + at);
+        vec_store(means + i, vec_load(c->centres + at) + own);
     }
 }
 
-double EXPORTED(expect)(chart *c, const model_item *item, expectation of) {
-    weighing *q = of == OF_QUANTITY ? NULL : of == ENTROPY ? &c->p : &c->q;
-    const averaging s = {c, item, &c->p, q, of == DIVERGENCE};
-    bool staged = false;
-    double mean = 0;
-    for (int64_t row = 0; row < item->rows; row++) {
-        rule r;
-        item->grammar->describe(&item->sentence, row, &r);
-        if (r.form != PAIRS && !staged) {
-            stage_means(&s, &r);
-            staged = item->shares_matrix;
-        }
-        if (r.form == STEP) {
-            average_step(&s, &r, row);
-            mean += c->pivots[row];
-        } else {
-            average_terms(&s, &r, row_at(c, row));
-        }
-        finish_means(&s, &r, row);
-    }
-    const int64_t goal = row_at(c, item->rows - 1);
-    mean += c->means[goal];
-    if (!q)
+INLINE double mean_at_goal(const averaging *s, int64_t goal, double pivots) {
+    const double mean = pivots + s->c->means[goal];
+    if (!s->q)
         return mean;
-    mean += log((double)q->mantissas[goal] / (s.relative ? c->p.mantissas[goal] : 1));
-    return mean < 0 ? 0 : mean;
+    const double total =
+        mean + log((double)s->q->mantissas[goal] / (s->relative ? s->p->mantissas[goal] : 1));
+    return total < 0 ? 0 : total;
 }

@@ -1,0 +1,382 @@
+"""Chains and trees: against SuPar and pytorch-crf, and their derivatives."""
+
+import io
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+import supar.structs
+import torch
+import torchcrf
+from torch.autograd import gradcheck, gradgradcheck
+from torch.testing import assert_close
+
+import dioid.torch
+from dioid import structures
+
+KINDS = ["chain", "spans", "labels", "tree", "forest"]
+IN_SUPAR = [kind for kind in KINDS if kind != "labels"]
+LENGTHS = torch.tensor([4, 1, 3])
+
+
+def normal(*shape, seed):
+    return torch.randn(shape, dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
+
+
+def sample_scores(kind, seed=0, batch=3, words=4):
+    if kind == "chain":
+        return [normal(batch, words, 3, seed=seed), normal(4, 4, seed=seed + 100)]
+    return [normal(batch, words + 1, words + 1, *[2] * (kind == "labels"), seed=seed)]
+
+
+def build(kind, scores, lengths=LENGTHS, package=dioid.torch):
+    if kind == "chain":
+        return package.LinearChainCRF(*scores, lengths)
+    if kind in ("tree", "forest"):
+        return package.DependencyCRF(*scores, lengths, multiroot=kind == "forest")
+    return package.ConstituencyCRF(*scores, lengths, **{"label": True} if kind == "labels" else {})
+
+
+def build_numpy(kind, scores, lengths=LENGTHS):
+    a, *rest = [x.detach().numpy() for x in scores]
+    if kind == "chain":
+        (m,) = rest
+        return structures.Chain(a, m[:-1, :-1], m[-1, :-1], m[:-1, -1], lengths=lengths)
+    if kind in ("tree", "forest"):
+        return structures.DependencyTree(a, lengths=lengths, multiroot=kind == "forest")
+    return structures.BinaryTree(a, lengths=lengths)
+
+
+def tracked(scores):
+    return [x.clone().requires_grad_() for x in scores]
+
+
+def best_value(kind, distribution):
+    """The best structure, as `score` takes it."""
+    if kind not in ("spans", "labels"):
+        return distribution.argmax
+    chart = torch.full(distribution.mask.shape, -1)
+    for item, spans in enumerate(distribution.argmax):
+        for i, j, *label in spans:
+            chart[item, i, j] = sum(label)
+    return chart if kind == "labels" else chart >= 0
+
+
+QUERIES = {
+    "log_partition": lambda p, q, value: p.log_partition,
+    "marginals": lambda p, q, value: p.marginals,
+    "max": lambda p, q, value: p.max,
+    "kmax": lambda p, q, value: p.kmax(2)[::2],
+    "entropy": lambda p, q, value: p.entropy,
+    "cross_entropy": lambda p, q, value: p.cross_entropy(q),
+    "kl": lambda p, q, value: p.kl(q),
+    "score": lambda p, q, value: p.score(value),
+    "log_prob": lambda p, q, value: p.log_prob(value),
+}
+
+
+def ask(kind, query, scores, package=dioid.torch, lengths=LENGTHS):
+    half = len(scores) // 2
+    value = best_value(
+        kind, build(kind, sample_scores(kind, 9, len(lengths), int(lengths[0])), lengths)
+    )
+    p, q = (build(kind, x, lengths, package) for x in (scores[:half], scores[half:]))
+    return QUERIES[query](p, q, value)
+
+
+@pytest.mark.parametrize("kind", IN_SUPAR)
+@pytest.mark.parametrize("query", QUERIES)
+def test_values_and_gradients_are_those_of_supar(kind, query):
+    results = []
+    for package in dioid.torch, supar.structs:
+        scores = tracked(sample_scores(kind) + sample_scores(kind, 1))
+        result = ask(kind, query, scores, package)
+        upstream = normal(*result.shape, seed=2)
+        results.append(
+            (result, torch.autograd.grad(result, scores, upstream, materialize_grads=True))
+        )
+    assert_close(*results)
+
+
+@pytest.mark.parametrize("kind", IN_SUPAR)
+def test_structures_and_attributes_are_those_of_supar(kind):
+    for lengths in torch.tensor([4, 3, 3]), None:
+        ours, theirs = (
+            build(kind, sample_scores(kind), lengths, p) for p in (dioid.torch, supar.structs)
+        )
+        assert repr(ours) == repr(theirs)
+        for name in "argmax", "mode", "mask", "lens", "scores":
+            assert_close(getattr(ours, name), getattr(theirs, name))
+        assert_close(ours.topk(2), theirs.topk(2))
+        assert type(ours.topk(2)[0]) is type(theirs.topk(2)[0])
+        assert_close(ours.sample().sum((1, 2)), theirs.sample().sum((1, 2)))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("query", QUERIES)
+def test_two_derivatives(kind, query):
+    lengths = torch.tensor([3, 0, 3])
+    scores = tracked(sample_scores(kind, words=3) + sample_scores(kind, 1, words=3))
+
+    def function(*x):
+        return ask(kind, query, x, lengths=lengths).clamp(min=-1e3)
+
+    assert gradcheck(function, scores, fast_mode=True)
+    assert gradgradcheck(function, scores, fast_mode=True)
+
+
+def test_a_fourth_derivative():
+    def slope(x):
+        entropy = dioid.torch.LinearChainCRF(x).entropy
+        return torch.autograd.grad(entropy.sum(), x, create_graph=True)[0]
+
+    assert gradgradcheck(slope, tracked([normal(1, 2, 2, seed=0)]))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("mask", [-torch.inf, -1e4, -1e32, torch.finfo().min])
+def test_masks_padding_and_impossible_items_give_no_nan(kind, mask):
+    scores = [x.float() for x in sample_scores(kind)]
+    first = scores[0]
+    first[0, 1, 2], first[1], first[2, -1] = mask, -torch.inf, torch.nan
+    scores = tracked(scores)
+    p, q = build(kind, scores), build(kind, [x * 1 + 1 for x in scores])
+    assert p.log_partition[1] == p.max[1] == p.log_prob(best_value(kind, p))[1] == -torch.inf
+    assert p.entropy[1] == p.kl(q)[1] == p.decode(2).counts[1] == 0
+    assert not p.marginals[1].any() and not p.sample()[1].any() and not p.marginals[2, -1].any()
+    for result in (
+        p.log_partition,
+        p.kmax(50),
+        p.entropy,
+        p.kl(q),
+        p.cross_entropy(q),
+        p.marginals**2,
+    ):
+        assert not result.isnan().any()
+        for _ in range(2):
+            gradients = torch.autograd.grad(
+                result, scores, torch.ones_like(result), create_graph=True, materialize_grads=True
+            )
+            assert all(x.isfinite().all() for x in gradients) and not gradients[0][1].any()
+            result = gradients[0] ** 2 + scores[0].nan_to_num(0, 0, 0).clamp(-1, 1) * 0
+
+
+def test_labels_sum_out():
+    (scores,) = sample_scores("labels")
+    labelled, plain = build("labels", [scores]), build("spans", [scores.logsumexp(-1)])
+    assert_close(labelled.log_partition, plain.log_partition)
+    assert_close(labelled.marginals, plain.marginals[..., None] * scores.softmax(-1))
+    best = build("spans", [scores.amax(-1)]).argmax
+    labels = scores.argmax(-1)
+    expected = [[[i, j, labels[n, i, j]] for i, j in tree] for n, tree in enumerate(best)]
+    assert labelled.argmax == expected
+    assert_close(labelled.score(best_value("labels", labelled)), labelled.max)
+    assert labelled.topk(3)[1][2] == []
+
+
+@pytest.mark.parametrize("kind", ["tree", "forest"])
+def test_partial_annotation(kind):
+    p = build(kind, sample_scores(kind))
+    heads = torch.full((3, 5), -1)
+    assert_close(p.score(heads, partial=True), p.log_partition)
+    assert_close(p.score(p.argmax, partial=True), p.max)
+    heads[:, 1] = 0
+    assert_close(p.log_prob(heads, partial=True).exp(), p.marginals[:, 1, 0])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_numpy_and_torch_agree(kind):
+    scores, others = tracked(sample_scores(kind)), sample_scores(kind, 1)
+    p, q, a, b = (
+        build(kind, scores),
+        build(kind, others),
+        build_numpy(kind, scores),
+        build_numpy(kind, others),
+    )
+
+    def first(parts):
+        return parts.emissions if kind == "chain" else parts
+
+    v = normal(*scores[0].shape, seed=3)
+    mean = (p.marginals * v).flatten(1).sum(1)
+    (covariance,) = torch.autograd.grad(mean.sum(), scores[0])
+    pairs = [
+        (a.log_partition(), p.log_partition),
+        (first(a.marginals([2, 2, 2])), 2 * p.marginals),
+        (a.entropy(), p.entropy),
+        (a.cross_entropy(b), p.cross_entropy(q)),
+        (a.kl(b), p.kl(q)),
+        *zip(a.best(3), p.decode(3), strict=True),
+        (a.score(a.best(3).structures), p.kmax(3)),
+        (a.score(a.best().structures), p.max),
+        (a.moments(v).mean, mean),
+        (a.moments(v).variance, (covariance * v).flatten(1).sum(1)),
+        (first(a.covariance(v)), covariance),
+    ]
+    for array, tensor in pairs:
+        assert_close(torch.from_numpy(array), tensor.detach())
+
+
+def test_a_chains_other_marginals_are_the_gradient():
+    scores = tracked(sample_scores("chain"))
+    (expected,) = torch.autograd.grad(build("chain", scores).log_partition.sum(), scores[1])
+    parts = build_numpy("chain", scores).marginals()
+    for actual, wanted in zip(
+        parts[1:], [expected[:3, :3], expected[3, :3], expected[:3, 3]], strict=True
+    ):
+        np.testing.assert_allclose(actual, wanted)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_samples_are_seeded_and_average_to_the_marginals(kind):
+    first, *rest = sample_scores(kind, batch=1)
+    scores = [first.expand(4000, *first.shape[1:]), *rest]
+    p = build(kind, scores, None)
+    torch.manual_seed(0)
+    drawn = p.sample()
+    assert_close(drawn.mean(0), p.marginals[0], atol=0.04, rtol=0)
+    assert torch.equal(drawn, p.sample(generator=torch.Generator().manual_seed(0)))
+    assert not torch.equal(drawn, p.sample())
+    many, few = build_numpy(kind, scores, None), build_numpy(kind, [scores[0][:5], *rest], None)
+    np.testing.assert_array_equal(
+        many.sample(seed=2**64 - 1)[:5], few.sample(3, seed=2**64 - 1)[:, 0]
+    )
+    np.testing.assert_array_equal(*[few.sample(seed=np.random.default_rng(1)) for _ in range(2)])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_other_layouts_types_and_modes(kind):
+    scores = [x.half().double() for x in sample_scores(kind)]
+    expected = build(kind, scores)
+    with torch.inference_mode():
+        p = build(kind, [x.mT.contiguous().mT for x in scores], LENGTHS.int())
+        assert_close(
+            [p.marginals, p.argmax, p.topk(2)],
+            [expected.marginals, expected.argmax, expected.topk(2)],
+            rtol=0,
+            atol=0,
+        )
+        assert p.sample().shape == scores[0].shape
+    assert_close(
+        build(kind, [x.half() for x in scores], [4, 1, 3]).entropy, expected.entropy.half()
+    )
+    assert build_numpy(kind, [x.half() for x in scores]).entropy().dtype == np.float16
+    empty = build(kind, [scores[0][:0], *scores[1:]], None)
+    assert empty.log_partition.shape == (0,) and len(empty.argmax) == len(empty.topk(2)) == 0
+    assert not scores[0].requires_grad
+
+
+def test_bad_arguments_are_named():
+    (x, trans), (arcs,) = sample_scores("chain"), sample_scores("tree")
+    chain, tree = structures.Chain(x), structures.DependencyTree(arcs)
+    for error, words, call in [
+        (ValueError, "trans has shape", lambda: dioid.torch.LinearChainCRF(x, trans[1:, 1:])),
+        (ValueError, r"not \[B, N, N\]", lambda: dioid.torch.DependencyCRF(x)),
+        (ValueError, "label is True", lambda: dioid.torch.ConstituencyCRF(arcs, label=True)),
+        (IndexError, "lengths", lambda: dioid.torch.DependencyCRF(arcs, [1, 2, 5]).max),
+        (
+            IndexError,
+            "out of range",
+            lambda: build("chain", [x, trans]).score(torch.full((3, 4), 3)),
+        ),
+        (TypeError, "not like", lambda: build("tree", [arcs]).kl(build("forest", [arcs]))),
+        (ValueError, "negative", lambda: chain.best(-1)),
+        (ValueError, "seed", lambda: chain.sample(seed=-1)),
+        (ValueError, r"scores\[1\] has shape", lambda: structures.Chain(x, trans).entropy()),
+        (TypeError, "another kind", lambda: chain.kl(tree)),
+        (ValueError, "lengths", lambda: chain.kl(structures.Chain(x, lengths=LENGTHS))),
+        (TypeError, "2 arrays", lambda: tree.moments(arcs, arcs)),
+    ]:
+        with pytest.raises(error, match=words):
+            call()
+
+
+def layers(batch_first=False):
+    pair = []
+    for kind in dioid.torch.CRF, torchcrf.CRF:
+        torch.manual_seed(0)
+        pair.append(kind(3, batch_first).double())
+    return pair
+
+
+def layer_inputs(batch_first=False):
+    emissions = normal(3, 4, 3, seed=0)
+    batch = emissions, normal(3, 4, 3, seed=1).argmax(-1), torch.arange(4) < LENGTHS[:, None]
+    return [x if batch_first else x.transpose(0, 1).contiguous() for x in batch]
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.filterwarnings("ignore:where received a uint8")
+def test_the_layer_is_that_of_pytorch_crf(batch_first):
+    emissions, tags, full = layer_inputs(batch_first)
+    for mask, reduction in itertools.product(
+        [None, full, full.byte()], ["none", "sum", "mean", "token_mean"]
+    ):
+        results = []
+        for crf in layers(batch_first):
+            x = emissions.clone().requires_grad_()
+            likelihood = crf(x, tags, mask=mask, reduction=reduction)
+            gradients = torch.autograd.grad((likelihood**2).sum(), [x, *crf.parameters()])
+            results.append((likelihood, gradients, crf.decode(x, mask=mask)))
+        assert_close(*results)
+
+
+def test_saved_layers_load_both_ways():
+    ours, theirs = layers()
+    assert repr(ours) == repr(theirs)
+    assert list(ours.state_dict()) == ["start_transitions", "end_transitions", "transitions"]
+    for source, target in (theirs, ours), (ours, theirs):
+        source.reset_parameters()
+        torch.save(source.state_dict(), saved := io.BytesIO())
+        target.load_state_dict(torch.load(io.BytesIO(saved.getvalue())))
+        assert_close(ours(*layer_inputs()), theirs(*layer_inputs()))
+    assert_close(pickle.loads(pickle.dumps(ours))(*layer_inputs()), ours(*layer_inputs()))
+
+
+def test_the_layer_refuses_what_pytorch_crf_refuses():
+    emissions, tags, mask = layer_inputs()
+    for call in [
+        lambda crf: type(crf)(0),
+        lambda crf: crf(emissions[0], tags),
+        lambda crf: crf(emissions[..., :2], tags),
+        lambda crf: crf(emissions, tags[1:]),
+        lambda crf: crf(emissions, tags, mask[1:]),
+        lambda crf: crf(emissions, tags, ~mask),
+        lambda crf: crf(emissions, tags, reduction="max"),
+        lambda crf: crf.decode(emissions, ~mask),
+    ]:
+        messages = set()
+        for crf in layers():
+            with pytest.raises(ValueError) as refusal:
+                call(crf)
+            messages.add(str(refusal.value))
+        assert len(messages) == 1
+
+
+def test_the_layer_skips_holes_in_a_mask():
+    crf, (emissions, tags, _) = layers()[0], layer_inputs()
+    kept = torch.tensor([True, False, True, True])
+    mask = kept[:, None].expand(4, 3)
+    emissions[1], tags[1] = torch.nan, -100
+    assert_close(crf(emissions, tags, mask), crf(emissions[kept], tags[kept]))
+    assert crf.decode(emissions, mask) == crf.decode(emissions[kept])
+
+
+def test_the_layers_derivatives_and_graphs():
+    crf, (emissions, tags, mask) = layers()[0], layer_inputs()
+    names = [name for name, _ in crf.named_parameters()]
+
+    def likelihood(x, *parameters):
+        named = dict(zip(names, parameters, strict=True))
+        return torch.func.functional_call(crf, named, (x, tags, mask, "none"))
+
+    inputs = tracked([emissions, *[x.detach() for x in crf.parameters()]])
+    assert gradcheck(likelihood, inputs) and gradgradcheck(likelihood, inputs, fast_mode=True)
+    compiled = torch.compile(crf, backend="aot_eager", fullgraph=True)
+    assert_close(*[torch.autograd.grad(f(inputs[0], tags), inputs[0]) for f in (compiled, crf)])
+    torch.compiler.reset()
+    emissions[0, 1] = -torch.inf
+    likelihoods = crf(emissions.requires_grad_(), tags, mask, "none")
+    assert likelihoods[1] == -torch.inf and crf.decode(emissions, mask)[1] == [-1]
+    assert not torch.autograd.grad(likelihoods.sum(), emissions)[0][:, 1].any()
