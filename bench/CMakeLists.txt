@@ -4,7 +4,7 @@ if(NOT benchmark_FOUND)
 endif()
 
 add_executable(dioid_bench main.cpp suite.cpp targets.cpp workloads.cpp movement.cpp elementwise.cpp
-               baselines.cpp ${PROJECT_SOURCE_DIR}/tests/support/algebra_calls.c
+               models.cpp baselines.cpp ${PROJECT_SOURCE_DIR}/tests/support/algebra_calls.c
                ${PROJECT_SOURCE_DIR}/tests/support/operations.c)
 target_compile_features(dioid_bench PRIVATE cxx_std_17)
 target_include_directories(dioid_bench PRIVATE ${PROJECT_SOURCE_DIR})

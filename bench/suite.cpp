@@ -244,6 +244,36 @@ void add_elementwise(const Setting &s, Pass pass) {
     }
 }
 
+void add_models(const Setting &s) {
+    const char *const queries[] = {"log_partition",    "marginals", "covariance", "entropy",
+                                   "entropy_backward", "kl",        "best",       "top8",
+                                   "sample",           "score"};
+    const struct {
+        const char *name;
+        dioid_structure kind;
+        std::vector<Shape> shapes;
+        bool stepwise;
+    } models[] = {
+        {"chain",
+         DIOID_CHAIN,
+         {{8, 100, 1}, {1, 100, 9}, {32, 100, 9}, {32, 100, 32}, {32, 1000, 32}, {32, 100, 256}}},
+        {"stepwise_chain", DIOID_CHAIN, {{32, 100, 32}}, true},
+        {"cky",
+         DIOID_BINARY_TREE,
+         {{1, 41, 41}, {32, 11, 11}, {32, 41, 41}, {32, 401, 401}, {32, 41, 41, 50}}},
+        {"eisner",
+         DIOID_DEPENDENCY_TREE,
+         {{1, 41, 41}, {32, 11, 11}, {32, 41, 41}, {32, 401, 401}}}};
+    for (const auto &m : models) {
+        for (const Shape &shape : m.shapes) {
+            for (size_t i = 0; i < std::size(queries); i++)
+                add(std::string(m.name) + "_" + queries[i], s, {shape, 1}, [=] {
+                    return model_query(s, m.kind, shape, m.stepwise, static_cast<Query>(i));
+                });
+        }
+    }
+}
+
 } // namespace
 
 void register_suite() {
@@ -256,6 +286,7 @@ void register_suite() {
                 const Setting setting = {dioid_available_isa(i), dtype, threads};
                 add_reductions(setting);
                 add_products(setting);
+                add_models(setting);
                 for (dioid_semiring each = 0; dioid_semiring_name(each); each++)
                     add_algebra(setting, each);
                 for (const Pass pass : {Pass::forward, Pass::backward}) {

@@ -83,6 +83,22 @@ struct Mapping {
 };
 Workload elementwise(const Setting &setting, dioid_operator op, Pass pass, const Mapping &m);
 
+enum class Query {
+    log_partition,
+    marginals,
+    covariance,
+    entropy,
+    entropy_backward,
+    kl,
+    best,
+    top8,
+    sample,
+    score
+};
+// The shape is that of the first scores, and the elements are its entries.
+Workload model_query(const Setting &setting, dioid_structure kind, const Shape &shape,
+                     bool stepwise, Query query);
+
 // The baselines, in float32, and on one thread unless they are given more.
 Workload blis_sgemm(int64_t side, int threads);
 Workload add_and_max_peak(const std::string &isa, int64_t terms);

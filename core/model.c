@@ -24,15 +24,26 @@ typedef struct model_job {
     char *scratch;
     size_t chart_bytes;
     int64_t group_size;
-    score_tensor outputs[MOST_SCORES];
-    dioid_tensor sums[MOST_SCORES]; /* the first group's; absent ones have the dtype 0 */
+    score_tensor outputs[MOST_OUTPUTS];
+    dioid_tensor sums[MOST_OUTPUTS]; /* the first group's; absent ones have the dtype 0 */
 } model_job;
 
-static bool has_outputs(const model_query *q) {
+static bool has_any(const score_tensor *set) {
     bool any = false;
     for (int i = 0; i < MOST_SCORES; i++)
-        any |= q->outputs[i].tensor != NULL;
+        any |= set[i].tensor != NULL;
     return any;
+}
+
+static void view_item(const score_tensor *tensors, int64_t index, int64_t group,
+                      score_view *views) {
+    for (int i = 0; i < MOST_SCORES; i++) {
+        const score_tensor *t = &tensors[i];
+        views[i].data =
+            t->tensor ? element_at(t->tensor, (t->has_batch ? index : group) * t->batch_stride)
+                      : NULL;
+        memcpy(views[i].strides, t->strides, sizeof t->strides);
+    }
 }
 
 static void set_value(const dioid_tensor *t, int64_t item, int64_t rank, double value) {
@@ -50,7 +61,7 @@ static void answer_partition(const model_job *j, chart *c, const model_item *ite
     const double total = j->kernels->weigh(c, item, false, NO_MEAN).log_partition;
     set_value(j->q->values, index, 0, total);
     if (weight != 0 && total != -INFINITY)
-        j->kernels->spread(c, item, isfinite(total) ? weight : NAN, false);
+        j->kernels->spread(c, item, isfinite(total) ? weight : NAN, NO_MEAN);
 }
 
 static void answer_moments(const model_job *j, chart *c, const model_item *item, int64_t index) {
@@ -61,19 +72,45 @@ static void answer_moments(const model_job *j, chart *c, const model_item *item,
     const double total = found.log_partition;
     double variance = 0;
     if (j->uses & FOR_SLOPES && total != -INFINITY)
-        variance = j->kernels->spread(c, item, isfinite(total) ? weight : NAN, true);
+        variance = j->kernels->spread(c, item, isfinite(total) ? weight : NAN, OF_QUANTITY);
     set_value(j->q->values, index, 0, isfinite(total) ? found.mean : instead(total));
     set_value(j->q->variances, index, 0, isfinite(total) ? variance : instead(total));
 }
 
-static double find_surprise(const model_job *j, chart *c, const model_item *item) {
+static double find_surprise(const model_job *j, chart *c, const model_item *item,
+                            bool *is_possible) {
     const expectation of = j->q->of;
     const double other =
         of == ENTROPY ? 0 : j->kernels->weigh(c, item, true, NO_MEAN).log_partition;
     const totals found = j->kernels->weigh(c, item, false, of);
+    *is_possible = found.log_partition != -INFINITY;
     if (!isfinite(found.log_partition))
         return instead(found.log_partition);
     return isfinite(other) ? found.mean : other < 0 ? INFINITY : NAN;
+}
+
+/* A result that is infinite, or 0 for want of structures, stays so when the scores change. */
+static void answer_surprise(const model_job *j, chart *c, model_item *item, int64_t index,
+                            int64_t group) {
+    const model_query *q = j->q;
+    double weight = weight_of(q, index, 0);
+    if (weight == 0)
+        return;
+    bool is_possible;
+    const double surprise = find_surprise(j, c, item, &is_possible);
+    set_value(q->values, index, 0, surprise);
+    if (!is_possible || surprise == INFINITY)
+        return;
+    weight = isnan(surprise) ? NAN : weight;
+    if (has_any(q->outputs))
+        j->kernels->spread(c, item, weight, q->of);
+    if (!has_any(q->outputs + MOST_SCORES))
+        return;
+    view_item(j->outputs + MOST_SCORES, index, group, item->outputs);
+    j->kernels->spread(c, item, -weight, NO_MEAN);
+    memcpy(item->scores, item->others, sizeof item->scores);
+    j->kernels->weigh(c, item, false, NO_MEAN);
+    j->kernels->spread(c, item, weight, NO_MEAN);
 }
 
 /* `best` is what the ranks from `found` on get, unless it is finite. */
@@ -117,20 +154,9 @@ static void answer_without_choices(const model_query *q, int64_t index) {
     set_value(q->variances, index, 0, 0);
 }
 
-static void view_item(const score_tensor *tensors, int64_t index, int64_t group,
-                      score_view *views) {
-    for (int i = 0; i < MOST_SCORES; i++) {
-        const score_tensor *t = &tensors[i];
-        views[i].data =
-            t->tensor ? element_at(t->tensor, (t->has_batch ? index : group) * t->batch_stride)
-                      : NULL;
-        memcpy(views[i].strides, t->strides, sizeof t->strides);
-    }
-}
-
 /* Just before they are added to, so that they are in cache then. */
 static void clear_item(const model_job *j, int64_t index) {
-    for (const score_tensor *t = j->q->outputs; t < j->q->outputs + MOST_SCORES; t++) {
+    for (const score_tensor *t = j->q->outputs; t < j->q->outputs + MOST_OUTPUTS; t++) {
         if (t->tensor && t->has_batch) {
             dioid_tensor own = *t->tensor;
             own.data = element_at(&own, index * t->batch_stride);
@@ -159,7 +185,7 @@ static void answer_item(const model_job *j, chart *c, int64_t index, int64_t gro
     switch (q->question) {
     case PARTITION: answer_partition(j, c, &item, index); break;
     case MOMENTS: answer_moments(j, c, &item, index); break;
-    case SURPRISE: set_value(q->values, index, 0, find_surprise(j, c, &item)); break;
+    case SURPRISE: answer_surprise(j, c, &item, index, group); break;
     case BEST: answer_best(j, c, &item, index); break;
     case SAMPLES: answer_samples(j, c, &item, index); break;
     }
@@ -178,12 +204,13 @@ static void answer_groups(const void *job, int worker, int64_t begin, int64_t en
 
 static unsigned uses_of(const model_query *q) {
     switch (q->question) {
-    case PARTITION: return FOR_WEIGHTS | (has_outputs(q) ? FOR_FLOWS : 0);
+    case PARTITION: return FOR_WEIGHTS | (has_any(q->outputs) ? FOR_FLOWS : 0);
     case MOMENTS:
         return FOR_WEIGHTS | FOR_MEANS |
-               (has_outputs(q) || q->variances ? FOR_FLOWS | FOR_SLOPES : 0);
+               (has_any(q->outputs) || q->variances ? FOR_FLOWS | FOR_SLOPES : 0);
     case SURPRISE:
-        return FOR_WEIGHTS | FOR_MEANS | FOR_SURPRISE | (q->of == ENTROPY ? 0 : FOR_OTHER_WEIGHTS);
+        return FOR_WEIGHTS | FOR_MEANS | FOR_SURPRISE | (q->of == ENTROPY ? 0 : FOR_OTHER_WEIGHTS) |
+               (q->values ? 0 : FOR_FLOWS | FOR_SLOPES);
     case BEST: return FOR_MAXIMA | FOR_TRACES;
     default: return FOR_WEIGHTS | FOR_TRACES;
     }
@@ -195,7 +222,7 @@ static int64_t elements_of(const dioid_tensor *t) { return dio_trusted(t).count;
 static dioid_status hold_sums(dioid_context *ctx, model_job *j) {
     const model_query *q = j->q;
     int64_t shared = 0;
-    for (int i = 0; i < MOST_SCORES; i++) {
+    for (int i = 0; i < MOST_OUTPUTS; i++) {
         if (q->outputs[i].tensor && !q->outputs[i].has_batch)
             shared = saturating_add(shared, elements_of(q->outputs[i].tensor));
     }
@@ -207,7 +234,7 @@ static dioid_status hold_sums(dioid_context *ctx, model_job *j) {
     const size_t bytes = (size_t)saturating_mul(shared, element_size(q->dtype));
     TRY(dio_hold(ctx, groups, bytes));
     char *next = memset(ctx->held, 0, groups * bytes);
-    for (int i = 0; i < MOST_SCORES; i++) {
+    for (int i = 0; i < MOST_OUTPUTS; i++) {
         const dioid_tensor *t = q->outputs[i].tensor;
         if (!t || q->outputs[i].has_batch)
             continue;
@@ -222,7 +249,7 @@ static dioid_status hold_sums(dioid_context *ctx, model_job *j) {
 }
 
 static void add_sums(const dioid_context *ctx, const model_job *j, int64_t groups) {
-    for (int i = 0; i < MOST_SCORES; i++) {
+    for (int i = 0; i < MOST_OUTPUTS; i++) {
         dioid_tensor sum = j->sums[i];
         for (int64_t group = 0; sum.dtype && group < groups; group++) {
             sum.data = element_at(&j->sums[i], group * j->outputs[i].batch_stride);
@@ -261,7 +288,7 @@ dioid_status dio_answer(dioid_context *ctx, const model_query *q) {
     TRY(dio_reserve(ctx, (size_t)t.workers, j.chart_bytes));
     j.scratch = ctx->scratch;
 
-    for (int i = 0; i < MOST_SCORES && !q->accumulate; i++) {
+    for (int i = 0; i < MOST_OUTPUTS && !q->accumulate; i++) {
         if (q->outputs[i].tensor && !q->outputs[i].has_batch)
             dio_clear(ctx, q->outputs[i].tensor);
     }

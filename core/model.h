@@ -18,6 +18,8 @@ typedef struct structure_array {
     int64_t batch_stride, stride;
 } structure_array;
 
+enum { MOST_OUTPUTS = 2 * MOST_SCORES };
+
 typedef enum question { PARTITION, MOMENTS, SURPRISE, BEST, SAMPLES } question;
 
 typedef struct model_query {
@@ -26,7 +28,8 @@ typedef struct model_query {
     int64_t batch, full_length, longest, choices;
     const dioid_tensor *lengths;
     bool stepwise; /* some tensor has a matrix for each step */
-    score_tensor scores[MOST_SCORES], others[MOST_SCORES], outputs[MOST_SCORES];
+    score_tensor scores[MOST_SCORES], others[MOST_SCORES];
+    score_tensor outputs[MOST_OUTPUTS]; /* for the scores, and then for the others */
 
     question question;
     expectation of; /* for SURPRISE */
@@ -38,7 +41,7 @@ typedef struct model_query {
     uint64_t seed;
 } model_query;
 
-/* PARTITION gives the marginals to the outputs, and MOMENTS the covariances. */
+/* The outputs get the gradient of the question's first answer. */
 dioid_status dio_answer(dioid_context *ctx, const model_query *q);
 
 /* Refuses structures whose parts lie outside their items. */

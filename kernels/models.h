@@ -127,9 +127,9 @@ typedef struct model_kernels {
     totals (*weigh)(chart *c, const model_item *item, bool others, expectation of);
     /* These two follow weigh(). */
     void (*sample)(chart *c, const model_item *item, uint64_t seed, index_plane structure);
-    /* Adds the weight times the marginals to the outputs. With `slopes`, it needs the means, adds
-     * the covariances instead, and returns the variance. */
-    double (*spread)(chart *c, const model_item *item, double weight, bool slopes);
+    /* Adds the weight times the marginals to the outputs. Given the mean that weigh() had, it adds
+     * that one's gradient instead, and returns a quantity's variance. */
+    double (*spread)(chart *c, const model_item *item, double weight, expectation of);
     /* Returns the best score. */
     double (*maximise)(chart *c, const model_item *item);
     /* Follows that if it is finite. Writes up to k structures, `stride` apart, and returns their

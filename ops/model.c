@@ -27,7 +27,8 @@ dioid_status dioid_model_marginals(dioid_context *ctx, const dioid_model *model,
     model_call call;
     TRY(dio_begin_query(&call, ctx, __func__, model, flags, DIOID_ACCUMULATE));
     TRY(take_optional(&call, READ, "weights", weights));
-    TRY(dio_take_like_scores(&call, WRITTEN, MEMBERS_OF("marginals"), marginals));
+    TRY(dio_take_like_scores(&call, WRITTEN, MEMBERS_OF("marginals"), marginals,
+                             call.query.outputs));
     TRY(take_optional(&call, WRITTEN, "log_partition", log_partition));
     call.query.weights = weights;
     return answer(&call, PARTITION, log_partition);
@@ -38,7 +39,7 @@ dioid_status dioid_model_moments(dioid_context *ctx, const dioid_model *model,
                                  const dioid_tensor *variance, uint32_t flags) {
     model_call call;
     TRY(dio_begin_query(&call, ctx, __func__, model, flags, 0));
-    TRY(dio_take_like_scores(&call, READ, MEMBERS_OF("quantity"), quantity));
+    TRY(dio_take_like_scores(&call, READ, MEMBERS_OF("quantity"), quantity, call.query.others));
     TRY(take_optional(&call, WRITTEN, "mean", mean));
     TRY(take_optional(&call, WRITTEN, "variance", variance));
     call.query.variances = variance;
@@ -50,9 +51,9 @@ dioid_status dioid_model_covariance(dioid_context *ctx, const dioid_model *model
                                     const dioid_tensor *out, uint32_t flags) {
     model_call call;
     TRY(dio_begin_query(&call, ctx, __func__, model, flags, DIOID_ACCUMULATE));
-    TRY(dio_take_like_scores(&call, READ, MEMBERS_OF("quantity"), quantity));
+    TRY(dio_take_like_scores(&call, READ, MEMBERS_OF("quantity"), quantity, call.query.others));
     TRY(take_optional(&call, READ, "weights", weights));
-    TRY(dio_take_like_scores(&call, WRITTEN, MEMBERS_OF("out"), out));
+    TRY(dio_take_like_scores(&call, WRITTEN, MEMBERS_OF("out"), out, call.query.outputs));
     call.query.weights = weights;
     return answer(&call, MOMENTS, NULL);
 }
@@ -63,7 +64,7 @@ static dioid_status surprise(dioid_context *ctx, const char *function, expectati
     model_call call;
     TRY(dio_begin_query(&call, ctx, function, model, flags, 0));
     if (of != ENTROPY)
-        TRY(dio_take_like_scores(&call, READ, MEMBERS_OF("q"), q));
+        TRY(dio_take_like_scores(&call, READ, MEMBERS_OF("q"), q, call.query.others));
     TRY(dio_take_values(&call, WRITTEN, "out", out));
     call.query.of = of;
     return answer(&call, SURPRISE, out);
@@ -84,6 +85,49 @@ dioid_status dioid_model_kl_divergence(dioid_context *ctx, const dioid_model *mo
                                        const dioid_tensor *q, const dioid_tensor *out,
                                        uint32_t flags) {
     return surprise(ctx, __func__, DIVERGENCE, model, q, out, flags);
+}
+
+static dioid_status surprise_backward(dioid_context *ctx, const char *function, expectation of,
+                                      const dioid_model *model, const dioid_tensor *q,
+                                      const dioid_tensor *grad_out, const dioid_tensor *grad_scores,
+                                      const dioid_tensor *grad_q, uint32_t flags) {
+    model_call call;
+    TRY(dio_begin_query(&call, ctx, function, model, flags, DIOID_ACCUMULATE));
+    score_tensor *outputs = call.query.outputs;
+    if (of != ENTROPY)
+        TRY(dio_take_like_scores(&call, READ, MEMBERS_OF("q"), q, call.query.others));
+    TRY(dio_take_values(&call, READ, "grad_out", grad_out));
+    if (grad_scores || of == ENTROPY)
+        TRY(dio_take_like_scores(&call, WRITTEN, MEMBERS_OF("grad_scores"), grad_scores, outputs));
+    if (grad_q)
+        TRY(dio_take_like_scores(&call, WRITTEN, MEMBERS_OF("grad_q"), grad_q,
+                                 outputs + MOST_SCORES));
+    call.query.of = of;
+    call.query.weights = grad_out;
+    return answer(&call, SURPRISE, NULL);
+}
+
+dioid_status dioid_model_entropy_backward(dioid_context *ctx, const dioid_model *model,
+                                          const dioid_tensor *grad_out,
+                                          const dioid_tensor *grad_scores, uint32_t flags) {
+    return surprise_backward(ctx, __func__, ENTROPY, model, NULL, grad_out, grad_scores, NULL,
+                             flags);
+}
+
+dioid_status dioid_model_cross_entropy_backward(dioid_context *ctx, const dioid_model *model,
+                                                const dioid_tensor *q, const dioid_tensor *grad_out,
+                                                const dioid_tensor *grad_scores,
+                                                const dioid_tensor *grad_q, uint32_t flags) {
+    return surprise_backward(ctx, __func__, CROSS_ENTROPY, model, q, grad_out, grad_scores, grad_q,
+                             flags);
+}
+
+dioid_status dioid_model_kl_divergence_backward(dioid_context *ctx, const dioid_model *model,
+                                                const dioid_tensor *q, const dioid_tensor *grad_out,
+                                                const dioid_tensor *grad_scores,
+                                                const dioid_tensor *grad_q, uint32_t flags) {
+    return surprise_backward(ctx, __func__, DIVERGENCE, model, q, grad_out, grad_scores, grad_q,
+                             flags);
 }
 
 dioid_status dioid_model_best(dioid_context *ctx, const dioid_model *model,
@@ -133,7 +177,7 @@ dioid_status dioid_model_score_backward(dioid_context *ctx, const dioid_model *m
     TRY(dio_begin_query(&call, ctx, __func__, model, flags, DIOID_ACCUMULATE));
     TRY(dio_take_structures(&call, READ, structures));
     TRY(take_optional(&call, READ, "weights", weights));
-    TRY(dio_take_like_scores(&call, WRITTEN, MEMBERS_OF("out"), out));
+    TRY(dio_take_like_scores(&call, WRITTEN, MEMBERS_OF("out"), out, call.query.outputs));
     TRY(dio_check_query_overlap(&call));
     TRY(dio_check_parts(call.ctx, &call.query));
     call.query.weights = weights;

@@ -26,8 +26,8 @@ static extents member_shape(model_query *q, const dioid_tensor *first, int membe
     return view->has_batch ? extents_with(shape, 0, q->batch) : shape;
 }
 
-static dioid_status take_members(model_call *call, role r, member_names names,
-                                 const dioid_tensor *tensors, score_tensor *views) {
+dioid_status dio_take_like_scores(model_call *call, role r, member_names names,
+                                  const dioid_tensor *tensors, score_tensor *to) {
     if (!tensors)
         return REFUSE(call->ctx, DIOID_ERROR_ARGUMENT, "%s is NULL", names[0]);
     for (int i = 0; i < call->model->score_count; i++) {
@@ -39,7 +39,7 @@ static dioid_status take_members(model_call *call, role r, member_names names,
                           names[i]);
         argument *a = enlist(call, r, names[i], t);
         TRY(dio_check_floats(call->ctx, a, a == call->inputs ? NULL : call->inputs));
-        score_tensor *view = &views[i];
+        score_tensor *view = &to[i];
         const extents shape = member_shape(&call->query, call->model->scores, i, t, view);
         TRY(dio_check_extents(call->ctx, a, &shape));
         view->tensor = a->count ? t : NULL;
@@ -49,12 +49,6 @@ static dioid_status take_members(model_call *call, role r, member_names names,
             view->strides[skipped + axis] = t->shape[from] > 1 ? t->strides[from] : 0;
     }
     return DIOID_OK;
-}
-
-dioid_status dio_take_like_scores(model_call *call, role r, member_names names,
-                                  const dioid_tensor *tensors) {
-    return take_members(call, r, names, tensors,
-                        r == READ ? call->query.others : call->query.outputs);
 }
 
 static dioid_status read_kind(model_call *call) {
@@ -117,7 +111,7 @@ dioid_status dio_begin_query(model_call *call, dioid_context *ctx, const char *f
         return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "score_count is %" PRId64 ", not from 1 to %d",
                       model->score_count, MOST_SCORES);
     TRY(read_kind(call));
-    TRY(take_members(call, READ, MEMBERS_OF("scores"), model->scores, call->query.scores));
+    TRY(dio_take_like_scores(call, READ, MEMBERS_OF("scores"), model->scores, call->query.scores));
     return read_lengths(call);
 }
 

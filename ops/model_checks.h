@@ -3,7 +3,7 @@
 
 #include "core/model.h"
 
-enum { MOST_QUERY_ARGUMENTS = 2 * MOST_SCORES + 4 };
+enum { MOST_QUERY_ARGUMENTS = MOST_OUTPUTS + 4 };
 
 typedef struct model_call {
     dioid_context *ctx;
@@ -25,9 +25,9 @@ typedef const char *const member_names[MOST_SCORES];
 dioid_status dio_begin_query(model_call *call, dioid_context *ctx, const char *function,
                              const dioid_model *model, uint32_t flags, uint32_t allowed);
 
-/* An input becomes the query's `others`, and an output its `outputs`. */
+/* `to` is one of the query's sets. */
 dioid_status dio_take_like_scores(model_call *call, role r, member_names names,
-                                  const dioid_tensor *tensors);
+                                  const dioid_tensor *tensors, score_tensor *to);
 
 /* Floats [B], or [B, k] as the structures have it. */
 dioid_status dio_take_values(model_call *call, role r, const char *name, const dioid_tensor *t);

@@ -48,8 +48,8 @@ typedef struct tally {
     uint32_t flags;
 } tally;
 
-static tally new_tally(const small *s) {
-    tally t = {random_outputs(&s->c), .flags = one_in(3) ? DIOID_ACCUMULATE : 0};
+static tally new_tally(const small *s, bool accumulates) {
+    tally t = {random_outputs(&s->c), .flags = accumulating(accumulates)};
     for (int m = 0; m < 4; m++) {
         t.wanted[m] = allocate(t.out.of[m].count, sizeof(long double));
         for (int64_t i = 0; t.flags && i < t.out.of[m].count; i++)
@@ -66,14 +66,19 @@ static void add_structure(const tally *t, int64_t item, const listed_structure *
     }
 }
 
+static void free_tally(tally *t) {
+    for (int m = 0; m < 4; m++)
+        free(t->wanted[m]);
+    free_scores(&t->out);
+}
+
 static void check_tally(tally *t, const char *what, double slack) {
     for (int m = 0; m < 4; m++) {
         for (int64_t i = 0; i < t->out.of[m].count; i++)
             expect_near(what, i, get(&t->out.of[m], i), t->wanted[m][i],
                         slack * fmaxl(1, fabsl(t->wanted[m][i])));
-        free(t->wanted[m]);
     }
-    free_scores(&t->out);
+    free_tally(t);
 }
 
 static buffer random_weights(dims d) {
@@ -89,7 +94,7 @@ TEST(log_partitions_and_marginals) {
         const dioid_model model = model_of(&s.c, &s.scores);
         buffer alone = per_item(&s), beside = per_item(&s),
                weights = random_weights(DIMS(s.c.batch));
-        tally t = new_tally(&s);
+        tally t = new_tally(&s, one_in(3));
         const bool weighted = one_in(2);
         OK(dioid_model_log_partition(ctx, &model, &alone.view, 0));
         OK(dioid_model_marginals(ctx, &model, weighted ? &weights.view : NULL, t.out.views,
@@ -129,7 +134,7 @@ TEST(moments_and_covariances) {
         const dioid_model model = model_of(&s.c, &s.scores);
         buffer means = per_item(&s), variances = per_item(&s);
         buffer weights = random_weights(DIMS(s.c.batch));
-        tally t = new_tally(&s);
+        tally t = new_tally(&s, one_in(3));
         OK(dioid_model_moments(ctx, &model, quantity.views, &means.view, &variances.view, 0));
         OK(dioid_model_covariance(ctx, &model, quantity.views, &weights.view, t.out.views,
                                   t.flags));
@@ -196,6 +201,48 @@ TEST(entropies_and_divergences) {
     }
 }
 
+TEST(gradients_of_entropies_and_divergences) {
+    for (int turn = 0; turn < scaled(1000, 40); turn++) {
+        small s = random_small(turn);
+        score_set q = random_scores(&s.c, one_in(2) ? SMOOTH : RAISED);
+        const dioid_model model = model_of(&s.c, &s.scores);
+        buffer upstream = random_weights(DIMS(s.c.batch));
+        const bool is_entropy = one_in(3), is_kl = !is_entropy && one_in(2);
+        tally of_p = new_tally(&s, one_in(3)), of_q = new_tally(&s, of_p.flags);
+        if (is_entropy)
+            OK(dioid_model_entropy_backward(ctx, &model, &upstream.view, of_p.out.views,
+                                            of_p.flags));
+        else
+            OK((is_kl ? dioid_model_kl_divergence_backward : dioid_model_cross_entropy_backward)(
+                ctx, &model, q.views, &upstream.view, of_p.out.views, of_q.out.views, of_p.flags));
+        for (int64_t i = 0; i < s.c.batch; i++) {
+            const listing *l = &s.items[i], other = list_structures(&s.c, &q, i);
+            long double *terms = allocate(l->possible, sizeof *terms), mean = 0;
+            for (int64_t j = 0; j < l->possible; j++) {
+                const long double own = l->all[j].score - l->all[0].score;
+                const long double others = total_of(&l->all[j], &q, i) - other.log_partition;
+                terms[j] = is_entropy ? -own : (is_kl ? own : 0) - others;
+                mean += l->all[j].probability * terms[j];
+            }
+            for (int64_t j = 0; j < l->possible; j++) {
+                const long double share = l->all[j].probability * get(&upstream, i);
+                add_structure(&of_p, i, &l->all[j], share * (terms[j] - mean));
+                add_structure(&of_q, i, &l->all[j], -share);
+            }
+            for (int64_t j = 0; l->possible && j < other.possible; j++)
+                add_structure(&of_q, i, &other.all[j],
+                              other.all[j].probability * get(&upstream, i));
+            s.slack = fmax(s.slack, epsilon() * (double)other.magnitude);
+            free(terms), free(other.all);
+        }
+        check_tally(&of_p, "gradient", 4 * s.slack);
+        is_entropy ? free_tally(&of_q) : check_tally(&of_q, "gradient at q", 2 * s.slack);
+        FREE(&upstream);
+        free_scores(&q);
+        free_small(&s);
+    }
+}
+
 /* Its place in the list, which it has to have, or -1 if it is all -1. */
 static int64_t find_structure(const small *s, int64_t item, const buffer *structures, int64_t at) {
     const int64_t size = structure_size(&s->c);
@@ -247,7 +294,7 @@ TEST(the_best_structures_their_scores_and_parts) {
         buffer scores = new_buffer(dtype, shape, output_layout()), alone = buffer_like(&scores);
         buffer rescored = buffer_like(&scores);
         buffer counts = new_buffer(index_type(), DIMS(s.c.batch), output_layout());
-        tally t = new_tally(&s);
+        tally t = new_tally(&s, one_in(3));
         OK(dioid_model_best(ctx, &model, &scores.view, &structures.view, &counts.view, 0));
         OK(dioid_model_best(ctx, &model, &alone.view, NULL, NULL, 0));
         OK(dioid_model_score(ctx, &model, &structures.view, &rescored.view, 0));
@@ -297,5 +344,6 @@ TEST(samples_follow_the_distribution) {
 
 GROUP_OF(small_models, IN_BOTH_PRECISIONS(log_partitions_and_marginals),
          IN_BOTH_PRECISIONS(moments_and_covariances), IN_BOTH_PRECISIONS(entropies_and_divergences),
+         IN_BOTH_PRECISIONS(gradients_of_entropies_and_divergences),
          IN_BOTH_PRECISIONS(the_best_structures_their_scores_and_parts),
          IN_BOTH_PRECISIONS(samples_follow_the_distribution));

@@ -102,7 +102,7 @@ def best(work: Work, k: int | None, dtype: str) -> Forms:
     }
 
 
-def as_parts(work: Work, k: int | None, result: Array) -> Array:
+def as_parts(work: Work, k: int | None, result: Array) -> Any:
     """Each structure's sorted places in its scores, from SuPar's rows or from dioid's arrays."""
     batch, _, side = work.shape
     if result.ndim == 2 and result.shape[1] == 4:

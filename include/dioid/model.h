@@ -81,14 +81,9 @@ DIOID_API dioid_status dioid_model_moments(dioid_context *ctx, const dioid_model
                                            const dioid_tensor *quantity, const dioid_tensor *mean,
                                            const dioid_tensor *variance, uint32_t flags);
 
-/* The covariance of that quantity with each part's presence, times the item's weight. It is the
- * product of the marginals' Jacobian with `quantity`, and so their backward pass. `out` is like the
- * scores. These are the gradients that it gives, for scores s of the model and u of q:
- *
- *   mean           the quantity itself
- *   entropy        -s
- *   cross-entropy  -u; the gradient at u is q's marginals minus the model's
- *   KL divergence  s - u; the gradient at u is the same as that of the cross-entropy */
+/* The covariance of that quantity with each part's presence, times the item's weight. `out` is like
+ * the scores. It is the product of the marginals' Jacobian with `quantity`: their backward pass,
+ * and that of the mean. */
 DIOID_API dioid_status dioid_model_covariance(dioid_context *ctx, const dioid_model *model,
                                               const dioid_tensor *quantity,
                                               const dioid_tensor *weights, const dioid_tensor *out,
@@ -106,6 +101,23 @@ DIOID_API dioid_status dioid_model_cross_entropy(dioid_context *ctx, const dioid
 DIOID_API dioid_status dioid_model_kl_divergence(dioid_context *ctx, const dioid_model *model,
                                                  const dioid_tensor *q, const dioid_tensor *out,
                                                  uint32_t flags);
+
+/* The gradients are like the scores, and where there are two, either may be NULL. An infinite
+ * result has the gradient 0. */
+DIOID_API dioid_status dioid_model_entropy_backward(dioid_context *ctx, const dioid_model *model,
+                                                    const dioid_tensor *grad_out,
+                                                    const dioid_tensor *grad_scores,
+                                                    uint32_t flags);
+
+DIOID_API dioid_status dioid_model_cross_entropy_backward(
+    dioid_context *ctx, const dioid_model *model, const dioid_tensor *q,
+    const dioid_tensor *grad_out, const dioid_tensor *grad_scores, const dioid_tensor *grad_q,
+    uint32_t flags);
+
+DIOID_API dioid_status dioid_model_kl_divergence_backward(
+    dioid_context *ctx, const dioid_model *model, const dioid_tensor *q,
+    const dioid_tensor *grad_out, const dioid_tensor *grad_scores, const dioid_tensor *grad_q,
+    uint32_t flags);
 
 /* In the rest, `structures` is integers [B, k, ...] for k structures of each item, with `scores`
  * [B, k]. For one structure, both may lack the axis k. */

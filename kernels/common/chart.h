@@ -64,7 +64,7 @@ struct chart {
 };
 
 totals EXPORTED(weigh)(chart *c, const model_item *item, bool others, expectation of);
-double EXPORTED(spread)(chart *c, const model_item *item, double weight, bool slopes);
+double EXPORTED(spread)(chart *c, const model_item *item, double weight, expectation of);
 double EXPORTED(maximise)(chart *c, const model_item *item);
 void EXPORTED(sample)(chart *c, const model_item *item, uint64_t seed, index_plane structure);
 int64_t EXPORTED(rank)(chart *c, const model_item *item, double best, int64_t k, series scores,

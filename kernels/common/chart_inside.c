@@ -6,7 +6,6 @@
 INLINE void sum_terms_of(expectation of, const averaging *s, const rule *r, int64_t at) {
     const chart *c = s->c;
     const weighing w = *s->p;
-    const real *means = c->means, *q_exponents = c->q.exponents;
     const int64_t terms = r->terms;
     vec *exponents = c->term_exponents;
     for (int64_t i = 0; i < r->count; i += LANES) {
@@ -22,14 +21,8 @@ INLINE void sum_terms_of(expectation of, const averaging *s, const rule *r, int6
             const vec exponent = exponents[k] - top;
             const vec weight = scaled(term_mantissa(&w, t), exponent);
             mass += weight;
-            if (of == NO_MEAN)
-                continue;
-            vec mean = both(means, t);
-            if (of == ENTROPY)
-                mean = vec_fma(exponent, vec_splat(-LN2), mean);
-            else if (of == CROSS_ENTROPY)
-                mean += surprise(s, exponent, both(q_exponents, t) - q_top);
-            sum += vec_keep_unless_zero(weight, weight * mean);
+            if (of != NO_MEAN)
+                sum += vec_keep_unless_zero(weight, weight * term_mean(of, s, t, exponent, q_top));
         }
         vec_store(w.tops + at + i, top);
         vec_store(w.masses + at + i, mass);
@@ -38,8 +31,8 @@ INLINE void sum_terms_of(expectation of, const averaging *s, const rule *r, int6
     }
 }
 
-static void sum_terms(expectation of, const averaging *s, const rule *r, int64_t at) {
-    switch (of) {
+static void sum_terms(const averaging *s, const rule *r, int64_t at) {
+    switch (s->of) {
     case NO_MEAN: sum_terms_of(NO_MEAN, s, r, at); break;
     case OF_QUANTITY: sum_terms_of(OF_QUANTITY, s, r, at); break;
     case ENTROPY: sum_terms_of(ENTROPY, s, r, at); break;
@@ -71,10 +64,10 @@ static bool sum_plainly(const chart *c, const weighing *w, const rule *r, int64_
 }
 
 /* Taking a's largest exponent out at each step keeps the exponents small, and so exact. */
-INLINE void sum_step(expectation of, const averaging *s, const rule *r, int64_t row,
-                     const real *scores) {
+INLINE void sum_step(const averaging *s, const rule *r, int64_t row, const real *scores) {
     const chart *c = s->c;
     const weighing *w = s->p;
+    const expectation of = s->of;
     const real top = row_maximum(w->exponents + cell_at(c, r->a.first), r->terms);
     const real shift = w->shifts[row] = UNLIKELY(top == -REAL_INF) ? 0 : top;
     if (of != NO_MEAN)
@@ -84,13 +77,8 @@ INLINE void sum_step(expectation of, const averaging *s, const rule *r, int64_t 
                     (of == NO_MEAN || average_plainly(s, r, row));
     if (w->plain[row])
         return;
-    EXPORTED(stage_splats)(c, r, w->mantissas, 0);
-    EXPORTED(stage_splats)(c, r, w->exponents, shift);
-    if (of != NO_MEAN)
-        EXPORTED(stage_splats)(c, r, c->means, c->pivots[row]);
-    if (s->q == &c->q)
-        EXPORTED(stage_splats)(c, r, c->q.exponents, c->q.shifts[row]);
-    sum_terms(of, s, r, sums_at(c, row));
+    stage_step(s, r, row);
+    sum_terms(s, r, sums_at(c, row));
 }
 
 INLINE vec finish_row(const chart *c, const weighing *w, const rule *r, int64_t row,
@@ -123,11 +111,7 @@ INLINE vec finish_row(const chart *c, const weighing *w, const rule *r, int64_t 
 totals EXPORTED(weigh)(chart *c, const model_item *item, bool others, expectation of) {
     weighing *w = others ? &c->q : &c->p;
     const score_view *views = others ? item->others : item->scores;
-    const averaging s = {c, item, w,
-                         of < ENTROPY    ? NULL
-                         : of == ENTROPY ? w
-                                         : &c->q,
-                         of == DIVERGENCE};
+    const averaging s = begin_averaging(c, item, w, of);
     c->pitch = pitch_for(item->width);
     vec probes = vec_zero();
     real probe = 0;
@@ -144,11 +128,11 @@ totals EXPORTED(weigh)(chart *c, const model_item *item, bool others, expectatio
             is_staged = item->shares_matrix;
         }
         if (r.form == STEP) {
-            sum_step(of, &s, &r, row, scores);
+            sum_step(&s, &r, row, scores);
             shifts += w->shifts[row];
             pivots += of == NO_MEAN ? 0 : c->pivots[row];
         } else {
-            sum_terms(of, &s, &r, sums_at(c, row));
+            sum_terms(&s, &r, sums_at(c, row));
         }
         const real *column_tops = r.form == STEP && item->shares_matrix ? w->column_tops : NULL;
         probes = finish_row(c, w, &r, row, scores, column_tops, probes);

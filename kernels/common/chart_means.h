@@ -1,4 +1,4 @@
-/* The part of the inside pass that finds the mean of a quantity, given each cell.
+/* The mean of a quantity, given each cell.
  *
  * Entropies are means of surprise: -log q of a derivation is the sum of -log q of its choices, and
  * the choice of a term has the probability m_a m_b 2^(e_a + e_b - top) / mass. A cell's mean leaves
@@ -14,13 +14,27 @@
 typedef struct averaging {
     chart *c;
     const model_item *item;
-    weighing *p, *q; /* q is NULL for a quantity, and p for the entropy */
-    bool relative;   /* it is the divergence */
+    expectation of;
+    weighing *p, *q; /* q is NULL unless it is a surprise, and p for the entropy */
 } averaging;
+
+INLINE averaging begin_averaging(chart *c, const model_item *item, weighing *p, expectation of) {
+    return (averaging){c, item, of, p, of < ENTROPY ? NULL : of == ENTROPY ? p : &c->q};
+}
 
 /* The surprise in these exponents. */
 INLINE vec surprise(const averaging *s, vec of_p, vec of_q) {
-    return ((s->relative ? of_p : vec_zero()) - of_q) * LN2;
+    return ((s->of == DIVERGENCE ? of_p : vec_zero()) - of_q) * LN2;
+}
+
+/* A term's mean, given its exponent below the top. `of` is a constant, in which CROSS_ENTROPY
+ * stands for the divergence too. */
+INLINE vec term_mean(expectation of, const averaging *s, terms_at t, vec exponent, vec q_top) {
+    const vec mean = both(s->c->means, t);
+    if (of == ENTROPY)
+        return vec_fma(exponent, vec_splat(-LN2), mean);
+    return of == CROSS_ENTROPY ? mean + surprise(s, exponent, both(s->q->exponents, t) - q_top)
+                               : mean;
 }
 
 /* The mean of a cell of the chart or the matrix, with its exponents below these shifts. */
@@ -41,9 +55,9 @@ static inline void stage_means(const averaging *s, const rule *r) {
         for (int64_t at = i; at < r->terms * c->pitch; at += c->pitch) {
             if (s->q) {
                 const vec of_q = vec_load(s->q->mantissas + at);
-                vec_store(
-                    c->means + at,
-                    -log_of_normal(s->relative ? of_q / vec_load(s->p->mantissas + at) : of_q));
+                vec_store(c->means + at,
+                          -log_of_normal(s->of == DIVERGENCE ? of_q / vec_load(s->p->mantissas + at)
+                                                             : of_q));
             }
             if (s->item->shares_matrix) {
                 const vec weight = vec_load(s->p->matrix + at);
@@ -52,6 +66,17 @@ static inline void stage_means(const averaging *s, const rule *r) {
             }
         }
     }
+}
+
+/* All that the loop over a STEP's terms reads of a. */
+static inline void stage_step(const averaging *s, const rule *r, int64_t row) {
+    const chart *c = s->c;
+    EXPORTED(stage_splats)(c, r, s->p->mantissas, 0);
+    EXPORTED(stage_splats)(c, r, s->p->exponents, s->p->shifts[row]);
+    if (s->of != NO_MEAN)
+        EXPORTED(stage_splats)(c, r, c->means, c->pivots[row]);
+    if (s->of > ENTROPY)
+        EXPORTED(stage_splats)(c, r, s->q->exponents, s->q->shifts[row]);
 }
 
 /* A STEP as two real products. Returns false if a mean is not finite: the matrix's zeros may then
@@ -102,7 +127,7 @@ INLINE void finish_means(const averaging *s, const rule *r, int64_t row) {
     real *means = c->means + row_at(c, row);
     for (int64_t i = 0, at = sums_at(c, row); i < r->count; i += LANES, at += LANES) {
         vec own = s->q ? vec_load(s->q->surpluses + at) : load_scores(quantities, r->count, i);
-        if (s->relative)
+        if (s->of == DIVERGENCE)
             own -= vec_load(s->p->surpluses + at);
         vec_store(means + i, vec_load(c->centres + at) + own);
     }
@@ -112,7 +137,7 @@ INLINE double mean_at_goal(const averaging *s, int64_t goal, double pivots) {
     const double mean = pivots + s->c->means[goal];
     if (!s->q)
         return mean;
-    const double total =
-        mean + log((double)s->q->mantissas[goal] / (s->relative ? s->p->mantissas[goal] : 1));
+    const double total = mean + log((double)s->q->mantissas[goal] /
+                                    (s->of == DIVERGENCE ? s->p->mantissas[goal] : 1));
     return total < 0 ? 0 : total;
 }

@@ -1,13 +1,14 @@
 /* The outside pass. The goal's probability of 1 flows down to the terms in proportion to their
  * weights, which gives each cell's marginal. Its derivative along a quantity is the cell's slope.
  */
-#include "chart.h"
+#include "chart_means.h"
 
 #include <string.h>
 
 typedef struct spreading {
     chart *c;
     const model_item *item;
+    averaging means;
     real weight;
     bool slopes;
     int64_t pending; /* plain steps that the matrix has yet to get its flows from */
@@ -24,10 +25,11 @@ INLINE void add_to_both(real *field, terms_at t, vec v) {
 }
 
 /* Returns the variance that the choice among the terms adds. */
-INLINE real spread_terms(const chart *c, const rule *r, int64_t row, bool with_slopes) {
+INLINE real spread_terms(expectation of, const averaging *s, const rule *r, int64_t row) {
+    const chart *c = s->c;
+    const bool with_slopes = of != NO_MEAN;
     const weighing w = c->p;
     real *flows = c->flows, *slopes = c->slopes;
-    const real *means = c->means;
     const int64_t terms = r->terms, at = row_at(c, row), sums = sums_at(c, row);
     vec variance = vec_zero();
     for (int64_t i = 0; i < r->count; i += LANES) {
@@ -38,14 +40,16 @@ INLINE real spread_terms(const chart *c, const rule *r, int64_t row, bool with_s
         const vec top = vec_load(w.tops + sums + i), share = flow / mass;
         const vec slope = with_slopes ? vec_load(slopes + at + i) / mass : share;
         const vec centre = with_slopes ? vec_load(c->centres + sums + i) : share;
+        const vec q_top = of == CROSS_ENTROPY ? vec_load(s->q->tops + sums + i) : top;
         terms_at t = locate_terms(c, r, i);
         for (int64_t k = 0; k < terms; k++, next_term(&t)) {
-            const vec weight = scaled(term_mantissa(&w, t), both(w.exponents, t) - top);
+            const vec exponent = both(w.exponents, t) - top;
+            const vec weight = scaled(term_mantissa(&w, t), exponent);
             const vec passed = vec_keep(reached, weight * share);
             add_to_both(flows, t, passed);
             if (with_slopes) {
                 const mask live = vec_nonzero(passed);
-                const vec excess = vec_keep(live, both(means, t) - centre);
+                const vec excess = vec_keep(live, term_mean(of, s, t, exponent, q_top) - centre);
                 add_to_both(slopes, t, vec_keep(live, vec_fma(weight, slope, passed * excess)));
                 variance = vec_fma(passed * excess, excess, variance);
             }
@@ -55,10 +59,12 @@ INLINE real spread_terms(const chart *c, const rule *r, int64_t row, bool with_s
 }
 
 static void spread_rule(spreading *s, const rule *r, int64_t row) {
-    if (s->slopes)
-        s->variance += spread_terms(s->c, r, row, true);
-    else
-        spread_terms(s->c, r, row, false);
+    switch (s->means.of) {
+    case NO_MEAN: spread_terms(NO_MEAN, &s->means, r, row); break;
+    case OF_QUANTITY: s->variance += spread_terms(OF_QUANTITY, &s->means, r, row); break;
+    case ENTROPY: spread_terms(ENTROPY, &s->means, r, row); break;
+    default: spread_terms(CROSS_ENTROPY, &s->means, r, row);
+    }
 }
 
 static void clear(const spreading *s, int64_t at, int64_t count) {
@@ -162,10 +168,7 @@ static void spread_step(spreading *s, const rule *r, int64_t row) {
         spread_plainly(s, r, row);
         return;
     }
-    EXPORTED(stage_splats)(c, r, c->p.mantissas, 0);
-    EXPORTED(stage_splats)(c, r, c->p.exponents, c->p.shifts[row]);
-    if (s->slopes)
-        EXPORTED(stage_splats)(c, r, c->means, c->pivots[row]);
+    stage_step(&s->means, r, row);
     clear(s, c->splats, r->terms * LANES);
     spread_rule(s, r, row);
     fold_splats(c, r, c->flows);
@@ -173,8 +176,8 @@ static void spread_step(spreading *s, const rule *r, int64_t row) {
         fold_splats(c, r, c->slopes);
 }
 
-double EXPORTED(spread)(chart *c, const model_item *item, double weight, bool slopes) {
-    spreading s = {c, item, (real)weight, slopes};
+double EXPORTED(spread)(chart *c, const model_item *item, double weight, expectation of) {
+    spreading s = {c, item, begin_averaging(c, item, &c->p, of), (real)weight, of != NO_MEAN};
     clear(&s, 0, row_at(c, item->rows) + LANES);
     c->flows[row_at(c, item->rows - 1)] = 1;
     int64_t steps = 0;
@@ -191,8 +194,8 @@ double EXPORTED(spread)(chart *c, const model_item *item, double weight, bool sl
         }
         if (!item->shares_matrix) { /* a shared one is still staged */
             EXPORTED(stage_weights)(c, &c->p, item, item->scores, &r);
-            if (slopes)
-                EXPORTED(stage_scores)(c, item->others, &r, c->means);
+            if (s.slopes)
+                stage_means(&s.means, &r);
         }
         if (r.form == STEP)
             spread_step(&s, &r, row);

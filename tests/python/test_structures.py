@@ -3,6 +3,10 @@
 import io
 import itertools
 import pickle
+import re
+import runpy
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -110,7 +114,7 @@ def test_structures_and_attributes_are_those_of_supar(kind):
             assert_close(getattr(ours, name), getattr(theirs, name))
         assert_close(ours.topk(2), theirs.topk(2))
         assert type(ours.topk(2)[0]) is type(theirs.topk(2)[0])
-        assert_close(ours.sample().sum((1, 2)), theirs.sample().sum((1, 2)))
+        assert_close(ours.sample().sum((1, 2)), theirs.marginals.sum((1, 2)))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -139,7 +143,7 @@ def test_a_fourth_derivative():
 def test_masks_padding_and_impossible_items_give_no_nan(kind, mask):
     scores = [x.float() for x in sample_scores(kind)]
     first = scores[0]
-    first[0, 1, 2], first[1], first[2, -1] = mask, -torch.inf, torch.nan
+    first[0, 2, 2 if kind == "chain" else 4], first[1], first[2, -1] = mask, -torch.inf, torch.nan
     scores = tracked(scores)
     p, q = build(kind, scores), build(kind, [x * 1 + 1 for x in scores])
     assert p.log_partition[1] == p.max[1] == p.log_prob(best_value(kind, p))[1] == -torch.inf
@@ -160,6 +164,21 @@ def test_masks_padding_and_impossible_items_give_no_nan(kind, mask):
             )
             assert all(x.isfinite().all() for x in gradients) and not gradients[0][1].any()
             result = gradients[0] ** 2 + scores[0].nan_to_num(0, 0, 0).clamp(-1, 1) * 0
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_offset_costs_the_entropys_gradient_no_digits(kind):
+    gradients = []
+    for offset, dtype in (0, torch.float64), (256, torch.float32):
+        scores = tracked([(x.mul(64).round() / 64 + offset).to(dtype) for x in sample_scores(kind)])
+        gradients.append(torch.autograd.grad(build(kind, scores).entropy.sum(), scores))
+    assert_close(*gradients, rtol=0, atol=2e-6, check_dtype=False)
+
+
+def test_a_mask_that_every_structure_has_leaves_gradients_small():
+    (scores,) = tracked(sample_scores("spans"))
+    entropy = build("spans", [scores.index_fill(1, torch.tensor(1), -1e32)]).entropy
+    assert torch.autograd.grad(entropy.sum(), scores)[0].abs().max() < 1
 
 
 def test_labels_sum_out():
@@ -380,3 +399,27 @@ def test_the_layers_derivatives_and_graphs():
     likelihoods = crf(emissions.requires_grad_(), tags, mask, "none")
     assert likelihoods[1] == -torch.inf and crf.decode(emissions, mask)[1] == [-1]
     assert not torch.autograd.grad(likelihoods.sum(), emissions)[0][:, 1].any()
+
+
+def test_the_example_learns_and_agrees_with_the_peers(tmp_path, monkeypatch, capsys):
+    rows = [("thé", "DET", 2), ("cat", "NOUN", 3), ("naps", "VERB", 0), ("now", "ADV", 3)]
+    lines = [
+        f"{i}\t{w}\t_\t{tag}\t_\t_\t{head}\t_\t_\t_\n" for i, (w, tag, head) in enumerate(rows, 1)
+    ]
+    path = tmp_path / "trees.conllu"
+    path.write_text(
+        "".join("".join(lines[: 3 + i % 2]) + "\n" for i in range(100)), encoding="utf-8"
+    )
+    example = str(Path(__file__).parents[2] / "examples" / "tag_and_parse.py")
+    losses = []
+    for library in "dioid", "peers":
+        monkeypatch.setattr(sys, "argv", [example, str(path), "--library", library])
+        runpy.run_path(example, run_name="__main__")
+        printed = capsys.readouterr().out
+        assert "100.0% of tags and 100.0% of heads" in printed
+        losses.append([float(x) for x in re.findall(r"loss (\S+\d)", printed)])
+    assert len(losses[0]) == 10 and losses[0] == pytest.approx(losses[1], abs=2e-4)
+    path.write_text(lines[0], encoding="utf-8")
+    with pytest.raises(SystemExit):
+        runpy.run_path(example, run_name="__main__")
+    assert "word 1 of sentence 1" in capsys.readouterr().err

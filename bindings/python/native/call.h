@@ -3,7 +3,7 @@
 
 #include "view.h"
 
-enum { MOST_ARGUMENTS = 8, MOST_LISTS = 3 };
+enum { MOST_ARGUMENTS = 8, MOST_LISTS = 4 };
 
 /* The tensors of a Python sequence. None is a descriptor with the dtype 0. */
 typedef struct tensor_list {

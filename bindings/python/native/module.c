@@ -80,6 +80,9 @@
     X(model_entropy, "isrw", MODEL, T(3), 0)                                                       \
     X(model_cross_entropy, "isrlw", MODEL, T(3), T(4), 0)                                          \
     X(model_kl_divergence, "isrlw", MODEL, T(3), T(4), 0)                                          \
+    X(model_entropy_backward, "isrrL", MODEL, T(3), T(4), 0)                                       \
+    X(model_cross_entropy_backward, "isrlrLL", MODEL, T(3), T(4), T(5), T(6), 0)                   \
+    X(model_kl_divergence_backward, "isrlrLL", MODEL, T(3), T(4), T(5), T(6), 0)                   \
     X(model_best, "isrwww", MODEL, T(3), T(4), T(5), 0)                                            \
     X(model_sample, "isruw", MODEL, c.seed, T(4), 0)                                               \
     X(model_score, "isrrw", MODEL, T(3), T(4), 0)                                                  \

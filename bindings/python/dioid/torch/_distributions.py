@@ -123,9 +123,9 @@ class _Structured(Distribution):
     @lazy_property
     def entropy(self) -> Tensor:  # type: ignore[override]
         """In nats."""
-        return self._due(self._ask(_models.entropy))
+        return self._due(self._ask(_models.surprise, *[None] * 4, after=["entropy"]))
 
-    def _surprise(self, other: Self, relative: bool) -> Tensor:
+    def _surprise(self, other: Self, name: str) -> Tensor:
         if not isinstance(other, _Structured) or other._kind != self._kind:
             raise TypeError(f"other is {other!r}, not like {self!r}")
         dtype = torch.promote_types(self._dtype, other._dtype)
@@ -139,15 +139,15 @@ class _Structured(Distribution):
             return [x if x is None else in_type(x, working) for x in filled]
 
         p, q = matched(self._working, other._working), matched(other._working, self._working)
-        return in_type(_models.surprise(*p, *q, self._lengths, self._kind, relative), dtype)
+        return in_type(_models.surprise(*p, *q, self._lengths, self._kind, name), dtype)
 
     def cross_entropy(self, other: Self) -> Tensor:
         """Return the mean of -log `other`, at this distribution's lengths."""
-        return self._surprise(other, False)
+        return self._surprise(other, "cross_entropy")
 
     def kl(self, other: Self) -> Tensor:
         """Return the KL divergence of this distribution from `other`."""
-        return self._surprise(other, True)
+        return self._surprise(other, "kl_divergence")
 
     def score(self, value: Tensor) -> Tensor:
         """Return the score of a structure for each item."""
@@ -183,7 +183,7 @@ class LinearChainCRF(_Structured):
         if trans is not None:
             if trans.shape != (n + 1, n + 1):
                 raise ValueError(f"trans has shape {list(trans.shape)}, not {[n + 1, n + 1]}")
-            self.trans, matrix = trans, working.pop()  # type: ignore[method-assign, assignment]
+            self.trans, matrix = trans, working.pop()
             with torch.enable_grad():  # the lazy properties are computed so too
                 working += matrix[:n, :n], matrix[n, :n], matrix[:n, n]
         super().__init__(_native.CHAIN, scores, working, dtype, lens)

@@ -30,10 +30,8 @@ def _per_item(scores: Tensor, *_: object) -> Tensor:
 
 
 def _like_scores(*arguments: Any) -> tuple[Tensor, ...]:
-    first, wanted = arguments[0], arguments[-1]
-    return tuple(
-        [first.new_empty(size=arguments[i].shape if wanted[i] else (0,)) for i in range(4)]
-    )
+    shapes = [arguments[i].shape if wanted else (0,) for i, wanted in enumerate(arguments[-1])]
+    return tuple([arguments[0].new_empty(size=shape) for shape in shapes])
 
 
 def _chosen(tensors: Gradients, wanted: Sequence[bool]) -> list[Tensor | None]:
@@ -51,7 +49,9 @@ def _saving(count: int) -> Callable[..., None]:
 
 
 def _if_wanted(operator: Operator, wanted: Sequence[bool], *arguments: object) -> Gradients:
-    return _chosen(operator(*arguments, list(wanted)), wanted) if any(wanted) else [None] * 4
+    return (
+        _chosen(operator(*arguments, list(wanted)), wanted) if any(wanted) else [None] * len(wanted)
+    )
 
 
 def _weighted_marginals(ctx: Any, scores: Scores, grad: Tensor, first: int) -> Gradients:
@@ -179,21 +179,26 @@ def _written_covariance(ctx: Any, inputs: Scores) -> Gradients:
     return gradient(torch.stack(terms).sum())
 
 
-def _covariance_backward(ctx: Any, *grads: Tensor) -> Gradients:
-    inputs = ctx.saved_tensors[:9]
-    given = [i for i, x in enumerate(inputs) if x is not None]
-    outputs = [i for i in range(4) if ctx.options[0][i]]
+def _by_formula(formula: Callable[[Any, Scores], Gradients]) -> Callable[..., Gradients]:
+    """Return the backward pass of a gradient of nine tensors, which `formula` computes slowly."""
 
-    def spread(values: Scores) -> list[Any]:
-        return [values[given.index(i)] if i in given else None for i in range(9)]
+    def backward(ctx: Any, *grads: Tensor) -> Gradients:
+        inputs = ctx.saved_tensors[:9]
+        given = [i for i, x in enumerate(inputs) if x is not None]
+        outputs = [i for i, wanted in enumerate(ctx.options[-1]) if wanted]
 
-    def written(*aliases: Tensor) -> Gradients:
-        covariances = _written_covariance(ctx, spread(aliases))
-        return [covariances[i] for i in outputs]
+        def spread(values: Scores) -> list[Any]:
+            return [values[given.index(i)] if i in given else None for i in range(9)]
 
-    needed = [ctx.needs_input_grad[i] for i in given]
-    tensors, cotangents = [inputs[i] for i in given], [grads[i] for i in outputs]
-    return spread(second_derivatives(written, tensors, needed, cotangents))
+        def written(*aliases: Tensor) -> Gradients:
+            results = formula(ctx, spread(aliases))
+            return [results[i] for i in outputs]
+
+        needed = [ctx.needs_input_grad[i] for i in given]
+        tensors, cotangents = [inputs[i] for i in given], [grads[i] for i in outputs]
+        return spread(second_derivatives(written, tensors, needed, cotangents))
+
+    return backward
 
 
 _covariance: Operator = define(
@@ -202,41 +207,62 @@ _covariance: Operator = define(
     lambda *a: library.model_covariance(a[10], a[:4], a[9], a[4:8], a[8], _chosen(a[12], a[11])),
     9,
     _saving(10),
-    _covariance_backward,
-)
-
-entropy: Operator = define(
-    f"model_entropy({_SCORES}, {_MODEL}) -> Tensor",
-    _per_item,
-    lambda *a: library.model_entropy(a[5], a[:4], a[4], a[6]),
-    4,
-    _saving(5),
-    lambda ctx, grad: _weighted_covariance(ctx, ctx.saved_tensors[:4], -grad),
+    _by_formula(_written_covariance),
 )
 
 
-def _surprise_backward(ctx: Any, grad: Tensor) -> Gradients:
-    """The two sets of scores have None in the same places."""
-    *tensors, lengths = ctx.saved_tensors
-    p, q, relative = tensors[:4], tensors[4:], ctx.options[0]
-    excess = [u if u is None or not relative else u - s for s, u in zip(p, q, strict=True)]
-    of_p, of_q = _weighted_covariance(ctx, excess, -grad), [None] * 4
-    if any(ctx.needs_input_grad[4:8]):
-        with torch.no_grad():
-            is_possible = log_partition(*p, lengths, ctx.kind) != -torch.inf
-        grad = grad.where(is_possible, 0)
-        pairs = zip(*[_weighted_marginals(ctx, x, grad, 4) for x in (q, p)], strict=True)
-        of_q = [None if a is None else a - b for a, b in pairs]
-    return *of_p, *of_q
+def _written_surprise_gradient(ctx: Any, inputs: Scores) -> Gradients:
+    """The two sets of scores have None in the same places, unless it is the entropy."""
+    p, q, grad, (name, wanted) = inputs[:4], inputs[4:8], inputs[8], ctx.options
+    model = ctx.saved_tensors[-1], ctx.kind
+    with torch.no_grad():
+        is_constant = log_partition(*p, *model) == -torch.inf
+        is_constant |= surprise(*p, *q, *model, name) == torch.inf
+    grad = grad.masked_fill(is_constant, 0)
+    if name == "kl_divergence":
+        quantity: Scores = [u if u is None else u - s for s, u in zip(p, q, strict=True)]
+    else:
+        quantity = p if name == "entropy" else q
+    of_p = _if_wanted(_covariance, wanted[:4], *p, *quantity, -grad, *model)
+    ours, theirs = (_if_wanted(marginals, wanted[4:], *x, grad, None, *model) for x in (p, q))
+    return *of_p, *[
+        None if a is None or b is None else a - b for a, b in zip(theirs, ours, strict=True)
+    ]
+
+
+def _fill_surprise_gradient(*a: Any) -> None:
+    grad, lengths, kind, name, wanted, results = a[8:]
+    out = _chosen(results, wanted)
+    arguments = [grad, out[:4]] if name == "entropy" else [a[4:8], grad, out[:4], out[4:]]
+    getattr(library, f"model_{name}_backward")(kind, a[:4], lengths, *arguments)
+
+
+_surprise_gradient: Operator = define(
+    f"model_surprise_backward({_SCORES}, {_OTHERS}, Tensor grad, {_MODEL}, str name, "
+    f"bool[] wanted) -> ({', '.join(['Tensor'] * 8)})",
+    _like_scores,
+    _fill_surprise_gradient,
+    9,
+    _saving(10),
+    _by_formula(_written_surprise_gradient),
+)
 
 
 def _fill_surprise(*a: Any) -> None:
-    query = library.model_kl_divergence if a[10] else library.model_cross_entropy
-    query(a[9], a[:4], a[8], a[4:8], a[11])
+    lengths, kind, name, out = a[8:]
+    others = [] if name == "entropy" else [a[4:8]]
+    getattr(library, f"model_{name}")(kind, a[:4], lengths, *others, out)
 
 
+def _surprise_backward(ctx: Any, grad: Tensor) -> Gradients:
+    *tensors, lengths = ctx.saved_tensors
+    arguments = *tensors, grad, lengths, ctx.kind, *ctx.options
+    return _if_wanted(_surprise_gradient, ctx.needs_input_grad[:8], *arguments)
+
+
+# Its name is "entropy", "cross_entropy" or "kl_divergence".
 surprise: Operator = define(
-    f"model_surprise({_SCORES}, {_OTHERS}, {_MODEL}, bool relative) -> Tensor",
+    f"model_surprise({_SCORES}, {_OTHERS}, {_MODEL}, str name) -> Tensor",
     _per_item,
     _fill_surprise,
     8,

@@ -1,0 +1,64 @@
+#include "workloads.h"
+
+namespace {
+
+struct Scores {
+    Scores(int32_t dtype, dioid_structure kind, const Shape &shape, bool stepwise) {
+        std::vector<Shape> shapes = {shape};
+        if (kind == DIOID_CHAIN) {
+            const int64_t tags = shape[2];
+            const Shape matrix =
+                stepwise ? Shape{shape[0], shape[1] - 1, tags, tags} : Shape{tags, tags};
+            shapes.insert(shapes.end(), {matrix, {tags}, {tags}});
+        }
+        for (const Shape &each : shapes) {
+            arrays.emplace_back(dtype, each, Values::normal);
+            views.push_back(arrays.back().view);
+            bytes += arrays.back().bytes();
+        }
+    }
+
+    std::vector<Array> arrays;
+    std::vector<dioid_tensor> views;
+    int64_t bytes = 0;
+};
+
+Shape structures_shape(dioid_structure kind, const Shape &scores, int64_t k) {
+    if (kind != DIOID_BINARY_TREE)
+        return {scores[0], k, scores[1]};
+    return {scores[0], k, 2 * scores[1] - 3, static_cast<int64_t>(scores.size()) - 1};
+}
+
+} // namespace
+
+Workload model_query(const Setting &setting, dioid_structure kind, const Shape &shape,
+                     bool stepwise, Query query) {
+    const Scores scores(setting.dtype, kind, shape, stepwise);
+    const Scores others(setting.dtype, kind, shape, stepwise);
+    const Scores outputs(setting.dtype, kind, shape, stepwise);
+    const int64_t k = query == Query::top8 ? 8 : 1;
+    const Array values(setting.dtype, {shape[0]}, Values::normal),
+        ranked(setting.dtype, {shape[0], k});
+    const Array structures(DIOID_I64, structures_shape(kind, shape, k));
+    const auto ask = [=](dioid_context *ctx, Query asked) {
+        const dioid_model model = {sizeof model, kind, scores.views.data(),
+                                   static_cast<int64_t>(scores.views.size()), nullptr};
+        const dioid_tensor *q = others.views.data(), *out = outputs.views.data();
+        switch (asked) {
+        case Query::log_partition: return dioid_model_log_partition(ctx, &model, &values.view, 0);
+        case Query::marginals: return dioid_model_marginals(ctx, &model, nullptr, out, nullptr, 0);
+        case Query::covariance: return dioid_model_covariance(ctx, &model, q, nullptr, out, 0);
+        case Query::entropy: return dioid_model_entropy(ctx, &model, &values.view, 0);
+        case Query::entropy_backward:
+            return dioid_model_entropy_backward(ctx, &model, &values.view, out, 0);
+        case Query::kl: return dioid_model_kl_divergence(ctx, &model, q, &values.view, 0);
+        case Query::sample: return dioid_model_sample(ctx, &model, 0, &structures.view, 0);
+        case Query::score: return dioid_model_score(ctx, &model, &structures.view, &ranked.view, 0);
+        default: return dioid_model_best(ctx, &model, &ranked.view, &structures.view, nullptr, 0);
+        }
+    };
+    if (query == Query::score)
+        checked(setting, 0, 0, [=](dioid_context *ctx) { return ask(ctx, Query::best); });
+    return checked(setting, scores.arrays[0].count, scores.bytes,
+                   [=](dioid_context *ctx) { return ask(ctx, query); });
+}
