@@ -17,8 +17,10 @@ static void search_tiles(const void *context, int worker, int64_t begin, int64_t
     const job *j = context;
     const product *p = j->p;
     const int size = element_size(p->a->dtype);
-    product_tile t = {
-        .depth = columns_of(p->a), .smallest = p->smallest, .accumulate = p->accumulate};
+    product_tile t = {.depth = columns_of(p->a),
+                      .smallest = p->smallest,
+                      .accumulate = p->accumulate,
+                      .adds_by_fma = dio_has_separate_fmas()};
     for (int64_t task = begin; task < end; task++) {
         const cell c = grid_cell(&j->grid, task);
         plane m[4];
