@@ -134,32 +134,48 @@ static void run_segment(const site *s, int64_t lines, int64_t segment, int64_t b
     }
 }
 
-/* Up to PACKED segments of one line. A long one is empty at first, and then taken by itself. */
-static void run_packed(const site *s, int64_t first, int64_t count) {
-    const job *j = s->job;
-    const index_plane ranges = j->s->ranges;
-    int64_t begins[PACKED], longest = 0, highest = 0;
-    int32_t lengths[PACKED];
-    bool any_long = false;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t begin = index_at(ranges, first + i, 0);
-        int64_t length = index_at(ranges, first + i, 1) - begin;
+typedef struct packed_bounds {
+    int64_t longest, highest;
+    bool any_long;
+} packed_bounds;
+
+/* A long segment counts as empty. `wide` is a constant. */
+static inline __attribute__((always_inline)) packed_bounds read_ranges(bool wide, plane ranges,
+                                                                       int64_t first, int64_t count,
+                                                                       int64_t *begins,
+                                                                       int32_t *lengths) {
+    packed_bounds b = {0};
+    for (int64_t i = 0, at = first * ranges.line_stride; i < count; i++, at += ranges.line_stride) {
+        int64_t begin = load_index(ranges.data, wide, at);
+        int64_t length = load_index(ranges.data, wide, at + ranges.step) - begin;
         if (__builtin_expect((uint64_t)length - 1 >= SHORT, 0)) {
-            any_long |= length > SHORT;
+            b.any_long |= length > SHORT;
             begin = length = 0;
         }
         begins[i] = begin;
         lengths[i] = (int32_t)length;
-        longest = max64(longest, length);
-        highest = max64(highest, begin);
+        b.longest = max64(b.longest, length);
+        b.highest = max64(b.highest, begin);
     }
+    return b;
+}
+
+/* Up to PACKED segments of one line. The long ones are then taken by themselves. */
+static void run_packed(const site *s, int64_t first, int64_t count) {
+    const job *j = s->job;
+    const index_plane ranges = j->s->ranges;
+    int64_t begins[PACKED];
+    int32_t lengths[PACKED];
+    const packed_bounds b = ranges.wide
+                                ? read_ranges(true, ranges.at, first, count, begins, lengths)
+                                : read_ranges(false, ranges.at, first, count, begins, lengths);
     for (int64_t i = count; i < round_up(count, j->kernels->lanes); i++)
         begins[i] = lengths[i] = 0;
 
-    tile t = {COLUMNS, count, longest, .for_spread = j->grad_x != NULL};
+    tile t = {COLUMNS, count, b.longest, .for_spread = j->grad_x != NULL};
     t.in[0] = t.out[0] = staging(s, &t, s->staged);
     segment_tile packing = {
-        {s->x.data, s->x.step}, j->length - highest, begins, lengths, count, longest, t.in[0]};
+        {s->x.data, s->x.step}, j->length - b.highest, begins, lengths, count, b.longest, t.in[0]};
     const results reduced = results_at(s, first, false);
     if (j->grad_x && j->recipe.gradient->weights)
         t.weights[0] = staging(s, &t, s->weights);
@@ -175,7 +191,7 @@ static void run_packed(const site *s, int64_t first, int64_t count) {
     } else {
         finish(s, count, &reduced);
     }
-    for (int64_t i = 0; any_long && i < count; i++) {
+    for (int64_t i = 0; b.any_long && i < count; i++) {
         const int64_t begin = index_at(ranges, first + i, 0), end = index_at(ranges, first + i, 1);
         if (end - begin > SHORT)
             run_segment(s, 1, first + i, begin, end);

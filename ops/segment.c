@@ -6,28 +6,43 @@
 
 #include <inttypes.h>
 
-static dioid_status measure_ranges(dioid_context *ctx, int64_t length, segmenting *s) {
-    const index_plane ranges = s->ranges;
-    int64_t total = 0, longest = 0, reached = 0;
+/* Returns the first range that does not fit, or their number. Short segments take little longer to
+ * sum than to look at, so `wide` is a constant. */
+static inline __attribute__((always_inline)) int64_t scan_ranges(bool wide, int64_t length,
+                                                                 segmenting *s) {
+    const plane ranges = s->ranges.at;
+    const int64_t count = s->count;
+    uint64_t total = 0;
+    int64_t longest = 0, reached = 0;
     bool disjoint = true;
-    for (int64_t i = 0, count = s->count; i < count; i++) {
-        const int64_t begin = index_at(ranges, i, 0), end = index_at(ranges, i, 1);
-        if (begin == end)
+    for (int64_t i = 0, at = 0; i < count; i++, at += ranges.line_stride) {
+        const int64_t begin = load_index(ranges.data, wide, at);
+        const int64_t end = load_index(ranges.data, wide, at + ranges.step);
+        if (__builtin_expect((uint64_t)begin >= (uint64_t)end || (uint64_t)end > (uint64_t)length,
+                             0)) {
+            if (begin != end)
+                return i;
             continue;
-        if (begin < 0 || end < begin || end > length)
-            return REFUSE(ctx, DIOID_ERROR_INDEX,
-                          "range %" PRId64 " is (%" PRId64 ", %" PRId64
-                          "), which does not fit an axis of length %" PRId64,
-                          i, begin, end, length);
-        total = saturating_add(total, end - begin);
+        }
+        total += (uint64_t)(end - begin);
         longest = max64(longest, end - begin);
         disjoint &= begin >= reached;
         reached = end;
     }
-    s->total = total;
+    s->total = saturating_mul(count, longest) == INT64_MAX ? INT64_MAX : (int64_t)total;
     s->longest = longest;
     s->disjoint = disjoint;
-    return DIOID_OK;
+    return count;
+}
+
+static dioid_status measure_ranges(dioid_context *ctx, int64_t length, segmenting *s) {
+    const int64_t i = s->ranges.wide ? scan_ranges(true, length, s) : scan_ranges(false, length, s);
+    if (i == s->count)
+        return DIOID_OK;
+    return REFUSE(ctx, DIOID_ERROR_INDEX,
+                  "range %" PRId64 " is (%" PRId64 ", %" PRId64
+                  "), which does not fit an axis of length %" PRId64,
+                  i, index_at(s->ranges, i, 0), index_at(s->ranges, i, 1), length);
 }
 
 /* `full` is the input or its gradient, and `reduced` the output or its gradient. */

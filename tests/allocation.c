@@ -1,6 +1,7 @@
 /* When the library allocates, and what happens if it cannot. A program of its own, because it
  * stands in for glibc's allocator in the whole process, the OpenMP runtime included. */
 #include "support/algebra_trial.h"
+#include "support/model_case.h"
 #include "support/trial.h"
 
 #include <limits.h>
@@ -191,6 +192,36 @@ TEST(moving_data_needs_no_memory_of_their_size) {
     FREE(&x);
 }
 
+/* Returns the scratch of the query, whose allocations have each failed first. */
+static int64_t model_scratch(int variant, int64_t length, int64_t k) {
+    model_case c = new_case(variant, 2, length, 5);
+    score_set scores = random_scores(&c, SMOOTH), out = scores_shaped_like(&scores);
+    buffer structures = new_structures(&c, k);
+    const dioid_model model = model_of(&c, &scores);
+    dioid_status status = DIOID_ERROR_MEMORY;
+    for (int allowed = 0; status != DIOID_OK; allowed++) {
+        expect_untouched(k ? &structures : &out.of[0]);
+        dioid_release_scratch(ctx);
+        granted_until = allocations + allowed;
+        status = k ? dioid_model_best(ctx, &model, NULL, &structures.view, NULL, 0)
+                   : dioid_model_covariance(ctx, &model, scores.views, NULL, out.views, 0);
+        granted_until = INT_MAX;
+        if (status != DIOID_OK)
+            REFUSED(status, MEMORY, "cannot allocate");
+    }
+    free_scores(&scores), free_scores(&out);
+    FREE(&structures, &c.lengths);
+    return dioid_scratch_bytes(ctx);
+}
+
+TEST(a_model_needs_no_more_than_its_chart) {
+    for (int variant = 0; variant < VARIANTS; variant++) {
+        const int64_t growth = variant == DIOID_CHAIN ? 4 : 16;
+        for (int64_t k = 0; k <= 8; k += 8)
+            assert_true(model_scratch(variant, 100, k) <= growth * model_scratch(variant, 25, k));
+    }
+}
+
 TEST(broadcast_gradients_are_summed_without_being_expanded) {
     const dims shapes[] = {DIMS(1000), DIMS(1000, 1), DIMS(1, 1)};
     buffer a = random_buffer(DIMS(1000, 1000), STRIDED);
@@ -219,8 +250,10 @@ TEST(broadcast_gradients_are_summed_without_being_expanded) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         IN_BOTH_PRECISIONS(warm_calls_allocate_nothing_and_scratch_is_small),
-        ONCE(failed_allocation_is_a_status), ONCE(moving_data_needs_no_memory_of_their_size),
+        ONCE(failed_allocation_is_a_status),
+        ONCE(moving_data_needs_no_memory_of_their_size),
         ONCE(the_algebra_needs_little_memory_and_may_go_without),
+        ONCE(a_model_needs_no_more_than_its_chart),
         ONCE(broadcast_gradients_are_summed_without_being_expanded)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -119,7 +119,8 @@ def test_docstring_examples():
         assert doctest.testmod(importlib.import_module(name), extraglobs=names).failed == 0
 
 
-def test_readme_example():
-    readme = Path(__file__).parents[2] / "README.md"
-    failed, attempted = doctest.testfile(str(readme), module_relative=False, encoding="utf-8")
+@pytest.mark.parametrize("name", ["README.md", "docs/structures.md"])
+def test_examples_in_the_docs(name):
+    page = Path(__file__).parents[2] / name
+    failed, attempted = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
     assert attempted > failed == 0
