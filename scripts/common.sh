@@ -33,6 +33,6 @@ build() {
 }
 
 # scripts/python-env makes this environment.
-python_env=$root/build/python-env
+python_env=$root/build/python-env${TORCH_FROM:+-$TORCH_FROM}
 python=$python_env/bin/python
 pip_install() { PIP_ROOT_USER_ACTION=ignore "$python" -m pip install --quiet "$@" >&2; }

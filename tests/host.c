@@ -16,15 +16,32 @@ static float scores[LENGTH];
 
 typedef struct answer {
     dioid_status status;
-    float logsumexp, sum, best[K];
+    float logsumexp, sum, best[K], product, entropies[2];
 } answer;
+
+/* BLIS has state of its own. An emulator would take too long over a product that reaches it. */
+static dioid_status multiply(dioid_context *with, float *corner) {
+    const int64_t side = scaled(520, 8);
+    float *entries = allocate(side * side, sizeof(float));
+    const dioid_tensor a = {scores, DIOID_F32, 2, {side, side}, {200, 1}};
+    const dioid_tensor out = {entries, DIOID_F32, 2, {side, side}, {side, 1}};
+    const dioid_status status = dioid_gemm(with, 1, &a, &a, 0, &out, 0);
+    *corner = entries[side * side - 1];
+    free(entries);
+    return status;
+}
 
 static answer compute(dioid_context *with) {
     answer a = {0};
     const dioid_tensor x = {scores, DIOID_F32, 1, {LENGTH}, {1}};
-    a.status = dioid_logsumexp(with, &x, 0, &(dioid_tensor){&a.logsumexp, DIOID_F32}, 0) ||
-               dioid_sum(with, DIOID_REAL, &x, 0, &(dioid_tensor){&a.sum, DIOID_F32}, NULL, 0) ||
-               dioid_topk(with, &x, 0, &(dioid_tensor){a.best, DIOID_F32, 1, {K}, {1}}, NULL, 0);
+    const dioid_tensor arcs = {scores, DIOID_F32, 3, {2, 32, 32}, {1024, 32, 1}};
+    const dioid_model trees = {sizeof trees, DIOID_DEPENDENCY_TREE, &arcs, 1};
+    a.status =
+        dioid_logsumexp(with, &x, 0, &(dioid_tensor){&a.logsumexp, DIOID_F32}, 0) ||
+        dioid_sum(with, DIOID_REAL, &x, 0, &(dioid_tensor){&a.sum, DIOID_F32}, NULL, 0) ||
+        dioid_topk(with, &x, 0, &(dioid_tensor){a.best, DIOID_F32, 1, {K}, {1}}, NULL, 0) ||
+        multiply(with, &a.product) ||
+        dioid_model_entropy(with, &trees, &(dioid_tensor){a.entropies, DIOID_F32, 1, {2}, {1}}, 0);
     return a;
 }
 
@@ -75,7 +92,7 @@ TEST(a_forked_child_finishes) {
     if (child == 0) {
         alarm(60);
         const answer got = compute(ctx);
-        _exit(got.status || got.logsumexp != wanted.logsumexp ||
+        _exit(got.status || got.logsumexp != wanted.logsumexp || got.product != wanted.product ||
               got.best[K - 1] != wanted.best[K - 1]);
     }
     int status = -1;

@@ -1,0 +1,81 @@
+#!/bin/bash
+# usage: tests/hosts/run.sh cpp | subdirectory | arm64 | go | jvm
+# Builds one kind of host against dioid as its users would, and runs it. The library is installed
+# and then moved, to a path with a space where the host's tools allow one.
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/../../scripts/common.sh"
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+install_preset() {
+    build "$1" 2>"$work/build.log" || { cat "$work/build.log" && exit 1; }
+    cmake --install "$root/build/$1" --prefix "$work/first" >/dev/null
+    prefix=$work/$2
+    mv "$work/first" "$prefix"
+    libraries=$(dirname "$(find "$prefix" -name libdioid.so)")
+    export PKG_CONFIG_PATH=$libraries/pkgconfig
+}
+
+expect_row_plan() { "$@" | diff "$root/tests/hosts/row_plan.txt" -; }
+
+# Takes CMake's options, and leaves a program for each of the two libraries.
+build_example() {
+    local library
+    for library in dioid dioid_static; do
+        cmake -S "$root/examples/cpp" -B "$work/example" -G Ninja "-Ddioid_DIR=$libraries/cmake/dioid" \
+            "-DLINK_WITH=dioid::$library" '-DCMAKE_CXX_FLAGS=-Wall -Wextra -Wpedantic -Werror' "$@" >/dev/null
+        cmake --build "$work/example" -- --quiet
+        cp "$work/example/row_plan" "$work/with_$library"
+    done
+}
+
+case ${1-} in
+cpp)
+    need g++ pkg-config
+    install_preset gcc 'moved prefix'
+    build_example
+    expect_row_plan "$work/with_dioid"
+    rm "$libraries"/libdioid.so* # which leaves the static one
+    expect_row_plan "$work/with_dioid_static"
+    # shellcheck disable=SC2162 # pkg-config escapes spaces
+    read -a flags < <(pkg-config --static --cflags --libs dioid)
+    g++ -std=c++17 "$root/examples/cpp/row_plan.cpp" "${flags[@]}" -o "$work/with_pkg_config"
+    expect_row_plan "$work/with_pkg_config"
+    ;;
+subdirectory)
+    # Beside the gcc stage and with its options, so that ccache knows the objects.
+    need g++
+    cmake -S "$root/tests/hosts" -B "$root/build/parent" -G Ninja -DCMAKE_BUILD_TYPE=Release \
+        -DCMAKE_C_COMPILER=gcc -DDIOID_WERROR=ON >/dev/null
+    cmake --build "$root/build/parent" -- --quiet
+    expect_row_plan "$root/build/parent/with_dioid"
+    expect_row_plan "$root/build/parent/with_dioid_static"
+    ;;
+arm64)
+    "$root/scripts/arm-sysroot"
+    install_preset aarch64 'moved prefix'
+    build_example --toolchain "$root/cmake/aarch64.cmake"
+    expect_row_plan "$root/scripts/run-arm64" "$work/with_dioid"
+    expect_row_plan "$root/scripts/run-arm64" "$work/with_dioid_static"
+    ;;
+go)
+    need pkg-config
+    command -v go >/dev/null || need golang-go
+    install_preset gcc prefix
+    cd "$root/bindings/go"
+    unformatted=$(gofmt -l .)
+    [[ -z $unformatted ]] || { echo "gofmt would change $unformatted" && exit 1; }
+    go vet ./...
+    LD_LIBRARY_PATH=$libraries go test -count=1 ./...
+    ;;
+jvm)
+    command -v javac >/dev/null || need default-jdk-headless
+    command -v mvn >/dev/null || need maven
+    install_preset gcc 'moved prefix'
+    cp -r "$root/examples/jvm" "$work/project"
+    LD_LIBRARY_PATH=$libraries mvn --batch-mode --quiet --file "$work/project" test
+    ;;
+*) sed -n '2s/^# //p' "$0" >&2 && exit 2 ;;
+esac
+echo "The host $1 passed."
