@@ -123,7 +123,8 @@ static void finish_ranks(const model_query *q, int64_t index, int64_t found, dou
 
 static void answer_best(const model_job *j, chart *c, const model_item *item, int64_t index) {
     const model_query *q = j->q;
-    const double best = j->kernels->maximise(c, item);
+    const double exact = j->kernels->maximise(c, item);
+    const double best = q->dtype == DIOID_F32 && isinf((float)exact) ? (float)exact : exact;
     int64_t found = 0;
     if (isfinite(best) && q->k > 0) {
         const dioid_tensor *t = q->values;
@@ -265,7 +266,18 @@ static void clear_structures(const dioid_context *ctx, const dioid_tensor *t) {
     dio_move(ctx, copy_of(t->dtype), t, &repeated);
 }
 
+static void clear_shared(const dioid_context *ctx, const model_query *q) {
+    for (int i = 0; i < MOST_OUTPUTS && !q->accumulate; i++) {
+        if (q->outputs[i].tensor && !q->outputs[i].has_batch)
+            dio_clear(ctx, q->outputs[i].tensor);
+    }
+}
+
 dioid_status dio_answer(dioid_context *ctx, const model_query *q) {
+    if (q->batch == 0) {
+        clear_shared(ctx, q);
+        return DIOID_OK;
+    }
     model_job j = {ctx, q, kernels_for(ctx, q->dtype)->models, .uses = uses_of(q), .group_size = 1};
     j.largest = q->kind->grammar.measure(&(sentence){q->longest, q->choices});
     const chart_size *size = &j.largest;
@@ -282,16 +294,13 @@ dioid_status dio_answer(dioid_context *ctx, const model_query *q) {
     const int64_t groups = ceil_div(q->batch, j.group_size);
     const int64_t terms = saturating_mul(cells, max64(size->width / 4, size->matrix_terms) + 8);
     team t = dio_team(ctx->threads, saturating_mul(terms, q->batch), GRAIN);
-    t.workers = (int)max64(min64(t.workers, groups), 1);
+    t.workers = (int)min64(t.workers, groups);
     t.flush = q->question != BEST;
     j.chart_bytes = j.kernels->lay_out(NULL, size, j.uses, ranked);
     TRY(dio_reserve(ctx, (size_t)t.workers, j.chart_bytes));
     j.scratch = ctx->scratch;
 
-    for (int i = 0; i < MOST_OUTPUTS && !q->accumulate; i++) {
-        if (q->outputs[i].tensor && !q->outputs[i].has_batch)
-            dio_clear(ctx, q->outputs[i].tensor);
-    }
+    clear_shared(ctx, q);
     if (q->structures.tensor)
         clear_structures(ctx, q->structures.tensor);
     dio_run(t, answer_groups, &j, groups);

@@ -7,25 +7,24 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* The first place that has no parts to give, and why. */
-static int find_fault(const model_query *q, const sentence *s, index_plane structure,
-                      int64_t *place) {
+/* The first place that has no parts to give for that reason, or -1. */
+static int64_t find_fault(const model_query *q, const sentence *s, index_plane structure,
+                          int fault) {
     part found[MOST_PARTS];
-    const int64_t places = q->kind->places(s->length);
-    for (*place = 0; *place < places; ++*place) {
-        const int count = q->kind->parts(s, structure, *place, found);
-        if (count < 0)
-            return count;
+    for (int64_t place = 0, places = q->kind->places(s->length); place < places; place++) {
+        if (q->kind->parts(s, structure, place, found) == fault)
+            return place;
     }
-    return 0;
+    return -1;
 }
 
 dioid_status dio_check_parts(dioid_context *ctx, const model_query *q) {
     for (int64_t item = 0; item < q->batch; item++) {
         const sentence s = sentence_of(q, item);
-        for (int64_t rank = 0, place; rank < q->k; rank++) {
+        for (int64_t rank = 0; rank < q->k; rank++) {
             const index_plane structure = structure_of(q, item, rank);
-            if (find_fault(q, &s, structure, &place) != OUT_OF_RANGE)
+            const int64_t place = find_fault(q, &s, structure, OUT_OF_RANGE);
+            if (place < 0)
                 continue;
             int64_t values[3];
             const int count = q->kind->columns ? q->kind->columns : 1;
@@ -71,10 +70,9 @@ static void count_structure(const model_query *q, int64_t item, int64_t rank) {
     const sentence s = sentence_of(q, item);
     const index_plane structure = structure_of(q, item, rank);
     const double weight = weight_of(q, item, rank);
-    int64_t places;
-    if (find_fault(q, &s, structure, &places) != 0)
+    if (find_fault(q, &s, structure, NO_STRUCTURE) >= 0)
         return;
-    for (int64_t place = 0; place < places; place++) {
+    for (int64_t place = 0, places = q->kind->places(s.length); place < places; place++) {
         part found[MOST_PARTS];
         for (int i = 0, count = q->kind->parts(&s, structure, place, found); i < count; i++) {
             void *at = locate(q->outputs, item, &found[i]);

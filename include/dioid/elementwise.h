@@ -4,9 +4,9 @@
  * - `out` has the shape that they broadcast to, and may be exactly an operand.
  * - Special values follow Annex F of the C standard, and subnormals are kept. An element's result
  *   depends on its operands alone, not on its position or its neighbours.
- * - A gradient has the shape of its operand, and is summed over the axes that were broadcast. It
- * may be exactly `grad_out`. Each term is `grad_out` times a slope, and is 0 if either of those is,
- *   even if the other is infinite or NaN.
+ * - A gradient has the shape of its operand, and is summed over the axes that were broadcast.
+ *   It may be exactly `grad_out`. Each term is `grad_out` times a slope, and is 0 if either of
+ *   those is, even if the other is infinite or NaN.
  *
  * Flags: DIOID_ACCUMULATE, which adds the rounded result to an output of floats.
  */

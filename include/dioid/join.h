@@ -4,6 +4,7 @@
  * - The parts have any one dtype, and keep their bits. They may be empty.
  * - They have the rank of the whole, and then any lengths along `axis`. Or they lack that axis, and
  *   each fills one position of it. `axis` is one of the whole.
+ * - To concatenate a single part is to copy it, from any strides to any others.
  *
  * Flags: DIOID_ACCUMULATE, on floats.
  */

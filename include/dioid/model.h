@@ -12,10 +12,9 @@
  *
  * DIOID_BINARY_TREE
  *   scores[0]   spans [B, N, N] between fenceposts i < j, or [B, N, N, labels]
- *   A length counts words, up to N - 1. Spans of one word and the whole span (0, length) are
- * scored. A structure is [2 N - 3, 2] spans (i, j), or [2 N - 3, 3] with labels, and has no rows if
- * N is
- *   1. A parent comes before its children, and the left child before the right one.
+ *   A length counts words, up to N - 1. Spans of one word count, and so does the whole span.
+ *   A structure is [2 N - 3, 2] spans (i, j), or [2 N - 3, 3] with labels; no rows if N is 1.
+ *   A parent comes before its children, and the left child before the right one.
  *
  * DIOID_DEPENDENCY_TREE, in which the root has one child, and DIOID_DEPENDENCY_FOREST, any number
  *   scores[0]   arcs [B, N, N] as (dependent, head), where position 0 is the root
@@ -27,8 +26,9 @@
  *   for its structures, and 0 for all other results.
  * - An item with a NaN or +inf among its scores has -1 for its structures, and NaN for all other
  *   results. Only its log partition and best scores are +inf, if no score is NaN or -inf.
- * - In all queries but dioid_model_best() and dioid_model_score(), a sum of scores beyond two
- * thirds of the largest finite number may count as infinite.
+ * - A sum of scores beyond the largest finite number is infinite. In all queries but
+ *   dioid_model_best() and dioid_model_score(), one beyond two thirds of it may be.
+ * - If every structure has a score past 2^21, or 2^50 in float64, that swallows the small ones.
  *
  * An argument that is "like the scores" is an array of `score_count` descriptors, each with one of
  * the shapes that its position allows. A descriptor with the dtype 0 is absent, here and in the

@@ -17,7 +17,7 @@
 /* Which shared matrix is staged. */
 typedef struct memo {
     bool valid;
-    const void *source;
+    plane source;
     real probe;
 } memo;
 
@@ -191,8 +191,9 @@ INLINE vec load_scores(const real *scores, int64_t count, int64_t i) {
 
 /* Whether the rule's matrix is the one in the memo, which it is afterwards. */
 INLINE bool recall(memo *m, const model_item *item, const score_view *views, const rule *r) {
-    const void *source = views[r->matrix.first.tensor].data;
-    const bool known = m->valid && m->source == source;
+    const plane source = plane_of(views, &r->matrix);
+    const bool known = m->valid && m->source.data == source.data &&
+                       m->source.line_stride == source.line_stride && m->source.step == source.step;
     m->valid = item->shares_matrix;
     m->source = source;
     return known;

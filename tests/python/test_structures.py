@@ -286,6 +286,50 @@ def test_other_layouts_types_and_modes(kind):
     assert not scores[0].requires_grad
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_properties_follow_their_own_mode(dtype):
+    scores = [torch.nn.Parameter(x.to(dtype)) for x in sample_scores("chain")]
+    with torch.no_grad():
+        early = build("chain", scores)
+    late = build("chain", scores)
+    assert_close(*[torch.autograd.grad(p.log_partition.sum(), scores) for p in (early, late)])
+    with torch.inference_mode():
+        p = build("chain", scores)
+        assert_close([p.log_partition, p.marginals], [late.log_partition, late.marginals])
+
+
+def test_assigned_transitions_count():
+    x, trans = sample_scores("chain")
+    p = dioid.torch.LinearChainCRF(x, lens=LENGTHS)
+    p.trans = trans
+    assert_close(p.log_partition, build("chain", [x, trans]).log_partition)
+
+
+def test_transitions_that_are_the_others_transposed():
+    (x, trans), gradients = tracked(sample_scores("chain")), []
+    for other in trans.T, trans.T.contiguous():
+        divergence = build("chain", [x, trans]).kl(build("chain", [x, other]))
+        gradients.append(torch.autograd.grad(divergence.sum(), [x, trans]))
+    assert_close(*gradients)
+
+
+def test_a_forbidden_structure_has_no_gradient():
+    x, trans = sample_scores("chain")
+    x[0, 0, 0] = -torch.inf
+    log_prob = build("chain", [x.requires_grad_(), trans]).log_prob(torch.zeros(3, 4).long())
+    (gradient,) = torch.autograd.grad(log_prob.sum(), x)
+    assert log_prob[0] == -torch.inf and not gradient[0].any() and gradient[2].any()
+
+
+def test_a_best_score_that_overflows_has_no_structure():
+    best = structures.Chain(np.full((1, 4, 2), -1e38, np.float32)).best(2)
+    assert (best.scores == -np.inf).all() and (best.structures == -1).all() and best.counts == 0
+
+
+def test_an_empty_batch_needs_no_chart():
+    assert structures.DependencyTree(np.zeros((0, 10**6, 10**6))).entropy().shape == (0,)
+
+
 def test_bad_arguments_are_named():
     (x, trans), (arcs,) = sample_scores("chain"), sample_scores("tree")
     chain, tree = structures.Chain(x), structures.DependencyTree(arcs)
@@ -299,6 +343,7 @@ def test_bad_arguments_are_named():
             "out of range",
             lambda: build("chain", [x, trans]).score(torch.full((3, 4), 3)),
         ),
+        (IndexError, "out of range", lambda: chain.score(np.tile([-1, 3, 0, 0], (3, 1)))),
         (TypeError, "not like", lambda: build("tree", [arcs]).kl(build("forest", [arcs]))),
         (ValueError, "negative", lambda: chain.best(-1)),
         (ValueError, "seed", lambda: chain.sample(seed=-1)),

@@ -47,7 +47,8 @@ def is_tracked(tensors: Sequence[Any]) -> bool:
     if torch.is_grad_enabled():
         for x in tensors:
             if x is not None and x.requires_grad:
-                return True
+                # enable_grad does not undo inference mode.
+                return is_compiling() or not torch.is_inference_mode_enabled()
     return forward_ad._current_level >= 0
 
 

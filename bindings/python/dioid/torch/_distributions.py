@@ -39,19 +39,20 @@ class _Structured(Distribution):
 
     arg_constraints: dict[str, Any] = {}  # noqa: RUF012
 
-    def __init__(
-        self,
-        kind: int,
-        scores: Tensor,
-        working: Sequence[Tensor | None],
-        dtype: torch.dtype,
-        lens: Tensor | Sequence[int] | None,
-    ) -> None:
+    def __init__(self, kind: int, scores: Tensor, lens: Tensor | Sequence[int] | None) -> None:
+        self.scores, self._kind = scores, kind
+        self._dtype = in_working_type(self._given())[1]
         check_scores(kind, scores.shape, "scores")
         super().__init__(scores.shape[:1], validate_args=False)
-        self.scores = scores
-        self._working, self._dtype, self._kind = (*working, None, None, None)[:4], dtype, kind
         self._lengths = None if lens is None else as_indices(lens, "lens")
+
+    def _given(self) -> dict[str, Tensor]:
+        return {"scores": self.scores}
+
+    @property
+    def _working(self) -> Sequence[Any]:
+        """The four tensors of scores, made anew since gradients may be on for just this query."""
+        return as_floats(self.scores, "scores")[0], None, None, None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
@@ -138,7 +139,8 @@ class _Structured(Distribution):
             ]
             return [x if x is None else in_type(x, working) for x in filled]
 
-        p, q = matched(self._working, other._working), matched(other._working, self._working)
+        ours, theirs = self._working, other._working
+        p, q = matched(ours, theirs), matched(theirs, ours)
         return in_type(_models.surprise(*p, *q, self._lengths, self._kind, name), dtype)
 
     def cross_entropy(self, other: Self) -> Tensor:
@@ -154,9 +156,9 @@ class _Structured(Distribution):
         return self._due(self._ask(_models.score, as_indices(value, "value")))
 
     def log_prob(self, value: Tensor, **kwargs: Any) -> Tensor:
-        """Return `score` minus the log partition, or -inf if the item has no structure."""
-        total = self.log_partition
-        return (self.score(value, **kwargs) - total).masked_fill(total == -torch.inf, -torch.inf)
+        """Return `score` minus the log partition, or a constant -inf if either is -inf."""
+        score, total = self.score(value, **kwargs), self.log_partition
+        return (score - total).masked_fill(score.isneginf() | total.isneginf(), -torch.inf)
 
 
 class LinearChainCRF(_Structured):
@@ -176,17 +178,22 @@ class LinearChainCRF(_Structured):
         trans: Tensor | None = None,
         lens: Tensor | Sequence[int] | None = None,
     ) -> None:
-        given = {"scores": scores} if trans is None else {"scores": scores, "trans": trans}
-        working, dtype = in_working_type(given)
-        check_scores(_native.CHAIN, scores.shape, "scores")
-        self.n_tags = n = scores.shape[2]
         if trans is not None:
-            if trans.shape != (n + 1, n + 1):
-                raise ValueError(f"trans has shape {list(trans.shape)}, not {[n + 1, n + 1]}")
-            self.trans, matrix = trans, working.pop()
-            with torch.enable_grad():  # the lazy properties are computed so too
-                working += matrix[:n, :n], matrix[n, :n], matrix[:n, n]
-        super().__init__(_native.CHAIN, scores, working, dtype, lens)
+            self.trans = trans
+        super().__init__(_native.CHAIN, scores, lens)
+        self.n_tags = n = scores.shape[2]
+        if trans is not None and trans.shape != (n + 1, n + 1):
+            raise ValueError(f"trans has shape {list(trans.shape)}, not {[n + 1, n + 1]}")
+
+    def _given(self) -> dict[str, Tensor]:
+        return {name: vars(self)[name] for name in ("scores", "trans") if name in vars(self)}
+
+    @property
+    def _working(self) -> Sequence[Any]:
+        scores, *matrices = in_working_type(self._given())[0]
+        if not matrices:
+            return scores, None, None, None
+        return scores, matrices[0][:-1, :-1], matrices[0][-1, :-1], matrices[0][:-1, -1]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(n_tags={self.n_tags})"
@@ -217,9 +224,8 @@ class DependencyCRF(_Structured):
     def __init__(
         self, scores: Tensor, lens: Tensor | Sequence[int] | None = None, multiroot: bool = False
     ) -> None:
-        working, dtype = as_floats(scores, "scores")
         kind = _native.DEPENDENCY_FOREST if multiroot else _native.DEPENDENCY_TREE
-        super().__init__(kind, scores, [working], dtype, lens)
+        super().__init__(kind, scores, lens)
         self.multiroot = multiroot
 
     def __repr__(self) -> str:
@@ -264,10 +270,10 @@ class ConstituencyCRF(_Structured):
     def __init__(
         self, scores: Tensor, lens: Tensor | Sequence[int] | None = None, label: bool = False
     ) -> None:
-        working, dtype = as_floats(scores, "scores")
+        check_tensor(scores, "scores")
         if scores.ndim != 3 + bool(label):
             raise ValueError(f"scores has shape {list(scores.shape)}, but label is {label}")
-        super().__init__(_native.BINARY_TREE, scores, [working], dtype, lens)
+        super().__init__(_native.BINARY_TREE, scores, lens)
         self.label = label
 
     def __repr__(self) -> str:
@@ -301,7 +307,6 @@ class ConstituencyCRF(_Structured):
         if value.shape != self.mask.shape:
             raise ValueError(f"value has shape {list(value.shape)}, not {list(self.mask.shape)}")
         scores = self._working[0]
-        assert scores is not None
         present = self.mask & (value >= 0 if self.label else value != 0)
         if self.label:
             labels = as_indices(value, "value").long().where(present, 0)
