@@ -30,6 +30,18 @@ build_example() {
     done
 }
 
+# Debian 12's Go has no runtime.Pinner, but it can download a newer one.
+need_go() {
+    command -v go >/dev/null || need golang-go ca-certificates
+    printf '%s\n' go1.22 "$(go env GOVERSION)" | sort --version-sort --check=quiet && return
+    local toolchain
+    toolchain=golang.org/toolchain@v0.0.1-go1.22.12.linux-$(go env GOARCH)
+    (cd "$work" && go mod download "$toolchain")
+    cp -r --no-preserve=mode "$(go env GOMODCACHE)/$toolchain" "$work/go"
+    chmod -R +x "$work/go/bin" "$work/go/pkg/tool"
+    PATH=$work/go/bin:$PATH
+}
+
 case ${1-} in
 cpp)
     need g++ pkg-config
@@ -61,11 +73,12 @@ arm64)
     ;;
 go)
     need pkg-config
-    command -v go >/dev/null || need golang-go
+    need_go
     install_preset gcc prefix
     cd "$root/bindings/go"
     unformatted=$(gofmt -l .)
     [[ -z $unformatted ]] || { echo "gofmt would change $unformatted" && exit 1; }
+    export GOEXPERIMENT=cgocheck2 # which checks every pointer that is stored in C's memory
     go vet ./...
     LD_LIBRARY_PATH=$libraries go test -count=1 ./...
     ;;

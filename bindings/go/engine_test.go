@@ -1,0 +1,123 @@
+package dioid_test
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+
+	"dioid"
+
+	"gorgonia.org/tensor"
+)
+
+func Example() {
+	scores := tensor.New(tensor.WithEngine(dioid.Engine{}), tensor.WithBacking([]float32{1000, 1000, 0, 0}))
+	weights, err := tensor.SoftMax(scores, 0)
+	fmt.Println(weights.Data(), err)
+	// Output: [0.5 0.5 0 0] <nil>
+}
+
+func vector(values ...float64) *tensor.Dense {
+	return tensor.New(tensor.WithBacking(values), tensor.WithEngine(engine))
+}
+
+func TestOutputsThatOverlapInputs(t *testing.T) {
+	x := vector(1, 2, 3, 4, 5)
+	head, tail := must(x.Slice(tensor.S(0, 4))), must(x.Slice(tensor.S(1, 5)))
+	must(tensor.Add(tail, head, tensor.UseUnsafe()))
+	expectValues(t, x, 1, 3, 5, 7, 9)
+	must(tensor.Neg(head, tensor.WithIncr(tail)))
+	expectValues(t, x, 1, 2, 2, 2, 2)
+
+	square := vector(1, 2, 3, 4)
+	must(0, square.Reshape(2, 2))
+	must(tensor.MatMul(square, square, tensor.WithReuse(square)))
+	expectValues(t, square, 7, 10, 15, 22)
+}
+
+func TestShapesThatTheStandardEngineMatches(t *testing.T) {
+	column := laidOut("sliced", vector(1, 2, 3, 4)).(*tensor.Dense).Materialize()
+	must(0, column.Reshape(4, 1))
+	expectSame(t, must(tensor.Add(vector(4, 3, 2, 1), column)), vector(5, 5, 5, 5))
+
+	fortran := tensor.New(tensor.WithShape(4, 1), tensor.AsFortran([]float64{1, 2, 3, 4}), tensor.WithEngine(engine))
+	expectValues(t, must(tensor.Add(fortran, column)), 2, 4, 6, 8)
+
+	reuse := dense(engine, tensor.Float64, 2, 2)
+	must(tensor.Neg(vector(1, 2, 3, 4), tensor.WithReuse(reuse)))
+	expectSame(t, reuse, vector(-1, -2, -3, -4))
+}
+
+func TestTheRestGoesToTheStandardEngine(t *testing.T) {
+	ints := tensor.New(tensor.WithBacking([]int{1, 2, 3}), tensor.WithEngine(engine))
+	expectValues(t, must(tensor.Add(ints, ints)), 2, 4, 6)
+	expectValues(t, must(tensor.Sum(ints)), 6)
+	expectValues(t, must(tensor.Mod(vector(5, 7), 4.0)), 1, 3)
+	expectValues(t, must(tensor.Repeat(vector(5, 7), 0, 1, 2)), 5, 7, 7)
+
+	masked := tensor.New(tensor.WithBacking([]float64{1, 2, 3}, []bool{false, true, false}), tensor.WithEngine(engine))
+	expectValues(t, must(tensor.Neg(masked, tensor.UseUnsafe())), -1, 2, -3)
+
+	deep := dense(engine, tensor.Float64, 1, 1, 1, 1, 1, 1, 1, 1, 2)
+	expectValues(t, must(tensor.Exp(deep)), 1, 1)
+}
+
+func expectError(t *testing.T, err error, words string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), words) {
+		t.Errorf("got the error %v, want one with %q", err, words)
+	}
+}
+
+func TestRefusalsLeaveOutputs(t *testing.T) {
+	x, out := vector(1, 2, 3), vector(7, 8, 9)
+	second := func(_ any, err error) error { return err }
+	expectError(t, second(tensor.Add(x, vector(1, 2), tensor.WithReuse(out))), "hape mismatch")
+	expectError(t, second(tensor.Add(vector(1, 2), 1.0, tensor.WithReuse(out))), "shape mismatch")
+	expectError(t, second(tensor.Add(x, float32(1), tensor.WithReuse(out))), "same Dtype")
+	expectError(t, second(tensor.Dot(x, x, tensor.WithReuse(out))), "one element")
+	expectError(t, second(tensor.Sum(x, 0, 0)), "distinct axes")
+	expectError(t, second(tensor.SoftMax(x, 1<<32, tensor.WithReuse(out))), "axis")
+	expectError(t, engine.Outer(x, x, out), "shape")
+	expectValues(t, out, 7, 8, 9)
+}
+
+func TestSettings(t *testing.T) {
+	x := vector(1, 2)
+	expectValues(t, must(dioid.Engine{ISA: "generic", Threads: 2}.Neg(x)), -1, -2)
+	_, err := dioid.Engine{ISA: "mmx"}.Neg(x)
+	expectError(t, err, "choose from generic")
+	if refusal := new(dioid.Error); !errors.As(err, &refusal) || refusal.Status != "DIOID_ERROR_ISA" {
+		t.Errorf("got %#v", err)
+	}
+	_, err = dioid.Engine{Threads: -1}.Neg(x)
+	expectError(t, err, "threads is -1")
+}
+
+// More goroutines than threads, with collections that free their contexts.
+func TestGoroutinesGetTheirOwnResultsAndMessages(t *testing.T) {
+	var group sync.WaitGroup
+	for id := 2; id < 18; id++ {
+		group.Add(1)
+		go func() {
+			defer group.Done()
+			x := dense(engine, tensor.Float64, 300, 300)
+			must(0, x.Memset(float64(id)))
+			for round := range 20 {
+				_, err := tensor.SoftMax(x, id)
+				runtime.Gosched()
+				expectError(t, err, fmt.Sprint("axis is ", id))
+				if got := must(tensor.Sum(x)).ScalarValue(); got != float64(id*300*300) {
+					t.Errorf("goroutine %d got %v", id, got)
+				}
+				if round == id {
+					runtime.GC()
+				}
+			}
+		}()
+	}
+	group.Wait()
+}

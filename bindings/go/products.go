@@ -1,0 +1,79 @@
+package dioid
+
+import (
+	"errors"
+
+	"gorgonia.org/tensor"
+)
+
+func (vector view) column() view {
+	column, _ := vector.reshaped(vector.size(), 1)
+	return column
+}
+
+func (vector view) row() view {
+	row, _ := vector.reshaped(1, vector.size())
+	return row
+}
+
+// product takes any out of the right size. The library refuses the others.
+func (e Engine) product(a, b, out view) error {
+	if shaped, ok := out.reshaped(a.shape[0], b.shape[1]); ok {
+		out = shaped
+	}
+	return e.write(matmul, &out, false, a, b)
+}
+
+// MatMul writes the product of two matrices to out.
+func (e Engine) MatMul(a, b, out tensor.Tensor) error {
+	if v, ok := floatsOf(a, b, out); ok && a.Dims() == 2 && b.Dims() == 2 {
+		return e.product(v[0], v[1], v[2])
+	}
+	return e.StdEng.MatMul(a, b, out)
+}
+
+// MatVecMul writes the product of a matrix and a vector to out.
+func (e Engine) MatVecMul(a, b, out tensor.Tensor) error {
+	if v, ok := floatsOf(a, b, out); ok && a.Dims() == 2 && b.Shape().IsVector() {
+		return e.product(v[0], v[1].column(), v[2])
+	}
+	return e.StdEng.MatVecMul(a, b, out)
+}
+
+// Outer writes the outer product of two vectors to out.
+func (e Engine) Outer(a, b, out tensor.Tensor) error {
+	if v, ok := floatsOf(a, b, out); ok && a.Shape().IsVector() && b.Shape().IsVector() {
+		return e.product(v[0].column(), v[1].row(), v[2])
+	}
+	return e.StdEng.Outer(a, b, out)
+}
+
+// Inner gives the inner product of two vectors, as a float32 or a float64.
+func (e Engine) Inner(a, b tensor.Tensor) (any, error) {
+	v, ok := floatsOf(a, b)
+	if !ok || !a.Shape().IsVector() || !b.Shape().IsVector() {
+		return e.StdEng.Inner(a, b)
+	}
+	result, out := e.allocate(a.Dtype(), tensor.ScalarShape())
+	if err := e.product(v[0].row(), v[1].column(), out); err != nil {
+		return nil, err
+	}
+	return result.ScalarValue(), nil
+}
+
+// Dot follows the rules of numpy.dot.
+func (e Engine) Dot(a, b tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
+	if _, ok := floatsOf(a, b); !ok || !a.Shape().IsVector() || !b.Shape().IsVector() {
+		return e.StdEng.Dot(a, b, opts...) // which calls the operands' engines
+	}
+	inner, err := e.Inner(a, b)
+	if err != nil {
+		return nil, err
+	}
+	// A copy puts it where the options say.
+	return e.one(copying, refuseOutput, tensor.New(tensor.FromScalar(inner), tensor.WithEngine(e)), opts)
+}
+
+func refuseOutput(tensor.Tensor, ...tensor.FuncOpt) (tensor.Tensor, error) {
+	return nil, errors.New("the output for a dot of vectors must be one element of their dtype")
+}
