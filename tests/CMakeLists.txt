@@ -5,17 +5,18 @@ if(NOT DLPACK_INCLUDE_DIR)
 endif()
 
 add_library(test_support STATIC
-  support/algebra_calls.c support/algebra_reference.c support/algebra_trial.c support/buffer.c
-  support/harness.c support/model_case.c support/model_reference.c support/moving.c
-  support/operations.c support/operator_reference.c
-  support/product_trial.c support/ranking.c support/reference.c support/trial.c)
+  support/algebra_calls.c support/algebra_reference.c support/algebra_trial.c support/any_call.c
+  support/buffer.c support/call_shapes.c support/entry_points.c support/harness.c
+  support/model_case.c support/model_reference.c support/moving.c support/operations.c
+  support/operator_reference.c support/product_trial.c support/ranking.c support/reference.c
+  support/trial.c)
 target_compile_definitions(test_support PUBLIC _GNU_SOURCE)
 target_compile_options(test_support PUBLIC -fno-strict-aliasing -Wno-conversion)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC dioid::dioid dioid::cmocka m)
 
 add_executable(dioid_tests
-  main.c accuracy.c algebra.c context.c elementwise.c examples.c fill.c gather.c host.c join.c masks.c
+  main.c accuracy.c algebra.c any_calls.c context.c elementwise.c examples.c fill.c gather.c host.c join.c masks.c
   matmul.c merge.c models.c operators.c plans.c reductions.c refusals.c segments.c simd.c
   small_models.c topk.c views.c ${PROJECT_SOURCE_DIR}/core/process.c)
 target_include_directories(dioid_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
@@ -53,7 +54,7 @@ foreach(isa IN LISTS DIOID_ISAS)
     dioid_test(${isa}.movement dioid_tests ${isa} masks gather segments join plans)
     dioid_test(${isa}.elementwise dioid_tests ${isa} operators elementwise)
     dioid_test(${isa}.models dioid_tests ${isa} small_models models)
-    dioid_test(${isa}.interface dioid_tests ${isa} views refusals context host)
+    dioid_test(${isa}.interface dioid_tests ${isa} views refusals any_calls context host)
   endif()
 endforeach()
 if(CMAKE_CROSSCOMPILING)
