@@ -3,8 +3,9 @@ if(NOT benchmark_FOUND)
   dioid_missing("Google Benchmark" libbenchmark-dev)
 endif()
 
-add_executable(dioid_bench main.cpp suite.cpp targets.cpp workloads.cpp movement.cpp elementwise.cpp
-               models.cpp baselines.cpp ${PROJECT_SOURCE_DIR}/tests/support/algebra_calls.c
+add_executable(dioid_bench main.cpp suite.cpp targets.cpp limits.cpp comparison.cpp workloads.cpp
+               movement.cpp elementwise.cpp models.cpp baselines.cpp
+               ${PROJECT_SOURCE_DIR}/tests/support/algebra_calls.c
                ${PROJECT_SOURCE_DIR}/tests/support/operations.c)
 target_compile_features(dioid_bench PRIVATE cxx_std_17)
 target_include_directories(dioid_bench PRIVATE ${PROJECT_SOURCE_DIR})
@@ -16,6 +17,6 @@ endforeach()
 
 if(DIOID_TESTS)
   add_test(NAME benchmarks_run COMMAND dioid_bench --benchmark_min_time=0
-           "--benchmark_filter=/f32/(1x16|8x100x1)[/ ]|^target/call")
+           "--benchmark_filter=/f32/(1x16|8x100x1)[/ ]|^target/call|^limit/logsumexp/")
   set_tests_properties(benchmarks_run PROPERTIES FAIL_REGULAR_EXPRESSION "ERROR|Failed to match")
 endif()

@@ -121,6 +121,16 @@ Workload add_and_max_peak(const std::string &isa, int64_t terms) {
     return {[=] { benchmark::DoNotOptimize(run(terms)); }, terms, 0};
 }
 
+Workload fma_peak(const std::string &isa, int64_t terms) {
+    const auto run = baselines_for(isa).fused_multiply_add;
+    return {[=] { benchmark::DoNotOptimize(run(terms)); }, terms, 0};
+}
+
+Workload exp_peak(const std::string &isa, int64_t count) {
+    const auto run = baselines_for(isa).exponentials;
+    return {[=] { benchmark::DoNotOptimize(run(count)); }, count, 0};
+}
+
 // The system's shared BLIS, with its own threads and its own choice of algorithm.
 Workload blis_sgemm(int64_t side, int threads) {
     static void *const blis = open_blis();

@@ -13,6 +13,7 @@ int main(int argc, char **argv) try {
     benchmark::AddCustomContext("dioid_isa", dioid_isa_name(nullptr));
     benchmark::AddCustomContext("blis_configuration", dioid_blis_configuration());
     register_targets();
+    register_limits();
     register_suite();
     benchmark::RunSpecifiedBenchmarks();
     benchmark::Shutdown();

@@ -1,5 +1,6 @@
 #include "vector_baselines.h"
 
+#include "exp.h"
 #include "exported.h"
 #include "simd.h"
 
@@ -59,4 +60,36 @@ static float add_and_max(int64_t terms) {
     return vec_sum_lanes(best[0]);
 }
 
-const vector_baselines EXPORTED(baselines) = {read_all, sleef_logsumexp, add_and_max};
+static float fused_multiply_add(int64_t terms) {
+    enum { CHAINS = 12 };
+    vec sums[CHAINS];
+    UNROLL
+    for (int j = 0; j < CHAINS; j++)
+        sums[j] = vec_splat((float)(terms + j));
+    for (int64_t i = 0; i < terms; i += CHAINS * LANES) {
+        UNROLL
+        for (int j = 0; j < CHAINS; j++)
+            sums[j] = vec_fma(sums[j], vec_splat(0.5F), vec_splat(1));
+    }
+    UNROLL
+    for (int j = 1; j < CHAINS; j++)
+        sums[0] += sums[j];
+    return vec_sum_lanes(sums[0]);
+}
+
+static float exponentials(int64_t count) {
+    enum { CHAINS = 4 };
+    vec x[CHAINS], sums[CHAINS];
+    UNROLL
+    for (int j = 0; j < CHAINS; j++)
+        x[j] = sums[j] = vec_splat((float)j / (float)-count);
+    for (int64_t i = 0; i < count; i += CHAINS * LANES) {
+        UNROLL
+        for (int j = 0; j < CHAINS; j++)
+            sums[j] += vec_exp(x[j] -= 0x1p-20F);
+    }
+    return vec_sum_lanes(sums[0] + sums[1] + sums[2] + sums[3]);
+}
+
+const vector_baselines EXPORTED(baselines) = {read_all, sleef_logsumexp, add_and_max,
+                                              fused_multiply_add, exponentials};

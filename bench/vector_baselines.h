@@ -10,4 +10,7 @@ typedef struct vector_baselines {
     void (*sleef_logsumexp)(const float *x, int64_t rows, int64_t length, float *out);
     /* That many adds and as many maxima, all in registers. */
     float (*add_and_max)(int64_t terms);
+    /* The same for FMAs, and for the kernels' own exp. */
+    float (*fused_multiply_add)(int64_t terms);
+    float (*exponentials)(int64_t count);
 } vector_baselines;

@@ -127,7 +127,7 @@ Workload topk(const Setting &setting, Pass pass, const Shape &shape, int axis, i
     return selection(
         setting, pass, x, out.bytes() + at.bytes(),
         [=](auto *ctx) { return dioid_topk(ctx, &x.view, axis, &out.view, &at.view, 0); },
-        [=](auto *ctx) { return dioid_topk_backward(ctx, &at.view, axis, &out.view, &x.view, 0); });
+        [=](auto *ctx) { return dioid_topk_backward(ctx, axis, &at.view, &out.view, &x.view, 0); });
 }
 
 Workload kbest(const Setting &setting, Pass pass, const Shape &shape, int axis, int64_t k) {
@@ -156,7 +156,7 @@ Workload merge(const Setting &setting, Pass pass, const Shape &shape, int64_t k)
                                     forward ? &at.view : nullptr, forward ? nullptr : &at.view, 0);
         },
         [=](auto *ctx) {
-            return dioid_topk_merge_backward(ctx, &at.view, 1, 2, &out.view, &x.view, 0);
+            return dioid_topk_merge_backward(ctx, 1, 2, &at.view, &out.view, &x.view, 0);
         });
 }
 

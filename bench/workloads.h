@@ -102,6 +102,8 @@ Workload model_query(const Setting &setting, dioid_structure kind, const Shape &
 // The baselines, in float32, and on one thread unless they are given more.
 Workload blis_sgemm(int64_t side, int threads);
 Workload add_and_max_peak(const std::string &isa, int64_t terms);
+Workload fma_peak(const std::string &isa, int64_t terms);
+Workload exp_peak(const std::string &isa, int64_t count);
 Workload plain_copy(int64_t elements);
 Workload plain_read(const std::string &isa, const Shape &shape);
 Workload sleef_logsumexp(const std::string &isa, const Shape &shape);
@@ -110,3 +112,4 @@ Workload heap_merge(const Shape &shape, int64_t k);
 
 void register_suite();
 void register_targets();
+void register_limits();

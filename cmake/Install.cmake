@@ -3,6 +3,7 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/dioid)
 install(DIRECTORY include/dioid TYPE INCLUDE)
+install(FILES LICENSE NOTICE TYPE DOC)
 install(TARGETS dioid dioid_static EXPORT dioid)
 install(EXPORT dioid NAMESPACE dioid:: FILE dioidConfig.cmake DESTINATION ${package_dir})
 # A later version serves every program that an earlier one did.

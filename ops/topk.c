@@ -42,7 +42,7 @@ dioid_status dioid_topk(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
     return dio_select(ctx, &job);
 }
 
-dioid_status dioid_topk_backward(dioid_context *ctx, const dioid_tensor *indices, int32_t axis,
+dioid_status dioid_topk_backward(dioid_context *ctx, int32_t axis, const dioid_tensor *indices,
                                  const dioid_tensor *grad_values, const dioid_tensor *grad_x,
                                  uint32_t flags) {
     TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
@@ -115,9 +115,8 @@ dioid_status dioid_topk_merge(dioid_context *ctx, const dioid_tensor *values,
     return dio_merge(ctx, &job);
 }
 
-dioid_status dioid_topk_merge_backward(dioid_context *ctx, const dioid_tensor *where,
-                                       int32_t list_axis, int32_t axis,
-                                       const dioid_tensor *grad_out,
+dioid_status dioid_topk_merge_backward(dioid_context *ctx, int32_t list_axis, int32_t axis,
+                                       const dioid_tensor *where, const dioid_tensor *grad_out,
                                        const dioid_tensor *grad_values, uint32_t flags) {
     TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
     argument inputs[] = {{"grad_out", grad_out}, {"where", where}};

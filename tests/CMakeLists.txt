@@ -15,12 +15,17 @@ target_compile_options(test_support PUBLIC -fno-strict-aliasing -Wno-conversion)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC dioid::dioid dioid::cmocka m)
 
+# The files with a RANDOM_TEST, which the fuzzer shares.
+add_library(random_tests OBJECT
+  algebra.c elementwise.c fill.c gather.c join.c masks.c matmul.c merge.c models.c
+  plans.c reductions.c segments.c small_models.c topk.c)
+target_link_libraries(random_tests PUBLIC test_support Threads::Threads)
+
 add_executable(dioid_tests
-  main.c accuracy.c algebra.c any_calls.c context.c elementwise.c examples.c fill.c gather.c host.c join.c masks.c
-  matmul.c merge.c models.c operators.c plans.c reductions.c refusals.c segments.c simd.c
-  small_models.c topk.c views.c ${PROJECT_SOURCE_DIR}/core/process.c)
+  main.c accuracy.c any_calls.c context.c examples.c host.c operators.c refusals.c simd.c views.c
+  ${PROJECT_SOURCE_DIR}/core/process.c)
 target_include_directories(dioid_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
-target_link_libraries(dioid_tests PRIVATE test_support dioid::sleef OpenMP::OpenMP_C Threads::Threads)
+target_link_libraries(dioid_tests PRIVATE random_tests dioid::sleef OpenMP::OpenMP_C)
 foreach(isa IN LISTS DIOID_ISAS)
   foreach(bits 32 64)
     dioid_add_vector_objects(checks_${isa}_f${bits} ${isa} ${bits} simd/checks.c)
@@ -64,12 +69,18 @@ endif()
 
 dioid_test(demo ${CMAKE_CURRENT_SOURCE_DIR}/demo.sh $<TARGET_FILE:next_byte>)
 if(CMAKE_C_FLAGS MATCHES "-fsanitize")
+  add_executable(dioid_fuzz fuzz.c)
+  target_link_libraries(dioid_fuzz PRIVATE random_tests -fsanitize=fuzzer)
+  dioid_test(fuzz dioid_fuzz -seed=1 -runs=5000 -len_control=0 -max_len=512 -verbosity=0)
   return() # the rest cannot share a process with ASan
 endif()
 
 add_executable(dioid_allocation_tests allocation.c)
 target_link_libraries(dioid_allocation_tests PRIVATE test_support)
 dioid_test(allocation dioid_allocation_tests)
+add_executable(absurd_sizes absurd_sizes.c)
+target_link_libraries(absurd_sizes PRIVATE test_support)
+dioid_test(absurd_sizes absurd_sizes)
 add_executable(late_load late_load.c)
 target_include_directories(late_load PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(late_load PRIVATE OpenMP::OpenMP_C ${CMAKE_DL_LIBS} m)
@@ -88,6 +99,7 @@ dioid_test(openblas.after beside_openblas $<TARGET_FILE:dioid> ${OPENBLAS_LIBRAR
 dioid_test(package ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh ${PROJECT_BINARY_DIR} ${CMAKE_C_COMPILER})
 
 if("avx512" IN_LIST DIOID_ISAS AND NOT DIOID_SMALL_TESTS)
+  dioid_test(abi ${CMAKE_CURRENT_SOURCE_DIR}/abi/check.sh)
   # Where the CPU has AVX-512, the tests above have run it in full.
   file(STRINGS /proc/cpuinfo native_avx512 REGEX " avx512bw " LIMIT_COUNT 1)
   if(NOT native_avx512)

@@ -45,15 +45,12 @@ static algebra_trial random_trial(algebra_kind kind, dioid_semiring semiring, in
     return trial_of(kind, semiring, shapes[0], shapes[1], axis);
 }
 
-TEST(random_algebra) {
-    for (int64_t i = 0; i < scaled(4500, 180); i++) {
-        const algebra_kind kind = (algebra_kind)(i % KIND_COUNT);
-        const dioid_semiring semiring = (dioid_semiring)(i % SEMIRING_COUNT);
-        const int64_t budget = one_in(30) ? scaled(30000, 600) : scaled(1000, 150);
-        if (kind != MATMUL || semiring >= DIOID_KBEST) /* matmul.c has the others */
-            run_algebra_trial(
-                random_trial(kind, semiring, budget / (semiring == DIOID_KBEST ? 8 : 1)));
-    }
+RANDOM_TEST(random_algebra, scaled(4500, 180)) {
+    const algebra_kind kind = (algebra_kind)(round % KIND_COUNT);
+    const dioid_semiring semiring = (dioid_semiring)(round % SEMIRING_COUNT);
+    const int64_t budget = one_in(30) ? scaled(30000, 600) : scaled(1000, 150);
+    if (kind != MATMUL || semiring >= DIOID_KBEST) /* matmul.c has the others */
+        run_algebra_trial(random_trial(kind, semiring, budget / (semiring == DIOID_KBEST ? 8 : 1)));
 }
 
 TEST(every_width_and_length_of_a_log_dot) {

@@ -1,6 +1,7 @@
 /* When the library allocates, and what happens if it cannot. A program of its own, because it
  * stands in for glibc's allocator in the whole process, the OpenMP runtime included. */
 #include "support/algebra_trial.h"
+#include "support/any_call.h"
 #include "support/model_case.h"
 #include "support/trial.h"
 
@@ -84,18 +85,38 @@ TEST(warm_calls_allocate_nothing_and_scratch_is_small) {
     }
 }
 
-TEST(failed_allocation_is_a_status) {
-    for (int number = 0; number < CALL_COUNT; number++) {
-        call c = prepare(number, DIMS(9, 100), 1, DENSE);
-        dioid_release_scratch(ctx);
-        granted_until = 0;
-        const dioid_status status = perform(&c);
-        granted_until = INT_MAX;
+/* Without scratch, and with that many allocations to go before all fail. */
+static void allow(int allowed) {
+    dioid_release_scratch(ctx);
+    granted_until = allocations + allowed;
+}
+
+static bool ran_out(dioid_status status) {
+    granted_until = INT_MAX;
+    if (status != DIOID_OK)
         REFUSED(status, MEMORY, "cannot allocate");
-        expect_untouched(&c.out);
-        OK(perform(&c));
-        FREE(&c.x, &c.g, &c.out);
+    return status != DIOID_OK;
+}
+
+TEST(each_allocation_of_any_call_may_fail) {
+    int failures = 0;
+    for (int round = 0; round < 40 * entry_point_count; round++) {
+        call_pair p;
+        draw_call(&p, &entry_points[round % entry_point_count]);
+        for (int allowed = 0;; allowed++, failures++) {
+            allow(allowed);
+            const dioid_status status = make_call(ctx, &p.call);
+            granted_until = INT_MAX;
+            if (status != DIOID_ERROR_MEMORY || allowed == 9)
+                break;
+            expect_clean_refusal(&p, ctx);
+        }
+        finish_call(&p, ctx);
     }
+    assert_true(failures > 10 * entry_point_count);
+}
+
+TEST(a_context_may_fail_to_be_made) {
     dioid_context *none = NULL;
     granted_until = 0;
     const dioid_status status = dioid_context_create(&none);
@@ -121,17 +142,10 @@ static void check_algebra(algebra_kind kind, dioid_semiring semiring, bool backw
     dioid_status (*const run)(dioid_context *, algebra_call) =
         backward ? algebra_backward : algebra_forward;
 
-    dioid_status status = DIOID_ERROR_MEMORY;
-    for (int allowed = 0; status != DIOID_OK; allowed++) {
+    for (int allowed = 0; allow(allowed), ran_out(run(ctx, c)); allowed++) {
         expect_untouched(&out);
         expect_untouched(&grad_a);
         expect_untouched(&grad_b);
-        dioid_release_scratch(ctx);
-        granted_until = allocations + allowed;
-        status = run(ctx, c);
-        granted_until = INT_MAX;
-        if (status != DIOID_OK)
-            REFUSED(status, MEMORY, "cannot allocate");
     }
     const int warm = allocations;
     OK(run(ctx, c));
@@ -176,15 +190,9 @@ TEST(moving_data_needs_no_memory_of_their_size) {
     for (int which = 0; which < MOVES; which++) {
         describe("call %d", which);
         buffer out = new_buffer(dtype, dims_of(&x.view), STRIDED);
-        dioid_status status = DIOID_ERROR_MEMORY;
-        for (int allowed = 0; status != DIOID_OK; allowed++) {
+        for (int allowed = 0; allow(allowed), ran_out(move_data(which, &x.view, &out.view));
+             allowed++) {
             expect_untouched(&out);
-            dioid_release_scratch(ctx);
-            granted_until = allocations + allowed;
-            status = move_data(which, &x.view, &out.view);
-            granted_until = INT_MAX;
-            if (status != DIOID_OK)
-                REFUSED(status, MEMORY, "cannot allocate");
         }
         assert_in_range(dioid_scratch_bytes(ctx), 0, 1 << 19);
         FREE(&out);
@@ -198,16 +206,11 @@ static int64_t model_scratch(int variant, int64_t length, int64_t k) {
     score_set scores = random_scores(&c, SMOOTH), out = scores_shaped_like(&scores);
     buffer structures = new_structures(&c, k);
     const dioid_model model = model_of(&c, &scores);
-    dioid_status status = DIOID_ERROR_MEMORY;
-    for (int allowed = 0; status != DIOID_OK; allowed++) {
+    for (int allowed = 0; allow(allowed),
+             ran_out(k ? dioid_model_best(ctx, &model, NULL, &structures.view, NULL, 0)
+                       : dioid_model_covariance(ctx, &model, scores.views, NULL, out.views, 0));
+         allowed++) {
         expect_untouched(k ? &structures : &out.of[0]);
-        dioid_release_scratch(ctx);
-        granted_until = allocations + allowed;
-        status = k ? dioid_model_best(ctx, &model, NULL, &structures.view, NULL, 0)
-                   : dioid_model_covariance(ctx, &model, scores.views, NULL, out.views, 0);
-        granted_until = INT_MAX;
-        if (status != DIOID_OK)
-            REFUSED(status, MEMORY, "cannot allocate");
     }
     free_scores(&scores), free_scores(&out);
     FREE(&structures, &c.lengths);
@@ -229,17 +232,12 @@ TEST(broadcast_gradients_are_summed_without_being_expanded) {
         describe("b of %s", dims_text(shapes[i]));
         buffer b = random_buffer(shapes[i], DENSE), grad_a = buffer_like(&a),
                grad_b = buffer_like(&b);
-        dioid_status status = DIOID_ERROR_MEMORY;
-        for (int allowed = 0; status != DIOID_OK; allowed++) {
+        for (int allowed = 0;
+             allow(allowed), ran_out(dioid_binary_backward(ctx, DIOID_OP_MUL, &a.view, &b.view,
+                                                           &a.view, &grad_a.view, &grad_b.view, 0));
+             allowed++) {
             expect_untouched(&grad_a);
             expect_untouched(&grad_b);
-            dioid_release_scratch(ctx);
-            granted_until = allocations + allowed;
-            status = dioid_binary_backward(ctx, DIOID_OP_MUL, &a.view, &b.view, &a.view,
-                                           &grad_a.view, &grad_b.view, 0);
-            granted_until = INT_MAX;
-            if (status != DIOID_OK)
-                REFUSED(status, MEMORY, "cannot allocate");
         }
         assert_in_range(dioid_scratch_bytes(ctx), 0, 1 << 20);
         FREE(&b, &grad_a, &grad_b);
@@ -250,7 +248,8 @@ TEST(broadcast_gradients_are_summed_without_being_expanded) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         IN_BOTH_PRECISIONS(warm_calls_allocate_nothing_and_scratch_is_small),
-        ONCE(failed_allocation_is_a_status),
+        IN_BOTH_PRECISIONS(each_allocation_of_any_call_may_fail),
+        ONCE(a_context_may_fail_to_be_made),
         ONCE(moving_data_needs_no_memory_of_their_size),
         ONCE(the_algebra_needs_little_memory_and_may_go_without),
         ONCE(a_model_needs_no_more_than_its_chart),

@@ -1,4 +1,4 @@
-/* Every function, on arguments of every sort. fuzz.c searches the same space for longer. */
+/* Every function, on arguments of every sort. */
 #include "support/any_call.h"
 
 #include <pthread.h>

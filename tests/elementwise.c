@@ -58,27 +58,24 @@ static double *plain_results(dioid_operator op, const operands *o) {
     return results;
 }
 
-TEST(results_do_not_depend_on_the_layout) {
-    for (int64_t round = 0; round < scaled(50, 2) * OPERATOR_COUNT; round++) {
-        const dioid_operator op = (dioid_operator)(round % OPERATOR_COUNT);
-        const bool to_bytes = dioid_operator_compares(op) && !one_in(3),
-                   adds = !to_bytes && one_in(3);
-        const int overwritten =
-            to_bytes || !one_in(3) ? -1 : (int)random_below(dioid_operator_arity(op));
-        operands o = random_operands(op, overwritten >= 0);
-        buffer fresh = to_bytes ? new_buffer(DIOID_U8, o.shape, output_layout())
-                                : random_buffer(o.shape, output_layout());
-        const bool in_place = overwritten >= 0 && o.of[overwritten].count == fresh.count &&
-                              o.own[overwritten].rank == o.shape.rank && fresh.count > 0;
-        const buffer *out = in_place ? &o.of[overwritten] : &fresh;
-        double *wanted = plain_results(op, &o), *old = get_all(out);
-        OK(run_operator(op, &o.of[0].view, &o.of[1].view, &out->view, accumulating(adds)));
-        for (int64_t i = 0; i < out->count; i++)
-            expect_near("out", i, get(out, i), adds ? rounded(old[i] + wanted[i]) : wanted[i], 0);
-        free(wanted);
-        free(old);
-        FREE(&o.of[0], &o.of[1], &fresh);
-    }
+RANDOM_TEST(results_do_not_depend_on_the_layout, scaled(50, 2) * OPERATOR_COUNT) {
+    const dioid_operator op = (dioid_operator)(round % OPERATOR_COUNT);
+    const bool to_bytes = dioid_operator_compares(op) && !one_in(3), adds = !to_bytes && one_in(3);
+    const int overwritten =
+        to_bytes || !one_in(3) ? -1 : (int)random_below(dioid_operator_arity(op));
+    operands o = random_operands(op, overwritten >= 0);
+    buffer fresh = to_bytes ? new_buffer(DIOID_U8, o.shape, output_layout())
+                            : random_buffer(o.shape, output_layout());
+    const bool in_place = overwritten >= 0 && o.of[overwritten].count == fresh.count &&
+                          o.own[overwritten].rank == o.shape.rank && fresh.count > 0;
+    const buffer *out = in_place ? &o.of[overwritten] : &fresh;
+    double *wanted = plain_results(op, &o), *old = get_all(out);
+    OK(run_operator(op, &o.of[0].view, &o.of[1].view, &out->view, accumulating(adds)));
+    for (int64_t i = 0; i < out->count; i++)
+        expect_near("out", i, get(out, i), adds ? rounded(old[i] + wanted[i]) : wanted[i], 0);
+    free(wanted);
+    free(old);
+    FREE(&o.of[0], &o.of[1], &fresh);
 }
 
 static void check_gradient(dioid_operator op, const operands *o, int side, const double *upstream,
@@ -135,12 +132,11 @@ static void try_backward(dioid_operator op) {
     FREE(&o.of[0], &o.of[1], &upstream, &fresh[0], &fresh[1]);
 }
 
-TEST(gradients_are_summed_over_broadcast_axes) {
-    for (dioid_operator op = 0; op < OPERATOR_COUNT; op++) {
-        const int64_t rounds = dioid_operator_arity(op) == 2 ? scaled(80, 4) : scaled(12, 1);
-        for (int64_t i = 0; i < rounds && dioid_operator_differentiable(op, 0); i++)
-            try_backward(op);
-    }
+RANDOM_TEST(gradients_are_summed_over_broadcast_axes, scaled(900, 50)) {
+    /* Most rounds go to the binary operators, which alone broadcast. */
+    const int turn = round / 3;
+    try_backward(round % 3 ? (round - turn) % (DIOID_OP_LOGADDEXP + 1)
+                           : DIOID_OP_ABS + turn % (DIOID_OP_SIGN - DIOID_OP_ABS));
 }
 
 TEST(a_zero_factor_makes_a_term_zero) {

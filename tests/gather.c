@@ -98,45 +98,40 @@ static dioid_status run_along(const wiring *w, int axis, const dioid_tensor *at,
     }
 }
 
-TEST(indices_along_an_axis_are_followed_in_order) {
-    for (int64_t round = 0; round < scaled(1500, 60); round++) {
-        wiring w = begin_wiring(false);
-        const dims shape = random_dims(DIOID_MAX_RANK, random_budget(300));
-        const int axis = (int)random_below(shape.rank);
-        const int64_t length = random_below(2 * shape.size[axis] + 2);
-        const bool from_end = length > 0 && one_in(3), per_slice = one_in(2);
-        dims own = shape;
-        for (int i = 0; i < own.rank; i++)
-            own.size[i] = i != axis && (per_slice || one_in(5)) ? 1 : own.size[i];
-        describe("direction %d, %s along %d of %ld", w.direction, dims_text(shape), axis,
-                 (long)length);
-        buffer indices =
-            new_buffer(index_type(), per_slice ? DIMS(shape.size[axis]) : own, any_layout());
-        for (int64_t i = 0; i < indices.count; i++)
-            set(&indices, i,
-                (double)(from_end ? random_below(2 * length) - length
-                                  : random_below(length + 1) - 1));
-        w.dense = side(&w, shape, !scatters(&w));
-        w.tables[w.count++] = side(&w, dims_resized(shape, axis, length), scatters(&w));
+RANDOM_TEST(indices_along_an_axis_are_followed_in_order, scaled(1500, 60)) {
+    wiring w = begin_wiring(false);
+    const dims shape = random_dims(DIOID_MAX_RANK, random_budget(300));
+    const int axis = (int)random_below(shape.rank);
+    const int64_t length = random_below(2 * shape.size[axis] + 2);
+    const bool from_end = length > 0 && one_in(3), per_slice = one_in(2);
+    dims own = shape;
+    for (int i = 0; i < own.rank; i++)
+        own.size[i] = i != axis && (per_slice || one_in(5)) ? 1 : own.size[i];
+    describe("direction %d, %s along %d of %ld", w.direction, dims_text(shape), axis, (long)length);
+    buffer indices =
+        new_buffer(index_type(), per_slice ? DIMS(shape.size[axis]) : own, any_layout());
+    for (int64_t i = 0; i < indices.count; i++)
+        set(&indices, i,
+            (double)(from_end ? random_below(2 * length) - length : random_below(length + 1) - 1));
+    w.dense = side(&w, shape, !scatters(&w));
+    w.tables[w.count++] = side(&w, dims_resized(shape, axis, length), scatters(&w));
 
-        w.links = allocate(w.link_count = w.dense.count, sizeof *w.links);
-        const int64_t inner = dims_product(shape, axis + 1, shape.rank);
-        for (int64_t i = 0; i < w.link_count; i++) {
-            int64_t index = (int64_t)get(&indices, broadcast_index(own, shape, i));
-            index += from_end && index < 0 ? length : 0;
-            w.links[i] =
-                (link){i, index < 0 ? -1 : 0,
-                       (i / inner / shape.size[axis] * length + index) * inner + i % inner};
-        }
-        predict(&w);
-        OK(run_along(&w, one_in(2) ? axis : axis - shape.rank, &indices.view,
-                     flags_of(&w) | (from_end ? DIOID_FROM_END : 0)));
-        dioid_tensor model;
-        OK(dioid_gather_shape(ctx, &w.tables[0].view, axis, &indices.view, &model));
-        assert_memory_equal(model.shape, shape.size, (size_t)shape.rank * sizeof *shape.size);
-        FREE(&indices);
-        end_wiring(&w);
+    w.links = allocate(w.link_count = w.dense.count, sizeof *w.links);
+    const int64_t inner = dims_product(shape, axis + 1, shape.rank);
+    for (int64_t i = 0; i < w.link_count; i++) {
+        int64_t index = (int64_t)get(&indices, broadcast_index(own, shape, i));
+        index += from_end && index < 0 ? length : 0;
+        w.links[i] = (link){i, index < 0 ? -1 : 0,
+                            (i / inner / shape.size[axis] * length + index) * inner + i % inner};
     }
+    predict(&w);
+    OK(run_along(&w, one_in(2) ? axis : axis - shape.rank, &indices.view,
+                 flags_of(&w) | (from_end ? DIOID_FROM_END : 0)));
+    dioid_tensor model;
+    OK(dioid_gather_shape(ctx, &w.tables[0].view, axis, &indices.view, &model));
+    assert_memory_equal(model.shape, shape.size, (size_t)shape.rank * sizeof *shape.size);
+    FREE(&indices);
+    end_wiring(&w);
 }
 
 /* Threads share out the destinations of one line only if those do not fit in cache. */
@@ -180,42 +175,38 @@ static dioid_status run_rows(const wiring *w, const dioid_tensor *offsets,
     }
 }
 
-TEST(pairs_are_followed_in_order) {
-    for (int64_t round = 0; round < scaled(800, 40); round++) {
-        const bool ragged = one_in(2);
-        wiring w = begin_wiring(ragged);
-        const int64_t budget = random_budget(300);
-        const int64_t width = random_below(one_in(8) && budget > 2000 ? 1500 : 40);
-        const int64_t rows = random_below(budget / (width + 1) + 2);
-        describe("direction %d, %ld rows of %ld", w.direction, (long)rows, (long)width);
-        w.dense = side(&w, DIMS(rows, width), !scatters(&w));
-        for (const int64_t count = random_below(MOST_TABLES + 1); w.count < count; w.count++)
-            w.tables[w.count] = side(&w, DIMS(random_below(rows + 2), width), scatters(&w));
-        buffer offsets = new_buffer(index_type(), DIMS(rows + 1), output_layout());
-        int64_t total = 0;
-        for (int64_t row = 0; row <= rows; total += row++ == rows ? 0
-                                                    : ragged      ? random_below(4)
-                                                                  : 1)
-            set(&offsets, row, (double)total);
-        buffer pairs = new_buffer(index_type(), DIMS(total, 2), output_layout());
+RANDOM_TEST(pairs_are_followed_in_order, scaled(800, 40)) {
+    const bool ragged = one_in(2);
+    wiring w = begin_wiring(ragged);
+    const int64_t budget = random_budget(300);
+    const int64_t width = random_below(one_in(8) && budget > 2000 ? 1500 : 40);
+    const int64_t rows = random_below(budget / (width + 1) + 2);
+    describe("direction %d, %ld rows of %ld", w.direction, (long)rows, (long)width);
+    w.dense = side(&w, DIMS(rows, width), !scatters(&w));
+    for (const int64_t count = random_below(MOST_TABLES + 1); w.count < count; w.count++)
+        w.tables[w.count] = side(&w, DIMS(random_below(rows + 2), width), scatters(&w));
+    buffer offsets = new_buffer(index_type(), DIMS(rows + 1), output_layout());
+    int64_t total = 0;
+    for (int64_t row = 0; row <= rows; total += row++ == rows ? 0 : ragged ? random_below(4) : 1)
+        set(&offsets, row, (double)total);
+    buffer pairs = new_buffer(index_type(), DIMS(total, 2), output_layout());
 
-        w.links = allocate(total * width, sizeof *w.links);
-        for (int64_t i = 0, row = 0; i < total; i++) {
-            while (get(&offsets, row + 1) <= (double)i)
-                row++;
-            int64_t table = random_below(w.count + 1) - 1;
-            table = table >= 0 && w.tables[table].view.shape[0] == 0 ? -1 : table;
-            const int64_t number = table < 0 ? -1 : random_below(w.tables[table].view.shape[0]);
-            set(&pairs, 2 * i, (double)table);
-            set(&pairs, 2 * i + 1, (double)number);
-            for (int64_t j = 0; j < width; j++)
-                w.links[w.link_count++] = (link){row * width + j, table, number * width + j};
-        }
-        predict(&w);
-        OK(run_rows(&w, ragged ? &offsets.view : NULL, &pairs.view));
-        FREE(&offsets, &pairs);
-        end_wiring(&w);
+    w.links = allocate(total * width, sizeof *w.links);
+    for (int64_t i = 0, row = 0; i < total; i++) {
+        while (get(&offsets, row + 1) <= (double)i)
+            row++;
+        int64_t table = random_below(w.count + 1) - 1;
+        table = table >= 0 && w.tables[table].view.shape[0] == 0 ? -1 : table;
+        const int64_t number = table < 0 ? -1 : random_below(w.tables[table].view.shape[0]);
+        set(&pairs, 2 * i, (double)table);
+        set(&pairs, 2 * i + 1, (double)number);
+        for (int64_t j = 0; j < width; j++)
+            w.links[w.link_count++] = (link){row * width + j, table, number * width + j};
     }
+    predict(&w);
+    OK(run_rows(&w, ragged ? &offsets.view : NULL, &pairs.view));
+    FREE(&offsets, &pairs);
+    end_wiring(&w);
 }
 
 TEST(bad_indices_are_refused) {

@@ -67,47 +67,43 @@ static int64_t random_count(int64_t round) {
     return round == 0 ? scaled(3000, 40) : random_below(9);
 }
 
-TEST(parts_land_in_their_places) {
-    for (int64_t round = 0; round < scaled(700, 30); round++) {
-        joined c = random_case(false, random_count(round));
-        buffer value = random_elements(c.type, DIMS(1), DENSE, c.added);
-        uint64_t *wanted = zero_bits(&c.whole);
-        for (int64_t j = 0; j < c.whole.count; j++)
-            wanted[j] = moved(c.added, get_bits(&c.whole, j), 1, get_bits(&value, 0));
-        for (int64_t i = 0, start = 0; i < c.count; start += c.shapes[i++].size[c.axis]) {
-            for (int64_t j = 0; j < c.parts[i].count; j++) {
-                const int64_t at = place_of(c.shape, c.shapes[i], c.axis, start, j);
-                wanted[at] = moved(c.added, get_bits(&c.whole, at), 1, get_bits(&c.parts[i], j));
-            }
+RANDOM_TEST(parts_land_in_their_places, scaled(700, 30)) {
+    joined c = random_case(false, random_count(round));
+    buffer value = random_elements(c.type, DIMS(1), DENSE, c.added);
+    uint64_t *wanted = zero_bits(&c.whole);
+    for (int64_t j = 0; j < c.whole.count; j++)
+        wanted[j] = moved(c.added, get_bits(&c.whole, j), 1, get_bits(&value, 0));
+    for (int64_t i = 0, start = 0; i < c.count; start += c.shapes[i++].size[c.axis]) {
+        for (int64_t j = 0; j < c.parts[i].count; j++) {
+            const int64_t at = place_of(c.shape, c.shapes[i], c.axis, start, j);
+            wanted[at] = moved(c.added, get_bits(&c.whole, at), 1, get_bits(&c.parts[i], j));
         }
-        const uint32_t flags = accumulating(c.added);
-        OK(c.padded ? dioid_stack_padded(ctx, c.views, NULL, c.count, c.axis, &value.view,
-                                         &c.whole.view, NULL, flags)
-                    : dioid_concatenate(ctx, c.views, c.count, c.axis, &c.whole.view, flags));
-        expect_bits("out", &c.whole, wanted);
-        FREE(&value);
-        end_case(&c);
     }
+    const uint32_t flags = accumulating(c.added);
+    OK(c.padded ? dioid_stack_padded(ctx, c.views, NULL, c.count, c.axis, &value.view,
+                                     &c.whole.view, NULL, flags)
+                : dioid_concatenate(ctx, c.views, c.count, c.axis, &c.whole.view, flags));
+    expect_bits("out", &c.whole, wanted);
+    FREE(&value);
+    end_case(&c);
 }
 
-TEST(parts_are_taken_from_their_places) {
-    for (int64_t round = 0; round < scaled(500, 20); round++) {
-        joined c = random_case(true, random_count(round));
-        uint64_t **wanted = allocate(c.count, sizeof *wanted);
-        for (int64_t i = 0, start = 0; i < c.count; start += c.shapes[i++].size[c.axis]) {
-            wanted[i] = bits_of(&c.parts[i]);
-            for (int64_t j = 0; j < c.parts[i].count; j++)
-                wanted[i][j] =
-                    moved(c.added, wanted[i][j], 1,
-                          get_bits(&c.whole, place_of(c.shape, c.shapes[i], c.axis, start, j)));
-        }
-        OK((c.padded ? dioid_unstack_padded : dioid_split)(
-            ctx, &c.whole.view, c.axis - c.shape.rank, c.views, c.count, accumulating(c.added)));
-        for (int64_t i = 0; i < c.count; i++)
-            expect_bits("part", &c.parts[i], wanted[i]);
-        free(wanted);
-        end_case(&c);
+RANDOM_TEST(parts_are_taken_from_their_places, scaled(500, 20)) {
+    joined c = random_case(true, random_count(round));
+    uint64_t **wanted = allocate(c.count, sizeof *wanted);
+    for (int64_t i = 0, start = 0; i < c.count; start += c.shapes[i++].size[c.axis]) {
+        wanted[i] = bits_of(&c.parts[i]);
+        for (int64_t j = 0; j < c.parts[i].count; j++)
+            wanted[i][j] =
+                moved(c.added, wanted[i][j], 1,
+                      get_bits(&c.whole, place_of(c.shape, c.shapes[i], c.axis, start, j)));
     }
+    OK((c.padded ? dioid_unstack_padded : dioid_split)(ctx, &c.whole.view, c.axis - c.shape.rank,
+                                                       c.views, c.count, accumulating(c.added)));
+    for (int64_t i = 0; i < c.count; i++)
+        expect_bits("part", &c.parts[i], wanted[i]);
+    free(wanted);
+    end_case(&c);
 }
 
 /* The mask's shape. It also cuts the parts' shapes down to their shares of it. */
@@ -124,37 +120,35 @@ static dims compact_shape(const joined *c) {
     return shape;
 }
 
-TEST(the_mask_marks_what_is_valid) {
-    for (int64_t round = 0; round < scaled(400, 20); round++) {
-        enum { MOST = 6 };
-        joined c = random_case(false, random_below(MOST + 1));
-        const dims shape = compact_shape(&c);
-        buffer valid = new_buffer(one_in(2) ? DIOID_U8 : dtype, shape, output_layout());
-        dioid_tensor masks[MOST] = {0};
-        buffer own[MOST] = {0};
-        double *wanted = allocate(valid.count, sizeof *wanted);
-        const bool any = one_in(2);
-        for (int64_t i = 0, start = 0; i < c.count; start += c.shapes[i++].size[c.axis]) {
-            const dims share = c.lacks_axis ? dims_without(c.shapes[i], c.axis) : c.shapes[i];
-            dims given = share;
-            if (any && one_in(2)) {
-                own[i] = random_mask(&given);
-                masks[i] = own[i].view;
-            }
-            for (int64_t j = 0; j < dims_product(share, 0, share.rank); j++)
-                wanted[place_of(shape, c.shapes[i], c.axis, start, j)] =
-                    !masks[i].dtype || get(&own[i], broadcast_index(given, share, j)) != 0;
+RANDOM_TEST(the_mask_marks_what_is_valid, scaled(400, 20)) {
+    enum { MOST = 6 };
+    joined c = random_case(false, random_below(MOST + 1));
+    const dims shape = compact_shape(&c);
+    buffer valid = new_buffer(one_in(2) ? DIOID_U8 : dtype, shape, output_layout());
+    dioid_tensor masks[MOST] = {0};
+    buffer own[MOST] = {0};
+    double *wanted = allocate(valid.count, sizeof *wanted);
+    const bool any = one_in(2);
+    for (int64_t i = 0, start = 0; i < c.count; start += c.shapes[i++].size[c.axis]) {
+        const dims share = c.lacks_axis ? dims_without(c.shapes[i], c.axis) : c.shapes[i];
+        dims given = share;
+        if (any && one_in(2)) {
+            own[i] = random_mask(&given);
+            masks[i] = own[i].view;
         }
-        OK(dioid_stack_padded(ctx, c.views, any ? masks : NULL, c.count, c.axis, NULL,
-                              &c.whole.view, &valid.view, 0));
-        for (int64_t j = 0; j < valid.count; j++)
-            expect_near("out_mask", j, get(&valid, j), wanted[j], 0);
-        for (int64_t i = 0; i < c.count; i++)
-            FREE(&own[i]);
-        free(wanted);
-        FREE(&valid);
-        end_case(&c);
+        for (int64_t j = 0; j < dims_product(share, 0, share.rank); j++)
+            wanted[place_of(shape, c.shapes[i], c.axis, start, j)] =
+                !masks[i].dtype || get(&own[i], broadcast_index(given, share, j)) != 0;
     }
+    OK(dioid_stack_padded(ctx, c.views, any ? masks : NULL, c.count, c.axis, NULL, &c.whole.view,
+                          &valid.view, 0));
+    for (int64_t j = 0; j < valid.count; j++)
+        expect_near("out_mask", j, get(&valid, j), wanted[j], 0);
+    for (int64_t i = 0; i < c.count; i++)
+        FREE(&own[i]);
+    free(wanted);
+    FREE(&valid);
+    end_case(&c);
 }
 
 TEST(the_shape_of_a_whole_is_inferred) {

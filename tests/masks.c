@@ -41,51 +41,45 @@ static buffer list(const masked *c, int32_t type, layout l) {
     return random_elements(type, shape, l, c->added);
 }
 
-TEST(selection_keeps_the_row_major_order) {
-    for (int64_t round = 0; round < scaled(500, 25); round++) {
-        masked c = random_case(false);
-        buffer x = full(&c, any_layout()), out = list(&c, c.type, output_layout());
-        buffer positions = list(&c, index_type(), output_layout());
-        uint64_t *values = bits_of(&out), *numbers = bits_of(&positions);
-        for (int64_t i = 0; i < c.count; i++) {
-            values[i] = get_bits(&x, c.positions[i]);
-            numbers[i] = (uint64_t)c.positions[i];
-        }
-        dioid_tensor whole;
-        int64_t counts[] = {-1, -1, -1};
-        OK(dioid_tensor_broadcast(ctx, &c.mask.view, c.shape.rank, c.shape.size, &whole));
-        OK(dioid_mask_count(ctx, &whole, &counts[0], 0));
-        OK(dioid_mask_positions(ctx, &whole, &positions.view, &counts[1], 0));
-        OK(dioid_masked_select(ctx, &x.view, &c.mask.view, &out.view, &counts[2], 0));
-        for (int i = 0; i < COUNT(counts); i++)
-            assert_int_equal(counts[i], c.count);
-        expect_bits("out", &out, values);
-        expect_bits("positions", &positions, numbers);
-        FREE(&x, &out, &positions);
-        end_case(&c);
+RANDOM_TEST(selection_keeps_the_row_major_order, scaled(500, 25)) {
+    masked c = random_case(false);
+    buffer x = full(&c, any_layout()), out = list(&c, c.type, output_layout());
+    buffer positions = list(&c, index_type(), output_layout());
+    uint64_t *values = bits_of(&out), *numbers = bits_of(&positions);
+    for (int64_t i = 0; i < c.count; i++) {
+        values[i] = get_bits(&x, c.positions[i]);
+        numbers[i] = (uint64_t)c.positions[i];
     }
+    dioid_tensor whole;
+    int64_t counts[] = {-1, -1, -1};
+    OK(dioid_tensor_broadcast(ctx, &c.mask.view, c.shape.rank, c.shape.size, &whole));
+    OK(dioid_mask_count(ctx, &whole, &counts[0], 0));
+    OK(dioid_mask_positions(ctx, &whole, &positions.view, &counts[1], 0));
+    OK(dioid_masked_select(ctx, &x.view, &c.mask.view, &out.view, &counts[2], 0));
+    for (int i = 0; i < COUNT(counts); i++)
+        assert_int_equal(counts[i], c.count);
+    expect_bits("out", &out, values);
+    expect_bits("positions", &positions, numbers);
+    FREE(&x, &out, &positions);
+    end_case(&c);
 }
 
-TEST(scatters_and_fills_replace_the_true_entries) {
-    for (int64_t round = 0; round < scaled(700, 35); round++) {
-        masked c = random_case(false);
-        const bool in_place = one_in(3), fills = one_in(2), has_value = !one_in(4);
-        buffer x = full(&c, in_place ? output_layout() : any_layout());
-        buffer out = full(&c, output_layout()), source = list(&c, c.type, any_layout());
-        buffer value = random_elements(c.type, (dims){0}, DENSE, false);
-        const buffer *result = in_place ? &x : &out;
-        uint64_t *wanted = bits_of(&x);
-        for (int64_t i = 0; i < c.count; i++)
-            wanted[c.positions[i]] =
-                !fills ? get_bits(&source, i) : has_value * get_bits(&value, 0);
-        OK(fills
-               ? dioid_masked_fill(ctx, &x.view, &c.mask.view, has_value ? &value.view : NULL,
-                                   &result->view, 0)
-               : dioid_masked_scatter(ctx, &x.view, &c.mask.view, &source.view, &result->view, 0));
-        expect_bits("out", result, wanted);
-        FREE(&x, &out, &source, &value);
-        end_case(&c);
-    }
+RANDOM_TEST(scatters_and_fills_replace_the_true_entries, scaled(700, 35)) {
+    masked c = random_case(false);
+    const bool in_place = one_in(3), fills = one_in(2), has_value = !one_in(4);
+    buffer x = full(&c, in_place ? output_layout() : any_layout());
+    buffer out = full(&c, output_layout()), source = list(&c, c.type, any_layout());
+    buffer value = random_elements(c.type, (dims){0}, DENSE, false);
+    const buffer *result = in_place ? &x : &out;
+    uint64_t *wanted = bits_of(&x);
+    for (int64_t i = 0; i < c.count; i++)
+        wanted[c.positions[i]] = !fills ? get_bits(&source, i) : has_value * get_bits(&value, 0);
+    OK(fills ? dioid_masked_fill(ctx, &x.view, &c.mask.view, has_value ? &value.view : NULL,
+                                 &result->view, 0)
+             : dioid_masked_scatter(ctx, &x.view, &c.mask.view, &source.view, &result->view, 0));
+    expect_bits("out", result, wanted);
+    FREE(&x, &out, &source, &value);
+    end_case(&c);
 }
 
 /* Frees `gradient`. */
@@ -96,36 +90,34 @@ static void expect_gradient(const masked *c, const buffer *b, uint64_t *old, uin
     expect_bits("gradient", b, old);
 }
 
-TEST(gradients_go_back_the_same_way) {
-    for (int64_t round = 0; round < scaled(300, 15); round++) {
-        masked c = random_case(one_in(2));
-        const uint32_t flags = accumulating(c.added);
-        buffer upstream = full(&c, any_layout()), grad_x = full(&c, output_layout());
-        buffer selected = list(&c, c.type, any_layout());
-        buffer grad_source = list(&c, c.type, output_layout());
+RANDOM_TEST(gradients_go_back_the_same_way, scaled(300, 15)) {
+    masked c = random_case(one_in(2));
+    const uint32_t flags = accumulating(c.added);
+    buffer upstream = full(&c, any_layout()), grad_x = full(&c, output_layout());
+    buffer selected = list(&c, c.type, any_layout());
+    buffer grad_source = list(&c, c.type, output_layout());
 
-        uint64_t *old = bits_of(&grad_x), *gradient = zero_bits(&grad_x);
-        for (int64_t i = 0; i < c.count; i++)
-            gradient[c.positions[i]] = get_bits(&selected, i);
-        OK(dioid_masked_select_backward(ctx, &c.mask.view, &selected.view, &grad_x.view, flags));
-        expect_gradient(&c, &grad_x, old, gradient);
+    uint64_t *old = bits_of(&grad_x), *gradient = zero_bits(&grad_x);
+    for (int64_t i = 0; i < c.count; i++)
+        gradient[c.positions[i]] = get_bits(&selected, i);
+    OK(dioid_masked_select_backward(ctx, &c.mask.view, &selected.view, &grad_x.view, flags));
+    expect_gradient(&c, &grad_x, old, gradient);
 
-        uint64_t *old_list = bits_of(&grad_source), *listed = zero_bits(&grad_source);
-        old = bits_of(&grad_x), gradient = bits_of(&upstream);
-        for (int64_t i = 0; i < c.count; i++) {
-            listed[i] = gradient[c.positions[i]];
-            gradient[c.positions[i]] = 0;
-        }
-        const bool together = one_in(2);
-        OK(dioid_masked_scatter_backward(ctx, &c.mask.view, &upstream.view,
-                                         together ? &grad_x.view : NULL, &grad_source.view, flags));
-        if (!together)
-            OK(dioid_masked_fill_backward(ctx, &c.mask.view, &upstream.view, &grad_x.view, flags));
-        expect_gradient(&c, &grad_x, old, gradient);
-        expect_gradient(&c, &grad_source, old_list, listed);
-        FREE(&upstream, &grad_x, &selected, &grad_source);
-        end_case(&c);
+    uint64_t *old_list = bits_of(&grad_source), *listed = zero_bits(&grad_source);
+    old = bits_of(&grad_x), gradient = bits_of(&upstream);
+    for (int64_t i = 0; i < c.count; i++) {
+        listed[i] = gradient[c.positions[i]];
+        gradient[c.positions[i]] = 0;
     }
+    const bool together = one_in(2);
+    OK(dioid_masked_scatter_backward(ctx, &c.mask.view, &upstream.view,
+                                     together ? &grad_x.view : NULL, &grad_source.view, flags));
+    if (!together)
+        OK(dioid_masked_fill_backward(ctx, &c.mask.view, &upstream.view, &grad_x.view, flags));
+    expect_gradient(&c, &grad_x, old, gradient);
+    expect_gradient(&c, &grad_source, old_list, listed);
+    FREE(&upstream, &grad_x, &selected, &grad_source);
+    end_case(&c);
 }
 
 /* float32 cannot count that far. */

@@ -28,16 +28,22 @@ static int64_t random_side(void) {
     return one_in(4) ? 1 : random_below(one_in(3) ? scaled(70, 35) : 10);
 }
 
-/* It prints the worst errors for docs/accuracy.md. */
-TEST(random_products) {
-    EACH_SEMIRING(semiring) {
+static product_trial small_trial(dioid_semiring semiring) {
+    const int64_t m = random_side(), k = random_side(), n = random_side();
+    const dims batch = random_dims(DIOID_MAX_RANK - 2, scaled(8000, 300) / (m * k * n + 100) + 1);
+    return random_trial(semiring, batch, m, k, n);
+}
+
+RANDOM_TEST(random_products, scaled(1200, 76)) {
+    run_product_trial(small_trial(round % (DIOID_MIN + 1)), (double[2]){0, 0});
+}
+
+/* It prints them for docs/accuracy.md. */
+TEST(worst_errors) {
+    for (dioid_semiring semiring = DIOID_REAL; semiring <= DIOID_LOG; semiring++) {
         double worst[2] = {0, 0};
-        for (int64_t i = 0; i < scaled(600, 20); i++) {
-            const int64_t m = random_side(), k = random_side(), n = random_side();
-            const dims batch =
-                random_dims(DIOID_MAX_RANK - 2, scaled(8000, 300) / (m * k * n + 100) + 1);
-            run_product_trial(random_trial(semiring, batch, m, k, n), worst);
-        }
+        for (int64_t i = 0; i < scaled(600, 2); i++)
+            run_product_trial(small_trial(semiring), worst);
         print_message("%-4s product: worst error over its bound: forward %.2f, backward %.2f\n",
                       dioid_semiring_name(semiring), worst[0], worst[1]);
     }
@@ -246,8 +252,9 @@ TEST(bad_products_are_refused) {
     FREE(&a, &b, &other, &vector, &out, &grad_a, &where, &upstream);
 }
 
-GROUP_OF(matmul, IN_BOTH_PRECISIONS(random_products), IN_BOTH_PRECISIONS(long_and_wide_products),
-         IN_BOTH_PRECISIONS(products_that_blis_does), IN_BOTH_PRECISIONS(gemm_in_every_orientation),
+GROUP_OF(matmul, IN_BOTH_PRECISIONS(random_products), IN_BOTH_PRECISIONS(worst_errors),
+         IN_BOTH_PRECISIONS(long_and_wide_products), IN_BOTH_PRECISIONS(products_that_blis_does),
+         IN_BOTH_PRECISIONS(gemm_in_every_orientation),
          IN_BOTH_PRECISIONS(gemm_reads_nothing_past_an_edge),
          IN_BOTH_PRECISIONS(a_factor_of_zero_hides_nans),
          IN_BOTH_PRECISIONS(the_log_product_survives_underflow),

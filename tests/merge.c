@@ -84,7 +84,7 @@ static void check_merge(problem p) {
                         p.with_ids ? &best_ids.view : NULL, NULL, flags));
     OK(dioid_topk_merge(ctx, &values.view, given_ids, p.list_axis - p.shape.rank, p.axis,
                         &again.view, NULL, &where.view, flags));
-    OK(dioid_topk_merge_backward(ctx, &where.view, p.list_axis, p.axis, &upstream.view,
+    OK(dioid_topk_merge_backward(ctx, p.list_axis, p.axis, &where.view, &upstream.view,
                                  &grad_values.view, 0));
 
     for (int64_t line = 0; line < out.count; line++) {
@@ -117,14 +117,12 @@ static problem random_problem(dims batch, int64_t lists, int64_t length) {
     return p;
 }
 
-TEST(random_lists) {
-    for (int64_t i = 0; i < scaled(2500, 120); i++) {
-        const int64_t lists = random_below(one_in(8) ? 40 : 10),
-                      length = random_below(one_in(4) ? scaled(120, 40) : 18);
-        const int64_t budget = scaled(6000, 1500) / (lists * length + 10) + 1;
-        check_merge(random_problem(one_in(8) ? (dims){0} : random_dims(DIOID_MAX_RANK - 2, budget),
-                                   lists, length));
-    }
+RANDOM_TEST(random_lists, scaled(2500, 120)) {
+    const int64_t lists = random_below(one_in(8) ? 40 : 10),
+                  length = random_below(one_in(4) ? scaled(120, 40) : 18);
+    const int64_t budget = scaled(6000, 1500) / (lists * length + 10) + 1;
+    check_merge(random_problem(one_in(8) ? (dims){0} : random_dims(DIOID_MAX_RANK - 2, budget),
+                               lists, length));
 }
 
 TEST(full_vectors_of_lines) {

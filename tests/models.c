@@ -84,18 +84,15 @@ static void check_large(const model_case *c, texture t) {
         free_scores(&covariances);
 }
 
-TEST(large_models_match_the_recurrences) {
-    for (int turn = 0; turn < scaled(100, 10); turn++) {
-        const int variant = turn % 2 ? DIOID_CHAIN : 1 + turn / 2 % (VARIANTS - 1);
-        int64_t length = 1 + random_below(scaled(36, 18)),
-                choices = 1 + random_below(scaled(40, 18));
-        if (variant == DIOID_CHAIN && one_in(2))
-            length = one_in(2) ? 60 + length * 2 : 3,
-            choices = length > 3 ? 1 + choices / 4 : 49 + 2 * choices;
-        model_case c = new_case(variant, slow_machine ? 1 : 2, length, choices);
-        check_large(&c, one_in(3) ? WITH_MASKS : (texture)random_below(TEXTURES));
-        FREE(&c.lengths);
-    }
+RANDOM_TEST(large_models_match_the_recurrences, scaled(100, 10)) {
+    const int variant = round % 2 ? DIOID_CHAIN : 1 + round / 2 % (VARIANTS - 1);
+    int64_t length = 1 + random_below(scaled(36, 18)), choices = 1 + random_below(scaled(40, 18));
+    if (variant == DIOID_CHAIN && one_in(2))
+        length = one_in(2) ? 60 + length * 2 : 3,
+        choices = length > 3 ? 1 + choices / 4 : 49 + 2 * choices;
+    model_case c = new_case(variant, slow_machine ? 1 : 2, length, choices);
+    check_large(&c, one_in(3) ? WITH_MASKS : (texture)random_below(TEXTURES));
+    FREE(&c.lengths);
 }
 
 static score_set dense_scores(const model_case *c) {

@@ -90,42 +90,39 @@ static buffer random_pairs(const buffer *offsets) {
     return pairs;
 }
 
-TEST(running_a_plan_gives_the_direct_sum) {
-    for (int64_t round = 0; round < scaled(600, 16); round++) {
-        const bool backward = round % 2;
-        splitter *split = backward ? dioid_plan_split_for_backward : dioid_plan_split;
-        const int64_t rows = random_below(20);
-        buffer offsets = new_buffer(index_type(), DIMS(rows + 1), output_layout());
-        buffer pairs = random_pairs(&offsets), lists = split_with(split, &offsets, &pairs);
-        expect_same_with_huge_ids(split, &offsets, &pairs, &lists);
+RANDOM_TEST(running_a_plan_gives_the_direct_sum, scaled(600, 16)) {
+    const bool backward = round % 2;
+    splitter *split = backward ? dioid_plan_split_for_backward : dioid_plan_split;
+    const int64_t rows = random_below(20);
+    buffer offsets = new_buffer(index_type(), DIMS(rows + 1), output_layout());
+    buffer pairs = random_pairs(&offsets), lists = split_with(split, &offsets, &pairs);
+    expect_same_with_huge_ids(split, &offsets, &pairs, &lists);
 
-        /* The first of each is for the plan, and the second for the description. */
-        buffer dense[2] = {random_matrix(rows)}, matrices[2][SOURCES];
-        dioid_tensor views[2][SOURCES];
-        dense[1] = copy_of(&dense[0]);
-        for (int i = 0; i < 2 * SOURCES; i++) {
-            matrices[i % 2][i / 2] =
-                i % 2 ? copy_of(&matrices[0][i / 2]) : random_matrix(SOURCE_ROWS);
-            views[i % 2][i / 2] = matrices[i % 2][i / 2].view;
-        }
-        for (int64_t i = 0; i <= lists.view.shape[0]; i++) {
-            const bool direct = i == lists.view.shape[0];
-            const dioid_tensor list = direct ? pairs.view : list_of(&lists, i);
-            const dioid_tensor *ragged = direct ? &offsets.view : NULL, *x = &dense[direct].view;
-            OK(backward ? dioid_gather_rows_backward(ctx, 1, ragged, &list, x, views[direct],
-                                                     SOURCES, DIOID_ACCUMULATE)
-                        : dioid_gather_rows(ctx, 1, views[direct], SOURCES, ragged, &list, NULL, x,
-                                            DIOID_ACCUMULATE));
-            if (backward && !direct)
-                expect_no_conflicts(&lists, i);
-        }
-        expect_same_bits(&dense[0], &dense[1]);
-        for (int i = 0; i < SOURCES; i++) {
-            expect_same_bits(&matrices[0][i], &matrices[1][i]);
-            FREE(&matrices[0][i], &matrices[1][i]);
-        }
-        FREE(&offsets, &pairs, &lists, &dense[0], &dense[1]);
+    /* The first of each is for the plan, and the second for the description. */
+    buffer dense[2] = {random_matrix(rows)}, matrices[2][SOURCES];
+    dioid_tensor views[2][SOURCES];
+    dense[1] = copy_of(&dense[0]);
+    for (int i = 0; i < 2 * SOURCES; i++) {
+        matrices[i % 2][i / 2] = i % 2 ? copy_of(&matrices[0][i / 2]) : random_matrix(SOURCE_ROWS);
+        views[i % 2][i / 2] = matrices[i % 2][i / 2].view;
     }
+    for (int64_t i = 0; i <= lists.view.shape[0]; i++) {
+        const bool direct = i == lists.view.shape[0];
+        const dioid_tensor list = direct ? pairs.view : list_of(&lists, i);
+        const dioid_tensor *ragged = direct ? &offsets.view : NULL, *x = &dense[direct].view;
+        OK(backward ? dioid_gather_rows_backward(ctx, 1, ragged, &list, x, views[direct], SOURCES,
+                                                 DIOID_ACCUMULATE)
+                    : dioid_gather_rows(ctx, 1, views[direct], SOURCES, ragged, &list, NULL, x,
+                                        DIOID_ACCUMULATE));
+        if (backward && !direct)
+            expect_no_conflicts(&lists, i);
+    }
+    expect_same_bits(&dense[0], &dense[1]);
+    for (int i = 0; i < SOURCES; i++) {
+        expect_same_bits(&matrices[0][i], &matrices[1][i]);
+        FREE(&matrices[0][i], &matrices[1][i]);
+    }
+    FREE(&offsets, &pairs, &lists, &dense[0], &dense[1]);
 }
 
 #define INTEGERS(shape, ...) buffer_of(DIOID_I64, shape, (double[]){__VA_ARGS__})

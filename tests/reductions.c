@@ -1,17 +1,15 @@
 /* Every reduction against the reference, and against itself. */
 #include "support/trial.h"
 
-TEST(random_shapes_and_strides) {
-    for (int64_t i = 0; i < scaled(4000, 280); i++) {
-        const operation *op = &operations[i % OPERATION_COUNT];
-        const dims shape = random_dims(DIOID_MAX_RANK - (op->inputs > 1),
-                                       one_in(20) ? scaled(60000, 3000) : scaled(3000, 500));
-        const layout l = (layout)random_below(3);
-        /* Where components alias, a score lands in h and cancels its own log p: docs/accuracy.md.
-         */
-        const pattern p = l == ALIASED && op->inputs > 1 ? NORMAL : MIXED;
-        run_trial((trial){op, shape, (int)random_below(shape.rank), p, l, one_in(4)});
-    }
+RANDOM_TEST(random_shapes_and_strides, scaled(4000, 280)) {
+    const operation *op = &operations[round % OPERATION_COUNT];
+    const dims shape = random_dims(DIOID_MAX_RANK - (op->inputs > 1),
+                                   one_in(20) ? scaled(60000, 3000) : scaled(3000, 500));
+    const layout l = (layout)random_below(3);
+    /* Where components alias, a score lands in h and cancels its own log p: docs/accuracy.md.
+     */
+    const pattern p = l == ALIASED && op->inputs > 1 ? NORMAL : MIXED;
+    run_trial((trial){op, shape, (int)random_below(shape.rank), p, l, one_in(4)});
 }
 
 /* Up to two groups of the widest vectors and a tail, in each of the three ways to vectorise. */

@@ -136,12 +136,12 @@ TEST(backward_passes_check_indices_first) {
     for (int i = 0; i < COUNT(bad); i++) {
         buffer at = buffer_of(DIOID_I32, DIMS(2), (double[]){0, bad[i]});
         const dioid_tensor row = component_of(&grad_x.view, 0);
-        REFUSED(dioid_topk_backward(ctx, &at.view, 0, &g.view, &row, 0), INDEX, "not from -1 to 2");
+        REFUSED(dioid_topk_backward(ctx, 0, &at.view, &g.view, &row, 0), INDEX, "not from -1 to 2");
         REFUSED(dioid_sum_backward(ctx, DIOID_MIN, NULL, 1, &at.view, &g.view, &grad_x.view, 0),
                 INDEX, i ? "where holds 6" : "where holds -2");
         REFUSED(dioid_sum_backward(ctx, DIOID_KBEST, NULL, 0, &at.view, &g.view, &grad_x.view, 0),
                 INDEX, "to 5");
-        REFUSED(dioid_topk_merge_backward(ctx, &at.view, 0, 1, &g.view, &grad_x.view, 0), INDEX,
+        REFUSED(dioid_topk_merge_backward(ctx, 0, 1, &at.view, &g.view, &grad_x.view, 0), INDEX,
                 "to 5");
         FREE(&at);
     }

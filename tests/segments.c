@@ -62,36 +62,33 @@ static void copy_bits(const buffer *to, const buffer *from) {
         set_bits(to, i, get_bits(from, i));
 }
 
-TEST(each_range_is_summed_by_itself) {
-    for (int64_t round = 0; round < scaled(400, 24); round++) {
-        segmented c = random_case();
-        const bool locates = c.semiring >= DIOID_MAX && !c.accumulate && one_in(2);
-        buffer where = new_buffer(index_type(), dims_of(&c.reduced.view), output_layout());
-        buffer outs[] = {buffer_like(&c.reduced), buffer_like(&c.reduced)};
-        for (int i = 0; i < 2; i++) {
-            copy_bits(&outs[i], &c.reduced);
-            OK(dioid_segment_sum(ctx, c.semiring, &c.x.view, c.axis, &c.ranges.view, &outs[i].view,
-                                 locates ? &where.view : NULL, accumulating(c.accumulate)));
-            OK(dioid_set_num_threads(ctx, 1));
-        }
-        expect_same_bits(&outs[0], &outs[1]);
-        wide *terms = allocate(c.along.length + 1, sizeof *terms);
-        for (int64_t line = 0; line < c.results.count; line++) {
-            for (int64_t segment = 0, begin; segment < c.results.length; segment++) {
-                const int64_t at = flat_index(c.results, line, segment);
-                const int64_t length = read_segment(&c, line, segment, terms, &begin);
-                terms[length] = get(&c.reduced, at);
-                bounded wanted;
-                const int64_t winner =
-                    reference_forward(c.op, terms, length + c.accumulate, &wanted);
-                expect_near("out", at, get(&outs[0], at), wanted.value, wanted.tolerance);
-                if (locates)
-                    expect_near("where", at, get(&where, at), winner < 0 ? -1 : begin + winner, 0);
-            }
-        }
-        free(terms);
-        FREE(&c.x, &c.ranges, &c.reduced, &where, &outs[0], &outs[1]);
+RANDOM_TEST(each_range_is_summed_by_itself, scaled(400, 24)) {
+    segmented c = random_case();
+    const bool locates = c.semiring >= DIOID_MAX && !c.accumulate && one_in(2);
+    buffer where = new_buffer(index_type(), dims_of(&c.reduced.view), output_layout());
+    buffer outs[] = {buffer_like(&c.reduced), buffer_like(&c.reduced)};
+    for (int i = 0; i < 2; i++) {
+        copy_bits(&outs[i], &c.reduced);
+        OK(dioid_segment_sum(ctx, c.semiring, &c.x.view, c.axis, &c.ranges.view, &outs[i].view,
+                             locates ? &where.view : NULL, accumulating(c.accumulate)));
+        OK(dioid_set_num_threads(ctx, 1));
     }
+    expect_same_bits(&outs[0], &outs[1]);
+    wide *terms = allocate(c.along.length + 1, sizeof *terms);
+    for (int64_t line = 0; line < c.results.count; line++) {
+        for (int64_t segment = 0, begin; segment < c.results.length; segment++) {
+            const int64_t at = flat_index(c.results, line, segment);
+            const int64_t length = read_segment(&c, line, segment, terms, &begin);
+            terms[length] = get(&c.reduced, at);
+            bounded wanted;
+            const int64_t winner = reference_forward(c.op, terms, length + c.accumulate, &wanted);
+            expect_near("out", at, get(&outs[0], at), wanted.value, wanted.tolerance);
+            if (locates)
+                expect_near("where", at, get(&where, at), winner < 0 ? -1 : begin + winner, 0);
+        }
+    }
+    free(terms);
+    FREE(&c.x, &c.ranges, &c.reduced, &where, &outs[0], &outs[1]);
 }
 
 /* Each addition to a gradient rounds once more. */
@@ -113,32 +110,30 @@ static void add_gradients(const segmented *c, int64_t line, bounded *sums) {
     free(own);
 }
 
-TEST(gradients_of_overlapping_ranges_add_up) {
-    for (int64_t round = 0; round < scaled(400, 24); round++) {
-        segmented c = random_case();
-        buffer old = random_buffer(dims_of(&c.x.view), output_layout());
-        buffer gradients[] = {buffer_like(&old), buffer_like(&old)};
-        for (int i = 0; i < 2; i++) {
-            copy_bits(&gradients[i], &old);
-            OK(dioid_segment_sum_backward(ctx, c.semiring, c.semiring || i ? &c.x.view : NULL,
-                                          c.axis, &c.ranges.view, &c.reduced.view,
-                                          &gradients[i].view, accumulating(c.accumulate)));
-            OK(dioid_set_num_threads(ctx, 1));
-        }
-        expect_same_bits(&gradients[0], &gradients[1]);
-        bounded *sums = allocate(c.along.length, sizeof *sums);
-        for (int64_t line = 0; line < c.along.count; line++) {
-            for (int64_t i = 0; i < c.along.length; i++)
-                sums[i] = (bounded){c.accumulate ? get(&old, flat_index(c.along, line, i)) : 0};
-            add_gradients(&c, line, sums);
-            for (int64_t i = 0; i < c.along.length; i++) {
-                const int64_t at = flat_index(c.along, line, i);
-                expect_near("grad_x", at, get(&gradients[0], at), sums[i].value, sums[i].tolerance);
-            }
-        }
-        free(sums);
-        FREE(&c.x, &c.ranges, &c.reduced, &old, &gradients[0], &gradients[1]);
+RANDOM_TEST(gradients_of_overlapping_ranges_add_up, scaled(400, 24)) {
+    segmented c = random_case();
+    buffer old = random_buffer(dims_of(&c.x.view), output_layout());
+    buffer gradients[] = {buffer_like(&old), buffer_like(&old)};
+    for (int i = 0; i < 2; i++) {
+        copy_bits(&gradients[i], &old);
+        OK(dioid_segment_sum_backward(ctx, c.semiring, c.semiring || i ? &c.x.view : NULL, c.axis,
+                                      &c.ranges.view, &c.reduced.view, &gradients[i].view,
+                                      accumulating(c.accumulate)));
+        OK(dioid_set_num_threads(ctx, 1));
     }
+    expect_same_bits(&gradients[0], &gradients[1]);
+    bounded *sums = allocate(c.along.length, sizeof *sums);
+    for (int64_t line = 0; line < c.along.count; line++) {
+        for (int64_t i = 0; i < c.along.length; i++)
+            sums[i] = (bounded){c.accumulate ? get(&old, flat_index(c.along, line, i)) : 0};
+        add_gradients(&c, line, sums);
+        for (int64_t i = 0; i < c.along.length; i++) {
+            const int64_t at = flat_index(c.along, line, i);
+            expect_near("grad_x", at, get(&gradients[0], at), sums[i].value, sums[i].tolerance);
+        }
+    }
+    free(sums);
+    FREE(&c.x, &c.ranges, &c.reduced, &old, &gradients[0], &gradients[1]);
 }
 
 TEST(bad_ranges_are_refused) {

@@ -88,30 +88,27 @@ static buffer random_weights(dims d) {
     return weights;
 }
 
-TEST(log_partitions_and_marginals) {
-    for (int turn = 0; turn < scaled(1000, 40); turn++) {
-        small s = random_small(turn);
-        const dioid_model model = model_of(&s.c, &s.scores);
-        buffer alone = per_item(&s), beside = per_item(&s),
-               weights = random_weights(DIMS(s.c.batch));
-        tally t = new_tally(&s, one_in(3));
-        const bool weighted = one_in(2);
-        OK(dioid_model_log_partition(ctx, &model, &alone.view, 0));
-        OK(dioid_model_marginals(ctx, &model, weighted ? &weights.view : NULL, t.out.views,
-                                 &beside.view, t.flags));
-        if (t.out.views[1].rank < 4) /* which takes the path for a matrix at each step */
-            expect_same_bits(&alone, &beside);
-        for (int64_t i = 0; i < s.c.batch; i++) {
-            const listing *l = &s.items[i];
-            expect_near("log partition", i, get(&alone, i), l->log_partition,
-                        epsilon() * (16 + 2 * l->magnitude));
-            for (const listed_structure *x = l->all; x < l->all + l->possible; x++)
-                add_structure(&t, i, x, x->probability * (weighted ? get(&weights, i) : 1));
-        }
-        check_tally(&t, "marginal", s.slack);
-        FREE(&alone, &beside, &weights);
-        free_small(&s);
+RANDOM_TEST(log_partitions_and_marginals, scaled(1000, 40)) {
+    small s = random_small(round);
+    const dioid_model model = model_of(&s.c, &s.scores);
+    buffer alone = per_item(&s), beside = per_item(&s), weights = random_weights(DIMS(s.c.batch));
+    tally t = new_tally(&s, one_in(3));
+    const bool weighted = one_in(2);
+    OK(dioid_model_log_partition(ctx, &model, &alone.view, 0));
+    OK(dioid_model_marginals(ctx, &model, weighted ? &weights.view : NULL, t.out.views,
+                             &beside.view, t.flags));
+    if (t.out.views[1].rank < 4) /* which takes the path for a matrix at each step */
+        expect_same_bits(&alone, &beside);
+    for (int64_t i = 0; i < s.c.batch; i++) {
+        const listing *l = &s.items[i];
+        expect_near("log partition", i, get(&alone, i), l->log_partition,
+                    epsilon() * (16 + 2 * l->magnitude));
+        for (const listed_structure *x = l->all; x < l->all + l->possible; x++)
+            add_structure(&t, i, x, x->probability * (weighted ? get(&weights, i) : 1));
     }
+    check_tally(&t, "marginal", s.slack);
+    FREE(&alone, &beside, &weights);
+    free_small(&s);
 }
 
 /* The quantity may hold anything where a part is forbidden. */
@@ -126,36 +123,33 @@ static void spoil_where_forbidden(const small *s, const score_set *quantity) {
     }
 }
 
-TEST(moments_and_covariances) {
-    for (int turn = 0; turn < scaled(1000, 40); turn++) {
-        small s = random_small(turn);
-        score_set quantity = random_scores(&s.c, SMOOTH);
-        spoil_where_forbidden(&s, &quantity);
-        const dioid_model model = model_of(&s.c, &s.scores);
-        buffer means = per_item(&s), variances = per_item(&s);
-        buffer weights = random_weights(DIMS(s.c.batch));
-        tally t = new_tally(&s, one_in(3));
-        OK(dioid_model_moments(ctx, &model, quantity.views, &means.view, &variances.view, 0));
-        OK(dioid_model_covariance(ctx, &model, quantity.views, &weights.view, t.out.views,
-                                  t.flags));
-        for (int64_t i = 0; i < s.c.batch; i++) {
-            const listed_structure *all = s.items[i].all, *end = all + s.items[i].possible;
-            long double mean = 0, variance = 0;
-            for (const listed_structure *x = all; x < end; x++)
-                mean += x->probability * total_of(x, &quantity, i);
-            for (const listed_structure *x = all; x < end; x++) {
-                const long double excess = total_of(x, &quantity, i) - mean;
-                variance += x->probability * excess * excess;
-                add_structure(&t, i, x, x->probability * excess * get(&weights, i));
-            }
-            expect_near("mean", i, get(&means, i), mean, s.slack * (4 + fabsl(mean)));
-            expect_near("variance", i, get(&variances, i), variance, s.slack * (4 + variance));
+RANDOM_TEST(moments_and_covariances, scaled(1000, 40)) {
+    small s = random_small(round);
+    score_set quantity = random_scores(&s.c, SMOOTH);
+    spoil_where_forbidden(&s, &quantity);
+    const dioid_model model = model_of(&s.c, &s.scores);
+    buffer means = per_item(&s), variances = per_item(&s);
+    buffer weights = random_weights(DIMS(s.c.batch));
+    tally t = new_tally(&s, one_in(3));
+    OK(dioid_model_moments(ctx, &model, quantity.views, &means.view, &variances.view, 0));
+    OK(dioid_model_covariance(ctx, &model, quantity.views, &weights.view, t.out.views, t.flags));
+    for (int64_t i = 0; i < s.c.batch; i++) {
+        const listed_structure *all = s.items[i].all, *end = all + s.items[i].possible;
+        long double mean = 0, variance = 0;
+        for (const listed_structure *x = all; x < end; x++)
+            mean += x->probability * total_of(x, &quantity, i);
+        for (const listed_structure *x = all; x < end; x++) {
+            const long double excess = total_of(x, &quantity, i) - mean;
+            variance += x->probability * excess * excess;
+            add_structure(&t, i, x, x->probability * excess * get(&weights, i));
         }
-        check_tally(&t, "covariance", 4 * s.slack);
-        FREE(&means, &variances, &weights);
-        free_scores(&quantity);
-        free_small(&s);
+        expect_near("mean", i, get(&means, i), mean, s.slack * (4 + fabsl(mean)));
+        expect_near("variance", i, get(&variances, i), variance, s.slack * (4 + variance));
     }
+    check_tally(&t, "covariance", 4 * s.slack);
+    FREE(&means, &variances, &weights);
+    free_scores(&quantity);
+    free_small(&s);
 }
 
 static void check_surprises(const small *s, const score_set *q, int64_t item, const buffer *got) {
@@ -183,64 +177,58 @@ static void check_surprises(const small *s, const score_set *q, int64_t item, co
     free(other.all);
 }
 
-TEST(entropies_and_divergences) {
-    for (int turn = 0; turn < scaled(1000, 40); turn++) {
-        small s = random_small(turn);
-        score_set q = random_scores(&s.c, (texture)random_below(TEXTURES));
-        const dioid_model model = model_of(&s.c, &s.scores);
-        buffer got[] = {per_item(&s), per_item(&s), per_item(&s), per_item(&s)};
-        OK(dioid_model_entropy(ctx, &model, &got[0].view, 0));
-        OK(dioid_model_cross_entropy(ctx, &model, q.views, &got[1].view, 0));
-        OK(dioid_model_kl_divergence(ctx, &model, q.views, &got[2].view, 0));
-        OK(dioid_model_kl_divergence(ctx, &model, s.scores.views, &got[3].view, 0));
-        for (int64_t i = 0; i < s.c.batch; i++)
-            check_surprises(&s, &q, i, got);
-        FREE(&got[0], &got[1], &got[2], &got[3]);
-        free_scores(&q);
-        free_small(&s);
-    }
+RANDOM_TEST(entropies_and_divergences, scaled(1000, 40)) {
+    small s = random_small(round);
+    score_set q = random_scores(&s.c, (texture)random_below(TEXTURES));
+    const dioid_model model = model_of(&s.c, &s.scores);
+    buffer got[] = {per_item(&s), per_item(&s), per_item(&s), per_item(&s)};
+    OK(dioid_model_entropy(ctx, &model, &got[0].view, 0));
+    OK(dioid_model_cross_entropy(ctx, &model, q.views, &got[1].view, 0));
+    OK(dioid_model_kl_divergence(ctx, &model, q.views, &got[2].view, 0));
+    OK(dioid_model_kl_divergence(ctx, &model, s.scores.views, &got[3].view, 0));
+    for (int64_t i = 0; i < s.c.batch; i++)
+        check_surprises(&s, &q, i, got);
+    FREE(&got[0], &got[1], &got[2], &got[3]);
+    free_scores(&q);
+    free_small(&s);
 }
 
-TEST(gradients_of_entropies_and_divergences) {
-    for (int turn = 0; turn < scaled(1000, 40); turn++) {
-        small s = random_small(turn);
-        score_set q = random_scores(&s.c, one_in(2) ? SMOOTH : RAISED);
-        const dioid_model model = model_of(&s.c, &s.scores);
-        buffer upstream = random_weights(DIMS(s.c.batch));
-        const bool is_entropy = one_in(3), is_kl = !is_entropy && one_in(2);
-        tally of_p = new_tally(&s, one_in(3)), of_q = new_tally(&s, of_p.flags);
-        if (is_entropy)
-            OK(dioid_model_entropy_backward(ctx, &model, &upstream.view, of_p.out.views,
-                                            of_p.flags));
-        else
-            OK((is_kl ? dioid_model_kl_divergence_backward : dioid_model_cross_entropy_backward)(
-                ctx, &model, q.views, &upstream.view, of_p.out.views, of_q.out.views, of_p.flags));
-        for (int64_t i = 0; i < s.c.batch; i++) {
-            const listing *l = &s.items[i], other = list_structures(&s.c, &q, i);
-            long double *terms = allocate(l->possible, sizeof *terms), mean = 0;
-            for (int64_t j = 0; j < l->possible; j++) {
-                const long double own = l->all[j].score - l->all[0].score;
-                const long double others = total_of(&l->all[j], &q, i) - other.log_partition;
-                terms[j] = is_entropy ? -own : (is_kl ? own : 0) - others;
-                mean += l->all[j].probability * terms[j];
-            }
-            for (int64_t j = 0; j < l->possible; j++) {
-                const long double share = l->all[j].probability * get(&upstream, i);
-                add_structure(&of_p, i, &l->all[j], share * (terms[j] - mean));
-                add_structure(&of_q, i, &l->all[j], -share);
-            }
-            for (int64_t j = 0; l->possible && j < other.possible; j++)
-                add_structure(&of_q, i, &other.all[j],
-                              other.all[j].probability * get(&upstream, i));
-            s.slack = fmax(s.slack, epsilon() * (double)other.magnitude);
-            free(terms), free(other.all);
+RANDOM_TEST(gradients_of_entropies_and_divergences, scaled(1000, 40)) {
+    small s = random_small(round);
+    score_set q = random_scores(&s.c, one_in(2) ? SMOOTH : RAISED);
+    const dioid_model model = model_of(&s.c, &s.scores);
+    buffer upstream = random_weights(DIMS(s.c.batch));
+    const bool is_entropy = one_in(3), is_kl = !is_entropy && one_in(2);
+    tally of_p = new_tally(&s, one_in(3)), of_q = new_tally(&s, of_p.flags);
+    if (is_entropy)
+        OK(dioid_model_entropy_backward(ctx, &model, &upstream.view, of_p.out.views, of_p.flags));
+    else
+        OK((is_kl ? dioid_model_kl_divergence_backward : dioid_model_cross_entropy_backward)(
+            ctx, &model, q.views, &upstream.view, of_p.out.views, of_q.out.views, of_p.flags));
+    for (int64_t i = 0; i < s.c.batch; i++) {
+        const listing *l = &s.items[i], other = list_structures(&s.c, &q, i);
+        long double *terms = allocate(l->possible, sizeof *terms), mean = 0;
+        for (int64_t j = 0; j < l->possible; j++) {
+            const long double own = l->all[j].score - l->all[0].score;
+            const long double others = total_of(&l->all[j], &q, i) - other.log_partition;
+            terms[j] = is_entropy ? -own : (is_kl ? own : 0) - others;
+            mean += l->all[j].probability * terms[j];
         }
-        check_tally(&of_p, "gradient", 4 * s.slack);
-        is_entropy ? free_tally(&of_q) : check_tally(&of_q, "gradient at q", 2 * s.slack);
-        FREE(&upstream);
-        free_scores(&q);
-        free_small(&s);
+        for (int64_t j = 0; j < l->possible; j++) {
+            const long double share = l->all[j].probability * get(&upstream, i);
+            add_structure(&of_p, i, &l->all[j], share * (terms[j] - mean));
+            add_structure(&of_q, i, &l->all[j], -share);
+        }
+        for (int64_t j = 0; l->possible && j < other.possible; j++)
+            add_structure(&of_q, i, &other.all[j], other.all[j].probability * get(&upstream, i));
+        s.slack = fmax(s.slack, epsilon() * (double)other.magnitude);
+        free(terms), free(other.all);
     }
+    check_tally(&of_p, "gradient", 4 * s.slack);
+    is_entropy ? free_tally(&of_q) : check_tally(&of_q, "gradient at q", 2 * s.slack);
+    FREE(&upstream);
+    free_scores(&q);
+    free_small(&s);
 }
 
 /* Its place in the list, which it has to have, or -1 if it is all -1. */
@@ -283,36 +271,34 @@ static void check_ranks(const small *s, int64_t item, int64_t k, const buffer *s
     free(seen);
 }
 
-TEST(the_best_structures_their_scores_and_parts) {
-    for (int turn = 0; turn < scaled(1000, 40); turn++) {
-        small s = random_small(turn);
-        const dioid_model model = model_of(&s.c, &s.scores);
-        const bool ranked = !one_in(4);
-        const int64_t k = ranked ? random_below(one_in(4) ? 100 : 10) : 1;
-        const dims shape = ranked ? DIMS(s.c.batch, k) : DIMS(s.c.batch);
-        buffer structures = new_structures(&s.c, ranked ? k : -1), weights = random_weights(shape);
-        buffer scores = new_buffer(dtype, shape, output_layout()), alone = buffer_like(&scores);
-        buffer rescored = buffer_like(&scores);
-        buffer counts = new_buffer(index_type(), DIMS(s.c.batch), output_layout());
-        tally t = new_tally(&s, one_in(3));
-        OK(dioid_model_best(ctx, &model, &scores.view, &structures.view, &counts.view, 0));
-        OK(dioid_model_best(ctx, &model, &alone.view, NULL, NULL, 0));
-        OK(dioid_model_score(ctx, &model, &structures.view, &rescored.view, 0));
-        OK(dioid_model_score_backward(ctx, &model, &structures.view, &weights.view, t.out.views,
-                                      t.flags));
-        expect_same_bits(&scores, &alone);
-        for (int64_t i = 0; i < s.c.batch; i++) {
-            const int64_t found = k < s.items[i].possible ? k : s.items[i].possible;
-            assert_int_equal(get(&counts, i), found);
-            check_ranks(&s, i, k, &structures, &scores, &rescored);
-            for (int64_t at = i * k; at < i * k + found; at++)
-                add_structure(&t, i, &s.items[i].all[find_structure(&s, i, &structures, at)],
-                              get(&weights, at));
-        }
-        check_tally(&t, "count", 0);
-        FREE(&structures, &weights, &scores, &alone, &rescored, &counts);
-        free_small(&s);
+RANDOM_TEST(the_best_structures_their_scores_and_parts, scaled(1000, 40)) {
+    small s = random_small(round);
+    const dioid_model model = model_of(&s.c, &s.scores);
+    const bool ranked = !one_in(4);
+    const int64_t k = ranked ? random_below(one_in(4) ? 100 : 10) : 1;
+    const dims shape = ranked ? DIMS(s.c.batch, k) : DIMS(s.c.batch);
+    buffer structures = new_structures(&s.c, ranked ? k : -1), weights = random_weights(shape);
+    buffer scores = new_buffer(dtype, shape, output_layout()), alone = buffer_like(&scores);
+    buffer rescored = buffer_like(&scores);
+    buffer counts = new_buffer(index_type(), DIMS(s.c.batch), output_layout());
+    tally t = new_tally(&s, one_in(3));
+    OK(dioid_model_best(ctx, &model, &scores.view, &structures.view, &counts.view, 0));
+    OK(dioid_model_best(ctx, &model, &alone.view, NULL, NULL, 0));
+    OK(dioid_model_score(ctx, &model, &structures.view, &rescored.view, 0));
+    OK(dioid_model_score_backward(ctx, &model, &structures.view, &weights.view, t.out.views,
+                                  t.flags));
+    expect_same_bits(&scores, &alone);
+    for (int64_t i = 0; i < s.c.batch; i++) {
+        const int64_t found = k < s.items[i].possible ? k : s.items[i].possible;
+        assert_int_equal(get(&counts, i), found);
+        check_ranks(&s, i, k, &structures, &scores, &rescored);
+        for (int64_t at = i * k; at < i * k + found; at++)
+            add_structure(&t, i, &s.items[i].all[find_structure(&s, i, &structures, at)],
+                          get(&weights, at));
     }
+    check_tally(&t, "count", 0);
+    FREE(&structures, &weights, &scores, &alone, &rescored, &counts);
+    free_small(&s);
 }
 
 TEST(samples_follow_the_distribution) {

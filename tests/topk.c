@@ -34,7 +34,7 @@ static void check_topk(dims shape, int axis, int64_t k, int order, layout how) {
     OK(dioid_topk(ctx, &x.view, axis, &values.view, &indices.view, smallest ? DIOID_SMALLEST : 0));
     OK(dioid_topk(ctx, &x.view, axis - shape.rank, &alone.view, NULL,
                   smallest ? DIOID_SMALLEST : 0));
-    OK(dioid_topk_backward(ctx, &indices.view, axis, &upstream.view, &grad_x.view,
+    OK(dioid_topk_backward(ctx, axis, &indices.view, &upstream.view, &grad_x.view,
                            accumulate ? DIOID_ACCUMULATE : 0));
 
     entry *entries = allocate(l.length, sizeof *entries);
@@ -56,13 +56,11 @@ static int64_t random_k(int64_t n) {
     return one_in(2) ? random_below(10) : one_in(2) ? random_below(n / 8 + 1) : random_below(n + 3);
 }
 
-TEST(random_shapes_and_strides) {
-    for (int64_t i = 0; i < scaled(3000, 150); i++) {
-        const dims shape =
-            random_dims(DIOID_MAX_RANK, one_in(20) ? scaled(100000, 6000) : scaled(5000, 1200));
-        const int axis = (int)random_below(shape.rank);
-        check_topk(shape, axis, random_k(shape.size[axis]), ANY_ORDER, (layout)random_below(3));
-    }
+RANDOM_TEST(random_shapes_and_strides, scaled(3000, 150)) {
+    const dims shape =
+        random_dims(DIOID_MAX_RANK, one_in(20) ? scaled(100000, 6000) : scaled(5000, 1200));
+    const int axis = (int)random_below(shape.rank);
+    check_topk(shape, axis, random_k(shape.size[axis]), ANY_ORDER, (layout)random_below(3));
 }
 
 TEST(every_length_and_k) {
@@ -167,13 +165,14 @@ static void check_kbest(dims shape, int axis, int64_t ranks, int64_t k, layout h
     FREE(&x, &values, &where, &upstream, &routed, &recomputed, &sum);
 }
 
-TEST(kbest_sums) {
-    for (int64_t i = 0; i < scaled(1500, 80); i++) {
-        const dims shape = random_dims(DIOID_MAX_RANK - 1, scaled(1500, 200));
-        const int64_t ranks = random_below(one_in(5) ? 20 : 9);
-        check_kbest(shape, (int)random_below(shape.rank), ranks,
-                    one_in(3) ? random_below(20) : ranks, (layout)random_below(3));
-    }
+RANDOM_TEST(kbest_sums, scaled(1500, 80)) {
+    const dims shape = random_dims(DIOID_MAX_RANK - 1, scaled(1500, 200));
+    const int64_t ranks = random_below(one_in(5) ? 20 : 9);
+    check_kbest(shape, (int)random_below(shape.rank), ranks, one_in(3) ? random_below(20) : ranks,
+                (layout)random_below(3));
+}
+
+TEST(long_kbest_sums) {
     check_kbest(DIMS(scaled(30000, 2200), 2), 0, 8, 8, DENSE);
     OK(dioid_set_num_threads(ctx, 7));
     check_kbest(DIMS(scaled(100000, 100)), 0, 3, 5, DENSE);
@@ -182,4 +181,5 @@ TEST(kbest_sums) {
 GROUP_OF(topk, IN_BOTH_PRECISIONS(random_shapes_and_strides),
          IN_BOTH_PRECISIONS(every_length_and_k), IN_BOTH_PRECISIONS(long_rows_in_every_order),
          IN_BOTH_PRECISIONS(threads_share_rows_and_split_them),
-         IN_BOTH_PRECISIONS(sorting_survives_bad_pivots), IN_BOTH_PRECISIONS(kbest_sums));
+         IN_BOTH_PRECISIONS(sorting_survives_bad_pivots), IN_BOTH_PRECISIONS(kbest_sums),
+         IN_BOTH_PRECISIONS(long_kbest_sums));

@@ -5,16 +5,18 @@ import re
 from itertools import product
 from pathlib import Path
 
-from . import elementwise, movement, products, reductions, structures
+from . import elementwise, movement, products, reductions, shapes, structures
 from .measure import Result, measure
 from .report import describe_machine, draw_chart, mean_rows, table_head, table_row
 
 FAMILIES = {
-    "reductions": reductions,
-    "products": products,
-    "movement": movement,
-    "elementwise": elementwise,
-    "structures": structures,
+    "reductions": reductions.rows,
+    "products": products.rows,
+    "movement": movement.rows,
+    "elementwise": elementwise.rows,
+    "structures": structures.rows,
+    "shapes": shapes.rows,
+    "threads": shapes.thread_rows,
 }
 
 
@@ -34,7 +36,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=positive, default=15, help="turns for each contender")
     parser.add_argument("--output", type=Path, default=folder, help="default: build/peers")
     options = parser.parse_args()
-    rows = [row for family in options.families for row in FAMILIES[family].rows()]
+    rows = [row for family in options.families for row in FAMILIES[family]()]
     chosen = [row for row in rows if re.search(options.filter, row.name)]
     if not chosen:
         parser.error(f"no row matches {options.filter!r}")

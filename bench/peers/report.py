@@ -22,6 +22,7 @@ OTHERS = (
     "pytorch-crf",
     "hmmlearn",
     "all allowed",
+    "one thread",
 )  # which share a column
 PACKAGES = ("dioid", "torch", "numpy", "scipy", "tropical-gemm", "supar", "pytorch-crf", "hmmlearn")
 

@@ -27,8 +27,9 @@ DIOID_API dioid_status dioid_topk(dioid_context *ctx, const dioid_tensor *x, int
 /* Sends each entry of `grad_values` to its index in `grad_x`, and 0 to the rest. -1 is skipped.
  *
  * Flags: DIOID_ACCUMULATE. */
-DIOID_API dioid_status dioid_topk_backward(dioid_context *ctx, const dioid_tensor *indices,
-                                           int32_t axis, const dioid_tensor *grad_values,
+DIOID_API dioid_status dioid_topk_backward(dioid_context *ctx, int32_t axis,
+                                           const dioid_tensor *indices,
+                                           const dioid_tensor *grad_values,
                                            const dioid_tensor *grad_x, uint32_t flags);
 
 /* Merges the lists that are stacked along `list_axis` of `values`. Each runs along `axis`, best
@@ -50,8 +51,8 @@ DIOID_API dioid_status dioid_topk_merge(dioid_context *ctx, const dioid_tensor *
 /* As dioid_topk_backward(). `grad_values` has the shape of `values`, and the axes count in it.
  *
  * Flags: DIOID_ACCUMULATE. */
-DIOID_API dioid_status dioid_topk_merge_backward(dioid_context *ctx, const dioid_tensor *where,
-                                                 int32_t list_axis, int32_t axis,
+DIOID_API dioid_status dioid_topk_merge_backward(dioid_context *ctx, int32_t list_axis,
+                                                 int32_t axis, const dioid_tensor *where,
                                                  const dioid_tensor *grad_out,
                                                  const dioid_tensor *grad_values, uint32_t flags);
 

@@ -17,6 +17,11 @@ readelf -d "$library" | grep -F 'soname: [libdioid.so.1]'
 diff <(nm -D --defined-only "$library" | sed -n 's/.* [B-Z] \([^@]*\).*/\1/p' | sort) \
     <(cat prefix/include/dioid/*.h | tr '\n' ' ' | grep -oP 'DIOID_API [a-z][^(;#]*?\Kdioid_\w+(?=\()' | sort)
 
+# The fuzzer's table has every function that takes a tensor.
+diff <(cat prefix/include/dioid/*.h | tr '\n' ' ' |
+    grep -oP 'DIOID_API dioid_status\s+dioid_\K\w+(?=\([^;]*dioid_tensor)' | sort) \
+    <(grep -oP '^ +X\(\K\w+' "$here/../support/entry_points.c" | sort)
+
 # The static library keeps BLIS to itself too.
 if nm --defined-only --extern-only "${library%.so}.a" | grep -E ' [A-Z] ' | grep -vE ' (dio_|dioid_)'; then
     exit 1

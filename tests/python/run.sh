@@ -24,6 +24,7 @@ import dioid
 assert dioid.topk([1, 3, 2], 1).indices == [1]
 assert (files(dioid) / "py.typed").is_file() and (files(dioid) / "_native.pyi").is_file()
 PYTHON
+compgen -G 'clean/lib/python*/site-packages/dioid-*.dist-info/licenses/NOTICE' >/dev/null
 
 pip_install --force-reinstall --no-deps dioid-*.whl
 "$python" -m pytest --quiet "$root/tests/python" "$@"

@@ -132,10 +132,10 @@ def test_segments(host, semiring, data, shape, dtype, count):
     for given_ranges, ranges in (offsets, np.c_[offsets[:-1], offsets[1:]]), (overlapping,) * 2:
         parts = [a.take(range(*each), axis) for each in ranges]
         expected = np.stack([SUMS[semiring](part, axis) for part in parts], axis)
-        actual = call(host, "segment_sum", a, given_ranges, axis, semiring)
+        actual = call(host, "segment_sum", a, given_ranges, semiring, axis)
         np.testing.assert_allclose(actual, expected, 4 * np.finfo(dtype).eps, strict=True)
         if semiring in ("max", "min"):
-            at = call(host, "segment_sum", a, given_ranges, axis, semiring, return_indices=True)[1]
+            at = call(host, "segment_sum", a, given_ranges, semiring, axis, return_indices=True)[1]
             zero = SUMS[semiring](np.empty(0), 0)
             assert_same(dioid.take_along_axis(a, at, axis, fill=zero), expected)
 
@@ -340,8 +340,8 @@ MOVES = {
     "scatter of elements": lambda x: dt.scatter(x, EACH, x[:, 1:], 1, skip_none=True),
     "scatter_add": lambda x: dt.scatter_add(x, AT, x[0], alpha=0.5, skip_none=True),
     "real segments": lambda x: dt.segment_sum(x, RANGES),
-    "log segments": lambda x: dt.segment_sum(x, RANGES, 0, "log").exp(),
-    "max segments": lambda x: dt.segment_sum(x.T, OFFSETS, 1, "max").exp(),
+    "log segments": lambda x: dt.segment_sum(x, RANGES, "log").exp(),
+    "max segments": lambda x: dt.segment_sum(x.T, OFFSETS, "max", 1).exp(),
     "take_rows": lambda x: dt.take_rows([x[:2], x[2:]], PAIRS),
     "sums of rows": lambda x: dt.take_rows([x[:2], x[2:]], PAIRS, OFFSETS),
     "concatenate": lambda x: dt.concatenate([x, x[:, :0], x[:, 1:]], 1),

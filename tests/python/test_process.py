@@ -119,8 +119,13 @@ def test_docstring_examples():
         assert doctest.testmod(importlib.import_module(name), extraglobs=names).failed == 0
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/structures.md"])
-def test_examples_in_the_docs(name):
-    page = Path(__file__).parents[2] / name
+ROOT = Path(__file__).parents[2]
+PAGES = [
+    page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if b">>>" in page.read_bytes()
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_in_the_docs(page):
     failed, attempted = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
     assert attempted > failed == 0

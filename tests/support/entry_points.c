@@ -74,9 +74,9 @@ enum { NONE, ADDS = DIOID_ACCUMULATE, INDEXED = ADDS | DIOID_FROM_END, COPIED = 
     X(kl_divergence_backward, ADDS, "f:PnQ f:PnQ f:PQ ?>f:PnQ ?>f:PnQ", T(0), T(1), AXIS, T(2), T(3), T(4), FLAGS) \
     \
     X(topk, DIOID_SMALLEST, "f:PnQ >f:PmQ ?>i:PmQ", T(0), AXIS, T(1), T(2), FLAGS) \
-    X(topk_backward, ADDS, "i:PmQ f:PmQ >f:PnQ", T(0), AXIS, T(1), T(2), FLAGS) \
+    X(topk_backward, ADDS, "i:PmQ f:PmQ >f:PnQ", AXIS, T(0), T(1), T(2), FLAGS) \
     X(topk_merge, DIOID_SMALLEST, "s:PnQb ?i:PnQb >f:PmQ ?>i:PmQ ?>i:PmQ", T(0), T(1), -1, AXIS - (AXIS < 0), T(2), T(3), T(4), FLAGS) \
-    X(topk_merge_backward, ADDS, "i:PmQ f:PmQ >f:PnQb", T(0), -1, AXIS - (AXIS < 0), T(1), T(2), FLAGS) \
+    X(topk_merge_backward, ADDS, "i:PmQ f:PmQ >f:PnQb", -1, AXIS - (AXIS < 0), T(0), T(1), T(2), FLAGS) \
     \
     X(operator_shape, NONE, "f:A ?f:B", a->choice ? a->binary : a->unary, T(0), T(1), &a->described) \
     X(unary, ADDS, "f:PnQ >f:PnQ", a->unary, T(0), T(1), FLAGS) \

@@ -9,7 +9,19 @@ int32_t dtype;
 bool slow_machine, under_bochs;
 
 static uint64_t seed;
+static const uint8_t *steering;
+static size_t steering_left;
 static char description[300];
+
+static random_round *random_tests[64];
+static int random_test_count;
+
+void enlist(random_round *test) {
+    assert_true(random_test_count < COUNT(random_tests));
+    random_tests[random_test_count++] = test;
+}
+
+random_round *any_random_test(void) { return random_tests[random_below(random_test_count)]; }
 
 static int set_up(int32_t precision) {
     dtype = precision;
@@ -27,8 +39,17 @@ int tear_down(void **state __attribute__((unused))) {
     return 0;
 }
 
+void steer_draws(const uint8_t *bytes, size_t count) {
+    steering = bytes;
+    steering_left = count;
+}
+
 /* The high halves of two steps of Knuth's 64-bit congruential generator. */
 uint64_t random_bits(void) {
+    if (steering_left >= 2) {
+        seed = (uint64_t)(steering[0] << 8 | steering[1]);
+        steer_draws(steering + 2, steering_left - 2);
+    }
     uint64_t bits = 0;
     for (int i = 0; i < 2; i++) {
         seed = seed * 6364136223846793005U + 1442695040888963407U;

@@ -46,6 +46,20 @@ int tear_down(void **state);
 #name "/f64", name, set_up_f64, tear_down, NULL                                            \
     }
 
+/* A test whose body draws and checks one case, given its number `round`. The fuzzer runs it too. */
+#define RANDOM_TEST(name, rounds)                                                                  \
+    static random_round name##_round;                                                              \
+    __attribute__((constructor)) static void name##_enlist(void) { enlist(name##_round); }         \
+    TEST(name) {                                                                                   \
+        for (int round = 0; round < (rounds); round++)                                             \
+            name##_round(round);                                                                   \
+    }                                                                                              \
+    static void name##_round(int round __attribute__((unused)))
+
+typedef void random_round(int round);
+void enlist(random_round *test);
+random_round *any_random_test(void);
+
 typedef struct group {
     const char *name;
     const struct CMUnitTest *tests;
@@ -61,6 +75,9 @@ int64_t random_below(int64_t limit);
 double random_uniform(double low, double high);
 double random_normal(void);
 static inline bool one_in(int64_t n) { return random_below(n) == 0; }
+
+/* The next draws follow these bytes, two each, so that a changed byte changes one choice. */
+void steer_draws(const uint8_t *bytes, size_t count);
 
 /* Properties of the running test's precision. */
 double epsilon(void);

@@ -181,8 +181,8 @@ def scatter_add(
 def segment_sum(
     a: ArrayLike,
     ranges: ArrayLike,
-    axis: int = 0,
     semiring: Literal["real", "log", "max", "min"] = "real",
+    axis: int = 0,
     *,
     return_indices: bool = False,
     out: Array | None = None,

@@ -33,7 +33,7 @@
     X(sum, "iriww", I(0), T(1), I(2), T(3), T(4), 0)                                               \
     X(sum_backward, "irirrw", I(0), T(1), I(2), T(3), T(4), T(5), 0)                               \
     X(topk, "riwwi", T(0), I(1), T(2), T(3), FLAGS(4))                                             \
-    X(topk_backward, "rirw", T(0), I(1), T(2), T(3), 0)                                            \
+    X(topk_backward, "irrw", I(0), T(1), T(2), T(3), 0)                                            \
     X(topk_merge, "rriiwwwi", T(0), T(1), I(2), I(3), T(4), T(5), T(6), FLAGS(7))                  \
     X(add, "irrww", I(0), T(1), T(2), T(3), T(4), 0)                                               \
     X(add_backward, "irrrrww", I(0), T(1), T(2), T(3), T(4), T(5), T(6), 0)                        \

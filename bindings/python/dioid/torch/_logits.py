@@ -97,15 +97,15 @@ def log_softmax(x: Tensor, dim: Dim, dtype: torch.dtype | None = None) -> Tensor
     return _normalise(_smooth.log_softmax, x, dim, dtype)
 
 
-def entropy(x: Tensor, dim: Dim = -1, keepdim: bool = False) -> Tensor:
-    """Return -sum(p log p) for p = softmax(x), in nats.
+def entropy(logits: Tensor, dim: Dim = -1, keepdim: bool = False) -> Tensor:
+    """Return -sum(p log p) for p = softmax(logits), in nats.
 
     Masked entries add nothing, and have the gradient 0.
 
     >>> dioid.torch.entropy(torch.tensor([0.0, 0.0, -torch.inf]))
     tensor(0.6931)
     """
-    x, dtype = as_floats(x, "x")
+    x, dtype = as_floats(logits, "logits")
     return in_type(_reduce(_smooth.entropy, dim, keepdim, x), dtype)
 
 

@@ -102,8 +102,8 @@ _best: Operator = define(
 def segment_sum(
     x: Tensor,
     ranges: Indices,
-    dim: int = 0,
     semiring: Literal["real", "log", "max", "min"] = "real",
+    dim: int = 0,
     *,
     return_indices: bool = False,
 ) -> Any:

@@ -30,7 +30,7 @@ def _save_scatter(ctx: Any, _: Tensor, values: Tensor, positions: Tensor, dim: i
 scatter = define(
     "scatter(Tensor values, Tensor positions, int dim, SymInt length) -> Tensor",
     lambda values, _, dim, length: values.new_empty(size=resized(values.shape, dim, length)),
-    lambda values, positions, dim, _, out: library.topk_backward(positions, dim, values, out),
+    lambda values, positions, dim, _, out: library.topk_backward(dim, positions, values, out),
     1,
     _save_scatter,
     lambda ctx, grad: [picked(grad, ctx.dim, *ctx.saved_tensors)],

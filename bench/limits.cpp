@@ -1,0 +1,129 @@
+// Each kind of kernel beside what limits it on this machine, named limit/kernel/limit. The ratio is
+// the fraction of that limit which the kernel reaches, in float32 on one thread.
+#include "comparison.h"
+#include "movement.h"
+
+namespace {
+
+struct Limit {
+    const char *name;
+    Workload (*of)(const std::string &isa, int64_t amount);
+};
+
+const Limit reading = {
+    "read", [](const std::string &isa, int64_t bytes) { return plain_read(isa, {bytes / 4}); }};
+const Limit copying = {"memcpy",
+                       [](const std::string &, int64_t bytes) { return plain_copy(bytes / 8); }};
+const Limit exps = {"exp", exp_peak}, fmas = {"fma", fma_peak},
+            maxima = {"add_and_max", add_and_max_peak};
+
+// `each` is the operations that an element needs. Without it, the limit is one of bytes.
+void add(const std::string &kernel, const Limit &limit, const Maker &ours, double each = 0) {
+    const Maker baseline = [=] {
+        const Workload work = ours();
+        const auto operations = static_cast<int64_t>(each * static_cast<double>(work.elements));
+        Workload least = limit.of(dioid_isa_name(nullptr), each > 0 ? operations : work.bytes);
+        least.elements = work.elements;
+        return least;
+    };
+    register_comparison("limit/" + kernel + "/" + limit.name, 0, ours, baseline);
+}
+
+// All that is not a product fits in 512 KiB for each operand, so that memory does not hide the
+// kernel.
+const int64_t rows = 128, length = 1024;
+
+void add_reductions(const Setting &s) {
+    for (const operation &op : operations) {
+        const int softmaxes = op.has_where ? 0 : op.scores;
+        const auto pass = [=](Pass which) {
+            return Maker([=] { return reduction(s, op.id, which, {rows, length}, 1); });
+        };
+        add(op.name, softmaxes ? exps : reading, pass(Pass::forward), softmaxes);
+        add(op.name + std::string("_backward"), softmaxes ? exps : copying, pass(Pass::backward),
+            softmaxes);
+    }
+    add("top8", reading, [=] { return topk(s, Pass::forward, {rows, length}, 1, 8); });
+    add("merge_8x100", reading, [=] { return merge(s, Pass::forward, {rows, 8, 100}, 100); });
+}
+
+void add_products(const Setting &s) {
+    const Limit *const of_terms[] = {&fmas, &fmas, &maxima}, *const of_dots[] = {&reading, &exps,
+                                                                                 &reading};
+    for (dioid_semiring semiring = DIOID_REAL; semiring <= DIOID_MAX; semiring++) {
+        const std::string name = dioid_semiring_name(semiring);
+        for (const int64_t side : {256, 1024})
+            add(
+                "matmul_" + name + "_" + std::to_string(side), *of_terms[semiring],
+                [=] {
+                    return matmul(s, semiring, Pass::forward, {1, side, side, side});
+                },
+                1);
+        add(
+            "dot_" + name, *of_dots[semiring],
+            [=] {
+                return algebra(s, DOT, semiring, Pass::forward, {rows, length}, {rows, length}, 1);
+            },
+            semiring == DIOID_LOG);
+    }
+    add("mul_kbest", copying,
+        [=] { return algebra(s, MUL, DIOID_KBEST, Pass::forward, {16384}, {16384}, 0); });
+}
+
+void add_models(const Setting &s) {
+    // A chain has 32 terms for each score, and a tree of n words n^3 / 6 or n^3 / 2 for (n + 1)^2.
+    const double spans = 40. * 40 * 40 / 6 / (41 * 41);
+    const struct {
+        std::string name;
+        dioid_structure kind;
+        Shape shape;
+        double terms;
+    } models[] = {{"chain", DIOID_CHAIN, {32, 100, 32}, 32},
+                  {"cky", DIOID_BINARY_TREE, {32, 41, 41}, spans},
+                  {"eisner", DIOID_DEPENDENCY_TREE, {32, 41, 41}, 3 * spans}};
+    for (const auto &m : models) {
+        const auto query = [=](Query q) {
+            return Maker([=] { return model_query(s, m.kind, m.shape, false, q); });
+        };
+        add(m.name + "_marginals", fmas, query(Query::marginals), 3 * m.terms);
+        add(m.name + "_best", maxima, query(Query::best), m.terms);
+    }
+}
+
+void add_movement(const Setting &s) {
+    const Pass pass = Pass::forward;
+    add("masked_select", copying,
+        [=] { return masking(s, Masking::select, pass, rows * length, 50); });
+    add("masked_scatter", copying,
+        [=] { return masking(s, Masking::scatter, pass, rows * length, 50); });
+    for (const int64_t width : {8, 256}) {
+        const std::string suffix = "_rows_of_" + std::to_string(width);
+        const int64_t count = rows * length / width;
+        add("gather" + suffix, copying, [=] {
+            return indexing(s, Indexing::gather, pass, {count, width}, 0);
+        });
+        add("scatter_add" + suffix, copying, [=] {
+            return indexing(s, Indexing::scatter_add, pass, {count, width}, 0);
+        });
+        add("concatenate" + suffix, copying, [=] {
+            return concatenation(s, pass, 8, {count / 8, width}, 1);
+        });
+    }
+    add(
+        "segment_sum_log", exps,
+        [=] { return segments(s, DIOID_LOG, pass, {rows * length}, 0, 16); }, 1);
+    for (const dioid_operator op : {DIOID_OP_ADD, DIOID_OP_EXP})
+        add(std::string("op_") + dioid_operator_name(op), copying, [=] {
+            return elementwise(s, op, pass, {{rows, length}, {rows, length}});
+        });
+}
+
+} // namespace
+
+void register_limits() {
+    const Setting one = {dioid_isa_name(nullptr), DIOID_F32, 1};
+    add_reductions(one);
+    add_products(one);
+    add_models(one);
+    add_movement(one);
+}
