@@ -7,14 +7,16 @@
 enum { SMALL_SIDE = 512 };
 
 /* The linker sends BLIS's own calls here. BLIS gives a CPU that it does not know, such as Zen 5,
- * its generic kernels, at a sixth of the speed. */
+ * its generic kernels, at a sixth of the speed. And it gives a Xeon AVX2 kernels unless it can tell
+ * from the model's name that there are two FMA units, which most virtual machines hide. */
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 arch_t __real_bli_cpuid_query_id(void);
 arch_t __wrap_bli_cpuid_query_id(void);
 arch_t __wrap_bli_cpuid_query_id(void) {
     const arch_t chosen = __real_bli_cpuid_query_id();
 #ifdef BLIS_CONFIG_SKX
-    if (chosen == BLIS_ARCH_GENERIC && dio_cpu_features() & CPU_AVX512)
+    if ((chosen == BLIS_ARCH_GENERIC || chosen == BLIS_ARCH_HASWELL) &&
+        dio_cpu_features() & CPU_AVX512)
         return BLIS_ARCH_SKX;
 #endif
 #ifdef BLIS_CONFIG_HASWELL

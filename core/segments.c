@@ -160,13 +160,33 @@ static inline __attribute__((always_inline)) packed_bounds read_ranges(bool wide
     return b;
 }
 
+/* The same for PACKED short segments that adjoin, in loops that compilers vectorise. */
+static packed_bounds read_offsets(index_plane ranges, int64_t first, int64_t *restrict begins,
+                                  int32_t *restrict lengths) {
+    if (ranges.wide) {
+        const int64_t *wide = (const int64_t *)ranges.at.data + first;
+        for (int i = 0; i < PACKED; i++)
+            begins[i] = wide[i], lengths[i] = (int32_t)(wide[i + 1] - wide[i]);
+    } else {
+        const int32_t *narrow = (const int32_t *)ranges.at.data + first;
+        for (int i = 0; i < PACKED; i++)
+            begins[i] = narrow[i], lengths[i] = narrow[i + 1] - narrow[i];
+    }
+    int32_t longest = 0;
+    for (int i = 0; i < PACKED; i++)
+        longest = lengths[i] > longest ? lengths[i] : longest;
+    return (packed_bounds){longest, begins[PACKED - 1]};
+}
+
 /* Up to PACKED segments of one line. The long ones are then taken by themselves. */
 static void run_packed(const site *s, int64_t first, int64_t count) {
     const job *j = s->job;
     const index_plane ranges = j->s->ranges;
     int64_t begins[PACKED];
     int32_t lengths[PACKED];
-    const packed_bounds b = ranges.wide
+    const packed_bounds b = j->s->adjoin && j->s->longest <= SHORT && count == PACKED
+                                ? read_offsets(ranges, first, begins, lengths)
+                            : ranges.wide
                                 ? read_ranges(true, ranges.at, first, count, begins, lengths)
                                 : read_ranges(false, ranges.at, first, count, begins, lengths);
     for (int64_t i = count; i < round_up(count, j->kernels->lanes); i++)

@@ -11,6 +11,7 @@ typedef struct segmenting {
     index_plane ranges;
     int64_t count, total, longest; /* of the ranges, and of their lengths */
     bool disjoint;                 /* known to be, since they are in order */
+    bool adjoin;                   /* known to, since they are contiguous offsets */
 } segmenting;
 
 dioid_status dio_sum_segments(dioid_context *ctx, const segmenting *s);

@@ -14,7 +14,7 @@
 enum { COSTLY_GRAIN = 1 << 15, STREAMING_GRAIN = 1 << 16 };
 
 /* Bytes of a result, under which packing beats a loop for each run. */
-enum { SHORT_RUN = 128 };
+enum { SHORT_RUN = 256 };
 
 typedef enum geometry {
     /* There is no axis. A patch is a few runs, as its positions, and is packed without gaps. */

@@ -76,6 +76,9 @@ typedef struct index_kernels {
     void (*scatter)(const transfer *how, const indexed_tile *t);
     /* Whether all of these integers, which are as wide as a real, are from `low` to `high`. */
     bool (*are_within)(series indices, int64_t count, int64_t low, int64_t high);
+    /* The longest step between `count` + 1 such integers, the first not negative; or -1 if they
+     * fall. */
+    int64_t (*longest_step)(const void *offsets, int64_t count);
     void (*pack_segments)(const segment_tile *t, double padding);
     void (*add_to_segments)(const segment_tile *t);
 } index_kernels;

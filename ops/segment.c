@@ -1,6 +1,7 @@
 /* dioid_segment_sum and its backward pass. */
 #include "core/arithmetic.h"
 #include "core/indices.h"
+#include "core/move.h"
 #include "core/overlap.h"
 #include "core/segments.h"
 
@@ -35,7 +36,22 @@ static inline __attribute__((always_inline)) int64_t scan_ranges(bool wide, int6
     return count;
 }
 
+/* The usual ranges, which vectors can check. */
+static bool are_offsets(const dioid_context *ctx, int64_t length, segmenting *s) {
+    if (s->count == 0 || s->ranges.at.line_stride != 1 || s->ranges.at.step != 1)
+        return false;
+    const int64_t first = index_at(s->ranges, 0, 0), last = index_at(s->ranges, s->count - 1, 1);
+    if (first < 0 || last < first || last > length)
+        return false;
+    const index_kernels *k = kernels_for_size(ctx, s->ranges.wide ? 8 : 4)->indexed;
+    s->longest = k->longest_step(s->ranges.at.data, s->count);
+    s->total = last - first;
+    return s->disjoint = s->adjoin = s->longest >= 0;
+}
+
 static dioid_status measure_ranges(dioid_context *ctx, int64_t length, segmenting *s) {
+    if (are_offsets(ctx, length, s))
+        return DIOID_OK;
     const int64_t i = s->ranges.wide ? scan_ranges(true, length, s) : scan_ranges(false, length, s);
     if (i == s->count)
         return DIOID_OK;

@@ -12,16 +12,22 @@ typedef struct segmented {
     lines along, results;
 } segmented;
 
+/* A view of `count` + 1 offsets. */
+static buffer new_offsets(int32_t type, int64_t count) {
+    return buffer_like(&(buffer){{NULL, type, 2, {count, 2}, {1, 1}}});
+}
+
 static buffer random_ranges(int64_t length) {
     const int64_t typical = 1 + random_below(one_in(3) ? length + 1 : 20);
     const int64_t count = random_below(length / typical + 4);
-    const bool ordered = one_in(2);
-    const buffer ranges = new_buffer(index_type(), DIMS(count, 2), output_layout());
-    for (int64_t i = 0, reached = 0; i < count; i++) {
+    const bool adjoin = one_in(3), ordered = adjoin || one_in(2);
+    const buffer ranges = adjoin ? new_offsets(index_type(), count)
+                                 : new_buffer(index_type(), DIMS(count, 2), output_layout());
+    for (int64_t i = 0, reached = random_below(length / 8 + 1); i < count; i++) {
         const int64_t begin = ordered ? reached : random_below(length + 1);
         const int64_t wanted = begin + random_below(2 * typical + 1);
         reached = wanted < length ? wanted : length;
-        const bool none = one_in(10);
+        const bool none = !adjoin && one_in(10);
         set(&ranges, 2 * i, none ? -1 : (double)begin);
         set(&ranges, 2 * i + 1, none ? -1 : (double)reached);
     }
@@ -158,5 +164,23 @@ TEST(bad_ranges_are_refused) {
     FREE(&x, &out, &ranges, &where);
 }
 
+TEST(one_bad_offset_among_many_is_refused) {
+    enum { RANGES = 70 };
+    buffer x = random_buffer(DIMS(RANGES), DENSE), out = new_buffer(dtype, DIMS(RANGES), DENSE);
+    for (int bad = 0; bad < 4 * RANGES; bad++) {
+        buffer offsets = new_offsets(bad % 2 ? DIOID_I32 : DIOID_I64, RANGES);
+        for (int i = 0; i < RANGES; i++)
+            set(&offsets, 2 * i + 1, i + 1);
+        set(&offsets, 0, 0);
+        set(&offsets, bad / 4 * 2 + 1, bad & 2 ? INT32_MIN : RANGES + 1);
+        REFUSED(dioid_segment_sum(ctx, DIOID_LOG, &x.view, 0, &offsets.view, &out.view, NULL, 0),
+                INDEX, "does not fit");
+        FREE(&offsets);
+    }
+    expect_untouched(&out);
+    FREE(&x, &out);
+}
+
 GROUP_OF(segments, IN_BOTH_PRECISIONS(each_range_is_summed_by_itself),
-         IN_BOTH_PRECISIONS(gradients_of_overlapping_ranges_add_up), ONCE(bad_ranges_are_refused));
+         IN_BOTH_PRECISIONS(gradients_of_overlapping_ranges_add_up), ONCE(bad_ranges_are_refused),
+         ONCE(one_bad_offset_among_many_is_refused));

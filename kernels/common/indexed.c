@@ -90,6 +90,28 @@ static bool are_within(series indices, int64_t count, int64_t low, int64_t high)
     return within;
 }
 
+static int64_t longest_step(const void *offsets, int64_t count) {
+    const lane_int *x = offsets;
+    ivec longest = ivec_splat(0);
+    mask falls = mask_first(0);
+    int64_t i = 0, result = 0;
+    for (; i + LANES <= count; i += LANES) {
+        const ivec begin = ivec_load(x + i), end = ivec_load(x + i + 1);
+        falls = mask_or(falls, ivec_gt(begin, end));
+        longest = ivec_max(longest, (ivec)((uvec)end - (uvec)begin));
+    }
+    if (mask_any(falls))
+        return -1;
+    for (int lane = 0; lane < LANES; lane++)
+        result = longest[lane] > result ? longest[lane] : result;
+    for (; i < count; i++) {
+        if (x[i] > x[i + 1])
+            return -1;
+        result = x[i + 1] - x[i] > result ? x[i + 1] - x[i] : result;
+    }
+    return result;
+}
+
 /* A vector from each segment. Away from the end of a contiguous line, they run past its own. */
 INLINE void load_segments(const segment_tile *t, int64_t first, int64_t position, vec *rows) {
     const real *x = t->line.data;
@@ -134,5 +156,5 @@ static void add_to_segments(const segment_tile *shared) {
     }
 }
 
-const index_kernels EXPORTED(indexed) = {gather, scatter, are_within, pack_segments,
-                                         add_to_segments};
+const index_kernels EXPORTED(indexed) = {gather,       scatter,       are_within,
+                                         longest_step, pack_segments, add_to_segments};

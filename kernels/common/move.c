@@ -27,6 +27,8 @@ typedef struct rows {
 /* `unit` is a constant: the size of an element, or of a piece. */
 typedef void row_mover(int unit, const rows *r, char *to, const char *from);
 
+INLINE row_mover copy_unit;
+
 /* The hardware cannot foresee where the next row begins. */
 INLINE int64_t lead_for(int64_t row_bytes) {
     return row_bytes <= 64 ? 32 : 2048 >> (63 - __builtin_clzll((uint64_t)least(row_bytes, 2048)));
@@ -57,6 +59,12 @@ INLINE void each_picked_row(int unit, row_mover *move, bool scatters, rows r) {
 INLINE void each_spaced_row(int unit, row_mover *move, rows r) {
     r.to_ahead = (uintptr_t)r.lead * (uintptr_t)r.to_pitch;
     r.from_ahead = (uintptr_t)r.lead * (uintptr_t)r.from_pitch;
+    if (move == copy_unit && unit <= 8) { /* where the loop itself would be most of the work */
+        UNROLL_BY(4)
+        for (int64_t i = 0; i < r.count; i++)
+            move(unit, &r, r.to + i * r.to_pitch, r.from + i * r.from_pitch);
+        return;
+    }
     for (int64_t i = 0; i < r.count; i++)
         move(unit, &r, r.to + i * r.to_pitch, r.from + i * r.from_pitch);
 }
@@ -249,6 +257,8 @@ INLINE void move_contiguous(const transfer *how, addressing a, rows r) {
         each_row(16, copy_unit, a, r);
     else if (r.length > 8)
         each_row(8, copy_ends, a, r);
+    else if (r.length == 8)
+        each_row(8, copy_unit, a, r);
     else if (r.length == 4)
         each_row(4, copy_unit, a, r);
     else if (r.length > 4)

@@ -3,7 +3,14 @@
 #include "state.h"
 
 /* Two vectors of each of these rows fill the registers. */
-enum { WIDE_ROWS = VECTOR_REGISTERS > 16 ? 8 : 6, NARROW_ROWS = 8, PANEL = 2 * LANES };
+enum {
+    WIDE_ROWS = VECTOR_REGISTERS > 16 ? 8 : 6,
+    NARROW_ROWS = 8,
+    FEW_ROWS = 4,
+    PANEL = 2 * LANES
+};
+
+enum { SHALLOW_COLUMNS = 256 };
 
 typedef struct scales {
     real alpha, beta;
@@ -59,6 +66,16 @@ INLINE void multiply_strip(int rows, int vectors, int64_t width, const product_t
     }
 }
 
+INLINE void multiply_panel(int wide_rows, int narrow_rows, int64_t width, const product_tile *t,
+                           plane b, int64_t column) {
+    if (width == PANEL)
+        multiply_strip(wide_rows, 2, LANES, t, b.data, b.line_stride, column);
+    else if (width == LANES && narrow_rows == NARROW_ROWS)
+        multiply_strip(narrow_rows, 1, LANES, t, b.data, b.line_stride, column);
+    else
+        multiply_strip(narrow_rows, 1, width, t, b.data, b.line_stride, column);
+}
+
 /* One row, times columns that are contiguous. */
 INLINE void take_dots(int count, const product_tile *t, int64_t column) {
     const real *a = t->a.data, *b = (const real *)t->b.data + column * t->b.step;
@@ -99,22 +116,27 @@ static void multiply(const product_tile *restrict t, void *scratch) {
     /* Packing pays if many rows use a panel whose own rows are far apart, and so evict each other.
      */
     const bool packs = t->b.step != 1 || (t->rows > 4 * WIDE_ROWS && t->b.line_stride >= 256);
+    /* A shallow b is packed all at once, since a panel of it would not pay for the call. */
+    plane all = t->b;
+    const bool packs_all = t->b.step != 1 && t->depth < LANES && t->columns <= SHALLOW_COLUMNS;
+    if (packs_all) {
+        all = (plane){scratch, SHALLOW_COLUMNS + LANES, 1};
+        EXPORTED(copy).copy(&all, &t->b, t->depth, t->columns);
+    }
     for (int64_t width; column < t->columns; column += width) {
         width = t->columns - column >= PANEL ? PANEL : least(t->columns - column, LANES);
-        plane b = {(real *)t->b.data + column * t->b.step, t->b.line_stride, t->b.step};
-        if (packs) {
+        plane b = {(real *)all.data + column * all.step, all.line_stride, all.step};
+        if (packs && !packs_all) {
             const plane packed = {scratch, PANEL, 1};
             EXPORTED(copy).copy(&packed, &b, t->depth, width);
             b = packed;
         }
-        if (width == PANEL && t->rows == 1)
-            multiply_strip(1, 2, LANES, t, b.data, b.line_stride, column);
-        else if (width == PANEL)
-            multiply_strip(WIDE_ROWS, 2, LANES, t, b.data, b.line_stride, column);
-        else if (width == LANES)
-            multiply_strip(NARROW_ROWS, 1, LANES, t, b.data, b.line_stride, column);
+        if (t->rows == 1)
+            multiply_panel(1, 1, width, t, b, column);
+        else if (t->rows <= FEW_ROWS)
+            multiply_panel(FEW_ROWS, FEW_ROWS, width, t, b, column);
         else
-            multiply_strip(NARROW_ROWS, 1, width, t, b.data, b.line_stride, column);
+            multiply_panel(WIDE_ROWS, NARROW_ROWS, width, t, b, column);
     }
 }
 

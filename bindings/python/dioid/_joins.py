@@ -43,7 +43,10 @@ def concatenate(
         parts, axis = [a.ravel() for a in parts], 0
     axis = normalize_axis_index(axis, parts[0].ndim)
     shape = concatenated_shape([a.shape for a in parts], axis, ValueError)
-    result = reduction_target(out, shape, tuple(parts))
+    if out is None and all(a.flags.fnc for a in parts):  # which spares transposing them
+        result = np.empty(shape, parts[0].dtype, order="F")
+    else:
+        result = reduction_target(out, shape, tuple(parts))
     library.concatenate(all_bits(parts), axis, bits(result))
     return written(result, out)
 
