@@ -83,7 +83,7 @@ endforeach()
 
 set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(dioid PROPERTIES
-  SOVERSION 1 VERSION 1.${PROJECT_VERSION} LINK_DEPENDS ${exports} INSTALL_RPATH_USE_LINK_PATH ON)
+  SOVERSION ${PROJECT_VERSION_MAJOR} VERSION ${PROJECT_VERSION} LINK_DEPENDS ${exports} INSTALL_RPATH_USE_LINK_PATH ON)
 # nodelete: threads that end after a dlclose still call back to free their default contexts.
 target_link_options(dioid PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete
                     LINKER:-Bsymbolic-functions)

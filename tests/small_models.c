@@ -103,8 +103,9 @@ RANDOM_TEST(log_partitions_and_marginals, scaled(1000, 40)) {
         const listing *l = &s.items[i];
         expect_near("log partition", i, get(&alone, i), l->log_partition,
                     epsilon() * (16 + 2 * l->magnitude));
-        for (const listed_structure *x = l->all; x < l->all + l->possible; x++)
-            add_structure(&t, i, x, x->probability * (weighted ? get(&weights, i) : 1));
+        const long double weight = weighted ? get(&weights, i) : 1;
+        for (int64_t rank = 0; rank < l->possible; rank++)
+            add_structure(&t, i, &l->all[rank], l->all[rank].probability * weight);
     }
     check_tally(&t, "marginal", s.slack);
     FREE(&alone, &beside, &weights);
@@ -134,11 +135,12 @@ RANDOM_TEST(moments_and_covariances, scaled(1000, 40)) {
     OK(dioid_model_moments(ctx, &model, quantity.views, &means.view, &variances.view, 0));
     OK(dioid_model_covariance(ctx, &model, quantity.views, &weights.view, t.out.views, t.flags));
     for (int64_t i = 0; i < s.c.batch; i++) {
-        const listed_structure *all = s.items[i].all, *end = all + s.items[i].possible;
+        const listing *l = &s.items[i];
         long double mean = 0, variance = 0;
-        for (const listed_structure *x = all; x < end; x++)
-            mean += x->probability * total_of(x, &quantity, i);
-        for (const listed_structure *x = all; x < end; x++) {
+        for (int64_t rank = 0; rank < l->possible; rank++)
+            mean += l->all[rank].probability * total_of(&l->all[rank], &quantity, i);
+        for (int64_t rank = 0; rank < l->possible; rank++) {
+            const listed_structure *x = &l->all[rank];
             const long double excess = total_of(x, &quantity, i) - mean;
             variance += x->probability * excess * excess;
             add_structure(&t, i, x, x->probability * excess * get(&weights, i));
@@ -157,7 +159,8 @@ static void check_surprises(const small *s, const score_set *q, int64_t item, co
     listing other = list_structures(&s->c, q, item);
     long double entropy = 0, cross = 0, size = other.magnitude;
     bool doubtful = false; /* a weight near underflow meets a masked q */
-    for (const listed_structure *x = l->all; x < l->all + l->possible; x++) {
+    for (int64_t rank = 0; rank < l->possible; rank++) {
+        const listed_structure *x = &l->all[rank];
         const long double score = total_of(x, q, item);
         const bool is_masked = x->score < l->all->score - 5e3;
         doubtful |= x->probability < 1e-12 && !is_masked && score < -1e3;

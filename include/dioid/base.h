@@ -4,8 +4,8 @@
 
 #include <stdint.h>
 
-#define DIOID_VERSION_MAJOR 0
-#define DIOID_VERSION_MINOR 1
+#define DIOID_VERSION_MAJOR 1
+#define DIOID_VERSION_MINOR 0
 #define DIOID_VERSION_PATCH 0
 
 #ifdef __GNUC__

@@ -93,7 +93,7 @@ typedef struct terms_at {
 INLINE terms_at locate_terms(const chart *c, const rule *r, int64_t i) {
     if (r->form == STEP)
         return (terms_at){c->splats, i, LANES, c->pitch};
-    if (r->form == CHOICE)
+    if (r->form == CHOICE || r->terms == 0) /* such rules set no operands */
         return (terms_at){c->origin, i, 0, c->pitch};
     return (terms_at){cell_at(c, r->a.first) + i, cell_at(c, r->b.first) + i,
                       r->a.step.row * c->pitch + r->a.step.lane,

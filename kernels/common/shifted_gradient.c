@@ -51,6 +51,21 @@ INLINE void put_carried(cursor at, int output, vec p, const vec *f) {
         put_output(at, output, times(p, f[G_TERM]));
 }
 
+/* The usual gradient of logits, whose steps need none of their tests: it overwrites, the weights of
+ * all `scores` were kept, and nothing is carried. */
+INLINE void spread_logits(spread_step *step, int fields, int scores, const tile *t, const void *f) {
+    if (!overwrites_from_weights(t) || !t->weights[scores - 1].data || t->in[scores].data ||
+        t->out[scores].data) {
+        spread(step, fields, t, f);
+        return;
+    }
+    tile known = *t;
+    known.accumulate = false;
+    known.in[scores].data = known.out[scores].data = NULL;
+    ASSUME(known.weights[0].data && known.weights[scores - 1].data);
+    spread(step, fields, &known, f);
+}
+
 /* Log */
 
 static void prepare_log(const void *state, int64_t lines, const results *upstream, void *factors) {
@@ -95,7 +110,7 @@ INLINE void entropy_step(cursor at, const vec *f) {
 }
 
 static void apply_entropy(const tile *t, const void *f) {
-    spread(entropy_step, ENTROPY_FACTORS, t, f);
+    spread_logits(entropy_step, ENTROPY_FACTORS, 1, t, f);
 }
 
 /* Cross-entropy and KL. Through -E[log q], the gradient at u is q g_u + (q - p) g_t. */
@@ -133,10 +148,12 @@ INLINE void cross_entropy_step(cursor at, const vec *f) { pair_step(false, at, f
 INLINE void kl_step(cursor at, const vec *f) { pair_step(true, at, f); }
 
 static void apply_cross_entropy(const tile *t, const void *f) {
-    spread(cross_entropy_step, PAIR_FACTORS, t, f);
+    spread_logits(cross_entropy_step, PAIR_FACTORS, 2, t, f);
 }
 
-static void apply_kl(const tile *t, const void *f) { spread(kl_step, PAIR_FACTORS, t, f); }
+static void apply_kl(const tile *t, const void *f) {
+    spread_logits(kl_step, PAIR_FACTORS, 2, t, f);
+}
 
 /* Variance, which has a second mean: that of m. */
 

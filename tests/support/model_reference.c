@@ -120,7 +120,8 @@ listing list_structures(const model_case *c, const score_set *s, int64_t item) {
     lister l = {c, (int)length_of(c, item)};
     list_all(&l);
     listing made = l.made;
-    for (listed_structure *x = made.all; x < made.all + made.count; x++) {
+    for (int64_t i = 0; i < made.count; i++) {
+        listed_structure *x = &made.all[i];
         x->score = total_of(x, s, item);
         made.possible += x->score > -INFINITY;
     }
@@ -130,7 +131,8 @@ listing list_structures(const model_case *c, const score_set *s, int64_t item) {
     for (int64_t i = 0; i < made.possible; i++)
         mass += made.all[i].probability = expl(made.all[i].score - made.all[0].score);
     made.log_partition = made.possible ? made.all[0].score + exact_log(mass) : -INFINITY;
-    for (listed_structure *x = made.all; x < made.all + made.possible; x++) {
+    for (int64_t rank = 0; rank < made.possible; rank++) {
+        listed_structure *x = &made.all[rank];
         x->probability /= mass;
         long double size = 0;
         for (int i = 0; i < x->part_count && x->probability > 1e-20; i++)
