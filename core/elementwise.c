@@ -48,10 +48,10 @@ static void run(const algebra *problem, elementwise_tile t) {
     }
     const int64_t copies =
         apart == 1 && row ? min64(REPEATED_BYTES / size / t.length, t.lines / 8) : 0;
+    _Alignas(CACHE_LINE) char repeated[REPEATED_BYTES];
     if (apart == 0) {
         join_lines(&t, all, t.lines);
     } else if (copies > 1) {
-        _Alignas(CACHE_LINE) char repeated[REPEATED_BYTES];
         problem->kernels->copy->copy(&(plane){repeated, t.length, 1}, row, copies, t.length);
         row->data = repeated;
         const int64_t rest = t.lines % copies * t.length;

@@ -152,6 +152,16 @@ TEST(a_zero_factor_makes_a_term_zero) {
     FREE(&x, &zeros, &huge, &gradient);
 }
 
+/* Copies of the row stand in for it, and their number does not divide that of the rows. */
+TEST(a_short_row_is_added_to_every_row) {
+    buffer x = random_buffer(DIMS(101, 3), DENSE), out = buffer_like(&x);
+    buffer row = buffer_of(dtype, DIMS(3), (double[]){1, 2, 3});
+    OK(dioid_binary(ctx, DIOID_OP_ADD, &x.view, &row.view, &out.view, 0));
+    for (int64_t i = 0; i < x.count; i++)
+        expect_near("out", i, get(&out, i), rounded(get(&x, i) + get(&row, i % 3)), 0);
+    FREE(&x, &out, &row);
+}
+
 /* Rows of an odd length start at every alignment. */
 TEST(outputs_too_large_for_the_cache_are_whole) {
     if (slow_machine)
