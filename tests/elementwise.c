@@ -246,6 +246,7 @@ TEST(bad_calls_are_refused) {
 GROUP_OF(elementwise, IN_BOTH_PRECISIONS(results_do_not_depend_on_the_layout),
          IN_BOTH_PRECISIONS(gradients_are_summed_over_broadcast_axes),
          IN_BOTH_PRECISIONS(a_zero_factor_makes_a_term_zero),
+         IN_BOTH_PRECISIONS(a_short_row_is_added_to_every_row),
          ONCE(outputs_too_large_for_the_cache_are_whole),
          IN_BOTH_PRECISIONS(queries_describe_each_operator),
          IN_BOTH_PRECISIONS(bad_calls_are_refused));
