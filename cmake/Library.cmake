@@ -9,6 +9,8 @@ else()
 endif()
 set(DIOID_FLAGS_avx2 -mavx2 -mfma)
 set(DIOID_FLAGS_avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprefer-vector-width=512)
+# On arm64 gcc schedules before it allocates registers, which spills the max product's whole tile.
+set(DIOID_FLAGS_neon $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
 
 function(dioid_add_objects target)
   add_library(${target} OBJECT ${ARGN})
@@ -58,7 +60,7 @@ set(bodies chart.c chart_inside.c chart_maxima.c chart_outside.c chart_traces.c 
 list(TRANSFORM bodies PREPEND kernels/common/)
 # The strided copies are the one place that leaves vectorising to the compiler.
 set_source_files_properties(kernels/common/copy.c PROPERTIES COMPILE_OPTIONS -O3)
-# On x86, gcc needs these to interleave the formulas of a batch of vectors.
+# gcc needs these to interleave the formulas of a batch of vectors.
 set_source_files_properties(kernels/common/elementwise.c PROPERTIES
   COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 foreach(isa IN LISTS DIOID_ISAS)

@@ -11,5 +11,7 @@ set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
 set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+# Linking against an installed libdioid.so needs SLEEF, which the linker would not find by itself.
+set(CMAKE_EXE_LINKER_FLAGS_INIT "\"-Wl,-rpath-link,${sysroot}/usr/lib/aarch64-linux-gnu\"")
 
 set(CMAKE_CROSSCOMPILING_EMULATOR ${CMAKE_CURRENT_LIST_DIR}/../scripts/run-arm64)
