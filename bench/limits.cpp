@@ -10,11 +10,11 @@ struct Limit {
     Workload (*of)(const std::string &isa, int64_t amount);
 };
 
-const Limit reading = {
+constexpr Limit reading = {
     "read", [](const std::string &isa, int64_t bytes) { return plain_read(isa, {bytes / 4}); }};
-const Limit copying = {"memcpy",
+constexpr Limit copying = {"memcpy",
                        [](const std::string &, int64_t bytes) { return plain_copy(bytes / 8); }};
-const Limit exps = {"exp", exp_peak}, fmas = {"fma", fma_peak},
+constexpr Limit exps = {"exp", exp_peak}, fmas = {"fma", fma_peak},
             maxima = {"add_and_max", add_and_max_peak};
 
 // `each` is the operations that an element needs. Without it, the limit is one of bytes.

@@ -51,7 +51,7 @@ TEST(products) {
     TOO_LARGE(dioid_dot(ctx, DIOID_ENTROPY, FLOATS(2, G, K), FLOATS(2, G, K), 1, OUT(1, 2, G), NULL,
                         DIOID_ACCUMULATE));
     TOO_LARGE(dioid_dot_backward(ctx, DIOID_KBEST, FLOATS(2, M, 1, K), FLOATS(2, M, K), 2, NULL,
-        FLOATS(2, M, M), OUT(1, 2, M, 1, K), NULL, 0));
+                                 FLOATS(2, M, M), OUT(1, 2, M, 1, K), NULL, 0));
 }
 
 TEST(movement) {

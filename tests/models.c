@@ -51,7 +51,7 @@ static void check_large(const model_case *c, texture t) {
     OK(dioid_model_kl_divergence(ctx, &model, quantity.views, &divergences.view, 0));
     const double parts = 2 * (double)c->full_length + 1;
     double size = t == STEEP ? 100 : t == RAISED ? 300 : 4; /* of a score that matters */
-    summary wanted[2];
+    summary wanted[2] = {0};
     long double mean = 0, variance = 0, terms;
     for (int64_t i = 0; i < c->batch; i++) {
         const summary w = wanted[i] = summarise(c, &scores, &quantity, i);
