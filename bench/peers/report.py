@@ -3,6 +3,7 @@
 import platform
 import re
 import subprocess
+import textwrap
 from importlib.metadata import version
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -82,8 +83,9 @@ def mean_rows(group: list[Result]) -> list[str]:
 def draw_chart(groups: list[list[Result]], path: Path) -> None:
     """One panel for each group. A bar is the slower of dioid's two forms."""
     names = [result.row.name for result in groups[0]]
-    figure = Figure((3 + 2.4 * len(groups), 1.4 + 0.27 * len(names)), layout="constrained")
-    figure.suptitle(f"Speed-up over the fastest peer\n{describe_machine()}", fontsize=9)
+    figure = Figure((4.6 + 2.4 * len(groups), 1.4 + 0.27 * len(names)), layout="constrained")
+    machine = textwrap.fill(describe_machine(), 100)
+    figure.suptitle(f"Speed-up over the fastest peer\n{machine}", fontsize=9)
     panels = figure.subplots(1, len(groups), sharex=True, sharey=True, squeeze=False)[0]
     for panel, group in zip(panels, groups, strict=True):
         speedups = [min(result.speedups().values()) for result in group]
