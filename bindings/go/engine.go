@@ -5,10 +5,11 @@
 //	machine := gorgonia.NewTapeMachine(graph, gorgonia.WithEngine(dioid.Engine{}))
 //
 // It takes dense tensors of float32 or float64 and of rank up to 8, with views and transposes read in
-// place. Other tensors, masked ones among them, and other operations go to the standard engine.
+// place. Other tensors, masked and empty ones among them, and other operations go to the standard engine.
 //
-// A new result is dense, row-major and has this engine. An output may overlap an input in any way.
-// After an error the outputs are as they were.
+// A new result of the library is dense, row-major and has this engine. An output may overlap an input in
+// any way, and after an error it is as it was. The exception is WithReuse in tensor.MatMul, MatVecMul and
+// Outer, which change that tensor before an engine sees it: give views to this engine's methods instead.
 package dioid
 
 import (

@@ -38,6 +38,50 @@ func TestOutputsThatOverlapInputs(t *testing.T) {
 	expectValues(t, square, 7, 10, 15, 22)
 }
 
+func counting(shape ...int) *tensor.Dense {
+	values := tensor.Range(tensor.Float64, 1, 1+tensor.ProdInts(shape))
+	return tensor.New(tensor.WithBacking(values), tensor.WithShape(shape...), tensor.WithEngine(engine))
+}
+
+func TestDotWhereTheStandardEngineFails(t *testing.T) {
+	transposed := counting(2, 2)
+	must(0, transposed.T())
+	for range 2 {
+		expectValues(t, must(tensor.Dot(counting(2), transposed)), 5, 11)
+	}
+
+	view := must(counting(2, 2, 4).Slice(nil, nil, tensor.S(1, 3)))
+	sums := must(tensor.Dot(view, counting(2, 2)))
+	expectValues(t, sums, 11, 16, 27, 40, 43, 64, 59, 88)
+	must(tensor.Dot(view, counting(2, 2), tensor.WithIncr(sums)))
+	expectValues(t, sums, 22, 32, 54, 80, 86, 128, 118, 176)
+}
+
+func TestMovesWhereTheStandardEngineFails(t *testing.T) {
+	column := must(counting(2, 4).Slice(nil, tensor.S(0)))
+	expectValues(t, must(tensor.Repeat(column, 1, 2)), 1, 1, 5, 5)
+	expectValues(t, must(tensor.Repeat(column, 0, 1, 2)), 1, 5, 5)
+	expectValues(t, must(tensor.Concat(tensor.AllAxes, counting(2), counting(3))), 1, 2, 1, 2, 3)
+
+	fortran := tensor.New(tensor.WithShape(4, 3), tensor.AsFortran(counting(12).Data()), tensor.WithEngine(engine))
+	view := must(fortran.Slice(nil, tensor.S(0, 3, 2)))
+	must(0, view.T())
+	want := valuesOf(view)
+	must(0, view.Transpose())
+	expectValues(t, view, want...)
+
+	_, err := tensor.Neg(counting(3, 4), tensor.WithReuse(fortran))
+	expectError(t, err, "needs the shape (3, 4)")
+}
+
+func TestReshapeWithABadSetting(t *testing.T) {
+	x := counting(2, 3)
+	tensor.WithEngine(dioid.Engine{ISA: "none"})(x)
+	must(0, x.T())
+	must(0, x.Reshape(6))
+	expectValues(t, x, 1, 4, 2, 5, 3, 6)
+}
+
 func TestShapesThatTheStandardEngineMatches(t *testing.T) {
 	column := laidOut("sliced", vector(1, 2, 3, 4)).(*tensor.Dense).Materialize()
 	must(0, column.Reshape(4, 1))
@@ -78,7 +122,7 @@ func TestRefusalsLeaveOutputs(t *testing.T) {
 	expectError(t, second(tensor.Add(x, vector(1, 2), tensor.WithReuse(out))), "hape mismatch")
 	expectError(t, second(tensor.Add(vector(1, 2), 1.0, tensor.WithReuse(out))), "shape mismatch")
 	expectError(t, second(tensor.Add(x, float32(1), tensor.WithReuse(out))), "same Dtype")
-	expectError(t, second(tensor.Dot(x, x, tensor.WithReuse(out))), "one element")
+	expectError(t, second(tensor.Dot(x, x, tensor.WithReuse(out))), "the size and the dtype")
 	expectError(t, second(tensor.Sum(x, 0, 0)), "distinct axes")
 	expectError(t, second(tensor.SoftMax(x, 1<<32, tensor.WithReuse(out))), "axis")
 	expectError(t, engine.Outer(x, x, out), "shape")

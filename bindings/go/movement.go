@@ -9,6 +9,9 @@ import (
 
 // Concat joins tensors along an axis. They may hold integers or bools too.
 func (e Engine) Concat(first tensor.Tensor, axis int, others ...tensor.Tensor) (tensor.Tensor, error) {
+	if axis == tensor.AllAxes {
+		axis = 0 // as in Shape.Concat
+	}
 	parts := make([]view, 1+len(others))
 	if !describeAll(parts, append([]tensor.Tensor{first}, others...)) || axis < 0 {
 		return e.StdEng.Concat(first, axis, others...)
@@ -39,11 +42,22 @@ func repeatable(t tensor.Tensor, axis int, repeats []int) (x view, shape tensor.
 	return x.withAxis(axis+1, repeats[0], 0), shape, true
 }
 
+func (e Engine) packedIfPossible(t tensor.Tensor) (tensor.Tensor, error) {
+	if v, ok := viewOf(t); ok && !isPlain(t) {
+		return e.packed(v)
+	}
+	return t, nil
+}
+
 // Repeat repeats each slice along an axis.
 func (e Engine) Repeat(t tensor.Tensor, axis int, repeats ...int) (tensor.Tensor, error) {
 	if _, shape, ok := repeatable(t, axis, repeats); ok {
 		result, _ := e.allocate(t.Dtype(), shape)
 		return e.RepeatReuse(t, result, axis, repeats...)
+	}
+	t, err := e.packedIfPossible(t)
+	if err != nil {
+		return nil, err
 	}
 	return e.StdEng.Repeat(t, axis, repeats...)
 }
@@ -53,6 +67,10 @@ func (e Engine) RepeatReuse(t, reuse tensor.Tensor, axis int, repeats ...int) (t
 	x, shape, ok := repeatable(t, axis, repeats)
 	out, writable := viewOf(reuse)
 	if !ok || !writable || out.dtype != x.dtype || !reuse.Shape().Eq(shape) {
+		t, err := e.packedIfPossible(t)
+		if err != nil {
+			return nil, err
+		}
 		return e.StdEng.RepeatReuse(t, reuse, axis, repeats...)
 	}
 	out, _ = out.reshaped(shape...)
@@ -67,7 +85,7 @@ func (e Engine) RepeatReuse(t, reuse tensor.Tensor, axis int, repeats ...int) (t
 // Transpose moves the elements of a tensor whose axes have been permuted to where the strides say.
 func (e Engine) Transpose(t tensor.Tensor, strides []int) error {
 	x, ok := viewOf(t)
-	if !ok || len(strides) != x.rank || t.DataSize() != t.Size() {
+	if !ok || len(strides) != x.rank {
 		return e.StdEng.Transpose(t, strides)
 	}
 	out := x
@@ -75,5 +93,8 @@ func (e Engine) Transpose(t tensor.Tensor, strides []int) error {
 	if slices.Min(out.strides[:]) < 0 || out.span() > t.MemSize() {
 		return fmt.Errorf("the strides %v do not fit a tensor of shape %v", strides, t.Shape())
 	}
-	return e.write(copying, &out, false, x)
+	if e.write(copying, &out, false, x) != nil {
+		return e.StdEng.Transpose(t, strides) // Reshape ignores an error, and would scramble t
+	}
+	return nil
 }

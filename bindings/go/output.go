@@ -1,11 +1,21 @@
 package dioid
 
-import "gorgonia.org/tensor"
+import (
+	"fmt"
+
+	"gorgonia.org/tensor"
+)
 
 func (e Engine) allocate(dtype tensor.Dtype, shape tensor.Shape) (*tensor.Dense, view) {
 	t := tensor.New(tensor.Of(dtype), tensor.WithShape(shape...), tensor.WithEngine(e))
 	v, _ := viewOf(t)
 	return t, v
+}
+
+// packed is a row-major copy, for those methods of the standard engine that misread views.
+func (e Engine) packed(v view) (tensor.Tensor, error) {
+	t, out := e.allocate(v.dtype, v.dims())
+	return t, e.run(copying, &out, false, v)
 }
 
 // write runs a kernel into memory that the caller chose, by way of a new tensor if an input may be there.
@@ -42,7 +52,10 @@ func (e Engine) like(t tensor.Tensor, k kernel, opts []tensor.FuncOpt, inputs ..
 		return nil, nil
 	}
 	reshape := !result.Shape().Eq(shape)
-	if out, ok = out.reshaped(shape...); !ok || reshape && !isPlain(result) {
+	if reshape && !isPlain(result) {
+		return nil, fmt.Errorf("an output that is a view or column-major needs the shape %v, not %v", shape, result.Shape())
+	}
+	if out, ok = out.reshaped(shape...); !ok {
 		return nil, nil
 	}
 	if err := e.write(k, &out, accumulate, inputs...); err != nil {

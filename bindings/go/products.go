@@ -61,19 +61,48 @@ func (e Engine) Inner(a, b tensor.Tensor) (any, error) {
 	return result.ScalarValue(), nil
 }
 
-// Dot follows the rules of numpy.dot.
+// Dot sums over the last axis of a and the second last of b. Rows and columns count as vectors, which
+// leave no axis in the result.
 func (e Engine) Dot(a, b tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
-	if _, ok := floatsOf(a, b); !ok || !a.Shape().IsVector() || !b.Shape().IsVector() {
+	v, ok := floatsOf(a, b)
+	if !ok || a.IsScalar() || b.IsScalar() {
 		return e.StdEng.Dot(a, b, opts...) // which calls the operands' engines
 	}
-	inner, err := e.Inner(a, b)
-	if err != nil {
-		return nil, err
+	result, err := e.dot(v[0], v[1])
+	if err != nil || len(opts) == 0 {
+		return result, err
 	}
 	// A copy puts it where the options say.
-	return e.one(copying, refuseOutput, tensor.New(tensor.FromScalar(inner), tensor.WithEngine(e)), opts)
+	return e.one(copying, refuseOutput, result, opts)
+}
+
+func (e Engine) dot(a, b view) (tensor.Tensor, error) {
+	if a.rank > 2 || b.rank > 2 {
+		x, errA := e.packed(a)
+		y, errB := e.packed(b)
+		if err := errors.Join(errA, errB); err != nil {
+			return nil, err
+		}
+		return e.StdEng.Dot(x, y)
+	}
+	shape := tensor.Shape{}
+	if a.dims().IsVector() {
+		a = a.row()
+	} else {
+		shape = append(shape, a.shape[0])
+	}
+	if b.dims().IsVector() {
+		b = b.column()
+	} else {
+		shape = append(shape, b.shape[1])
+	}
+	result, out := e.allocate(a.dtype, shape)
+	if err := e.product(a, b, out); err != nil {
+		return nil, err
+	}
+	return result, nil
 }
 
 func refuseOutput(tensor.Tensor, ...tensor.FuncOpt) (tensor.Tensor, error) {
-	return nil, errors.New("the output for a dot of vectors must be one element of their dtype")
+	return nil, errors.New("the output for a dot must have the size and the dtype of its result")
 }
