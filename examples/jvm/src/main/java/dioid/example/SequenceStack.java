@@ -28,7 +28,7 @@ public final class SequenceStack {
 
     /** Returns the inputs' gradients, each cropped to its own steps. */
     public List<Tensor> backward(List<Tensor> inputs, Tensor gradOutput) {
-        stackedShape(inputs);
+        gradOutput.requireShape("the gradient", stackedShape(inputs));
         List<Tensor> gradients = inputs.stream().map(x -> Tensor.zeros(x.shape)).toList();
         context.run(ctx -> LIBRARY.dioid_unstack_padded(
                 ctx, Descriptor.of(gradOutput), 0, Descriptor.of(gradients), gradients.size(), 0));

@@ -48,6 +48,13 @@ public final class Tensor {
         return shape.clone();
     }
 
+    void requireShape(String name, long... wanted) {
+        if (!Arrays.equals(shape, wanted)) {
+            throw new IllegalArgumentException(
+                    name + " has the shape " + Arrays.toString(shape) + ", not " + Arrays.toString(wanted));
+        }
+    }
+
     /** A view with two axes swapped. */
     public Tensor transposed(int a, int b) {
         Tensor view = new Tensor(buffer, shape.clone(), strides.clone());

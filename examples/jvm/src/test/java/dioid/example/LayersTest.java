@@ -87,10 +87,10 @@ class LayersTest {
 
     @Test
     void refusalsNameTheirCause() {
-        assertRefused("the mask selects 4", () -> select.backward(counting(2, 2), counting(3)));
+        assertRefused("[5], not [4]", () -> select.backward(counting(2, 2), counting(5)));
         assertRefused("[2], not [3]", () -> select.forward(counting(3), counting(2)));
         assertRefused("dioid_stack_padded", () -> stack.forward(List.of(counting(1, 2, 2), counting(1, 1, 2))));
-        assertRefused("dioid_unstack_padded", () -> stack.backward(List.of(counting(1, 2, 2)), counting(1, 2, 1)));
+        assertRefused("not [1, 2, 2]", () -> stack.backward(List.of(counting(1, 2, 2)), counting(1, 2, 3)));
         assertRefused("one or more", () -> stack.forward(List.of()));
         context.close();
         assertThrows(IllegalStateException.class, () -> select.forward(counting(1), counting(1)));
@@ -100,7 +100,7 @@ class LayersTest {
     void threadsShareAContextAndGetTheirOwnErrors() {
         IntStream.range(2, 200).parallel().forEach(n -> {
             assertArrayEquals(counting(n).toArray(), select.forward(counting(n), counting(n)).toArray());
-            assertRefused("selects " + n, () -> select.backward(counting(n), counting(1)));
+            assertRefused("[1, " + n + ", 1]", () -> stack.forward(List.of(counting(1, 1, 1), counting(1, n, 1))));
         });
     }
 }
