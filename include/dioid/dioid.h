@@ -5,8 +5,8 @@
  * - The caller allocates all outputs. Floating-point arguments are all DIOID_F32 or all DIOID_F64.
  *   Indices are DIOID_I32 or DIOID_I64.
  * - Arguments come in this order: the context; a semiring, operator or factor; the operands; the
- * axis and what indexes it; the outputs; the flags. A backward pass keeps what it needs of those in
- *   their order, and then takes the upstream gradient and the gradients to write.
+ *   axis and what indexes it; the outputs; the flags. A backward pass keeps what it needs of those
+ *   in their order, and then takes the upstream gradient and the gradients to write.
  * - A negative axis counts from the end. A tensor of rank 0 acts as one axis of length 1.
  * - Arguments are checked before the first write. After a refusal the outputs are as they were, and
  *   dioid_last_error() names the cause.

@@ -1,6 +1,6 @@
 /* Functions of unnormalised log-probabilities along an axis. Logarithms are natural.
  *
- * Mask an entry with -inf or any very low score: its weight is 0, and so is any gradient through
+ * Mask an entry with -inf or a score far below the best: its weight is 0, as is a gradient through
  * that weight. For a line that is empty or all -inf, logsumexp and log-softmax are -inf, and
  * softmax, the entropies and all gradients are 0; in a pair, p decides. Entries of +inf share the
  * whole weight. Otherwise one NaN makes its line NaN, but an upstream gradient of 0 always gives 0.

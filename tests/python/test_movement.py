@@ -210,6 +210,8 @@ def test_python_integers_convert_by_value():
     assert dioid.scatter_add(counts, [1, 1], 1, out=counts).tolist() == [0, 2]
     with pytest.raises(OverflowError):
         dioid.scatter(counts, [0], 300)
+    with pytest.raises(OverflowError, match="value is -inf, which uint8 cannot hold"):
+        dioid.stack_padded([counts], value=-np.inf)
 
 
 def test_the_idioms_of_the_hosts():
@@ -235,10 +237,21 @@ def test_a_memory_map_is_scattered_to_in_place(tmp_path):
     assert table.sum() == 1000
 
 
+def test_an_empty_list_leaves_the_type_alone():
+    assert_same(dioid.stack_padded([[], [2**53 + 1]]).data, np.array([[0], [2**53 + 1]]))
+    assert dioid.concatenate([np.zeros(0), [1]]).dtype == np.float64
+
+
+def test_split_refuses_one_size():
+    for split in dioid.split, dt.split:
+        with pytest.raises((ValueError, RuntimeError), match="length of each part"):
+            split(torch.ones(4), 2)
+
+
 def test_a_repeated_target_is_refused():
     targets = list(np.zeros((11, 1, 2)))
     with pytest.raises(ValueError, match="share elements"):
-        dioid.scatter_rows([*targets, targets[0]], [(0, 0)], [[1.0, 1.0]], add=True)
+        dioid.scatter_rows([*targets, targets[0]], [(0, 0)], [[1.0, 1.0]], accumulate=True)
 
 
 def test_an_output_may_overlap_any_input():

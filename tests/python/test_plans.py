@@ -123,9 +123,9 @@ def test_running_a_plan_gives_the_direct_sum(rows):
 
     expected, at_once, by_lists = np.zeros((3, 3, 4, 2))
     np.add.at(expected, tuple(pairs.T), direct.repeat(np.diff(offsets), 0))
-    dioid.scatter_rows(list(at_once), pairs, direct, offsets, add=True)
+    dioid.scatter_rows(list(at_once), pairs, direct, offsets=offsets, accumulate=True)
     for each in plans.split_for_backward(pairs, offsets):
-        dioid.scatter_rows(list(by_lists), each, direct, add=True)
+        dioid.scatter_rows(list(by_lists), each, direct, accumulate=True)
     np.testing.assert_array_equal([at_once, by_lists], [expected, expected])
 
 

@@ -80,14 +80,17 @@ def as_elements(a: ArrayLike, name: str, dtype: DType | None = None) -> Array:
 
 def in_common_type(arrays: Iterable[ArrayLike], name: str) -> list[Array]:
     """As `as_elements`, for one or more arrays."""
-    parts = [a if type(a) is np.ndarray else as_array(a, name) for a in arrays]
+    given = list(arrays)
+    parts = [a if type(a) is np.ndarray else as_array(a, name) for a in given]
     if not parts:
         raise ValueError(f"{name} is empty")
     dtype = parts[0].dtype
     if dtype in _PLAIN and all([a.dtype is dtype and a.flags.aligned for a in parts]):
         return parts
-    dtypes = {a.dtype for a in parts}
-    dtype = np.result_type(*dtypes) if len(dtypes) > 1 else dtype
+    # An empty list has no type, though NumPy would give it float64.
+    pairs = zip(parts, given, strict=True)
+    dtypes = {a.dtype for a, g in pairs if a.size or not isinstance(g, list | tuple)} or {dtype}
+    dtype = np.result_type(*dtypes) if len(dtypes) > 1 else dtypes.pop()
     return [as_elements(a, name, dtype) for a in parts]
 
 
@@ -103,7 +106,10 @@ def all_bits(arrays: list[Array]) -> list[Array]:
 
 def as_value(value: Any, dtype: DType, name: str) -> Array:
     """Return one element. It converts as in an assignment."""
-    element = np.array(value, dtype)
+    try:
+        element = np.array(value, dtype)
+    except OverflowError as error:
+        raise OverflowError(f"{name} is {value!r}, which {dtype} cannot hold") from error
     if element.size != 1:
         raise ValueError(f"{name} has shape {element.shape}, not one element")
     return bits(element)

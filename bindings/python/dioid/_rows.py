@@ -64,18 +64,18 @@ def scatter_rows(
     targets: Sequence[Array],
     pairs: ArrayLike,
     source: ArrayLike,
-    offsets: ArrayLike | None = None,
     *,
-    add: bool = False,
+    offsets: ArrayLike | None = None,
+    accumulate: bool = False,
     alpha: float = 1,
 ) -> None:
     """Copy each row of `source` to the rows of `targets` that its pairs name, in place.
 
-    It is the inverse of `take_rows`. With `add`, it adds `alpha` times the row, in float32 or
-    float64.
+    It is the inverse of `take_rows`. With `accumulate`, it adds `alpha` times the row, in float32
+    or float64.
 
     >>> target = np.zeros((2, 2))
-    >>> dioid.scatter_rows([target], [(0, 1), (0, 1)], [[1.0, 2.0], [3.0, 4.0]], add=True)
+    >>> dioid.scatter_rows([target], [(0, 1), (0, 1)], [[1.0, 2.0], [3.0, 4.0]], accumulate=True)
     >>> target
     array([[0., 0.],
            [4., 6.]])
@@ -84,8 +84,8 @@ def scatter_rows(
         raise TypeError("targets has to hold one or more NumPy arrays")
     if len({a.dtype for a in targets}) > 1:
         raise TypeError("the targets differ in their dtypes")
-    if add and targets[0].dtype not in (np.float32, np.float64):
-        raise TypeError(f"the targets are {targets[0].dtype}, but add needs float32 or float64")
+    if accumulate and targets[0].dtype not in (np.float32, np.float64):
+        raise TypeError(f"the targets are {targets[0].dtype}, but sums need float32 or float64")
     starts = [a.ctypes.data for a in targets if a.size]
     if len(set(starts)) < len(starts):
         raise ValueError("two of the targets share elements")
@@ -93,5 +93,5 @@ def scatter_rows(
     if any(np.may_share_memory(source, a) for a in targets):
         source = source.copy()
     offsets = None if offsets is None else as_indices(offsets, "offsets")
-    flags = _native.ACCUMULATE if add else 0
+    flags = _native.ACCUMULATE if accumulate else 0
     library.scatter_rows(alpha, bits(source), offsets, as_pairs(pairs), all_bits([*targets]), flags)

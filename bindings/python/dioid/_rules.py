@@ -176,6 +176,8 @@ def joined_shapes(
 def split_shapes(
     shape: Shape, sizes: Sequence[int], axis: int, error: type[Exception]
 ) -> list[Shape]:
+    if isinstance(sizes, int):
+        raise error(f"sizes is {sizes}, but has to list the length of each part")
     if any([size < 0 for size in sizes]) or sum(sizes) != shape[axis]:
         raise error(f"sizes {list(sizes)} do not split an axis of length {shape[axis]}")
     return [resized(shape, axis, size) for size in sizes]
