@@ -12,10 +12,10 @@ struct Limit {
 
 constexpr Limit reading = {
     "read", [](const std::string &isa, int64_t bytes) { return plain_read(isa, {bytes / 4}); }};
-constexpr Limit copying = {"memcpy",
-                       [](const std::string &, int64_t bytes) { return plain_copy(bytes / 8); }};
+constexpr Limit copying = {
+    "memcpy", [](const std::string &, int64_t bytes) { return plain_copy(bytes / 8); }};
 constexpr Limit exps = {"exp", exp_peak}, fmas = {"fma", fma_peak},
-            maxima = {"add_and_max", add_and_max_peak};
+                maxima = {"add_and_max", add_and_max_peak};
 
 // `each` is the operations that an element needs. Without it, the limit is one of bytes.
 void add(const std::string &kernel, const Limit &limit, const Maker &ours, double each = 0) {
