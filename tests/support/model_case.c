@@ -63,7 +63,7 @@ score_set scores_shaped_like(const score_set *s) {
 static bool is_padding(const model_case *c, int member, const dioid_tensor *t, int64_t index) {
     if (member > 1 || (member == 1 && t->rank < 4))
         return false;
-    int64_t at[4];
+    int64_t at[4] = {0};
     for (int axis = t->rank - 1; axis >= 0; index /= t->shape[axis--])
         at[axis] = index % t->shape[axis];
     const int64_t length = length_of(c, at[0]);
