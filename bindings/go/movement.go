@@ -42,20 +42,13 @@ func repeatable(t tensor.Tensor, axis int, repeats []int) (x view, shape tensor.
 	return x.withAxis(axis+1, repeats[0], 0), shape, true
 }
 
-func (e Engine) packedIfPossible(t tensor.Tensor) (tensor.Tensor, error) {
-	if v, ok := viewOf(t); ok && !isPlain(t) {
-		return e.packed(v)
-	}
-	return t, nil
-}
-
 // Repeat repeats each slice along an axis.
 func (e Engine) Repeat(t tensor.Tensor, axis int, repeats ...int) (tensor.Tensor, error) {
 	if _, shape, ok := repeatable(t, axis, repeats); ok {
 		result, _ := e.allocate(t.Dtype(), shape)
 		return e.RepeatReuse(t, result, axis, repeats...)
 	}
-	t, err := e.packedIfPossible(t)
+	t, err := e.packed(t)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +60,7 @@ func (e Engine) RepeatReuse(t, reuse tensor.Tensor, axis int, repeats ...int) (t
 	x, shape, ok := repeatable(t, axis, repeats)
 	out, writable := viewOf(reuse)
 	if !ok || !writable || out.dtype != x.dtype || !reuse.Shape().Eq(shape) {
-		t, err := e.packedIfPossible(t)
+		t, err := e.packed(t)
 		if err != nil {
 			return nil, err
 		}

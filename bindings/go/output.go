@@ -12,10 +12,14 @@ func (e Engine) allocate(dtype tensor.Dtype, shape tensor.Shape) (*tensor.Dense,
 	return t, v
 }
 
-// packed is a row-major copy, for those methods of the standard engine that misread views.
-func (e Engine) packed(v view) (tensor.Tensor, error) {
-	t, out := e.allocate(v.dtype, v.dims())
-	return t, e.run(copying, &out, false, v)
+// packed copies a view, for those methods of the standard engine that misread them.
+func (e Engine) packed(t tensor.Tensor) (tensor.Tensor, error) {
+	v, ok := viewOf(t)
+	if !ok || isPlain(t) {
+		return t, nil
+	}
+	copied, out := e.allocate(v.dtype, v.dims())
+	return copied, e.run(copying, &out, false, v)
 }
 
 // write runs a kernel into memory that the caller chose, by way of a new tensor if an input may be there.

@@ -64,11 +64,10 @@ func (e Engine) Inner(a, b tensor.Tensor) (any, error) {
 // Dot sums over the last axis of a and the second last of b. Rows and columns count as vectors, which
 // leave no axis in the result.
 func (e Engine) Dot(a, b tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
-	v, ok := floatsOf(a, b)
-	if !ok || a.IsScalar() || b.IsScalar() {
+	if _, ok := floatsOf(a, b); !ok || a.IsScalar() || b.IsScalar() {
 		return e.StdEng.Dot(a, b, opts...) // which calls the operands' engines
 	}
-	result, err := e.dot(v[0], v[1])
+	result, err := e.dot(a, b)
 	if err != nil || len(opts) == 0 {
 		return result, err
 	}
@@ -76,15 +75,17 @@ func (e Engine) Dot(a, b tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, 
 	return e.one(copying, refuseOutput, result, opts)
 }
 
-func (e Engine) dot(a, b view) (tensor.Tensor, error) {
-	if a.rank > 2 || b.rank > 2 {
-		x, errA := e.packed(a)
-		y, errB := e.packed(b)
-		if err := errors.Join(errA, errB); err != nil {
+func (e Engine) dot(x, y tensor.Tensor) (tensor.Tensor, error) {
+	if x.Dims() > 2 || y.Dims() > 2 {
+		x, errX := e.packed(x)
+		y, errY := e.packed(y)
+		if err := errors.Join(errX, errY); err != nil {
 			return nil, err
 		}
 		return e.StdEng.Dot(x, y)
 	}
+	v, _ := floatsOf(x, y)
+	a, b := v[0], v[1]
 	shape := tensor.Shape{}
 	if a.dims().IsVector() {
 		a = a.row()

@@ -87,9 +87,11 @@ class LayersTest {
 
     @Test
     void refusalsNameTheirCause() {
+        assertRefused("[3], not [4]", () -> select.backward(counting(2, 2), counting(3)));
         assertRefused("[5], not [4]", () -> select.backward(counting(2, 2), counting(5)));
         assertRefused("[2], not [3]", () -> select.forward(counting(3), counting(2)));
         assertRefused("dioid_stack_padded", () -> stack.forward(List.of(counting(1, 2, 2), counting(1, 1, 2))));
+        assertRefused("[1, 2, 1], not", () -> stack.backward(List.of(counting(1, 2, 2)), counting(1, 2, 1)));
         assertRefused("not [1, 2, 2]", () -> stack.backward(List.of(counting(1, 2, 2)), counting(1, 2, 3)));
         assertRefused("one or more", () -> stack.forward(List.of()));
         context.close();
