@@ -154,12 +154,21 @@ INLINE void copy_vectors(int unit, const rows *r, char *to, const char *from) {
     copy_piece(unit, to + last, from + last);
 }
 
-/* The same for rows that continue one another, which the hardware foresees better without hints. */
+/* The same for rows that continue one another. The hardware foresees the reads, and hints for them
+ * only slow it, but a store stalls until its line has come. */
 INLINE void copy_onward(int unit, const rows *r, char *to, const char *from) {
+    enum { AHEAD = 512 };
     const int64_t last = r->length - unit;
     copy_piece(unit, to, from);
+    int64_t i = unit - (int64_t)((uintptr_t)to % sizeof(vec));
     UNROLL_BY(4)
-    for (int64_t i = unit - (int64_t)((uintptr_t)to % sizeof(vec)); i < last; i += unit)
+    for (; i + 64 - unit < last; i += 64) {
+        prefetch((uintptr_t)(to + i) + AHEAD);
+        UNROLL
+        for (int j = 0; j < 64; j += unit)
+            copy_piece(unit, to + i + j, from + i + j);
+    }
+    for (; unit < 64 && i < last; i += unit)
         copy_piece(unit, to + i, from + i);
     copy_piece(unit, to + last, from + last);
 }
