@@ -54,10 +54,14 @@ Workload model_query(const Setting &setting, dioid_structure kind, const Shape &
         case Query::kl: return dioid_model_kl_divergence(ctx, &model, q, &values.view, 0);
         case Query::sample: return dioid_model_sample(ctx, &model, 0, &structures.view, 0);
         case Query::score: return dioid_model_score(ctx, &model, &structures.view, &ranked.view, 0);
+        case Query::likelihood_gradient:
+            return dioid_model_log_probability_backward(ctx, &model, &structures.view, nullptr, out,
+                                                        &ranked.view, 0);
+        case Query::log_ratio: return dioid_model_log_ratio(ctx, &model, q, &values.view, 0);
         default: return dioid_model_best(ctx, &model, &ranked.view, &structures.view, nullptr, 0);
         }
     };
-    if (query == Query::score)
+    if (query == Query::score || query == Query::likelihood_gradient)
         checked(setting, 0, 0, [=](dioid_context *ctx) { return ask(ctx, Query::best); });
     return checked(setting, scores.arrays[0].count, scores.bytes,
                    [=](dioid_context *ctx) { return ask(ctx, query); });

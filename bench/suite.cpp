@@ -245,9 +245,9 @@ void add_elementwise(const Setting &s, Pass pass) {
 }
 
 void add_models(const Setting &s) {
-    const char *const queries[] = {"log_partition",    "marginals", "covariance", "entropy",
-                                   "entropy_backward", "kl",        "best",       "top8",
-                                   "sample",           "score"};
+    const char *const queries[] = {
+        "log_partition", "marginals", "covariance", "entropy", "entropy_backward",    "kl",
+        "best",          "top8",      "sample",     "score",   "likelihood_gradient", "log_ratio"};
     const struct {
         const char *name;
         dioid_structure kind;

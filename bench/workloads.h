@@ -93,7 +93,9 @@ enum class Query {
     best,
     top8,
     sample,
-    score
+    score,
+    likelihood_gradient,
+    log_ratio
 };
 // The shape is that of the first scores, and the elements are its entries.
 Workload model_query(const Setting &setting, dioid_structure kind, const Shape &shape,

@@ -46,14 +46,15 @@ dioid_add_objects(dioid_core
   core/patch.c core/plan.c core/pointwise.c core/process.c core/prod.c core/product.c
   core/real_product.c core/reduce.c core/route.c core/row_plans.c core/rows.c core/scatter.c
   core/segments.c core/select.c core/semiring.c core/sweep.c core/sweep_plan.c core/threads.c
-  core/grammars.c core/model.c core/model_parts.c
+  core/binary_tree.c core/centring.c core/chain.c core/dependency_tree.c core/model.c core/model_item.c
+  core/model_parts.c core/score_copy.c
   dispatch/cpu.c dispatch/isa.c)
 target_compile_definitions(dioid_core PRIVATE _GNU_SOURCE)
 target_link_libraries(dioid_core PRIVATE OpenMP::OpenMP_C)
 include(cmake/Blis.cmake)
 set(objects $<TARGET_OBJECTS:dioid_core> ${blis_object})
 
-set(bodies chart.c chart_inside.c chart_maxima.c chart_outside.c chart_traces.c copy.c
+set(bodies chart.c chart_centring.c chart_inside.c chart_maxima.c chart_outside.c chart_traces.c copy.c
            elementwise.c indexed.c kbest.c log_dot.c log_product.c logit_rows.c masks.c
            max_product.c merge.c move.c order.c pointwise.c real_prod.c real_product.c scalar.c
            shifted.c shifted_gradient.c softmax.c table.c topk.c)

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "core/check.h"
-#include "core/grammars.h"
+#include "core/score_access.h"
+#include "core/structure.h"
+
+#include <string.h>
 
 /* A tensor that is like the scores, with the stride 0 on the axes that it lacks. */
 typedef struct score_tensor {
@@ -20,7 +23,7 @@ typedef struct structure_array {
 
 enum { MOST_OUTPUTS = 2 * MOST_SCORES };
 
-typedef enum question { PARTITION, MOMENTS, SURPRISE, BEST, SAMPLES } question;
+typedef enum question { PARTITION, PROBABILITY, RATIO, MOMENTS, SURPRISE, BEST, SAMPLES } question;
 
 typedef struct model_query {
     const structure_kind *kind;
@@ -44,10 +47,19 @@ typedef struct model_query {
 /* The outputs get the gradient of the question's first answer. */
 dioid_status dio_answer(dioid_context *ctx, const model_query *q);
 
-/* Refuses structures whose parts lie outside their items. */
-dioid_status dio_check_parts(dioid_context *ctx, const model_query *q);
+/* Refuses structures whose parts lie outside their items, and if they have to be `complete`, those
+ * with a -1. */
+dioid_status dio_check_parts(dioid_context *ctx, const model_query *q, bool complete);
 void dio_score_parts(const model_query *q);
 void dio_count_parts(const dioid_context *ctx, const model_query *q);
+
+/* The sum of one structure's scores, or -inf if it has a -1. */
+exact_sum dio_structure_score(const model_query *q, const sentence *s, index_plane structure,
+                              const score_view *scores);
+
+/* Adds the weight to the outputs at each of its parts, unless it has a -1. */
+void dio_count_structure(const model_query *q, const sentence *s, index_plane structure,
+                         double weight, const score_view *outputs);
 
 static inline sentence sentence_of(const model_query *q, int64_t item) {
     const dioid_tensor *t = q->lengths;
@@ -65,17 +77,6 @@ static inline void *value_at(const dioid_tensor *t, int64_t item, int64_t rank) 
     return element_at(t, item * t->strides[0] + (t->rank > 1 ? rank * t->strides[1] : 0));
 }
 
-static inline double load_real(const void *at, int32_t dtype) {
-    return dtype == DIOID_F32 ? *(const float *)at : *(const double *)at;
-}
-
-static inline void store_real(void *at, int32_t dtype, double value) {
-    if (dtype == DIOID_F32)
-        *(float *)at = (float)value;
-    else
-        *(double *)at = value;
-}
-
 static inline double weight_of(const model_query *q, int64_t item, int64_t rank) {
     return q->weights ? load_real(value_at(q->weights, item, rank), q->dtype) : 1;
 }
@@ -86,4 +87,23 @@ static inline index_plane structure_of(const model_query *q, int64_t item, int64
     if (p.at.data)
         p.at.data = element_at(s->tensor, item * s->batch_stride + rank * s->stride);
     return p;
+}
+
+static inline bool has_any(const score_tensor *set) {
+    bool any = false;
+    for (int i = 0; i < MOST_SCORES; i++)
+        any |= set[i].tensor != NULL;
+    return any;
+}
+
+/* A tensor without a batch axis has a copy for each group of items. */
+static inline void view_item(const score_tensor *tensors, int64_t index, int64_t group,
+                             score_view *views) {
+    for (int i = 0; i < MOST_SCORES; i++) {
+        const score_tensor *t = &tensors[i];
+        views[i].data =
+            t->tensor ? element_at(t->tensor, (t->has_batch ? index : group) * t->batch_stride)
+                      : NULL;
+        memcpy(views[i].strides, t->strides, sizeof t->strides);
+    }
 }

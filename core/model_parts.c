@@ -18,12 +18,14 @@ static int64_t find_fault(const model_query *q, const sentence *s, index_plane s
     return -1;
 }
 
-dioid_status dio_check_parts(dioid_context *ctx, const model_query *q) {
+dioid_status dio_check_parts(dioid_context *ctx, const model_query *q, bool complete) {
     for (int64_t item = 0; item < q->batch; item++) {
         const sentence s = sentence_of(q, item);
         for (int64_t rank = 0; rank < q->k; rank++) {
             const index_plane structure = structure_of(q, item, rank);
-            const int64_t place = find_fault(q, &s, structure, OUT_OF_RANGE);
+            int64_t place = find_fault(q, &s, structure, OUT_OF_RANGE);
+            if (place < 0 && complete)
+                place = find_fault(q, &s, structure, NO_STRUCTURE);
             if (place < 0)
                 continue;
             int64_t values[3];
@@ -40,42 +42,28 @@ dioid_status dio_check_parts(dioid_context *ctx, const model_query *q) {
     return DIOID_OK;
 }
 
-/* NULL if its tensor is absent. */
-static void *locate(const score_tensor *tensors, int64_t item, const part *p) {
-    const score_tensor *t = &tensors[p->tensor];
-    return t->tensor
-               ? element_at(t->tensor, item * t->batch_stride + p->at[0] * t->strides[0] +
-                                           p->at[1] * t->strides[1] + p->at[2] * t->strides[2])
-               : NULL;
-}
-
-static double score_of(const model_query *q, int64_t item, int64_t rank) {
-    const sentence s = sentence_of(q, item);
-    const index_plane structure = structure_of(q, item, rank);
-    double score = 0;
-    for (int64_t place = 0, places = q->kind->places(s.length); place < places; place++) {
+exact_sum dio_structure_score(const model_query *q, const sentence *s, index_plane structure,
+                              const score_view *scores) {
+    exact_sum score = {0};
+    for (int64_t place = 0, places = q->kind->places(s->length); place < places; place++) {
         part found[MOST_PARTS];
-        const int count = q->kind->parts(&s, structure, place, found);
+        const int count = q->kind->parts(s, structure, place, found);
         if (count < 0)
-            return -INFINITY;
-        for (int i = 0; i < count; i++) {
-            const void *at = locate(q->scores, item, &found[i]);
-            score += at ? load_real(at, q->dtype) : 0;
-        }
+            return (exact_sum){-INFINITY};
+        for (int i = 0; i < count; i++)
+            score = sum_plus(score, load_score(scores, q->dtype, found[i]));
     }
     return score;
 }
 
-static void count_structure(const model_query *q, int64_t item, int64_t rank) {
-    const sentence s = sentence_of(q, item);
-    const index_plane structure = structure_of(q, item, rank);
-    const double weight = weight_of(q, item, rank);
-    if (find_fault(q, &s, structure, NO_STRUCTURE) >= 0)
+void dio_count_structure(const model_query *q, const sentence *s, index_plane structure,
+                         double weight, const score_view *outputs) {
+    if (find_fault(q, s, structure, NO_STRUCTURE) >= 0)
         return;
-    for (int64_t place = 0, places = q->kind->places(s.length); place < places; place++) {
+    for (int64_t place = 0, places = q->kind->places(s->length); place < places; place++) {
         part found[MOST_PARTS];
-        for (int i = 0, count = q->kind->parts(&s, structure, place, found); i < count; i++) {
-            void *at = locate(q->outputs, item, &found[i]);
+        for (int i = 0, count = q->kind->parts(s, structure, place, found); i < count; i++) {
+            void *at = score_address(outputs, q->dtype, found[i]);
             if (at)
                 store_real(at, q->dtype, load_real(at, q->dtype) + weight);
         }
@@ -86,8 +74,12 @@ static void score_items(const void *job, int worker, int64_t begin, int64_t end)
     (void)worker;
     const model_query *q = job;
     for (int64_t item = begin; item < end; item++) {
+        const sentence s = sentence_of(q, item);
+        score_view scores[MOST_SCORES];
+        view_item(q->scores, item, 0, scores);
         for (int64_t rank = 0; rank < q->k; rank++)
-            store_real(value_at(q->values, item, rank), q->dtype, score_of(q, item, rank));
+            store_real(value_at(q->values, item, rank), q->dtype,
+                       sum_value(dio_structure_score(q, &s, structure_of(q, item, rank), scores)));
     }
 }
 
@@ -95,8 +87,12 @@ static void count_items(const void *job, int worker, int64_t begin, int64_t end)
     (void)worker;
     const model_query *q = job;
     for (int64_t item = begin; item < end; item++) {
+        const sentence s = sentence_of(q, item);
+        score_view outputs[MOST_SCORES];
+        view_item(q->outputs, item, 0, outputs);
         for (int64_t rank = 0; rank < q->k; rank++)
-            count_structure(q, item, rank);
+            dio_count_structure(q, &s, structure_of(q, item, rank), weight_of(q, item, rank),
+                                outputs);
     }
 }
 

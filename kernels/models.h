@@ -32,6 +32,16 @@ typedef struct strip {
     unsigned by_lane, by_term;
 } strip;
 
+/* A rectangle of scores, with a line for each term of the strip. */
+typedef struct score_region {
+    strip strip;
+    int64_t lines, count;
+} score_region;
+
+typedef struct maxima_range {
+    double lowest, highest;
+} maxima_range;
+
 typedef struct cell {
     int64_t row, lane;
 } cell;
@@ -115,6 +125,7 @@ static inline uint64_t random_bits(uint64_t seed, int64_t index) {
 
 typedef struct totals {
     double log_partition, mean;
+    double rounding; /* what log_partition lacks of the sum that the chart holds */
 } totals;
 
 typedef struct chart chart;
@@ -123,6 +134,8 @@ typedef struct model_kernels {
     /* Returns the bytes of a chart for k structures, and sets one up in `memory` unless that is
      * NULL. It serves any number of items of one call. */
     size_t (*lay_out)(void *memory, const chart_size *largest, unsigned uses, int64_t k);
+    /* A chart knows a shared matrix by its address. Call this once other scores lie there. */
+    void (*forget_matrices)(chart *c);
     /* Of the scores, or of the others. A mean that involves q needs the others weighed first. */
     totals (*weigh)(chart *c, const model_item *item, bool others, expectation of);
     /* These two follow weigh(). */
@@ -133,7 +146,12 @@ typedef struct model_kernels {
     /* Returns the best score. */
     double (*maximise)(chart *c, const model_item *item);
     /* Follows that if it is finite. Writes up to k structures, `stride` apart, and returns their
-     * number. Either output may be absent. */
-    int64_t (*rank)(chart *c, const model_item *item, double best, int64_t k, series scores,
-                    index_plane structures, int64_t stride);
+     * number. `offset` is added to the scores. Either output may be absent. */
+    int64_t (*rank)(chart *c, const model_item *item, double best, double offset, int64_t k,
+                    series scores, index_plane structures, int64_t stride);
+    /* The range of the lines' largest scores. NaNs may be overlooked. */
+    maxima_range (*line_maxima)(const score_view *views, const score_region *r);
+    /* In place, in lines of step 1. A score that equals the constant becomes 0, even if infinite.
+     */
+    void (*subtract)(const score_view *views, const score_region *r, double constant);
 } model_kernels;

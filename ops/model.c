@@ -160,11 +160,11 @@ dioid_status dioid_model_score(dioid_context *ctx, const dioid_model *model,
                                const dioid_tensor *structures, const dioid_tensor *scores,
                                uint32_t flags) {
     model_call call;
-    TRY(dio_begin_query(&call, ctx, __func__, model, flags, 0));
+    TRY(dio_begin_query(&call, ctx, __func__, model, flags, DIOID_COMPLETE));
     TRY(dio_take_structures(&call, READ, structures));
     TRY(dio_take_values(&call, WRITTEN, "scores", scores));
     TRY(dio_check_query_overlap(&call));
-    TRY(dio_check_parts(call.ctx, &call.query));
+    TRY(dio_check_parts(call.ctx, &call.query, flags & DIOID_COMPLETE));
     call.query.values = scores;
     dio_score_parts(&call.query);
     return DIOID_OK;
@@ -179,8 +179,46 @@ dioid_status dioid_model_score_backward(dioid_context *ctx, const dioid_model *m
     TRY(take_optional(&call, READ, "weights", weights));
     TRY(dio_take_like_scores(&call, WRITTEN, MEMBERS_OF("out"), out, call.query.outputs));
     TRY(dio_check_query_overlap(&call));
-    TRY(dio_check_parts(call.ctx, &call.query));
+    TRY(dio_check_parts(call.ctx, &call.query, false));
     call.query.weights = weights;
     dio_count_parts(call.ctx, &call.query);
     return DIOID_OK;
+}
+
+dioid_status dioid_model_log_probability(dioid_context *ctx, const dioid_model *model,
+                                         const dioid_tensor *structures, const dioid_tensor *out,
+                                         uint32_t flags) {
+    model_call call;
+    TRY(dio_begin_query(&call, ctx, __func__, model, flags, DIOID_COMPLETE));
+    TRY(dio_take_structures(&call, READ, structures));
+    TRY(dio_take_values(&call, WRITTEN, "out", out));
+    TRY(dio_check_parts(call.ctx, &call.query, flags & DIOID_COMPLETE));
+    return answer(&call, PROBABILITY, out);
+}
+
+dioid_status dioid_model_log_probability_backward(dioid_context *ctx, const dioid_model *model,
+                                                  const dioid_tensor *structures,
+                                                  const dioid_tensor *weights,
+                                                  const dioid_tensor *grad_scores,
+                                                  const dioid_tensor *log_probability,
+                                                  uint32_t flags) {
+    model_call call;
+    TRY(dio_begin_query(&call, ctx, __func__, model, flags, DIOID_ACCUMULATE | DIOID_COMPLETE));
+    TRY(dio_take_structures(&call, READ, structures));
+    TRY(take_optional(&call, READ, "weights", weights));
+    TRY(dio_take_like_scores(&call, WRITTEN, MEMBERS_OF("grad_scores"), grad_scores,
+                             call.query.outputs));
+    TRY(take_optional(&call, WRITTEN, "log_probability", log_probability));
+    TRY(dio_check_parts(call.ctx, &call.query, flags & DIOID_COMPLETE));
+    call.query.weights = weights;
+    return answer(&call, PROBABILITY, log_probability);
+}
+
+dioid_status dioid_model_log_ratio(dioid_context *ctx, const dioid_model *model,
+                                   const dioid_tensor *q, const dioid_tensor *out, uint32_t flags) {
+    model_call call;
+    TRY(dio_begin_query(&call, ctx, __func__, model, flags, 0));
+    TRY(dio_take_like_scores(&call, READ, MEMBERS_OF("q"), q, call.query.others));
+    TRY(dio_take_values(&call, WRITTEN, "out", out));
+    return answer(&call, RATIO, out);
 }

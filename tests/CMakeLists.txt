@@ -17,7 +17,7 @@ target_link_libraries(test_support PUBLIC dioid::dioid dioid::cmocka m)
 
 # The files with a RANDOM_TEST, which the fuzzer shares.
 add_library(random_tests OBJECT
-  algebra.c elementwise.c fill.c gather.c join.c masks.c matmul.c merge.c models.c
+  algebra.c elementwise.c fill.c gather.c join.c masks.c matmul.c merge.c model_digits.c models.c
   plans.c reductions.c segments.c small_models.c topk.c)
 target_link_libraries(random_tests PUBLIC test_support Threads::Threads)
 
@@ -58,7 +58,7 @@ foreach(isa IN LISTS DIOID_ISAS)
     dioid_test(${isa}.products dioid_tests ${isa} algebra fill matmul)
     dioid_test(${isa}.movement dioid_tests ${isa} masks gather segments join plans)
     dioid_test(${isa}.elementwise dioid_tests ${isa} operators elementwise)
-    dioid_test(${isa}.models dioid_tests ${isa} small_models models)
+    dioid_test(${isa}.models dioid_tests ${isa} small_models models model_digits)
     dioid_test(${isa}.interface dioid_tests ${isa} views refusals any_calls context host)
   endif()
 endforeach()

@@ -5,8 +5,6 @@
 
 #include <stdio.h>
 
-static buffer per_item(const model_case *c) { return new_buffer(dtype, DIMS(c->batch), DENSE); }
-
 /* Over the parts: the quantity is NaN in the padding, where the other has to be 0. */
 static long double inner_product(const score_set *a, const score_set *quantity, long double *size) {
     long double sum = *size = 0;
@@ -42,8 +40,8 @@ static void check_large(const model_case *c, texture t) {
     score_set marginals = scores_shaped_like(&quantity),
               covariances = scores_shaped_like(&quantity);
     const dioid_model model = model_of(c, &scores);
-    buffer totals = per_item(c), means = per_item(c), variances = per_item(c);
-    buffer entropies = per_item(c), divergences = per_item(c);
+    buffer totals = per_item_of(c), means = per_item_of(c), variances = per_item_of(c);
+    buffer entropies = per_item_of(c), divergences = per_item_of(c);
     OK(dioid_model_marginals(ctx, &model, NULL, marginals.views, &totals.view, 0));
     OK(dioid_model_covariance(ctx, &model, quantity.views, NULL, covariances.views, 0));
     OK(dioid_model_moments(ctx, &model, quantity.views, &means.view, &variances.view, 0));
@@ -95,24 +93,6 @@ RANDOM_TEST(large_models_match_the_recurrences, scaled(100, 10)) {
     FREE(&c.lengths);
 }
 
-static score_set dense_scores(const model_case *c) {
-    const int64_t b = c->batch, n = c->full_length, tags = c->choices;
-    const dims chain[] = {DIMS(b, n, tags), DIMS(tags, tags), DIMS(tags), DIMS(tags)};
-    const dims tree = c->labelled ? DIMS(b, n + 1, n + 1, tags) : DIMS(b, n + 1, n + 1);
-    score_set s = {0};
-    for (int m = 0; m < c->members; m++) {
-        s.of[m] = random_buffer(c->kind == DIOID_CHAIN ? chain[m] : tree, DENSE);
-        s.views[m] = s.of[m].view;
-    }
-    return s;
-}
-
-static model_case full_case(int variant, int64_t batch, int64_t length, int64_t choices) {
-    model_case c = new_case(variant, batch, length, choices);
-    c.members = variant == DIOID_CHAIN ? 4 : 1;
-    return c;
-}
-
 TEST(a_long_steep_chain_stays_accurate) {
     model_case c = full_case(DIOID_CHAIN, 1, scaled(10000, 300), scaled(12, 3));
     score_set scores = dense_scores(&c), marginals = scores_shaped_like(&scores);
@@ -121,7 +101,7 @@ TEST(a_long_steep_chain_stays_accurate) {
             set(&scores.of[m], i, 10 * random_normal());
     }
     const dioid_model model = model_of(&c, &scores);
-    buffer entropy = per_item(&c);
+    buffer entropy = per_item_of(&c);
     OK(dioid_model_marginals(ctx, &model, NULL, marginals.views, NULL, 0));
     OK(dioid_model_entropy(ctx, &model, &entropy.view, 0));
     const summary s = summarise(&c, &scores, &scores, 0);
@@ -149,14 +129,10 @@ TEST(equal_scores_of_any_size_give_the_uniform_distribution) {
                 set(&scores.of[m], i, sizes[turn / VARIANTS]);
         }
         const dioid_model model = model_of(&c, &scores);
-        buffer entropy = per_item(&c);
+        buffer entropy = per_item_of(&c);
         OK(dioid_model_entropy(ctx, &model, &entropy.view, 0));
         const long double uniform = exact_log(counts[turn % VARIANTS]);
-        /* Once exponents are rounded, the ways to a cell no longer count in its parent's choice. */
-        if (fabs(sizes[turn / VARIANTS]) < 1e8 || c.kind == DIOID_CHAIN)
-            expect_near("entropy", turn, get(&entropy, 0), uniform, 16 * epsilon() * uniform);
-        else
-            assert_true(get(&entropy, 0) > 1 && get(&entropy, 0) < uniform * 1.001);
+        expect_near("entropy", turn, get(&entropy, 0), uniform, 16 * epsilon() * uniform);
         FREE(&entropy, &c.lengths);
         free_scores(&scores);
     }
@@ -170,7 +146,8 @@ typedef struct answers {
 
 static answers ask_all(const model_case *c, const score_set *scores) {
     const dioid_model model = model_of(c, scores);
-    answers a = {{per_item(c), per_item(c), per_item(c), per_item(c)}, {new_structures(c, -1)}};
+    answers a = {{per_item_of(c), per_item_of(c), per_item_of(c), per_item_of(c)},
+                 {new_structures(c, -1)}};
     a.structures[1] = buffer_like(&a.structures[0]);
     a.marginals = scores_shaped_like(scores);
     OK(dioid_model_marginals(ctx, &model, NULL, a.marginals.views, &a.values[0].view, 0));
@@ -237,8 +214,8 @@ TEST(an_odd_score_stays_in_its_item) {
         assert_true(value < 0 ? get(&after.marginals.of[0], at) == 0
                               : isnan(get(&after.marginals.of[0], at)));
         assert_true(c.kind == DIOID_CHAIN || get(&after.marginals.of[0], 0) == 0);
-        for (int i = 0; i < 2; i++)
-            assert_true((get(&after.structures[i], 1) == -1) == !(value < 0));
+        assert_true((get(&after.structures[0], 1) == -1) == !!isnan(value)); /* the best */
+        assert_true((get(&after.structures[1], 1) == -1) == !(value < 0));   /* a sample */
         free_answers(&before), free_answers(&after), free_scores(&scores);
         FREE(&c.lengths);
     }
@@ -266,7 +243,7 @@ TEST(a_chain_keeps_paths_that_plain_weights_would_lose) {
 TEST(bad_models_are_refused) {
     model_case c = full_case(DIOID_CHAIN, 2, 3, 4);
     score_set scores = dense_scores(&c), out = scores_shaped_like(&scores);
-    buffer values = per_item(&c), tags = new_buffer(DIOID_I32, DIMS(2, 3), DENSE);
+    buffer values = per_item_of(&c), tags = new_buffer(DIOID_I32, DIMS(2, 3), DENSE);
     const dioid_model good = model_of(&c, &scores);
     const dioid_tensor *v = &values.view;
     dioid_model m = good;
@@ -298,6 +275,13 @@ TEST(bad_models_are_refused) {
     REFUSED(dioid_model_score(ctx, &good, &tags.view, v, 0), INDEX, "[4] at place 1 of item 1");
     REFUSED(dioid_model_score_backward(ctx, &good, &tags.view, NULL, out.views, 0), INDEX,
             "item 1");
+    set(&tags, 4, -1);
+    REFUSED(dioid_model_score(ctx, &good, &tags.view, v, DIOID_COMPLETE), INDEX, "[-1] at place 1");
+    REFUSED(dioid_model_log_probability(ctx, &good, &tags.view, v, DIOID_COMPLETE), INDEX,
+            "item 1");
+    REFUSED(dioid_model_log_probability_backward(ctx, &good, &tags.view, NULL, out.views, v,
+                                                 DIOID_COMPLETE),
+            INDEX, "item 1");
     const int64_t side = (int64_t)1 << 28;
     m = (dioid_model){sizeof m, DIOID_DEPENDENCY_TREE,
                       &(dioid_tensor){scores.views[0].data, dtype, 3, {2, side, side}}, 1};

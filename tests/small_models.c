@@ -304,6 +304,108 @@ RANDOM_TEST(the_best_structures_their_scores_and_parts, scaled(1000, 40)) {
     free_small(&s);
 }
 
+RANDOM_TEST(log_probabilities_and_their_gradients, scaled(1000, 40)) {
+    enum { K = 3 };
+    small s = random_small(round);
+    const dioid_model model = model_of(&s.c, &s.scores);
+    const dims shape = DIMS(s.c.batch, K);
+    buffer structures = new_structures(&s.c, K), weights = random_weights(shape);
+    buffer alone = new_buffer(dtype, shape, output_layout()), beside = buffer_like(&alone);
+    tally t = new_tally(&s, one_in(3));
+    OK(dioid_model_best(ctx, &model, NULL, &structures.view, NULL, 0));
+    OK(dioid_model_log_probability(ctx, &model, &structures.view, &alone.view, 0));
+    OK(dioid_model_log_probability_backward(ctx, &model, &structures.view, &weights.view,
+                                            t.out.views, &beside.view, t.flags));
+    for (int64_t at = 0; at < alone.count; at++) {
+        const int64_t item = at / K, place = find_structure(&s, item, &structures, at);
+        const listing *l = &s.items[item];
+        const long double wanted = place < 0 ? -INFINITY : l->all[place].score - l->log_partition;
+        const long double slack = s.slack + 2 * epsilon() * fabsl(wanted);
+        expect_near("log-probability", at, get(&alone, at), wanted, slack);
+        expect_near("the same from the backward pass", at, get(&beside, at), wanted, slack);
+        assert_true(get(&alone, at) <= 0);
+        if (place >= 0)
+            add_structure(&t, item, &l->all[place], get(&weights, at));
+        for (int64_t j = 0; place >= 0 && j < l->possible; j++)
+            add_structure(&t, item, &l->all[j], -l->all[j].probability * get(&weights, at));
+    }
+    check_tally(&t, "gradient", 2 * K * s.slack);
+    FREE(&structures, &weights, &alone, &beside);
+    free_small(&s);
+}
+
+RANDOM_TEST(log_ratios, scaled(500, 20)) {
+    small s = random_small(round);
+    score_set q = random_scores(&s.c, (texture)random_below(TEXTURES));
+    const dioid_model model = model_of(&s.c, &s.scores);
+    buffer ratios = per_item(&s);
+    OK(dioid_model_log_ratio(ctx, &model, q.views, &ratios.view, 0));
+    for (int64_t i = 0; i < s.c.batch; i++) {
+        const listing other = list_structures(&s.c, &q, i);
+        expect_near("log ratio", i, get(&ratios, i),
+                    other.possible ? other.log_partition - s.items[i].log_partition : -INFINITY,
+                    2 * (s.slack + epsilon() * other.magnitude));
+        free(other.all);
+    }
+    FREE(&ratios);
+    free_scores(&q);
+    free_small(&s);
+}
+
+/* Tags of one token, heads of one word, or labels of one span. */
+static bool are_rivals(const model_case *c, model_part a, model_part b) {
+    const int shared_axes = a.member > 0 ? 0 : c->kind == DIOID_BINARY_TREE ? 2 : 1;
+    return a.member == b.member && !memcmp(a.at, b.at, (size_t)shared_axes * sizeof *a.at);
+}
+
+/* Two parts, which may exclude each other. A shared transition would be forced at every step. */
+RANDOM_TEST(infinite_scores_force_their_parts, scaled(500, 20)) {
+    const int variant = round % VARIANTS;
+    model_case c = full_case(variant, 1, variant == LABELLED_TREE ? 3 : 4, 2);
+    small s = {c, dense_scores(&c)};
+    const listing any = list_structures(&c, &s.scores, 0);
+    model_part forced[2];
+    for (int i = 0; i < 2; i++) {
+        const listed_structure *x = &any.all[random_below(any.count)];
+        int place = (int)random_below(x->part_count);
+        do
+            forced[i] = x->parts[place++ % x->part_count];
+        while (forced[i].member == 1 || (i > 0 && are_rivals(&c, forced[0], forced[1])));
+        set(&s.scores.of[forced[i].member], index_of(&s.scores, 0, forced[i]), 0);
+    }
+    free(any.all);
+    const listing *l = (s.items[0] = list_structures(&c, &s.scores, 0), s.items);
+    for (int i = 0; i < 2; i++)
+        set(&s.scores.of[forced[i].member], index_of(&s.scores, 0, forced[i]), INFINITY);
+    enum { K = 2 };
+    const dioid_model model = model_of(&c, &s.scores);
+    buffer structures = new_structures(&c, K), scores = new_buffer(dtype, DIMS(1, K), DENSE);
+    OK(dioid_model_best(ctx, &model, &scores.view, &structures.view, NULL, 0));
+    int64_t rank = 0;
+    for (int64_t j = 0; j < l->count && rank < K; j++) {
+        unsigned found = 0;
+        for (int p = 0; p < l->all[j].part_count; p++) {
+            for (int i = 0; i < 2; i++)
+                found |=
+                    (unsigned)(l->all[j].parts[p].member == forced[i].member &&
+                               !memcmp(l->all[j].parts[p].at, forced[i].at, sizeof forced[i].at))
+                    << i;
+        }
+        if (found == 3) {
+            const int64_t place = find_structure(&s, 0, &structures, rank);
+            assert_true(place >= 0 && get(&scores, rank) == INFINITY);
+            expect_near("forced", rank++, (double)l->all[place].score, l->all[j].score,
+                        64 * epsilon());
+        }
+    }
+    for (int64_t missing = rank; missing < K; missing++) {
+        assert_int_equal(find_structure(&s, 0, &structures, missing), -1);
+        assert_true(rank ? get(&scores, missing) == -INFINITY : isnan(get(&scores, missing)));
+    }
+    FREE(&structures, &scores);
+    free_small(&s);
+}
+
 TEST(samples_follow_the_distribution) {
     const int64_t draws = scaled(4000, 200);
     for (int turn = 0; turn < scaled(40, VARIANTS); turn++) {
@@ -335,4 +437,6 @@ GROUP_OF(small_models, IN_BOTH_PRECISIONS(log_partitions_and_marginals),
          IN_BOTH_PRECISIONS(moments_and_covariances), IN_BOTH_PRECISIONS(entropies_and_divergences),
          IN_BOTH_PRECISIONS(gradients_of_entropies_and_divergences),
          IN_BOTH_PRECISIONS(the_best_structures_their_scores_and_parts),
+         IN_BOTH_PRECISIONS(log_probabilities_and_their_gradients), IN_BOTH_PRECISIONS(log_ratios),
+         IN_BOTH_PRECISIONS(infinite_scores_force_their_parts),
          IN_BOTH_PRECISIONS(samples_follow_the_distribution));

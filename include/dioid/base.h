@@ -43,7 +43,9 @@ enum {
     /* Negative indices count from the end. */
     DIOID_FROM_END = 1 << 2,
     /* The scatter whose gradient this is copied, and did not add. */
-    DIOID_OVERWROTE = 1 << 3
+    DIOID_OVERWROTE = 1 << 3,
+    /* Refuse a structure that has a -1 anywhere but in its padding. */
+    DIOID_COMPLETE = 1 << 4
 };
 
 /* The version of the library that is loaded, as "major.minor.patch". */

@@ -25,18 +25,26 @@
  * - A score of -inf forbids a part. An item with no structure left has the log partition -inf, -1
  *   for its structures, and 0 for all other results.
  * - An item with a NaN or +inf among its scores has -1 for its structures, and NaN for all other
- *   results. Only its log partition and best scores are +inf, if no score is NaN or -inf.
- * - A sum of scores beyond the largest finite number is infinite. In all queries but
- *   dioid_model_best() and dioid_model_score(), one beyond two thirds of it may be.
- * - If every structure has a score past 2^21, or 2^50 in float64, that swallows the small ones.
+ *   results. Only its log partition is +inf, if no score is NaN or -inf.
+ * - The exception is dioid_model_best(), where +inf forces a part. Only the structures with all the
+ *   forced parts are ranked, by their other parts, and their scores are +inf. If there is none, the
+ *   item counts as NaN. Of several forced tags of a token, heads of a word or labels of a span, any
+ *   will do. A transition that all steps share is forced at each.
+ * - A constant of any size changes no probability if every structure has it equally often: on all
+ *   tags of a token, all transitions, all arcs into a word or from a single root, a word's own span
+ *   or all spans.
+ * - Where every structure has some other score past 2^21, or 2^50 in float64, as under finite masks
+ *   that contradict each other, sums that include it lose the small scores. In all queries but
+ *   dioid_model_best() and dioid_model_score(), such a sum may be infinite from two thirds of the
+ *   largest finite number on.
  *
  * An argument that is "like the scores" is an array of `score_count` descriptors, each with one of
  * the shapes that its position allows. A descriptor with the dtype 0 is absent, here and in the
  * scores but for the first: an input is then all zeros, and an output is not computed. An output
  * without the axis B or T - 1 receives the sum along it.
  *
- * Flags: functions with outputs like the scores take DIOID_ACCUMULATE for those. The others take
- * none.
+ * Flags: functions with outputs like the scores take DIOID_ACCUMULATE for those. Any other flag is
+ * named at its function.
  */
 #ifndef DIOID_MODEL_H
 #define DIOID_MODEL_H
@@ -74,6 +82,14 @@ DIOID_API dioid_status dioid_model_marginals(dioid_context *ctx, const dioid_mod
                                              const dioid_tensor *weights,
                                              const dioid_tensor *marginals,
                                              const dioid_tensor *log_partition, uint32_t flags);
+
+/* `out` is [B]: the log partition of `q`, which is like the scores, less that of the model. The two
+ * cancel without loss of digits. It is -inf where q has no structure. If q is the scores with some
+ * parts forbidden, this is the log-likelihood of a partial annotation. Its gradients are the
+ * marginals of q, and minus those of the model. */
+DIOID_API dioid_status dioid_model_log_ratio(dioid_context *ctx, const dioid_model *model,
+                                             const dioid_tensor *q, const dioid_tensor *out,
+                                             uint32_t flags);
 
 /* The mean and variance [B] of a quantity that adds up over the parts. `quantity` is like the
  * scores, and does not count where a part has probability 0. Either output may be NULL. */
@@ -135,7 +151,9 @@ DIOID_API dioid_status dioid_model_sample(dioid_context *ctx, const dioid_model 
                                           uint32_t flags);
 
 /* The sum of the scores of the given parts, which have to lie within the item but need not form a
- * tree. A -1 anywhere but in the padding means "no structure", whose score is -inf. */
+ * tree. A -1 anywhere but in the padding means "no structure", whose score is -inf.
+ *
+ * Flags: DIOID_COMPLETE. */
 DIOID_API dioid_status dioid_model_score(dioid_context *ctx, const dioid_model *model,
                                          const dioid_tensor *structures, const dioid_tensor *scores,
                                          uint32_t flags);
@@ -146,6 +164,25 @@ DIOID_API dioid_status dioid_model_score_backward(dioid_context *ctx, const dioi
                                                   const dioid_tensor *structures,
                                                   const dioid_tensor *weights,
                                                   const dioid_tensor *out, uint32_t flags);
+
+/* The score less the log partition, to `out` [B] or [B, k]. The two cancel without loss of digits,
+ * and the result is at most 0 if the parts form a structure. It is -inf if the score is, or if the
+ * item has no structure.
+ *
+ * Flags: DIOID_COMPLETE. */
+DIOID_API dioid_status dioid_model_log_probability(dioid_context *ctx, const dioid_model *model,
+                                                   const dioid_tensor *structures,
+                                                   const dioid_tensor *out, uint32_t flags);
+
+/* `weights` is the upstream gradient, or NULL for ones, and `grad_scores` is like the scores. A
+ * result of -inf has the gradient 0. `log_probability` is NULL, or receives the forward pass's
+ * result, so that a training step needs this call alone.
+ *
+ * Flags: DIOID_COMPLETE. */
+DIOID_API dioid_status dioid_model_log_probability_backward(
+    dioid_context *ctx, const dioid_model *model, const dioid_tensor *structures,
+    const dioid_tensor *weights, const dioid_tensor *grad_scores,
+    const dioid_tensor *log_probability, uint32_t flags);
 
 #ifdef __cplusplus
 }

@@ -35,7 +35,8 @@ static size_t lay_out(void *memory, const chart_size *largest, unsigned uses, in
     const int64_t cells = c.origin + rows * pitch + LANES; /* b is read a little past its row */
     for (size_t i = 0; i < sizeof c.lines / sizeof *c.lines; i++)
         c.lines[i] = reals(&a, true, line);
-    c.term_exponents = take(&a, uses & FOR_WEIGHTS, line, sizeof(vec));
+    c.term_values[0] = take(&a, uses & FOR_WEIGHTS, line, sizeof(vec));
+    c.term_values[1] = take(&a, uses & FOR_SLOPES, line, sizeof(vec));
     for (weighing *w = &c.p; w; w = w == &c.p ? &c.q : NULL) {
         const bool wanted = uses & (w == &c.p ? FOR_WEIGHTS : FOR_OTHER_WEIGHTS);
         w->mantissas = reals(&a, wanted, cells);
@@ -66,6 +67,10 @@ static size_t lay_out(void *memory, const chart_size *largest, unsigned uses, in
     if (placed)
         *placed = c;
     return a.used;
+}
+
+static void forget_matrices(chart *c) {
+    c->p.staged.valid = c->q.staged.valid = c->staged_scores.valid = false;
 }
 
 real EXPORTED(stage_scores)(const chart *c, const score_view *views, const rule *r, real *field) {
@@ -143,9 +148,12 @@ void EXPORTED(times_matrix)(const real *x, int64_t x_step, const real *matrix, i
 
 const model_kernels EXPORTED(models) = {
     .lay_out = lay_out,
+    .forget_matrices = forget_matrices,
     .weigh = EXPORTED(weigh),
     .sample = EXPORTED(sample),
     .spread = EXPORTED(spread),
     .maximise = EXPORTED(maximise),
     .rank = EXPORTED(rank),
+    .line_maxima = EXPORTED(line_maxima),
+    .subtract = EXPORTED(subtract),
 };

@@ -50,7 +50,7 @@ struct chart {
     int64_t splats, origin; /* where those and row 0 lie in a field; the matrix is at 0 */
     bool keeps_sums;        /* for a later pass; otherwise all rows use one place for them */
     real *lines[3];         /* as long as a row, or as a rule's terms */
-    vec *term_exponents;
+    vec *term_values[2];    /* a vector for each term of a rule, between two sweeps over them */
     weighing p, q;
     /* A quantity's mean given the cell, the same without the cell's own score (a sum), what each
      * STEP takes out of a's means, and the shared matrix's weights times their quantities. */
@@ -67,8 +67,10 @@ totals EXPORTED(weigh)(chart *c, const model_item *item, bool others, expectatio
 double EXPORTED(spread)(chart *c, const model_item *item, double weight, expectation of);
 double EXPORTED(maximise)(chart *c, const model_item *item);
 void EXPORTED(sample)(chart *c, const model_item *item, uint64_t seed, index_plane structure);
-int64_t EXPORTED(rank)(chart *c, const model_item *item, double best, int64_t k, series scores,
-                       index_plane structures, int64_t stride);
+int64_t EXPORTED(rank)(chart *c, const model_item *item, double best, double offset, int64_t k,
+                       series scores, index_plane structures, int64_t stride);
+maxima_range EXPORTED(line_maxima)(const score_view *views, const score_region *r);
+void EXPORTED(subtract)(const score_view *views, const score_region *r, double constant);
 
 /* Cells */
 

@@ -7,7 +7,7 @@ INLINE void sum_terms_of(expectation of, const averaging *s, const rule *r, int6
     const chart *c = s->c;
     const weighing w = *s->p;
     const int64_t terms = r->terms;
-    vec *exponents = c->term_exponents;
+    vec *exponents = c->term_values[0];
     for (int64_t i = 0; i < r->count; i += LANES) {
         const terms_at first = locate_terms(c, r, i);
         vec top = vec_splat(terms ? -REAL_MAX : 0), mass = vec_splat(terms ? 0 : 1);
@@ -108,6 +108,14 @@ INLINE vec finish_row(const chart *c, const weighing *w, const rule *r, int64_t 
     return probe;
 }
 
+/* log(mantissa 2^exponent), with the digits that the sum rounds away. */
+static totals log_of_weight(double exponent, double mantissa) {
+    const double ln2 = 0x1.62e42fefa39efp-1, rest_of_ln2 = 0x1.abc9e3b39803fp-56;
+    const double whole = exponent * ln2, fraction = log(mantissa), total = whole + fraction;
+    const double product_error = fma(exponent, ln2, -whole) + exponent * rest_of_ln2;
+    return (totals){total, .rounding = ((whole - total) + fraction) + product_error};
+}
+
 totals EXPORTED(weigh)(chart *c, const model_item *item, bool others, expectation of) {
     weighing *w = others ? &c->q : &c->p;
     const score_view *views = others ? item->others : item->scores;
@@ -143,7 +151,7 @@ totals EXPORTED(weigh)(chart *c, const model_item *item, bool others, expectatio
     if (is_spoilt(probe))
         return (totals){probe, NAN};
     const int64_t goal = row_at(c, item->rows - 1);
-    const double exponent = shifts + w->exponents[goal];
-    return (totals){exponent * 0x1.62e42fefa39efp-1 + log((double)w->mantissas[goal]),
-                    of == NO_MEAN ? 0 : mean_at_goal(&s, goal, pivots)};
+    totals found = log_of_weight(shifts + w->exponents[goal], w->mantissas[goal]);
+    found.mean = of == NO_MEAN ? 0 : mean_at_goal(&s, goal, pivots);
+    return found;
 }

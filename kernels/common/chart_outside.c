@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+enum { NORMALISED_ROWS = 32 };
+
 typedef struct spreading {
     chart *c;
     const model_item *item;
@@ -24,46 +26,74 @@ INLINE void add_to_both(real *field, terms_at t, vec v) {
     add_at(field, t.b, v);
 }
 
-/* Returns the variance that the choice among the terms adds. */
-INLINE real spread_terms(expectation of, const averaging *s, const rule *r, int64_t row) {
+static void spread_flows(const chart *c, const rule *r, int64_t row) {
+    const weighing w = c->p;
+    real *flows = c->flows;
+    const int64_t terms = r->terms, at = row_at(c, row), sums = sums_at(c, row);
+    for (int64_t i = 0; i < r->count; i += LANES) {
+        const vec flow = vec_load(flows + at + i);
+        const mask reached = vec_nonzero(flow);
+        if (!mask_any(reached))
+            continue;
+        const vec top = vec_load(w.tops + sums + i), share = flow / vec_load(w.masses + sums + i);
+        terms_at t = locate_terms(c, r, i);
+        for (int64_t k = 0; k < terms; k++, next_term(&t)) {
+            const vec weight = scaled(term_mantissa(&w, t), both(w.exponents, t) - top);
+            add_to_both(flows, t, vec_keep(reached, weight * share));
+        }
+    }
+}
+
+/* Passes flows and slopes down, and returns the variance that the choice among the terms adds.
+ *
+ * A term with the probability p gets p (slope + flow excess), where its excess is its mean less the
+ * cell's. The excesses have to average to 0, or the rounding of each cell's mean would flow down as
+ * a covariance, and add up along a chain. So a first sweep finds their average, the `drift`. */
+INLINE real spread_slopes(expectation of, const averaging *s, const rule *r, int64_t row) {
     const chart *c = s->c;
-    const bool with_slopes = of != NO_MEAN;
     const weighing w = c->p;
     real *flows = c->flows, *slopes = c->slopes;
+    vec *weights = c->term_values[0], *excesses = c->term_values[1];
     const int64_t terms = r->terms, at = row_at(c, row), sums = sums_at(c, row);
     vec variance = vec_zero();
-    for (int64_t i = 0; i < r->count; i += LANES) {
+    for (int64_t i = 0; i < r->count && terms > 0; i += LANES) {
         const vec flow = vec_load(flows + at + i), mass = vec_load(w.masses + sums + i);
         const mask reached = vec_nonzero(flow);
         if (!mask_any(reached))
             continue;
-        const vec top = vec_load(w.tops + sums + i), share = flow / mass;
-        const vec slope = with_slopes ? vec_load(slopes + at + i) / mass : share;
-        const vec centre = with_slopes ? vec_load(c->centres + sums + i) : share;
+        const vec top = vec_load(w.tops + sums + i), centre = vec_load(c->centres + sums + i);
         const vec q_top = of == CROSS_ENTROPY ? vec_load(s->q->tops + sums + i) : top;
-        terms_at t = locate_terms(c, r, i);
+        const terms_at first = locate_terms(c, r, i);
+        vec drift = vec_zero();
+        terms_at t = first;
         for (int64_t k = 0; k < terms; k++, next_term(&t)) {
             const vec exponent = both(w.exponents, t) - top;
-            const vec weight = scaled(term_mantissa(&w, t), exponent);
-            const vec passed = vec_keep(reached, weight * share);
+            const vec weight = weights[k] = scaled(term_mantissa(&w, t), exponent);
+            excesses[k] =
+                vec_keep_unless_zero(weight, term_mean(of, s, t, exponent, q_top) - centre);
+            drift = vec_fma(weight, excesses[k], drift);
+        }
+        drift /= mass;
+        const vec share = flow / mass, slope = vec_load(slopes + at + i) / mass;
+        t = first;
+        for (int64_t k = 0; k < terms; k++, next_term(&t)) {
+            const vec passed = vec_keep(reached, weights[k] * share);
+            const mask live = vec_nonzero(passed);
+            const vec excess = vec_keep(live, excesses[k] - drift), gained = passed * excess;
             add_to_both(flows, t, passed);
-            if (with_slopes) {
-                const mask live = vec_nonzero(passed);
-                const vec excess = vec_keep(live, term_mean(of, s, t, exponent, q_top) - centre);
-                add_to_both(slopes, t, vec_keep(live, vec_fma(weight, slope, passed * excess)));
-                variance = vec_fma(passed * excess, excess, variance);
-            }
+            add_to_both(slopes, t, vec_keep(live, vec_fma(weights[k], slope, gained)));
+            variance = vec_fma(gained, excess, variance);
         }
     }
-    return with_slopes ? vec_sum_lanes(variance) : 0;
+    return vec_sum_lanes(variance);
 }
 
 static void spread_rule(spreading *s, const rule *r, int64_t row) {
     switch (s->means.of) {
-    case NO_MEAN: spread_terms(NO_MEAN, &s->means, r, row); break;
-    case OF_QUANTITY: s->variance += spread_terms(OF_QUANTITY, &s->means, r, row); break;
-    case ENTROPY: spread_terms(ENTROPY, &s->means, r, row); break;
-    default: spread_terms(CROSS_ENTROPY, &s->means, r, row);
+    case NO_MEAN: spread_flows(s->c, r, row); break;
+    case OF_QUANTITY: s->variance += spread_slopes(OF_QUANTITY, &s->means, r, row); break;
+    case ENTROPY: spread_slopes(ENTROPY, &s->means, r, row); break;
+    default: spread_slopes(CROSS_ENTROPY, &s->means, r, row);
     }
 }
 
@@ -87,6 +117,23 @@ INLINE void add_line(real *to, int64_t step, const real *from, int64_t begin, in
     for (int64_t i = begin; i < end; i++)
         to[i * step] = HAS_FMA ? BY_PRECISION(fmaf, fma)(from[i], weight, to[i * step])
                                : from[i] * weight + to[i * step];
+}
+
+/* Rounding can lift the flow of a certain part just above the `most` times that it can occur. */
+INLINE void cap_flows(real *flows, int64_t count, real most) {
+    for (int64_t i = 0; i < count; i += LANES)
+        vec_store(flows + i, vec_min(vec_splat(most), vec_load(flows + i)));
+}
+
+/* A token's flows add up to 1. Steps that round alike would let that sum drift with the length. */
+static void normalise_flows(const chart *c, const rule *r) {
+    real *flows = c->flows + cell_at(c, r->a.first);
+    vec total = vec_zero();
+    for (int64_t k = 0; k < r->terms; k += LANES)
+        total += vec_keep(lanes_below(r->terms, k), vec_load(flows + k));
+    const real sum = vec_sum_lanes(total);
+    for (int64_t k = 0; k < r->terms && sum > 0; k += LANES)
+        vec_store(flows + k, vec_load(flows + k) / sum);
 }
 
 INLINE const real *results_of(const spreading *s) { return s->slopes ? s->c->slopes : s->c->flows; }
@@ -115,12 +162,14 @@ static void settle_steps(const chart *c, const rule *r, int64_t steps) {
 }
 
 /* Adds what the staged matrix has gathered to its output, and starts it afresh. */
-static void drain_matrix(spreading *s, const rule *r) {
+static void drain_matrix(spreading *s, const rule *r, int64_t steps) {
     const chart *c = s->c;
     const plane to = plane_of(s->item->outputs, &r->matrix);
     if (to.data && s->pending)
         settle_steps(c, r, s->pending);
     s->pending = 0;
+    if (to.data && !s->slopes)
+        cap_flows(c->flows, r->terms * c->pitch, (real)steps);
     if (to.data && to.line_stride == 1 && to.step != 1) {
         for (int64_t i = 0; i < r->count; i += LANES) {
             for (int64_t k = 0; k < r->terms; k += LANES) {
@@ -185,6 +234,8 @@ double EXPORTED(spread)(chart *c, const model_item *item, double weight, expecta
     for (int64_t row = item->rows - 1; row > 0; row--) {
         item->grammar->describe(&item->sentence, row, &r);
         const plane to = plane_of(item->outputs, &r.scores);
+        if (r.scores.by_lane && !s.slopes)
+            cap_flows(c->flows + row_at(c, row), r.count, 1);
         if (to.data)
             add_line(to.data, to.step, results_of(&s) + row_at(c, row), r.bars_first, r.count,
                      s.weight);
@@ -201,14 +252,16 @@ double EXPORTED(spread)(chart *c, const model_item *item, double weight, expecta
             spread_step(&s, &r, row);
         else
             spread_rule(&s, &r, row);
+        if (r.form == STEP && row % NORMALISED_ROWS == 0)
+            normalise_flows(c, &r);
         if (steps++ == 0)
             undrained = r;
         if (!item->shares_matrix || steps == PENDING_STEPS) {
-            drain_matrix(&s, &undrained);
+            drain_matrix(&s, &undrained, steps);
             steps = 0;
         }
     }
     if (steps > 0)
-        drain_matrix(&s, &undrained);
+        drain_matrix(&s, &undrained, steps);
     return s.variance;
 }

@@ -156,14 +156,15 @@ INLINE int64_t choose_ranked(void *state, const rule *r, int64_t lane, int64_t p
     return term;
 }
 
-int64_t EXPORTED(rank)(chart *c, const model_item *item, double best, int64_t k, series scores,
-                       index_plane structures, int64_t stride) {
+int64_t EXPORTED(rank)(chart *c, const model_item *item, double best, double offset, int64_t k,
+                       series scores, index_plane structures, int64_t stride) {
     ranking s = {c, item};
     push(&s, (detour){best, -1, -1, 0});
     for (; s.current < k && s.candidates > 0; s.current++) {
         c->found[s.current] = pop(&s);
         if (scores.data)
-            ((real *)scores.data)[s.current * scores.stride] = (real)c->found[s.current].score;
+            ((real *)scores.data)[s.current * scores.stride] =
+                (real)(c->found[s.current].score + offset);
         detour *turn = c->route;
         turn->position = -1;
         for (int64_t i = s.current; i > 0; i = c->found[i].parent)

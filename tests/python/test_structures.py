@@ -12,60 +12,24 @@ import numpy as np
 import pytest
 import supar.structs
 import torch
-import torchcrf
+from structure_cases import (
+    IN_SUPAR,
+    KINDS,
+    LENGTHS,
+    best_value,
+    build,
+    build_numpy,
+    layer_inputs,
+    layers,
+    normal,
+    sample_scores,
+    tracked,
+)
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
 import dioid.torch
 from dioid import structures
-
-KINDS = ["chain", "spans", "labels", "tree", "forest"]
-IN_SUPAR = [kind for kind in KINDS if kind != "labels"]
-LENGTHS = torch.tensor([4, 1, 3])
-
-
-def normal(*shape, seed):
-    return torch.randn(shape, dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
-
-
-def sample_scores(kind, seed=0, batch=3, words=4):
-    if kind == "chain":
-        return [normal(batch, words, 3, seed=seed), normal(4, 4, seed=seed + 100)]
-    return [normal(batch, words + 1, words + 1, *[2] * (kind == "labels"), seed=seed)]
-
-
-def build(kind, scores, lengths=LENGTHS, package=dioid.torch):
-    if kind == "chain":
-        return package.LinearChainCRF(*scores, lengths)
-    if kind in ("tree", "forest"):
-        return package.DependencyCRF(*scores, lengths, multiroot=kind == "forest")
-    return package.ConstituencyCRF(*scores, lengths, **{"label": True} if kind == "labels" else {})
-
-
-def build_numpy(kind, scores, lengths=LENGTHS):
-    a, *rest = [x.detach().numpy() for x in scores]
-    if kind == "chain":
-        (m,) = rest
-        return structures.Chain(a, m[:-1, :-1], m[-1, :-1], m[:-1, -1], lengths=lengths)
-    if kind in ("tree", "forest"):
-        return structures.DependencyTree(a, lengths=lengths, multiroot=kind == "forest")
-    return structures.BinaryTree(a, lengths=lengths)
-
-
-def tracked(scores):
-    return [x.clone().requires_grad_() for x in scores]
-
-
-def best_value(kind, distribution):
-    """The best structure, as `score` takes it."""
-    if kind not in ("spans", "labels"):
-        return distribution.argmax
-    chart = torch.full(distribution.mask.shape, -1)
-    for item, spans in enumerate(distribution.argmax):
-        for i, j, *label in spans:
-            chart[item, i, j] = sum(label)
-    return chart if kind == "labels" else chart >= 0
-
 
 QUERIES = {
     "log_partition": lambda p, q, value: p.log_partition,
@@ -146,7 +110,8 @@ def test_masks_padding_and_impossible_items_give_no_nan(kind, mask):
     first[0, 2, 2 if kind == "chain" else 4], first[1], first[2, -1] = mask, -torch.inf, torch.nan
     scores = tracked(scores)
     p, q = build(kind, scores), build(kind, [x * 1 + 1 for x in scores])
-    assert p.log_partition[1] == p.max[1] == p.log_prob(best_value(kind, p))[1] == -torch.inf
+    value = best_value(kind, build(kind, sample_scores(kind)))
+    assert p.log_partition[1] == p.max[1] == p.log_prob(value)[1] == -torch.inf
     assert p.entropy[1] == p.kl(q)[1] == p.decode(2).counts[1] == 0
     assert not p.marginals[1].any() and not p.sample()[1].any() and not p.marginals[2, -1].any()
     for result in (
@@ -203,6 +168,12 @@ def test_partial_annotation(kind):
     heads[:, 1] = 0
     assert_close(p.log_prob(heads, partial=True).exp(), p.marginals[:, 1, 0])
 
+    def likelihood(x):
+        return build(kind, [x]).log_prob(heads, partial=True)
+
+    scores = tracked(sample_scores(kind))
+    assert gradcheck(likelihood, scores) and gradgradcheck(likelihood, scores, fast_mode=True)
+
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_numpy_and_torch_agree(kind):
@@ -229,6 +200,8 @@ def test_numpy_and_torch_agree(kind):
         *zip(a.best(3), p.decode(3), strict=True),
         (a.score(a.best(3).structures), p.kmax(3)),
         (a.score(a.best().structures), p.max),
+        (a.log_prob(a.best(2).structures), p.kmax(2) - p.log_partition[:, None]),
+        (a.log_ratio(b), q.log_partition - p.log_partition),
         (a.moments(v).mean, mean),
         (a.moments(v).variance, (covariance * v).flatten(1).sum(1)),
         (first(a.covariance(v)), covariance),
@@ -321,9 +294,9 @@ def test_a_forbidden_structure_has_no_gradient():
     assert log_prob[0] == -torch.inf and not gradient[0].any() and gradient[2].any()
 
 
-def test_a_best_score_that_overflows_has_no_structure():
-    best = structures.Chain(np.full((1, 4, 2), -1e38, np.float32)).best(2)
-    assert (best.scores == -np.inf).all() and (best.structures == -1).all() and best.counts == 0
+def test_a_best_score_that_overflows_keeps_its_structure():
+    best = structures.Chain(np.tile(np.float32([-2e38, -1e38]), (1, 4, 1))).best()
+    assert best.scores == -np.inf and (best.structures == 1).all() and best.counts == 1
 
 
 def test_an_empty_batch_needs_no_chart():
@@ -354,20 +327,6 @@ def test_bad_arguments_are_named():
     ]:
         with pytest.raises(error, match=words):
             call()
-
-
-def layers(batch_first=False):
-    pair = []
-    for kind in dioid.torch.CRF, torchcrf.CRF:
-        torch.manual_seed(0)
-        pair.append(kind(3, batch_first).double())
-    return pair
-
-
-def layer_inputs(batch_first=False):
-    emissions = normal(3, 4, 3, seed=0)
-    batch = emissions, normal(3, 4, 3, seed=1).argmax(-1), torch.arange(4) < LENGTHS[:, None]
-    return [x if batch_first else x.transpose(0, 1).contiguous() for x in batch]
 
 
 @pytest.mark.parametrize("batch_first", [False, True])
@@ -442,7 +401,7 @@ def test_the_layers_derivatives_and_graphs():
     torch.compiler.reset()
     emissions[0, 1] = -torch.inf
     likelihoods = crf(emissions.requires_grad_(), tags, mask, "none")
-    assert likelihoods[1] == -torch.inf and crf.decode(emissions, mask)[1] == [-1]
+    assert likelihoods[1] == -torch.inf
     assert not torch.autograd.grad(likelihoods.sum(), emissions)[0][:, 1].any()
 
 

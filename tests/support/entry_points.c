@@ -28,7 +28,13 @@ static const dioid_tensor *argument(const any_call *a, int i) {
 #define AXIS a->axis
 #define FLAGS a->flags
 
-enum { NONE, ADDS = DIOID_ACCUMULATE, INDEXED = ADDS | DIOID_FROM_END, COPIED = DIOID_OVERWROTE };
+enum {
+    NONE,
+    ADDS = DIOID_ACCUMULATE,
+    INDEXED = ADDS | DIOID_FROM_END,
+    COPIED = DIOID_OVERWROTE,
+    WHOLE = DIOID_COMPLETE
+};
 
 // clang-format off
 #define ENTRY_POINTS(X) \
@@ -132,7 +138,10 @@ enum { NONE, ADDS = DIOID_ACCUMULATE, INDEXED = ADDS | DIOID_FROM_END, COPIED = 
     X(model_kl_divergence_backward, ADDS, "S: ?l:b S: f:b ?>S: ?>S:", MODEL, T(2), T(3), T(4), T(5), FLAGS) \
     X(model_best, NONE, "S: ?l:b ?>f:bk ?>z:Z ?>i:b", MODEL, T(2), T(3), T(4), FLAGS) \
     X(model_sample, NONE, "S: ?l:b >z:Z", MODEL, (uint64_t)a->small[0], T(2), FLAGS) \
-    X(model_score, NONE, "S: ?l:b z:Z >f:bk", MODEL, T(2), T(3), FLAGS) \
+    X(model_log_ratio, NONE, "S: ?l:b S: >f:b", MODEL, T(2), T(3), FLAGS) \
+    X(model_log_probability, WHOLE, "S: ?l:b z:Z >f:bk", MODEL, T(2), T(3), FLAGS) \
+    X(model_log_probability_backward, ADDS | WHOLE, "S: ?l:b z:Z ?f:bk >S: ?>f:bk", MODEL, T(2), T(3), T(4), T(5), FLAGS) \
+    X(model_score, WHOLE, "S: ?l:b z:Z >f:bk", MODEL, T(2), T(3), FLAGS) \
     X(model_score_backward, ADDS, "S: ?l:b z:Z ?f:bk >S:", MODEL, T(2), T(3), T(4), FLAGS)
 
 #define CALLER(name, flags, tensors, ...) \

@@ -1,6 +1,7 @@
 #include "model_case.h"
 
 #include "moving.h"
+#include "trial.h"
 
 model_case new_case(int variant, int64_t batch, int64_t full_length, int64_t choices) {
     model_case c = {variant == LABELLED_TREE ? DIOID_BINARY_TREE : variant,
@@ -153,3 +154,23 @@ int parts_of(const model_case *c, int64_t length, const int *structure, model_pa
     }
     return count;
 }
+
+score_set dense_scores(const model_case *c) {
+    const int64_t b = c->batch, n = c->full_length, tags = c->choices;
+    const dims chain[] = {DIMS(b, n, tags), DIMS(tags, tags), DIMS(tags), DIMS(tags)};
+    const dims tree = c->labelled ? DIMS(b, n + 1, n + 1, tags) : DIMS(b, n + 1, n + 1);
+    score_set s = {0};
+    for (int m = 0; m < c->members; m++) {
+        s.of[m] = random_buffer(c->kind == DIOID_CHAIN ? chain[m] : tree, DENSE);
+        s.views[m] = s.of[m].view;
+    }
+    return s;
+}
+
+model_case full_case(int variant, int64_t batch, int64_t length, int64_t choices) {
+    model_case c = new_case(variant, batch, length, choices);
+    c.members = variant == DIOID_CHAIN ? 4 : 1;
+    return c;
+}
+
+buffer per_item_of(const model_case *c) { return new_buffer(dtype, DIMS(c->batch), DENSE); }

@@ -34,6 +34,12 @@ score_set random_outputs(const model_case *c);
 score_set scores_shaped_like(const score_set *s);
 void free_scores(score_set *s);
 
+/* The same with all members, in their plainest shapes, and normal scores throughout. */
+model_case full_case(int variant, int64_t batch, int64_t length, int64_t choices);
+score_set dense_scores(const model_case *c);
+
+buffer per_item_of(const model_case *c);
+
 dioid_model model_of(const model_case *c, const score_set *s);
 int64_t length_of(const model_case *c, int64_t item);
 

@@ -10,6 +10,7 @@ SEMIRINGS: tuple[str, ...]
 OPERATORS: tuple[str, ...]
 MAX_THREADS: int
 ACCUMULATE: int
+COMPLETE: int
 CHAIN: int
 BINARY_TREE: int
 DEPENDENCY_TREE: int
@@ -155,5 +156,8 @@ class Host(Generic[_T]):
     model_kl_divergence_backward: Callable[..., None]
     model_best: Callable[..., None]
     model_sample: Callable[..., None]
+    model_log_ratio: Callable[..., None]
+    model_log_probability: Callable[..., None]
+    model_log_probability_backward: Callable[..., None]
     model_score: Callable[..., None]
     model_score_backward: Callable[..., None]

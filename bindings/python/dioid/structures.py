@@ -3,9 +3,9 @@
 A structure's probability is proportional to the exponential of the sum of its parts' scores. Each
 model holds a batch, and each query runs its whole dynamic program in one call.
 
-Scores outside an item's length are never read, and -inf forbids a part. Structures are padded with
--1. An item without any structure has the log partition -inf, -1 for its structures, and 0 for
-everything else.
+Scores outside an item's length are ignored. A score of -inf forbids a part, and in `best`, +inf
+forces it. Structures are padded with -1. An item without any structure has the log partition -inf,
+-1 for its structures, and 0 for everything else.
 
 >>> chain = dioid.structures.Chain([[[0.0, 1.0], [2.0, 0.0]]], [[0.0, 0.0], [-np.inf, 0.0]])
 >>> chain.best(k=4).structures[0]
@@ -157,13 +157,28 @@ class _Model(Generic[_Parts]):
         self._ask(library.model_sample, operator.index(seed), out)
         return out
 
-    def score(self, structures: ArrayLike) -> Array:
-        """Return the scores of structures that are written as `best` writes them."""
+    def _of_structures(self, query: Callable[..., None], structures: ArrayLike) -> Array:
         given = as_indices(structures, "structures")
         ranked = given.ndim > 1 + len(structure_shape(self._kind, self._shape))
         out = self._per_item(*given.shape[1 : 1 + ranked])
-        self._ask(library.model_score, given, out)
+        self._ask(query, given, out, 0)
         return self._due(out)
+
+    def score(self, structures: ArrayLike) -> Array:
+        """Return the scores of structures that are written as `best` writes them."""
+        return self._of_structures(library.model_score, structures)
+
+    def log_prob(self, structures: ArrayLike) -> Array:
+        """Return `score` less the log partition, without the rounding of either."""
+        return self._of_structures(library.model_log_probability, structures)
+
+    def log_ratio(self, other: Self) -> Array:
+        """Return the log partition of `other` less this one's, without the rounding of either.
+
+        If `other` is this model with some parts forbidden, that is the log-likelihood of a partial
+        annotation.
+        """
+        return self._values(library.model_log_ratio, self._scores_of(other))
 
     def entropy(self) -> Array:
         """Return the entropy in nats."""

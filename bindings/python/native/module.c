@@ -85,7 +85,10 @@
     X(model_kl_divergence_backward, "isrlrLL", MODEL, T(3), T(4), T(5), T(6), 0)                   \
     X(model_best, "isrwww", MODEL, T(3), T(4), T(5), 0)                                            \
     X(model_sample, "isruw", MODEL, c.seed, T(4), 0)                                               \
-    X(model_score, "isrrw", MODEL, T(3), T(4), 0)                                                  \
+    X(model_log_ratio, "isrlw", MODEL, T(3), T(4), 0)                                              \
+    X(model_log_probability, "isrrwi", MODEL, T(3), T(4), FLAGS(5))                                \
+    X(model_log_probability_backward, "isrrrLwi", MODEL, T(3), T(4), T(5), T(6), FLAGS(7))         \
+    X(model_score, "isrrwi", MODEL, T(3), T(4), FLAGS(5))                                          \
     X(model_score_backward, "isrrrLi", MODEL, T(3), T(4), T(5), FLAGS(6))
 
 #define WRAPPER(name, signature, ...)                                                              \
@@ -192,6 +195,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         add(module, "OPERATORS", names(dioid_operator_name)) &&
         add(module, "MAX_THREADS", PyLong_FromLong(DIOID_MAX_THREADS)) &&
         add(module, "ACCUMULATE", PyLong_FromLong(DIOID_ACCUMULATE)) &&
+        add(module, "COMPLETE", PyLong_FromLong(DIOID_COMPLETE)) &&
         add(module, "CHAIN", PyLong_FromLong(DIOID_CHAIN)) &&
         add(module, "BINARY_TREE", PyLong_FromLong(DIOID_BINARY_TREE)) &&
         add(module, "DEPENDENCY_TREE", PyLong_FromLong(DIOID_DEPENDENCY_TREE)) &&

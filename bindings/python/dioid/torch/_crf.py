@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from .. import _native
 from . import _models
-from ._distributions import in_working_type
+from ._distributions import check_decoded, in_working_type, kept_for_backward
 from ._tensors import as_indices, check_tensor, in_type
 
 
@@ -53,7 +53,9 @@ class CRF(nn.Module):
             raise ValueError(f"invalid reduction: {reduction}")
         (emissions, tags), lengths = self._by_item([emissions, tags], mask)
         scores, dtype = self._scores(emissions)
-        likelihoods = _models.log_likelihood(*scores, tags, lengths, _native.CHAIN)
+        likelihoods = _models.log_likelihood(
+            kept_for_backward(scores), tags, lengths, _native.CHAIN
+        )
         if reduction == "mean":
             likelihoods = likelihoods.mean()
         elif reduction != "none":
@@ -63,11 +65,17 @@ class CRF(nn.Module):
         return in_type(likelihoods, dtype)
 
     def decode(self, emissions: Tensor, mask: Tensor | None = None) -> list[list[int]]:
-        """Return the best tags of each item's tokens, or -1 for each if all are forbidden."""
+        """Return the best tags of each item's tokens.
+
+        It raises ValueError if an item has none, because all are forbidden or a score is NaN.
+        """
         self._check(emissions, mask=mask)
         with torch.no_grad():
             (emissions,), lengths = self._by_item([emissions], mask)
-            tags = _models.best(*self._scores(emissions)[0], lengths, _native.CHAIN, ())[1]
+            best, tags, counts = _models.best(
+                *self._scores(emissions)[0], lengths, _native.CHAIN, ()
+            )
+        check_decoded(best, counts)
         rows: list[list[int]] = tags.tolist()
         if lengths is None:
             return rows
@@ -100,12 +108,15 @@ class CRF(nn.Module):
         if mask is None:
             return tensors, None
         mask = in_type(mask if self.batch_first else mask.T, torch.bool)
-        if not mask[:, :1].all():
+        is_traced = torch.jit.is_tracing()  # a trace has to serve masks other than this one
+        if not is_traced and not mask[:, :1].all():
             raise ValueError("mask of the first timestep must all be on")
-        if (mask[:, 1:] > mask[:, :-1]).any():
-            items = torch.arange(len(mask)).unsqueeze(1)
+        if is_traced or (mask[:, 1:] > mask[:, :-1]).any():
             order = mask.argsort(dim=1, descending=True, stable=True)
-            tensors = [x[items, order] for x in tensors]
+            tensors = [
+                x.gather(1, order if x.ndim == 2 else order.unsqueeze(2).expand_as(x))
+                for x in tensors
+            ]
         return tensors, mask.sum(1)
 
     def _scores(self, emissions: Tensor) -> tuple[list[Tensor], torch.dtype]:

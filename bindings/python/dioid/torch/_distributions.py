@@ -10,11 +10,17 @@ from torch.distributions import Distribution
 from torch.distributions.utils import lazy_property
 
 from .. import _native
-from .._rules import check_scores, rank_axis
+from .._rules import check_scores, rank_axis, structure_shape
 from . import _models
+from ._dispatch import is_intercepted
+from ._snapshots import snapshot
 from ._tensors import as_floats, as_indices, check_tensor, in_type
 
 _FIRST_ONLY = [True, False, False, False]
+
+# Assigning one of the first makes the second be computed anew.
+_INPUTS = "scores", "trans", "lens", "mask", "multiroot", "label"
+_KEPT_RESULTS = "log_partition", "marginals", "max", "argmax", "entropy"
 
 
 class Decoding(NamedTuple):
@@ -28,31 +34,67 @@ class Decoding(NamedTuple):
 def in_working_type(named: dict[str, Tensor]) -> tuple[list[Tensor], torch.dtype]:
     """Return the tensors in one float type, and the type in which their results are due."""
     tensors, dtypes = zip(*[as_floats(x, name) for name, x in named.items()], strict=True)
-    if len(set(dtypes)) == 1:
-        return list(tensors), dtypes[0]
     dtype = reduce(torch.promote_types, dtypes)
     return [in_type(x, torch.promote_types(dtype, torch.float32)) for x in tensors], dtype
+
+
+def _due_type(x: Tensor) -> torch.dtype:
+    return x.dtype if x.dtype.is_floating_point else torch.get_default_dtype()
+
+
+def kept_for_backward(scores: Sequence[Any]) -> Sequence[Any]:
+    """Copy the scores if a backward pass will read them: by then, they may have been changed."""
+    if not (torch.is_grad_enabled() and any([x is not None and x.requires_grad for x in scores])):
+        return scores
+    return [x if x is None else snapshot(x) for x in scores]
+
+
+def check_decoded(scores: Tensor, counts: Tensor) -> None:
+    """For decodings that become lists, in which a failure would look like a result."""
+    if torch.jit.is_tracing():
+        raise RuntimeError("a decoding into lists cannot be traced; `decode` gives tensors")
+    if not counts.all():
+        item = int(counts.argmin())
+        cause = (
+            "a score is NaN, or the parts that +inf forces exclude each other"
+            if scores[item].isnan().any()
+            else "all are forbidden"
+        )
+        raise ValueError(f"item {item} has no structure: {cause}")
 
 
 class _Structured(Distribution):
     """The properties are computed once, and all that are real are differentiable."""
 
     arg_constraints: dict[str, Any] = {}  # noqa: RUF012
+    _kind: int
 
-    def __init__(self, kind: int, scores: Tensor, lens: Tensor | Sequence[int] | None) -> None:
-        self.scores, self._kind = scores, kind
-        self._dtype = in_working_type(self._given())[1]
-        check_scores(kind, scores.shape, "scores")
+    def __init__(self, scores: Tensor, lens: Tensor | Sequence[int] | None) -> None:
+        self.scores = scores
+        for name, x in self._given().items():
+            as_floats(x, name)  # refuses what is not a real tensor on the CPU
+        check_scores(self._kind, scores.shape, "scores")
         super().__init__(scores.shape[:1], validate_args=False)
-        self._lengths = None if lens is None else as_indices(lens, "lens")
+        self.lens = lens
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in _INPUTS:
+            for result in _KEPT_RESULTS:
+                if result in self.__dict__:
+                    delattr(self, result)
+        super().__setattr__(name, value)
 
     def _given(self) -> dict[str, Tensor]:
         return {"scores": self.scores}
 
     @property
+    def _dtype(self) -> torch.dtype:
+        return reduce(torch.promote_types, [_due_type(x) for x in self._given().values()])
+
+    @property
     def _working(self) -> Sequence[Any]:
         """The four tensors of scores, made anew since gradients may be on for just this query."""
-        return as_floats(self.scores, "scores")[0], None, None, None
+        return kept_for_backward([as_floats(self.scores, "scores")[0], None, None, None])
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
@@ -63,14 +105,65 @@ class _Structured(Distribution):
     def _due(self, result: Tensor) -> Tensor:
         return in_type(result, self._dtype)
 
-    def _inside(self, limit: Tensor) -> Tensor:
-        return torch.arange(self.scores.shape[1]) < limit.unsqueeze(-1)
+    def _positions(self) -> Tensor:
+        return torch.arange(self.scores.shape[1], device="cpu")
 
-    @lazy_property
+    def _mask_of(self, lens: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _lens_of(self, mask: Tensor) -> Tensor:
+        """The inverse of `_mask_of`. It may assume that `mask` is one of its results."""
+        raise NotImplementedError
+
+    @property
+    def _lengths(self) -> Tensor | None:
+        """None if all items are full. It follows changes to the `mask` that was handed out."""
+        if self._masks is not None and not is_intercepted(self._masks):
+            handed_out, as_made = self._masks
+            if not torch.equal(handed_out, as_made):
+                self.mask = handed_out
+        return self._lens
+
+    def _all_lengths(self) -> Tensor:
+        lengths = self._lengths
+        if lengths is None:
+            full = self.scores.shape[1] - (self._kind != _native.CHAIN)
+            return self.scores.new_full(self.scores.shape[:1], full, dtype=torch.int64)
+        return lengths
+
+    @property
     def lens(self) -> Tensor:
-        """Each item's tokens or words."""
-        full = self.scores.shape[1] - (self._kind != _native.CHAIN)
-        return torch.full(self.batch_shape, full) if self._lengths is None else self._lengths
+        """Each item's tokens or words. Assigning it changes `mask`."""
+        lens = self._lens = self._all_lengths()
+        return lens
+
+    @lens.setter
+    def lens(self, lens: Tensor | Sequence[int] | None) -> None:
+        self._lens: Tensor | None = None if lens is None else as_indices(lens, "lens")
+        self._masks: tuple[Tensor, Tensor] | None = None
+
+    @property
+    def mask(self) -> Tensor:
+        """True at the tokens, words or spans. Assigning it changes `lens`."""
+        if self._masks is None:
+            mask = self._mask_of(self._all_lengths())
+            self._masks = mask, mask.clone()
+        return self._masks[0]
+
+    @mask.setter
+    def mask(self, mask: Tensor) -> None:
+        check_tensor(mask, "mask")
+        if torch.jit.is_tracing():
+            raise RuntimeError("a trace cannot check a mask for holes; assign `lens` instead")
+        batch, longest = self.scores.shape[:2]
+        possible = self._mask_of(torch.full((batch,), longest, device="cpu"))
+        if mask.shape != possible.shape:
+            raise ValueError(f"mask has shape {list(mask.shape)}, not {list(possible.shape)}")
+        marked = (mask != 0) & possible
+        lens = self._lens_of(marked)
+        if not torch.equal(marked, self._mask_of(lens)):
+            raise ValueError("mask has holes, or padding in front; it has to follow from lengths")
+        self._lens, self._masks = lens, (mask, mask.clone())
 
     @lazy_property
     def log_partition(self) -> Tensor:
@@ -87,9 +180,9 @@ class _Structured(Distribution):
         scores, structures, counts = self._ask(_models.best, after=[rank_axis(k)])
         return Decoding(self._due(scores), structures, counts)
 
-    def _structures(self, k: int | None) -> Tensor:
+    def _decoded(self, k: int | None) -> Decoding:
         with torch.no_grad():
-            return self.decode(k).structures
+            return self.decode(k)
 
     @lazy_property
     def max(self) -> Tensor:
@@ -98,8 +191,9 @@ class _Structured(Distribution):
 
     @lazy_property
     def argmax(self) -> Any:
-        """The best structure."""
-        return self._structures(None).clamp_(min=0)
+        """The best structure. An item without one has -1 throughout."""
+        _, structures, counts = self._decoded(None)
+        return structures.clamp_(min=0).masked_fill_(counts.unsqueeze(1) == 0, -1)
 
     @property
     def mode(self) -> Any:
@@ -111,12 +205,14 @@ class _Structured(Distribution):
         return self.decode(k).scores
 
     def topk(self, k: int) -> Any:
-        """Return the `k` best structures, along the last dimension."""
-        return self._structures(k).clamp_(min=0).transpose(1, 2).contiguous()
+        """Return the `k` best structures, along the last dimension. Missing ones are all -1."""
+        _, structures, counts = self._decoded(k)
+        is_missing = torch.arange(k, device="cpu") >= counts.view(-1, 1, 1)
+        return structures.clamp_(min=0).transpose(1, 2).contiguous().masked_fill_(is_missing, -1)
 
     def sample(self, *, generator: torch.Generator | None = None) -> Tensor:  # type: ignore[override]
         """Draw a structure for each item, as ones at its parts in `scores`."""
-        seed = torch.randint(2**63 - 1, (), generator=generator)
+        seed = torch.randint(2**63 - 1, (), generator=generator, device="cpu")
         with torch.no_grad():
             drawn = self._ask(_models.sample, after=[seed])
             return self._due(self._ask(_models.counts, None, drawn, after=[_FIRST_ONLY])[0])
@@ -129,6 +225,9 @@ class _Structured(Distribution):
     def _surprise(self, other: Self, name: str) -> Tensor:
         if not isinstance(other, _Structured) or other._kind != self._kind:
             raise TypeError(f"other is {other!r}, not like {self!r}")
+        own_lens, lens = self._all_lengths(), other._all_lengths()
+        if not is_intercepted((lens,)) and lens.shape == own_lens.shape and (lens < own_lens).any():
+            raise ValueError("other has shorter lens, so its padding would count")
         dtype = torch.promote_types(self._dtype, other._dtype)
         working = torch.promote_types(dtype, torch.float32)
 
@@ -153,12 +252,22 @@ class _Structured(Distribution):
 
     def score(self, value: Tensor) -> Tensor:
         """Return the score of a structure for each item."""
-        return self._due(self._ask(_models.score, as_indices(value, "value")))
+        return self._due(self._ask(_models.complete_score, as_indices(value, "value")))
 
     def log_prob(self, value: Tensor, **kwargs: Any) -> Tensor:
-        """Return `score` minus the log partition, or a constant -inf if either is -inf."""
-        score, total = self.score(value, **kwargs), self.log_partition
-        return (score - total).masked_fill(score.isneginf() | total.isneginf(), -torch.inf)
+        """Return `score` less the log partition, without the rounding of either.
+
+        It is a constant -inf if either is -inf.
+        """
+        return self._due(self._log_prob(value, **kwargs))
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        structures, scores = as_indices(value, "value"), self._working
+        model = self._lengths, self._kind
+        if structures.ndim == 2 + len(structure_shape(self._kind, self.scores.shape)):
+            ranks = [_models.log_likelihood(scores, x, *model) for x in structures.unbind(1)]
+            return torch.stack(ranks, 1)
+        return _models.log_likelihood(scores, structures, *model)
 
 
 class LinearChainCRF(_Structured):
@@ -172,6 +281,8 @@ class LinearChainCRF(_Structured):
     tensor([[1, 0, 0]])
     """
 
+    _kind = _native.CHAIN
+
     def __init__(
         self,
         scores: Tensor,
@@ -180,7 +291,7 @@ class LinearChainCRF(_Structured):
     ) -> None:
         if trans is not None:
             self.trans = trans
-        super().__init__(_native.CHAIN, scores, lens)
+        super().__init__(scores, lens)
         self.n_tags = n = scores.shape[2]
         if trans is not None and trans.shape != (n + 1, n + 1):
             raise ValueError(f"trans has shape {list(trans.shape)}, not {[n + 1, n + 1]}")
@@ -190,7 +301,7 @@ class LinearChainCRF(_Structured):
 
     @property
     def _working(self) -> Sequence[Any]:
-        scores, *matrices = in_working_type(self._given())[0]
+        scores, *matrices = kept_for_backward(in_working_type(self._given())[0])
         if not matrices:
             return scores, None, None, None
         return scores, matrices[0][:-1, :-1], matrices[0][-1, :-1], matrices[0][:-1, -1]
@@ -203,10 +314,11 @@ class LinearChainCRF(_Structured):
         """Zeros, unless it was given."""
         return self.scores.new_zeros(self.n_tags + 1, self.n_tags + 1)
 
-    @lazy_property
-    def mask(self) -> Tensor:
-        """True at the tokens."""
-        return self._inside(self.lens)
+    def _mask_of(self, lens: Tensor) -> Tensor:
+        return self._positions() < lens.unsqueeze(1)
+
+    def _lens_of(self, mask: Tensor) -> Tensor:
+        return mask.sum(1)
 
 
 class DependencyCRF(_Structured):
@@ -224,17 +336,30 @@ class DependencyCRF(_Structured):
     def __init__(
         self, scores: Tensor, lens: Tensor | Sequence[int] | None = None, multiroot: bool = False
     ) -> None:
-        kind = _native.DEPENDENCY_FOREST if multiroot else _native.DEPENDENCY_TREE
-        super().__init__(kind, scores, lens)
         self.multiroot = multiroot
+        super().__init__(scores, lens)
+
+    @property
+    def _kind(self) -> int:  # type: ignore[override]
+        return _native.DEPENDENCY_FOREST if self.multiroot else _native.DEPENDENCY_TREE
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(multiroot={self.multiroot})"
 
-    @lazy_property
-    def mask(self) -> Tensor:
-        """True at the words."""
-        return self._inside(self.lens + 1).index_fill(1, torch.tensor(0), False)
+    def _mask_of(self, lens: Tensor) -> Tensor:
+        positions = self._positions()
+        return (positions > 0) & (positions <= lens.unsqueeze(1))
+
+    def _lens_of(self, mask: Tensor) -> Tensor:
+        return mask.sum(1)
+
+    def _allowed_by(self, value: Tensor, scores: Tensor) -> Sequence[Tensor | None]:
+        """Return the scores with -inf at the arcs that contradict a known head."""
+        heads = as_indices(value, "value")
+        if heads.shape != scores.shape[:2]:
+            raise ValueError(f"value has shape {list(heads.shape)}, not {list(scores.shape[:2])}")
+        barred = (heads >= 0).unsqueeze(-1) & (heads.unsqueeze(-1) != self._positions())
+        return scores.masked_fill(barred, -torch.inf), None, None, None
 
     def score(self, value: Tensor, partial: bool = False) -> Tensor:
         """Return the score of the heads in `value`.
@@ -244,18 +369,16 @@ class DependencyCRF(_Structured):
         """
         if not partial:
             return super().score(value)
-        heads = as_indices(value, "value")
-        if heads.shape != self.scores.shape[:2]:
-            raise ValueError(
-                f"value has shape {list(heads.shape)}, not {list(self.scores.shape[:2])}"
-            )
-        barred = (heads >= 0).unsqueeze(-1) & (heads.unsqueeze(-1) != torch.arange(heads.shape[1]))
-        allowed = self.scores.masked_fill(barred, -torch.inf)
-        return self._due(
-            _models.log_partition(
-                as_floats(allowed, "scores")[0], None, None, None, self._lengths, self._kind
-            )
-        )
+        allowed = self._allowed_by(value, as_floats(self.scores, "scores")[0])
+        return self._due(_models.log_partition(*allowed, self._lengths, self._kind))
+
+    def _log_prob(self, value: Tensor, partial: bool = False) -> Tensor:
+        if not partial:
+            return super()._log_prob(value)
+        scores = self._working
+        allowed = self._allowed_by(value, scores[0])
+        ratio: Tensor = _models.log_ratio(*scores, *allowed, self._lengths, self._kind)
+        return ratio - ratio.detach().clamp(min=0)  # what is above 0 is rounding
 
 
 class ConstituencyCRF(_Structured):
@@ -267,23 +390,26 @@ class ConstituencyCRF(_Structured):
     [[[0, 2], [0, 1], [1, 2]], [[0, 1]]]
     """
 
+    _kind = _native.BINARY_TREE
+
     def __init__(
         self, scores: Tensor, lens: Tensor | Sequence[int] | None = None, label: bool = False
     ) -> None:
         check_tensor(scores, "scores")
         if scores.ndim != 3 + bool(label):
             raise ValueError(f"scores has shape {list(scores.shape)}, but label is {label}")
-        super().__init__(_native.BINARY_TREE, scores, lens)
+        super().__init__(scores, lens)
         self.label = label
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({'label=True' if self.label else ''})"
 
-    @lazy_property
-    def mask(self) -> Tensor:
-        """True at the spans."""
-        n = self.scores.shape[1]
-        return self._inside(self.lens + 1).unsqueeze(1) & torch.ones(n, n, dtype=torch.bool).triu(1)
+    def _mask_of(self, lens: Tensor) -> Tensor:
+        ends = self._positions()
+        return (ends.unsqueeze(1) < ends) & (ends <= lens.view(-1, 1, 1))
+
+    def _lens_of(self, mask: Tensor) -> Tensor:
+        return mask[:, 0].sum(1)
 
     def _listed(self, spans: Tensor) -> list[Any]:
         sizes = (spans[..., 0] >= 0).sum(-1).tolist()
@@ -291,24 +417,67 @@ class ConstituencyCRF(_Structured):
 
     @lazy_property
     def argmax(self) -> list[list[list[int]]]:
-        """The best tree of each item."""
-        return self._listed(self._structures(None))
+        """The best tree of each item. It raises ValueError if an item has none."""
+        scores, trees, counts = self._decoded(None)
+        check_decoded(scores, counts)
+        return self._listed(trees)
 
     def topk(self, k: int) -> list[tuple[list[list[int]], ...]]:
-        """Return `k` trees for each item. Those that do not exist are empty."""
-        return [tuple(self._listed(trees)) for trees in self._structures(k)]
+        """Return `k` trees for each item, as `argmax` does. Those past the last are empty."""
+        scores, trees, counts = self._decoded(k)
+        if k > 0:
+            check_decoded(scores, counts)
+        return [tuple(self._listed(ranked)) for ranked in trees]
+
+    def _present(self, value: Tensor) -> Tensor:
+        """Return whether a chart has each span."""
+        check_tensor(value, "value")
+        lens = self._all_lengths()
+        spans = self._mask_of(lens)
+        if value.shape != spans.shape:
+            raise ValueError(f"value has shape {list(value.shape)}, not {list(spans.shape)}")
+        if self.scores.ndim == 4:
+            return spans & (value >= 0)
+        if not value.dtype.is_signed:
+            return spans & (value != 0)
+        # 0 is a label if -1 means "no span". A tree of up to two words has all the spans, so its -1
+        # can only stand outside them.
+        telling = spans | (lens <= 2).view(-1, 1, 1)
+        has_labels = ((value < 0) & telling).flatten(1).any(1).view(-1, 1, 1)
+        return spans & torch.where(has_labels, value >= 0, value != 0)
+
+    def _chart_score(self, value: Tensor, present: Tensor) -> Tensor:
+        scores = as_floats(self.scores, "scores")[0]
+        if scores.ndim == 4:
+            labels = as_indices(value, "value").long().where(present, 0)
+            scores = scores.gather(-1, labels.unsqueeze(-1)).squeeze(-1)
+        return scores.where(present, 0).sum((1, 2))
 
     def score(self, value: Tensor) -> Tensor:
         """Return the score of a chart ``[B, N, N]``.
 
-        That is true at the tree's spans, or if `label` has their labels, and -1 elsewhere.
+        A chart has labels at the tree's spans and -1 elsewhere. Without `label`, it may also be
+        true or 1 at the spans, and false or 0 elsewhere.
         """
-        check_tensor(value, "value")
-        if value.shape != self.mask.shape:
-            raise ValueError(f"value has shape {list(value.shape)}, not {list(self.mask.shape)}")
-        scores = self._working[0]
-        present = self.mask & (value >= 0 if self.label else value != 0)
-        if self.label:
-            labels = as_indices(value, "value").long().where(present, 0)
-            scores = scores.gather(-1, labels.unsqueeze(-1)).squeeze(-1)
-        return self._due(scores.where(present, 0).sum((1, 2)))
+        return self._due(self._chart_score(value, self._present(value)))
+
+    def _as_spans(self, value: Tensor, present: Tensor) -> Tensor:
+        """List a chart's first 2 N - 3 spans, filled up with the span of the first word."""
+        side, cells = self.scores.shape[1], present.flatten(1)
+        listed = cells.argsort(dim=1, descending=True, stable=True)[:, : 2 * side - 3]
+        is_real = cells.gather(1, listed)
+        columns = [(listed // side).where(is_real, 0), (listed % side).where(is_real, 1)]
+        if self.scores.ndim == 4:
+            labels = as_indices(value, "value").flatten(1).gather(1, listed)
+            columns.append(labels.long().where(is_real, 0))
+        return torch.stack(columns, -1)
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        present = self._present(value)
+        is_binary = present.sum((1, 2)) == (2 * self._all_lengths() - 1).clamp(min=0)
+        exact = super()._log_prob(self._as_spans(value, present))
+        if not is_intercepted((is_binary,)) and is_binary.all():
+            return exact
+        score, total = self._chart_score(value, present), self._ask(_models.log_partition)
+        plain = (score - total).masked_fill(score.isneginf() | total.isneginf(), -torch.inf)
+        return exact.where(is_binary, plain)

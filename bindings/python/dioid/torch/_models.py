@@ -13,7 +13,7 @@ from torch import Tensor
 from .. import _native
 from .._rules import structure_shape
 from . import _recurrences
-from ._dispatch import Gradients, Operator, define
+from ._dispatch import Gradients, Operator, define, is_intercepted, is_tracked
 from ._formulas import second_derivatives
 from ._tensors import library
 
@@ -23,6 +23,10 @@ _SCORES = "Tensor scores, Tensor? transitions, Tensor? start, Tensor? end"
 _OTHERS = "Tensor? other0, Tensor? other1, Tensor? other2, Tensor? other3"
 _MODEL = "Tensor? lengths, int kind"
 _LIKE_SCORES = "bool[] wanted) -> (Tensor, Tensor, Tensor, Tensor)"
+_MULTIPLY = _native.OPERATORS.index("mul")
+
+# The most gradients of transitions, one matrix for each item, that a graph holds on to.
+_MOST_KEPT = 1 << 22
 
 
 def _per_item(scores: Tensor, *_: object) -> Tensor:
@@ -79,7 +83,7 @@ log_partition: Operator = define(
 def _total(scores: Scores, quantity: Scores, *rest: object) -> Tensor:
     """Of the quantity over given structures, where "no structure" has 0."""
     first = scores[0].new_zeros(()).expand_as(scores[0]) if quantity[0] is None else quantity[0]
-    total: Tensor = score(first, *quantity[1:], *rest)
+    total: Tensor = _score(first, *quantity[1:], *rest)
     return total.where(total != -torch.inf, 0)
 
 
@@ -114,14 +118,6 @@ marginals: Operator = define(
 )
 
 
-def _fill_likelihood(*a: Any) -> None:
-    (structures, lengths, kind, out), scores = a[4:], a[:4]
-    total = torch.empty_like(out)
-    library.model_score(kind, scores, lengths, structures, out)
-    library.model_log_partition(kind, scores, lengths, total)
-    out.sub_(total.nan_to_num_(torch.nan, torch.inf, 0))  # the score is -inf there too
-
-
 def _save_likelihood(ctx: Any, result: Tensor, *a: Any) -> None:
     ctx.save_for_backward(*a[:5], result == -torch.inf, a[5])
     ctx.kind = a[6]
@@ -133,14 +129,86 @@ def _likelihood_backward(ctx: Any, grad: Tensor) -> Gradients:
     return _if_wanted(marginals, ctx.needs_input_grad[:4], *arguments)
 
 
-# Of a chain's tags. One node spares the backward pass a second array of gradients.
-log_likelihood: Operator = define(
+_log_likelihood: Operator = define(
     f"model_log_likelihood({_SCORES}, Tensor structures, {_MODEL}) -> Tensor",
     _per_item,
-    _fill_likelihood,
+    lambda *a: library.model_log_probability(a[6], a[:4], a[5], a[4], a[7], _native.COMPLETE),
     4,
     _save_likelihood,
     _likelihood_backward,
+)
+
+
+class _LikelihoodWithGradient(torch.autograd.Function):
+    """Finds each item's gradient along with its likelihood, which saves a second inside pass."""
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        *scores, structures, lengths, kind = arguments
+        first, *shared = scores
+        result = _per_item(first)
+        shapes = [first.shape, *[x if x is None else (len(first), *x.shape) for x in shared]]
+        ctx.gradients = [
+            first.new_empty(size=shape) if wanted else None
+            for shape, wanted in zip(shapes, ctx.needs_input_grad, strict=False)
+        ]
+        library.model_log_probability_backward(
+            kind, scores, lengths, structures, None, ctx.gradients, result, _native.COMPLETE
+        )
+        _save_likelihood(ctx, result, *arguments)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Gradients:
+        if torch.is_grad_enabled() or is_intercepted((grad,)):  # the kept gradients have no graph
+            return *_likelihood_backward(ctx, grad), None, None, None
+        totals = [
+            None if own is None else _weighted_sum(grad, own, x)
+            for own, x in zip(ctx.gradients, ctx.saved_tensors, strict=False)
+        ]
+        return *totals, None, None, None
+
+
+def _weighted_sum(weights: Tensor, per_item: Tensor, like: Tensor) -> Tensor:
+    """Sum over the items if `like` has no dimension for them. A weight of 0 cancels a NaN."""
+    total = like.new_empty(size=like.shape)
+    spread = weights.as_strided(per_item.shape, (weights.stride(0), *[0] * (per_item.ndim - 1)))
+    library.binary_backward(_MULTIPLY, like, per_item, spread, total, None)
+    return total
+
+
+def log_likelihood(scores: Scores, structures: Tensor, lengths: Tensor | None, kind: int) -> Tensor:
+    """Of one structure for each item. A chain's other scores are those of the whole batch."""
+    arguments = *scores, structures, lengths, kind
+    is_plain = not is_intercepted(arguments) and is_tracked(scores)
+    if is_plain and (scores[1] is None or len(scores[0]) * scores[1].numel() <= _MOST_KEPT):
+        result: Tensor = _LikelihoodWithGradient.apply(*arguments)
+    else:
+        result = _log_likelihood(*arguments)
+    return result
+
+
+def _save_ratio(ctx: Any, result: Tensor, *a: Any) -> None:
+    ctx.save_for_backward(*a[:8], result.isinf(), a[8])
+    ctx.kind = a[9]
+
+
+def _ratio_backward(ctx: Any, grad: Tensor) -> Gradients:
+    *scores, is_constant, _ = ctx.saved_tensors
+    grad = grad.masked_fill(is_constant, 0)
+    return [
+        *_weighted_marginals(ctx, scores[:4], -grad, 0),
+        *_weighted_marginals(ctx, scores[4:], grad, 4),
+    ]
+
+
+log_ratio: Operator = define(
+    f"model_log_ratio({_SCORES}, {_OTHERS}, {_MODEL}) -> Tensor",
+    _per_item,
+    lambda *a: library.model_log_ratio(a[9], a[:4], a[8], a[4:8], a[10]),
+    8,
+    _save_ratio,
+    _ratio_backward,
 )
 
 _mean: Operator = define(
@@ -301,14 +369,20 @@ def _new_scores(*a: Any) -> Tensor:
     return result
 
 
-score: Operator = define(
-    f"model_score({_SCORES}, Tensor structures, {_MODEL}) -> Tensor",
-    _new_scores,
-    lambda *a: library.model_score(a[6], a[:4], a[5], a[4], a[7]),
-    4,
-    _saving(6),
-    _score_backward,
-)
+def _define_score(name: str, flags: int) -> Operator:
+    return define(
+        f"{name}({_SCORES}, Tensor structures, {_MODEL}) -> Tensor",
+        _new_scores,
+        lambda *a: library.model_score(a[6], a[:4], a[5], a[4], a[7], flags),
+        4,
+        _saving(6),
+        _score_backward,
+    )
+
+
+# A -1 among the structures gives the score -inf in the first, and is refused in the second.
+_score = _define_score("model_score", 0)
+complete_score = _define_score("model_complete_score", _native.COMPLETE)
 
 
 def _new_structures(scores: Tensor, kind: int, ranks: Sequence[int]) -> Tensor:

@@ -40,7 +40,7 @@ def _dependency_tree(arcs: Tensor, multiroot: bool) -> Tensor:
     left_arcs, right_arcs = [], []
     for width in range(1, positions):
         count = positions - width
-        is_root = torch.arange(count) == 0
+        is_root = torch.arange(count, device="cpu") == 0
         facing = _joined(right, left, 1, count)
         left_arcs.append(facing + arcs.diagonal(width).masked_fill(is_root, -torch.inf))
         right_arcs.append(facing + arcs.diagonal(-width))

@@ -1,0 +1,269 @@
+"""The PyTorch classes of chains and trees answer the question that was asked, or raise."""
+
+import math
+
+import pytest
+import supar.structs
+import torch
+from structure_cases import (
+    IN_SUPAR,
+    KINDS,
+    LENGTHS,
+    best_value,
+    build,
+    layer_inputs,
+    layers,
+    sample_scores,
+    tracked,
+)
+from torch.testing import assert_close
+
+import dioid.torch
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.trace"
+)
+
+
+@pytest.mark.parametrize(("dtype", "tokens"), [(torch.bfloat16, 100), (torch.float16, 5000)])
+def test_a_16_bit_log_prob_is_rounded_once(dtype, tokens):
+    scores = torch.tensor([16.0, 12.0], dtype=dtype).expand(1, tokens, 2)
+    log_prob = dioid.torch.LinearChainCRF(scores).log_prob(torch.zeros(1, tokens).long())
+    assert log_prob == torch.tensor(-tokens * math.log1p(math.exp(-4)), dtype=dtype)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_log_prob_keeps_its_digits_and_its_sign(kind):
+    for seed in range(30):
+        scores = [(40 * x).float() for x in sample_scores(kind, seed)]
+        p, exact = build(kind, scores), build(kind, [x.double() for x in scores])
+        value = best_value(kind, exact)
+        wanted = exact.score(value) - exact.log_partition
+        for options in [{}, {"partial": True}][: 1 + (kind in ("tree", "forest"))]:
+            assert (p.log_prob(value, **options) <= 0).all()
+            assert_close(p.log_prob(value, **options).double(), wanted, rtol=1e-6, atol=2e-6)
+
+
+@pytest.mark.parametrize("kind", ["chain", "tree", "forest"])
+@pytest.mark.parametrize("mask", [-1e9, torch.finfo().min])
+def test_a_masked_token_changes_no_log_prob(kind, mask):
+    first, *rest = [x.float() for x in sample_scores(kind)]
+    p, q = (build(kind, [first.index_fill(1, torch.tensor([1, 2]), c), *rest]) for c in (0, mask))
+    assert_close(q.log_prob(p.argmax), p.log_prob(p.argmax))
+    if kind != "chain":
+        heads = p.argmax.index_fill(1, torch.tensor(3), -1)
+        assert_close(q.log_prob(heads, partial=True), p.log_prob(heads, partial=True))
+
+
+def test_log_prob_takes_several_structures_for_each_item():
+    p = build("chain", sample_scores("chain"))
+    assert_close(p.log_prob(p.topk(3).mT), p.kmax(3) - p.log_partition[:, None])
+
+
+@pytest.mark.parametrize("shift", [0, 1000])
+def test_parts_that_form_no_tree_score_as_in_supar(shift):
+    heads = torch.tensor([[0, 3, 4, 0, 3], [0, 0, 0, 0, 0], [0, 0, 0, 2, 0]])
+    chart = torch.eye(5, dtype=torch.bool).roll(1, 1).expand(3, 5, 5)
+    for kind, value in ("tree", heads), ("spans", chart):
+        results = []
+        for package in dioid.torch, supar.structs:
+            scores = tracked([x + shift for x in sample_scores(kind)])
+            log_prob = build(kind, scores, package=package).log_prob(value)
+            results.append((log_prob, torch.autograd.grad(log_prob.sum(), scores)))
+        assert_close(*results)
+
+
+def test_a_chart_may_mark_its_spans_in_any_of_three_ways():
+    p = dioid.torch.ConstituencyCRF(torch.ones(3, 4, 4), [3, 2, 1])
+    chart = best_value("spans", p)
+    for value in chart, chart.long(), chart.byte(), chart.long() - 1, chart.long() * 8 - 1:
+        assert_close(p.log_prob(value), torch.tensor([-math.log(2), 0, 0]))
+        assert_close(p.score(value), torch.tensor([5.0, 3, 1]))
+
+
+@pytest.mark.parametrize("kind", IN_SUPAR)
+@pytest.mark.parametrize("how", ["lens", "mask", "lens in place", "mask in place"])
+def test_assigned_lengths_count(kind, how):
+    p, wanted = (build(kind, sample_scores(kind), lens) for lens in (None, LENGTHS))
+    if "in place" in how:
+        name = how.split()[0]
+        getattr(p, name).copy_(getattr(wanted, name))
+    else:
+        assert not torch.equal(p.log_partition, wanted.log_partition)
+        setattr(p, how, getattr(wanted, how))
+    for name in "log_partition", "argmax", "lens", "mask":
+        assert_close(getattr(p, name), getattr(wanted, name))
+
+
+@pytest.mark.parametrize("kind", IN_SUPAR)
+def test_a_mask_with_holes_is_refused(kind):
+    p = build(kind, sample_scores(kind))
+    with pytest.raises(ValueError, match="holes"):
+        p.mask = p.mask.index_fill(1, torch.tensor(2), False)
+
+
+def test_assigned_multiroot_and_scores_count():
+    scores = sample_scores("tree")
+    p = build("tree", [x.half() for x in scores])
+    p.multiroot, p.scores = True, scores[0]
+    assert_close(p.log_partition, build("forest", scores).log_partition)
+
+
+def test_a_divergence_does_not_read_the_others_padding():
+    p, q = (build("chain", sample_scores("chain"), lens) for lens in (None, LENGTHS))
+    assert not q.kl(p).any()
+    with pytest.raises(ValueError, match="shorter"):
+        p.kl(q)
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize("hole", [False, True])
+@pytest.mark.parametrize("reduction", ["none", "token_mean"])
+def test_a_traced_layer_serves_other_batches_and_masks(batch_first, hole, reduction):
+    crf, (emissions, tags, mask) = layers(batch_first)[0].requires_grad_(False), layer_inputs(True)
+    holed = torch.tensor([[1, 0, 1, 1], [1, 1, 0, 1], [1, 1, 1, 0]]).bool()
+
+    def likelihood(*batch):
+        return crf(*[x if batch_first else x.transpose(0, 1) for x in batch], reduction)
+
+    traced = torch.jit.trace(
+        likelihood, (emissions[:1, :3], tags[:1, :3], (holed if hole else mask)[:1, :3])
+    )
+    for each in mask, holed:
+        assert_close(traced(emissions, tags, each), likelihood(emissions, tags, each))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_traced_distributions_serve_other_shapes(kind):
+    def queries(value, lens, *scores):
+        p, full = build(kind, scores, lens), build(kind, scores, None)
+        results = [p.log_prob(value), p.score(value), p.entropy, p.mask, full.lens, full.mask]
+        return tuple(results + ([] if kind in ("spans", "labels") else [p.argmax, p.topk(2)]))
+
+    def inputs(batch, words):
+        scores, lens = sample_scores(kind, 0, batch, words), torch.arange(words, words - batch, -1)
+        return best_value(kind, build(kind, scores, lens)), lens, *scores
+
+    assert_close(torch.jit.trace(queries, inputs(1, 2))(*inputs(3, 5)), queries(*inputs(3, 5)))
+
+
+def test_lists_are_not_traced():
+    crf, emissions = layers()[0].requires_grad_(False), layer_inputs()[0]
+    with pytest.raises(RuntimeError, match="cannot be traced"):
+        torch.jit.trace(lambda x: torch.tensor(crf.decode(x)), emissions)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_distributions_compile_to_one_graph(kind):
+    value = best_value(kind, build(kind, sample_scores(kind)))
+
+    def loss(*scores):
+        p = build(kind, scores)
+        return p.log_prob(value).sum() + p.entropy.sum() + p.mask.sum() + p.log_partition.sum()
+
+    scores = tracked(sample_scores(kind))
+    compiled = torch.compile(loss, backend="aot_eager", fullgraph=True)
+    assert_close(*[torch.autograd.grad(f(*scores), scores) for f in (compiled, loss)])
+    torch.compiler.reset()
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_changes_before_the_backward_pass_leave_the_gradient(create_graph):
+    emissions, tags, mask = layer_inputs()
+    questions = [
+        lambda crf, x, trans: crf(x, tags, mask),
+        lambda crf, x, trans: build("chain", [x, trans], None).log_prob(tags).sum(),
+        lambda crf, x, trans: build("chain", [x, trans], None).log_partition.sum(),
+        lambda crf, x, trans: build("chain", [x, trans], None).entropy.sum(),
+    ]
+    for question in questions:
+        gradients = []
+        for changes in False, True:
+            crf, (x, trans) = layers()[0], tracked([emissions, sample_scores("chain")[1]])
+            result, inputs = question(crf, x, trans), [x, trans, *crf.parameters()]
+            for tensor in inputs * changes:
+                tensor.data[..., 1] = -1e4
+            gradients.append(
+                torch.autograd.grad(
+                    result, inputs, create_graph=create_graph, materialize_grads=True
+                )
+            )
+        assert_close(*gradients, rtol=0, atol=0)
+
+
+def test_an_item_without_weight_adds_no_nan():
+    crf, (emissions, tags, mask) = layers()[0], layer_inputs()
+    emissions[0, 1] = torch.nan
+    crf(emissions.requires_grad_(), tags, mask, "none")[::2].sum().backward()
+    assert crf.transitions.grad.isfinite().all() and not emissions.grad[:, 1].any()
+
+
+@pytest.mark.parametrize("missing", [-1, -100])
+def test_a_token_without_a_tag_is_refused(missing):
+    crf, (emissions, tags, mask) = layers(True)[0], layer_inputs(True)
+    chain, tree = build("chain", sample_scores("chain")), build("tree", sample_scores("tree"))
+    heads = tree.argmax.clone()
+    tags[1, 1] = heads[1, 2] = missing  # in the padding
+    calls = [
+        lambda: crf(emissions, tags, mask),
+        lambda: chain.score(tags),
+        lambda: chain.log_prob(tags),
+    ]
+    calls += [lambda: tree.score(heads), lambda: tree.log_prob(heads)]
+    assert all(call().isfinite().all() for call in calls)
+    tags[2, 1] = heads[2, 1] = missing
+    for call in calls:
+        with pytest.raises(IndexError, match=rf"\[{missing}\] at place 1 of item 2"):
+            call()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("score", "cause"), [(-torch.inf, "forbidden"), (torch.nan, "NaN")])
+def test_a_failed_decoding_does_not_look_valid(kind, score, cause):
+    scores = sample_scores(kind)
+    scores[0][2] = score
+    p = build(kind, scores)
+    calls = [lambda: p.argmax, lambda: p.topk(2)]
+    if kind in ("spans", "labels"):
+        for call in calls:
+            with pytest.raises(ValueError, match=f"item 2 .*{cause}"):
+                call()
+    else:
+        assert all((call()[2] == -1).all() and (call()[0] >= 0).all() for call in calls)
+        assert (p.topk(4)[1, :, 3] == -1).all() and (p.topk(4)[1, :, 0] >= 0).all()
+    if kind == "chain":
+        with pytest.raises(ValueError, match=f"item 2 .*{cause}"):
+            layers(True)[0].decode(scores[0])
+
+
+@pytest.mark.parametrize("kind", ["chain", "spans", "tree", "forest"])
+def test_an_infinite_score_forces_its_part(kind):
+    forced, favoured = sample_scores(kind), sample_scores(kind)
+    at = 0, 1, 2 if kind == "chain" else 3
+    forced[0][at], favoured[0][at] = torch.inf, 100
+    assert_close(build(kind, forced).argmax, build(kind, favoured).argmax)
+    assert build(kind, forced).max[0] == torch.inf
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_default_device_changes_nothing(kind):
+    scores = tracked(sample_scores(kind))
+    value = best_value(kind, build(kind, scores))
+
+    def queries():
+        p = build(kind, scores, [4, 1, 3])
+        drawn = p.sample(generator=torch.Generator().manual_seed(0))
+        (slope,) = torch.autograd.grad(p.entropy.sum(), scores[0], create_graph=True)
+        curvature = torch.autograd.grad(slope.square().sum(), scores[0])
+        return [
+            drawn,
+            p.mask,
+            build(kind, scores, None).lens,
+            p.topk(2),
+            p.log_prob(value),
+            curvature,
+        ]
+
+    with torch.device("meta"):
+        results = queries()
+    assert_close(results, queries())
