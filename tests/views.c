@@ -81,6 +81,25 @@ TEST(dlpack_tensors_convert) {
     assert_int_equal(dioid_tensor_from_dlpack(&source, &t), DIOID_ERROR_ARGUMENT);
 }
 
+TEST(dlpack_masks_and_pinned_memory_convert) {
+    enum { BOOLEAN = 6 }; /* kDLBool, which DLPack's older headers lack */
+    uint8_t truths[] = {1, 0, 1};
+    DLTensor source = {truths, {kDLCPU, 0}, 1, {BOOLEAN, 8, 1}, (int64_t[]){3}};
+    const DLDeviceType hosts[] = {kDLCPU, kDLCUDAHost, kDLROCMHost};
+    dioid_tensor mask;
+    for (int i = 0; i < 3; i++) {
+        int64_t count = 0;
+        source.device.device_type = hosts[i];
+        OK(dioid_tensor_from_dlpack(&source, &mask));
+        OK(dioid_mask_count(ctx, &mask, &count, 0));
+        assert_int_equal(count, 2);
+    }
+    source.dtype.bits = 1; /* packed */
+    assert_int_equal(dioid_tensor_from_dlpack(&source, &mask), DIOID_ERROR_DTYPE);
+    source.device.device_type = kDLCUDAManaged;
+    assert_int_equal(dioid_tensor_from_dlpack(&source, &mask), DIOID_ERROR_ARGUMENT);
+}
+
 /* One diagonal of a chart from the ones below it, as parsers do. */
 TEST(an_output_may_interleave_with_its_input) {
     enum { N = 6 };
@@ -164,5 +183,6 @@ TEST(data_move_between_offsets_past_32_bits) {
 
 GROUP_OF(views, ONCE(the_layout_is_fixed), ONCE(helpers_derive_views),
          ONCE(helpers_refuse_and_leave_the_view), ONCE(dlpack_tensors_convert),
+         ONCE(dlpack_masks_and_pinned_memory_convert),
          ONCE(an_output_may_interleave_with_its_input), ONCE(offsets_and_positions_pass_32_bits),
          ONCE(data_move_between_offsets_past_32_bits));

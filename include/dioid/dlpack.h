@@ -9,10 +9,12 @@
 #include <dlpack/dlpack.h>
 #endif
 
-/* 0 for a type that dioid lacks. */
+/* 0 for a type that dioid lacks. Booleans are DIOID_U8, which is what masks are. */
 static inline int32_t dioid_dtype_from_dlpack(DLDataType type) {
     if (type.lanes != 1)
         return 0;
+    if (type.code == 6 && type.bits == 8) /* kDLBool, which DLPack's older headers lack */
+        return DIOID_U8;
     if (type.code == kDLFloat && (type.bits == 32 || type.bits == 64))
         return type.bits == 32 ? DIOID_F32 : DIOID_F64;
     if (type.code == kDLInt && (type.bits == 32 || type.bits == 64))
@@ -23,9 +25,15 @@ static inline int32_t dioid_dtype_from_dlpack(DLDataType type) {
 }
 
 /* Refuses, without a message, memory that is not the CPU's (DIOID_ERROR_ARGUMENT), a rank above
- * DIOID_MAX_RANK (DIOID_ERROR_SHAPE) and other types (DIOID_ERROR_DTYPE). */
+ * DIOID_MAX_RANK (DIOID_ERROR_SHAPE) and other types (DIOID_ERROR_DTYPE).
+ *
+ * Pinned memory (kDLCUDAHost, kDLROCMHost) is the CPU's. Managed memory (kDLCUDAManaged) is not,
+ * since a GPU's queued kernels may still be writing it. To use it, synchronise the device and pass
+ * a copy of `source` that says kDLCPU. */
 static inline dioid_status dioid_tensor_from_dlpack(const DLTensor *source, dioid_tensor *view) {
-    if (source->device.device_type != kDLCPU)
+    /* kDLCUDAHost and kDLROCMHost go by number, since DLPack's older headers lack the names. */
+    const int32_t device = (int32_t)source->device.device_type;
+    if (device != kDLCPU && device != 3 && device != 11)
         return DIOID_ERROR_ARGUMENT;
     if (source->ndim < 0 || source->ndim > DIOID_MAX_RANK)
         return DIOID_ERROR_SHAPE;

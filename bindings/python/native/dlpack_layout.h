@@ -6,7 +6,7 @@
 #define DLPACK_DLPACK_H_
 
 enum { kDLCPU = 1 };
-enum { kDLInt = 0, kDLUInt = 1, kDLFloat = 2, kDLBool = 6 };
+enum { kDLInt = 0, kDLUInt = 1, kDLFloat = 2 };
 
 typedef struct DLDataType {
     uint8_t code, bits;

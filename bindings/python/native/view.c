@@ -40,7 +40,7 @@ static bool describe_capsule(const host *h, PyObject *capsule, bool moved, dioid
     if (!source)
         return false;
     DLTensor seen = *source;
-    if ((moved || seen.dtype.code == kDLBool) && !dioid_dtype_from_dlpack(seen.dtype))
+    if (moved && !dioid_dtype_from_dlpack(seen.dtype))
         seen.dtype.code = seen.dtype.bits <= 16 ? kDLUInt : kDLInt;
     const dioid_status status = dioid_tensor_from_dlpack(&seen, t);
     if (status == DIOID_ERROR_SHAPE)
