@@ -1,10 +1,10 @@
 /* AVX2 with FMA: 256-bit vectors, with masks held in vectors. */
 #pragma once
 
+#include "kernels/sleef_names.h"
 #include "real.h"
 
 #include <immintrin.h>
-#include <sleef.h>
 
 #define HAS_FMA 1
 #define VECTOR_REGISTERS 16
@@ -84,7 +84,7 @@ INLINE vec vec_sqrt(vec v) { return OP(sqrt)(v); }
 INLINE vec vec_floor(vec v) { return OP(round)(v, _MM_FROUND_FLOOR); }
 
 #define FROM_LIBRARY(name, ulps, v)                                                                \
-    BY_PRECISION(Sleef_finz_##name##f8_##ulps##avx2, Sleef_finz_##name##d4_##ulps##avx2)(v)
+    BY_PRECISION(FROM_SLEEF(name##f8_##ulps##avx2), FROM_SLEEF(name##d4_##ulps##avx2))(v)
 
 #define HAS_STREAM
 INLINE void vec_stream(real *to, vec v) { OP(stream)(to, v); }

@@ -1,10 +1,10 @@
 /* AVX-512 F, DQ, BW and VL: 512-bit vectors and mask registers. */
 #pragma once
 
+#include "kernels/sleef_names.h"
 #include "real.h"
 
 #include <immintrin.h>
-#include <sleef.h>
 
 #define HAS_FMA 1
 #define VECTOR_REGISTERS 32
@@ -67,7 +67,7 @@ INLINE vec vec_sqrt(vec v) { return OP(sqrt)(v); }
 INLINE vec vec_floor(vec v) { return OP(floor)(v); }
 
 #define FROM_LIBRARY(name, ulps, v)                                                                \
-    BY_PRECISION(Sleef_finz_##name##f16_##ulps##avx512f, Sleef_finz_##name##d8_##ulps##avx512f)(v)
+    BY_PRECISION(FROM_SLEEF(name##f16_##ulps##avx512f), FROM_SLEEF(name##d8_##ulps##avx512f))(v)
 
 #define HAS_SCALE
 INLINE vec vec_scale(vec v, vec n) { return OP(scalef)(v, n); }

@@ -1,10 +1,10 @@
 /* AArch64 Advanced SIMD: 128-bit vectors, with masks held in vectors. */
 #pragma once
 
+#include "kernels/sleef_names.h"
 #include "real.h"
 
 #include <arm_neon.h>
-#include <sleef.h>
 
 #define HAS_FMA 1
 #define VECTOR_REGISTERS 32
@@ -65,7 +65,7 @@ INLINE vec vec_sqrt(vec v) { return OP(vsqrtq)(v); }
 INLINE vec vec_floor(vec v) { return OP(vrndmq)(v); }
 
 #define FROM_LIBRARY(name, ulps, v)                                                                \
-    BY_PRECISION(Sleef_finz_##name##f4_##ulps##advsimd, Sleef_finz_##name##d2_##ulps##advsimd)(v)
+    BY_PRECISION(FROM_SLEEF(name##f4_##ulps##advsimd), FROM_SLEEF(name##d2_##ulps##advsimd))(v)
 
 /* Not vaddvq: gcc 12 reorders the additions before it, as if they were associative. */
 INLINE real vec_sum_lanes(vec v) {

@@ -49,3 +49,21 @@ if cmake -S "$here/../.." -B bare -G Ninja "-DCMAKE_FIND_ROOT_PATH=$work/nothing
     exit 1
 fi
 grep libsleef-dev configure.log
+
+# SLEEF 4 declares the finz functions and lacks them. This header stands in for its own.
+case $(uname -m) in
+x86_64) isas=(avx2 avx512) target=-march=skylake-avx512 ;;
+aarch64) isas=(neon) target=-march=armv8-a ;;
+*) isas=() target= ;;
+esac
+mkdir sleef4
+printf '%s\n' '#include_next <sleef.h>' '#undef SLEEF_VERSION_MAJOR' '#define SLEEF_VERSION_MAJOR 4' >sleef4/sleef.h
+printf '%s\n' '#include "simd.h"' 'vec logarithm(vec x) { return vec_log(x); }' >logarithm.c
+sleef=$(sed -n 's/^SLEEF_INCLUDE_DIR:[A-Z]*=//p' "$build/CMakeCache.txt")
+for isa in "${isas[@]}"; do
+    for bits in 32 64; do
+        "$cc" -c logarithm.c "$target" "-DISA=$isa" "-DREAL_BITS=$bits" -Werror=implicit-function-declaration \
+            -Isleef4 -isystem "$sleef" "-I$here/../.." "-I$here/../../kernels/"{"$isa",common}
+        nm --undefined-only logarithm.o | grep Sleef_log
+    done
+done
