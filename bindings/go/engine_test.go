@@ -165,3 +165,28 @@ func TestGoroutinesGetTheirOwnResultsAndMessages(t *testing.T) {
 	}
 	group.Wait()
 }
+
+func TestRepeatsByCountsIntoTheirOwnInput(t *testing.T) {
+	x := vector(1, 2, 0, 0)
+	must(tensor.RepeatReuse(must(x.Slice(tensor.S(0, 2))), x, 0, 3, 1))
+	expectValues(t, x, 1, 1, 1, 2)
+}
+
+func TestTransposingAViewLeavesTheRestOfItsParent(t *testing.T) {
+	parent := counting(2, 4)
+	view := must(parent.Slice(nil, tensor.S(0, 3)))
+	must(0, view.T())
+	must(0, view.Transpose())
+	expectValues(t, view, 1, 5, 2, 6, 3, 7)
+	expectValues(t, parent, 1, 2, 3, 4, 5, 6, 7, 8)
+}
+
+func TestAProductRefusesAViewThatHasLostItsStrides(t *testing.T) {
+	parent := counting(2, 4)
+	_, err := tensor.MatMul(counting(2, 2), counting(2, 2), tensor.WithReuse(must(parent.Slice(nil, tensor.S(0, 2)))))
+	expectError(t, err, "engine's method")
+	expectValues(t, parent, 1, 2, 3, 4, 5, 6, 7, 8)
+
+	must(tensor.MatMul(counting(1, 1), counting(1, 4), tensor.WithReuse(must(parent.Slice(tensor.S(1))))))
+	expectValues(t, parent, 1, 2, 3, 4, 1, 2, 3, 4)
+}

@@ -3,6 +3,7 @@ package dioid
 import (
 	"fmt"
 	"slices"
+	"unsafe"
 
 	"gorgonia.org/tensor"
 )
@@ -60,7 +61,12 @@ func (e Engine) RepeatReuse(t, reuse tensor.Tensor, axis int, repeats ...int) (t
 	x, shape, ok := repeatable(t, axis, repeats)
 	out, writable := viewOf(reuse)
 	if !ok || !writable || out.dtype != x.dtype || !reuse.Shape().Eq(shape) {
-		t, err := e.packed(t)
+		var err error
+		if in, readable := viewOf(t); readable && writable && out.mayOverlap(&in) {
+			t, err = e.copied(in)
+		} else {
+			t, err = e.packed(t)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -76,6 +82,7 @@ func (e Engine) RepeatReuse(t, reuse tensor.Tensor, axis int, repeats ...int) (t
 }
 
 // Transpose moves the elements of a tensor whose axes have been permuted to where the strides say.
+// A view with gaps gets memory of its own, since the elements between its own are its parent's.
 func (e Engine) Transpose(t tensor.Tensor, strides []int) error {
 	x, ok := viewOf(t)
 	if !ok || len(strides) != x.rank {
@@ -85,6 +92,15 @@ func (e Engine) Transpose(t tensor.Tensor, strides []int) error {
 	copy(out.strides[:], strides)
 	if slices.Min(out.strides[:]) < 0 || out.span() > t.MemSize() {
 		return fmt.Errorf("the strides %v do not fit a tensor of shape %v", strides, t.Shape())
+	}
+	if d := t.(*tensor.Dense); x.span() > uintptr(x.size())*x.dtype.Size() {
+		own, _ := e.allocate(x.dtype, tensor.Shape{int(out.span() / x.dtype.Size())})
+		out.data = unsafe.Pointer(&own.Raw[0])
+		if err := e.run(copying, &out, false, x); err != nil {
+			return err
+		}
+		d.Raw = own.Raw
+		return nil
 	}
 	if e.write(copying, &out, false, x) != nil {
 		return e.StdEng.Transpose(t, strides) // Reshape ignores an error, and would scramble t

@@ -18,6 +18,10 @@ func (e Engine) packed(t tensor.Tensor) (tensor.Tensor, error) {
 	if !ok || isPlain(t) {
 		return t, nil
 	}
+	return e.copied(v)
+}
+
+func (e Engine) copied(v view) (*tensor.Dense, error) {
 	copied, out := e.allocate(v.dtype, v.dims())
 	return copied, e.run(copying, &out, false, v)
 }

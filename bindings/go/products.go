@@ -24,10 +24,19 @@ func (e Engine) product(a, b, out view) error {
 	return e.write(matmul, &out, false, a, b)
 }
 
+// productInto refuses what the tensor package makes of a view with gaps that is given WithReuse: a
+// tensor that is no view any more, with dense strides over more memory than it has elements.
+func (e Engine) productInto(t tensor.Tensor, a, b, out view) error {
+	if d := t.(*tensor.Dense); !d.IsView() && d.DataSize() > d.Size() {
+		return errors.New("WithReuse loses the strides of a view in a product; give the view to the engine's method")
+	}
+	return e.product(a, b, out)
+}
+
 // MatMul writes the product of two matrices to out.
 func (e Engine) MatMul(a, b, out tensor.Tensor) error {
 	if v, ok := floatsOf(a, b, out); ok && a.Dims() == 2 && b.Dims() == 2 {
-		return e.product(v[0], v[1], v[2])
+		return e.productInto(out, v[0], v[1], v[2])
 	}
 	return e.StdEng.MatMul(a, b, out)
 }
@@ -35,7 +44,7 @@ func (e Engine) MatMul(a, b, out tensor.Tensor) error {
 // MatVecMul writes the product of a matrix and a vector to out.
 func (e Engine) MatVecMul(a, b, out tensor.Tensor) error {
 	if v, ok := floatsOf(a, b, out); ok && a.Dims() == 2 && b.Shape().IsVector() {
-		return e.product(v[0], v[1].column(), v[2])
+		return e.productInto(out, v[0], v[1].column(), v[2])
 	}
 	return e.StdEng.MatVecMul(a, b, out)
 }
@@ -43,7 +52,7 @@ func (e Engine) MatVecMul(a, b, out tensor.Tensor) error {
 // Outer writes the outer product of two vectors to out.
 func (e Engine) Outer(a, b, out tensor.Tensor) error {
 	if v, ok := floatsOf(a, b, out); ok && a.Shape().IsVector() && b.Shape().IsVector() {
-		return e.product(v[0].column(), v[1].row(), v[2])
+		return e.productInto(out, v[0].column(), v[1].row(), v[2])
 	}
 	return e.StdEng.Outer(a, b, out)
 }

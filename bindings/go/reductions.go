@@ -7,6 +7,15 @@ import (
 	"gorgonia.org/tensor"
 )
 
+// axisOf lets a vector stand for a row or a column, as the standard engine and Gorgonia's operations
+// do: each axis that a matrix has, from either end, names the vector's only one.
+func axisOf(x tensor.Tensor, axis int) int {
+	if x.Dims() == 1 && axis >= -2 && axis <= 1 {
+		return 0
+	}
+	return axis
+}
+
 // Sum adds along the given axes, or along all if none is given.
 func (e Engine) Sum(x tensor.Tensor, along ...int) (tensor.Tensor, error) {
 	return e.reduce(sum, e.StdEng.Sum, x, along)
@@ -28,6 +37,9 @@ func (e Engine) reduce(k func(axis int) kernel, standard ofAxes, x tensor.Tensor
 	in, ok := floatsOf(x)
 	if !ok {
 		return standard(x, along...)
+	}
+	if len(along) == 1 {
+		along = []int{axisOf(x, along[0])}
 	}
 	rest := in[0]
 	var axes []int // from the last, so that the others keep their numbers
@@ -56,28 +68,28 @@ func (e Engine) reduce(k func(axis int) kernel, standard ofAxes, x tensor.Tensor
 // SoftMax gives the weights along an axis, which counts from the end if it is negative. A line that
 // is all -Inf has the weights 0.
 func (e Engine) SoftMax(x tensor.Tensor, axis int, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
-	return e.one(softmax(axis), func(x tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
+	return e.one(softmax(axisOf(x, axis)), func(x tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
 		return e.StdEng.SoftMax(x, axis, opts...)
 	}, x, opts)
 }
 
 // LogSoftMax gives the logarithm of SoftMax.
 func (e Engine) LogSoftMax(x tensor.Tensor, axis int, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
-	return e.one(logSoftmax(axis), func(x tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
+	return e.one(logSoftmax(axisOf(x, axis)), func(x tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
 		return e.StdEng.LogSoftMax(x, axis, opts...)
 	}, x, opts)
 }
 
 // SoftMaxB is the backward pass of SoftMax, from its output.
 func (e Engine) SoftMaxB(output, grad tensor.Tensor, axis int, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
-	return e.two(softmaxBackward(axis), func(output, grad tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
+	return e.two(softmaxBackward(axisOf(output, axis)), func(output, grad tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
 		return e.StdEng.SoftMaxB(output, grad, axis, opts...)
 	}, output, grad, opts)
 }
 
 // LogSoftMaxB is the backward pass of LogSoftMax, from its output.
 func (e Engine) LogSoftMaxB(output, grad tensor.Tensor, axis int, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
-	return e.two(logSoftmaxBackward(axis), func(output, grad tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
+	return e.two(logSoftmaxBackward(axisOf(output, axis)), func(output, grad tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
 		return e.StdEng.LogSoftMaxB(output, grad, axis, opts...)
 	}, output, grad, opts)
 }
