@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._overlap import check_layout
+
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
@@ -134,15 +136,18 @@ def as_indices(indices: ArrayLike, name: str) -> Array:
     return indices.astype(_INT32 if dtype.type is np.int32 else _INT64)
 
 
-def check_out(out: Array, shape: tuple[int, ...], dtype: DType) -> None:
+def check_out(out: Array, shape: tuple[int, ...], dtype: DType) -> bool:
+    """Refuse an `out` that cannot hold the result. Return whether the library takes its layout."""
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out is a {type(out).__name__}, not a NumPy array")
     if out.shape != shape:
         raise ValueError(f"out has shape {out.shape}, but should have {shape}")
-    if not out.flags.writeable:
+    flags = out.flags
+    if not flags.writeable:
         raise ValueError("out is read-only")
-    if not np.can_cast(dtype, out.dtype, "same_kind"):
+    if dtype is not out.dtype and not np.can_cast(dtype, out.dtype, "same_kind"):
         raise TypeError(f"out is {out.dtype}, which cannot hold {dtype}")
+    return flags.forc or check_layout(shape, out.strides, out.itemsize, ValueError)
 
 
 def is_same_view(a: Array, b: Array) -> bool:
@@ -154,9 +159,9 @@ def can_write(
     out: Array, shape: tuple[int, ...], inputs: tuple[Array, ...], *, in_place: bool = False
 ) -> bool:
     """Check `out`, and return whether the library can write to it without a temporary."""
-    check_out(out, shape, inputs[0].dtype)
     return (
-        type(out) is np.ndarray
+        check_out(out, shape, inputs[0].dtype)
+        and type(out) is np.ndarray
         and out.dtype == inputs[0].dtype
         and bits(out).flags.aligned
         and all((in_place and a is out) or not np.may_share_memory(a, out) for a in inputs)

@@ -61,9 +61,9 @@ def _computed(
     own = dtype if dtype is _BOOL else a.dtype
     if out is not None:
         shapes = [x.shape for x in (a, b, out) if isinstance(x, ndarray)]
-        check_out(out, np.broadcast_shapes(*shapes), dtype)
+        fits = check_out(out, np.broadcast_shapes(*shapes), dtype) and out.dtype == own
+        fits = fits and out.flags.aligned and not (accumulate and own is _BOOL)
         a = np.broadcast_to(a, out.shape)
-        fits = out.dtype == own and out.flags.aligned and not (accumulate and own is _BOOL)
         if (
             fits
             and not isinstance(out, np.ma.MaskedArray)

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import Array, as_array, as_floats, deliver, reduction_target
@@ -33,6 +34,8 @@ def semiring_fill(
     a, dtype = as_floats(a, "a")
     truth = None if mask is None else as_array(mask, "mask").astype(bool, copy=False)
     result = reduction_target(out, a.shape, (a,), in_place=True)
+    if result is out and truth is not None and np.may_share_memory(truth, out):
+        truth = truth.copy()
     library.fill(SEMIRING_IDS[semiring], _IDENTITIES.index(value), a, truth, result)
     return deliver(result, dtype, out)
 

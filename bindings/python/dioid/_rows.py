@@ -60,6 +60,14 @@ def take_rows(
     return result.astype(dtype, copy=False)
 
 
+def _apart(a: Array, targets: Sequence[Array]) -> Array:
+    """Return `a`, or a copy of it if writing to the targets could change it."""
+    for target in targets:
+        if np.may_share_memory(a, target):
+            return a.copy()
+    return a
+
+
 def scatter_rows(
     targets: Sequence[Array],
     pairs: ArrayLike,
@@ -89,9 +97,8 @@ def scatter_rows(
     starts = [a.ctypes.data for a in targets if a.size]
     if len(set(starts)) < len(starts):
         raise ValueError("two of the targets share elements")
-    source = as_elements(source, "source", targets[0].dtype)
-    if any(np.may_share_memory(source, a) for a in targets):
-        source = source.copy()
-    offsets = None if offsets is None else as_indices(offsets, "offsets")
+    source = _apart(as_elements(source, "source", targets[0].dtype), targets)
+    pairs = _apart(as_pairs(pairs), targets)
+    offsets = None if offsets is None else _apart(as_indices(offsets, "offsets"), targets)
     flags = _native.ACCUMULATE if accumulate else 0
-    library.scatter_rows(alpha, bits(source), offsets, as_pairs(pairs), all_bits([*targets]), flags)
+    library.scatter_rows(alpha, bits(source), offsets, pairs, all_bits([*targets]), flags)

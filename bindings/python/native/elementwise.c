@@ -29,13 +29,18 @@ PyObject *call_apply(PyObject *self, PyObject *const *args, Py_ssize_t count) {
     const dioid_operator op = c.number[0];
     const dioid_tensor *a = c.tensor[1], *b = c.tensor[2], *out = c.tensor[3];
     const uint32_t flags = (uint32_t)c.number[4];
-    c.result = !may_collide(out, a) && !may_collide(out, b);
-    if (!c.result)
-        return end_call(&c, DIOID_OK);
-    if (dioid_operator_arity(op) == 1)
-        return end_call(&c, dioid_unary(NULL, op, a, out, flags));
-    return end_call(&c, (dioid_operator_compares(op) ? dioid_compare : dioid_binary)(NULL, op, a, b,
-                                                                                     out, flags));
+    dioid_status status;
+    if (may_collide(out, a) || may_collide(out, b))
+        status = DIOID_ERROR_OVERLAP;
+    else if (dioid_operator_arity(op) == 1)
+        status = dioid_unary(NULL, op, a, out, flags);
+    else if (dioid_operator_compares(op))
+        status = dioid_compare(NULL, op, a, b, out, flags);
+    else
+        status = dioid_binary(NULL, op, a, b, out, flags);
+    /* The caller then computes into a temporary, and refuses only an `out` that overlaps itself. */
+    c.result = status != DIOID_ERROR_OVERLAP;
+    return end_call(&c, c.result ? status : DIOID_OK);
 }
 
 /* The state of a module, since only a built-in function that belongs to one can be pickled. Like

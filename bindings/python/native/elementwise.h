@@ -4,8 +4,7 @@
 #include "call.h"
 
 /* apply(op, a, b, out, flags) runs any of them. It returns 0, and writes nothing, if `out` may
- * share memory with an operand other than in place: the library refuses only what overlap it can
- * prove. */
+ * overlap itself, or share memory with an operand other than in place. */
 PyObject *call_apply(PyObject *self, PyObject *const *args, Py_ssize_t count);
 
 /* shortcut(op, array_type, general, name, doc) returns a function like `general`, which takes the

@@ -18,8 +18,10 @@ from ._tensors import (
     as_floats,
     as_indices,
     can_cast,
+    check_writable,
     in_type,
     library,
+    may_overlap,
     wrap_dim,
     written,
 )
@@ -188,7 +190,7 @@ def _may_change(x: Tensor, *others: Tensor) -> bool:
     """Return whether `x` can be written without PyTorch having to know more than that it was."""
     if is_intercepted((x, *others)) or is_tracked((x, *others)) or x.is_inference():
         return False
-    return all(x.untyped_storage() is not other.untyped_storage() for other in others)
+    return check_writable(x) and not may_overlap(x, *others)
 
 
 def scatter(

@@ -6,8 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from .. import _native
+from .._overlap import check_layout
 
 library: "_native.Host[Tensor]" = _native.Host(
     lambda status: (
@@ -127,6 +129,25 @@ def in_type(result: Tensor, dtype: torch.dtype) -> Tensor:
     return result if result.dtype is dtype else result.to(dtype)
 
 
+def check_writable(out: Tensor) -> bool:
+    """Refuse a tensor that overlaps itself, and return whether the library takes its layout."""
+    if is_compiling():  # the strides may be symbols, and the library will not see this tensor
+        return False
+    return out.is_contiguous() or check_layout(out.shape, out.stride(), 1, RuntimeError)
+
+
+def may_overlap(x: Tensor, *others: Tensor) -> bool:
+    """By addresses, since storages that were made from arrays or buffers can share memory."""
+    storage = x.untyped_storage()
+    begin = storage.data_ptr()
+    end = begin + storage.nbytes()
+    for other in others:
+        storage = other.untyped_storage()
+        if begin - storage.nbytes() < storage.data_ptr() < end:
+            return True
+    return False
+
+
 def written(result: Tensor, out: Tensor | None) -> Tensor:
     """Return the result, in `out` if there is one."""
     if out is None or out is result:
@@ -135,6 +156,7 @@ def written(result: Tensor, out: Tensor | None) -> Tensor:
         raise RuntimeError(
             f"out is {out.dtype} {list(out.shape)}, not {result.dtype} {list(result.shape)}"
         )
+    check_writable(out)
     return out.copy_(result)
 
 
