@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from ._arrays import Array, DType, as_array, as_floats, check_out, deliver
 from ._native import ACCUMULATE
 from ._operators import OPERATORS, describe
+from ._rules import check_compared
 from ._runtime import library
-from ._topk import as_ranked
+from ._topk import as_rankable
 
 _BOOL, _NUMBERS = np.dtype(bool), (float, int, bool)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -29,18 +30,27 @@ class Binary(Protocol):
     ) -> Any: ...
 
 
+def _comparable(x: Any, name: str) -> Any:
+    """Check integers before they are promoted, which rounds them if the other type differs."""
+    if type(x) in _NUMBERS:
+        check_compared(x, name, ValueError)
+        return x
+    return as_rankable(x, name)
+
+
 def _promoted(a: ArrayLike, b: ArrayLike, compares: bool) -> tuple[Array, Array, DType]:
     if type(a) is ndarray and type(b) is ndarray and a.dtype is b.dtype and a.dtype.kind == "f":
         (a, dtype), (b, _) = as_floats(a, "a"), as_floats(b, "b")
         return a, b, dtype
+    if compares:
+        a, b = _comparable(a, "a"), _comparable(b, "b")
     given: list[Any] = [
         x if type(x) in _NUMBERS else as_array(x, name) for x, name in ((a, "a"), (b, "b"))
     ]
     dtype = np.result_type(*given)
     if dtype.kind == "f":
         given = [np.asarray(x, dtype) for x in given]
-    convert = as_ranked if compares else as_floats
-    (a, dtype), (b, _) = convert(given[0], "a"), convert(given[1], "b")
+    (a, dtype), (b, _) = as_floats(given[0], "a"), as_floats(given[1], "b")
     return a, b, dtype
 
 
@@ -103,8 +113,12 @@ def _binary(name: str, compares: bool = False) -> Binary:
     ) -> Any:
         # As in NumPy, a Python number takes the type of an array of floats.
         if type(b) in _NUMBERS and type(a) is ndarray and a.dtype.kind == "f":
+            if compares and type(b) is int:
+                check_compared(b, "b", ValueError)
             return published(a, np.array(b, a.dtype), out, accumulate=accumulate)
         if type(a) in _NUMBERS and type(b) is ndarray and b.dtype.kind == "f":
+            if compares and type(a) is int:
+                check_compared(a, "a", ValueError)
             return published(np.array(a, b.dtype), b, out, accumulate=accumulate)
         a, b, dtype = _promoted(a, b, compares)
         return _computed(op, a, b, _BOOL if compares else dtype, out, accumulate)

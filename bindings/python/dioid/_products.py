@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ._arrays import Array, as_floats, deliver, in_one_type, reduction_target
 from ._axes import axis_after_components
 from ._rules import (
+    SELECTING,
     SEMIRING_IDS,
     Pairing,
     Semiring,
@@ -22,7 +23,7 @@ from ._rules import (
     without,
 )
 from ._runtime import library
-from ._topk import TopK
+from ._topk import TopK, as_ranked
 
 
 def _pair(
@@ -36,7 +37,8 @@ def _pair(
     out: Array | None,
 ) -> Any:
     check_pair(pairing, semiring, k, return_indices, ValueError)
-    a, b, dtype = in_one_type(as_floats(a, "a"), as_floats(b, "b"))
+    convert = as_ranked if semiring in SELECTING else as_floats
+    a, b, dtype = in_one_type(convert(a, "a"), convert(b, "b"))
     first = component_axes(semiring)
     if pairing == "dot":
         axis = axis_after_components(axis, max(a.ndim, b.ndim), first)
@@ -154,7 +156,7 @@ def semiring_prod(
     array([8., 7., 4.])
     """
     check_options(semiring, k, False, ValueError)
-    a, dtype = as_floats(a, "a")
+    a, dtype = (as_ranked if semiring in SELECTING else as_floats)(a, "a")
     first = component_axes(semiring)
     axis = axis_after_components(axis, a.ndim, first)
     shape = without(a.shape, first + axis)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .._native import ACCUMULATE
 from .._operators import OPERATORS, describe
+from .._rules import check_compared
 from . import _maps
 from ._dispatch import Operator, is_intercepted, is_tracked
 from ._tensors import as_floats, check_tensor, in_type, library, written
@@ -41,8 +42,11 @@ def _unboxed(x: Tensor | float) -> Tensor | float:
     return x.item() if isinstance(x, np.generic) else x
 
 
-def _common_type(a: Tensor | float, b: Tensor | float, compares: bool) -> torch.dtype:
-    """As ``torch.result_type``, which the compiler cannot trace; but integers only compare."""
+def _types(a: Tensor | float, b: Tensor | float, compares: bool) -> tuple[torch.dtype, torch.dtype]:
+    """Return the type that the operands are converted to, and that of an arithmetic result.
+
+    Among floats, the second is ``torch.result_type``, which the compiler cannot trace.
+    """
     dtypes = [(x.ndim > 0, x.dtype) for x in (a, b) if isinstance(x, Tensor)]
     if not dtypes:
         raise TypeError(
@@ -50,22 +54,26 @@ def _common_type(a: Tensor | float, b: Tensor | float, compares: bool) -> torch.
         )
     floats = [each for each in dtypes if each[1].is_floating_point or each[1].is_complex]
     if len(floats) == 2 and floats[0][0] == floats[1][0]:
-        return torch.promote_types(floats[0][1], floats[1][1])
-    if floats:
-        return floats[-1 if floats[-1][0] else 0][1]
-    is_exact = compares and not (isinstance(a, float) or isinstance(b, float))
-    return torch.int64 if is_exact else torch.get_default_dtype()
+        due = torch.promote_types(floats[0][1], floats[1][1])
+    elif floats:
+        due = floats[-1 if floats[-1][0] else 0][1]
+    else:
+        due = torch.get_default_dtype()
+    if not floats or (compares and len(floats) < len(dtypes)):  # float32 would round the integers
+        return torch.promote_types(due, torch.float64), due
+    # As in PyTorch, arithmetic does not round a scalar to a narrow float first.
+    return due if compares else torch.promote_types(due, torch.float32), due
 
 
 def _operand(x: Tensor | float, name: str, dtype: torch.dtype, compares: bool) -> Tensor:
-    # As in PyTorch, arithmetic does not round a scalar to a narrow float first.
-    own = dtype if compares else torch.promote_types(dtype, torch.float32)
     if isinstance(x, int | float):
-        tensor = torch.tensor(x, dtype=own, device="cpu")
-    else:
-        check_tensor(x, name)
-        tensor = in_type(x, own)
-    return as_ranked(tensor.detach(), name)[0] if compares else as_floats(tensor, name)[0]
+        if compares:
+            check_compared(x, name, RuntimeError)
+        return as_floats(torch.tensor(x, dtype=dtype, device="cpu"), name)[0]
+    check_tensor(x, name)
+    if compares:
+        x = x.detach() if x.dtype.is_floating_point else as_ranked(x, name)[0]
+    return as_floats(in_type(x, dtype), name)[0]
 
 
 def _wrote(op: int, operands: tuple[Tensor, ...], out: Tensor, accumulate: bool) -> bool:
@@ -132,8 +140,8 @@ def _binary(name: str, compares: bool = False) -> Binary:
         if type(a) is Tensor and type(b) is Tensor and not compares and _is_plain_pair(a, b):
             return _run(operator, op, (a, b), a.dtype, out, accumulate)
         a, b = _unboxed(a), _unboxed(b)
-        dtype = _common_type(a, b, compares)
-        operands = _operand(a, "a", dtype, compares), _operand(b, "b", dtype, compares)
+        own, dtype = _types(a, b, compares)
+        operands = _operand(a, "a", own, compares), _operand(b, "b", own, compares)
         return _run(operator, op, operands, torch.bool if compares else dtype, out, accumulate)
 
     describe(function, name, "dioid.torch", "torch.tensor({})")

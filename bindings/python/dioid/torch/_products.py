@@ -25,6 +25,13 @@ from ._tensors import as_float_pair, as_floats, in_type, wrap_dim
 from ._topk import TopK, as_ranked
 
 
+def _as_ranked_pair(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, torch.dtype]:
+    """As `as_float_pair`, where one or both hold integers. Only the result may be rounded."""
+    x, y = as_ranked(a, "a")[0].double(), as_ranked(b, "b")[0].double()
+    floats = [each.dtype for each in (a, b) if each.dtype.is_floating_point]
+    return x, y, torch.promote_types(floats[0], torch.get_default_dtype()) if floats else x.dtype
+
+
 def combine(
     pairing: Pairing,
     a: Tensor,
@@ -39,9 +46,10 @@ def combine(
 ) -> Any:
     """With `copies`, the backward pass survives later changes to the operands."""
     check_pair(pairing, semiring, k, return_indices, RuntimeError)
-    if semiring in SELECTING and not (torch.is_floating_point(a) or torch.is_floating_point(b)):
-        a, b = as_ranked(a, "a")[0], as_ranked(b, "b")[0]
-    a, b, dtype = as_float_pair(a, "a", b, "b")
+    if semiring in SELECTING and not (torch.is_floating_point(a) and torch.is_floating_point(b)):
+        a, b, dtype = _as_ranked_pair(a, b)
+    else:
+        a, b, dtype = as_float_pair(a, "a", b, "b")
     first, rows, columns = component_axes(semiring), -2 - last, -1 - last
     if pairing == "dot":
         dim = wrap_dim(dim, max(max(a.ndim, b.ndim) - first, 0))
@@ -135,6 +143,6 @@ def semiring_prod(x: Tensor, semiring: Semiring, dim: int = -1, *, k: int | None
     tensor(1.0000e+30)
     """
     check_options(semiring, k, False, RuntimeError)
-    x, dtype = as_floats(x, "x")
+    x, dtype = (as_ranked if semiring in SELECTING else as_floats)(x, "x")
     dim = wrap_dim(dim, max(x.ndim - component_axes(semiring), 0))
     return in_type(prod(x, semiring, dim, k), dtype)

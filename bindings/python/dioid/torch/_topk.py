@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._rules import EXACT_INTEGERS, check_k
+from .._rules import check_k, check_ranked
 from . import _selections
+from ._dispatch import define
 from ._tensors import as_floats, check_tensor, in_type, wrap_dim
 
 
@@ -18,14 +19,31 @@ class TopK(NamedTuple):
     indices: Tensor
 
 
+def _fill_ranked(x: Tensor, name: str, out: Tensor) -> None:
+    if x.numel():
+        # PyTorch has no extremes of uint64. As int64, those from 2**63 on are negative.
+        for extreme in map(int, x.view(torch.int64).aminmax()):
+            check_ranked(extreme if x.dtype.is_signed else extreme % 2**64, name, RuntimeError)
+    out.copy_(x)
+
+
+# 64-bit integers as float64. As an operator, the check of their values stays in a traced graph.
+_ranked = define(
+    "ranked(Tensor x, str name) -> Tensor",
+    lambda x, name: torch.empty_like(x, dtype=torch.float64),
+    _fill_ranked,
+    0,
+    lambda *_: None,
+    lambda *_: [],
+)
+
+
 def as_ranked(x: Tensor, name: str) -> tuple[Tensor, torch.dtype]:
     """As `as_floats`, but integers become float64, and are refused if that could reorder them."""
-    floats = as_floats(x, name)
-    if floats[1] is x.dtype:
-        return floats
-    if x.dtype is torch.int64 and ((x > EXACT_INTEGERS) | (x < -EXACT_INTEGERS)).any():
-        raise RuntimeError(f"{name} holds integers past ±2**53, which cannot be ranked")
-    return x.double(), torch.float64
+    if not isinstance(x, Tensor) or x.dtype.is_floating_point or x.dtype.is_complex:
+        return as_floats(x, name)
+    check_tensor(x, name)
+    return _ranked(x, name) if x.dtype.itemsize == 8 else x.double(), torch.float64
 
 
 def _stacked(lists: Tensor | Sequence[Tensor]) -> Tensor:
@@ -76,6 +94,8 @@ def topk_merge(
     >>> dioid.torch.topk_merge(values, ids, k=3)
     TopK(values=tensor([9., 7., 5.]), indices=tensor([10, 20, 21]))
     """
+    if isinstance(values, Sequence) and len({getattr(x, "dtype", None) for x in values}) > 1:
+        values = [in_type(*as_ranked(x, "values")) for x in values]  # a stack would round integers
     x, dtype = as_ranked(_stacked(values), "values")
     labels = None if ids is None else _as_ids(_stacked(ids))
     list_dim, dim = wrap_dim(list_dim, x.ndim), wrap_dim(dim, x.ndim)
