@@ -57,15 +57,6 @@ def in_one_type(a: tuple[Array, DType], b: tuple[Array, DType]) -> tuple[Array, 
     return _readable(a[0], dtype), _readable(b[0], dtype), dtype
 
 
-def as_float_pair(p: ArrayLike, q: ArrayLike) -> tuple[tuple[Array, ...], DType]:
-    """As `as_floats`, in one type and one shape."""
-    p, q, dtype = in_one_type(as_floats(p, "p_logits"), as_floats(q, "q_logits"))
-    if p.shape != q.shape:
-        shape = np.broadcast_shapes(p.shape, q.shape)
-        p, q = np.broadcast_to(p, shape), np.broadcast_to(q, shape)
-    return (p, q), dtype
-
-
 def as_elements(a: ArrayLike, name: str, dtype: DType | None = None) -> Array:
     """Return `a` as an array whose elements can be moved, in `dtype` if one is given."""
     given, a = a, a if type(a) is np.ndarray else as_array(a, name)

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Array, as_float_pair, as_floats, can_write, deliver, reduction_target
+from ._arrays import Array, as_array, as_floats, can_write, deliver, in_one_type, reduction_target
 from ._axes import Axes, Axis, axes_last, chosen_axes, is_one_run, joined
+from ._rules import check_not_labels
 from ._runtime import library
+
+_FOR_LABELS = "-take_along_axis(log_softmax(logits, -1), labels[..., None])"
 
 
 def _reduce(
@@ -32,6 +35,25 @@ def _reduce(
     result = reduction_target(out, shape, lines)
     kernel(*lines, along, result.squeeze(axes) if keepdims else result)
     return result
+
+
+def _reduce_pair(
+    kernel: Callable[..., None],
+    p: ArrayLike,
+    q: ArrayLike,
+    axis: Axis,
+    keepdims: bool,
+    out: Array | None,
+) -> Any:
+    x, y, dtype = in_one_type(as_floats(p, "p_logits"), as_floats(q, "q_logits"))
+    if x.shape != y.shape:
+        for name, given, own, other in ("q_logits", q, y, x), ("p_logits", p, x, y):
+            if own.ndim <= other.ndim and as_array(given, name).dtype.kind != "f":
+                axes = chosen_axes(other, axis)
+                check_not_labels(name, own.shape, other.shape, axes, _FOR_LABELS, TypeError)
+        shape = np.broadcast_shapes(x.shape, y.shape)
+        x, y = np.broadcast_to(x, shape), np.broadcast_to(y, shape)
+    return deliver(_reduce(kernel, (x, y), chosen_axes(x, axis), keepdims, out), dtype, out)
 
 
 def _normalise(kernel: Callable[..., None], a: Array, axis: Axis, out: Array | None) -> Array:
@@ -117,14 +139,13 @@ def cross_entropy(
 ) -> Any:
     """Return -sum(p log q) for p = softmax(p_logits) and q = softmax(q_logits), in nats.
 
-    The two broadcast. Entries at which p is 0 add nothing.
+    The two broadcast, but integers in the shape of class labels are refused. Entries at which p is
+    0 add nothing.
 
     >>> dioid.cross_entropy([[0.0, -np.inf], [-np.inf, 0.0]], np.log([0.9, 0.1])).round(4)
     array([0.1054, 2.3026])
     """
-    pair, dtype = as_float_pair(p_logits, q_logits)
-    axes = chosen_axes(pair[0], axis)
-    return deliver(_reduce(library.cross_entropy, pair, axes, keepdims, out), dtype, out)
+    return _reduce_pair(library.cross_entropy, p_logits, q_logits, axis, keepdims, out)
 
 
 def kl_divergence(
@@ -142,6 +163,4 @@ def kl_divergence(
     >>> dioid.kl_divergence([[0.0, -np.inf], [0.0, 0.0]], [0.0, -np.inf])
     array([ 0., inf])
     """
-    pair, dtype = as_float_pair(p_logits, q_logits)
-    axes = chosen_axes(pair[0], axis)
-    return deliver(_reduce(library.kl_divergence, pair, axes, keepdims, out), dtype, out)
+    return _reduce_pair(library.kl_divergence, p_logits, q_logits, axis, keepdims, out)

@@ -105,6 +105,31 @@ def pair_shape(
     return (max(a[0], b[0]) if k is None else k, *shape) if first else shape
 
 
+def check_not_labels(
+    name: str,
+    integers: Sequence[int],
+    logits: Sequence[int],
+    axes: Sequence[int],
+    instead: str,
+    error: type[Exception],
+) -> None:
+    """Refuse integers whose shape is that of class labels for the logits, which run along `axes`.
+
+    Such labels would often broadcast, and be read as a second set of logits.
+    """
+    shapes = [
+        [size for i, size in enumerate(logits) if i not in axes],
+        [1 if i in axes else size for i, size in enumerate(logits)],
+        [size for i, size in enumerate(logits) if i != 1],  # where PyTorch's loss has the classes
+    ]
+    if list(integers) != list(logits) and list(integers) in shapes:
+        raise error(
+            f"{name} holds integers of shape {tuple(integers)}, like class labels for logits of "
+            f"shape {tuple(logits)}, but both arguments are logits. For labels, call {instead}. "
+            "If these are logits, convert them to floats."
+        )
+
+
 def check_k(k: int, error: type[Exception]) -> None:
     if k < 0:
         raise error(f"k is {k}, which is negative")

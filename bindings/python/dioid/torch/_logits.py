@@ -6,11 +6,14 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
+from .._rules import check_not_labels
 from . import _smooth
 from ._dispatch import Operator
 from ._tensors import as_float_pair, as_floats, check_tensor, in_type, wrap_dim
 
 Dim: TypeAlias = int | Sequence[int] | None
+
+_FOR_LABELS = "torch.nn.functional.cross_entropy(logits, labels)"
 
 
 def _chosen_dims(x: Tensor, dim: Dim) -> list[int]:
@@ -42,10 +45,14 @@ def _reduce(operator: Operator, dim: Dim, keepdim: bool, *tensors: Tensor) -> Te
 
 
 def _reduce_pair(operator: Operator, p: Tensor, q: Tensor, dim: Dim, keepdim: bool) -> Tensor:
-    p, q, dtype = as_float_pair(p, "p_logits", q, "q_logits")
-    if p.shape != q.shape:
-        p, q = torch.broadcast_tensors(p, q)
-    return in_type(_reduce(operator, dim, keepdim, p, q), dtype)
+    x, y, dtype = as_float_pair(p, "p_logits", q, "q_logits")
+    if x.shape != y.shape:
+        for name, own, other in ("q_logits", q, p), ("p_logits", p, q):
+            if not own.dtype.is_floating_point and own.ndim <= other.ndim:
+                dims = _chosen_dims(other, dim)
+                check_not_labels(name, own.shape, other.shape, dims, _FOR_LABELS, RuntimeError)
+        x, y = torch.broadcast_tensors(x, y)
+    return in_type(_reduce(operator, dim, keepdim, x, y), dtype)
 
 
 def _normalise(operator: Operator, x: Tensor, dim: Dim, dtype: torch.dtype | None) -> Tensor:
@@ -115,7 +122,7 @@ def cross_entropy(
     """Return -sum(p log q) for p = softmax(p_logits) and q = softmax(q_logits), in nats.
 
     The two broadcast. Unlike in ``torch.nn.functional``, the target comes first, as logits, and the
-    other dimensions are not averaged.
+    other dimensions are not averaged. Integers in the shape of class labels are refused.
 
     >>> dioid.torch.cross_entropy(torch.tensor([0.0, -torch.inf]), torch.tensor([0.9, 0.1]).log())
     tensor(0.1054)
