@@ -112,7 +112,7 @@ def _scatter_backward(ctx: Any, grad: Tensor) -> Gradients:
 
 _scatter: Operator = define(
     "put(Tensor x, Tensor source, Tensor indices, int dim, float alpha, int flags) -> Tensor",
-    lambda x, *_: torch.empty_like(x),
+    lambda x, *_: torch.empty_like(x, memory_format=torch.contiguous_format),
     _fill_scatter,
     2,
     _save_scatter,

@@ -72,7 +72,7 @@ def _traced_join(how: _Joining, parts: Sequence[Tensor]) -> Tensor:
             if dim != how.dim and share.shape[dim] != size:
                 rest = (*share.shape[:dim], size - share.shape[dim], *share.shape[dim + 1 :])
                 shares[i] = share = torch.cat([share, value.expand(rest)], dim)
-    return torch.cat(shares, how.dim)
+    return torch.cat(shares, how.dim).contiguous()
 
 
 def _plain_join(how: _Joining, parts: Sequence[Tensor]) -> Tensor:
@@ -90,7 +90,8 @@ def _traced_unjoin(whole: Tensor, shapes: Sequence[Shape], dim: int) -> tuple[Te
     for i, shape in enumerate(lifted):
         for each, size in enumerate(shape):
             parts[i] = parts[i].narrow(each, 0, size)
-    return tuple(x.reshape(shape).clone() for x, shape in zip(parts, shapes, strict=True))
+    parts = [x.reshape(shape) for x, shape in zip(parts, shapes, strict=True)]
+    return tuple(x.clone(memory_format=torch.contiguous_format) for x in parts)
 
 
 def _unjoin(whole: Tensor, shapes: Sequence[Shape], dim: int) -> tuple[Tensor, ...]:

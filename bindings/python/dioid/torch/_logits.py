@@ -65,7 +65,7 @@ def _normalise(operator: Operator, x: Tensor, dim: Dim, dtype: torch.dtype | Non
     dims = _chosen_dims(x, dim)
     moved, kept = _moved_last(x, dims), x.ndim - len(dims)
     result = operator(moved.flatten(kept), kept).view(moved.shape)
-    return in_type(result.movedim(list(range(kept, x.ndim)), dims), dtype)
+    return in_type(result.movedim(list(range(kept, x.ndim)), dims).contiguous(), dtype)
 
 
 def logsumexp(x: Tensor, dim: Dim, keepdim: bool = False) -> Tensor:

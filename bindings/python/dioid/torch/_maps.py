@@ -70,10 +70,16 @@ unary: Operator = define(
 
 
 def _allocate(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
-    """In the layout of an operand that is not broadcast, if there is one."""
-    shape = a.shape if a.shape == b.shape else broadcast_shape(a.shape, b.shape, RuntimeError)
-    if a.shape == shape or b.shape == shape:
-        return torch.empty_like(a if a.shape == shape else b, dtype=dtype)
+    """In the layout that PyTorch would choose, or else contiguous, which allows every view.
+
+    PyTorch orders two dimensions as `a` does, and asks `b` only where `a` is broadcast.
+    """
+    own, other = a.shape, b.shape
+    shape = own if own == other else broadcast_shape(own, other, RuntimeError)
+    if own == shape and 0 not in a.stride():
+        return torch.empty_like(a, dtype=dtype)
+    if other == shape and sum([size != 1 for size in own]) < 2 and 0 not in b.stride():
+        return torch.empty_like(b, dtype=dtype)
     return a.new_empty(size=shape, dtype=dtype)
 
 

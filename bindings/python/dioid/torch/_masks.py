@@ -66,7 +66,7 @@ _scatter: Operator = define(
 
 _fill: Operator = define(
     "masked_fill(Tensor x, Tensor value, Tensor mask) -> Tensor",
-    lambda x, value, mask: torch.empty_like(x),
+    lambda x, value, mask: torch.empty_like(x, memory_format=torch.contiguous_format),
     lambda x, value, mask, out: library.masked_fill(x, mask, value, out),
     2,
     _save_source,

@@ -21,7 +21,8 @@ def _reduced(x: Tensor, *rest: Any) -> Tensor:
 
 
 def _same_shape(x: Tensor, dim: int) -> Tensor:
-    return torch.empty_like(x)
+    """Contiguous, as PyTorch's softmax is, so that the same views of the result exist."""
+    return torch.empty_like(x, memory_format=torch.contiguous_format)
 
 
 def _define_gradient(name: str, arity: int, kernel: Callable[..., None]) -> Operator:
