@@ -71,9 +71,15 @@ def define(
         fill(*arguments, results)
         return results
 
+    def fake(*arguments: object) -> object:
+        """A single meta tensor brings a call here, and would get uninitialised CPU memory back."""
+        if len({x.device for x in arguments if isinstance(x, Tensor)}) > 1:
+            raise RuntimeError(f"the tensors of dioid::{name} are on different devices")
+        return allocate(*arguments)
+
     name = _library.define(schema)
     _library.impl(name, kernel, "CPU")
-    torch.library.register_fake(f"dioid::{name}", allocate, lib=_library)
+    torch.library.register_fake(f"dioid::{name}", fake, lib=_library)
     operator = getattr(torch.ops.dioid, name).default
 
     def node_forward(ctx: Any, *arguments: Any) -> object:

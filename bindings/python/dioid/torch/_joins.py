@@ -158,7 +158,7 @@ def stack_padded(
     shapes = [x.shape for x in parts]
     shape, least = joined_shapes(shapes, [m.shape for m in given], dim, new_dim, RuntimeError)
     how = _Joining(shape, dim, as_constant(value, parts[0].dtype, "value"))
-    if not is_intercepted((*parts, *given)):
+    if not is_intercepted((*parts, *given, how.value)):
         mask = parts[0].new_empty(size=least, dtype=torch.bool)
         return Padded(_plain_join(how._replace(masks=own, mask=mask), parts), mask.expand(shape))
     true = torch.ones((), dtype=torch.bool, device="cpu")

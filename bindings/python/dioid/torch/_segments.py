@@ -36,7 +36,8 @@ def _log_gradient(grad: Tensor, x: Tensor, ranges: Tensor, dim: int) -> Tensor:
     """Written out, with a term for each position of each range."""
     begins, ends = ranges.long().unbind(1)
     segments = torch.repeat_interleave(ends - begins)
-    positions = torch.arange(len(segments)) + (ends - (ends - begins).cumsum(0))[segments]
+    shifts = ends - (ends - begins).cumsum(0)
+    positions = torch.arange(len(segments), device=x.device) + shifts[segments]
 
     def by_term(y: Tensor) -> Tensor:
         return y.index_select(dim, segments)

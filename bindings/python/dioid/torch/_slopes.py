@@ -67,8 +67,8 @@ def written_gradient(name: str, wanted: list[bool]) -> Callable[..., Gradients]:
 
     def term(side: int, grad: Tensor, operands: tuple[Tensor, ...]) -> Tensor:
         # Where a zero meets a slope that is not finite, harmless operands keep NaN from all orders.
-        slope = torch.as_tensor(_SLOPES[name](*(x.detach() for x in operands))[side])
-        counts = (grad != 0) | slope.isfinite()
+        slope = _SLOPES[name](*(x.detach() for x in operands))[side]
+        counts = (grad != 0) | torch.as_tensor(slope, device=grad.device).isfinite()
         slope_there = _SLOPES[name](*(x.where(counts, 1) for x in operands))[side]
         return (grad.where(counts, 0) * slope_there).sum_to_size(operands[side].shape)
 
