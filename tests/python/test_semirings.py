@@ -294,3 +294,23 @@ def test_the_adapter_scores_parts_and_counts_dims(name):
     assert_close(score, edges.sum((1, 2, 3)))
     x = semiring.convert(edges)
     assert_close(semiring.dot(x, x, 2), semiring.sum(semiring.mul(x, x), 2))
+
+
+class Greedy:
+    @classmethod
+    def sum(cls, x, dim=-1):
+        return x.amax(dim)
+
+
+def test_every_sum_of_a_subclass_is_its_own():
+    class Mixed(Greedy, ours.LogSemiring):
+        pass
+
+    class Adapted(Greedy, ours.TorchStructSemiring(ours.LogSemiring)):
+        pass
+
+    x, best = torch.arange(18.0).sin().view(2, 3, 3), ours.MaxSemiring
+    for semiring in Mixed, Adapted, ours.TorchStructSemiring(Mixed):
+        for name in "add", "dot", "matmul":
+            for pair in (x, x.mT), (x[0, 0], x), (x, x[0, 0]):
+                assert torch.equal(getattr(semiring, name)(*pair), getattr(best, name)(*pair))

@@ -13,6 +13,7 @@ from . import _maps
 from ._dispatch import Operator, is_intercepted, is_tracked
 from ._tensors import as_floats, check_tensor, in_type, library, written
 from ._topk import as_ranked
+from ._traces import is_tracing, recorded, replayable
 
 
 class Unary(Protocol):
@@ -119,11 +120,13 @@ def _unary(name: str) -> Unary:
     op = OPERATORS[name].number
 
     def function(x: Tensor, /, *, out: Tensor | None = None, accumulate: bool = False) -> Tensor:
+        if is_tracing():
+            return recorded(function, x, out=out, accumulate=accumulate)[0]
         x, dtype = as_floats(x, "x")
         return _run(_maps.unary, op, (x,), dtype, out, accumulate)
 
     describe(function, name, "dioid.torch", "torch.tensor({})")
-    return function
+    return replayable(function)
 
 
 def _binary(name: str, compares: bool = False) -> Binary:
@@ -137,6 +140,8 @@ def _binary(name: str, compares: bool = False) -> Binary:
         out: Tensor | None = None,
         accumulate: bool = False,
     ) -> Tensor:
+        if is_tracing():
+            return recorded(function, a, b, out=out, accumulate=accumulate)[0]
         if type(a) is Tensor and type(b) is Tensor and not compares and _is_plain_pair(a, b):
             return _run(operator, op, (a, b), a.dtype, out, accumulate)
         a, b = _unboxed(a), _unboxed(b)
@@ -145,7 +150,7 @@ def _binary(name: str, compares: bool = False) -> Binary:
         return _run(operator, op, operands, torch.bool if compares else dtype, out, accumulate)
 
     describe(function, name, "dioid.torch", "torch.tensor({})")
-    return function
+    return replayable(function)
 
 
 add = _binary("add")

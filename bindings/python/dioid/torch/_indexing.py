@@ -25,6 +25,7 @@ from ._tensors import (
     wrap_dim,
     written,
 )
+from ._traces import is_tracing, recorded, replayable
 
 Indices: TypeAlias = Tensor | Sequence[Any] | int
 
@@ -126,6 +127,7 @@ def _gathered(x: Tensor, indices: Tensor, dim: int, fill: Tensor | complex | Non
     return result
 
 
+@replayable
 def take(x: Tensor, indices: Indices, dim: int = 0, fill: Tensor | complex | None = None) -> Tensor:
     """Take slices along a dimension, which the dimensions of `indices` replace.
 
@@ -136,6 +138,8 @@ def take(x: Tensor, indices: Indices, dim: int = 0, fill: Tensor | complex | Non
     tensor([[0, 0],
             [1, 2]])
     """
+    if is_tracing():
+        return recorded(take, x, indices, dim, fill)[0]
     x, indices = as_elements(x, "x"), as_indices(indices, "indices")
     dim = wrap_dim(dim, x.ndim)
     if indices.ndim == 1:
@@ -144,6 +148,7 @@ def take(x: Tensor, indices: Indices, dim: int = 0, fill: Tensor | complex | Non
     return _gathered(x, indices.reshape(-1), dim, fill).view(shape)
 
 
+@replayable
 def take_along_dim(
     x: Tensor, indices: Indices, dim: int = -1, fill: Tensor | complex | None = None
 ) -> Tensor:
@@ -153,6 +158,8 @@ def take_along_dim(
     tensor([[2],
             [3]])
     """
+    if is_tracing():
+        return recorded(take_along_dim, x, indices, dim, fill)[0]
     x, indices = as_elements(x, "x"), as_indices(indices, "indices")
     dim = wrap_dim(dim, x.ndim)
     if indices.ndim != x.ndim:
@@ -193,6 +200,7 @@ def _may_change(x: Tensor, *others: Tensor) -> bool:
     return check_writable(x) and not may_overlap(x, *others)
 
 
+@replayable
 def scatter(
     x: Tensor,
     indices: Indices,
@@ -212,10 +220,13 @@ def scatter(
     >>> dioid.torch.scatter(torch.zeros(3), torch.tensor([2, 0, 2]), torch.tensor([5.0, 6.0, 7.0]))
     tensor([6., 0., 7.])
     """
+    if is_tracing():
+        return recorded(scatter, x, indices, source, dim, skip_none=skip_none, out=out)[0]
     flags = index_flags(skip_none)
     return written(_scattered(as_elements(x, "x"), indices, source, dim, 1, flags, out), out)
 
 
+@replayable
 def scatter_add(
     x: Tensor,
     indices: Indices,
@@ -231,6 +242,10 @@ def scatter_add(
     >>> dioid.torch.scatter_add(torch.zeros(3), torch.tensor([2, 0, 2]), torch.ones(3))
     tensor([1., 0., 2.])
     """
+    if is_tracing():
+        return recorded(
+            scatter_add, x, indices, source, dim, alpha=alpha, skip_none=skip_none, out=out
+        )[0]
     flags = index_flags(skip_none) | ACCUMULATE
     if can_cast(as_elements(x, "x").dtype, torch.int64):
         terms, wide = as_elements(source, "source", x.dtype).double(), x.double()

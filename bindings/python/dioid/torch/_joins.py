@@ -13,6 +13,7 @@ from torch import Tensor
 from .._rules import Shape, concatenated_shape, joined_shapes, split_shapes
 from ._dispatch import Gradients, is_intercepted, is_tracked
 from ._tensors import as_constant, as_elements, as_mask, in_common_type, library, wrap_dim
+from ._traces import is_tracing, recorded, replayable
 
 
 class Padded(NamedTuple):
@@ -103,6 +104,7 @@ def _unjoin(whole: Tensor, shapes: Sequence[Shape], dim: int) -> tuple[Tensor, .
     return parts
 
 
+@replayable
 def concatenate(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along a dimension that they have.
 
@@ -110,6 +112,8 @@ def concatenate(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     tensor([[1., 0., 0.],
             [1., 0., 0.]])
     """
+    if is_tracing():
+        return recorded(concatenate, tensors, dim)[0]
     parts = in_common_type(tensors, "tensors")
     if not parts[0].numel():  # as in torch.cat, an empty vector can start a collection of anything
         parts = [x for x in parts if x.shape != (0,)] or parts
@@ -118,17 +122,21 @@ def concatenate(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return _join(_Joining(shape, dim), parts)
 
 
+@replayable
 def split(x: Tensor, sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Return new tensors with these lengths along a dimension, where ``torch.split`` gives views.
 
     >>> dioid.torch.split(torch.arange(3), [1, 2])
     (tensor([0]), tensor([1, 2]))
     """
+    if is_tracing():
+        return tuple(recorded(split, x, sizes, dim))
     x = as_elements(x, "x")
     dim = wrap_dim(dim, x.ndim)
     return _unjoin(x, split_shapes(x.shape, sizes, dim, RuntimeError), dim)
 
 
+@replayable
 def stack_padded(
     tensors: Sequence[Tensor],
     dim: int = 0,
@@ -149,6 +157,8 @@ def stack_padded(
     >>> data.tolist(), mask.tolist()
     ([[1, 2], [3, 0]], [[True, True], [True, False]])
     """
+    if is_tracing():
+        return Padded(*recorded(stack_padded, tensors, dim, value, masks=masks, new_dim=new_dim))
     parts = in_common_type(tensors, "tensors")
     dim = wrap_dim(dim, parts[0].ndim + new_dim)
     own = None if masks is None else [m if m is None else as_mask(m, "masks") for m in masks]
@@ -167,6 +177,7 @@ def stack_padded(
     return Padded(_traced_join(how, parts), _traced_join(_Joining(shape, dim), valid))
 
 
+@replayable
 def unstack_padded(
     data: Tensor, shapes: Sequence[Sequence[int]], dim: int = 0
 ) -> tuple[Tensor, ...]:
@@ -175,5 +186,7 @@ def unstack_padded(
     >>> dioid.torch.unstack_padded(torch.tensor([[1, 2], [3, 0]]), [(2,), (1,)])
     (tensor([1, 2]), tensor([3]))
     """
+    if is_tracing():
+        return tuple(recorded(unstack_padded, data, shapes, dim))
     data = as_elements(data, "data")
     return _unjoin(data, [tuple(shape) for shape in shapes], wrap_dim(dim, data.ndim))

@@ -10,6 +10,7 @@ from .._rules import check_not_labels
 from . import _smooth
 from ._dispatch import Operator
 from ._tensors import as_float_pair, as_floats, check_tensor, in_type, wrap_dim
+from ._traces import is_tracing, recorded, replayable
 
 Dim: TypeAlias = int | Sequence[int] | None
 
@@ -68,6 +69,7 @@ def _normalise(operator: Operator, x: Tensor, dim: Dim, dtype: torch.dtype | Non
     return in_type(result.movedim(list(range(kept, x.ndim)), dims).contiguous(), dtype)
 
 
+@replayable
 def logsumexp(x: Tensor, dim: Dim, keepdim: bool = False) -> Tensor:
     """Return log(sum(exp(x))) over a dimension, several, or all of them for None.
 
@@ -76,10 +78,13 @@ def logsumexp(x: Tensor, dim: Dim, keepdim: bool = False) -> Tensor:
     >>> dioid.torch.logsumexp(torch.tensor([[0.0, 0.0], [-torch.inf, -torch.inf]]), 1)
     tensor([0.6931,   -inf])
     """
+    if is_tracing():
+        return recorded(logsumexp, x, dim, keepdim)[0]
     x, dtype = as_floats(x, "x")
     return in_type(_reduce(_smooth.logsumexp, dim, keepdim, x), dtype)
 
 
+@replayable
 def softmax(x: Tensor, dim: Dim, dtype: torch.dtype | None = None) -> Tensor:
     """Return exp(x) / sum(exp(x)) along `dim`, after casting `x` to `dtype` if that is given.
 
@@ -89,9 +94,12 @@ def softmax(x: Tensor, dim: Dim, dtype: torch.dtype | None = None) -> Tensor:
     tensor([[0.5000, 0.5000],
             [0.0000, 0.0000]])
     """
+    if is_tracing():
+        return recorded(softmax, x, dim, dtype)[0]
     return _normalise(_smooth.softmax, x, dim, dtype)
 
 
+@replayable
 def log_softmax(x: Tensor, dim: Dim, dtype: torch.dtype | None = None) -> Tensor:
     """Return the logarithm of `softmax`, which keeps its digits where that would underflow.
 
@@ -101,9 +109,12 @@ def log_softmax(x: Tensor, dim: Dim, dtype: torch.dtype | None = None) -> Tensor
     >>> dioid.torch.log_softmax(torch.tensor([0.0, -1000.0, -torch.inf]), 0)
     tensor([    0., -1000.,   -inf])
     """
+    if is_tracing():
+        return recorded(log_softmax, x, dim, dtype)[0]
     return _normalise(_smooth.log_softmax, x, dim, dtype)
 
 
+@replayable
 def entropy(logits: Tensor, dim: Dim = -1, keepdim: bool = False) -> Tensor:
     """Return -sum(p log p) for p = softmax(logits), in nats.
 
@@ -112,10 +123,13 @@ def entropy(logits: Tensor, dim: Dim = -1, keepdim: bool = False) -> Tensor:
     >>> dioid.torch.entropy(torch.tensor([0.0, 0.0, -torch.inf]))
     tensor(0.6931)
     """
+    if is_tracing():
+        return recorded(entropy, logits, dim, keepdim)[0]
     x, dtype = as_floats(logits, "logits")
     return in_type(_reduce(_smooth.entropy, dim, keepdim, x), dtype)
 
 
+@replayable
 def cross_entropy(
     p_logits: Tensor, q_logits: Tensor, dim: Dim = -1, keepdim: bool = False
 ) -> Tensor:
@@ -127,9 +141,12 @@ def cross_entropy(
     >>> dioid.torch.cross_entropy(torch.tensor([0.0, -torch.inf]), torch.tensor([0.9, 0.1]).log())
     tensor(0.1054)
     """
+    if is_tracing():
+        return recorded(cross_entropy, p_logits, q_logits, dim, keepdim)[0]
     return _reduce_pair(_smooth.cross_entropy, p_logits, q_logits, dim, keepdim)
 
 
+@replayable
 def kl_divergence(
     p_logits: Tensor, q_logits: Tensor, dim: Dim = -1, keepdim: bool = False
 ) -> Tensor:
@@ -141,4 +158,6 @@ def kl_divergence(
     >>> dioid.torch.kl_divergence(p, torch.tensor([0.0, -torch.inf]))
     tensor([0., inf])
     """
+    if is_tracing():
+        return recorded(kl_divergence, p_logits, q_logits, dim, keepdim)[0]
     return _reduce_pair(_smooth.kl_divergence, p_logits, q_logits, dim, keepdim)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ._dispatch import Gradients, Operator, define, is_intercepted
 from ._tensors import as_elements, as_mask, as_value, library
+from ._traces import is_tracing, recorded, replayable
 
 
 def _save_select(ctx: Any, _: Tensor, x: Tensor, mask: Tensor, *options: object) -> None:
@@ -81,12 +82,15 @@ def _with_mask(x: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     return x, mask
 
 
+@replayable
 def mask_positions(mask: Tensor) -> Tensor:
     """Return the row-major positions of the entries that are not zero.
 
     >>> dioid.torch.mask_positions(torch.tensor([[False, True], [True, False]]))
     tensor([1, 2])
     """
+    if is_tracing():
+        return recorded(mask_positions, mask)[0]
     mask = as_mask(mask)
     if is_intercepted((mask,)):  # tracers know how to give its result a size
         return mask.flatten().nonzero().flatten()
@@ -95,12 +99,15 @@ def mask_positions(mask: Tensor) -> Tensor:
     return positions
 
 
+@replayable
 def masked_select(x: Tensor, mask: Tensor) -> Tensor:
     """Return the elements where `mask` is not zero, in row-major order. The two broadcast.
 
     >>> dioid.torch.masked_select(torch.tensor([[1, 2], [3, 4]]), torch.tensor([False, True]))
     tensor([2, 4])
     """
+    if is_tracing():
+        return recorded(masked_select, x, mask)[0]
     x, mask = _with_mask(x, mask)
     if is_intercepted((x, mask)):
         return x.masked_select(mask != 0)
@@ -108,23 +115,29 @@ def masked_select(x: Tensor, mask: Tensor) -> Tensor:
     return selected
 
 
+@replayable
 def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """Return `x` with the next element of `source`, in row-major order, where `mask` is not zero.
 
     >>> dioid.torch.masked_scatter(torch.zeros(3), torch.tensor([1, 0, 1]), torch.arange(1.0, 4.0))
     tensor([1., 0., 2.])
     """
+    if is_tracing():
+        return recorded(masked_scatter, x, mask, source)[0]
     x, mask = _with_mask(x, mask)
     result: Tensor = _scatter(x, as_elements(source, "source", x.dtype), mask)
     return result
 
 
+@replayable
 def masked_fill(x: Tensor, mask: Tensor, value: Tensor | complex) -> Tensor:
     """Return `x` with `value` where `mask` is not zero.
 
     >>> dioid.torch.masked_fill(torch.ones(2), torch.tensor([True, False]), -torch.inf)
     tensor([-inf, 1.])
     """
+    if is_tracing():
+        return recorded(masked_fill, x, mask, value)[0]
     x, mask = _with_mask(x, mask)
     result: Tensor = _fill(x, as_value(value, x.dtype, "value"), mask)
     return result

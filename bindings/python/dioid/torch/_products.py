@@ -23,6 +23,7 @@ from ._prod import prod
 from ._snapshots import snapshot
 from ._tensors import as_float_pair, as_floats, in_type, wrap_dim
 from ._topk import TopK, as_ranked
+from ._traces import is_tracing, recorded, replayable
 
 
 def _as_ranked_pair(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, torch.dtype]:
@@ -32,6 +33,7 @@ def _as_ranked_pair(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, torch.dtype]:
     return x, y, torch.promote_types(floats[0], torch.get_default_dtype()) if floats else x.dtype
 
 
+@replayable
 def combine(
     pairing: Pairing,
     a: Tensor,
@@ -45,6 +47,11 @@ def combine(
     copies: bool = False,
 ) -> Any:
     """With `copies`, the backward pass survives later changes to the operands."""
+    if is_tracing():
+        results = recorded(
+            combine, pairing, a, b, semiring, dim, k, return_indices, last=last, copies=copies
+        )
+        return TopK(*results) if return_indices else results[0]
     check_pair(pairing, semiring, k, return_indices, RuntimeError)
     if semiring in SELECTING and not (torch.is_floating_point(a) and torch.is_floating_point(b)):
         a, b, dtype = _as_ranked_pair(a, b)
@@ -136,12 +143,15 @@ def matmul(
     return combine("matmul", a, b, semiring, 0, k, return_indices)
 
 
+@replayable
 def semiring_prod(x: Tensor, semiring: Semiring, dim: int = -1, *, k: int | None = None) -> Tensor:
     """Multiply along `dim` in a semiring.
 
     >>> dioid.torch.semiring_prod(torch.tensor([1e30, 1e30, 1e-30]), "real")
     tensor(1.0000e+30)
     """
+    if is_tracing():
+        return recorded(semiring_prod, x, semiring, dim, k=k)[0]
     check_options(semiring, k, False, RuntimeError)
     x, dtype = (as_ranked if semiring in SELECTING else as_floats)(x, "x")
     dim = wrap_dim(dim, max(x.ndim - component_axes(semiring), 0))

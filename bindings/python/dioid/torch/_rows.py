@@ -12,6 +12,7 @@ from ._dispatch import Gradients, is_intercepted, is_tracked
 from ._indexing import Indices, summed, take
 from ._segments import segment_sum
 from ._tensors import as_floats, as_indices, in_common_type, in_type, library
+from ._traces import is_tracing, recorded, replayable
 
 
 def _fill(pairs: Tensor, offsets: Tensor | None, *sources: Tensor) -> Tensor:
@@ -78,6 +79,7 @@ def _traced_sums(pairs: Tensor, offsets: Tensor | None, shapes: Any, grad: Tenso
     return summed(grad, _positions(pairs, lengths), 0, sum(lengths), 0).split_with_sizes(lengths)
 
 
+@replayable
 def take_rows(sources: Sequence[Tensor], pairs: Indices, offsets: Indices | None = None) -> Tensor:
     """Take a row for each pair of a source's number and a row of it. (-1, -1) gives zeros.
 
@@ -89,6 +91,8 @@ def take_rows(sources: Sequence[Tensor], pairs: Indices, offsets: Indices | None
     tensor([[6., 8.],
             [0., 0.]])
     """
+    if is_tracing():
+        return recorded(take_rows, sources, pairs, offsets)[0]
     matrices, pairs = in_common_type(sources, "sources"), as_indices(pairs, "pairs")
     pairs = pairs.reshape(0, 2) if pairs.shape == (0,) else pairs
     offsets = None if offsets is None else as_indices(offsets, "offsets")

@@ -12,6 +12,7 @@ from ._indexing import Indices, gather, summed
 from ._selections import selected
 from ._tensors import as_floats, as_indices, in_type, library, wrap_dim
 from ._topk import TopK, as_ranked
+from ._traces import is_tracing, recorded, replayable
 
 
 def _save(ctx: Any, _: Tensor, x: Tensor, ranges: Tensor, dim: int, semiring: str) -> None:
@@ -100,6 +101,7 @@ _best: Operator = define(
 )
 
 
+@replayable
 def segment_sum(
     x: Tensor,
     ranges: Indices,
@@ -117,6 +119,9 @@ def segment_sum(
     >>> dioid.torch.segment_sum(torch.zeros(3), torch.tensor([0, 2, 2, 3]), semiring="log")
     tensor([0.6931,   -inf, 0.0000])
     """
+    if is_tracing():
+        results = recorded(segment_sum, x, ranges, semiring, dim, return_indices=return_indices)
+        return TopK(*results) if return_indices else results[0]
     check_segment_options(semiring, return_indices)
     x, dtype = (as_ranked if semiring in SELECTING else as_floats)(x, "x")
     ranges, dim = as_indices(ranges, "ranges"), wrap_dim(dim, x.ndim)

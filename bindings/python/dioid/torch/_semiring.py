@@ -8,6 +8,7 @@ from .._rules import SELECTING, Semiring, check_options, component_axes
 from . import _selections, _smooth
 from ._tensors import as_floats, in_type, wrap_dim
 from ._topk import TopK, as_ranked
+from ._traces import is_tracing, recorded, replayable
 
 
 @overload
@@ -28,6 +29,7 @@ def semiring_sum(
     k: int | None = None,
     return_indices: Literal[True],
 ) -> TopK: ...
+@replayable
 def semiring_sum(
     x: Tensor,
     semiring: Semiring,
@@ -45,6 +47,9 @@ def semiring_sum(
     >>> x.grad
     tensor([0., 1., 0.])
     """
+    if is_tracing():
+        results = recorded(semiring_sum, x, semiring, dim, k=k, return_indices=return_indices)
+        return TopK(*results) if return_indices else results[0]
     check_options(semiring, k, return_indices, RuntimeError)
     x, dtype = (as_ranked if semiring in SELECTING else as_floats)(x, "x")
     first = component_axes(semiring)

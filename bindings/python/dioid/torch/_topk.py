@@ -10,6 +10,7 @@ from .._rules import check_k, check_ranked
 from . import _selections
 from ._dispatch import define
 from ._tensors import as_floats, check_tensor, in_type, wrap_dim
+from ._traces import is_tracing, recorded, replayable
 
 
 class TopK(NamedTuple):
@@ -55,6 +56,7 @@ def _as_ids(ids: Tensor) -> Tensor:
     return ids.long() if ids.dtype in (torch.uint8, torch.int8, torch.int16) else ids
 
 
+@replayable
 def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> TopK:
     """Return the `k` largest, or smallest, values along `dim`, best first, and their indices.
 
@@ -65,12 +67,15 @@ def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = 
     >>> dioid.torch.topk(torch.tensor([1.0, 7.0, 3.0, 7.0]), 3)
     TopK(values=tensor([7., 7., 3.]), indices=tensor([1, 3, 2]))
     """
+    if is_tracing():
+        return TopK(*recorded(topk, x, k, dim, largest))
     x, dtype = as_ranked(x, "x")
     check_k(k, RuntimeError)
     values, indices = _selections.topk(x, k, wrap_dim(dim, x.ndim), largest)
     return TopK(in_type(values, dtype), indices)
 
 
+@replayable
 def topk_merge(
     values: Tensor | Sequence[Tensor],
     ids: Tensor | Sequence[Tensor] | None = None,
@@ -94,6 +99,10 @@ def topk_merge(
     >>> dioid.torch.topk_merge(values, ids, k=3)
     TopK(values=tensor([9., 7., 5.]), indices=tensor([10, 20, 21]))
     """
+    if is_tracing():
+        return TopK(
+            *recorded(topk_merge, values, ids, k, list_dim=list_dim, dim=dim, largest=largest)
+        )
     if isinstance(values, Sequence) and len({getattr(x, "dtype", None) for x in values}) > 1:
         values = [in_type(*as_ranked(x, "values")) for x in values]  # a stack would round integers
     x, dtype = as_ranked(_stacked(values), "values")

@@ -14,18 +14,25 @@ tensor(6.)
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import cache, reduce
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from .. import _rules
-from ._pairs import leading, trailing
-from ._products import combine, semiring_prod
-from ._semiring import semiring_sum
+from ._elements import (
+    Dims,
+    Identity,
+    convert_scores,
+    factors_of_matmul,
+    fill_elements,
+    filled_elements,
+    reduce_elements,
+    terms_of_sum,
+)
+from ._products import combine
 from ._snapshots import snapshot
-from ._tensors import wrap_dim
 
 __all__ = [
     "CheckpointSemiring",
@@ -42,7 +49,6 @@ __all__ = [
     "VarianceSemiring",
 ]
 
-Dims: TypeAlias = int | Sequence[int]
 _Class = TypeVar("_Class", bound=type)
 
 
@@ -62,9 +68,9 @@ class Semiring:
     _fuses: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
-        """As in SuPar, a subclass with its own `sum` or `mul` gets a `dot` that calls them."""
-        if cls.__module__ != __name__ and vars(cls).keys() & {"sum", "mul"}:
-            cls._fuses = False
+        """A class with its own `sum` or `mul` gets an `add`, `dot` and `matmul` that call them."""
+        foreign = [base for base in cls.__mro__ if base.__module__ != __name__]
+        cls._fuses = not any(vars(base).keys() & {"sum", "mul"} for base in foreign)
 
     @classmethod
     def _combine(cls, pairing: _rules.Pairing, x: Tensor, y: Tensor, dim: int = 0) -> Tensor:
@@ -72,33 +78,21 @@ class Semiring:
         return result
 
     @classmethod
-    def _reduce(cls, function: Callable[..., Any], x: Tensor, dim: Dims) -> Tensor:
-        ndim = max(x.ndim - _rules.component_axes(cls._name), 0)
-        dims = [wrap_dim(i, ndim) for i in (dim if isinstance(dim, Sequence) else [dim])]
-        if len(set(dims)) < len(dims):
-            raise RuntimeError(f"dim is {dim}, in which a dimension appears multiple times")
-        reads = function is semiring_prod or cls._name not in _rules.SELECTING
-        if reads and torch.is_grad_enabled() and x.requires_grad:
-            x = snapshot(x)
-        x = leading(x, cls._last)
-        for i in sorted(dims, reverse=True):
-            x = function(x, cls._name, i, k=cls._k)
-        return trailing(x, cls._last).contiguous()
-
-    @classmethod
     def sum(cls, x: Tensor, dim: Dims = -1) -> Tensor:
         """Sum along one dimension or several."""
-        return cls._reduce(semiring_sum, x, dim)
+        return reduce_elements(x, cls._name, dim, cls._k, cls._last, multiplies=False)
 
     @classmethod
     def prod(cls, x: Tensor, dim: Dims = -1) -> Tensor:
         """Multiply along one dimension or several."""
-        return cls._reduce(semiring_prod, x, dim)
+        return reduce_elements(x, cls._name, dim, cls._k, cls._last, multiplies=True)
 
     @classmethod
     def add(cls, x: Tensor, y: Tensor) -> Tensor:
         """Sum each pair of elements."""
-        return cls._combine("add", x, y)
+        if cls._fuses:
+            return cls._combine("add", x, y)
+        return cls.sum(terms_of_sum(x, y, cls._name, cls._last), -1)
 
     @classmethod
     def mul(cls, x: Tensor, y: Tensor) -> Tensor:
@@ -118,34 +112,22 @@ class Semiring:
     @classmethod
     def matmul(cls, x: Tensor, y: Tensor) -> Tensor:
         """Multiply the matrices in the last two dimensions other than the components."""
-        return cls._combine("matmul", x, y)
+        if cls._fuses:
+            return cls._combine("matmul", x, y)
+        return cls.sum(cls.mul(*factors_of_matmul(x, y, cls._name, cls._last)), -1)
 
     @classmethod
-    def _identity(cls, one: bool) -> Sequence[tuple[slice, float]]:
-        """Return the values of the one or the zero, each with the components that have it."""
-        return [(slice(None), cls.one if one else cls.zero)]
-
-    @classmethod
-    def _for_components(cls, mask: Tensor, x: Tensor) -> Tensor:
-        has_them = mask.ndim == x.ndim or (mask.shape[-1:] == (1,) and mask.shape != x.shape[:-1])
-        return mask.bool() if has_them or not cls._last else mask.bool().unsqueeze(-1)
+    def _identity(cls, one: bool) -> Identity:
+        """Return the one or the zero."""
+        return [(0, None, cls.one if one else cls.zero)]
 
     @classmethod
     def _fill(cls, x: Tensor, mask: Tensor | None, one: bool) -> Tensor:
-        if mask is not None:
-            mask = cls._for_components(mask, x).expand_as(x)
-        for components, value in cls._identity(one):
-            part: Any = (..., components) if cls._last else components if x.ndim else ...
-            if mask is None:
-                x[part].fill_(value)
-            else:
-                x[part].masked_fill_(mask[part], value)
-        return x
+        return fill_elements(mask, cls._identity(one), cls._last, out=x)
 
     @classmethod
     def _filled(cls, x: Tensor, mask: Tensor, one: bool) -> Tensor:
-        x, mask = torch.broadcast_tensors(x, cls._for_components(mask, x))
-        return cls._fill(x.clone(), mask, one)
+        return filled_elements(x, mask, cls._identity(one), cls._last)
 
     @classmethod
     def zero_(cls, x: Tensor) -> Tensor:
@@ -160,12 +142,12 @@ class Semiring:
     @classmethod
     def zeros_like(cls, x: Tensor) -> Tensor:
         """Return contiguous zeros in the shape of `x`."""
-        return cls.zero_(x.new_empty(x.shape))
+        return cls.zero_(torch.empty_like(x, memory_format=torch.contiguous_format))
 
     @classmethod
     def ones_like(cls, x: Tensor) -> Tensor:
         """Return contiguous ones in the shape of `x`."""
-        return cls.one_(x.new_empty(x.shape))
+        return cls.one_(torch.empty_like(x, memory_format=torch.contiguous_format))
 
     @classmethod
     def zero_mask(cls, x: Tensor, mask: Tensor) -> Tensor:
@@ -232,40 +214,29 @@ class _Layered(LogSemiring):
     _given: ClassVar[int] = 1  # those that `convert` takes
 
     @classmethod
-    def _identity(cls, one: bool) -> Sequence[tuple[slice, float]]:
+    def _identity(cls, one: bool) -> Identity:
         if one:
-            return [(slice(None), 0)]
-        return [(slice(cls._scores), cls.zero), (slice(cls._scores, None), 0)]
+            return [(0, None, 0)]
+        return [(0, cls._scores, cls.zero), (cls._scores, None, 0)]
 
     @classmethod
     def convert(cls, x: Tensor | Sequence[Tensor]) -> Tensor:
         """Append the components that scores lack. A pair may also come as two tensors."""
-        dim = -1 if cls._last else 0
-        if isinstance(x, Sequence):
-            x = torch.stack(torch.broadcast_tensors(*x), dim)
-        elif cls._given == 1:
-            x = x.unsqueeze(dim)
-        if x.ndim == 0 or x.shape[dim] != cls._given:
-            raise RuntimeError(
-                f"x has shape {tuple(x.shape)}, but {cls.__name__} converts "
-                f"{cls._given} components on dimension {dim}"
-            )
-        ones = cls.one_(x.new_empty(_rules.resized(x.shape, dim, cls._components)))
-        rest = ones.narrow(dim, cls._given, cls._components - cls._given)
-        return torch.cat((x, rest), dim).contiguous()
+        one = cls._identity(one=True)
+        return convert_scores(x, cls.__name__, cls._given, cls._components, one, cls._last)
 
     @classmethod
     def unconvert(cls, x: Tensor) -> Tensor:
         """Return the last component."""
-        return x[..., -1] if cls._last else x[-1]
+        return x.select(-1 if cls._last else 0, -1)
 
 
 class _KMax(_Layered):
     _name: ClassVar[_rules.Semiring] = "kbest"
 
     @classmethod
-    def _identity(cls, one: bool) -> Sequence[tuple[slice, float]]:
-        return [(slice(1), 0), (slice(1, None), cls.zero)] if one else [(slice(None), cls.zero)]
+    def _identity(cls, one: bool) -> Identity:
+        return [(0, 1, 0), (1, None, cls.zero)] if one else [(0, None, cls.zero)]
 
     @classmethod
     def unconvert(cls, x: Tensor) -> Tensor:
@@ -392,6 +363,8 @@ def TorchStructSemiring(semiring: type[Semiring]) -> type[Semiring]:
 
         @classmethod
         def dot(cls, x: Tensor, y: Tensor, dim: int = -1) -> Any:
+            if inner._fuses and not cls._fuses:  # a subclass, whose `sum` counts as this one does
+                return cls.sum(cls.mul(x, y), dim)
             return inner.dot(x, y, others(dim))
 
         @classmethod
