@@ -43,7 +43,7 @@ void sift_down(Head *heap, int64_t size, int64_t node, Head entry) {
     heap[node] = entry;
 }
 
-// With the kernels that dioid's copy has chosen. Left to itself, it may take generic ones.
+// Left to itself, BLIS overlooks AVX-512 on virtual Xeons and on CPUs that it does not know.
 void *open_blis() {
     void *blis = dlopen("libblis.so.4", RTLD_NOW);
     if (!blis)
@@ -51,7 +51,7 @@ void *open_blis() {
     const auto name_of = reinterpret_cast<const char *(*)(int)>(dlsym(blis, "bli_arch_string"));
     const std::string wanted = dioid_blis_configuration();
     for (int id = 0; name_of(id) != std::string("generic"); id++) { // which is the last
-        if (name_of(id) == wanted)
+        if (name_of(id) == wanted && wanted == "skx")
             setenv("BLIS_ARCH_TYPE", std::to_string(id).c_str(), 0);
     }
     return blis;

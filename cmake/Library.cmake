@@ -43,6 +43,7 @@ dioid_add_objects(dioid_core
   core/algebra.c core/batch.c core/blocking.c core/check.c core/context.c core/description.c
   core/dot.c core/elementwise.c core/flat.c core/gather.c core/indices.c core/kbest.c core/labels.c
   core/log_product.c core/masks.c core/max_product.c core/merge.c core/move.c core/overlap.c
+  core/intersection.c core/overlap_array.c
   core/patch.c core/plan.c core/pointwise.c core/process.c core/prod.c core/product.c
   core/real_product.c core/reduce.c core/route.c core/row_plans.c core/rows.c core/scatter.c
   core/segments.c core/select.c core/semiring.c core/sweep.c core/sweep_plan.c core/threads.c
@@ -72,7 +73,7 @@ foreach(isa IN LISTS DIOID_ISAS)
 endforeach()
 
 # By path, so that a project in any language can link the static library without looking for them.
-set(private_libraries ${SLEEF_LIBRARY} ${OpenMP_C_LIBRARIES} ${CMAKE_THREAD_LIBS_INIT} -lm ${blis_link_flags})
+set(private_libraries ${SLEEF_LIBRARY} ${OpenMP_C_LIBRARIES} ${CMAKE_THREAD_LIBS_INIT} -lm)
 add_library(dioid SHARED ${objects})
 add_library(dioid_static STATIC ${objects})
 foreach(target dioid dioid_static)

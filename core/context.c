@@ -3,10 +3,15 @@
 #include "core/arithmetic.h"
 #include "core/threads.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+/* Without a limit, one huge call would leave its scratch resident for good. The default holds
+ * what ordinary calls need, with a matrix product's share for each thread. */
+enum { DEFAULT_LIMIT = -1, KEPT_BYTES = 32 << 20, KEPT_BYTES_PER_THREAD = 8 << 20 };
 
 /* Settings */
 
@@ -21,6 +26,7 @@ static void read_environment(dioid_context *ctx) {
         ctx->threads = *end || count < 0 || count > DIOID_MAX_THREADS ? -1 : (int32_t)count;
         (void)snprintf(ctx->bad_threads, sizeof ctx->bad_threads, "%s", threads);
     }
+    ctx->scratch_limit = DEFAULT_LIMIT;
     ctx->initialised = true;
 }
 
@@ -102,6 +108,7 @@ static dioid_status grow(dioid_context *ctx, char **memory, size_t *size, size_t
     const bool overflows = __builtin_mul_overflow(parts, bytes, &total) || total > PTRDIFF_MAX / 2;
     if (!overflows && total <= *size)
         return DIOID_OK;
+    ctx->has_grown = true;
     free(*memory);
     *memory =
         overflows ? NULL : aligned_alloc(CACHE_LINE, (size_t)round_up((int64_t)total, CACHE_LINE));
@@ -118,6 +125,16 @@ dioid_status dio_reserve(dioid_context *ctx, size_t parts, size_t bytes) {
 
 dioid_status dio_hold(dioid_context *ctx, size_t parts, size_t bytes) {
     return grow(ctx, &ctx->held, &ctx->held_size, parts, bytes);
+}
+
+void dio_trim_scratch(dioid_context *ctx) {
+    const int64_t bytes = dioid_scratch_bytes(ctx);
+    if (ctx->scratch_limit == DEFAULT_LIMIT
+            ? bytes > KEPT_BYTES &&
+                  bytes > KEPT_BYTES + (int64_t)KEPT_BYTES_PER_THREAD * dioid_num_threads(ctx)
+            : bytes > ctx->scratch_limit)
+        dioid_release_scratch(ctx);
+    ctx->has_grown = false;
 }
 
 /* Public */
@@ -179,6 +196,15 @@ dioid_status dioid_set_num_threads(dioid_context *ctx, int32_t threads) {
 int64_t dioid_scratch_bytes(const dioid_context *ctx) {
     ctx = resolved(ctx);
     return (int64_t)(ctx->scratch_size + ctx->held_size);
+}
+
+dioid_status dioid_set_scratch_limit(dioid_context *ctx, int64_t bytes) {
+    ctx = dio_enter(ctx, __func__);
+    if (bytes < DEFAULT_LIMIT)
+        return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "bytes is %" PRId64 ", not -1 or more", bytes);
+    ctx->scratch_limit = bytes;
+    dio_trim_scratch(ctx);
+    return DIOID_OK;
 }
 
 void dioid_release_scratch(dioid_context *ctx) {

@@ -14,6 +14,8 @@ struct dioid_context {
     const char *function; /* the current call's, for messages */
     char *scratch, *held;
     size_t scratch_size, held_size;
+    int64_t scratch_limit;
+    bool has_grown; /* the scratch, since it was last held to its limit */
     char bad_isa[32], bad_threads[32];
     char message[MESSAGE_SIZE];
 };
@@ -36,6 +38,20 @@ dioid_context *dio_enter(dioid_context *ctx, const char *function);
 
 /* dio_enter() for an operation, which also needs valid settings and flags. */
 dioid_status dio_begin(dioid_context **ctx, const char *function, uint32_t flags, uint32_t allowed);
+
+/* Frees the scratch if it is past the context's limit. */
+void dio_trim_scratch(dioid_context *ctx);
+
+static inline void end_call(dioid_context *const *ctx) {
+    if (__builtin_expect((*ctx)->has_grown, 0))
+        dio_trim_scratch(*ctx);
+}
+
+/* The first statement of an operation: dio_begin(), and end_call() however the function returns. */
+#define BEGIN_CALL(ctx, function, flags, allowed)                                                  \
+    const dioid_status begun_ = dio_begin(&(ctx), function, flags, allowed);                       \
+    __attribute__((cleanup(end_call), unused)) dioid_context *const caller_ = (ctx);               \
+    TRY(begun_)
 
 /* Makes ctx->scratch hold `parts` times `bytes`, aligned to a cache line. Its contents are lost. */
 dioid_status dio_reserve(dioid_context *ctx, size_t parts, size_t bytes);

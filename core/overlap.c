@@ -1,66 +1,13 @@
 #include "core/overlap.h"
 
 #include "core/arithmetic.h"
+#include "core/intersection.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 static bool has_elements(const argument *a) { return a->tensor && a->count > 0; }
-
-static uint64_t span_in_elements(const argument *a) {
-    return ((a->high - a->low) >> __builtin_ctz((unsigned)element_size(a->tensor->dtype))) + 1;
-}
-
-static bool overlaps_itself(const argument *a) {
-    const dioid_tensor *t = a->tensor;
-    if ((uint64_t)a->count > span_in_elements(a))
-        return true;
-    for (int i = 0; i < t->rank; i++) {
-        if (t->shape[i] == 1)
-            continue;
-        const int64_t stride = abs64(t->strides[i]);
-        if (stride == 0)
-            return true;
-        /* One step along j lands on an element that steps along i reach too. */
-        for (int j = 0; j < t->rank; j++) {
-            const int64_t other = j != i && t->shape[j] > 1 ? abs64(t->strides[j]) : INT64_MAX;
-            if (other <= stride * (t->shape[i] - 1) && other % stride == 0)
-                return true;
-        }
-    }
-    return false;
-}
-
-/* Steps toward the address along the longest strides first. That finds it in any nested layout. */
-static bool contains(const argument *a, uintptr_t address) {
-    const dioid_tensor *t = a->tensor;
-    const uintptr_t size = (uintptr_t)element_size(t->dtype);
-    if (address < a->low || address >= a->high + size)
-        return false;
-    int64_t rest = (int64_t)((address - a->low) / size);
-    for (unsigned used = 0; rest > 0;) {
-        int longest = -1;
-        for (int i = 0; i < t->rank; i++) {
-            if (!(used >> i & 1) && t->shape[i] > 1 && t->strides[i] != 0 &&
-                (longest < 0 || abs64(t->strides[i]) > abs64(t->strides[longest])))
-                longest = i;
-        }
-        if (longest < 0)
-            return false;
-        const int64_t stride = abs64(t->strides[longest]);
-        rest -= min64(rest / stride, t->shape[longest] - 1) * stride;
-        used |= 1U << longest;
-    }
-    return true;
-}
-
-static bool share_elements(const argument *a, const argument *b) {
-    if (a->low > b->high + sizeof(int64_t) || b->low > a->high + sizeof(int64_t))
-        return false;
-    return contains(a, b->low) || contains(a, b->high) || contains(b, a->low) ||
-           contains(b, a->high);
-}
 
 static bool same_view(const dioid_tensor *a, const dioid_tensor *b) {
     bool same = a->data == b->data && a->dtype == b->dtype && a->rank == b->rank;
@@ -69,9 +16,34 @@ static bool same_view(const dioid_tensor *a, const dioid_tensor *b) {
     return same;
 }
 
-static dioid_status refuse_pair(dioid_context *ctx, const argument *a, const argument *b) {
-    return REFUSE(ctx, DIOID_ERROR_OVERLAP, "%s at %p shares elements with %s at %p", a->name,
-                  a->tensor->data, b->name, b->tensor->data);
+static __attribute__((noinline)) dioid_status check_meeting(dioid_context *ctx, const argument *a,
+                                                            const argument *b) {
+    int64_t budget = search_budget(saturating_add(a->count, b->count));
+    const sharing found = dio_search_shared(a, b, &budget);
+    if (found == DISJOINT)
+        return DIOID_OK;
+    return REFUSE(ctx, DIOID_ERROR_OVERLAP, "%s at %p %s %s at %p", a->name, a->tensor->data,
+                  sharing_text(found), b->name, b->tensor->data);
+}
+
+/* `a` has elements. */
+static inline dioid_status check_apart(dioid_context *ctx, const argument *a, const argument *b,
+                                       bool may_be_same) {
+    if (!has_elements(b) || !spans_meet(a, b) || (may_be_same && same_view(a->tensor, b->tensor)))
+        return DIOID_OK;
+    return check_meeting(ctx, a, b);
+}
+
+static dioid_status check_distinct_elements(dioid_context *ctx, const argument *out) {
+    const dioid_tensor *t = out->tensor;
+    int64_t budget = search_budget(out->count);
+    const sharing found = dio_search_repeated(out, &budget);
+    if (found == DISJOINT)
+        return DIOID_OK;
+    return REFUSE(ctx, DIOID_ERROR_OVERLAP, "%s %s itself, with shape %s and strides %s", out->name,
+                  found == SHARED ? "overlaps"
+                                  : "is too intricate to prove that it does not overlap",
+                  dio_list_text(t->shape, t->rank).text, dio_list_text(t->strides, t->rank).text);
 }
 
 dioid_status dio_check_overlap(dioid_context *ctx, const argument *outputs, int output_count,
@@ -79,22 +51,12 @@ dioid_status dio_check_overlap(dioid_context *ctx, const argument *outputs, int 
     for (const argument *out = outputs; out < outputs + output_count; out++) {
         if (!has_elements(out))
             continue;
-        const dioid_tensor *t = out->tensor;
-        if (out->count > 1 && overlaps_itself(out))
-            return REFUSE(ctx, DIOID_ERROR_OVERLAP,
-                          "%s overlaps itself, with shape %s and strides %s", out->name,
-                          dio_list_text(t->shape, t->rank).text,
-                          dio_list_text(t->strides, t->rank).text);
-        for (const argument *other = outputs; other < out; other++) {
-            if (has_elements(other) && share_elements(out, other))
-                return refuse_pair(ctx, out, other);
-        }
-        for (int i = 0; i < input_count; i++) {
-            const argument *in = &inputs[i];
-            if (has_elements(in) && share_elements(out, in) &&
-                !(in_place && same_view(t, in->tensor)))
-                return refuse_pair(ctx, out, in);
-        }
+        if (out->count > 1)
+            TRY(check_distinct_elements(ctx, out));
+        for (const argument *other = outputs; other < out; other++)
+            TRY(check_apart(ctx, out, other, false));
+        for (int i = 0; i < input_count; i++)
+            TRY(check_apart(ctx, out, &inputs[i], in_place));
     }
     return DIOID_OK;
 }
@@ -111,22 +73,23 @@ dioid_status dio_for_member(dioid_context *ctx, dioid_status status, const char 
 
 dioid_status dio_check_array(dioid_context *ctx, tensor_array array, bool outputs,
                              const argument *like, const argument *others, int other_count) {
-    enum { NEIGHBOURS = 8 };
     if (array.count < 0 || (array.count > 0 && !array.tensors))
         return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "%s is %s, and count is %" PRId64, array.name,
                       array.tensors ? "given" : "NULL", array.count);
-    argument recent[NEIGHBOURS];
+    uintptr_t end = 0;
+    bool ascending = true;
     for (int64_t i = 0; i < array.count; i++) {
         argument a = {array.name, &array.tensors[i]};
         dioid_status status = dio_check_elements(ctx, &a, like);
         if (status == DIOID_OK && outputs)
-            status = dio_check_overlap(ctx, &a, 1, recent, (int)min64(i, NEIGHBOURS), false);
-        for (int j = 0; status == DIOID_OK && j < other_count; j++) {
-            if (has_elements(&a) && has_elements(&others[j]) && share_elements(&a, &others[j]))
-                status = refuse_pair(ctx, &a, &others[j]);
-        }
+            status = dio_check_overlap(ctx, &a, 1, NULL, 0, false);
+        for (int j = 0; status == DIOID_OK && a.count > 0 && j < other_count; j++)
+            status = check_apart(ctx, &a, &others[j], false);
         TRY(dio_for_member(ctx, status, array.name, i));
-        recent[i % NEIGHBOURS] = a;
+        if (a.count > 0) {
+            ascending &= a.low >= end;
+            end = end_of(&a);
+        }
     }
-    return DIOID_OK;
+    return outputs && !ascending ? dio_check_members_apart(ctx, array) : DIOID_OK;
 }

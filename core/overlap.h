@@ -1,6 +1,4 @@
-/* Refusing outputs that share elements. Deciding that in general is a knapsack problem, so only
- * what is cheap to prove is refused, and views that interleave without touching are always let
- * through. */
+/* Refusing outputs that share elements, or that cannot be shown not to. */
 #pragma once
 
 #include "core/check.h"
@@ -17,9 +15,13 @@ typedef struct tensor_array {
 } tensor_array;
 
 /* Checks each as a view with the dtype of `like`, and that it shares no element with `others`. If
- * they are the `outputs`, each is also held against itself and the few before it. */
+ * they are the `outputs`, each is also held against itself and the other members, which may use the
+ * scratch. */
 dioid_status dio_check_array(dioid_context *ctx, tensor_array array, bool outputs,
                              const argument *like, const argument *others, int other_count);
+
+/* The last of those checks, for members that have passed the others. */
+dioid_status dio_check_members_apart(dioid_context *ctx, tensor_array array);
 
 /* Adds to a refusal's message which member of an array it is about. It passes DIOID_OK through. */
 dioid_status dio_for_member(dioid_context *ctx, dioid_status status, const char *name,

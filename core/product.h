@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/batch.h"
+#include "core/blis_calls.h"
 #include "core/threads.h"
 
 /* A backward pass has the upstream gradient as its `out`. What is absent is NULL. */
@@ -16,6 +17,7 @@ typedef struct product {
 /* Threads and scratch for all the stages of a call, which must not fail once it has written. */
 typedef struct workspace {
     team team;
+    const blis_kernel *blis; /* NULL if the ISA has none */
     char *workers, *shared;
     int64_t worker_bytes;
 } workspace;

@@ -1,6 +1,5 @@
 /* The real product. BLIS does large tiles, and a register tile of our own the small and the thin
  * ones. Tiles follow from shapes and strides alone, so the thread count changes no bit. */
-#include "core/blis_calls.h"
 #include "core/product.h"
 
 #include <math.h>
@@ -9,8 +8,12 @@
  * stays ahead up to a cube whose side has WIDE_SIDE_BYTES, as timed on Zen 4 and 5. */
 enum { BLIS_SIDE = 64, BLIS_TERMS = 128 * 128 * 128, WIDE_SIDE_BYTES = 2 * KIB };
 
-enum { TILE_SIDE = 512, BLIS_DEPTH = 8192 };
-_Static_assert(TILE_SIDE *(TILE_SIDE + 2 * PRODUCT_DEPTH) <= PRODUCT_SCRATCH, "all three fit");
+/* Scratch holds the packed operands, and after them a tile of partial sums. Without those, a tile
+ * may be twice as wide. */
+enum { TILE_SIDE = 512, PARTIAL_SUMS = (TILE_SIDE + BLIS_MARGIN) * PRODUCT_DEPTH };
+_Static_assert(PARTIAL_SUMS + TILE_SIDE * TILE_SIDE <= PRODUCT_SCRATCH, "the partial sums fit");
+_Static_assert((2 * TILE_SIDE + BLIS_MARGIN) * PRODUCT_DEPTH <= PRODUCT_SCRATCH,
+               "a wide tile fits");
 
 /* More pieces of an entry than this are added up in two levels, for accuracy. */
 enum { MOST_PIECES = 32 };
@@ -29,31 +32,16 @@ typedef struct job {
     batch batch;
 } job;
 
-static bool suits_blis(plane p, int64_t rows, int64_t columns) {
-    return p.step == 1 ? p.line_stride >= columns : p.line_stride == 1 && p.step >= rows;
-}
-
-static void pack_for_blis(const job *j, plane *p, int64_t rows, int64_t columns, void *scratch) {
-    if (suits_blis(*p, rows, columns))
-        return;
-    const plane packed = {scratch, columns, 1};
-    j->p->kernels->copy->copy(&packed, p, rows, columns);
-    *p = packed;
-}
-
-static void multiply_piece(const job *j, product_tile *t, char *scratch) {
-    if (!j->blis) {
+static void multiply_piece(const job *j, const product_tile *t, char *scratch) {
+    if (j->blis)
+        dio_blis_multiply(j->w->blis, j->p->kernels->real_product, t, scratch);
+    else
         j->p->kernels->real_product->multiply(t, scratch);
-        return;
-    }
-    pack_for_blis(j, &t->a, t->rows, t->depth, scratch);
-    pack_for_blis(j, &t->b, t->depth, t->columns, scratch + TILE_SIDE * PRODUCT_DEPTH * j->size);
-    dio_blis_multiply(t, j->size);
 }
 
 static void multiply_tile(const job *j, cell c, char *scratch) {
     const int size = j->size;
-    const plane partial = {scratch + 2 * TILE_SIDE * PRODUCT_DEPTH * size, c.columns, 1};
+    const plane partial = {scratch + PARTIAL_SUMS * size, c.columns, 1};
     product_tile t = {.rows = c.rows, .columns = c.columns, .alpha = j->p->alpha};
     double beta = j->p->beta;
     int64_t left = j->pieces, in_run = 0;
@@ -133,26 +121,20 @@ static void choose_tiles(job *j) {
     const bool wide = j->p->kernels->lanes * j->size == 64;
     const int64_t side = WIDE_SIDE_BYTES / j->size;
     j->blis =
-        min64(min64(rows, columns), j->depth) >= BLIS_SIDE &&
+        j->w->blis && min64(min64(rows, columns), j->depth) >= BLIS_SIDE &&
         saturating_mul(rows * columns, j->depth) >= (wide ? side * side * side + 1 : BLIS_TERMS);
-    const bool out_suits = j->blis ? suits_blis(m[OUT], rows, columns) : m[OUT].step == 1;
-    const bool all_suit =
-        out_suits && suits_blis(m[A], rows, j->depth) && suits_blis(m[B], j->depth, columns);
+    const bool out_suits = m[OUT].step == 1;
 
     /* One row takes dot products along b's columns, or streams a few of b's rows at a time. */
     const bool streams = rows == 1 && m[B].step == 1 && columns > PRODUCT_DEPTH;
     const bool dots = rows == 1 && m[A].step == 1 && m[B].line_stride == 1;
-    j->piece_depth = j->blis && all_suit ? BLIS_DEPTH
-                     : streams           ? 16
-                     : dots              ? 4 * PRODUCT_DEPTH
-                                         : PRODUCT_DEPTH;
+    j->piece_depth = streams ? 16 : dots ? 4 * PRODUCT_DEPTH : PRODUCT_DEPTH;
     j->pieces = saturating_mul(j->batch.summed, max64(ceil_div(j->depth, j->piece_depth), 1));
-    const bool long_sum = j->pieces > (j->piece_depth == BLIS_DEPTH ? 1 : MOST_PIECES);
+    const bool long_sum = j->pieces > MOST_PIECES;
     j->run_pieces = long_sum ? (int64_t)sqrt((double)j->pieces) : out_suits ? 0 : j->pieces;
 
     if (j->blis)
-        j->grid =
-            grid_for_blis(out, j->batch.kept, all_suit && !long_sum ? 2 * TILE_SIDE : TILE_SIDE);
+        j->grid = grid_for_blis(out, j->batch.kept, j->run_pieces ? TILE_SIDE : 2 * TILE_SIDE);
     else
         j->grid = dio_grid(out, wide ? 128 : 96, streams ? 4096 : 256);
 }

@@ -17,11 +17,13 @@ static void note_fork(void) { forked = true; }
 
 /* OpenMP's setting when nobody has chosen one: the CPUs of the affinity mask at start-up. */
 static int untouched_setting;
+static bool has_chosen_setting; /* by OMP_NUM_THREADS */
 
 __attribute__((constructor)) static void on_load(void) {
     forked = dio_is_forked_child(); /* the host may have used OpenMP before it loaded us */
     pthread_atfork(NULL, NULL, note_fork);
-    untouched_setting = getenv("OMP_NUM_THREADS") ? 0 : dio_affinity_cpus();
+    untouched_setting = dio_affinity_cpus();
+    has_chosen_setting = getenv("OMP_NUM_THREADS") != NULL;
 }
 
 static int quota;
@@ -33,13 +35,14 @@ int dio_thread_limit(int32_t setting) {
     if (setting > 0)
         return setting;
     int64_t limit = omp_get_max_threads();
-    if (limit == untouched_setting) {
+    /* A changed setting does not lift the quota: PyTorch changes it unasked. */
+    if (!has_chosen_setting) {
         static pthread_once_t once = PTHREAD_ONCE_INIT;
         pthread_once(&once, read_quota);
-        limit = min64(limit, quota);
         /* With binding, the mask is just this thread's place. */
-        if (omp_get_proc_bind() == omp_proc_bind_false)
+        if (limit == untouched_setting && omp_get_proc_bind() == omp_proc_bind_false)
             limit = min64(limit, dio_affinity_cpus());
+        limit = min64(limit, quota);
     }
     return (int)min64(limit, DIOID_MAX_THREADS);
 }

@@ -252,6 +252,9 @@ typedef struct real_product_kernels {
     void (*multiply)(const product_tile *t, void *scratch);
     /* to = beta to + from */
     void (*add)(const plane *to, const plane *from, int64_t rows, int64_t columns, double beta);
+    /* Panels of `width` lines each, filled up with zeros: to[(panel * depth + k) * width + i] is
+     * element k of the panel's line i. It may write up to a vector past the end. */
+    void (*pack)(void *to, const plane *from, int64_t lines, int64_t depth, int width);
 } real_product_kernels;
 
 typedef struct max_product_kernels {

@@ -4,7 +4,7 @@
 
 static dioid_status forward(dioid_context *ctx, const char *function, dioid_semiring semiring,
                             pairing how, int32_t axis, uint32_t flags, pair_tensors tensors) {
-    TRY(dio_begin(&ctx, function, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, function, flags, DIOID_ACCUMULATE);
     pair_call c;
     TRY(dio_check_pair(ctx, &c, semiring, how, axis, flags, tensors));
     return dio_algebra(ctx, &c.problem);
@@ -12,7 +12,7 @@ static dioid_status forward(dioid_context *ctx, const char *function, dioid_semi
 
 static dioid_status backward(dioid_context *ctx, const char *function, dioid_semiring semiring,
                              pairing how, int32_t axis, uint32_t flags, pair_tensors tensors) {
-    TRY(dio_begin(&ctx, function, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, function, flags, DIOID_ACCUMULATE);
     pair_call c;
     TRY(dio_check_pair_backward(ctx, &c, semiring, how, axis, flags, tensors));
     return dio_algebra_backward(ctx, &c.problem);
@@ -97,7 +97,7 @@ static dioid_status check_prod(dioid_context *ctx, dioid_semiring semiring, argu
 
 dioid_status dioid_prod(dioid_context *ctx, dioid_semiring semiring, const dioid_tensor *x,
                         int32_t axis, const dioid_tensor *out, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     argument input = {"x", x}, output = {"out", out};
     algebra p;
     TRY(check_prod(ctx, semiring, &input, axis, &output, flags, &p));
@@ -108,7 +108,7 @@ dioid_status dioid_prod(dioid_context *ctx, dioid_semiring semiring, const dioid
 dioid_status dioid_prod_backward(dioid_context *ctx, dioid_semiring semiring, const dioid_tensor *x,
                                  int32_t axis, const dioid_tensor *grad_out,
                                  const dioid_tensor *grad_x, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     argument inputs[] = {{"x", x}, {"grad_out", grad_out}}, output = {"grad_x", grad_x};
     algebra p;
     TRY(check_prod(ctx, semiring, &inputs[0], axis, &inputs[1], flags, &p));

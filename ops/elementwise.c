@@ -108,7 +108,7 @@ static dioid_status check_call(dioid_context *ctx, operator_kind kind, dioid_ope
 
 static dioid_status forward(dioid_context *ctx, const char *function, operator_kind kind,
                             dioid_operator op, argument *all, uint32_t flags) {
-    TRY(dio_begin(&ctx, function, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, function, flags, DIOID_ACCUMULATE);
     TRY(check_operator(ctx, op, kind, false));
     algebra p;
     TRY(check_call(ctx, kind, op, all, flags, &p));
@@ -119,7 +119,7 @@ static dioid_status forward(dioid_context *ctx, const char *function, operator_k
 static dioid_status backward(dioid_context *ctx, const char *function, operator_kind kind,
                              dioid_operator op, argument *all, argument *gradients,
                              uint32_t flags) {
-    TRY(dio_begin(&ctx, function, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, function, flags, DIOID_ACCUMULATE);
     TRY(check_operator(ctx, op, kind, true));
     algebra p;
     TRY(check_call(ctx, kind, op, all, flags, &p));

@@ -43,7 +43,7 @@ static dioid_status fill(dioid_context *ctx, dioid_semiring semiring, dioid_semi
 dioid_status dioid_fill(dioid_context *ctx, dioid_semiring semiring, dioid_identity value,
                         const dioid_tensor *x, const dioid_tensor *mask, const dioid_tensor *out,
                         uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, 0));
+    BEGIN_CALL(ctx, __func__, flags, 0);
     if (value != DIOID_ZERO && value != DIOID_ONE)
         return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "value is %d, not DIOID_ZERO or DIOID_ONE", value);
     return fill(ctx, semiring, semiring, value, (argument){"x", x}, (argument){"mask", mask},
@@ -53,7 +53,7 @@ dioid_status dioid_fill(dioid_context *ctx, dioid_semiring semiring, dioid_ident
 dioid_status dioid_fill_backward(dioid_context *ctx, dioid_semiring semiring,
                                  const dioid_tensor *mask, const dioid_tensor *grad_out,
                                  const dioid_tensor *grad_x, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     return fill(ctx, semiring, DIOID_REAL, DIOID_ZERO, (argument){"grad_out", grad_out},
                 (argument){"mask", mask}, (argument){"grad_x", grad_x}, flags);
 }
@@ -77,7 +77,7 @@ static dioid_status check_scores(dioid_context *ctx, dioid_semiring semiring, ar
 
 dioid_status dioid_convert(dioid_context *ctx, dioid_semiring semiring, const dioid_tensor *scores,
                            const dioid_tensor *out, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, 0));
+    BEGIN_CALL(ctx, __func__, flags, 0);
     argument input = {"scores", scores}, output = {"out", out};
     bool layered;
     TRY(check_scores(ctx, semiring, &input, &output, &layered));
@@ -90,7 +90,7 @@ dioid_status dioid_convert(dioid_context *ctx, dioid_semiring semiring, const di
 dioid_status dioid_convert_backward(dioid_context *ctx, dioid_semiring semiring,
                                     const dioid_tensor *grad_out, const dioid_tensor *grad_scores,
                                     uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     argument input = {"grad_out", grad_out}, output = {"grad_scores", grad_scores};
     bool layered;
     TRY(check_scores(ctx, semiring, &output, &input, &layered));

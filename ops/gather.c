@@ -65,7 +65,7 @@ dioid_status dioid_gather_shape(dioid_context *ctx, const dioid_tensor *x, int32
 dioid_status dioid_gather(dioid_context *ctx, double alpha, const dioid_tensor *x, int32_t axis,
                           const dioid_tensor *indices, const dioid_tensor *fill,
                           const dioid_tensor *out, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, INDEXING_FLAGS));
+    BEGIN_CALL(ctx, __func__, flags, INDEXING_FLAGS);
     argument inputs[] = {{"x", x}, {"indices", indices}}, output = {"out", out};
     indexing g;
     TRY(check_indexing(ctx, &inputs[0], axis, &inputs[1], &output, flags, &g));
@@ -93,14 +93,14 @@ static dioid_status scatter(dioid_context *ctx, double alpha, argument x, int32_
 dioid_status dioid_gather_backward(dioid_context *ctx, double alpha, int32_t axis,
                                    const dioid_tensor *indices, const dioid_tensor *grad_out,
                                    const dioid_tensor *grad_x, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, INDEXING_FLAGS));
+    BEGIN_CALL(ctx, __func__, flags, INDEXING_FLAGS);
     return scatter(ctx, alpha, (argument){"grad_out", grad_out}, axis, indices,
                    (argument){"grad_x", grad_x}, flags, !(flags & DIOID_ACCUMULATE));
 }
 
 dioid_status dioid_scatter(dioid_context *ctx, double alpha, const dioid_tensor *x, int32_t axis,
                            const dioid_tensor *indices, const dioid_tensor *out, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, INDEXING_FLAGS));
+    BEGIN_CALL(ctx, __func__, flags, INDEXING_FLAGS);
     return scatter(ctx, alpha, (argument){"x", x}, axis, indices, (argument){"out", out}, flags,
                    false);
 }
@@ -108,7 +108,7 @@ dioid_status dioid_scatter(dioid_context *ctx, double alpha, const dioid_tensor 
 dioid_status dioid_scatter_backward(dioid_context *ctx, double alpha, int32_t axis,
                                     const dioid_tensor *indices, const dioid_tensor *grad_out,
                                     const dioid_tensor *grad_x, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, INDEXING_FLAGS | DIOID_OVERWROTE));
+    BEGIN_CALL(ctx, __func__, flags, INDEXING_FLAGS | DIOID_OVERWROTE);
     const bool accumulate = flags & DIOID_ACCUMULATE;
     argument inputs[] = {{"grad_out", grad_out}, {"indices", indices}}, output = {"grad_x", grad_x};
     indexing g;

@@ -167,7 +167,7 @@ dioid_status dioid_join_shape(dioid_context *ctx, const dioid_tensor *parts, int
 
 dioid_status dioid_concatenate(dioid_context *ctx, const dioid_tensor *parts, int64_t count,
                                int32_t axis, const dioid_tensor *out, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     joining j = {{"parts", parts, count}, {"out", out}};
     TRY(check_joining(ctx, axis, false, flags, &j));
     return move_parts(ctx, &j, &(uint64_t){0});
@@ -175,7 +175,7 @@ dioid_status dioid_concatenate(dioid_context *ctx, const dioid_tensor *parts, in
 
 dioid_status dioid_split(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
                          const dioid_tensor *parts, int64_t count, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     joining j = {{"parts", parts, count}, {"x", x}};
     TRY(check_joining(ctx, axis, true, flags, &j));
     return move_parts(ctx, &j, NULL);
@@ -183,7 +183,7 @@ dioid_status dioid_split(dioid_context *ctx, const dioid_tensor *x, int32_t axis
 
 dioid_status dioid_unstack_padded(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
                                   const dioid_tensor *parts, int64_t count, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     joining j = {{"parts", parts, count}, {"x", x}, .padded = true};
     TRY(check_joining(ctx, axis, true, flags, &j));
     return move_parts(ctx, &j, NULL);
@@ -267,7 +267,7 @@ dioid_status dioid_stack_padded(dioid_context *ctx, const dioid_tensor *parts,
                                 const dioid_tensor *masks, int64_t count, int32_t axis,
                                 const dioid_tensor *value, const dioid_tensor *out,
                                 const dioid_tensor *out_mask, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     joining j = {{"parts", parts, count}, {"out", out}, .padded = true};
     uint64_t padding;
     TRY(check_joining(ctx, axis, false, flags, &j));

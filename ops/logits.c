@@ -25,12 +25,11 @@ static void add_output(call *c, const char *name, const dioid_tensor *t) {
     c->out[c->outputs++].tensor = t;
 }
 
-static dioid_status begin(call *c, dioid_context *ctx, const char *function, uint32_t flags) {
+static void begin(call *c, dioid_context *ctx, uint32_t flags) {
     c->ctx = ctx;
     c->flags = flags;
     c->inputs = c->outputs = 0;
     c->reduced = NULL;
-    return dio_begin(&c->ctx, function, flags, DIOID_ACCUMULATE);
 }
 
 static dioid_status check_like_first(call *c, argument *a) {
@@ -115,8 +114,9 @@ static dioid_status check_softmax_backward(call *c, const dioid_tensor *out, int
 
 dioid_status dioid_logsumexp(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
                              const dioid_tensor *out, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     call c;
-    TRY(begin(&c, ctx, __func__, flags));
+    begin(&c, ctx, flags);
     add_input(&c, "x", x);
     TRY(check_reduction(&c, axis, out));
     return run(&c, &c.kernels->shifted->log, NULL, 0);
@@ -125,8 +125,9 @@ dioid_status dioid_logsumexp(dioid_context *ctx, const dioid_tensor *x, int32_t 
 dioid_status dioid_logsumexp_backward(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
                                       const dioid_tensor *grad_out, const dioid_tensor *grad_x,
                                       uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     call c;
-    TRY(begin(&c, ctx, __func__, flags));
+    begin(&c, ctx, flags);
     add_input(&c, "x", x);
     TRY(check_backward(&c, axis, grad_out, grad_x, NULL));
     return run(&c, &c.kernels->shifted->log, &c.kernels->shifted_gradient->log, 0);
@@ -134,8 +135,9 @@ dioid_status dioid_logsumexp_backward(dioid_context *ctx, const dioid_tensor *x,
 
 dioid_status dioid_entropy(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
                            const dioid_tensor *out, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     call c;
-    TRY(begin(&c, ctx, __func__, flags));
+    begin(&c, ctx, flags);
     add_input(&c, "x", x);
     TRY(check_reduction(&c, axis, out));
     return run(&c, &c.kernels->shifted->logit_entropy, NULL, 1);
@@ -144,8 +146,9 @@ dioid_status dioid_entropy(dioid_context *ctx, const dioid_tensor *x, int32_t ax
 dioid_status dioid_entropy_backward(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
                                     const dioid_tensor *grad_out, const dioid_tensor *grad_x,
                                     uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     call c;
-    TRY(begin(&c, ctx, __func__, flags));
+    begin(&c, ctx, flags);
     add_input(&c, "x", x);
     TRY(check_backward(&c, axis, grad_out, grad_x, NULL));
     return run(&c, &c.kernels->shifted->entropy, &c.kernels->shifted_gradient->entropy, 1);
@@ -154,8 +157,9 @@ dioid_status dioid_entropy_backward(dioid_context *ctx, const dioid_tensor *x, i
 dioid_status dioid_cross_entropy(dioid_context *ctx, const dioid_tensor *p_logits,
                                  const dioid_tensor *q_logits, int32_t axis,
                                  const dioid_tensor *out, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     call c;
-    TRY(begin(&c, ctx, __func__, flags));
+    begin(&c, ctx, flags);
     add_pair(&c, p_logits, q_logits);
     TRY(check_reduction(&c, axis, out));
     return run(&c, &c.kernels->shifted->logit_cross_entropy, NULL, 2);
@@ -165,8 +169,9 @@ dioid_status dioid_cross_entropy_backward(dioid_context *ctx, const dioid_tensor
                                           const dioid_tensor *q_logits, int32_t axis,
                                           const dioid_tensor *grad_out, const dioid_tensor *grad_p,
                                           const dioid_tensor *grad_q, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     call c;
-    TRY(begin(&c, ctx, __func__, flags));
+    begin(&c, ctx, flags);
     add_pair(&c, p_logits, q_logits);
     TRY(check_backward(&c, axis, grad_out, grad_p, grad_q));
     return run(&c, &c.kernels->shifted->cross_entropy, &c.kernels->shifted_gradient->cross_entropy,
@@ -176,8 +181,9 @@ dioid_status dioid_cross_entropy_backward(dioid_context *ctx, const dioid_tensor
 dioid_status dioid_kl_divergence(dioid_context *ctx, const dioid_tensor *p_logits,
                                  const dioid_tensor *q_logits, int32_t axis,
                                  const dioid_tensor *out, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     call c;
-    TRY(begin(&c, ctx, __func__, flags));
+    begin(&c, ctx, flags);
     add_pair(&c, p_logits, q_logits);
     TRY(check_reduction(&c, axis, out));
     return run(&c, &c.kernels->shifted->logit_kl, NULL, 2);
@@ -187,8 +193,9 @@ dioid_status dioid_kl_divergence_backward(dioid_context *ctx, const dioid_tensor
                                           const dioid_tensor *q_logits, int32_t axis,
                                           const dioid_tensor *grad_out, const dioid_tensor *grad_p,
                                           const dioid_tensor *grad_q, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     call c;
-    TRY(begin(&c, ctx, __func__, flags));
+    begin(&c, ctx, flags);
     add_pair(&c, p_logits, q_logits);
     TRY(check_backward(&c, axis, grad_out, grad_p, grad_q));
     return run(&c, &c.kernels->shifted->kl, &c.kernels->shifted_gradient->kl, 2);
@@ -196,8 +203,9 @@ dioid_status dioid_kl_divergence_backward(dioid_context *ctx, const dioid_tensor
 
 dioid_status dioid_softmax(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
                            const dioid_tensor *out, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     call c;
-    TRY(begin(&c, ctx, __func__, flags));
+    begin(&c, ctx, flags);
     TRY(check_softmax(&c, x, axis, out));
     return run(&c, &c.kernels->shifted->log, &c.kernels->softmax->softmax, 0);
 }
@@ -205,8 +213,9 @@ dioid_status dioid_softmax(dioid_context *ctx, const dioid_tensor *x, int32_t ax
 dioid_status dioid_softmax_backward(dioid_context *ctx, const dioid_tensor *out, int32_t axis,
                                     const dioid_tensor *grad_out, const dioid_tensor *grad_x,
                                     uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     call c;
-    TRY(begin(&c, ctx, __func__, flags));
+    begin(&c, ctx, flags);
     TRY(check_softmax_backward(&c, out, axis, grad_out, grad_x));
     return run(&c, &c.kernels->softmax->weighted_upstream, &c.kernels->softmax->softmax_gradient,
                0);
@@ -214,8 +223,9 @@ dioid_status dioid_softmax_backward(dioid_context *ctx, const dioid_tensor *out,
 
 dioid_status dioid_log_softmax(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
                                const dioid_tensor *out, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     call c;
-    TRY(begin(&c, ctx, __func__, flags));
+    begin(&c, ctx, flags);
     TRY(check_softmax(&c, x, axis, out));
     return run(&c, &c.kernels->shifted->log, &c.kernels->softmax->log_softmax, 0);
 }
@@ -223,8 +233,9 @@ dioid_status dioid_log_softmax(dioid_context *ctx, const dioid_tensor *x, int32_
 dioid_status dioid_log_softmax_backward(dioid_context *ctx, const dioid_tensor *out, int32_t axis,
                                         const dioid_tensor *grad_out, const dioid_tensor *grad_x,
                                         uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     call c;
-    TRY(begin(&c, ctx, __func__, flags));
+    begin(&c, ctx, flags);
     TRY(check_softmax_backward(&c, out, axis, grad_out, grad_x));
     return run(&c, &c.kernels->softmax->live_upstream, &c.kernels->softmax->log_softmax_gradient,
                0);

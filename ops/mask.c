@@ -19,7 +19,7 @@ static dioid_status check_like(dioid_context *ctx, argument *a, const argument *
 
 dioid_status dioid_mask_count(dioid_context *ctx, const dioid_tensor *mask, int64_t *count,
                               uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, 0));
+    BEGIN_CALL(ctx, __func__, flags, 0);
     TRY(dio_check_mask(ctx, &(argument){"mask", mask}));
     if (!count)
         return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "count is NULL");
@@ -28,7 +28,7 @@ dioid_status dioid_mask_count(dioid_context *ctx, const dioid_tensor *mask, int6
 
 dioid_status dioid_mask_positions(dioid_context *ctx, const dioid_tensor *mask,
                                   const dioid_tensor *out, int64_t *count, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, 0));
+    BEGIN_CALL(ctx, __func__, flags, 0);
     argument input = {"mask", mask}, list = {"out", out};
     TRY(dio_check_mask(ctx, &input));
     TRY(dio_check_indices(ctx, &list, input.count));
@@ -39,7 +39,7 @@ dioid_status dioid_mask_positions(dioid_context *ctx, const dioid_tensor *mask,
 dioid_status dioid_masked_select(dioid_context *ctx, const dioid_tensor *x,
                                  const dioid_tensor *mask, const dioid_tensor *out, int64_t *count,
                                  uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, 0));
+    BEGIN_CALL(ctx, __func__, flags, 0);
     argument inputs[] = {{"x", x}, {"mask", mask}}, list = {"out", out};
     dioid_tensor truth;
     TRY(dio_check_elements(ctx, &inputs[0], NULL));
@@ -52,7 +52,7 @@ dioid_status dioid_masked_select(dioid_context *ctx, const dioid_tensor *x,
 dioid_status dioid_masked_select_backward(dioid_context *ctx, const dioid_tensor *mask,
                                           const dioid_tensor *grad_out, const dioid_tensor *grad_x,
                                           uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     argument inputs[] = {{"grad_out", grad_out}, {"mask", mask}}, output = {"grad_x", grad_x};
     dioid_tensor truth;
     masking m = {EXPAND, .mask = &truth, .out = grad_x, .list = &inputs[0]};
@@ -81,7 +81,7 @@ static dioid_status check_replacement(dioid_context *ctx, argument *x, argument 
 dioid_status dioid_masked_scatter(dioid_context *ctx, const dioid_tensor *x,
                                   const dioid_tensor *mask, const dioid_tensor *source,
                                   const dioid_tensor *out, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, 0));
+    BEGIN_CALL(ctx, __func__, flags, 0);
     argument input = {"x", x}, list = {"source", source}, output = {"out", out};
     dioid_tensor truth;
     masking m = {EXPAND, .list = &list};
@@ -94,7 +94,7 @@ dioid_status dioid_masked_scatter(dioid_context *ctx, const dioid_tensor *x,
 dioid_status dioid_masked_scatter_backward(dioid_context *ctx, const dioid_tensor *mask,
                                            const dioid_tensor *grad_out, const dioid_tensor *grad_x,
                                            const dioid_tensor *grad_source, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     argument inputs[] = {{"grad_out", grad_out}, {"mask", mask}, {"grad_x", grad_x}};
     argument list = {"grad_source", grad_source};
     dioid_tensor truth;
@@ -118,7 +118,7 @@ dioid_status dioid_masked_scatter_backward(dioid_context *ctx, const dioid_tenso
 
 dioid_status dioid_masked_fill(dioid_context *ctx, const dioid_tensor *x, const dioid_tensor *mask,
                                const dioid_tensor *value, const dioid_tensor *out, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, 0));
+    BEGIN_CALL(ctx, __func__, flags, 0);
     argument input = {"x", x};
     dioid_tensor truth;
     masking m = {FILL};
@@ -131,7 +131,7 @@ dioid_status dioid_masked_fill(dioid_context *ctx, const dioid_tensor *x, const 
 dioid_status dioid_masked_fill_backward(dioid_context *ctx, const dioid_tensor *mask,
                                         const dioid_tensor *grad_out, const dioid_tensor *grad_x,
                                         uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     dioid_tensor truth;
     masking m = {FILL};
     TRY(check_replacement(ctx, &(argument){"grad_out", grad_out}, &(argument){"mask", mask},

@@ -52,7 +52,7 @@ dioid_status dioid_matmul_shape(dioid_context *ctx, dioid_semiring semiring, con
 dioid_status dioid_matmul(dioid_context *ctx, dioid_semiring semiring, const dioid_tensor *a,
                           const dioid_tensor *b, const dioid_tensor *out, const dioid_tensor *where,
                           uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     pair_call c;
     TRY(dio_check_pair(ctx, &c, semiring, MATRICES, 0, flags, (pair_tensors){a, b, out, where}));
     if (has_components(semiring)) {
@@ -66,7 +66,7 @@ dioid_status dioid_matmul(dioid_context *ctx, dioid_semiring semiring, const dio
 dioid_status dioid_gemm(dioid_context *ctx, double alpha, const dioid_tensor *a,
                         const dioid_tensor *b, double beta, const dioid_tensor *out,
                         uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, 0));
+    BEGIN_CALL(ctx, __func__, flags, 0);
     pair_call c;
     TRY(dio_check_pair(ctx, &c, DIOID_REAL, MATRICES, 0, flags, (pair_tensors){a, b, out}));
     product p = product_of(&c);
@@ -80,7 +80,7 @@ dioid_status dioid_matmul_backward(dioid_context *ctx, dioid_semiring semiring,
                                    const dioid_tensor *where, const dioid_tensor *grad_out,
                                    const dioid_tensor *grad_a, const dioid_tensor *grad_b,
                                    uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     pair_call c;
     TRY(dio_check_pair_backward(ctx, &c, semiring, MATRICES, 0, flags,
                                 (pair_tensors){a, b, grad_out, where, grad_a, grad_b}));
@@ -93,4 +93,7 @@ dioid_status dioid_matmul_backward(dioid_context *ctx, dioid_semiring semiring,
     return all[GRAD_A].count || all[GRAD_B].count ? drivers[semiring].backward(ctx, &p) : DIOID_OK;
 }
 
-const char *dioid_blis_configuration(void) { return dio_blis_configuration(); }
+const char *dioid_blis_configuration(void) {
+    const isa *chosen = dio_enter(NULL, __func__)->isa;
+    return dio_blis_name(chosen ? dio_blis_kernel(chosen->needs, sizeof(float)) : NULL);
+}

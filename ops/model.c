@@ -15,8 +15,9 @@ static dioid_status answer(model_call *call, question asked, const dioid_tensor 
 
 dioid_status dioid_model_log_partition(dioid_context *ctx, const dioid_model *model,
                                        const dioid_tensor *out, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, 0);
     model_call call;
-    TRY(dio_begin_query(&call, ctx, __func__, model, flags, 0));
+    TRY(dio_begin_query(&call, ctx, model, flags));
     TRY(dio_take_values(&call, WRITTEN, "out", out));
     return answer(&call, PARTITION, out);
 }
@@ -24,8 +25,9 @@ dioid_status dioid_model_log_partition(dioid_context *ctx, const dioid_model *mo
 dioid_status dioid_model_marginals(dioid_context *ctx, const dioid_model *model,
                                    const dioid_tensor *weights, const dioid_tensor *marginals,
                                    const dioid_tensor *log_partition, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     model_call call;
-    TRY(dio_begin_query(&call, ctx, __func__, model, flags, DIOID_ACCUMULATE));
+    TRY(dio_begin_query(&call, ctx, model, flags));
     TRY(take_optional(&call, READ, "weights", weights));
     TRY(dio_take_like_scores(&call, WRITTEN, MEMBERS_OF("marginals"), marginals,
                              call.query.outputs));
@@ -37,8 +39,9 @@ dioid_status dioid_model_marginals(dioid_context *ctx, const dioid_model *model,
 dioid_status dioid_model_moments(dioid_context *ctx, const dioid_model *model,
                                  const dioid_tensor *quantity, const dioid_tensor *mean,
                                  const dioid_tensor *variance, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, 0);
     model_call call;
-    TRY(dio_begin_query(&call, ctx, __func__, model, flags, 0));
+    TRY(dio_begin_query(&call, ctx, model, flags));
     TRY(dio_take_like_scores(&call, READ, MEMBERS_OF("quantity"), quantity, call.query.others));
     TRY(take_optional(&call, WRITTEN, "mean", mean));
     TRY(take_optional(&call, WRITTEN, "variance", variance));
@@ -49,8 +52,9 @@ dioid_status dioid_model_moments(dioid_context *ctx, const dioid_model *model,
 dioid_status dioid_model_covariance(dioid_context *ctx, const dioid_model *model,
                                     const dioid_tensor *quantity, const dioid_tensor *weights,
                                     const dioid_tensor *out, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     model_call call;
-    TRY(dio_begin_query(&call, ctx, __func__, model, flags, DIOID_ACCUMULATE));
+    TRY(dio_begin_query(&call, ctx, model, flags));
     TRY(dio_take_like_scores(&call, READ, MEMBERS_OF("quantity"), quantity, call.query.others));
     TRY(take_optional(&call, READ, "weights", weights));
     TRY(dio_take_like_scores(&call, WRITTEN, MEMBERS_OF("out"), out, call.query.outputs));
@@ -61,8 +65,9 @@ dioid_status dioid_model_covariance(dioid_context *ctx, const dioid_model *model
 static dioid_status surprise(dioid_context *ctx, const char *function, expectation of,
                              const dioid_model *model, const dioid_tensor *q,
                              const dioid_tensor *out, uint32_t flags) {
+    BEGIN_CALL(ctx, function, flags, 0);
     model_call call;
-    TRY(dio_begin_query(&call, ctx, function, model, flags, 0));
+    TRY(dio_begin_query(&call, ctx, model, flags));
     if (of != ENTROPY)
         TRY(dio_take_like_scores(&call, READ, MEMBERS_OF("q"), q, call.query.others));
     TRY(dio_take_values(&call, WRITTEN, "out", out));
@@ -91,8 +96,9 @@ static dioid_status surprise_backward(dioid_context *ctx, const char *function, 
                                       const dioid_model *model, const dioid_tensor *q,
                                       const dioid_tensor *grad_out, const dioid_tensor *grad_scores,
                                       const dioid_tensor *grad_q, uint32_t flags) {
+    BEGIN_CALL(ctx, function, flags, DIOID_ACCUMULATE);
     model_call call;
-    TRY(dio_begin_query(&call, ctx, function, model, flags, DIOID_ACCUMULATE));
+    TRY(dio_begin_query(&call, ctx, model, flags));
     score_tensor *outputs = call.query.outputs;
     if (of != ENTROPY)
         TRY(dio_take_like_scores(&call, READ, MEMBERS_OF("q"), q, call.query.others));
@@ -133,8 +139,9 @@ dioid_status dioid_model_kl_divergence_backward(dioid_context *ctx, const dioid_
 dioid_status dioid_model_best(dioid_context *ctx, const dioid_model *model,
                               const dioid_tensor *scores, const dioid_tensor *structures,
                               const dioid_tensor *counts, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, 0);
     model_call call;
-    TRY(dio_begin_query(&call, ctx, __func__, model, flags, 0));
+    TRY(dio_begin_query(&call, ctx, model, flags));
     if (structures) {
         TRY(dio_take_structures(&call, WRITTEN, structures));
         TRY(take_optional(&call, WRITTEN, "scores", scores));
@@ -149,8 +156,9 @@ dioid_status dioid_model_best(dioid_context *ctx, const dioid_model *model,
 
 dioid_status dioid_model_sample(dioid_context *ctx, const dioid_model *model, uint64_t seed,
                                 const dioid_tensor *structures, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, 0);
     model_call call;
-    TRY(dio_begin_query(&call, ctx, __func__, model, flags, 0));
+    TRY(dio_begin_query(&call, ctx, model, flags));
     TRY(dio_take_structures(&call, WRITTEN, structures));
     call.query.seed = seed;
     return call.query.structures.tensor ? answer(&call, SAMPLES, NULL) : DIOID_OK;
@@ -159,8 +167,9 @@ dioid_status dioid_model_sample(dioid_context *ctx, const dioid_model *model, ui
 dioid_status dioid_model_score(dioid_context *ctx, const dioid_model *model,
                                const dioid_tensor *structures, const dioid_tensor *scores,
                                uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_COMPLETE);
     model_call call;
-    TRY(dio_begin_query(&call, ctx, __func__, model, flags, DIOID_COMPLETE));
+    TRY(dio_begin_query(&call, ctx, model, flags));
     TRY(dio_take_structures(&call, READ, structures));
     TRY(dio_take_values(&call, WRITTEN, "scores", scores));
     TRY(dio_check_query_overlap(&call));
@@ -173,8 +182,9 @@ dioid_status dioid_model_score(dioid_context *ctx, const dioid_model *model,
 dioid_status dioid_model_score_backward(dioid_context *ctx, const dioid_model *model,
                                         const dioid_tensor *structures, const dioid_tensor *weights,
                                         const dioid_tensor *out, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     model_call call;
-    TRY(dio_begin_query(&call, ctx, __func__, model, flags, DIOID_ACCUMULATE));
+    TRY(dio_begin_query(&call, ctx, model, flags));
     TRY(dio_take_structures(&call, READ, structures));
     TRY(take_optional(&call, READ, "weights", weights));
     TRY(dio_take_like_scores(&call, WRITTEN, MEMBERS_OF("out"), out, call.query.outputs));
@@ -188,8 +198,9 @@ dioid_status dioid_model_score_backward(dioid_context *ctx, const dioid_model *m
 dioid_status dioid_model_log_probability(dioid_context *ctx, const dioid_model *model,
                                          const dioid_tensor *structures, const dioid_tensor *out,
                                          uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_COMPLETE);
     model_call call;
-    TRY(dio_begin_query(&call, ctx, __func__, model, flags, DIOID_COMPLETE));
+    TRY(dio_begin_query(&call, ctx, model, flags));
     TRY(dio_take_structures(&call, READ, structures));
     TRY(dio_take_values(&call, WRITTEN, "out", out));
     TRY(dio_check_parts(call.ctx, &call.query, flags & DIOID_COMPLETE));
@@ -202,8 +213,9 @@ dioid_status dioid_model_log_probability_backward(dioid_context *ctx, const dioi
                                                   const dioid_tensor *grad_scores,
                                                   const dioid_tensor *log_probability,
                                                   uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE | DIOID_COMPLETE);
     model_call call;
-    TRY(dio_begin_query(&call, ctx, __func__, model, flags, DIOID_ACCUMULATE | DIOID_COMPLETE));
+    TRY(dio_begin_query(&call, ctx, model, flags));
     TRY(dio_take_structures(&call, READ, structures));
     TRY(take_optional(&call, READ, "weights", weights));
     TRY(dio_take_like_scores(&call, WRITTEN, MEMBERS_OF("grad_scores"), grad_scores,
@@ -216,8 +228,9 @@ dioid_status dioid_model_log_probability_backward(dioid_context *ctx, const dioi
 
 dioid_status dioid_model_log_ratio(dioid_context *ctx, const dioid_model *model,
                                    const dioid_tensor *q, const dioid_tensor *out, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, 0);
     model_call call;
-    TRY(dio_begin_query(&call, ctx, __func__, model, flags, 0));
+    TRY(dio_begin_query(&call, ctx, model, flags));
     TRY(dio_take_like_scores(&call, READ, MEMBERS_OF("q"), q, call.query.others));
     TRY(dio_take_values(&call, WRITTEN, "out", out));
     return answer(&call, RATIO, out);

@@ -91,9 +91,8 @@ static dioid_status read_lengths(model_call *call) {
     return DIOID_OK;
 }
 
-dioid_status dio_begin_query(model_call *call, dioid_context *ctx, const char *function,
-                             const dioid_model *model, uint32_t flags, uint32_t allowed) {
-    TRY(dio_begin(&ctx, function, flags, allowed));
+dioid_status dio_begin_query(model_call *call, dioid_context *ctx, const dioid_model *model,
+                             uint32_t flags) {
     call->ctx = ctx;
     call->model = model;
     call->query = (model_query){.accumulate = flags & DIOID_ACCUMULATE, .k = 1};

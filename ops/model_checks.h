@@ -21,9 +21,9 @@ typedef enum role { READ, WRITTEN } role;
 typedef const char *const member_names[MOST_SCORES];
 #define MEMBERS_OF(name) ((member_names){name "[0]", name "[1]", name "[2]", name "[3]"})
 
-/* Starts with dio_begin(), and the model itself. */
-dioid_status dio_begin_query(model_call *call, dioid_context *ctx, const char *function,
-                             const dioid_model *model, uint32_t flags, uint32_t allowed);
+/* Checks the model itself. */
+dioid_status dio_begin_query(model_call *call, dioid_context *ctx, const dioid_model *model,
+                             uint32_t flags);
 
 /* `to` is one of the query's sets. */
 dioid_status dio_take_like_scores(model_call *call, role r, member_names names,

@@ -19,13 +19,12 @@ static dioid_status check_length(dioid_context *ctx, const argument *a) {
                   a->tensor->shape[0], MOST_PAIRS);
 }
 
-static dioid_status begin_planning(dioid_context **ctx, const char *function, planning *p,
-                                   bool of_pairs, const int64_t *result, uint32_t flags) {
-    TRY(dio_begin(ctx, function, flags, 0));
+static dioid_status begin_planning(dioid_context *ctx, planning *p, bool of_pairs,
+                                   const int64_t *result) {
     if (!result)
-        return REFUSE(*ctx, DIOID_ERROR_ARGUMENT, "the integer to fill in is NULL");
-    TRY(dio_check_index_table(*ctx, &p->inputs[0], of_pairs ? 2 : 0));
-    return check_length(*ctx, &p->inputs[0]);
+        return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "the integer to fill in is NULL");
+    TRY(dio_check_index_table(ctx, &p->inputs[0], of_pairs ? 2 : 0));
+    return check_length(ctx, &p->inputs[0]);
 }
 
 /* `shape` is the least that `out` may have: its axis 0 may be longer. */
@@ -57,9 +56,10 @@ static dioid_status write_lists(dioid_context *ctx, planning *p, const descripti
 static dioid_status split(dioid_context *ctx, const char *function, bool for_backward,
                           const dioid_tensor *offsets, const dioid_tensor *pairs,
                           const dioid_tensor *out, int64_t *count, uint32_t flags) {
+    BEGIN_CALL(ctx, function, flags, 0);
     planning p = {{{"pairs", pairs}, {"offsets", offsets}}, {"out", out}};
     description d;
-    TRY(begin_planning(&ctx, function, &p, true, count, flags));
+    TRY(begin_planning(ctx, &p, true, count));
     TRY(dio_check_offsets(ctx, &p.inputs[1], pairs->shape[0]));
     TRY(check_length(ctx, &p.inputs[1]));
     TRY(dio_read_description(ctx, pairs, offsets, for_backward, &d));
@@ -82,9 +82,10 @@ dioid_status dioid_plan_split_for_backward(dioid_context *ctx, const dioid_tenso
 static dioid_status split_one_list(dioid_context *ctx, const char *function, bool of_pairs,
                                    argument list, const dioid_tensor *out, int64_t *count,
                                    uint32_t flags) {
+    BEGIN_CALL(ctx, function, flags, 0);
     planning p = {{list}, {"out", out}};
     description d;
-    TRY(begin_planning(&ctx, function, &p, of_pairs, count, flags));
+    TRY(begin_planning(ctx, &p, of_pairs, count));
     TRY(dio_read_description(ctx, list.tensor, NULL, true, &d));
     dio_split_repeats(&d, !of_pairs);
     return write_lists(ctx, &p, &d, count);
@@ -102,8 +103,9 @@ dioid_status dioid_plan_make_contiguous(dioid_context *ctx, const dioid_tensor *
 
 dioid_status dioid_plan_to_indices(dioid_context *ctx, const dioid_tensor *pairs,
                                    const dioid_tensor *out, int64_t *source, uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, 0);
     planning p = {{{"pairs", pairs}}, {"out", out}};
-    TRY(begin_planning(&ctx, __func__, &p, true, source, flags));
+    TRY(begin_planning(ctx, &p, true, source));
     const index_plane table = index_table(pairs);
     int64_t found = DIOID_NO_SOURCE, highest = 0;
     for (int64_t i = 0; i < pairs->shape[0]; i++) {
@@ -161,7 +163,8 @@ dioid_status dioid_plan_contiguous_runs(dioid_context *ctx, const dioid_tensor *
                                         const dioid_tensor *out, int64_t *count, uint32_t flags) {
     planning p = {{{"values", values}}, {"out", out}};
     distinct_keys d;
-    TRY(begin_planning(&ctx, __func__, &p, false, count, flags));
+    BEGIN_CALL(ctx, __func__, flags, 0);
+    TRY(begin_planning(ctx, &p, false, count));
     TRY(find_distinct(ctx, &p, (int64_t[]){-1, -1}, &d));
     for (const distinct_key *k = d.keys; k < d.keys + d.count; k++) {
         if (k->end - k->begin != k->count) {
@@ -176,8 +179,9 @@ dioid_status dioid_plan_distinct(dioid_context *ctx, const dioid_tensor *values,
                                  const dioid_tensor *skip, const dioid_tensor *out, int64_t *count,
                                  uint32_t flags) {
     const bool of_pairs = values && values->rank == 2;
+    BEGIN_CALL(ctx, __func__, flags, 0);
     planning p = {{{"values", values}, {"skip", skip}}, {"out", out}};
-    TRY(begin_planning(&ctx, __func__, &p, of_pairs, count, flags));
+    TRY(begin_planning(ctx, &p, of_pairs, count));
     int64_t skipped[2];
     if (skip) {
         const extents entry = {1, {of_pairs ? 2 : 1}};

@@ -65,7 +65,7 @@ dioid_status dioid_gather_rows(dioid_context *ctx, double alpha, const dioid_ten
                                int64_t count, const dioid_tensor *offsets,
                                const dioid_tensor *pairs, const dioid_tensor *fill,
                                const dioid_tensor *out, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     const bool accumulate = flags & DIOID_ACCUMULATE;
     const argument output = {"out", out};
     routing r;
@@ -98,7 +98,7 @@ dioid_status dioid_gather_rows_backward(dioid_context *ctx, double alpha,
                                         const dioid_tensor *grad_out,
                                         const dioid_tensor *grad_sources, int64_t count,
                                         uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     return scatter(ctx, alpha, (argument){"grad_out", grad_out}, offsets, pairs,
                    (tensor_array){"grad_sources", grad_sources, count}, flags,
                    !(flags & DIOID_ACCUMULATE));
@@ -107,7 +107,7 @@ dioid_status dioid_gather_rows_backward(dioid_context *ctx, double alpha,
 dioid_status dioid_scatter_rows(dioid_context *ctx, double alpha, const dioid_tensor *x,
                                 const dioid_tensor *offsets, const dioid_tensor *pairs,
                                 const dioid_tensor *targets, int64_t count, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     return scatter(ctx, alpha, (argument){"x", x}, offsets, pairs,
                    (tensor_array){"targets", targets, count}, flags, false);
 }
@@ -116,7 +116,7 @@ dioid_status dioid_scatter_rows_backward(dioid_context *ctx, double alpha,
                                          const dioid_tensor *offsets, const dioid_tensor *pairs,
                                          const dioid_tensor *grad_targets, int64_t count,
                                          const dioid_tensor *grad_x, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE | DIOID_OVERWROTE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE | DIOID_OVERWROTE);
     const bool accumulate = flags & DIOID_ACCUMULATE;
     const argument output = {"grad_x", grad_x};
     routing r;

@@ -81,7 +81,7 @@ static dioid_status check_segments(dioid_context *ctx, argument *full, int32_t a
 dioid_status dioid_segment_sum(dioid_context *ctx, dioid_semiring semiring, const dioid_tensor *x,
                                int32_t axis, const dioid_tensor *ranges, const dioid_tensor *out,
                                const dioid_tensor *where, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     argument inputs[] = {{"x", x}, {"ranges", ranges}};
     argument outputs[] = {{"out", out}, {"where", where}};
     segmenting s = {semiring,    &inputs[0],     &outputs[0],
@@ -103,7 +103,7 @@ dioid_status dioid_segment_sum_backward(dioid_context *ctx, dioid_semiring semir
                                         const dioid_tensor *x, int32_t axis,
                                         const dioid_tensor *ranges, const dioid_tensor *grad_out,
                                         const dioid_tensor *grad_x, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     argument inputs[] = {{"grad_out", grad_out}, {"ranges", ranges}, {"x", x}};
     argument output = {"grad_x", grad_x}, none = {0};
     segmenting s = {semiring, semiring == DIOID_REAL ? &none : &inputs[2], &inputs[0], &none,

@@ -75,7 +75,7 @@ dioid_status dioid_sum_shape(dioid_context *ctx, dioid_semiring semiring, const 
 dioid_status dioid_sum(dioid_context *ctx, dioid_semiring semiring, const dioid_tensor *x,
                        int32_t axis, const dioid_tensor *out, const dioid_tensor *where,
                        uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     const bool accumulate = flags & DIOID_ACCUMULATE;
     argument input = {"x", x}, outputs[] = {{"out", out}, {"where", where}};
     sum s;
@@ -122,7 +122,7 @@ dioid_status dioid_sum_backward(dioid_context *ctx, dioid_semiring semiring, con
                                 int32_t axis, const dioid_tensor *where,
                                 const dioid_tensor *grad_out, const dioid_tensor *grad_x,
                                 uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     const bool accumulate = flags & DIOID_ACCUMULATE, needs_x = !where && semiring != DIOID_REAL;
     argument inputs[] = {{"grad_out", grad_out}, {"where", where}, {"x", x}};
     argument output = {"grad_x", grad_x};

@@ -20,7 +20,7 @@ static dioid_status check_indices_like(dioid_context *ctx, argument *indices, co
 
 dioid_status dioid_topk(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
                         const dioid_tensor *values, const dioid_tensor *indices, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_SMALLEST));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_SMALLEST);
     argument input = {"x", x}, outputs[] = {{"values", values}, {"indices", indices}};
     int along;
     TRY(dio_check_floats(ctx, &input, NULL));
@@ -45,7 +45,7 @@ dioid_status dioid_topk(dioid_context *ctx, const dioid_tensor *x, int32_t axis,
 dioid_status dioid_topk_backward(dioid_context *ctx, int32_t axis, const dioid_tensor *indices,
                                  const dioid_tensor *grad_values, const dioid_tensor *grad_x,
                                  uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     argument inputs[] = {{"grad_values", grad_values}, {"indices", indices}};
     argument output = {"grad_x", grad_x};
     int along;
@@ -80,7 +80,7 @@ dioid_status dioid_topk_merge(dioid_context *ctx, const dioid_tensor *values,
                               const dioid_tensor *ids, int32_t list_axis, int32_t axis,
                               const dioid_tensor *out_values, const dioid_tensor *out_ids,
                               const dioid_tensor *where, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_SMALLEST));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_SMALLEST);
     argument inputs[] = {{"values", values}, {"ids", ids}};
     argument outputs[] = {{"out_values", out_values}, {"out_ids", out_ids}, {"where", where}};
     merge_axes axes;
@@ -118,7 +118,7 @@ dioid_status dioid_topk_merge(dioid_context *ctx, const dioid_tensor *values,
 dioid_status dioid_topk_merge_backward(dioid_context *ctx, int32_t list_axis, int32_t axis,
                                        const dioid_tensor *where, const dioid_tensor *grad_out,
                                        const dioid_tensor *grad_values, uint32_t flags) {
-    TRY(dio_begin(&ctx, __func__, flags, DIOID_ACCUMULATE));
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     argument inputs[] = {{"grad_out", grad_out}, {"where", where}};
     argument output = {"grad_values", grad_values};
     merge_axes axes;

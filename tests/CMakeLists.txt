@@ -18,7 +18,7 @@ target_link_libraries(test_support PUBLIC dioid::dioid dioid::cmocka m)
 # The files with a RANDOM_TEST, which the fuzzer shares.
 add_library(random_tests OBJECT
   algebra.c elementwise.c fill.c gather.c join.c masks.c matmul.c merge.c model_digits.c models.c
-  plans.c reductions.c segments.c small_models.c topk.c)
+  overlap.c plans.c reductions.c segments.c small_models.c topk.c)
 target_link_libraries(random_tests PUBLIC test_support Threads::Threads)
 
 add_executable(dioid_tests
@@ -59,7 +59,7 @@ foreach(isa IN LISTS DIOID_ISAS)
     dioid_test(${isa}.movement dioid_tests ${isa} masks gather segments join plans)
     dioid_test(${isa}.elementwise dioid_tests ${isa} operators elementwise)
     dioid_test(${isa}.models dioid_tests ${isa} small_models models model_digits)
-    dioid_test(${isa}.interface dioid_tests ${isa} views refusals any_calls context host)
+    dioid_test(${isa}.interface dioid_tests ${isa} views refusals overlap any_calls context host)
   endif()
 endforeach()
 if(CMAKE_CROSSCOMPILING)
@@ -86,6 +86,14 @@ target_include_directories(late_load PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(late_load PRIVATE OpenMP::OpenMP_C ${CMAKE_DL_LIBS} m)
 dioid_test(late_load late_load $<TARGET_FILE:dioid>)
 set_tests_properties(late_load PROPERTIES ENVIRONMENT DIOID_NUM_THREADS=2)
+add_executable(under_quota under_quota.c)
+target_link_libraries(under_quota PRIVATE dioid::dioid_static OpenMP::OpenMP_C -Wl,--wrap=dio_cpu_quota)
+foreach(setting OMP_PROC_BIND=false OMP_PROC_BIND=true OMP_PLACES=cores OMP_NUM_THREADS=3)
+  dioid_test(quota.${setting} env -u OMP_NUM_THREADS -u DIOID_NUM_THREADS ${setting} $<TARGET_FILE:under_quota>)
+endforeach()
+# These variables are for some other BLIS in the process.
+dioid_test(foreign_blis env BLIS_ARCH_TYPE=zen3 BLIS_ARCH_DEBUG=1 $<TARGET_FILE:dioid_tests> generic context)
+set_tests_properties(foreign_blis PROPERTIES FAIL_REGULAR_EXPRESSION libblis)
 find_library(OPENBLAS_LIBRARY libopenblas.so.0)
 if(NOT OPENBLAS_LIBRARY)
   dioid_missing(OpenBLAS libopenblas0-pthread)
@@ -115,8 +123,5 @@ if("avx512" IN_LIST DIOID_ISAS AND NOT DIOID_SMALL_TESTS)
   endforeach()
   # QEMU faults on masked loads beside a guard page, which the other groups have.
   dioid_test(emulated.Haswell qemu-x86_64 -cpu Haswell $<TARGET_FILE:dioid_tests>
-             avx2 --chosen --slow context)
-  # BLIS does not know this family, and would give it generic kernels.
-  dioid_test(emulated.Zen5 qemu-x86_64 -cpu EPYC-Milan,family=26 $<TARGET_FILE:dioid_tests>
              avx2 --chosen --slow context)
 endif()

@@ -180,7 +180,62 @@ TEST(a_distribution_is_exactly_itself) {
     }
 }
 
-GROUP_OF(accuracy, IN_BOTH_PRECISIONS(small_weights_of_logits_keep_their_digits),
+/* KL = E[g(t)], with t = log q - log p and g(t) = exp(t) - 1 - t. No term of that is negative. */
+static long double exact_divergence(const buffer *p, const buffer *q, lines l, int64_t line) {
+    long double p_mass = 0, q_mass = 0, sum = 0;
+    for (int64_t i = 0; i < l.length; i++) {
+        p_mass += expl(get(p, flat_index(l, line, i)));
+        q_mass += expl(get(q, flat_index(l, line, i)));
+    }
+    const long double shift = exact_log(q_mass / p_mass);
+    for (int64_t i = 0; i < l.length; i++) {
+        const long double w = get(p, flat_index(l, line, i)),
+                          t = get(q, flat_index(l, line, i)) - w - shift;
+        sum += w == -INFINITY
+                   ? 0
+                   : expl(w) * (fabsl(t) < 1e-4 ? t * t / 2 * (1 + t / 3) : expl(t) - 1 - t);
+    }
+    return sum / p_mass;
+}
+
+/* Rows, columns and lines of many blocks; with masks, a constant between them, and far neighbours.
+ */
+TEST(near_rows_keep_the_digits_of_their_divergence) {
+    const dims shapes[] = {DIMS(scaled(200, 20), 2), DIMS(20, 37), DIMS(scaled(20, 2), 300),
+                           DIMS(scaled(40000, 90), 3)};
+    for (int turn = 0; turn < scaled(160, 16); turn++) {
+        const dims shape = shapes[turn / 2 % COUNT(shapes)];
+        const int axis = turn % 2;
+        const lines l = lines_along(shape, axis);
+        const layout how = one_in(2) ? DENSE : STRIDED;
+        buffer p = new_buffer(dtype, shape, how), q = buffer_like(&p);
+        buffer out = new_buffer(dtype, dims_without(shape, axis), DENSE);
+        const double scale = one_in(2) ? 1 : 4, offset = one_in(2) ? 0 : -11.3;
+        const double noise = dtype == DIOID_F32 || one_in(2) ? 1e-4 : 1e-9;
+        const int64_t mask_rarity = one_in(2) ? 2 : INT64_MAX, far_line = random_below(2 * l.count);
+        for (int64_t line = 0; line < l.count; line++) {
+            for (int64_t i = 0; i < l.length; i++) {
+                const int64_t at = flat_index(l, line, i);
+                set(&p, at, i > 1 && one_in(mask_rarity) ? -INFINITY : scale * random_normal());
+                set(&q, at,
+                    get(&p, at) + offset + (line == far_line ? 1 : noise) * random_normal());
+            }
+        }
+        describe("%s along %d, scale %g, offset %g, noise %g", dims_text(shape), axis, scale,
+                 offset, noise);
+        OK(dioid_kl_divergence(ctx, &p.view, &q.view, axis, &out.view, 0));
+        for (int64_t line = 0; line < l.count; line++) {
+            const long double wanted = exact_divergence(&p, &q, l, line);
+            assert_true(get(&out, line) >= 0);
+            /* The second term is the reference's own rounding. */
+            expect_near("KL", line, get(&out, line), wanted, wanted / 100 + 1e-30);
+        }
+        FREE(&p, &q, &out);
+    }
+}
+
+GROUP_OF(accuracy, IN_BOTH_PRECISIONS(near_rows_keep_the_digits_of_their_divergence),
+         IN_BOTH_PRECISIONS(small_weights_of_logits_keep_their_digits),
          IN_BOTH_PRECISIONS(rows_of_two_levels_keep_their_bound),
          IN_BOTH_PRECISIONS(equal_values_have_no_variance),
          IN_BOTH_PRECISIONS(finite_means_do_not_overflow),

@@ -116,6 +116,27 @@ TEST(each_allocation_of_any_call_may_fail) {
     assert_true(failures > 10 * entry_point_count);
 }
 
+TEST(no_call_keeps_scratch_past_the_limit) {
+    OK(dioid_set_scratch_limit(ctx, 0));
+    for (int round = 0; round < 40 * entry_point_count; round++) {
+        call_pair p;
+        draw_call(&p, &entry_points[round % entry_point_count]);
+        make_call(ctx, &p.call);
+        assert_int_equal(dioid_scratch_bytes(ctx), 0);
+        finish_call(&p, ctx);
+    }
+}
+
+TEST(a_large_product_needs_only_its_scratch) {
+    buffer a = random_buffer(DIMS(520, 520), DENSE), out = buffer_like(&a);
+    allow(0);
+    assert_true(ran_out(dioid_gemm(ctx, 1, &a.view, &a.view, 0, &out.view, 0)));
+    expect_untouched(&out);
+    allow(1);
+    assert_false(ran_out(dioid_gemm(ctx, 1, &a.view, &a.view, 0, &out.view, 0)));
+    FREE(&a, &out);
+}
+
 TEST(a_context_may_fail_to_be_made) {
     dioid_context *none = NULL;
     granted_until = 0;
@@ -125,7 +146,7 @@ TEST(a_context_may_fail_to_be_made) {
     assert_null(none);
 }
 
-/* Each allocation fails in turn. The matrices are too small for BLIS, which would abort. */
+/* Each allocation fails in turn. */
 static void check_algebra(algebra_kind kind, dioid_semiring semiring, bool backward) {
     const algebra_trial t = {
         kind, semiring,  {DIMS(2, 60, 70, 1), DIMS(1, 70, kind == ADD || kind == MUL ? 3 : 80)},
@@ -202,8 +223,8 @@ TEST(moving_data_needs_no_memory_of_their_size) {
 
 /* Returns the scratch of the query, whose allocations have each failed first. */
 static int64_t model_scratch(int variant, int64_t length, int64_t k) {
-    model_case c = new_case(variant, 2, length, 5);
-    score_set scores = random_scores(&c, SMOOTH), out = scores_shaped_like(&scores);
+    model_case c = full_case(variant, 2, length, 5);
+    score_set scores = dense_scores(&c), out = scores_shaped_like(&scores);
     buffer structures = new_structures(&c, k);
     const dioid_model model = model_of(&c, &scores);
     for (int allowed = 0; allow(allowed),
@@ -249,6 +270,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         IN_BOTH_PRECISIONS(warm_calls_allocate_nothing_and_scratch_is_small),
         IN_BOTH_PRECISIONS(each_allocation_of_any_call_may_fail),
+        ONCE(no_call_keeps_scratch_past_the_limit),
+        ONCE(a_large_product_needs_only_its_scratch),
         ONCE(a_context_may_fail_to_be_made),
         ONCE(moving_data_needs_no_memory_of_their_size),
         ONCE(the_algebra_needs_little_memory_and_may_go_without),

@@ -49,7 +49,9 @@ TEST(threads_follow_openmp_unless_set) {
     REFUSED(dioid_set_num_threads(ctx, -1), ARGUMENT, "threads is -1");
     REFUSED(dioid_set_num_threads(ctx, DIOID_MAX_THREADS + 1), ARGUMENT, "1025");
     OK(dioid_set_num_threads(ctx, 0));
-    assert_int_equal(dioid_num_threads(ctx), before + 1);
+    const int quota =
+        getenv("OMP_NUM_THREADS") ? INT_MAX : dio_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+    assert_int_equal(dioid_num_threads(ctx), before < quota ? before + 1 : quota);
     omp_set_num_threads(before);
 }
 
@@ -156,14 +158,58 @@ TEST(quotas_are_read_from_both_cgroup_versions) {
                      INT_MAX);
 }
 
-TEST(blis_has_vector_kernels_where_the_cpu_does) {
-    print_message("BLIS uses %s\n", dioid_blis_configuration());
-    assert_string_not_equal(dioid_blis_configuration(), "");
-    if (dioid_available_isa(1) && strcmp(dioid_available_isa(1), "avx2") == 0)
-        assert_string_not_equal(dioid_blis_configuration(), "generic");
+TEST(blis_follows_the_isa) {
+    const char *names[][2] = {
+        {"generic", "generic"}, {"avx2", "haswell"}, {"avx512", "skx"}, {"neon", "armv8a"}};
+    for (int i = 0; i < COUNT(names); i++) {
+        if (dioid_set_isa(NULL, names[i][0]) == DIOID_OK)
+            assert_string_equal(dioid_blis_configuration(), names[i][1]);
+    }
+    OK(dioid_set_isa(NULL, dioid_isa_name(ctx)));
 }
 
-GROUP_OF(context, ONCE(blis_has_vector_kernels_where_the_cpu_does), ONCE(constants_have_names),
+/* The emulators of old CPUs run this group, and a wrong choice of kernels would be illegal there.
+ */
+TEST(a_large_product_runs_on_every_available_isa) {
+    enum { SIDE = 130 };
+    static float ones[SIDE * SIDE], entries[SIDE * SIDE];
+    const dioid_tensor a = {ones, DIOID_F32, 2, {SIDE, SIDE}, {SIDE, 1}};
+    const dioid_tensor out = {entries, DIOID_F32, 2, {SIDE, SIDE}, {SIDE, 1}};
+    for (int i = 0; i < SIDE * SIDE; i++)
+        ones[i] = 1;
+    for (int i = 0; dioid_available_isa(i); i++) {
+        OK(dioid_set_isa(ctx, dioid_available_isa(i)));
+        OK(dioid_matmul(ctx, DIOID_REAL, &a, &a, &out, NULL, 0));
+        assert_true(entries[0] == SIDE && entries[SIDE * SIDE - 1] == SIDE);
+        OK(dioid_matmul(ctx, DIOID_LOG, &a, &a, &out, NULL, 0));
+        expect_near("log product", i, entries[SIDE * SIDE - 1], 2 + exact_log(SIDE), 1e-5);
+    }
+}
+
+/* Broadcast emissions take no memory, but their chart does. */
+TEST(large_scratch_is_given_back) {
+    float total;
+    dioid_tensor emissions = {&(float){0}, DIOID_F32, 3, {1, 1000, 16}};
+    const dioid_model chain = {sizeof chain, DIOID_CHAIN, &emissions, 1};
+    const dioid_tensor out = {&total, DIOID_F32, 1, {1}, {1}};
+    OK(dioid_model_log_partition(ctx, &chain, &out, 0));
+    const int64_t small = dioid_scratch_bytes(ctx);
+    assert_true(small > 0);
+    if (!slow_machine) {
+        emissions.shape[1] = 500000;
+        OK(dioid_model_log_partition(ctx, &chain, &out, 0));
+        assert_int_equal(dioid_scratch_bytes(ctx), 0);
+        OK(dioid_set_scratch_limit(ctx, INT64_MAX));
+        OK(dioid_model_log_partition(ctx, &chain, &out, 0));
+        assert_true(dioid_scratch_bytes(ctx) > 64000000);
+    }
+    REFUSED(dioid_set_scratch_limit(ctx, -2), ARGUMENT, "bytes is -2");
+    OK(dioid_set_scratch_limit(ctx, small - 1));
+    assert_int_equal(dioid_scratch_bytes(ctx), 0);
+}
+
+GROUP_OF(context, ONCE(blis_follows_the_isa), ONCE(a_large_product_runs_on_every_available_isa),
+         ONCE(large_scratch_is_given_back), ONCE(constants_have_names),
          ONCE(an_isa_is_available_or_refused), ONCE(threads_follow_openmp_unless_set),
          ONCE(the_default_respects_the_affinity_mask), ONCE(the_environment_sets_defaults),
          ONCE(quotas_are_read_from_both_cgroup_versions));

@@ -6,6 +6,7 @@
 #include <fenv.h>
 #include <omp.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -19,7 +20,7 @@ typedef struct answer {
     float logsumexp, sum, best[K], product, entropies[2];
 } answer;
 
-/* BLIS has state of its own. An emulator would take too long over a product that reaches it. */
+/* Large enough for BLIS and for threads, unless an emulator would take too long. */
 static dioid_status multiply(dioid_context *with, float *corner) {
     const int64_t side = scaled(520, 8);
     float *entries = allocate(side * side, sizeof(float));
@@ -100,6 +101,43 @@ TEST(a_forked_child_finishes) {
     assert_int_equal(status, 0);
 }
 
+static dioid_status multiply_squares(dioid_context *with) {
+    enum { SIDE = 128 };
+    float entries[SIDE * SIDE];
+    const dioid_tensor a = {scores, DIOID_F32, 2, {SIDE, SIDE}, {SIDE, 1}};
+    return dioid_gemm(with, 1, &a, &a, 0,
+                      &(dioid_tensor){entries, DIOID_F32, 2, {SIDE, SIDE}, {SIDE, 1}}, 0);
+}
+
+static void *multiply_until(void *stop) {
+    dioid_set_num_threads(NULL, 1);
+    while (!*(atomic_bool *)stop)
+        multiply_squares(NULL);
+    return NULL;
+}
+
+/* A lock that the other thread held at the fork would never be released in the child. */
+TEST(a_child_finishes_whatever_another_thread_was_doing) {
+    if (slow_machine)
+        skip();
+    atomic_bool stop = false;
+    pthread_t thread;
+    OK(multiply_squares(ctx));
+    assert_int_equal(pthread_create(&thread, NULL, multiply_until, &stop), 0);
+    int status = 0;
+    for (int i = 0; i < 2000 && status == 0; i++) {
+        const pid_t child = fork();
+        if (child == 0) {
+            alarm(60);
+            _exit(multiply_squares(ctx));
+        }
+        status = waitpid(child, &status, 0) == child ? status : -1;
+    }
+    stop = true;
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    assert_int_equal(status, 0);
+}
+
 TEST(the_float_mode_neither_matters_nor_changes) {
     const double scales[] = {9, 1e-39};
     for (int i = 0; i < COUNT(scales); i++) {
@@ -125,4 +163,5 @@ TEST(the_float_mode_neither_matters_nor_changes) {
 }
 
 GROUP_OF(host, ONCE(many_threads_call_at_once), ONCE(calls_from_an_openmp_region),
-         ONCE(a_forked_child_finishes), ONCE(the_float_mode_neither_matters_nor_changes));
+         ONCE(a_forked_child_finishes), ONCE(a_child_finishes_whatever_another_thread_was_doing),
+         ONCE(the_float_mode_neither_matters_nor_changes));

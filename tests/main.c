@@ -13,7 +13,7 @@ extern const group simd_group, examples_group, reductions_group, accuracy_group,
     merge_group, algebra_group, fill_group, matmul_group, views_group, refusals_group,
     context_group, host_group, masks_group, gather_group, segments_group, join_group, plans_group,
     operators_group, elementwise_group, small_models_group, models_group, model_digits_group,
-    any_calls_group;
+    overlap_group, any_calls_group;
 
 static bool listed(char **words, const char *word) {
     while (*words && strcmp(*words, word) != 0)
@@ -30,31 +30,19 @@ static bool is_available(const char *isa) {
 }
 
 int main(int argc, char **argv) {
-    const group *groups[] = {&simd_group,
-                             &examples_group,
-                             &reductions_group,
-                             &accuracy_group,
-                             &topk_group,
-                             &merge_group,
-                             &algebra_group,
-                             &fill_group,
-                             &matmul_group,
-                             &masks_group,
-                             &gather_group,
-                             &segments_group,
-                             &join_group,
-                             &plans_group,
-                             &operators_group,
-                             &elementwise_group,
-                             &small_models_group,
-                             &models_group,
-                             &model_digits_group,
-                             &views_group,
-                             &refusals_group,
-                             &any_calls_group,
-                             &context_group,
-                             &host_group,
-                             NULL};
+    const group *groups[] = {&simd_group,         &examples_group,
+                             &reductions_group,   &accuracy_group,
+                             &topk_group,         &merge_group,
+                             &algebra_group,      &fill_group,
+                             &matmul_group,       &masks_group,
+                             &gather_group,       &segments_group,
+                             &join_group,         &plans_group,
+                             &operators_group,    &elementwise_group,
+                             &small_models_group, &models_group,
+                             &model_digits_group, &overlap_group,
+                             &views_group,        &refusals_group,
+                             &any_calls_group,    &context_group,
+                             &host_group,         NULL};
     if (argc < 2) {
         puts("usage: dioid_tests ISA [--chosen] [--slow] [--bochs] [GROUP ...]");
         return 2;

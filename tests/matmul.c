@@ -129,7 +129,6 @@ static void check_orientations(const int64_t sides[3], int64_t varied, int64_t s
     FREE(&dense[0], &dense[1]);
 }
 
-/* BLIS gets some strides of -1 wrong. */
 TEST(gemm_in_every_orientation) {
     check_orientations((int64_t[]){19, 19, 19}, 0777, 16);
     check_orientations((int64_t[]){129, 129, 129}, 0777, 1);
@@ -137,11 +136,18 @@ TEST(gemm_in_every_orientation) {
         check_orientations((int64_t[]){132, 136, 140}, 0777, 0);
 }
 
-/* Some of BLIS's kernels for edges read on, into the guard page. */
+/* Packing reads whole vectors, which must not reach the guard page. */
 TEST(gemm_reads_nothing_past_an_edge) {
     for (int64_t i = 0; i < scaled(8 * 8 * 2, 1); i++)
         check_orientations((int64_t[]){128 + i % 8 * 2, 128 + i / 64 * 3, 128 + i / 8 % 8 * 2},
                            0444, 1);
+}
+
+/* On AVX-512, BLIS takes over from a cube of 2 KiB sides on. */
+TEST(gemm_past_the_largest_register_tile) {
+    const int64_t side = dtype == DIOID_F32 ? 512 : 256;
+    if (!slow_machine || strcmp(dioid_isa_name(ctx), "avx512") == 0)
+        check_orientations((int64_t[]){side + 3, side + 1, side + 37}, 0444, 1);
 }
 
 TEST(a_factor_of_zero_hides_nans) {
@@ -254,6 +260,7 @@ TEST(bad_products_are_refused) {
 
 GROUP_OF(matmul, IN_BOTH_PRECISIONS(random_products), IN_BOTH_PRECISIONS(worst_errors),
          IN_BOTH_PRECISIONS(long_and_wide_products), IN_BOTH_PRECISIONS(products_that_blis_does),
+         IN_BOTH_PRECISIONS(gemm_past_the_largest_register_tile),
          IN_BOTH_PRECISIONS(gemm_in_every_orientation),
          IN_BOTH_PRECISIONS(gemm_reads_nothing_past_an_edge),
          IN_BOTH_PRECISIONS(a_factor_of_zero_hides_nans),

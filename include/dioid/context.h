@@ -44,13 +44,18 @@ DIOID_API dioid_status dioid_set_isa(dioid_context *ctx, const char *name);
  * OpenMP region and in the child of a fork. */
 DIOID_API int32_t dioid_num_threads(const dioid_context *ctx);
 
-/* Sets the limit to 1 ... DIOID_MAX_THREADS. 0 follows OpenMP's setting at the time of each call;
- * if nobody has changed that, the affinity mask and the container's CPU quota cap it. */
+/* Sets the limit to 1 ... DIOID_MAX_THREADS. 0 follows OpenMP's setting at the time of each call.
+ * Unless OMP_NUM_THREADS is set, the container's CPU quota caps that, and so does the affinity mask
+ * if nobody has changed the setting. */
 DIOID_API dioid_status dioid_set_num_threads(dioid_context *ctx, int32_t threads);
 
 /* The bytes of scratch that the context holds. It keeps what its largest call needed, so that a
- * repeated call allocates nothing. */
+ * repeated call allocates nothing, unless that is more than the limit. */
 DIOID_API int64_t dioid_scratch_bytes(const dioid_context *ctx);
+
+/* A call that has needed more scratch than this frees it before it returns. -1 stands for the
+ * default, which is 32 MiB and 8 MiB for each thread that the context may use. */
+DIOID_API dioid_status dioid_set_scratch_limit(dioid_context *ctx, int64_t bytes);
 
 /* Frees the scratch. The context stays usable. */
 DIOID_API void dioid_release_scratch(dioid_context *ctx);

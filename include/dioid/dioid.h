@@ -12,10 +12,11 @@
  *   dioid_last_error() names the cause.
  * - Nothing outside an output view is written, and nothing outside an input's span is read.
  * - An output must not share elements with itself or another argument, except where a function says
- *   that it works in place. Cases that are cheap to prove are refused; the rest are undefined.
+ *   that it works in place. That is decided exactly, and refused. So are views whose strides are so
+ *   intricate that deciding would take longer than the operation.
  * - Results have the same bits at any thread count and in any floating-point mode of the caller.
  * - The library never prints, exits or aborts, but the OpenMP runtime ends the process when it
- *   cannot start a thread, and BLIS when it runs out of memory.
+ *   cannot start a thread.
  */
 #ifndef DIOID_DIOID_H
 #define DIOID_DIOID_H

@@ -47,8 +47,8 @@ DIOID_API dioid_status dioid_gemm(dioid_context *ctx, double alpha, const dioid_
                                   const dioid_tensor *b, double beta, const dioid_tensor *out,
                                   uint32_t flags);
 
-/* The kernels that BLIS has chosen for this CPU, such as "zen3". It does the large real and log
- * products, whatever the context's ISA. */
+/* BLIS's name for the micro-kernels that do the large real and log products on the ISA of this
+ * thread's default context: "haswell", "skx" or "armv8a". It is "generic" where none are used. */
 DIOID_API const char *dioid_blis_configuration(void);
 
 #ifdef __cplusplus

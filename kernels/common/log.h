@@ -26,15 +26,27 @@ INLINE log_parts log_reduce(vec x) {
                        (vec)((raised & mantissa) + low_end) - 1, (raised & ~mantissa) - one};
 }
 
-/* log(1 + r). The series of atanh is short enough, as s^2 <= 0.04. */
-INLINE vec log_of_mantissa(vec r) {
+/* (log(1 + r) - r) / s. The series of atanh is short enough, as s^2 <= 0.04. */
+INLINE vec log_correction(vec r, vec s) {
     enum { LAST = BY_PRECISION(9, 21) };
-    const vec s = r / (2 + r), square = s * s;
+    const vec square = s * s;
     vec sum = vec_splat((real)2 / LAST);
     UNROLL
     for (int power = LAST - 2; power >= 3; power -= 2)
         sum = vec_fma(sum, square, vec_splat((real)2 / (real)power));
-    return vec_fma(s, vec_fma(sum, square, -r), r);
+    return vec_fma(sum, square, -r);
+}
+
+/* log(1 + r) */
+INLINE vec log_of_mantissa(vec r) {
+    const vec s = r / (2 + r);
+    return vec_fma(s, log_correction(r, s), r);
+}
+
+/* r - log(1 + r), for the same r, without the cancellation. */
+INLINE vec log_shortfall(vec r) {
+    const vec s = r / (2 + r);
+    return -s * log_correction(r, s);
 }
 
 INLINE vec log_of_normal(vec x) {

@@ -1,6 +1,8 @@
-/* Real products that are too small or too thin for BLIS. */
+/* Real products that are too small or too thin for BLIS, and the packing for those that are not. */
 #include "exported.h"
 #include "state.h"
+
+#include <string.h>
 
 /* Two vectors of each of these rows fill the registers. */
 enum {
@@ -154,4 +156,68 @@ static void add(const plane *to, const plane *from, int64_t rows, int64_t column
     }
 }
 
-const real_product_kernels EXPORTED(real_product) = {multiply, add};
+/* In these two, a vector that is wider than what is left of the panel spills into the next k, which
+ * is written later. They return the part of the depth that they have packed. */
+
+/* Neighbouring lines are neighbours in memory. A band of k goes across all panels, so that memory
+ * is read in a few sequential streams. */
+static int64_t pack_by_copying(real *to, const plane *from, int64_t panels, int64_t depth,
+                               int width) {
+    enum { BAND = 8 };
+    const int64_t step = from->step, done = depth - (width % LANES != 0);
+    for (int64_t band = 0; band < done; band += BAND) {
+        for (int64_t panel = 0; panel < panels; panel++) {
+            const real *source = (const real *)from->data + band * step + panel * width;
+            real *target = to + (panel * depth + band) * width;
+            for (int64_t k = least(BAND, done - band); k > 0;
+                 k--, source += step, target += width) {
+                prefetch((uintptr_t)source + (uintptr_t)(BAND * step) * sizeof(real));
+                for (int i = 0; i < width; i += LANES)
+                    vec_store(target + i, vec_load(source + i));
+            }
+        }
+    }
+    return done;
+}
+
+/* Each line is contiguous. */
+static int64_t pack_by_transposing(real *to, const plane *from, int64_t panels, int64_t depth,
+                                   int width) {
+    const int64_t stride = from->line_stride, done = depth & -(int64_t)LANES;
+    for (int64_t panel = 0; panel < panels; panel++) {
+        const real *source = line_of(*from, panel * width).data;
+        real *target = to + panel * depth * width;
+        for (int64_t k = 0; k < done; k += LANES, target += LANES * width) {
+            for (int i = (width - 1) & -LANES; i >= 0; i -= LANES) { /* the spilling one first */
+                vec turned[LANES];
+                vec_load_transposed(source + i * stride + k, stride, turned);
+                UNROLL
+                for (int j = 0; j < LANES; j++)
+                    vec_store(target + j * width + i, turned[j]);
+            }
+        }
+    }
+    return done;
+}
+
+static void pack(void *packed, const plane *from, int64_t lines, int64_t depth, int width) {
+    /* Whole vectors read a few lines of the next panel, which the last ones lack. */
+    const int64_t overhang = -width & (LANES - 1),
+                  quick = lines > overhang ? (lines - overhang) / width : 0;
+    const int64_t done = from->line_stride == 1 ? pack_by_copying(packed, from, quick, depth, width)
+                         : from->step == 1 ? pack_by_transposing(packed, from, quick, depth, width)
+                                           : 0;
+    for (int64_t first = 0; first < lines; first += width) {
+        const int64_t k = first < quick * width ? done : 0;
+        real *to = (real *)packed + first * depth;
+        if (first + width > lines)
+            memset(to, 0, (size_t)(depth * width) * sizeof(real));
+        const plane rest = {(real *)line_of(*from, first).data + k * from->step, from->line_stride,
+                            from->step};
+        if (k < depth)
+            EXPORTED(copy).copy(&(plane){to + k * width, 1, width}, &rest,
+                                least(lines - first, width), depth - k);
+    }
+}
+
+const real_product_kernels EXPORTED(real_product) = {multiply, add, pack};

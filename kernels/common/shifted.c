@@ -1,5 +1,6 @@
 /* Sums in the log, entropy, cross-entropy, KL and variance semirings: absorbing a block. */
 #include "exported.h"
+#include "near_divergence.h"
 #include "shifted_finish.h"
 #include "shifted_merge.h"
 
@@ -319,8 +320,58 @@ static void absorb_any_cross_entropy(const tile *t, void *state) {
     absorb_logits(EXPORTED(logit_rows).cross_entropy, absorb_logit_cross_entropy, t, state);
 }
 
+/* Returns whether the formula for near rows holds in all of the tile. For a tile of up to LANES
+ * lines, `holds` receives those where it does. */
+static bool absorb_near_logits(const tile *t, vec *state, mask *holds) {
+    tile u = *t;
+    u.in[0] = t->in[1];
+    fold((pass){peak_step, .maxima = 1, .fields = MEAN_FIELDS, .target = OTHER_PEAK}, &u, state);
+    fold_weights((pass){near_step, rounded_lead, .sums = 3, .fields = MEAN_FIELDS,
+                        .reads = MEAN_FIELDS, .target = MASS, .one_chain = true},
+                 t, state);
+    bool all = true;
+    for (int64_t line = 0; line < t->lines; line += LANES, state += MEAN_FIELDS) {
+        *holds = conclude_near(state);
+        all &= !mask_any(mask_and(mask_not(*holds), mask_first(least(t->lines - line, LANES))));
+    }
+    return all;
+}
+
+/* Finds the divergence again in the `chosen` ones of the LANES lines from `first`. Columns go
+ * together, and rows one by one. */
+static void refine_divergences(const tile *t, int64_t first, unsigned chosen, vec *state) {
+    while (chosen) {
+        const int begin = t->form == ROWS ? __builtin_ctz(chosen) : 0;
+        tile part = *t;
+        part.lines = t->form == ROWS ? 1 : least(t->lines - first, LANES);
+        for (int i = 0; i < 2; i++)
+            part.in[i].data = line_of(t->in[i], first + begin).data;
+        vec near[MEAN_FIELDS];
+        mask holds;
+        absorb_near_logits(&part, near, &holds);
+        const unsigned lanes = ((1U << part.lines) - 1) << begin;
+        for (unsigned left = chosen & lanes & mask_bits(holds) << begin; left; left &= left - 1) {
+            const int lane = __builtin_ctz(left);
+            state[TERM][lane] = near[TERM][lane - begin];
+            state[DIVERGENCE][lane] = near[DIVERGENCE][lane - begin];
+        }
+        chosen &= ~lanes;
+    }
+}
+
 static void absorb_any_kl(const tile *t, void *state) {
+    mask holds;
+    if (looks_near(t, 0) && looks_near(t, t->lines - 1) && absorb_near_logits(t, state, &holds))
+        return;
     absorb_logits(EXPORTED(logit_rows).kl, absorb_logit_kl, t, state);
+    vec *s = state;
+    for (int64_t line = 0; line < t->lines; line += LANES, s += MEAN_FIELDS) {
+        s[DIVERGENCE] = plain_divergence(s);
+        const mask small =
+            mask_and(vec_lt(s[DIVERGENCE], vec_splat(SMALL_DIVERGENCE)), vec_nonzero(s[MASS]));
+        refine_divergences(
+            t, line, mask_bits(mask_and(small, mask_first(least(t->lines - line, LANES)))), s);
+    }
 }
 
 #define SHIFTED .rereads = true, .exponential = true
@@ -334,7 +385,7 @@ const shifted_kernels EXPORTED(shifted) = {
     .kl = {absorb_kl, merge_kl, finish_kl, MEAN_FIELDS, SHIFTED},
     .logit_cross_entropy = {absorb_any_cross_entropy, merge_cross_entropy, finish_cross_entropy,
                             MEAN_FIELDS, SHIFTED},
-    .logit_kl = {absorb_any_kl, merge_kl, finish_kl, MEAN_FIELDS, SHIFTED},
+    .logit_kl = {absorb_any_kl, merge_logit_kl, finish_logit_kl, MEAN_FIELDS, SHIFTED},
     .variance = {absorb_variance, merge_variance, finish_variance, MEAN_FIELDS, .weights = 1,
                  SHIFTED},
 };

@@ -66,9 +66,15 @@ INLINE vec fetch_shifted(cursor at, int input, vec shift) {
     return at.slot == ALONE ? shifted(score, shift) : score - shift;
 }
 
-/* What rounding took from d = score - shift, by Knuth's two-sum; 0 where that is meaningless. */
+/* What rounding took from d = a - b, by Knuth's two-sum. */
+INLINE vec difference_error(vec a, vec b, vec d) {
+    const vec taken = d - a;
+    return (a - (d - taken)) - (b + taken);
+}
+
+/* The same for d = score - shift, but 0 where it is meaningless. */
 INLINE vec shift_error(vec score, vec shift, vec d) {
-    const vec taken = d - score, error = (score - (d - taken)) - (shift + taken);
+    const vec error = difference_error(score, shift, d);
     return vec_keep(vec_lt(vec_abs(error), vec_splat(1)), error);
 }
 

@@ -28,13 +28,17 @@ static void finish_entropy(const void *state, int64_t lines, const results *to) 
     }
 }
 
+INLINE vec pair_result(bool kl, const vec *s) {
+    /* One log of the ratio: the two logs would cancel when p is close to q. */
+    const vec logged = kl ? vec_log(mass_or_one(s + Q) / mass_or_one(s)) : log_mass(s + Q);
+    return vec_keep(vec_nonzero(s[MASS]), s[TERM] + logged);
+}
+
 INLINE void finish_pair(bool kl, const vec *s, int64_t lines, const results *to) {
     for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS) {
         store_logsumexp(to, 0, line, lines, s);
         store_logsumexp(to, 1, line, lines, s + Q);
-        /* One log of the ratio: the two logs would cancel when p is close to q. */
-        const vec logged = kl ? vec_log(mass_or_one(s + Q) / mass_or_one(s)) : log_mass(s + Q);
-        store_result(to, 2, line, lines, vec_keep(vec_nonzero(s[MASS]), s[TERM] + logged));
+        store_result(to, 2, line, lines, pair_result(kl, s));
     }
 }
 

@@ -80,14 +80,14 @@ typedef struct head_start {
 } head_start;
 
 typedef head_start fold_lead(cursor at, const vec *state);
-/* Folds the vector at the cursor into one or two partial results. */
+/* Folds the vector at the cursor into up to three partial results. */
 typedef void fold_step(cursor at, const vec *state, head_start head, vec *partial);
 
 /* One sweep over a tile, which leaves its results in the state. */
 typedef struct pass {
     fold_step *step;
     fold_lead *lead;  /* or NULL */
-    int sums, maxima; /* how many results of which kind: up to two, and not of both */
+    int sums, maxima; /* how many results of which kind: up to three, and not of both */
     int fields;       /* of the whole state */
     int reads;        /* how many of them the step looks at */
     int target;       /* the first field of the results */
@@ -96,7 +96,7 @@ typedef struct pass {
 } pass;
 
 typedef struct partials {
-    vec of[2];
+    vec of[3];
 } partials;
 
 INLINE int pass_width(pass p) { return 2 * p.sums + p.maxima; }
@@ -104,7 +104,7 @@ INLINE int pass_width(pass p) { return 2 * p.sums + p.maxima; }
 /* Compilers drop an addition to -0. */
 INLINE partials no_partials(pass p) {
     const vec identity = vec_splat(p.sums ? -0.0F : -REAL_INF);
-    return (partials){{identity, identity}};
+    return (partials){{identity, identity, identity}};
 }
 
 INLINE partials combined(pass p, partials a, partials b) {
@@ -127,7 +127,7 @@ INLINE void add_to_total(pass p, vec *total, partials group) {
 INLINE partials fold_group(pass p, cursor at, const vec *view, vec *late_total, partials late) {
     partials chains[2] = {no_partials(p), no_partials(p)};
     head_start heads[GROUP] = {0};
-    const int abreast = p.sums == 2 ? 1 : 2; /* a second sum leaves fewer registers */
+    const int abreast = p.sums >= 2 ? 1 : 2; /* a second sum leaves fewer registers */
     UNROLL
     for (int j = -LEAD; j < GROUP; j += abreast) {
         UNROLL
@@ -181,7 +181,7 @@ INLINE vec group_maximum(const real *x) {
 INLINE real fold_row(pass p, const tile *t, int64_t line, vec *state, bool peeks,
                      const real *next) {
     const int64_t span = (int64_t)GROUP * LANES, grouped = p.infinite ? 0 : t->length & -span;
-    vec view[MAX_FIELDS], total[4];
+    vec view[MAX_FIELDS], total[6];
     view_state(ROWS, state + state_offset(line, p.fields), p.reads, line, view);
     UNROLL
     for (int i = 0; i < pass_width(p); i++)
@@ -213,7 +213,7 @@ INLINE real fold_row(pass p, const tile *t, int64_t line, vec *state, bool peeks
  * streams, even where a power-of-two step puts a whole column in one cache set. */
 INLINE void fold_columns(pass p, const tile *t, vec *state) {
     const int64_t grouped = p.infinite ? 0 : t->length & -(int64_t)GROUP;
-    vec nowhere[4] = {0}, *late_total = nowhere;
+    vec nowhere[6] = {0}, *late_total = nowhere;
     partials late = no_partials(p);
     for (int64_t i = 0; i < grouped; i += GROUP) {
         vec *strip = state;

@@ -22,6 +22,9 @@ diff <(cat prefix/include/dioid/*.h | tr '\n' ' ' |
     grep -oP 'DIOID_API dioid_status\s+dioid_\K\w+(?=\([^;]*dioid_tensor)' | sort) \
     <(grep -oP '^ +X\(\K\w+' "$here/../support/entry_points.c" | sort)
 
+# Of BLIS, only micro-kernels are linked: none of its locks, pools or settings.
+if nm "$library" | grep ' bli_' | grep -vE ' bli_[sdcz]gemm_\w+_asm_'; then exit 1; fi
+
 # The static library keeps BLIS to itself too.
 if nm --defined-only --extern-only "${library%.so}.a" | grep -E ' [A-Z] ' | grep -vE ' (dio_|dioid_)'; then
     exit 1

@@ -250,7 +250,7 @@ def test_split_refuses_one_size():
 
 def test_a_repeated_target_is_refused():
     targets = list(np.zeros((11, 1, 2)))
-    with pytest.raises(ValueError, match="share elements"):
+    with pytest.raises(ValueError, match="shares elements"):
         dioid.scatter_rows([*targets, targets[0]], [(0, 0)], [[1.0, 1.0]], accumulate=True)
 
 

@@ -314,3 +314,10 @@ def test_every_sum_of_a_subclass_is_its_own():
         for name in "add", "dot", "matmul":
             for pair in (x, x.mT), (x[0, 0], x), (x, x[0, 0]):
                 assert torch.equal(getattr(semiring, name)(*pair), getattr(best, name)(*pair))
+
+
+def test_the_divergence_of_near_pairs_is_not_negative():
+    p = torch.randn(200, 9, generator=torch.Generator().manual_seed(0))
+    kl = ours.KLDivergenceSemiring
+    pairs = kl.convert(torch.stack([p, p + 1e-4 * p.flip(0)], -1))
+    assert (kl.unconvert(kl.sum(pairs, 1)) >= 0).all()

@@ -94,9 +94,6 @@ def scatter_rows(
         raise TypeError("the targets differ in their dtypes")
     if accumulate and targets[0].dtype not in (np.float32, np.float64):
         raise TypeError(f"the targets are {targets[0].dtype}, but sums need float32 or float64")
-    starts = [a.ctypes.data for a in targets if a.size]
-    if len(set(starts)) < len(starts):
-        raise ValueError("two of the targets share elements")
     source = _apart(as_elements(source, "source", targets[0].dtype), targets)
     pairs = _apart(as_pairs(pairs), targets)
     offsets = None if offsets is None else _apart(as_indices(offsets, "offsets"), targets)

@@ -127,7 +127,7 @@ class _Structured(Distribution):
     def _all_lengths(self) -> Tensor:
         lengths = self._lengths
         if lengths is None:
-            full = self.scores.shape[1] - (self._kind != _native.CHAIN)
+            full = self.scores.shape[1] - int(self._kind != _native.CHAIN)
             return self.scores.new_full(self.scores.shape[:1], full, dtype=torch.int64)
         return lengths
 

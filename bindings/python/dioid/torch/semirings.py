@@ -277,6 +277,12 @@ class KLDivergenceSemiring(CrossEntropySemiring):
 
     _name: ClassVar[_rules.Semiring] = "kl"
 
+    @classmethod
+    def unconvert(cls, x: Tensor) -> Tensor:
+        """Return the divergence, which rounding may have left just below 0."""
+        divergence = super().unconvert(x)
+        return divergence - divergence.detach().clamp(max=0)
+
 
 class VarianceSemiring(_Layered):
     """(log partition, mean, variance) of an additive quantity. It converts (score, quantity)."""
@@ -377,6 +383,6 @@ def TorchStructSemiring(semiring: type[Semiring]) -> type[Semiring]:
 
         @classmethod
         def unconvert(cls, x: Tensor) -> Tensor:
-            return x[0] if inner._k else x[-1] if first else x.squeeze(0)
+            return x[0] if inner._k else super().unconvert(x) if first else x.squeeze(0)
 
     return Adapter
