@@ -108,7 +108,7 @@ static score_region inner_spans_from(const sentence *s, int64_t start) {
 }
 
 static void forbid(centring *c, score_region r) {
-    if (dio_top_score(c, r) == INFINITY)
+    if (top_score(c, r) == INFINITY)
         dio_add_offset(c, NAN, 1);
     dio_subtract_constant(c, r, INFINITY);
 }
@@ -117,7 +117,7 @@ static void forbid(centring *c, score_region r) {
 static void force_inner_spans(centring *c, const sentence *s) {
     for (int64_t i = 0; i < s->length; i++) {
         for (int64_t j = i + 2; j <= s->length && !isnan(c->offset.high); j++) {
-            if (dio_top_score(c, spans_from(s, i, j, j)) != INFINITY)
+            if (top_score(c, spans_from(s, i, j, j)) != INFINITY)
                 continue;
             dio_centre_choice(c, spans_from(s, i, j, j));
             for (int64_t start = 0; start < i; start++)
@@ -128,9 +128,18 @@ static void force_inner_spans(centring *c, const sentence *s) {
     }
 }
 
+static score_region word_spans(const sentence *s) {
+    return (score_region){{{0, {0, 1}}, AXIS_2, DIAGONAL}, s->length, s->choices};
+}
+
+/* The spans of the left-branching tree. */
+static bool glance_at_spans(const centring *c, const sentence *s) {
+    return is_moderate(c, word_spans(s)) && is_moderate(c, spans_from(s, 0, 2, s->length));
+}
+
 static void centre_spans(centring *c, const sentence *s) {
     const int64_t n = s->length;
-    dio_centre_choices(c, (score_region){{{0, {0, 1}}, AXIS_2, DIAGONAL}, n, s->choices});
+    dio_centre_choices(c, word_spans(s));
     if (n > 1)
         dio_centre_choice(c, spans_from(s, 0, n, n));
     double constant = INFINITY;
@@ -152,6 +161,7 @@ const structure_kind dio_binary_tree = {
     .parts = span_parts,
     .is_well_formed = spans_form_tree,
     .score_shape = square_score_shape,
+    .glance = glance_at_spans,
     .centre = centre_spans,
 };
 
@@ -162,5 +172,6 @@ const structure_kind dio_labelled_tree = {
     .parts = labelled_parts,
     .is_well_formed = spans_form_tree,
     .score_shape = square_score_shape,
+    .glance = glance_at_spans,
     .centre = centre_spans,
 };

@@ -21,7 +21,7 @@ void dio_subtract_constant(const centring *c, score_region r, double constant) {
 }
 
 void dio_centre_choice(centring *c, score_region r) {
-    const double constant = constant_for(c, dio_top_score(c, r));
+    const double constant = constant_for(c, top_score(c, r));
     dio_subtract_constant(c, r, constant);
     dio_add_offset(c, constant, 1);
 }

@@ -7,7 +7,9 @@
  * choice, and the subtracted total, the *offset*, is added to the results that need it.
  *
  * A structure's `centre` function names its choices. It first runs on the caller's scores, only to
- * survey them, and if that finds a large constant it runs again on a copy.
+ * survey them, and if that finds a large constant it runs again on a copy. A survey reads every
+ * score, which costs up to half of a pass. So it is left out if a glance at a few scores finds a
+ * moderate one in each choice, until a total that is suspiciously high calls for it.
  */
 #pragma once
 
@@ -32,8 +34,13 @@ typedef struct centring {
     exact_sum offset; /* +inf once a part is forced, and NaN if forced parts exclude each other */
 } centring;
 
+/* For the glance: whether each line of a region has a score that is not large. */
+static inline bool is_moderate(const centring *c, score_region r) {
+    return c->kernels->has_moderate_scores(c->scores, &r, LARGE_SCORE);
+}
+
 /* The largest score of a region, or -inf if it is empty. NaNs may be overlooked. */
-static inline double dio_top_score(const centring *c, score_region r) {
+static inline double top_score(const centring *c, score_region r) {
     return c->kernels->line_maxima(c->scores, &r).highest;
 }
 

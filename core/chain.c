@@ -71,12 +71,23 @@ static void centre_transitions(centring *c, const sentence *s) {
         return;
     }
     const score_region shared = matrix_of_step(s, 0);
-    const bool is_forced = c->forces && dio_top_score(c, shared) == INFINITY;
+    const bool is_forced = c->forces && top_score(c, shared) == INFINITY;
     const double constant = is_forced ? INFINITY : dio_shared_constant(c, shared, INFINITY);
     if (is_forced || isfinite(constant)) {
         dio_subtract_constant(c, shared, constant);
         dio_add_offset(c, constant, steps);
     }
+}
+
+/* Of a matrix, only the diagonal is looked at. */
+static bool glance_at_chain(const centring *c, const sentence *s) {
+    const int64_t steps = s->length - 1;
+    const int64_t matrices = c->scores[TRANSITIONS].strides[0] ? steps : min64(steps, 1);
+    return is_moderate(c, (score_region){{{EMISSIONS}, AXIS_1, AXIS_0}, s->length, s->choices}) &&
+           is_moderate(
+               c, (score_region){{{TRANSITIONS}, AXIS_1 | AXIS_2, AXIS_0}, matrices, s->choices}) &&
+           is_moderate(c, (score_region){{{START}, AXIS_0}, 1, s->choices}) &&
+           is_moderate(c, (score_region){{{END}, AXIS_0}, 1, s->choices});
 }
 
 static void centre_chain(centring *c, const sentence *s) {
@@ -91,5 +102,6 @@ const structure_kind dio_chain = {
     .places = chain_places,
     .parts = chain_parts,
     .score_shape = chain_score_shape,
+    .glance = glance_at_chain,
     .centre = centre_chain,
 };

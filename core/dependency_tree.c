@@ -100,8 +100,8 @@ static score_region arcs_into(int64_t word, int64_t first, int64_t last) {
 
 /* These two take the heads from `first` on, but for the word itself. */
 static double top_arc(const centring *c, const sentence *s, int64_t word, int64_t first) {
-    const double left = dio_top_score(c, arcs_into(word, first, word - 1));
-    const double right = dio_top_score(c, arcs_into(word, word + 1, s->length));
+    const double left = top_score(c, arcs_into(word, first, word - 1));
+    const double right = top_score(c, arcs_into(word, word + 1, s->length));
     return left > right ? left : right;
 }
 
@@ -109,6 +109,11 @@ static void lower_arcs(const centring *c, const sentence *s, int64_t word, int64
                        double constant) {
     dio_subtract_constant(c, arcs_into(word, first, word - 1), constant);
     dio_subtract_constant(c, arcs_into(word, word + 1, s->length), constant);
+}
+
+/* The arcs of the tree in which each word hangs from the one before it. */
+static bool glance_at_arcs(const centring *c, const sentence *s) {
+    return is_moderate(c, (score_region){{{0, {1, 0}}, AXIS_2, DIAGONAL}, s->length, 1});
 }
 
 static void centre_forest(centring *c, const sentence *s) {
@@ -182,6 +187,7 @@ const structure_kind dio_dependency_tree = {
     .parts = arc_parts,
     .is_well_formed = heads_form_tree,
     .score_shape = square_score_shape,
+    .glance = glance_at_arcs,
     .centre = centre_tree,
 };
 
@@ -191,5 +197,6 @@ const structure_kind dio_dependency_forest = {
     .parts = arc_parts,
     .is_well_formed = heads_form_forest,
     .score_shape = square_score_shape,
+    .glance = glance_at_arcs,
     .centre = centre_forest,
 };

@@ -20,25 +20,60 @@ unsigned dio_chart_uses(const model_query *q) {
     }
 }
 
-/* Points `views` at a centred copy in `room` if they need one, and returns its offset. */
-static exact_sum centre(const item_task *t, score_view *views, char *room, bool forces) {
-    const sentence *s = &t->item.sentence;
-    centring c = {t->kernels, t->q->dtype, views, .is_survey = true, .is_needed = forces};
-    if (s->length > 0 && !forces)
-        t->q->kind->centre(&c, s);
-    if (!c.is_needed)
-        return (exact_sum){0};
-    dio_copy_scores(t->q, t->copy, s, views, room);
-    t->kernels->forget_matrices(t->chart);
-    c = (centring){t->kernels, t->q->dtype, views, .forces = forces};
-    t->q->kind->centre(&c, s);
-    return c.offset;
+static score_view *scores_of(item_task *t, whose which) {
+    return which == OWN ? t->item.scores : t->item.others;
 }
 
-static double offset_of(const item_task *t) { return sum_value(t->offset) * OFFSET_UNIT; }
+/* Points the item at a centred copy of its scores. */
+static void centre(item_task *t, whose which, bool forces) {
+    centring c = {t->kernels, t->q->dtype, scores_of(t, which), .forces = forces};
+    dio_copy_scores(t->q, t->copy, &t->item.sentence, scores_of(t, which), t->room[which]);
+    t->kernels->forget_matrices(t->chart);
+    t->q->kind->centre(&c, &t->item.sentence);
+    t->offsets[which] = c.offset;
+}
 
-static totals weigh(const item_task *t, expectation of) {
-    return t->kernels->weigh(t->chart, &t->item, false, of);
+/* Centres the scores if they need it, and returns whether they did. */
+static bool survey(item_task *t, whose which) {
+    centring c = {t->kernels, t->q->dtype, scores_of(t, which), .is_survey = true};
+    t->is_surveyed[which] = true;
+    t->q->kind->centre(&c, &t->item.sentence);
+    if (c.is_needed)
+        centre(t, which, false);
+    return c.is_needed;
+}
+
+static void glance(item_task *t, whose which) {
+    const centring c = {t->kernels, t->q->dtype, scores_of(t, which)};
+    t->offsets[which] = (exact_sum){0};
+    t->is_surveyed[which] = t->item.sentence.length == 0;
+    if (!t->is_surveyed[which] && !t->q->kind->glance(&c, &t->item.sentence))
+        survey(t, which);
+}
+
+/* A glance overlooks a large bonus on some parts of a choice, but the total shows it. Returns
+ * whether the pass that gave the total has to run again. */
+static bool centre_late(item_task *t, whose which, double total) {
+    const double ordinary = LARGE_SCORE * (1 + (double)t->item.sentence.length / 4);
+    return total > ordinary && !t->is_surveyed[which] && survey(t, which);
+}
+
+static double offset_of(const item_task *t) { return sum_value(t->offsets[OWN]) * OFFSET_UNIT; }
+
+static totals weigh_side(item_task *t, whose which, expectation of) {
+    const totals found = t->kernels->weigh(t->chart, &t->item, which == OTHER, of);
+    return centre_late(t, which, found.log_partition)
+               ? t->kernels->weigh(t->chart, &t->item, which == OTHER, of)
+               : found;
+}
+
+static totals weigh(item_task *t, expectation of) { return weigh_side(t, OWN, of); }
+
+/* From here on, the passes run on the scores of q. */
+static void switch_to_other(item_task *t) {
+    memcpy(t->item.scores, t->item.others, sizeof t->item.scores);
+    t->is_surveyed[OWN] = t->is_surveyed[OTHER];
+    t->offsets[OWN] = t->offsets[OTHER];
 }
 
 static double spread(const item_task *t, double weight, expectation of) {
@@ -59,7 +94,7 @@ static double mean_without_distribution(double log_partition) {
     return log_partition < 0 ? 0 : NAN;
 }
 
-static void answer_partition(const item_task *t) {
+static void answer_partition(item_task *t) {
     const double weight = t->uses & FOR_FLOWS ? weight_of(t->q, t->index, 0) : 0;
     if (weight == 0 && !t->q->values)
         return;
@@ -76,7 +111,7 @@ static double log_probability(const item_task *t, index_plane structure, totals 
     if (!isfinite(found.log_partition))
         return found.log_partition < 0 ? -INFINITY : NAN;
     const double result = sum_difference(score, exact_log_partition(found));
-    const bool is_centred = t->item.scores[0].data == t->room[0];
+    const bool is_centred = t->item.scores[0].data == t->room[OWN];
     if (result <= 0 && !is_centred)
         return result;
     const bool has_parts = score.high != -INFINITY;
@@ -89,7 +124,7 @@ static double log_probability(const item_task *t, index_plane structure, totals 
                           sum_plus(exact_log_partition(found), offset_of(t)));
 }
 
-static void answer_probability(const item_task *t) {
+static void answer_probability(item_task *t) {
     const model_query *q = t->q;
     const totals found = weigh(t, NO_MEAN);
     double total_weight = 0;
@@ -109,7 +144,8 @@ static void answer_probability(const item_task *t) {
 
 static void answer_ratio(item_task *t) {
     const totals p = weigh(t, NO_MEAN);
-    memcpy(t->item.scores, t->item.others, sizeof t->item.scores);
+    const exact_sum p_offset = t->offsets[OWN];
+    switch_to_other(t);
     const totals q = weigh(t, NO_MEAN);
     double ratio = NAN;
     if (p.log_partition < INFINITY && q.log_partition < INFINITY)
@@ -117,11 +153,11 @@ static void answer_ratio(item_task *t) {
                     ? -INFINITY
                     : sum_difference(exact_log_partition(q), exact_log_partition(p));
     if (isfinite(ratio))
-        ratio += sum_difference(t->other_offset, t->offset) * OFFSET_UNIT;
+        ratio += sum_difference(t->offsets[OWN], p_offset) * OFFSET_UNIT;
     set_value(t->q->values, t->index, 0, ratio);
 }
 
-static void answer_moments(const item_task *t) {
+static void answer_moments(item_task *t) {
     const double weight = weight_of(t->q, t->index, 0);
     if (weight == 0)
         return;
@@ -134,10 +170,9 @@ static void answer_moments(const item_task *t) {
     set_value(t->q->variances, t->index, 0, isfinite(total) ? variance : otherwise);
 }
 
-static double find_surprise(const item_task *t, bool *is_possible) {
+static double find_surprise(item_task *t, bool *is_possible) {
     const expectation of = t->q->of;
-    const double other =
-        of == ENTROPY ? 0 : t->kernels->weigh(t->chart, &t->item, true, NO_MEAN).log_partition;
+    const double other = of == ENTROPY ? 0 : weigh_side(t, OTHER, NO_MEAN).log_partition;
     const totals found = weigh(t, of);
     *is_possible = found.log_partition != -INFINITY;
     if (!isfinite(found.log_partition))
@@ -155,7 +190,7 @@ static double refine_divergence(item_task *t, double divergence) {
     const double error = epsilon * (double)(4 + t->item.sentence.length);
     if (!(divergence < ENOUGH_DIGITS * error))
         return divergence;
-    dio_subtract_scores(t->q, &t->item.sentence, t->item.others, t->item.scores, t->room[1]);
+    dio_subtract_scores(t->q, &t->item.sentence, t->item.others, t->item.scores, t->room[OTHER]);
     t->kernels->forget_matrices(t->chart);
     weigh(t, OF_QUANTITY);
     const double estimate = spread(t, 1, OF_QUANTITY) / 2;
@@ -184,7 +219,7 @@ static void answer_surprise(item_task *t) {
         return;
     memcpy(t->item.outputs, t->other_outputs, sizeof t->item.outputs);
     spread(t, -weight, NO_MEAN);
-    memcpy(t->item.scores, t->item.others, sizeof t->item.scores);
+    switch_to_other(t);
     weigh(t, NO_MEAN);
     spread(t, weight, NO_MEAN);
 }
@@ -202,10 +237,12 @@ static double maximise(item_task *t) {
     double best = t->kernels->maximise(t->chart, &t->item);
     if (!(best < INFINITY)) { /* a score is +inf or NaN */
         view_item(t->q->scores, t->index, 0, t->item.scores);
-        t->offset = centre(t, t->item.scores, t->room[0], true);
+        centre(t, OWN, true);
         best = t->kernels->maximise(t->chart, &t->item);
         if (!(offset_of(t) == INFINITY && isfinite(best)))
             return NAN;
+    } else if (centre_late(t, OWN, best)) {
+        best = t->kernels->maximise(t->chart, &t->item);
     }
     return t->q->dtype == DIOID_F32 && (float)best == -INFINITY ? -INFINITY : best;
 }
@@ -224,7 +261,7 @@ static void answer_best(item_task *t) {
     finish_ranks(q, t->index, found, isnan(best) ? NAN : -INFINITY);
 }
 
-static void answer_samples(const item_task *t) {
+static void answer_samples(item_task *t) {
     if (!isfinite(weigh(t, NO_MEAN).log_partition))
         return;
     /* Mixed first, or seeds one increment apart would give shifted batches. */
@@ -257,9 +294,9 @@ void dio_answer_item(item_task *t, int64_t index) {
     item->shares_matrix = q->kind == &dio_chain && !q->stepwise;
     view_item(q->scores, index, 0, item->scores);
     view_item(q->others, index, 0, item->others);
-    t->offset = centre(t, item->scores, t->room[0], false);
+    glance(t, OWN);
     if (compares_models(q))
-        t->other_offset = centre(t, item->others, t->room[1], false);
+        glance(t, OTHER);
     switch (q->question) {
     case PARTITION: answer_partition(t); break;
     case PROBABILITY: answer_probability(t); break;

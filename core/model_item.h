@@ -3,6 +3,9 @@
 
 #include "core/model.h"
 
+/* The scores of the model, and those of q. */
+typedef enum whose { OWN, OTHER, SIDES } whose;
+
 /* What a worker keeps from item to item. */
 typedef struct item_task {
     const model_query *q;
@@ -10,13 +13,14 @@ typedef struct item_task {
     const copy_kernels *copy;
     chart *chart;
     unsigned uses;
-    char *room[2]; /* for copies of the scores, and of q's if the query compares models */
+    char *room[SIDES]; /* for copies; the second only if the query compares models */
 
     /* The caller sets item.outputs and other_outputs, for each item. */
     model_item item;
     score_view other_outputs[MOST_SCORES];
     int64_t index;
-    exact_sum offset, other_offset; /* that centring took out, in OFFSET_UNITs */
+    bool is_surveyed[SIDES];
+    exact_sum offsets[SIDES]; /* that centring took out, in OFFSET_UNITs */
 } item_task;
 
 static inline bool compares_models(const model_query *q) {

@@ -21,7 +21,8 @@ typedef struct structure_kind {
     /* The sizes of an item's share of one tensor of scores. `varies` says that the tensor's first
      * axis has a stride, as a matrix that all steps share does not. */
     void (*score_shape)(const sentence *s, int tensor, bool varies, int64_t shape[SCORE_AXES]);
-    /* See centring.h. The length is not 0. */
+    /* See centring.h. The length is not 0. `glance` returns whether all looks moderate. */
+    bool (*glance)(const centring *c, const sentence *s);
     void (*centre)(centring *c, const sentence *s);
 } structure_kind;
 

@@ -149,6 +149,8 @@ typedef struct model_kernels {
      * number. `offset` is added to the scores. Either output may be absent. */
     int64_t (*rank)(chart *c, const model_item *item, double best, double offset, int64_t k,
                     series scores, index_plane structures, int64_t stride);
+    /* Whether each line has a score of at most that magnitude. It stops at a line's first. */
+    bool (*has_moderate_scores)(const score_view *views, const score_region *r, double limit);
     /* The range of the lines' largest scores. NaNs may be overlooked. */
     maxima_range (*line_maxima)(const score_view *views, const score_region *r);
     /* In place, in lines of step 1. A score that equals the constant becomes 0, even if infinite.

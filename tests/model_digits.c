@@ -134,6 +134,25 @@ TEST(a_constant_that_every_structure_has_changes_no_probability) {
     }
 }
 
+TEST(a_huge_bonus_leaves_the_other_parts_their_say) {
+    for (int variant = 0; variant < VARIANTS; variant++) {
+        model_case c = full_case(variant, 1, LENGTH, TAGS);
+        score_set scores = dense_scores(&c), other = dense_scores(&c);
+        const int64_t at = index_of(&scores, 0, (model_part){0, {1, 2, 1}});
+        set(&scores.of[0], at, 60);
+        probabilities wanted = ask(&c, &scores, &other);
+        set(&scores.of[0], at, 1e9);
+        probabilities got = ask(&c, &scores, &other);
+        expect_close("entropy", &got.values[ENTROPY], &wanted.values[ENTROPY]);
+        expect_close("KL", &got.values[TO_OTHER], &wanted.values[TO_OTHER]);
+        expect_close("marginal", &got.marginals.of[0], &wanted.marginals.of[0]);
+        expect_close("best", &got.best, &wanted.best);
+        free_probabilities(&wanted), free_probabilities(&got), free_scores(&scores),
+            free_scores(&other);
+        FREE(&c.lengths);
+    }
+}
+
 /* A shared matrix is known by its address, and every centred copy has the same one. */
 TEST(items_keep_their_own_large_transitions) {
     buffer emissions = buffer_of(dtype, DIMS(2, 3, 2), (double[12]){0});
@@ -225,6 +244,7 @@ RANDOM_TEST(near_models_keep_the_digits_of_their_divergence, scaled(50, 5)) {
 
 GROUP_OF(model_digits,
          IN_BOTH_PRECISIONS(a_constant_that_every_structure_has_changes_no_probability),
+         IN_BOTH_PRECISIONS(a_huge_bonus_leaves_the_other_parts_their_say),
          IN_BOTH_PRECISIONS(items_keep_their_own_large_transitions),
          IN_BOTH_PRECISIONS(a_likely_structure_keeps_the_digits_of_its_log_probability),
          IN_BOTH_PRECISIONS(probabilities_stay_in_their_range),

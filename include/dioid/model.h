@@ -20,7 +20,7 @@
  *   scores[0]   arcs [B, N, N] as (dependent, head), where position 0 is the root
  *   A length counts words, up to N - 1. Trees are projective. A structure is [N] heads.
  *
- * - Whatever is no part of a structure is padding. It is never read, and its marginals are 0.
+ * - Whatever is no part of a structure is padding. It may hold anything, and its marginals are 0.
  *   Structures have -1 there. An item of length 0 has one structure, with the score 0.
  * - A score of -inf forbids a part. An item with no structure left has the log partition -inf, -1
  *   for its structures, and 0 for all other results.

@@ -154,6 +154,7 @@ const model_kernels EXPORTED(models) = {
     .spread = EXPORTED(spread),
     .maximise = EXPORTED(maximise),
     .rank = EXPORTED(rank),
+    .has_moderate_scores = EXPORTED(has_moderate_scores),
     .line_maxima = EXPORTED(line_maxima),
     .subtract = EXPORTED(subtract),
 };

@@ -69,6 +69,7 @@ double EXPORTED(maximise)(chart *c, const model_item *item);
 void EXPORTED(sample)(chart *c, const model_item *item, uint64_t seed, index_plane structure);
 int64_t EXPORTED(rank)(chart *c, const model_item *item, double best, double offset, int64_t k,
                        series scores, index_plane structures, int64_t stride);
+bool EXPORTED(has_moderate_scores)(const score_view *views, const score_region *r, double limit);
 maxima_range EXPORTED(line_maxima)(const score_view *views, const score_region *r);
 void EXPORTED(subtract)(const score_view *views, const score_region *r, double constant);
 

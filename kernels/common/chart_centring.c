@@ -1,6 +1,18 @@
 /* Finding and subtracting the large constants in an item's scores. */
 #include "chart.h"
 
+bool EXPORTED(has_moderate_scores)(const score_view *views, const score_region *r, double limit) {
+    const plane scores = plane_of(views, &r->strip);
+    for (int64_t line = 0; line < r->lines && scores.data; line++) {
+        const real *at = (const real *)scores.data + line * scores.line_stride;
+        for (int64_t i = 0; !(BY_PRECISION(fabsf, fabs)(at[i * scores.step]) <= (real)limit);) {
+            if (++i == r->count)
+                return false;
+        }
+    }
+    return true;
+}
+
 INLINE real line_maximum(const real *line, int64_t step, int64_t count) {
     real top = -REAL_INF;
     if (step != 1) {

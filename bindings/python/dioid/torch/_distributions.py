@@ -461,12 +461,17 @@ class ConstituencyCRF(_Structured):
         """
         return self._due(self._chart_score(value, self._present(value)))
 
-    def _as_spans(self, value: Tensor, present: Tensor) -> Tensor:
-        """List a chart's first 2 N - 3 spans, filled up with the span of the first word."""
-        side, cells = self.scores.shape[1], present.flatten(1)
-        listed = cells.argsort(dim=1, descending=True, stable=True)[:, : 2 * side - 3]
-        is_real = cells.gather(1, listed)
-        columns = [(listed // side).where(is_real, 0), (listed % side).where(is_real, 1)]
+    def _as_spans(self, value: Tensor, so_far: Tensor) -> Tensor:
+        """List a chart's first 2 N - 3 spans, filled up with the span of the first word.
+
+        `so_far` counts the spans along the flattened chart.
+        """
+        side = self.scores.shape[1]
+        ranks = torch.arange(2 * side - 1, dtype=so_far.dtype, device="cpu")[1:-1]
+        listed = torch.searchsorted(so_far, ranks.repeat(so_far.shape[0], 1))
+        is_real = ranks <= so_far[:, -1:]
+        listed = listed.where(is_real, 1)
+        columns = [listed // side, listed % side]
         if self.scores.ndim == 4:
             labels = as_indices(value, "value").flatten(1).gather(1, listed)
             columns.append(labels.long().where(is_real, 0))
@@ -474,8 +479,9 @@ class ConstituencyCRF(_Structured):
 
     def _log_prob(self, value: Tensor) -> Tensor:
         present = self._present(value)
-        is_binary = present.sum((1, 2)) == (2 * self._all_lengths() - 1).clamp(min=0)
-        exact = super()._log_prob(self._as_spans(value, present))
+        so_far = present.flatten(1).cumsum(1, dtype=torch.int32)
+        is_binary = so_far[:, -1] == (2 * self._all_lengths() - 1).clamp(min=0)
+        exact = super()._log_prob(self._as_spans(value, so_far))
         if not is_intercepted((is_binary,)) and is_binary.all():
             return exact
         score, total = self._chart_score(value, present), self._ask(_models.log_partition)
