@@ -7,6 +7,7 @@ from .. import _native
 from . import _models
 from ._distributions import check_decoded, in_working_type, kept_for_backward
 from ._tensors import as_indices, check_tensor, in_type
+from ._traces import is_tracing
 
 
 class CRF(nn.Module):
@@ -108,7 +109,7 @@ class CRF(nn.Module):
         if mask is None:
             return tensors, None
         mask = in_type(mask if self.batch_first else mask.T, torch.bool)
-        is_traced = torch.jit.is_tracing()  # a trace has to serve masks other than this one
+        is_traced = is_tracing()  # a trace has to serve masks other than this one
         if not is_traced and not mask[:, :1].all():
             raise ValueError("mask of the first timestep must all be on")
         if is_traced or (mask[:, 1:] > mask[:, :-1]).any():

@@ -15,6 +15,7 @@ from . import _models
 from ._dispatch import is_intercepted
 from ._snapshots import snapshot
 from ._tensors import as_floats, as_indices, check_tensor, in_type
+from ._traces import is_tracing
 
 _FIRST_ONLY = [True, False, False, False]
 
@@ -51,7 +52,7 @@ def kept_for_backward(scores: Sequence[Any]) -> Sequence[Any]:
 
 def check_decoded(scores: Tensor, counts: Tensor) -> None:
     """For decodings that become lists, in which a failure would look like a result."""
-    if torch.jit.is_tracing():
+    if is_tracing():
         raise RuntimeError("a decoding into lists cannot be traced; `decode` gives tensors")
     if not counts.all():
         item = int(counts.argmin())
@@ -68,6 +69,8 @@ class _Structured(Distribution):
 
     arg_constraints: dict[str, Any] = {}  # noqa: RUF012
     _kind: int
+    _lens: Tensor | None
+    _masks: tuple[Tensor, Tensor] | None  # the one that users hold, and a copy of it as it was
 
     def __init__(self, scores: Tensor, lens: Tensor | Sequence[int] | None) -> None:
         self.scores = scores
@@ -139,8 +142,8 @@ class _Structured(Distribution):
 
     @lens.setter
     def lens(self, lens: Tensor | Sequence[int] | None) -> None:
-        self._lens: Tensor | None = None if lens is None else as_indices(lens, "lens")
-        self._masks: tuple[Tensor, Tensor] | None = None
+        self._lens = None if lens is None else as_indices(lens, "lens")
+        self._masks = None
 
     @property
     def mask(self) -> Tensor:
@@ -153,7 +156,7 @@ class _Structured(Distribution):
     @mask.setter
     def mask(self, mask: Tensor) -> None:
         check_tensor(mask, "mask")
-        if torch.jit.is_tracing():
+        if is_tracing():
             raise RuntimeError("a trace cannot check a mask for holes; assign `lens` instead")
         batch, longest = self.scores.shape[:2]
         possible = self._mask_of(torch.full((batch,), longest, device="cpu"))
