@@ -1,8 +1,8 @@
 #include "vector_baselines.h"
 
-#include "exp.h"
 #include "exported.h"
-#include "simd.h"
+#include "math/exp.h"
+#include "simd/simd.h"
 
 #include <sleef.h>
 

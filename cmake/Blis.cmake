@@ -7,7 +7,7 @@ if(NOT BLIS_INCLUDE_DIR OR NOT BLIS_LIBRARY)
   dioid_missing("BLIS's static library" libblis-serial-dev)
 endif()
 
-dioid_add_objects(dioid_blis_calls core/blis_calls.c)
+dioid_add_objects(dioid_blis_calls src/matmul/blis_kernels.c)
 target_compile_definitions(dioid_blis_calls PRIVATE _GNU_SOURCE)
 target_include_directories(dioid_blis_calls SYSTEM PRIVATE ${BLIS_INCLUDE_DIR})
 

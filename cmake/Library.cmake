@@ -15,7 +15,8 @@ set(DIOID_FLAGS_neon $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
 function(dioid_add_objects target)
   add_library(${target} OBJECT ${ARGN})
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
-  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(${target} PRIVATE
+    ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   # Scratch holds reals and integers in turn. A host project's fast-math would undo the compensated
   # sums and every test for NaN.
   target_compile_options(${target} PRIVATE -fno-strict-aliasing -fno-fast-math -ffp-contract=off)
@@ -36,34 +37,19 @@ function(dioid_add_vector_objects target isa bits)
   target_link_libraries(${target} PRIVATE dioid::sleef)
 endfunction()
 
-dioid_add_objects(dioid_core
-  ops/algebra.c ops/base.c ops/elementwise.c ops/fill.c ops/gather.c ops/join.c ops/logits.c ops/mask.c
-  ops/matmul.c ops/model.c ops/model_checks.c ops/pair.c ops/plans.c ops/rows.c ops/segment.c
-  ops/semiring.c ops/tensor.c ops/topk.c
-  core/algebra.c core/batch.c core/blocking.c core/check.c core/context.c core/description.c
-  core/dot.c core/elementwise.c core/flat.c core/gather.c core/indices.c core/kbest.c core/labels.c
-  core/log_product.c core/masks.c core/max_product.c core/merge.c core/move.c core/overlap.c
-  core/intersection.c core/overlap_array.c
-  core/patch.c core/plan.c core/pointwise.c core/process.c core/prod.c core/product.c
-  core/real_product.c core/reduce.c core/route.c core/row_plans.c core/rows.c core/scatter.c
-  core/segments.c core/select.c core/semiring.c core/sweep.c core/sweep_plan.c core/threads.c
-  core/binary_tree.c core/centring.c core/chain.c core/dependency_tree.c core/model.c core/model_item.c
-  core/model_parts.c core/score_copy.c
-  dispatch/cpu.c dispatch/isa.c)
+file(GLOB drivers CONFIGURE_DEPENDS src/*/*.c dispatch/*.c)
+list(FILTER drivers EXCLUDE REGEX "/blis_kernels\\.c$")
+dioid_add_objects(dioid_core ${drivers})
 target_compile_definitions(dioid_core PRIVATE _GNU_SOURCE)
 target_link_libraries(dioid_core PRIVATE OpenMP::OpenMP_C)
 include(cmake/Blis.cmake)
 set(objects $<TARGET_OBJECTS:dioid_core> ${blis_object})
 
-set(bodies chart.c chart_centring.c chart_inside.c chart_maxima.c chart_outside.c chart_traces.c copy.c
-           elementwise.c indexed.c kbest.c log_dot.c log_product.c logit_rows.c masks.c
-           max_product.c merge.c move.c order.c pointwise.c real_prod.c real_product.c scalar.c
-           shifted.c shifted_gradient.c softmax.c table.c topk.c)
-list(TRANSFORM bodies PREPEND kernels/common/)
+file(GLOB_RECURSE bodies CONFIGURE_DEPENDS kernels/common/*.c)
 # The strided copies are the one place that leaves vectorising to the compiler.
-set_source_files_properties(kernels/common/copy.c PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(kernels/common/movement/copy.c PROPERTIES COMPILE_OPTIONS -O3)
 # gcc needs these to interleave the formulas of a batch of vectors.
-set_source_files_properties(kernels/common/elementwise.c PROPERTIES
+set_source_files_properties(kernels/common/elementwise/elementwise.c PROPERTIES
   COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 foreach(isa IN LISTS DIOID_ISAS)
   foreach(bits 32 64)

@@ -23,7 +23,8 @@ target_link_libraries(random_tests PUBLIC test_support Threads::Threads)
 
 add_executable(dioid_tests
   main.c accuracy.c any_calls.c context.c examples.c host.c operators.c refusals.c simd.c views.c
-  ${PROJECT_SOURCE_DIR}/core/process.c)
+  ${PROJECT_SOURCE_DIR}/src/runtime/process.c)
+target_include_directories(dioid_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(dioid_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(dioid_tests PRIVATE random_tests dioid::sleef OpenMP::OpenMP_C)
 foreach(isa IN LISTS DIOID_ISAS)

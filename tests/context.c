@@ -1,7 +1,7 @@
 /* Settings, the environment, and the container's CPU quota. */
 #include "support/harness.h"
 
-#include "core/process.h"
+#include "src/runtime/process.h"
 
 #include <ftw.h>
 #include <limits.h>

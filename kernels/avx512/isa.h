@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/sleef_names.h"
-#include "real.h"
+#include "simd/real.h"
 
 #include <immintrin.h>
 

@@ -1,8 +1,12 @@
 /* The tables that the bodies export, named for the ISA and precision being compiled. */
 #pragma once
 
+#include "kernels/algebra.h"
+#include "kernels/elementwise.h"
+#include "kernels/matmul.h"
 #include "kernels/movement.h"
-#include "kernels/operators.h"
+#include "kernels/reduce.h"
+#include "kernels/topk.h"
 
 #define EXPORTED(name) EXPORTED_EXPANDED(name, ISA, REAL_BITS)
 #define EXPORTED_EXPANDED(name, isa, bits) EXPORTED_PASTED(name, isa, bits)
@@ -16,14 +20,14 @@ typedef struct logit_row_kernels {
 
 extern const logit_row_kernels EXPORTED(logit_rows);
 extern const copy_kernels EXPORTED(copy);
-extern const scalar_kernels EXPORTED(scalar);
-extern const shifted_kernels EXPORTED(shifted);
-extern const shifted_gradient_kernels EXPORTED(shifted_gradient);
+extern const real_max_min_kernels EXPORTED(real_max_min);
+extern const log_domain_kernels EXPORTED(log_domain);
+extern const log_domain_backward_kernels EXPORTED(log_domain_backward);
 extern const softmax_kernels EXPORTED(softmax);
 extern const topk_kernels EXPORTED(topk);
 extern const merge_kernels EXPORTED(merge);
 extern const pointwise_kernels EXPORTED(pointwise);
-extern const real_prod_kernels EXPORTED(real_prod);
+extern const axis_product_kernels EXPORTED(axis_product);
 extern const kbest_kernels EXPORTED(kbest);
 extern const real_product_kernels EXPORTED(real_product);
 extern const max_product_kernels EXPORTED(max_product);
@@ -33,5 +37,5 @@ extern const move_kernels EXPORTED(move);
 extern const index_kernels EXPORTED(indexed);
 extern const mask_kernels EXPORTED(masks);
 extern const struct model_kernels EXPORTED(models);
-log_dot_kernel EXPORTED(log_dot);
+extern const log_dot_kernels EXPORTED(log_dot);
 bool EXPORTED(find_disorder)(const merge_tile *t, disorder *found);

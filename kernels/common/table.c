@@ -1,18 +1,19 @@
 #include "exported.h"
-#include "simd.h"
+#include "simd/simd.h"
 
 const kernels EXPORTED(kernels) = {
     .lanes = LANES,
+    .real_size = sizeof(real),
     .copy = &EXPORTED(copy),
-    .scalar = &EXPORTED(scalar),
-    .shifted = &EXPORTED(shifted),
-    .shifted_gradient = &EXPORTED(shifted_gradient),
+    .real_max_min = &EXPORTED(real_max_min),
+    .log_domain = &EXPORTED(log_domain),
+    .log_domain_backward = &EXPORTED(log_domain_backward),
     .softmax = &EXPORTED(softmax),
     .topk = &EXPORTED(topk),
     .merge = &EXPORTED(merge),
     .pointwise = &EXPORTED(pointwise),
-    .real_prod = &EXPORTED(real_prod),
-    .log_dot = EXPORTED(log_dot),
+    .axis_product = &EXPORTED(axis_product),
+    .log_dot = &EXPORTED(log_dot),
     .kbest = &EXPORTED(kbest),
     .real_product = &EXPORTED(real_product),
     .max_product = &EXPORTED(max_product),

@@ -1,7 +1,7 @@
 /* 128-bit vectors in portable C, which compilers map to SSE2 or whatever the baseline offers. */
 #pragma once
 
-#include "real.h"
+#include "simd/real.h"
 
 #define HAS_FMA 0
 #define VECTOR_REGISTERS 16

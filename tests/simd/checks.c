@@ -1,11 +1,11 @@
 #include "checks.h"
 
-#include "bit_lanes.h"
-#include "exp.h"
 #include "exported.h"
-#include "log.h"
+#include "math/exp.h"
+#include "math/log.h"
+#include "simd/bit_lanes.h"
 #ifdef HAS_LOOKUP
-#include "coarse_exp.h"
+#include "math/coarse_exp.h"
 #endif
 
 #include "dispatch/float_mode.h"

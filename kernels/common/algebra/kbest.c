@@ -1,0 +1,230 @@
+/* The k-best product, summed along a line.
+ *
+ * In sorted lists the pair of the ranks i and j loses to (i + 1)(j + 1) - 1 others, so only about
+ * k ln k pairs can win. Lists are *regular* if they are sorted and hold no NaN or +inf. Of others,
+ * all pairs are tried.
+ */
+#include "exported.h"
+#include "simd/state.h"
+
+enum { SHORT_LIST = 32, WIDTH = 64, VECTORS = WIDTH / LANES };
+
+INLINE real *list_at(planes p, int64_t line, int64_t position) {
+    return (real *)p.first.data + line * p.first.line_stride + position * p.first.step;
+}
+
+INLINE plane lines_from(plane p, int64_t line) {
+    return (plane){line_of(p, line).data, p.line_stride, p.step};
+}
+
+/* One line at a time. Sums that beat the k-th best so far are collected, and thinned out by top-k.
+ * They stay in the order of their numbers wherever they tie. */
+
+typedef struct shortlist {
+    real *values, *spare_values;
+    int64_t *numbers, *spare_numbers;
+    int64_t count, room, k;
+    real bar;
+    void *topk_scratch;
+} shortlist;
+
+INLINE int64_t room_for(int64_t k) { return (2 * k + 128) & -64; }
+
+static void thin_out(shortlist *s) {
+    const int64_t kept = least(s->count, s->k);
+    if (kept == 0)
+        return;
+    const topk_tile t = {{s->values, 0, 1},
+                         1,
+                         s->count,
+                         kept,
+                         false,
+                         {s->spare_values, 0, 1},
+                         {{s->spare_numbers, 0, 1}, true}};
+    EXPORTED(topk).rows(&t, s->topk_scratch);
+    for (int64_t i = 0; i < kept; i++)
+        s->spare_numbers[i] = s->numbers[s->spare_numbers[i]];
+    *s = (shortlist){s->spare_values,
+                     s->values,
+                     s->spare_numbers,
+                     s->numbers,
+                     kept,
+                     s->room,
+                     s->k,
+                     kept == s->k ? s->spare_values[kept - 1] : s->bar,
+                     s->topk_scratch};
+}
+
+static bool is_regular(const real *list, int64_t stride, int64_t count) {
+    bool regular = true;
+    real before = REAL_MAX;
+    for (int64_t i = 0; i < count; i++) {
+        regular &= list[i * stride] <= before;
+        before = list[i * stride];
+    }
+    return regular;
+}
+
+static void offer_pairs(shortlist *s, const kbest_tile *t, int64_t line, int64_t position) {
+    const real *a = list_at(t->a, line, position), *b = list_at(t->b, line, position);
+    const bool regular =
+        is_regular(a, t->a.stride, t->a.count) && is_regular(b, t->b.stride, t->b.count);
+    for (int64_t i = 0; i < t->a.count && !isnan(s->bar); i++) {
+        int64_t j = 0;
+        for (; j < t->b.count && (!regular || (i + 1) * (j + 1) <= s->k); j++) {
+            const real sum = (a[i * t->a.stride] + 0) + b[j * t->b.stride];
+            if (sum <= s->bar && regular)
+                break;
+            if (sum <= s->bar)
+                continue;
+            s->values[s->count] = isnan(sum) ? NAN : sum;
+            s->numbers[s->count++] = (position * t->a.count + i) * t->b.count + j;
+            if (s->count == s->room)
+                thin_out(s);
+        }
+        if (j == 0)
+            break;
+    }
+}
+
+/* It writes to the line `slot` of the outputs, of which either may be absent. */
+static void rank_line(const kbest_tile *t, int64_t line, plane best, index_plane where,
+                      int64_t slot, void *scratch) {
+    const int64_t room = room_for(t->k);
+    int64_t *numbers = scratch;
+    real *values = (real *)(numbers + 2 * room);
+    shortlist s = {values, values + room, numbers,   numbers + room,   0,
+                   room,   t->k,          -REAL_INF, values + 2 * room};
+    for (int64_t position = 0; position < t->length; position++)
+        offer_pairs(&s, t, line, position);
+    thin_out(&s);
+    for (int64_t i = 0; i < t->k; i++) {
+        if (best.data)
+            ((real *)line_of(best, slot).data)[i * best.step] =
+                i < s.count ? s.values[i] : -REAL_INF;
+        if (where.at.data)
+            set_index(where, slot, i, i < s.count ? s.numbers[i] : -1);
+    }
+}
+
+/* Short lists, one line in each lane. Each pair is inserted from the best place that it can have.
+ */
+
+typedef struct board {
+    vec a[SHORT_LIST][VECTORS], b[SHORT_LIST][VECTORS], best[SHORT_LIST][VECTORS];
+    ivec numbers[SHORT_LIST][VECTORS];
+} board;
+
+INLINE mask find_irregular(vec (*list)[VECTORS], int64_t v, int64_t count) {
+    mask found = mask_first(0);
+    vec before = vec_splat(REAL_MAX);
+    for (int64_t i = 0; i < count; before = list[i++][v])
+        found = mask_or(found, vec_not_le(list[i][v], before));
+    return found;
+}
+
+INLINE void insert(bool numbered, board *o, int64_t v, int64_t place, int64_t k, vec sum,
+                   int64_t number) {
+    vec pushed = sum;
+    ivec pushed_number = ivec_splat((lane_int)number);
+    for (; place < k; place++) {
+        const vec old = o->best[place][v];
+        o->best[place][v] = vec_max(old, pushed);
+        pushed = vec_min(old, sum);
+        if (numbered) {
+            const mask moves = vec_lt(old, sum);
+            const ivec old_number = o->numbers[place][v];
+            o->numbers[place][v] = ivec_select(moves, pushed_number, old_number);
+            pushed_number = ivec_select(moves, old_number, ivec_splat((lane_int)number));
+        }
+    }
+}
+
+/* The first row of pairs is sorted already. */
+INLINE void begin_board(bool numbered, const kbest_tile *t, board *o, int64_t v) {
+    for (int64_t j = 0; j < t->k; j++) {
+        const vec sum = j < t->b.count ? (o->a[0][v] + 0) + o->b[j][v] : vec_splat(-REAL_INF);
+        o->best[j][v] = sum;
+        if (numbered)
+            o->numbers[j][v] = ivec_select(vec_eq(sum, vec_splat(-REAL_INF)), ivec_splat(-1),
+                                           ivec_splat((lane_int)j));
+    }
+}
+
+INLINE void insert_pairs(bool numbered, const kbest_tile *t, board *o, int64_t v,
+                         int64_t position) {
+    const int64_t k = t->k;
+    if (position == 0)
+        begin_board(numbered, t, o, v);
+    for (int64_t i = position == 0; i < least(t->a.count, k); i++) {
+        const vec first = o->a[i][v] + 0; /* so that no sum is -0, on which the ISAs differ */
+        for (int64_t j = 0, place = i; j < t->b.count && place < k; j++, place += i + 1) {
+            const vec sum = first + o->b[j][v];
+            /* At the first position this is too hard to predict. */
+            if (position > 0 && !mask_any(vec_lt(o->best[k - 1][v], sum)))
+                break;
+            insert(numbered, o, v, place, k, sum, (position * t->a.count + i) * t->b.count + j);
+        }
+    }
+}
+
+static void load_lists(vec (*to)[VECTORS], planes from, int64_t line, int64_t lines,
+                       int64_t position) {
+    EXPORTED(copy).copy(
+        &(plane){to, 1, WIDTH},
+        &(plane){list_at(from, line, position), from.first.line_stride, from.stride}, lines,
+        from.count);
+}
+
+INLINE void rank_lanes(bool numbered, const kbest_tile *t, board *o, int64_t line, int64_t lines) {
+    uint64_t irregular = 0;
+    for (int64_t position = 0; position < t->length; position++) {
+        load_lists(o->a, t->a, line, lines, position);
+        load_lists(o->b, t->b, line, lines, position);
+        for (int64_t v = 0; v * LANES < lines; v++) {
+            const mask found =
+                mask_or(find_irregular(o->a, v, t->a.count), find_irregular(o->b, v, t->b.count));
+            irregular |= (uint64_t)mask_bits(mask_and(found, mask_first(lines - v * LANES)))
+                         << v * LANES;
+            insert_pairs(numbered, t, o, v, position);
+        }
+    }
+    const plane best = {o->best, 1, WIDTH};
+    for (; irregular; irregular &= irregular - 1) {
+        const int slot = __builtin_ctzll(irregular);
+        rank_line(t, line + slot, best, (index_plane){{o->numbers, 1, WIDTH}, REAL_BITS == 64},
+                  slot, o + 1);
+    }
+    if (t->values.data) {
+        const plane values = lines_from(t->values, line);
+        EXPORTED(copy).copy(&values, &best, lines, t->k);
+    }
+    for (int64_t place = 0; numbered && place < t->k; place++) {
+        for (int64_t i = 0; i < lines; i++)
+            set_index(t->where, line + i, place, ((const lane_int *)o->numbers[place])[i]);
+    }
+}
+
+INLINE bool is_short(int64_t count) { return count >= 1 && count <= SHORT_LIST; }
+
+static void dot(const kbest_tile *shared, void *scratch) {
+    const kbest_tile t = *shared;
+    const bool in_lanes = is_short(t.k) && is_short(t.a.count) && is_short(t.b.count) &&
+                          t.length >= 1 && t.length <= INT32_MAX / (SHORT_LIST * SHORT_LIST);
+    for (int64_t line = 0, lines; line < t.lines; line += lines) {
+        lines = in_lanes ? least(WIDTH, t.lines - line) : 1;
+        if (lines == 1)
+            rank_line(shared, line, t.values, t.where, line, scratch);
+        else if (t.where.at.data)
+            rank_lanes(true, &t, scratch, line, lines);
+        else
+            rank_lanes(false, &t, scratch, line, lines);
+    }
+}
+
+static size_t scratch_bytes(int64_t k) {
+    return sizeof(board) + 2 * (size_t)room_for(k) * (sizeof(real) + sizeof(int64_t)) +
+           EXPORTED(topk).rows_scratch(room_for(k), k);
+}
+
+const kbest_kernels EXPORTED(kbest) = {scratch_bytes, dot};

@@ -1,0 +1,201 @@
+/* The loops that carry the formulas of the elementwise operators over a tile. */
+#include "exported.h"
+#include "math/formulas.h"
+#include "simd/bit_lanes.h"
+#include "simd/reader.h"
+
+/* A loop gets one of these, as a constant, and NULL for the others. */
+typedef struct formula {
+    vec (*unary)(vec x);
+    vec (*slope)(vec x);
+    vec (*binary)(vec a, vec b);
+    slopes (*slopes)(vec a, vec b, bool needs_b);
+    mask (*holds)(vec a, vec b);
+} formula;
+
+/* A batch's vectors are all loaded before any is stored. That lets the compiler interleave their
+ * formulas, and spares most loads a wait for a store whose address has the same low bits. */
+enum { BATCH = 4, SPAN = BATCH * LANES };
+
+/* From this length on, a line is worth a first partial vector that aligns the stores. */
+enum { LONG_LINE = 32 * LANES };
+
+typedef struct writer {
+    real *at; /* NULL if the output is absent */
+    writing how;
+} writer;
+
+/* `width` is LANES unless there is only one vector. */
+INLINE void write_on(writer *w, int vectors, int64_t width, vec *v) {
+    if (UNLIKELY(w->how == STREAM) && width == LANES) {
+        UNROLL
+        for (int64_t i = 0; i < vectors; i++)
+            vec_stream(w->at + i * LANES, v[i]);
+    } else {
+        UNROLL
+        for (int64_t i = 0; i < vectors; i++)
+            v[i] = UNLIKELY(w->how == ADD_TO)
+                       ? v[i] + vec_load_upto(w->at + i * LANES, width, vec_zero())
+                       : v[i];
+        UNROLL
+        for (int64_t i = 0; i < vectors; i++) {
+            vec_store_upto(w->at + i * LANES, width, v[i]);
+            if (CACHE_LINE_VECTORS == 1) /* an eighth faster on Ice Lake, from its second cache */
+                prefetch((uintptr_t)(w->at + i * LANES) + 512);
+        }
+    }
+    w->at += vectors * width;
+}
+
+typedef struct line {
+    reader a, b, upstream;
+    writer out[2];
+} line;
+
+INLINE vec chained(vec upstream, vec slope) {
+    return vec_keep(mask_and(vec_nonzero(upstream), vec_nonzero(slope)), upstream * slope);
+}
+
+/* The tests in pow's formula would keep its long chains apart, so they are made for all at once. */
+INLINE bool has_plain_powers(int vectors, const vec *a, const vec *b) {
+    mask plain = is_plain_power(a[0], b[0]);
+    UNROLL
+    for (int i = 1; i < vectors; i++)
+        plain = mask_and(plain, is_plain_power(a[i], b[i]));
+    return mask_all(plain);
+}
+
+INLINE void advance(formula f, line *l, int vectors, int64_t width) {
+    vec a[BATCH], b[BATCH], outputs[2][BATCH];
+    UNROLL
+    for (int i = 0; i < vectors; i++) {
+        a[i] = read_on(&l->a, width);
+        b[i] = f.unary || f.slope ? a[i] : read_on(&l->b, width);
+    }
+    if (vectors > 1 && f.binary == pow_value && has_plain_powers(vectors, a, b)) {
+        UNROLL
+        for (int i = 0; i < vectors; i++)
+            outputs[0][i] = plain_power(a[i], b[i]);
+        write_on(l->out, vectors, width, outputs[0]);
+        return;
+    }
+    UNROLL
+    for (int i = 0; i < vectors; i++) {
+        if (f.slopes) {
+            const slopes s = f.slopes(a[i], b[i], l->out[1].at != NULL);
+            const vec upstream = read_on(&l->upstream, width);
+            outputs[0][i] = chained(upstream, s.a);
+            outputs[1][i] = chained(upstream, s.b);
+        } else if (f.slope) {
+            const vec slope = f.slope(a[i]);
+            outputs[0][i] = chained(read_on(&l->upstream, width), slope);
+        } else {
+            outputs[0][i] = f.unary    ? f.unary(a[i])
+                            : f.binary ? f.binary(a[i], b[i])
+                                       : vec_keep(f.holds(a[i], b[i]), vec_splat(1));
+        }
+    }
+    if (!f.slopes || l->out[0].at)
+        write_on(&l->out[0], vectors, width, outputs[0]);
+    if (f.slopes && l->out[1].at)
+        write_on(&l->out[1], vectors, width, outputs[1]);
+}
+
+INLINE int64_t until_aligned(const void *address) {
+    return (int64_t)(-(uintptr_t)address % sizeof(vec) / sizeof(real));
+}
+
+/* Only a long line, whose vectors are going to be aligned, can be streamed. */
+INLINE writer writer_of(const elementwise_tile *t, int which, int64_t number, const real *aligned) {
+    const plane out = t->out[which];
+    real *first = out.data ? (real *)out.data + number * out.line_stride : NULL;
+    const bool stays = UNLIKELY(t->how[which] == STREAM) &&
+                       (t->length < LONG_LINE || until_aligned(first) != until_aligned(aligned));
+    return (writer){first, stays ? OVERWRITE : t->how[which]};
+}
+
+INLINE void walk(formula f, const elementwise_tile *given) {
+    const elementwise_tile own = *given, *t = &own; /* which no store can change */
+    const plane guide = f.slopes && !t->out[0].data ? t->out[1] : t->out[0];
+    ASSUME(guide.data);
+    for (int64_t number = 0; number < t->lines; number++) {
+        const real *aligned = (const real *)guide.data + number * guide.line_stride;
+        vec repeated[3];
+        line l = {reader_of(t->a, number, &repeated[0]), .out = {writer_of(t, 0, number, aligned)}};
+        if (!f.unary && !f.slope)
+            l.b = reader_of(t->b, number, &repeated[1]);
+        if (f.slope || f.slopes)
+            l.upstream = reader_of(t->upstream, number, &repeated[2]);
+        if (f.slopes)
+            l.out[1] = writer_of(t, 1, number, aligned);
+        /* The head takes the path of the tail, so that the formula is not compiled a third time. */
+        int64_t left = t->length, head = left < LONG_LINE ? 0 : until_aligned(aligned);
+        for (;;) {
+            for (; head == 0 && left >= SPAN; left -= SPAN)
+                advance(f, &l, BATCH, LANES);
+            if (left == 0)
+                break;
+            const int64_t width = head ? head : least(left, LANES);
+            advance(f, &l, 1, width);
+            left -= width;
+            head = 0;
+        }
+    }
+    if (t->how[0] == STREAM || t->how[1] == STREAM)
+        end_streaming();
+}
+
+INLINE void compare_on(formula f, bool is_far, reader *a, reader *b, int64_t count, uint8_t *to) {
+    mask truths[BATCH] = {0};
+    UNROLL
+    for (int64_t i = 0; i < BATCH; i++) {
+        const int64_t width = least(count - i * LANES, LANES);
+        if (CACHE_LINE_VECTORS == 1 && is_far) { /* or Zen 4 reads memory a tenth slower */
+            prefetch((uintptr_t)a->at + 128);
+            prefetch((uintptr_t)b->at + 128);
+        }
+        if (width > 0)
+            truths[i] = f.holds(read_on(a, width), read_on(b, width));
+    }
+    store_truths(to, truths);
+}
+
+INLINE void walk_to_bytes(formula f, const elementwise_tile *t) {
+    const bool is_far = t->how[0] == STREAM; /* the operands are out of the caches */
+    for (int64_t number = 0; number < t->lines; number++) {
+        vec repeated[2];
+        reader a = reader_of(t->a, number, &repeated[0]), b = reader_of(t->b, number, &repeated[1]);
+        uint8_t *to = (uint8_t *)t->out[0].data + number * t->out[0].line_stride, last[SPAN];
+        const int64_t length = t->length, head = length < LONG_LINE ? 0 : until_aligned(a.at);
+        for (int64_t done = 0, end = head; done < length; done = end, end = length) {
+            for (; done + SPAN <= end; done += SPAN)
+                compare_on(f, is_far, &a, &b, SPAN, to + done);
+            if (done < end) {
+                compare_on(f, false, &a, &b, end - done, last);
+                memcpy(to + done, last, (size_t)(end - done));
+            }
+        }
+    }
+}
+
+#define KERNEL(name, loop, ...)                                                                    \
+    static void name(const elementwise_tile *t) { loop((formula){__VA_ARGS__}, t); }
+
+#define STEPPED_KERNELS(name) KERNEL(name##_forward, walk, .unary = name##_value)
+#define UNARY_KERNELS(name)                                                                        \
+    STEPPED_KERNELS(name) KERNEL(name##_backward, walk, .slope = name##_slope)
+#define BINARY_KERNELS(name)                                                                       \
+    KERNEL(name##_forward, walk, .binary = name##_value)                                           \
+    KERNEL(name##_backward, walk, .slopes = name##_slopes)
+#define COMPARISON_KERNELS(name)                                                                   \
+    KERNEL(name##_forward, walk, .holds = name##_holds)                                            \
+    KERNEL(name##_to_bytes, walk_to_bytes, .holds = name##_holds)
+#define KERNELS(constant, name, kind, cost) kind##_KERNELS(name)
+OPERATORS(KERNELS)
+
+#define STEPPED_ENTRY(name) name##_forward
+#define UNARY_ENTRY(name) name##_forward, name##_backward
+#define BINARY_ENTRY UNARY_ENTRY
+#define COMPARISON_ENTRY(name) name##_forward, .to_bytes = name##_to_bytes
+#define ENTRY(constant, name, kind, cost) [constant] = {cost, kind##_ENTRY(name)},
+const operator_kernels EXPORTED(operators)[] = {OPERATORS(ENTRY)};

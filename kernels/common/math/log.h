@@ -1,0 +1,64 @@
+/* log(x) for a positive normal x, such as a mass, or NaN. A call to SLEEF's takes four times as
+ * long, which shows wherever there is a log for every few terms.
+ *
+ * With x = 2^n (1 + r) and s = r / (2 + r), the log is n ln 2 + 2 atanh(s). Since 2s = r - sr, the
+ * rounding of s touches only a correction to r. log(1) is exactly 0.
+ */
+#pragma once
+
+#include "simd/simd.h"
+
+#define LOG_ERROR_BOUND 1.5 /* relative, in epsilons */
+
+/* x = 2^n (1 + r), where 1 + r is within a factor of sqrt 2 of 1. */
+typedef struct log_parts {
+    vec n, r;
+    uvec exponent; /* n, in the bits of an exponent */
+} log_parts;
+
+INLINE log_parts log_reduce(vec x) {
+    const uvec one = (uvec)vec_splat(1), low_end = (uvec)vec_splat((real)0x1.6a09e667f3bcdp-1);
+    const uvec raised = (uvec)x + (one - low_end);
+    const lane_uint mantissa = ((lane_uint)1 << MANTISSA_BITS) - 1;
+    const real integers = BY_PRECISION(0x1p23F, 0x1p52);
+    return (log_parts){(vec)(raised >> MANTISSA_BITS | (uvec)vec_splat(integers)) -
+                           (integers + EXPONENT_BIAS),
+                       (vec)((raised & mantissa) + low_end) - 1, (raised & ~mantissa) - one};
+}
+
+/* (log(1 + r) - r) / s. The series of atanh is short enough, as s^2 <= 0.04. */
+INLINE vec log_correction(vec r, vec s) {
+    enum { LAST = BY_PRECISION(9, 21) };
+    const vec square = s * s;
+    vec sum = vec_splat((real)2 / LAST);
+    UNROLL
+    for (int power = LAST - 2; power >= 3; power -= 2)
+        sum = vec_fma(sum, square, vec_splat((real)2 / (real)power));
+    return vec_fma(sum, square, -r);
+}
+
+/* log(1 + r) */
+INLINE vec log_of_mantissa(vec r) {
+    const vec s = r / (2 + r);
+    return vec_fma(s, log_correction(r, s), r);
+}
+
+/* r - log(1 + r), for the same r, without the cancellation. */
+INLINE vec log_shortfall(vec r) {
+    const vec s = r / (2 + r);
+    return -s * log_correction(r, s);
+}
+
+INLINE vec log_of_normal(vec x) {
+    const log_parts p = log_reduce(x);
+    return vec_fma(p.n, vec_splat(LN2), vec_fma(x, vec_zero(), log_of_mantissa(p.r)));
+}
+
+/* log(1 + x) for a finite x above -1. The rounded sum only chooses n. */
+INLINE vec log1p_of_ordinary(vec x) {
+    const log_parts p = log_reduce(1 + x);
+    const vec four_scales = (vec)((uvec)vec_splat(4) - p.exponent); /* 2^-n may be subnormal */
+    const vec r =
+        (vec)((uvec)x - p.exponent) + vec_fma(four_scales, vec_splat(0.25F), vec_splat(-1));
+    return vec_fma(p.n, vec_splat(LN2), log_of_mantissa(r));
+}

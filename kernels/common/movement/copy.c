@@ -1,0 +1,202 @@
+/* Packing and unpacking of strided tiles. */
+#include "exported.h"
+#include "simd/simd.h"
+
+#include <string.h>
+
+INLINE void copy_run(real *restrict to, int64_t to_step, const real *restrict from,
+                     int64_t from_step, int64_t length) {
+    for (int64_t i = 0; i < length; i++)
+        memcpy(to + i * to_step, from + i * from_step, sizeof(real));
+}
+
+/* The constant steps are those of broadcast, reversed and interleaved data. Given one, compilers
+ * turn the loop into shuffles. */
+static void copy_lines(plane to, plane from, int64_t lines, int64_t length) {
+    for (int64_t line = 0; line < lines; line++) {
+        real *target = (real *)to.data + line * to.line_stride;
+        const real *source = (const real *)from.data + line * from.line_stride;
+        if (to.step != 1) {
+            copy_run(target, to.step, source, from.step, length);
+            continue;
+        }
+        switch (from.step) {
+        case -1: copy_run(target, 1, source, -1, length); break;
+        case 0: copy_run(target, 1, source, 0, length); break;
+        case 1:
+            for (int64_t i = 0; i < length; i += LANES)
+                vec_store_upto(target + i, length - i,
+                               vec_load_upto(source + i, length - i, vec_zero()));
+            break;
+        case 2: copy_run(target, 1, source, 2, length); break;
+        case 3: copy_run(target, 1, source, 3, length); break;
+        default: copy_run(target, 1, source, from.step, length);
+        }
+    }
+}
+
+/* Each line repeats one element, and the lines follow one another. Stores of `width` elements run
+ * into the next lines, which overwrite them. */
+INLINE void repeat_by(int width, real *to, const real *from, int64_t lines, int64_t length) {
+    const int64_t whole = lines - (width + length - 2) / length;
+    int64_t line = 0;
+    for (; line < whole; line++, to += length) {
+        lane_int bits;
+        memcpy(&bits, from + line, sizeof bits);
+        const ivec repeated = ivec_splat(bits);
+        for (int64_t i = 0; i < (width < LANES ? 1 : length); i += LANES) {
+            if (width < LANES)
+                memcpy(to, &repeated, (size_t)width * sizeof(real));
+            else
+                ivec_store((lane_int *)to + i, repeated);
+        }
+    }
+    for (; line < lines; line++, to += length)
+        copy_run(to, 1, from + line, 0, length);
+}
+
+static void repeat_each(real *to, const real *from, int64_t lines, int64_t length) {
+    if (length <= 2)
+        repeat_by(2, to, from, lines, length);
+    else if (length <= 4 && LANES > 4)
+        repeat_by(4, to, from, lines, length);
+    else
+        repeat_by(LANES, to, from, lines, length);
+}
+
+/* Between `count` groups of a few elements and as many runs. With a constant `few`, compilers make
+ * it shuffles, or NEON's structure loads and stores. */
+INLINE void weave_by(int few, bool apart, real *restrict groups, real *restrict a, real *restrict b,
+                     real *restrict c, real *restrict d, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        UNROLL
+        for (int j = 0; j < few; j++) {
+            real *member = groups + i * few + j;
+            real *entry = (j == 0 ? a : j == 1 ? b : j == 2 ? c : d) + i;
+            memcpy(apart ? entry : member, apart ? member : entry, sizeof(real));
+        }
+    }
+}
+
+INLINE void weave(bool apart, real *groups, real *runs, int64_t pitch, int64_t few, int64_t count) {
+    if (few == 2)
+        weave_by(2, apart, groups, runs, runs + pitch, NULL, NULL, count);
+    else if (few == 3)
+        weave_by(3, apart, groups, runs, runs + pitch, runs + 2 * pitch, NULL, count);
+    else
+        weave_by(4, apart, groups, runs, runs + pitch, runs + 2 * pitch, runs + 3 * pitch, count);
+}
+
+static bool is_woven(int64_t few, int64_t stride) { return few >= 2 && few <= 4 && stride == few; }
+
+/* `most` is a constant, which spares the shuffles of the columns past it. */
+INLINE void transpose_first(int most, real *to, int64_t to_stride, const real *from,
+                            int64_t from_stride, int64_t columns) {
+    vec turned[LANES];
+    vec_load_transposed(from, from_stride, turned);
+    UNROLL
+    for (int j = 0; j < most; j++) {
+        if (j == columns)
+            break;
+        vec_store(to + j * to_stride, turned[j]);
+    }
+}
+
+static void transpose_edge(real *to, int64_t to_stride, const real *from, int64_t from_stride,
+                           int64_t rows, int64_t columns) {
+    vec staged[LANES], turned[LANES];
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        staged[i] =
+            vec_load_first(from + least(i, rows - 1) * from_stride, (int)columns, vec_zero());
+    vec_load_transposed((const real *)staged, LANES, turned);
+    for (int j = 0; j < columns; j++)
+        vec_store_upto(to + j * to_stride, rows, turned[j]);
+}
+
+/* to[column][row] = from[row][column]. The last squares overlap their neighbours, so that only a
+ * side shorter than a vector needs partial loads or stores. */
+static void transpose(real *to, int64_t to_stride, const real *from, int64_t from_stride,
+                      int64_t rows, int64_t columns) {
+    const int64_t height = least(rows, LANES), width = least(columns, LANES);
+    for (int64_t next_row = 0; next_row < rows; next_row += LANES) {
+        const int64_t row = least(next_row, rows - height);
+        /* Loads that run past the end of a row then stay among the later rows. */
+        const bool may_overrun = from_stride > 0 && (rows - row - LANES) * from_stride >= LANES;
+        for (int64_t next_column = 0; next_column < columns; next_column += LANES) {
+            const int64_t left = columns - next_column;
+            const int64_t column = may_overrun ? next_column : least(next_column, columns - width);
+            const real *source = from + row * from_stride + column;
+            real *target = to + column * to_stride + row;
+            if (may_overrun && left <= LANES / 4) {
+                transpose_first(LANES / 4, target, to_stride, source, from_stride, left);
+            } else if (may_overrun && left <= LANES / 2) {
+                transpose_first(LANES / 2, target, to_stride, source, from_stride, left);
+            } else if (may_overrun && left < LANES) {
+                transpose_first(LANES, target, to_stride, source, from_stride, left);
+            } else if (height < LANES || width < LANES) {
+                transpose_edge(target, to_stride, source, from_stride, height, width);
+            } else {
+                UNROLL
+                for (int j = 0; j < LANES; j++)
+                    prefetch((uintptr_t)source +
+                             (uintptr_t)((2 * LANES + j) * from_stride) * sizeof(real));
+                transpose_first(LANES, target, to_stride, source, from_stride, LANES);
+            }
+        }
+    }
+}
+
+/* Copies a plane that is contiguous along its lines in `from` and across them in `to`, if it is. */
+static bool turned(plane to, plane from, int64_t lines, int64_t length) {
+    if (from.step != 1 || to.line_stride != 1)
+        return false;
+    if (from.line_stride == 0 && to.step == lines && lines > 1)
+        repeat_each(to.data, from.data, length, lines);
+    else if (lines >= LANES && is_woven(length, from.line_stride))
+        weave(true, from.data, to.data, to.step, length, lines);
+    else if (length >= LANES && is_woven(lines, to.step))
+        weave(false, to.data, from.data, from.line_stride, lines, length);
+    else if (2 * least(lines, length) > LANES / 2 + 1)
+        transpose(to.data, to.step, from.data, from.line_stride, lines, length);
+    else
+        return false;
+    return true;
+}
+
+static void copy(const plane *to, const plane *from, int64_t lines, int64_t length) {
+    if (turned(*to, *from, lines, length) || turned(flipped(*to), flipped(*from), length, lines))
+        return;
+    /* Run along the target's unit stride, unless that side is too short to pay for a loop. */
+    const bool along_lines = to->step == 1          ? length >= least(lines, LANES)
+                             : to->line_stride == 1 ? lines < least(length, LANES)
+                                                    : length >= lines;
+    if (along_lines)
+        copy_lines(*to, *from, lines, length);
+    else
+        copy_lines(flipped(*to), flipped(*from), length, lines);
+}
+
+INLINE void negate_run(real *restrict to, const void *restrict truth, int size, int64_t stride,
+                       int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        const bool is_false = size == 1   ? ((const uint8_t *)truth)[i * stride] == 0
+                              : size == 4 ? ((const float *)truth)[i * stride] == 0
+                                          : ((const double *)truth)[i * stride] == 0;
+        to[i] = is_false ? 1 : 0;
+    }
+}
+
+static void negate_mask(const plane *to, const plane *truth, int size, int64_t lines,
+                        int64_t length) {
+    for (int64_t i = 0; i < length; i++) {
+        real *target = (real *)to->data + i * to->step;
+        const char *source = (const char *)truth->data + i * truth->step * size;
+        if (size == 1 && truth->line_stride == 1)
+            negate_run(target, source, 1, 1, lines);
+        else
+            negate_run(target, source, size, truth->line_stride, lines);
+    }
+}
+
+const copy_kernels EXPORTED(copy) = {copy, negate_mask};

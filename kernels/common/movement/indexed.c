@@ -1,0 +1,160 @@
+/* Single elements and segments, by their indices. Gathers are scalar loads: see vec_gather(). */
+#include "exported.h"
+#include "simd/element_sizes.h"
+#include "simd/simd.h"
+
+#include <stdlib.h>
+
+typedef enum direction { GATHER, SCATTER } direction;
+
+INLINE void move_element(int size, bool adds, real alpha, char *to, const char *from) {
+    if (adds)
+        *(real *)to += alpha * *(const real *)from;
+    else
+        memcpy(to, from, (size_t)size);
+}
+
+/* The table's step is for the index. It moves by `drift` as well for each inner entry. */
+INLINE void walk(int size, bool adds, real alpha, direction d, bool wide, indexed_tile t,
+                 int64_t drift) {
+    for (int64_t line = 0; line < t.lines; line++) {
+        char *own = (char *)t.dense.data + line * t.dense.line_stride * size;
+        char *table = (char *)t.table.data + line * t.table.line_stride * size;
+        const char *indices =
+            (char *)t.indices.at.data + line * t.indices.at.line_stride * (wide ? 8 : 4);
+        UNROLL_BY(4)
+        for (int64_t i = 0; i < t.length; i++) {
+            int64_t index = load_index(indices, wide, i * t.indices.at.step);
+            char *entry = own + i * t.dense.step * size;
+            if (UNLIKELY(index < 0) && (index += t.wrap) < 0) {
+                if (d == GATHER && !adds)
+                    memcpy(entry, t.fill, (size_t)size);
+                continue;
+            }
+            char *named = table + (index * t.table.step + i * drift) * size;
+            move_element(size, adds, alpha, d == GATHER ? entry : named,
+                         d == GATHER ? named : entry);
+        }
+    }
+}
+
+INLINE void walk_sized(int size, bool adds, real alpha, direction d, indexed_tile t,
+                       int64_t drift) {
+    if (t.indices.wide && drift == 0 && t.dense.step == 1 && t.table.step == 1 &&
+        t.indices.at.step == 1) {
+        t.dense.step = t.table.step = t.indices.at.step = 1; /* now constants */
+        walk(size, adds, alpha, d, true, t, 0);
+    } else if (t.indices.wide) {
+        walk(size, adds, alpha, d, true, t, drift);
+    } else {
+        walk(size, adds, alpha, d, false, t, drift);
+    }
+}
+
+/* With either loop inside, a line's positions are visited in their order. */
+INLINE void move_indexed(direction d, const transfer *how, indexed_tile t) {
+    int64_t drift = 0;
+    const bool lines_are_nearer = llabs(t.dense.line_stride) < llabs(t.dense.step);
+    if (t.lines >= least(t.length, 8) && (lines_are_nearer || t.length < 4)) {
+        drift = t.table.line_stride;
+        t = (indexed_tile){flipped(t.dense),
+                           {t.table.data, 0, t.table.step},
+                           {flipped(t.indices.at), t.indices.wide},
+                           t.length,
+                           t.lines,
+                           t.wrap,
+                           t.fill};
+    }
+    if (how->adds)
+        walk_sized(sizeof(real), true, (real)how->alpha, d, t, drift);
+    else
+        WITH_CONSTANT_SIZE(walk_sized, how->size, false, 0, d, t, drift);
+}
+
+static void gather(const transfer *how, const indexed_tile *t) { move_indexed(GATHER, how, *t); }
+static void scatter(const transfer *how, const indexed_tile *t) { move_indexed(SCATTER, how, *t); }
+
+static bool are_within(series indices, int64_t count, int64_t low, int64_t high) {
+    const lane_int *x = indices.data;
+    const ivec lowest = ivec_splat((lane_int)(low < -LANE_INT_MAX ? -LANE_INT_MAX - 1 : low));
+    const ivec highest = ivec_splat((lane_int)least(high, LANE_INT_MAX));
+    mask outside = mask_first(0);
+    int64_t i = 0;
+    for (; indices.stride == 1 && i + LANES <= count; i += LANES) {
+        const ivec v = ivec_load(x + i);
+        outside = mask_or(outside, mask_or(ivec_gt(lowest, v), ivec_gt(v, highest)));
+    }
+    bool within = !mask_any(outside);
+    for (; i < count; i++)
+        within &= (x[i * indices.stride] >= low) & (x[i * indices.stride] <= high);
+    return within;
+}
+
+static int64_t longest_step(const void *offsets, int64_t count) {
+    const lane_int *x = offsets;
+    ivec longest = ivec_splat(0);
+    mask falls = mask_first(0);
+    int64_t i = 0, result = 0;
+    for (; i + LANES <= count; i += LANES) {
+        const ivec begin = ivec_load(x + i), end = ivec_load(x + i + 1);
+        falls = mask_or(falls, ivec_gt(begin, end));
+        longest = ivec_max(longest, (ivec)((uvec)end - (uvec)begin));
+    }
+    if (mask_any(falls))
+        return -1;
+    for (int lane = 0; lane < LANES; lane++)
+        result = longest[lane] > result ? longest[lane] : result;
+    for (; i < count; i++) {
+        if (x[i] > x[i + 1])
+            return -1;
+        result = x[i + 1] - x[i] > result ? x[i + 1] - x[i] : result;
+    }
+    return result;
+}
+
+/* A vector from each segment. Away from the end of a contiguous line, they run past its own. */
+INLINE void load_segments(const segment_tile *t, int64_t first, int64_t position, vec *rows) {
+    const real *x = t->line.data;
+    if (t->line.stride == 1 && position + LANES <= t->room) {
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            rows[i] = vec_load(x + t->begins[first + i] + position);
+        return;
+    }
+    for (int i = 0; i < LANES; i++) {
+        rows[i] = vec_zero();
+        for (int j = 0; j < least(t->lengths[first + i] - position, LANES); j++)
+            ((real *)&rows[i])[j] = x[(t->begins[first + i] + position + j) * t->line.stride];
+    }
+}
+
+static void pack_segments(const segment_tile *shared, double padding) {
+    typedef int32_t length_lanes __attribute__((vector_size(4 * LANES), aligned(4)));
+    const segment_tile t = *shared;
+    for (int64_t first = 0; first < t.count; first += LANES) {
+        ivec left = __builtin_convertvector(*(const length_lanes *)(t.lengths + first), ivec);
+        for (int64_t position = 0; position < t.longest; position += LANES, left -= LANES) {
+            vec rows[LANES], columns[LANES];
+            load_segments(&t, first, position, rows);
+            vec_load_transposed((const real *)rows, LANES, columns);
+            real *to = (real *)t.columns.data + position * t.columns.step + first;
+            UNROLL
+            for (int j = 0; j < LANES; j++)
+                vec_store(
+                    to + j * t.columns.step,
+                    vec_select(ivec_gt(left, ivec_splat(j)), columns[j], vec_splat((real)padding)));
+        }
+    }
+}
+
+static void add_to_segments(const segment_tile *shared) {
+    const segment_tile t = *shared;
+    for (int64_t i = 0; i < t.count; i++) {
+        real *to = (real *)t.line.data + t.begins[i] * t.line.stride;
+        for (int64_t j = 0, length = t.lengths[i]; j < length; j++)
+            to[j * t.line.stride] += ((const real *)t.columns.data)[j * t.columns.step + i];
+    }
+}
+
+const index_kernels EXPORTED(indexed) = {gather,       scatter,       are_within,
+                                         longest_step, pack_segments, add_to_segments};

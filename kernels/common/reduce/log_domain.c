@@ -1,0 +1,391 @@
+/* Sums in the log, entropy, cross-entropy, KL and variance semirings: absorbing a block. */
+#include "exported.h"
+#include "reduce/log_domain_finish.h"
+#include "reduce/log_domain_merge.h"
+#include "reduce/near_divergence.h"
+
+/* Terms are summed at this scale, so that a block of them near the largest real has a finite mean.
+ * They get there when q is masked with the lowest float. */
+#define TERM_SCALE ((real)0.5 / MAX_BLOCK)
+
+INLINE void peak_step(cursor at, const vec *state, head_start head, vec *peak) {
+    *peak = vec_max(*peak, fetch_input(at, 0, -REAL_INF));
+}
+
+/* Returns whether any is +inf. A NaN may be missed among the peaks, but not by the mass. */
+static bool find_column_peaks(const tile *shared, vec *state, int fields) {
+    const tile t = *shared;
+    const pass p = {peak_step, .maxima = 1, .fields = fields, .target = PEAK};
+    clear_totals(p, t.lines, state);
+    fold_columns(p, &t, state);
+    mask infinite = mask_first(0);
+    for (int64_t line = 0; line < t.lines; line += LANES, state += fields)
+        infinite = mask_or(infinite, vec_eq(state[PEAK], vec_splat(REAL_INF)));
+    return mask_any(infinite);
+}
+
+/* With registers to spare, the next row's peak is found amid this row's exps. */
+enum { PEEKS = sizeof(vec) > 32 };
+
+/* Finds the peaks, runs a pass that needs them, and returns whether any was +inf. Each row's peak
+ * is found one row early: the row is then in L1 for its exps, which need not wait for the peak. */
+INLINE bool fold_weights(pass p, const tile *shared, vec *state) {
+    const tile t = *shared;
+    const bool given = p.infinite;
+    clear_totals(p, t.lines, state);
+    if (t.form == COLUMNS) {
+        p.infinite |= find_column_peaks(shared, state, p.fields);
+        fold_columns(p, &t, state);
+        return p.infinite;
+    }
+    fill_field(state, p.fields, t.lines, PEAK, 0);
+    bool any = given;
+    for (int64_t line = -1; line < t.lines; line++) {
+        const real *next = line_of(t.in[0], least(line + 1, t.lines - 1)).data;
+        if (line + 1 < t.lines && (line < 0 || !PEEKS))
+            *state_lane(state, p.fields, line + 1, PEAK) = find_row_peak(next, t.length);
+        if (line < 0)
+            continue;
+        p.infinite = given || *state_lane(state, p.fields, line, PEAK) == REAL_INF;
+        any |= p.infinite;
+        // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): it is read where PEEKS is set
+        const real peak = fold_row(p, &t, line, state, PEEKS, next);
+        if (PEEKS && line + 1 < t.lines)
+            *state_lane(state, p.fields, line + 1, PEAK) = peak;
+    }
+    return any;
+}
+
+INLINE head_start rounded_lead(cursor at, const vec *state) {
+    return fetch_weight(ROUNDED_SHIFT, at, 0, shift_of(state[PEAK]));
+}
+
+INLINE head_start exact_lead(cursor at, const vec *state) {
+    return fetch_weight(EXACT_SHIFT, at, 0, shift_of(state[PEAK]));
+}
+
+INLINE void mass_step(cursor at, const vec *state, head_start head, vec *mass) {
+    *mass = vec_fma(exp_polynomial(head.exp.r), head.exp.scale, *mass);
+}
+
+INLINE void kept_mass_step(cursor at, const vec *state, head_start head, vec *mass) {
+    const vec e = exp_finish(head.exp);
+    put(at, at.tile->weights[0], e);
+    *mass += e;
+}
+
+INLINE void logit_entropy_step(cursor at, const vec *state, head_start head, vec *sums) {
+    const vec e = exp_finish(head.exp);
+    sums[0] += e;
+    sums[1] = vec_fma(e, head.d, sums[1]);
+}
+
+INLINE vec keep_weight(cursor at, head_start head) {
+    const vec e = exp_finish(head.exp);
+    if (at.tile->weights[0].data)
+        put(at, at.tile->weights[0], e);
+    return e;
+}
+
+/* Adds to the mass and to the weighted sum of the terms. */
+INLINE void add_term(cursor at, head_start head, vec term, vec *sums) {
+    const vec e = keep_weight(at, head);
+    sums[0] += e;
+    sums[1] = add_weighted(sums[1], e, term * TERM_SCALE);
+}
+
+/* The same arithmetic as for w, so that q equals p to the bit when u equals w. */
+INLINE void second_mass_step(cursor at, const vec *state, head_start head, vec *mass) {
+    *mass += keep_weight(at, head);
+}
+
+INLINE void entropy_step(cursor at, const vec *state, head_start head, vec *sums) {
+    if (at.tile->in[1].data)
+        prefetch_input(at, 1);
+    add_term(at, head, fetch_carried(at, 1, state[CENTRE]) - head.d, sums);
+}
+
+INLINE void cross_entropy_step(cursor at, const vec *state, head_start head, vec *sums) {
+    add_term(at, head,
+             fetch_carried(at, 2, state[CENTRE]) - fetch_shifted(at, 1, shift_of(state[Q + PEAK])),
+             sums);
+}
+
+INLINE void kl_step(cursor at, const vec *state, head_start head, vec *sums) {
+    const vec d_u = fetch_shifted(at, 1, shift_of(state[Q + PEAK]));
+    add_term(at, head, fetch_carried(at, 2, state[CENTRE]) + (head.d - d_u), sums);
+}
+
+INLINE void mean_step(cursor at, const vec *state, head_start head, vec *sums) {
+    prefetch_input(at, 1);
+    prefetch_input(at, 2);
+    add_term(at, head, fetch_input(at, 1, 0), sums);
+}
+
+INLINE void moments_step(cursor at, const vec *state, head_start head, vec *sums) {
+    const vec e = fetch(at, at.tile->weights[0], 0);
+    const vec centred = vec_keep(vec_nonzero(e), fetch_input(at, 1, 0) - state[PIVOT]);
+    const vec scaled = centred * TERM_SCALE,
+              carried = fetch_carried(at, 2, state[CENTRE]) * TERM_SCALE;
+    sums[0] = vec_fma(e * centred, scaled, add_weighted(sums[0], e, carried));
+    sums[1] = vec_fma(e, scaled, sums[1]);
+}
+
+INLINE void centre_step(cursor at, const vec *state, head_start head, vec *centre) {
+    const mask heaviest = vec_eq(fetch_input(at, 0, NAN), state[PEAK]);
+    *centre = vec_select(heaviest, vec_max(*centre, fetch_input(at, 1, 0)), *centre);
+}
+
+/* The centre is the heaviest term's h. Its distance from the mean is then no larger, weighted, than
+ * an entry of the gradient, and neither are the rounding errors. */
+static void find_centres(const tile *t, int carried, vec *state) {
+    const int fields = MEAN_FIELDS;
+    if (!t->for_backward || !t->in[carried].data) {
+        fill_field(state, fields, t->lines, CENTRE, 0);
+        return;
+    }
+    tile pair = *t;
+    pair.in[1] = t->in[carried];
+    fold((pass){peak_step, .maxima = 1, .fields = fields, .target = PEAK}, t, state);
+    fold((pass){centre_step, .maxima = 1, .fields = fields, .reads = PEAK + 1, .target = CENTRE},
+         &pair, state);
+    for (int64_t line = 0; line < t->lines; line += LANES, state += fields)
+        state[CENTRE] = vec_keep(is_finite(state[CENTRE]), state[CENTRE]);
+}
+
+INLINE vec scaled_mean(const vec *state, int field) {
+    return unscaled(sum_value(state + field) / mass_or_one(state), TERM_SCALE);
+}
+
+INLINE bool fold_mass(fold_step *step, fold_lead *lead, const tile *t, vec *state, int fields) {
+    const pass p = {step, lead, .sums = 1, .fields = fields, .reads = PEAK + 1, .target = MASS};
+    return fold_weights(p, t, state);
+}
+
+/* Leaves the peak, the mass, and the mean of the terms. */
+INLINE void absorb_mean(fold_step *step, bool infinite, const tile *t, vec *state) {
+    const int fields = MEAN_FIELDS;
+    const pass p = {
+        step,           exact_lead,          .sums = 2, .fields = fields, .reads = fields,
+        .target = MASS, .infinite = infinite};
+    fold_weights(p, t, state);
+    for (int64_t line = 0; line < t->lines; line += LANES, state += fields)
+        state[TERM] = scaled_mean(state, TERM);
+}
+
+static void absorb_log(const tile *t, void *state) {
+    if (t->weights[0].data)
+        fold_mass(kept_mass_step, rounded_lead, t, state, LOG_FIELDS);
+    else
+        fold_mass(mass_step, rounded_lead, t, state, LOG_FIELDS);
+}
+
+static void absorb_entropy(const tile *t, void *state) {
+    find_centres(t, 1, state);
+    absorb_mean(entropy_step, false, t, state);
+}
+
+static void absorb_logit_entropy(const tile *t, void *state) {
+    const pass p = {logit_entropy_step, rounded_lead,   .sums = 2,        .fields = MEAN_FIELDS,
+                    .reads = PEAK + 1,  .target = MASS, .one_chain = true};
+    fold_weights(p, t, state);
+    vec *s = state;
+    for (int64_t line = 0; line < t->lines; line += LANES, s += MEAN_FIELDS) {
+        s[TERM] = -sum_value(s + TERM) / mass_or_one(s);
+        s[CENTRE] = vec_zero();
+    }
+}
+
+/* Returns whether any u is +inf. */
+static __attribute__((noinline)) bool begin_pair(const tile *t, vec *state) {
+    tile u = *t;
+    u.in[0] = t->in[1];
+    u.weights[0] = t->weights[1];
+    find_centres(t, 2, state);
+    return fold_mass(second_mass_step, exact_lead, &u, state + Q, MEAN_FIELDS);
+}
+
+static void absorb_cross_entropy(const tile *t, void *state) {
+    absorb_mean(cross_entropy_step, begin_pair(t, state), t, state);
+}
+
+static void absorb_kl(const tile *t, void *state) {
+    absorb_mean(kl_step, begin_pair(t, state), t, state);
+}
+
+/* Logits can do without EXACT_SHIFT. A rounded d costs a weight at most 8 epsilons down to d = -32,
+ * and weights below that matter only beside terms over 2^24. At this scale those overflow, and send
+ * the tile the careful way. */
+#define GUARD_SCALE BY_PRECISION(0x1p104F, 0x1p1000)
+
+INLINE void guarded_step(bool kl, cursor at, const vec *state, head_start head, vec *sums) {
+    const vec scale = vec_splat(GUARD_SCALE), fraction = exp_polynomial(head.exp.r);
+    const vec u = fetch_input(at, 1, 0), shift = shift_of(state[Q + PEAK]);
+    const vec minus_d_u = HAS_FMA ? vec_fma(u, -scale, shift * scale) : (shift - u) * scale;
+    const vec term = kl ? vec_fma(head.d, scale, minus_d_u) : minus_d_u;
+    sums[0] = vec_fma(fraction, head.exp.scale, sums[0]); /* as for u, to the bit */
+    sums[1] =
+        vec_fma(fraction, head.exp.scale * vec_keep_unless_zero(head.exp.scale, term), sums[1]);
+}
+
+INLINE void guarded_cross_entropy_step(cursor at, const vec *state, head_start head, vec *sums) {
+    guarded_step(false, at, state, head, sums);
+}
+
+INLINE void guarded_kl_step(cursor at, const vec *state, head_start head, vec *sums) {
+    guarded_step(true, at, state, head, sums);
+}
+
+static __attribute__((noinline)) void absorb_second_logits(const tile *t, vec *state) {
+    tile u = *t;
+    u.in[0] = t->in[1];
+    fold_mass(mass_step, rounded_lead, &u, state + Q, MEAN_FIELDS);
+}
+
+/* Returns whether the guard has held. */
+INLINE bool absorb_logit_pair(fold_step *step, const tile *t, vec *state) {
+    const pass p = {
+        step,          rounded_lead, .sums = 2, .fields = MEAN_FIELDS, .reads = Q + PEAK + 1,
+        .target = MASS};
+    absorb_second_logits(t, state);
+    fold_weights(p, t, state);
+    mask doubt = mask_first(0);
+    for (int64_t line = 0; line < t->lines; line += LANES, state += MEAN_FIELDS) {
+        state[TERM] = sum_value(state + TERM) / mass_or_one(state) * (1 / GUARD_SCALE);
+        state[CENTRE] = vec_zero();
+        doubt =
+            mask_or(doubt, mask_and(mask_first(t->lines - line), mask_not(is_finite(state[TERM]))));
+    }
+    return !mask_any(doubt);
+}
+
+static void absorb_logit_cross_entropy(const tile *t, void *state) {
+    if (!absorb_logit_pair(guarded_cross_entropy_step, t, state))
+        absorb_cross_entropy(t, state);
+}
+
+static void absorb_logit_kl(const tile *t, void *state) {
+    if (!absorb_logit_pair(guarded_kl_step, t, state))
+        absorb_kl(t, state);
+}
+
+/* Sweeps around the pivots. Returns whether it has moved any, and so has to be run again: a pivot
+ * that is a few ULPs off swamps a variance that is smaller still, as that of equal values is. */
+static bool absorb_moments(const tile *t, vec *state, bool may_move) {
+    const pass p = {moments_step, .sums = 2, .fields = MEAN_FIELDS, .reads = MEAN_FIELDS,
+                    .target = TERM};
+    fold(p, t, state);
+    mask any = mask_first(0);
+    vec *s = state;
+    for (int64_t line = 0; line < t->lines; line += LANES, s += MEAN_FIELDS) {
+        const vec second = scaled_mean(s, TERM), offset = scaled_mean(s, OFFSET);
+        const vec nearest = s[PIVOT] + offset, square = offset * offset;
+        s[OFFSET] = offset;
+        s[TERM] = vec_select(is_finite(second), second - square, second);
+        const mask swamped =
+            mask_or(mask_not(vec_lt(square, s[TERM])), mask_not(is_finite(second)));
+        const mask moves = mask_and(mask_and(swamped, mask_first(may_move ? LANES : 0)),
+                                    mask_and(is_finite(nearest), vec_ne(nearest, s[PIVOT])));
+        s[PIVOT] = vec_select(moves, nearest, s[PIVOT]);
+        any = mask_or(any, moves);
+    }
+    return mask_any(any);
+}
+
+/* The first sweep's mean is the pivot for the second. */
+static void absorb_variance(const tile *t, void *state) {
+    find_centres(t, 2, state);
+    absorb_mean(mean_step, false, t, state);
+    vec *s = state;
+    for (int64_t line = 0; line < t->lines; line += LANES, s += MEAN_FIELDS)
+        s[PIVOT] = vec_keep(is_finite(s[TERM]), s[TERM]);
+    if (absorb_moments(t, state, true))
+        absorb_moments(t, state, false);
+}
+
+/* Rows take a quicker way where there is one. */
+INLINE void absorb_logits(logit_row_kernel *quick, absorb_kernel *general, const tile *t,
+                          void *state) {
+    if (quick && t->form == ROWS && t->length >= GROUP * LANES)
+        quick(t, general, state);
+    else
+        general(t, state);
+}
+
+static void absorb_any_entropy(const tile *t, void *state) {
+    absorb_logits(EXPORTED(logit_rows).entropy, absorb_logit_entropy, t, state);
+}
+
+static void absorb_any_cross_entropy(const tile *t, void *state) {
+    absorb_logits(EXPORTED(logit_rows).cross_entropy, absorb_logit_cross_entropy, t, state);
+}
+
+/* Returns whether the formula for near rows holds in all of the tile. For a tile of up to LANES
+ * lines, `holds` receives those where it does. */
+static bool absorb_near_logits(const tile *t, vec *state, mask *holds) {
+    tile u = *t;
+    u.in[0] = t->in[1];
+    fold((pass){peak_step, .maxima = 1, .fields = MEAN_FIELDS, .target = OTHER_PEAK}, &u, state);
+    fold_weights((pass){near_step, rounded_lead, .sums = 3, .fields = MEAN_FIELDS,
+                        .reads = MEAN_FIELDS, .target = MASS, .one_chain = true},
+                 t, state);
+    bool all = true;
+    for (int64_t line = 0; line < t->lines; line += LANES, state += MEAN_FIELDS) {
+        *holds = conclude_near(state);
+        all &= !mask_any(mask_and(mask_not(*holds), mask_first(least(t->lines - line, LANES))));
+    }
+    return all;
+}
+
+/* Finds the divergence again in the `chosen` ones of the LANES lines from `first`. Columns go
+ * together, and rows one by one. */
+static void refine_divergences(const tile *t, int64_t first, unsigned chosen, vec *state) {
+    while (chosen) {
+        const int begin = t->form == ROWS ? __builtin_ctz(chosen) : 0;
+        tile part = *t;
+        part.lines = t->form == ROWS ? 1 : least(t->lines - first, LANES);
+        for (int i = 0; i < 2; i++)
+            part.in[i].data = line_of(t->in[i], first + begin).data;
+        vec near[MEAN_FIELDS];
+        mask holds;
+        absorb_near_logits(&part, near, &holds);
+        const unsigned lanes = ((1U << part.lines) - 1) << begin;
+        for (unsigned left = chosen & lanes & mask_bits(holds) << begin; left; left &= left - 1) {
+            const int lane = __builtin_ctz(left);
+            state[TERM][lane] = near[TERM][lane - begin];
+            state[DIVERGENCE][lane] = near[DIVERGENCE][lane - begin];
+        }
+        chosen &= ~lanes;
+    }
+}
+
+static void absorb_any_kl(const tile *t, void *state) {
+    mask holds;
+    if (looks_near(t, 0) && looks_near(t, t->lines - 1) && absorb_near_logits(t, state, &holds))
+        return;
+    absorb_logits(EXPORTED(logit_rows).kl, absorb_logit_kl, t, state);
+    vec *s = state;
+    for (int64_t line = 0; line < t->lines; line += LANES, s += MEAN_FIELDS) {
+        s[DIVERGENCE] = plain_divergence(s);
+        const mask small =
+            mask_and(vec_lt(s[DIVERGENCE], vec_splat(SMALL_DIVERGENCE)), vec_nonzero(s[MASS]));
+        refine_divergences(
+            t, line, mask_bits(mask_and(small, mask_first(least(t->lines - line, LANES)))), s);
+    }
+}
+
+#define LOG_DOMAIN .rereads = true, .exponential = true
+
+const log_domain_kernels EXPORTED(log_domain) = {
+    .log = {absorb_log, merge_log, finish_log, LOG_FIELDS, LOG_DOMAIN},
+    .entropy = {absorb_entropy, merge_entropy, finish_entropy, MEAN_FIELDS, LOG_DOMAIN},
+    .logit_entropy = {absorb_any_entropy, merge_entropy, finish_entropy, MEAN_FIELDS, LOG_DOMAIN},
+    .cross_entropy = {absorb_cross_entropy, merge_cross_entropy, finish_cross_entropy, MEAN_FIELDS,
+                      LOG_DOMAIN},
+    .kl = {absorb_kl, merge_kl, finish_kl, MEAN_FIELDS, LOG_DOMAIN},
+    .logit_cross_entropy = {absorb_any_cross_entropy, merge_cross_entropy, finish_cross_entropy,
+                            MEAN_FIELDS, LOG_DOMAIN},
+    .logit_kl = {absorb_any_kl, merge_logit_kl, finish_logit_kl, MEAN_FIELDS, LOG_DOMAIN},
+    .variance = {absorb_variance, merge_variance, finish_variance, MEAN_FIELDS, .weights = 1,
+                 LOG_DOMAIN},
+};

@@ -1,0 +1,192 @@
+/* Backward passes of the log-domain semirings.
+ *
+ * Each is the mean T of some term t under p, so the gradient at w is p (g_w + g_t (t - T)) and at
+ * the carried component p g_t, where g is the upstream gradient. The logs of the masses, which are
+ * the same all along a line, drop out of t - T.
+ */
+#include "exported.h"
+#include "reduce/log_domain.h"
+
+enum {
+    SHIFT,
+    INVERSE_MASS,
+    G_W,
+    LOG_FACTORS,
+    G_TERM = LOG_FACTORS,
+    MEAN_TERM,
+    TERM_CENTRE,
+    ENTROPY_FACTORS,
+    Q_FACTORS = ENTROPY_FACTORS, /* the first three again, for u */
+    PAIR_FACTORS = Q_FACTORS + LOG_FACTORS,
+    G_MEAN = ENTROPY_FACTORS,
+    MEAN_PIVOT,
+    MEAN_OFFSET,
+    VARIANCE_FACTORS,
+};
+
+INLINE void prepare_distribution(const vec *state, vec upstream, vec *f) {
+    f[SHIFT] = shift_of(state[PEAK]);
+    f[INVERSE_MASS] = 1 / mass_or_one(state);
+    f[G_W] = upstream;
+}
+
+INLINE void prepare_mean(const vec *s, const results *upstream, int last, int64_t line,
+                         int64_t lines, vec *f) {
+    prepare_distribution(s, series_load(upstream->values[0], line, lines), f);
+    f[G_TERM] = series_load(upstream->values[last], line, lines);
+    f[MEAN_TERM] = s[TERM];
+    f[TERM_CENTRE] = s[CENTRE];
+}
+
+/* The gradient at w. The weight goes in first: t may be near the largest real. An infinite t stays
+ * as it is, which is the limit as it grows. */
+INLINE vec score_gradient(const vec *f, vec p, vec term) {
+    const mask infinite = vec_eq(vec_abs(term), vec_splat(REAL_INF));
+    return times(p, f[G_W]) +
+           times(times(p, f[G_TERM]), vec_select(infinite, term, term - f[MEAN_TERM]));
+}
+
+INLINE void put_carried(cursor at, int output, vec p, const vec *f) {
+    if (at.tile->out[output].data)
+        put_output(at, output, times(p, f[G_TERM]));
+}
+
+/* The usual gradient of logits, whose steps need none of their tests: it overwrites, the weights of
+ * all `scores` were kept, and nothing is carried. */
+INLINE void backward_logits(backward_step *step, int fields, int scores, const tile *t,
+                            const void *f) {
+    if (!overwrites_from_weights(t) || !t->weights[scores - 1].data || t->in[scores].data ||
+        t->out[scores].data) {
+        write_lines(step, fields, t, f);
+        return;
+    }
+    tile known = *t;
+    known.accumulate = false;
+    known.in[scores].data = known.out[scores].data = NULL;
+    ASSUME(known.weights[0].data && known.weights[scores - 1].data);
+    write_lines(step, fields, &known, f);
+}
+
+/* Log */
+
+static void prepare_log(const void *state, int64_t lines, const results *upstream, void *factors) {
+    const vec *s = state;
+    vec *f = factors;
+    for (int64_t line = 0; line < lines; line += LANES, s += LOG_FIELDS, f += LOG_FACTORS)
+        prepare_distribution(s, series_load(upstream->values[0], line, lines), f);
+}
+
+INLINE void log_step(cursor at, const vec *f) {
+    const vec p = fetch_probability(ROUNDED_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
+    put_output(at, 0, times(p, f[G_W]));
+}
+
+INLINE void kept_log_step(cursor at, const vec *f) {
+    put(at, at.tile->out[0], times(f[INVERSE_MASS] * fetch(at, at.tile->weights[0], 0), f[G_W]));
+}
+
+static void apply_log(const tile *t, const void *f) {
+    if (overwrites_from_weights(t))
+        write_lines(kept_log_step, LOG_FACTORS, t, f);
+    else
+        write_lines(log_step, LOG_FACTORS, t, f);
+}
+
+/* Entropy */
+
+static void prepare_entropy(const void *state, int64_t lines, const results *upstream,
+                            void *factors) {
+    const vec *s = state;
+    vec *f = factors;
+    for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS, f += ENTROPY_FACTORS)
+        prepare_mean(s, upstream, 1, line, lines, f);
+}
+
+INLINE void entropy_step(cursor at, const vec *f) {
+    const vec p = fetch_probability(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
+    const vec term =
+        fetch_carried(at, 1, f[TERM_CENTRE]) - shifted(fetch_input(at, 0, 0), f[SHIFT]);
+    put_output(at, 0, score_gradient(f, p, term));
+    put_carried(at, 1, p, f);
+}
+
+static void apply_entropy(const tile *t, const void *f) {
+    backward_logits(entropy_step, ENTROPY_FACTORS, 1, t, f);
+}
+
+/* Cross-entropy and KL. Through -E[log q], the gradient at u is q g_u + (q - p) g_t. */
+
+static void prepare_pair(const void *state, int64_t lines, const results *upstream, void *factors) {
+    const vec *s = state;
+    vec *f = factors;
+    for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS, f += PAIR_FACTORS) {
+        prepare_mean(s, upstream, 2, line, lines, f);
+        prepare_distribution(s + Q, series_load(upstream->values[1], line, lines), f + Q_FACTORS);
+        /* Without any weight, the last component is 0 whatever u is. */
+        f[G_TERM] = vec_keep(vec_nonzero(s[MASS]), f[G_TERM]);
+        /* A NaN in u spoils every log q. */
+        f[Q_FACTORS + SHIFT] =
+            vec_select(vec_is_nan(s[Q + MASS]), s[Q + MASS], f[Q_FACTORS + SHIFT]);
+    }
+}
+
+INLINE void pair_step(bool kl, cursor at, const vec *f) {
+    const vec *f_u = f + Q_FACTORS;
+    const vec p = fetch_probability(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
+    const vec q = fetch_probability(EXACT_SHIFT, at, 1, f_u[SHIFT], f_u[INVERSE_MASS]);
+    if (at.tile->out[0].data) {
+        const vec d = kl ? shifted(fetch_input(at, 0, 0), f[SHIFT]) : vec_zero();
+        const vec d_u = shifted(fetch_input(at, 1, 0), f_u[SHIFT]);
+        const vec term = fetch_carried(at, 2, f[TERM_CENTRE]) + (d - d_u);
+        put_output(at, 0, score_gradient(f, p, term));
+    }
+    if (at.tile->out[1].data)
+        put_output(at, 1, times(q, f_u[G_W]) + times(q - p, f[G_TERM]));
+    put_carried(at, 2, p, f);
+}
+
+INLINE void cross_entropy_step(cursor at, const vec *f) { pair_step(false, at, f); }
+INLINE void kl_step(cursor at, const vec *f) { pair_step(true, at, f); }
+
+static void apply_cross_entropy(const tile *t, const void *f) {
+    backward_logits(cross_entropy_step, PAIR_FACTORS, 2, t, f);
+}
+
+static void apply_kl(const tile *t, const void *f) {
+    backward_logits(kl_step, PAIR_FACTORS, 2, t, f);
+}
+
+/* Variance, which has a second mean: that of m. */
+
+static void prepare_variance(const void *state, int64_t lines, const results *upstream,
+                             void *factors) {
+    const vec *s = state;
+    vec *f = factors;
+    for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS, f += VARIANCE_FACTORS) {
+        prepare_mean(s, upstream, 2, line, lines, f);
+        f[G_MEAN] = series_load(upstream->values[1], line, lines);
+        f[MEAN_PIVOT] = s[PIVOT];
+        f[MEAN_OFFSET] = s[OFFSET];
+    }
+}
+
+INLINE void variance_step(cursor at, const vec *f) {
+    const vec p = fetch_probability(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
+    const vec centred = (fetch_input(at, 1, 0) - f[MEAN_PIVOT]) - f[MEAN_OFFSET];
+    const vec term = vec_fma(centred, centred, fetch_carried(at, 2, f[TERM_CENTRE]));
+    put_output(at, 0, score_gradient(f, p, term) + times(times(p, f[G_MEAN]), centred));
+    put_output(at, 1, times(p, f[G_MEAN] + times(f[G_TERM], 2 * centred)));
+    put_carried(at, 2, p, f);
+}
+
+static void apply_variance(const tile *t, const void *f) {
+    write_lines(variance_step, VARIANCE_FACTORS, t, f);
+}
+
+const log_domain_backward_kernels EXPORTED(log_domain_backward) = {
+    .log = {prepare_log, apply_log, .weights = 1, .weights_suffice = true},
+    .entropy = {prepare_entropy, apply_entropy, .weights = 1},
+    .cross_entropy = {prepare_pair, apply_cross_entropy, .weights = 2},
+    .kl = {prepare_pair, apply_kl, .weights = 2},
+    .variance = {prepare_variance, apply_variance, .weights = 1},
+};

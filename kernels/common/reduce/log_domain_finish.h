@@ -1,0 +1,60 @@
+/* From the states of whole lines to their results, in the log-domain semirings. */
+#pragma once
+
+#include "reduce/log_domain.h"
+
+INLINE vec log_mass(const vec *state) { return log_of_normal(mass_or_one(state)); }
+
+/* The functions of logits do not ask for this, and so save a log. */
+INLINE void store_logsumexp(const results *to, int component, int64_t line, int64_t lines,
+                            const vec *state) {
+    if (to->values[component].data)
+        store_result(to, component, line, lines, state[PEAK] + log_mass(state));
+}
+
+static void finish_log(const void *state, int64_t lines, const results *to) {
+    const vec *s = state;
+    for (int64_t line = 0; line < lines; line += LANES, s += LOG_FIELDS)
+        store_logsumexp(to, 0, line, lines, s);
+}
+
+static void finish_entropy(const void *state, int64_t lines, const results *to) {
+    const vec *s = state;
+    for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS) {
+        const vec logged = log_mass(s);
+        if (to->values[0].data)
+            store_result(to, 0, line, lines, s[PEAK] + logged);
+        store_result(to, 1, line, lines, s[TERM] + logged);
+    }
+}
+
+INLINE vec pair_result(bool kl, const vec *s) {
+    /* One log of the ratio: the two logs would cancel when p is close to q. */
+    const vec logged = kl ? vec_log(mass_or_one(s + Q) / mass_or_one(s)) : log_mass(s + Q);
+    return vec_keep(vec_nonzero(s[MASS]), s[TERM] + logged);
+}
+
+INLINE void finish_pair(bool kl, const vec *s, int64_t lines, const results *to) {
+    for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS) {
+        store_logsumexp(to, 0, line, lines, s);
+        store_logsumexp(to, 1, line, lines, s + Q);
+        store_result(to, 2, line, lines, pair_result(kl, s));
+    }
+}
+
+static void finish_cross_entropy(const void *s, int64_t lines, const results *to) {
+    finish_pair(false, s, lines, to);
+}
+
+static void finish_kl(const void *s, int64_t lines, const results *to) {
+    finish_pair(true, s, lines, to);
+}
+
+static void finish_variance(const void *state, int64_t lines, const results *to) {
+    const vec *s = state;
+    for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS) {
+        store_logsumexp(to, 0, line, lines, s);
+        store_result(to, 1, line, lines, s[PIVOT] + s[OFFSET]);
+        store_result(to, 2, line, lines, s[TERM]);
+    }
+}

@@ -1,0 +1,102 @@
+/* Merging the states of two blocks in the log-domain semirings. */
+#pragma once
+
+#include "reduce/log_domain.h"
+
+/* sum + weight * term, where a weight of 0 silences any term. */
+INLINE vec add_weighted(vec sum, vec weight, vec term) {
+    return vec_fma(weight, vec_keep(vec_nonzero(weight), term), sum);
+}
+
+/* x / scale for a mean at that scale, which rounding alone must not carry to infinity. */
+INLINE vec unscaled(vec x, real scale) {
+    const vec full = x * (1 / scale);
+    return vec_select(vec_lt(vec_abs(x), vec_splat(REAL_MAX * scale * (1 + 0x1p-16F))),
+                      vec_min(vec_max(full, vec_splat(-REAL_MAX)), vec_splat(REAL_MAX)), full);
+}
+
+/* How each side's peak fell short of the joint one, and its share of the joint mass. */
+typedef struct joined {
+    vec drop[2], share[2];
+} joined;
+
+INLINE joined join(vec *a, const vec *b) {
+    const vec peak = vec_max(a[PEAK], b[PEAK]);
+    joined j = {.drop = {shifted(a[PEAK], peak), shifted(b[PEAK], peak)}};
+    const vec scale_a = exp_finish(begin_weight(EXACT_SHIFT, a[PEAK], peak, j.drop[0]).exp);
+    const vec scale_b = exp_finish(begin_weight(EXACT_SHIFT, b[PEAK], peak, j.drop[1]).exp);
+    const vec high_a = a[MASS] * scale_a, low_a = a[MASS + 1] * scale_a;
+    const vec high_b = b[MASS] * scale_b, low_b = b[MASS + 1] * scale_b;
+    /* Adding the smaller to the larger makes the compensation exact. Either side's NaN gets through
+     * one of the two. */
+    a[PEAK] = peak;
+    a[MASS] = vec_max(high_b, high_a);
+    a[MASS + 1] = low_a + low_b;
+    sum_add(a + MASS, vec_min(high_a, high_b));
+
+    j.share[0] = (high_a + low_a) / mass_or_one(a);
+    j.share[1] = (high_b + low_b) / mass_or_one(a);
+    return j;
+}
+
+INLINE vec mix(joined j, vec a, vec b) {
+    const real half = 0.5F;
+    return unscaled(
+        add_weighted(add_weighted(vec_zero(), j.share[0], a * half), j.share[1], b * half), half);
+}
+
+/* Of two origins, the heavier side's stays: the lighter one may have no weight at all. */
+INLINE vec heavier(joined j, vec a, vec b) {
+    return vec_select(vec_lt(j.share[0], j.share[1]), b, a);
+}
+
+/* Merges the means of the terms, to which each side adds something first. */
+INLINE void merge_terms(joined j, vec *a, const vec *b, vec added_a, vec added_b) {
+    const vec centre = heavier(j, a[CENTRE], b[CENTRE]);
+    a[TERM] = mix(j, a[TERM] + (added_a + (a[CENTRE] - centre)),
+                  b[TERM] + (added_b + (b[CENTRE] - centre)));
+    a[CENTRE] = centre;
+}
+
+static void merge_log(void *earlier, const void *later, int64_t lines) {
+    vec *a = earlier;
+    const vec *b = later;
+    for (int64_t line = 0; line < lines; line += LANES, a += LOG_FIELDS, b += LOG_FIELDS)
+        join(a, b);
+}
+
+static void merge_entropy(void *earlier, const void *later, int64_t lines) {
+    vec *a = earlier;
+    const vec *b = later;
+    for (int64_t line = 0; line < lines; line += LANES, a += MEAN_FIELDS, b += MEAN_FIELDS) {
+        const joined p = join(a, b);
+        merge_terms(p, a, b, -p.drop[0], -p.drop[1]);
+    }
+}
+
+INLINE void merge_pair(bool kl, vec *a, const vec *b, int64_t lines) {
+    for (int64_t line = 0; line < lines; line += LANES, a += MEAN_FIELDS, b += MEAN_FIELDS) {
+        const joined p = join(a, b), q = join(a + Q, b + Q);
+        merge_terms(p, a, b, kl ? p.drop[0] - q.drop[0] : -q.drop[0],
+                    kl ? p.drop[1] - q.drop[1] : -q.drop[1]);
+    }
+}
+
+static void merge_cross_entropy(void *a, const void *b, int64_t n) { merge_pair(false, a, b, n); }
+static void merge_kl(void *a, const void *b, int64_t n) { merge_pair(true, a, b, n); }
+
+static void merge_variance(void *earlier, const void *later, int64_t lines) {
+    vec *a = earlier;
+    const vec *b = later;
+    for (int64_t line = 0; line < lines; line += LANES, a += MEAN_FIELDS, b += MEAN_FIELDS) {
+        const joined p = join(a, b);
+        const vec pivot = heavier(p, a[PIVOT], b[PIVOT]);
+        const vec mean_a = (a[PIVOT] - pivot) + a[OFFSET], mean_b = (b[PIVOT] - pivot) + b[OFFSET];
+        const vec mean = mix(p, mean_a, mean_b), gap_a = mean_a - mean, gap_b = mean_b - mean;
+        merge_terms(p, a, b, vec_zero(), vec_zero());
+        a[TERM] = add_weighted(a[TERM], times(p.share[0], gap_a), gap_a);
+        a[TERM] = add_weighted(a[TERM], times(p.share[1], gap_b), gap_b);
+        a[PIVOT] = pivot;
+        a[OFFSET] = mean;
+    }
+}

@@ -1,0 +1,190 @@
+/* The entropy, cross-entropy and KL of rows of logits, with the coarse exp. It leaves the state of
+ * log_domain.h. A row that it cannot vouch for goes to the general kernel. */
+#include "exported.h"
+#include "reduce/log_domain.h"
+
+#ifdef HAS_LOOKUP
+#include "math/coarse_exp.h"
+
+/* What is averaged: nothing, -d, -d(u), or d - d(u). The last takes one subtraction less where the
+ * peaks are so near that the rounding of w - u does no harm. */
+typedef enum summand { NO_TERM, OWN_SCORE, OTHER_SCORE, SCORE_GAP, NEAR_GAP } summand;
+enum { NEAR = 2 };
+
+typedef struct row {
+    const real *x, *other, *next;
+    coarse_origin origin;
+    vec peak, other_peak;
+} row;
+
+typedef struct sums {
+    vec mass, term;
+} sums;
+
+INLINE head_start begin(const row *r, vec score) {
+    const vec clamped = coarse_clamp(r->origin, score);
+    return (head_start){clamped, coarse_reduce(r->origin, clamped)};
+}
+
+INLINE vec term_of(summand kind, const row *r, vec score, vec other) {
+    if (kind == NEAR_GAP)
+        return (score - other) - (r->peak - r->other_peak);
+    return kind == SCORE_GAP ? (r->other_peak - other) - (r->peak - score) : r->other_peak - other;
+}
+
+/* The mass is summed alike for w and u, so that q equals p to the bit when they are equal. */
+INLINE sums add_term(summand kind, const row *r, head_start head, vec score, vec other, sums s) {
+    const vec fraction = coarse_polynomial(head.exp.r), scale = head.exp.scale;
+    const vec term = kind == OWN_SCORE
+                         ? r->peak - head.d
+                         : vec_keep_unless_zero(scale, term_of(kind, r, score, other));
+    return (sums){vec_fma(fraction, scale, s.mass),
+                  kind == NO_TERM ? s.term : vec_fma(fraction, scale * term, s.term)};
+}
+
+INLINE void add_sums(summand kind, vec *totals, sums s) {
+    sum_add(totals, s.mass);
+    if (kind == NO_TERM)
+        return;
+    sum_add(totals + 2, s.term);
+    __asm__ volatile(""
+                     :
+                     : "r"(totals)
+                     : "memory"); /* four totals would take the exps' registers */
+}
+
+/* Returns the next row's peak. As in walk.h, an exp begins early, and a group's sums join the
+ * totals late. */
+INLINE real sum_row(summand kind, const row *r, int64_t length, uintptr_t ahead, vec *totals) {
+    enum { SPAN = GROUP * LANES };
+    const int64_t grouped = length & -(int64_t)SPAN;
+    const sums none = {-vec_zero(), -vec_zero()};
+    const vec masked = vec_splat(-REAL_INF);
+    vec next_peak = masked;
+    sums late = none;
+    head_start early = begin(r, vec_load(r->x));
+    for (int64_t i = 0; i < grouped; i += SPAN) {
+        sums halves[] = {none, none};
+        UNROLL
+        for (int64_t j = 0; j < GROUP; j++) {
+            const int64_t at = i + j * LANES;
+            const head_start head = early;
+            early = begin(
+                r, vec_load(r->x + (j + 1 < GROUP || at + LANES < grouped ? at + LANES : at)));
+            if (j == 1)
+                add_sums(kind, totals, late);
+            if (j % CACHE_LINE_VECTORS == 0)
+                prefetch((uintptr_t)(r->x + at) + ahead);
+            next_peak = vec_max(next_peak, vec_load(r->next + at));
+            halves[2 * j / GROUP] = add_term(kind, r, head, vec_load(r->x + at),
+                                             vec_load(r->other + at), halves[2 * j / GROUP]);
+        }
+        late = (sums){halves[0].mass + halves[1].mass, halves[0].term + halves[1].term};
+    }
+    add_sums(kind, totals, late);
+    for (int64_t i = grouped; i < length; i += LANES) {
+        const vec score = vec_load_upto(r->x + i, length - i, masked);
+        next_peak = vec_max(next_peak, vec_load_upto(r->next + i, length - i, masked));
+        add_sums(kind, totals,
+                 add_term(kind, r, begin(r, score), score,
+                          vec_load_upto(r->other + i, length - i, masked), none));
+    }
+    return vec_max_lanes(next_peak);
+}
+
+/* One of the inputs, whose fields start at `lane`. */
+INLINE real absorb_row(summand kind, const tile *t, int input, int64_t line, real peak,
+                       real *lane) {
+    const bool has_other = kind >= OTHER_SCORE;
+    const row r = {line_of(t->in[input], line).data,
+                   line_of(t->in[has_other], line).data,
+                   line_of(t->in[input], least(line + 1, t->lines - 1)).data,
+                   coarse_origin_for(vec_splat(peak)),
+                   vec_splat(peak),
+                   vec_splat(has_other ? lane[(Q + PEAK) * LANES] : 0)};
+    vec totals[4];
+    totals[0] = totals[1] = totals[2] = totals[3] = vec_zero();
+    const real next_peak = sum_row(kind, &r, t->length, t->ahead, totals);
+    lane[PEAK * LANES] = peak;
+    lane[MASS * LANES] = sum_across_lanes(totals);
+    if (kind != NO_TERM)
+        lane[TERM * LANES] = sum_across_lanes(totals + 2);
+    return next_peak;
+}
+
+static __attribute__((noinline)) real absorb_second_row(const tile *t, int64_t line, real peak,
+                                                        real *lane) {
+    return absorb_row(NO_TERM, t, 1, line, peak, lane + Q * LANES);
+}
+
+typedef double doubles __attribute__((vector_size(2 * sizeof(vec))));
+
+/* Scales the masses so that a peak weighs exactly 1. Returns where that has gone wrong. It works in
+ * float64, as the coarse exp leaves no room for more errors. */
+static mask normalise(vec *s) {
+    const vec rest = s[MASS] - coarse_exp(coarse_origin_for(s[PEAK]), s[PEAK]);
+    const vec excess = vec_fma(coarse_exponent(s[PEAK]), vec_splat(LN2), -s[PEAK]);
+    const doubles x = __builtin_convertvector(excess, doubles);
+    doubles exp_x = x * (1. / 8) + 1;
+    UNROLL
+    for (int n = 7; n > 0; n--)
+        exp_x = exp_x * (x * (1. / n)) + 1;
+    s[MASS] = __builtin_convertvector(
+        __builtin_convertvector(rest, doubles) * exp_x * COARSE_UNIT + 1, vec);
+    s[MASS + 1] = vec_zero();
+    return mask_or(vec_not_le(vec_abs(s[PEAK]), vec_splat(COARSE_EXP_REACH)), vec_is_nan(s[MASS]));
+}
+
+static void redo(const tile *t, int64_t line, absorb_kernel *general, vec *state) {
+    tile one = *t;
+    one.lines = 1;
+    for (int i = 0; i < 2 && t->in[i].data; i++)
+        one.in[i].data = line_of(t->in[i], line).data;
+    vec own[MEAN_FIELDS];
+    general(&one, own);
+    for (int field = 0; field < MEAN_FIELDS; field++)
+        *state_lane(state, MEAN_FIELDS, line, field) = own[field][0];
+}
+
+INLINE void absorb_rows(summand kind, const tile *t, absorb_kernel *general, vec *state) {
+    const bool pair = kind != OWN_SCORE;
+    real peak = find_row_peak(t->in[0].data, t->length);
+    real other_peak = pair ? find_row_peak(t->in[1].data, t->length) : 0;
+    for (int64_t first = 0; first < t->lines; first += LANES) {
+        vec *s = state + state_offset(first, MEAN_FIELDS);
+        const int64_t count = least(LANES, t->lines - first);
+        UNROLL
+        for (int field = 0; field < MEAN_FIELDS; field++)
+            s[field] = vec_zero();
+        for (int64_t i = 0; i < count; i++) {
+            const bool near = kind == SCORE_GAP && fabsf(peak - other_peak) <= NEAR;
+            if (pair)
+                other_peak = absorb_second_row(t, first + i, other_peak, (real *)s + i);
+            peak = near ? absorb_row(NEAR_GAP, t, 0, first + i, peak, (real *)s + i)
+                        : absorb_row(kind, t, 0, first + i, peak, (real *)s + i);
+        }
+        s[TERM] /= s[MASS];
+        mask doubt = mask_or(mask_not(is_finite(s[TERM])), normalise(s));
+        if (pair)
+            doubt = mask_or(doubt, normalise(s + Q));
+        for (unsigned left = mask_bits(mask_and(doubt, mask_first(count))); left; left &= left - 1)
+            redo(t, first + __builtin_ctz(left), general, state);
+    }
+}
+
+static void entropy(const tile *t, absorb_kernel *general, void *state) {
+    absorb_rows(OWN_SCORE, t, general, state);
+}
+
+static void cross_entropy(const tile *t, absorb_kernel *general, void *state) {
+    absorb_rows(OTHER_SCORE, t, general, state);
+}
+
+static void kl(const tile *t, absorb_kernel *general, void *state) {
+    absorb_rows(SCORE_GAP, t, general, state);
+}
+
+const logit_row_kernels EXPORTED(logit_rows) = {entropy, cross_entropy, kl};
+#else
+const logit_row_kernels EXPORTED(logit_rows) = {0};
+#endif

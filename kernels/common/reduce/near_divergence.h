@@ -1,0 +1,151 @@
+/* The KL divergence of logits, with its digits kept where p is near q.
+ *
+ * With t = d(u) - d(w), the gap between the shifted scores, KL = log E[exp t] - E[t] under p. For
+ * near rows the two are about t and their difference t^2, so subtracting them leaves only noise.
+ * With the remainders of the two Taylor series,
+ *
+ *     g(t) = exp(t) - 1 - t,    h(x) = x - log(1 + x),    KL = E[g(t)] - h(E[t] + E[g(t)]),
+ *
+ * in which all that cancels is of the second order. The divergence of a block is a field of its
+ * state, and two blocks merge by the chain rule.
+ */
+#pragma once
+
+#include "reduce/log_domain_finish.h"
+#include "reduce/log_domain_merge.h"
+
+enum {
+    DIVERGENCE = TERM + 1, /* the low part of that sum is free once a block is absorbed */
+    /* While near_step() runs: */
+    GAP_SUM = TERM,
+    REMAINDER_SUM = TERM + 2,
+    OTHER_PEAK = CENTRE,
+};
+
+/* The series of g and h are summed up to this size of their arguments. */
+#define NEAR_REACH ((real)0.125)
+
+/* Below this, the plain formula's error of a few epsilons would be over about 0.5% in float32. */
+#define SMALL_DIVERGENCE BY_PRECISION(0x1p-14F, 0x1p-26)
+
+/* g(t) */
+INLINE vec exp_remainder_of(vec t) {
+    enum { LAST = BY_PRECISION(5, 11) };
+    double factorial = 1;
+    UNROLL
+    for (int n = 2; n <= LAST; n++)
+        factorial *= n;
+    vec sum = vec_splat((real)(1 / factorial));
+    UNROLL
+    for (int n = LAST; n > 2; n--)
+        sum = vec_fma(sum, t, vec_splat((real)(1 / (factorial /= n))));
+    return sum * (t * t);
+}
+
+INLINE mask is_within_reach(vec x) { return vec_le(vec_abs(x), vec_splat(NEAR_REACH)); }
+
+/* From E[t] and E[g(t)], which have to be within reach. */
+INLINE vec near_divergence(vec gap, vec remainder) {
+    return vec_max(vec_zero(), remainder - log_shortfall(gap + remainder));
+}
+
+/* Sums the weights e, e t and e g(t). */
+INLINE void near_step(cursor at, const vec *state, head_start head, vec *sums) {
+    prefetch_input(at, 1);
+    const vec w = fetch_input(at, 0, -REAL_INF), u = fetch_input(at, 1, -REAL_INF);
+    const vec w_shift = shift_of(state[PEAK]), u_shift = shift_of(state[OTHER_PEAK]);
+    const vec own = u - w, common = u_shift - w_shift;
+    vec t = own - common;
+    /* Where the rows differ by a constant, as logits and log-probabilities do, both round. */
+    const mask is_offset = mask_not(is_within_reach(common));
+    if (mask_any(is_offset))
+        t += vec_keep(is_offset,
+                      difference_error(u, w, own) - difference_error(u_shift, w_shift, common));
+    const mask near = is_within_reach(t);
+    const vec e = exp_finish(head.exp), kept = vec_keep(near, t), d_u = u - u_shift;
+    sums[0] += e;
+    sums[1] = vec_fma(e, kept, sums[1]);
+    sums[2] = vec_fma(e, exp_remainder_of(kept), sums[2]);
+    const mask far =
+        mask_and(mask_not(near), vec_not_le(vec_max(head.d, d_u), vec_splat(EXP_FLOOR)));
+    if (UNLIKELY(mask_any(far))) {
+        const vec weighted_gap = vec_keep(far, times(e, d_u - head.d));
+        sums[1] += weighted_gap;
+        sums[2] += vec_keep(far, vec_exp(d_u) - e) - weighted_gap;
+    }
+}
+
+/* Turns the sums of near_step() into the state of log_domain.h. Returns the lines where that holds.
+ */
+INLINE mask conclude_near(vec *s) {
+    const vec mass = sum_value(s + MASS), gaps = sum_value(s + GAP_SUM);
+    const vec remainders = sum_value(s + REMAINDER_SUM), reach = mass * NEAR_REACH;
+    const vec gap = gaps / mass_or_one(s);
+    s[TERM] = -gap;
+    s[DIVERGENCE] = near_divergence(gap, remainders / mass_or_one(s));
+    s[Q + PEAK] = s[OTHER_PEAK];
+    s[Q + MASS] = s[MASS];
+    s[Q + MASS + 1] = s[MASS + 1];
+    sum_add(s + Q + MASS, gaps + remainders);
+    s[CENTRE] = vec_zero();
+    return mask_and(vec_le(vec_abs(gaps), reach), vec_le(remainders, reach));
+}
+
+/* A guess from a few of a line's positions. It decides only which formula is tried first. */
+static bool looks_near(const tile *t, int64_t line) {
+    enum { PROBES = 16 };
+    const series w = line_of(t->in[0], line), u = line_of(t->in[1], line);
+    real first = 0;
+    int found = 0;
+    for (int64_t i = 0; i < t->length; i += t->length / PROBES + 1) {
+        const real score = ((const real *)w.data)[i * w.stride];
+        const real gap = ((const real *)u.data)[i * u.stride] - score;
+        if (!(score > -0x1p13F)) /* a mask */
+            continue;
+        first = found++ ? first : gap;
+        if (!(gap - first <= NEAR_REACH / 2 && first - gap <= NEAR_REACH / 2))
+            return false;
+    }
+    return found > 1;
+}
+
+/* The plain formula, kept at 0 or above. */
+INLINE vec plain_divergence(const vec *s) { return vec_max(vec_zero(), pair_result(true, s)); }
+
+/* log(sum of exp u / sum of exp w) over the block a, less the same over b. */
+INLINE vec log_ratio_gap(const vec *a, const vec *b) {
+    const vec of_a = a[Q + PEAK] - a[PEAK], of_b = b[Q + PEAK] - b[PEAK];
+    const vec errors =
+        difference_error(a[Q + PEAK], a[PEAK], of_a) - difference_error(b[Q + PEAK], b[PEAK], of_b);
+    return (of_a - of_b) + (errors + ((a[DIVERGENCE] - a[TERM]) - (b[DIVERGENCE] - b[TERM])));
+}
+
+/* KL = the mean of the blocks' own + that of their shares of p from their shares of q. The last is
+ * the divergence of a line of two entries, in which the heavier has the gap 0. */
+static void merge_logit_kl(void *earlier, const void *later, int64_t lines) {
+    vec *a = earlier;
+    const vec *b = later;
+    for (int64_t line = 0; line < lines; line += LANES, a += MEAN_FIELDS, b += MEAN_FIELDS) {
+        const vec a_over_b = log_ratio_gap(a, b);
+        const joined p = join(a, b), q = join(a + Q, b + Q);
+        merge_terms(p, a, b, p.drop[0] - q.drop[0], p.drop[1] - q.drop[1]);
+
+        const vec t = heavier(p, -a_over_b, a_over_b), light = heavier(p, p.share[1], p.share[0]);
+        const vec light_in_q = heavier(p, p.share[0], p.share[1]) *
+                               heavier(p, q.share[1] / q.share[0], q.share[0] / q.share[1]);
+        const vec gap = times(light, t);
+        const vec remainder =
+            vec_select(is_within_reach(t), light * exp_remainder_of(t), (light_in_q - light) - gap);
+        const vec chained = mix(p, a[DIVERGENCE], b[DIVERGENCE]) + near_divergence(gap, remainder);
+        const vec plain = plain_divergence(a);
+        const mask holds = mask_and(mask_and(is_within_reach(gap), is_within_reach(remainder)),
+                                    mask_and(is_within_reach(chained), is_within_reach(plain)));
+        a[DIVERGENCE] = vec_select(holds, chained, plain);
+    }
+}
+
+static void finish_logit_kl(const void *state, int64_t lines, const results *to) {
+    const vec *s = state;
+    for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS)
+        store_result(to, 2, line, lines, s[DIVERGENCE]);
+}

@@ -1,0 +1,108 @@
+/* Softmax and log-softmax, and their backward passes. */
+#include "exported.h"
+#include "reduce/log_domain.h"
+
+/* Forward */
+
+enum { SHIFT, NORMALISER, FORWARD_FACTORS };
+
+INLINE void prepare_forward(bool logarithm, const vec *s, int64_t lines, vec *f) {
+    for (int64_t line = 0; line < lines; line += LANES, s += LOG_FIELDS, f += FORWARD_FACTORS) {
+        f[SHIFT] = shift_of(s[PEAK]);
+        f[NORMALISER] = logarithm ? log_of_normal(mass_or_one(s)) : 1 / mass_or_one(s);
+    }
+}
+
+static void prepare_softmax(const void *s, int64_t lines, const results *upstream, void *f) {
+    prepare_forward(false, s, lines, f);
+}
+
+static void prepare_log_softmax(const void *s, int64_t lines, const results *upstream, void *f) {
+    prepare_forward(true, s, lines, f);
+}
+
+INLINE void softmax_step(cursor at, const vec *f) {
+    const vec p = fetch_probability(ROUNDED_SHIFT, at, 0, f[SHIFT], f[NORMALISER]);
+    put_output(at, 0, p);
+}
+
+INLINE void kept_softmax_step(cursor at, const vec *f) {
+    put(at, at.tile->out[0], f[NORMALISER] * fetch(at, at.tile->weights[0], 0));
+}
+
+INLINE void log_softmax_step(cursor at, const vec *f) {
+    put_output(at, 0, fetch_shifted(at, 0, f[SHIFT]) - f[NORMALISER]);
+}
+
+static void apply_softmax(const tile *t, const void *f) {
+    if (overwrites_from_weights(t))
+        write_lines(kept_softmax_step, FORWARD_FACTORS, t, f);
+    else
+        write_lines(softmax_step, FORWARD_FACTORS, t, f);
+}
+
+static void apply_log_softmax(const tile *t, const void *f) {
+    write_lines(log_softmax_step, FORWARD_FACTORS, t, f);
+}
+
+/* Backward, from the output y and its gradient g: y (g - sum of y g), and g - exp(y) (sum of g). */
+
+enum { Y, G };
+
+INLINE void weighted_upstream_step(cursor at, const vec *state, head_start head, vec *sum) {
+    *sum += times(fetch_input(at, Y, 0), fetch_input(at, G, 0));
+}
+
+/* A log-probability of -inf does not move with the scores. */
+INLINE vec live_upstream(cursor at) {
+    const mask live = vec_ne(fetch_input(at, Y, 0), vec_splat(-REAL_INF));
+    return vec_keep(live, fetch_input(at, G, 0));
+}
+
+INLINE void live_upstream_step(cursor at, const vec *state, head_start head, vec *sum) {
+    *sum += live_upstream(at);
+}
+
+static void absorb_weighted_upstream(const tile *t, void *state) {
+    fold((pass){weighted_upstream_step, .sums = 1, .fields = SUM_FIELDS}, t, state);
+}
+
+static void absorb_live_upstream(const tile *t, void *state) {
+    fold((pass){live_upstream_step, .sums = 1, .fields = SUM_FIELDS}, t, state);
+}
+
+static void prepare_backward(const void *state, int64_t lines, const results *upstream,
+                             void *factors) {
+    const vec *s = state;
+    vec *f = factors;
+    for (int64_t line = 0; line < lines; line += LANES, s += SUM_FIELDS)
+        *f++ = sum_value(s);
+}
+
+INLINE void softmax_gradient_step(cursor at, const vec *sum) {
+    put_output(at, 0, times(fetch_input(at, Y, 0), fetch_input(at, G, 0) - *sum));
+}
+
+INLINE void log_softmax_gradient_step(cursor at, const vec *sum) {
+    prefetch_input(at, Y);
+    prefetch_input(at, G);
+    put_output(at, 0, live_upstream(at) - times(vec_exp(fetch_input(at, Y, 0)), *sum));
+}
+
+static void apply_softmax_gradient(const tile *t, const void *f) {
+    write_lines(softmax_gradient_step, 1, t, f);
+}
+
+static void apply_log_softmax_gradient(const tile *t, const void *f) {
+    write_lines(log_softmax_gradient_step, 1, t, f);
+}
+
+const softmax_kernels EXPORTED(softmax) = {
+    .softmax = {prepare_softmax, apply_softmax, .weights = 1, .weights_suffice = true},
+    .log_softmax = {prepare_log_softmax, apply_log_softmax, .weights = 0},
+    .weighted_upstream = {absorb_weighted_upstream, merge_sums, .fields = SUM_FIELDS,
+                          .exponential = true},
+    .live_upstream = {absorb_live_upstream, merge_sums, .fields = SUM_FIELDS, .exponential = true},
+    .softmax_gradient = {prepare_backward, apply_softmax_gradient, .weights = 0},
+    .log_softmax_gradient = {prepare_backward, apply_log_softmax_gradient, .weights = 0},
+};

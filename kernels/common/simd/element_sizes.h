@@ -1,0 +1,18 @@
+/* Elements that are only moved: as wide as a real, or in float32's tables also of 1 or 2 bytes. */
+#pragma once
+
+#include "simd/real.h"
+
+#include <string.h>
+
+/* Calls an inline function whose first parameter is the size. */
+#define WITH_CONSTANT_SIZE(function, size, ...)                                                    \
+    (REAL_BITS == 32 && (size) == 1   ? function(1, __VA_ARGS__)                                   \
+     : REAL_BITS == 32 && (size) == 2 ? function(2, __VA_ARGS__)                                   \
+                                      : function(sizeof(real), __VA_ARGS__))
+
+INLINE lane_int load_element(const void *from, int size) {
+    return size == 1   ? *(const uint8_t *)from
+           : size == 2 ? *(const uint16_t *)from
+                       : *(const lane_int *)from;
+}

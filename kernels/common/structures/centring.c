@@ -1,0 +1,53 @@
+/* Finding and subtracting the large constants in an item's scores. */
+#include "structures/chart.h"
+
+bool EXPORTED(has_moderate_scores)(const score_view *views, const score_region *r, double limit) {
+    const plane scores = plane_of(views, &r->strip);
+    for (int64_t line = 0; line < r->lines && scores.data; line++) {
+        const real *at = (const real *)scores.data + line * scores.line_stride;
+        for (int64_t i = 0; !(BY_PRECISION(fabsf, fabs)(at[i * scores.step]) <= (real)limit);) {
+            if (++i == r->count)
+                return false;
+        }
+    }
+    return true;
+}
+
+INLINE real line_maximum(const real *line, int64_t step, int64_t count) {
+    real top = -REAL_INF;
+    if (step != 1) {
+        for (int64_t i = 0; i < count; i++)
+            top = line[i * step] > top ? line[i * step] : top;
+        return top;
+    }
+    vec tops = vec_splat(top);
+    for (int64_t i = 0; i < count; i += LANES)
+        tops = vec_max(tops, vec_load_upto(line + i, count - i, vec_splat(top)));
+    return vec_max_lanes(tops);
+}
+
+maxima_range EXPORTED(line_maxima)(const score_view *views, const score_region *r) {
+    const plane scores = plane_of(views, &r->strip);
+    if (!scores.data)
+        return (maxima_range){0, 0};
+    real lowest = REAL_INF, highest = -REAL_INF;
+    for (int64_t line = 0; line < r->lines; line++) {
+        const real top = line_maximum((const real *)scores.data + line * scores.line_stride,
+                                      scores.step, r->count);
+        lowest = top < lowest ? top : lowest;
+        highest = top > highest ? top : highest;
+    }
+    return (maxima_range){lowest, highest};
+}
+
+void EXPORTED(subtract)(const score_view *views, const score_region *r, double constant) {
+    const plane scores = plane_of(views, &r->strip);
+    const vec taken = vec_splat((real)constant);
+    for (int64_t line = 0; line < r->lines; line++) {
+        real *at = (real *)scores.data + line * scores.line_stride;
+        for (int64_t i = 0; i < r->count; i += LANES) {
+            const vec v = vec_load_upto(at + i, r->count - i, vec_zero());
+            vec_store_upto(at + i, r->count - i, vec_keep(vec_ne(v, taken), v - taken));
+        }
+    }
+}

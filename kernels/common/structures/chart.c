@@ -1,0 +1,160 @@
+/* Laying out a chart, and staging operands in it. */
+#include "structures/chart.h"
+
+#include "structures/matrix_vector.h"
+
+#include <string.h>
+
+typedef struct allotment {
+    char *memory;
+    size_t used;
+} allotment;
+
+static void *take(allotment *a, bool wanted, int64_t count, size_t size) {
+    if (!wanted)
+        return NULL;
+    const size_t start = a->used;
+    /* An odd number of cache lines, so that the fields start in different sets. */
+    a->used += (((size_t)count * size + 63) / 64 | 1) * 64;
+    return a->memory ? a->memory + start : NULL;
+}
+
+static real *reals(allotment *a, bool wanted, int64_t count) {
+    return take(a, wanted, count, sizeof(real));
+}
+
+static size_t lay_out(void *memory, const chart_size *largest, unsigned uses, int64_t k) {
+    const int64_t pitch = pitch_for(largest->width), rows = largest->rows;
+    const int64_t terms = in_whole_vectors(largest->matrix_terms), matrix = terms * pitch;
+    const int64_t line = terms > pitch ? terms : pitch;
+    allotment a = {memory, 0};
+    chart *placed = take(&a, true, 1, sizeof(chart));
+    chart c = {.splats = matrix, .origin = matrix + terms * LANES};
+    c.keeps_sums = uses & (FOR_FLOWS | FOR_OTHER_WEIGHTS);
+    const int64_t sums = c.keeps_sums ? rows * pitch : pitch;
+    const int64_t cells = c.origin + rows * pitch + LANES; /* b is read a little past its row */
+    for (size_t i = 0; i < sizeof c.lines / sizeof *c.lines; i++)
+        c.lines[i] = reals(&a, true, line);
+    c.term_values[0] = take(&a, uses & FOR_WEIGHTS, line, sizeof(vec));
+    c.term_values[1] = take(&a, uses & FOR_SLOPES, line, sizeof(vec));
+    for (inside_weights *w = &c.p; w; w = w == &c.p ? &c.q : NULL) {
+        const bool wanted = uses & (w == &c.p ? FOR_WEIGHTS : FOR_OTHER_WEIGHTS);
+        w->mantissas = reals(&a, wanted, cells);
+        w->exponents = reals(&a, wanted, cells);
+        w->masses = reals(&a, wanted, sums);
+        w->tops = reals(&a, wanted, sums);
+        w->surpluses = reals(&a, wanted && uses & FOR_SURPRISE, sums);
+        w->shifts = reals(&a, wanted, rows);
+        w->plain = take(&a, wanted, rows, sizeof(bool));
+        w->column_tops = reals(&a, wanted, pitch);
+        w->matrix = reals(&a, wanted, matrix);
+        w->transposed = reals(&a, wanted && uses & FOR_FLOWS, matrix);
+    }
+    c.means = reals(&a, uses & FOR_MEANS, cells);
+    c.centres = reals(&a, uses & FOR_MEANS, sums);
+    c.pivots = reals(&a, uses & FOR_MEANS, rows);
+    c.weighted = reals(&a, uses & FOR_MEANS, matrix);
+    c.flows = reals(&a, uses & FOR_FLOWS, cells);
+    c.slopes = reals(&a, uses & FOR_SLOPES, cells);
+    c.pending_weights = reals(&a, uses & FOR_FLOWS, PENDING_STEPS * pitch);
+    c.pending_shares = reals(&a, uses & FOR_FLOWS, PENDING_STEPS * pitch);
+    c.maxima = reals(&a, uses & FOR_MAXIMA, cells);
+    c.columns = reals(&a, uses & FOR_MAXIMA, matrix);
+    c.waiting = take(&a, uses & FOR_TRACES, largest->nodes, sizeof(cell));
+    c.found = take(&a, uses & FOR_MAXIMA, k, sizeof(detour));
+    c.candidates = take(&a, uses & FOR_MAXIMA, (k - 1) * largest->nodes + 1, sizeof(detour));
+    c.route = take(&a, uses & FOR_MAXIMA, largest->nodes + 1, sizeof(detour));
+    if (placed)
+        *placed = c;
+    return a.used;
+}
+
+static void forget_matrices(chart *c) {
+    c->p.staged.valid = c->q.staged.valid = c->staged_scores.valid = false;
+}
+
+real EXPORTED(stage_scores)(const chart *c, const score_view *views, const rule *r, real *field) {
+    plane from = plane_of(views, &r->matrix);
+    if (from.data && from.step != 1) {
+        const plane packed = {field, c->pitch, 1};
+        EXPORTED(copy).copy(&packed, &from, r->terms, r->count);
+        from = packed;
+    }
+    vec total = vec_zero();
+    for (int64_t k = 0; k < r->terms; k++) {
+        const real *scores = from.data ? (const real *)from.data + k * from.line_stride : NULL;
+        vec probe = vec_zero();
+        for (int64_t i = 0; i < r->count; i += LANES) {
+            const vec v = load_scores(scores, r->count, i);
+            probe = probed(probe, v);
+            vec_store(field + k * c->pitch + i, v);
+        }
+        total += probe;
+    }
+    return vec_sum_lanes(total);
+}
+
+void EXPORTED(transpose_matrix)(const chart *c, const rule *r, const real *matrix, real *to) {
+    memset(to, 0, (size_t)(r->count * c->pitch) * sizeof(real));
+    EXPORTED(copy).copy(&(plane){to, 1, c->pitch}, &(plane){(real *)matrix, c->pitch, 1}, r->terms,
+                        r->count);
+}
+
+static void make_plain(const chart *c, inside_weights *w, const rule *r) {
+    for (int64_t i = 0; i < r->count; i += LANES) {
+        const int64_t end = r->terms * c->pitch;
+        vec top = vec_splat(-REAL_MAX);
+        for (int64_t at = i; at < end; at += c->pitch)
+            top = vec_max(top, vec_load(w->exponents + at));
+        vec_store(w->column_tops + i, top);
+        for (int64_t at = i; at < end; at += c->pitch) {
+            vec_store(w->exponents + at, vec_load(w->exponents + at) - top);
+            vec_store(w->matrix + at, plain_weight(w, at, 0));
+        }
+    }
+    if (w->transposed)
+        EXPORTED(transpose_matrix)(c, r, w->matrix, w->transposed);
+}
+
+real EXPORTED(stage_weights)(const chart *c, inside_weights *w, const model_item *item,
+                             const score_view *views, const rule *r) {
+    if (recall(&w->staged, item, views, r))
+        return w->staged.probe;
+    w->staged.probe = EXPORTED(stage_scores)(c, views, r, w->exponents);
+    real *mantissas = w->mantissas, *exponents = w->exponents;
+    for (int64_t i = 0; i < r->count; i += LANES) {
+        for (int64_t at = i, end = r->terms * c->pitch; at < end; at += c->pitch) {
+            const wide entry = wide_exp(vec_load(exponents + at));
+            vec_store(mantissas + at, entry.mantissa);
+            vec_store(exponents + at, entry.exponent);
+        }
+    }
+    if (item->shares_matrix)
+        make_plain(c, w, r);
+    return w->staged.probe;
+}
+
+void EXPORTED(stage_splats)(const chart *c, const rule *r, real *field, real offset) {
+    const real *from = field + cell_at(c, r->a.first);
+    real *to = field + c->splats;
+    for (int64_t k = 0, terms = r->terms; k < terms; k++)
+        vec_store(to + k * LANES, vec_splat(from[k]) - offset);
+}
+
+void EXPORTED(times_matrix)(const real *x, int64_t x_step, const real *matrix, int64_t pitch,
+                            int64_t terms, int64_t count, real *out) {
+    product_with_matrix(false, x, x_step, matrix, pitch, terms, count, out);
+}
+
+const model_kernels EXPORTED(models) = {
+    .lay_out = lay_out,
+    .forget_matrices = forget_matrices,
+    .inside = EXPORTED(inside),
+    .sample = EXPORTED(sample),
+    .outside = EXPORTED(outside),
+    .maximise = EXPORTED(maximise),
+    .rank = EXPORTED(rank),
+    .has_moderate_scores = EXPORTED(has_moderate_scores),
+    .line_maxima = EXPORTED(line_maxima),
+    .subtract = EXPORTED(subtract),
+};

@@ -1,0 +1,269 @@
+/* The outside pass. The goal's probability of 1 flows down to the terms in proportion to their
+ * weights, which gives each cell's marginal. Its derivative along a quantity is the cell's slope.
+ */
+#include "structures/means.h"
+
+#include <string.h>
+
+enum { NORMALISED_ROWS = 32 };
+
+typedef struct outside_pass {
+    chart *c;
+    const model_item *item;
+    averaging means;
+    real weight;
+    bool slopes;
+    int64_t pending; /* plain steps that the matrix has yet to get its flows from */
+    double variance;
+} outside_pass;
+
+INLINE void add_at(real *field, int64_t at, vec v) {
+    vec_store(field + at, vec_load(field + at) + v);
+}
+
+INLINE void add_to_both(real *field, terms_at t, vec v) {
+    add_at(field, t.a, v);
+    add_at(field, t.b, v);
+}
+
+static void outside_flows(const chart *c, const rule *r, int64_t row) {
+    const inside_weights w = c->p;
+    real *flows = c->flows;
+    const int64_t terms = r->terms, at = row_at(c, row), sums = sums_at(c, row);
+    for (int64_t i = 0; i < r->count; i += LANES) {
+        const vec flow = vec_load(flows + at + i);
+        const mask reached = vec_nonzero(flow);
+        if (!mask_any(reached))
+            continue;
+        const vec top = vec_load(w.tops + sums + i), share = flow / vec_load(w.masses + sums + i);
+        terms_at t = locate_terms(c, r, i);
+        for (int64_t k = 0; k < terms; k++, next_term(&t)) {
+            const vec weight = scaled(term_mantissa(&w, t), both(w.exponents, t) - top);
+            add_to_both(flows, t, vec_keep(reached, weight * share));
+        }
+    }
+}
+
+/* Passes flows and slopes down, and returns the variance that the choice among the terms adds.
+ *
+ * A term with the probability p gets p (slope + flow excess), where its excess is its mean less the
+ * cell's. The excesses have to average to 0, or the rounding of each cell's mean would flow down as
+ * a covariance, and add up along a chain. So a first sweep finds their average, the `drift`. */
+INLINE real outside_slopes(expectation of, const averaging *s, const rule *r, int64_t row) {
+    const chart *c = s->c;
+    const inside_weights w = c->p;
+    real *flows = c->flows, *slopes = c->slopes;
+    vec *weights = c->term_values[0], *excesses = c->term_values[1];
+    const int64_t terms = r->terms, at = row_at(c, row), sums = sums_at(c, row);
+    vec variance = vec_zero();
+    for (int64_t i = 0; i < r->count && terms > 0; i += LANES) {
+        const vec flow = vec_load(flows + at + i), mass = vec_load(w.masses + sums + i);
+        const mask reached = vec_nonzero(flow);
+        if (!mask_any(reached))
+            continue;
+        const vec top = vec_load(w.tops + sums + i), centre = vec_load(c->centres + sums + i);
+        const vec q_top = of == CROSS_ENTROPY ? vec_load(s->q->tops + sums + i) : top;
+        const terms_at first = locate_terms(c, r, i);
+        vec drift = vec_zero();
+        terms_at t = first;
+        for (int64_t k = 0; k < terms; k++, next_term(&t)) {
+            const vec exponent = both(w.exponents, t) - top;
+            const vec weight = weights[k] = scaled(term_mantissa(&w, t), exponent);
+            excesses[k] =
+                vec_keep_unless_zero(weight, term_mean(of, s, t, exponent, q_top) - centre);
+            drift = vec_fma(weight, excesses[k], drift);
+        }
+        drift /= mass;
+        const vec share = flow / mass, slope = vec_load(slopes + at + i) / mass;
+        t = first;
+        for (int64_t k = 0; k < terms; k++, next_term(&t)) {
+            const vec passed = vec_keep(reached, weights[k] * share);
+            const mask live = vec_nonzero(passed);
+            const vec excess = vec_keep(live, excesses[k] - drift), gained = passed * excess;
+            add_to_both(flows, t, passed);
+            add_to_both(slopes, t, vec_keep(live, vec_fma(weights[k], slope, gained)));
+            variance = vec_fma(gained, excess, variance);
+        }
+    }
+    return vec_sum_lanes(variance);
+}
+
+static void outside_rule(outside_pass *s, const rule *r, int64_t row) {
+    switch (s->means.of) {
+    case NO_MEAN: outside_flows(s->c, r, row); break;
+    case OF_QUANTITY: s->variance += outside_slopes(OF_QUANTITY, &s->means, r, row); break;
+    case ENTROPY: outside_slopes(ENTROPY, &s->means, r, row); break;
+    default: outside_slopes(CROSS_ENTROPY, &s->means, r, row);
+    }
+}
+
+static void clear(const outside_pass *s, int64_t at, int64_t count) {
+    memset(s->c->flows + at, 0, (size_t)count * sizeof(real));
+    if (s->slopes)
+        memset(s->c->slopes + at, 0, (size_t)count * sizeof(real));
+}
+
+INLINE void add_run(real *to, int64_t count, real weight, vec v) {
+    vec_store_upto(to, count, vec_fma(v, vec_splat(weight), vec_load_upto(to, count, vec_zero())));
+}
+
+INLINE void add_line(real *to, int64_t step, const real *from, int64_t begin, int64_t end,
+                     real weight) {
+    if (step == 1 && begin == 0) {
+        for (int64_t i = 0; i < end; i += LANES)
+            add_run(to + i, end - i, weight, vec_load(from + i));
+        return;
+    }
+    for (int64_t i = begin; i < end; i++)
+        to[i * step] = HAS_FMA ? BY_PRECISION(fmaf, fma)(from[i], weight, to[i * step])
+                               : from[i] * weight + to[i * step];
+}
+
+/* Rounding can lift the flow of a certain part just above the `most` times that it can occur. */
+INLINE void cap_flows(real *flows, int64_t count, real most) {
+    for (int64_t i = 0; i < count; i += LANES)
+        vec_store(flows + i, vec_min(vec_splat(most), vec_load(flows + i)));
+}
+
+/* A token's flows add up to 1. Steps that round alike would let that sum drift with the length. */
+static void normalise_flows(const chart *c, const rule *r) {
+    real *flows = c->flows + cell_at(c, r->a.first);
+    vec total = vec_zero();
+    for (int64_t k = 0; k < r->terms; k += LANES)
+        total += vec_keep(lanes_below(r->terms, k), vec_load(flows + k));
+    const real sum = vec_sum_lanes(total);
+    for (int64_t k = 0; k < r->terms && sum > 0; k += LANES)
+        vec_store(flows + k, vec_load(flows + k) / sum);
+}
+
+INLINE const real *results_of(const outside_pass *s) {
+    return s->slopes ? s->c->slopes : s->c->flows;
+}
+
+/* The matrix's flows from the plain steps: its weights times the product of theirs and their
+ * shares. */
+static void settle_steps(const chart *c, const rule *r, int64_t steps) {
+    enum { HEIGHT = LANES < 8 ? LANES : 8 };
+    const int64_t pitch = c->pitch;
+    for (int64_t k = 0; k < r->terms; k += HEIGHT) {
+        for (int64_t i = 0; i < r->count; i += LANES) {
+            const real *weights = c->pending_weights + k, *shares = c->pending_shares + i;
+            vec sums[HEIGHT] = {0};
+            for (int64_t step = 0; step < steps; step++, weights += pitch, shares += pitch) {
+                UNROLL
+                for (int j = 0; j < HEIGHT; j++)
+                    sums[j] = vec_fma(vec_splat(weights[j]), vec_load(shares), sums[j]);
+            }
+            UNROLL
+            for (int j = 0; j < HEIGHT; j++) {
+                const int64_t at = (k + j) * pitch + i;
+                add_at(c->flows, at, sums[j] * vec_load(c->p.matrix + at));
+            }
+        }
+    }
+}
+
+/* Adds what the staged matrix has gathered to its output, and starts it afresh. */
+static void drain_matrix(outside_pass *s, const rule *r, int64_t steps) {
+    const chart *c = s->c;
+    const plane to = plane_of(s->item->outputs, &r->matrix);
+    if (to.data && s->pending)
+        settle_steps(c, r, s->pending);
+    s->pending = 0;
+    if (to.data && !s->slopes)
+        cap_flows(c->flows, r->terms * c->pitch, (real)steps);
+    if (to.data && to.line_stride == 1 && to.step != 1) {
+        for (int64_t i = 0; i < r->count; i += LANES) {
+            for (int64_t k = 0; k < r->terms; k += LANES) {
+                vec turned[LANES];
+                vec_load_transposed(results_of(s) + k * c->pitch + i, c->pitch, turned);
+                for (int64_t j = 0; j < least(r->count - i, LANES); j++)
+                    add_run((real *)to.data + (i + j) * to.step + k, r->terms - k, s->weight,
+                            turned[j]);
+            }
+        }
+    } else if (to.data) {
+        for (int64_t k = 0; k < r->terms; k++)
+            add_line((real *)to.data + k * to.line_stride, to.step, results_of(s) + k * c->pitch, 0,
+                     r->count, s->weight);
+    }
+    clear(s, 0, r->terms * c->pitch);
+}
+
+/* A STEP as a real product. The matrix's flows are another one, over many steps. */
+static void outside_plain_step(outside_pass *s, const rule *r, int64_t row) {
+    const chart *c = s->c;
+    const int64_t at = row_at(c, row), to = cell_at(c, r->a.first);
+    real *weights = c->pending_weights + s->pending * c->pitch;
+    real *shares = c->pending_shares + s->pending++ * c->pitch;
+    for (int64_t i = 0; i < r->count; i += LANES)
+        vec_store(shares + i, vec_load(c->flows + at + i) *
+                                  inverse_of_plain(vec_load(c->p.masses + sums_at(c, row) + i)));
+    EXPORTED(times_matrix)(shares, 1, c->p.transposed, c->pitch, r->count, r->terms, c->flows + to);
+    for (int64_t k = 0; k < r->terms; k += LANES) {
+        const vec weight = plain_weight(&c->p, to + k, c->p.shifts[row]);
+        vec_store(weights + k, weight);
+        vec_store(c->flows + to + k, weight * vec_load(c->flows + to + k));
+    }
+}
+
+static void fold_splats(const chart *c, const rule *r, real *field) {
+    real *to = field + cell_at(c, r->a.first);
+    for (int64_t k = 0; k < r->terms; k++)
+        to[k] = vec_sum_lanes(vec_load(field + c->splats + k * LANES));
+}
+
+static void outside_step(outside_pass *s, const rule *r, int64_t row) {
+    const chart *c = s->c;
+    if (c->p.plain[row] && !s->slopes) {
+        outside_plain_step(s, r, row);
+        return;
+    }
+    stage_step(&s->means, r, row);
+    clear(s, c->splats, r->terms * LANES);
+    outside_rule(s, r, row);
+    fold_splats(c, r, c->flows);
+    if (s->slopes)
+        fold_splats(c, r, c->slopes);
+}
+
+double EXPORTED(outside)(chart *c, const model_item *item, double weight, expectation of) {
+    outside_pass s = {c, item, begin_averaging(c, item, &c->p, of), (real)weight, of != NO_MEAN};
+    clear(&s, 0, row_at(c, item->rows) + LANES);
+    c->flows[row_at(c, item->rows - 1)] = 1;
+    int64_t steps = 0;
+    rule r, undrained;
+    for (int64_t row = item->rows - 1; row > 0; row--) {
+        item->grammar->describe(&item->sentence, row, &r);
+        const plane to = plane_of(item->outputs, &r.scores);
+        if (r.scores.by_lane && !s.slopes)
+            cap_flows(c->flows + row_at(c, row), r.count, 1);
+        if (to.data)
+            add_line(to.data, to.step, results_of(&s) + row_at(c, row), r.bars_first, r.count,
+                     s.weight);
+        if (r.form == PAIRS) {
+            outside_rule(&s, &r, row);
+            continue;
+        }
+        if (!item->shares_matrix) { /* a shared one is still staged */
+            EXPORTED(stage_weights)(c, &c->p, item, item->scores, &r);
+            if (s.slopes)
+                stage_means(&s.means, &r);
+        }
+        if (r.form == STEP)
+            outside_step(&s, &r, row);
+        else
+            outside_rule(&s, &r, row);
+        if (r.form == STEP && row % NORMALISED_ROWS == 0)
+            normalise_flows(c, &r);
+        if (steps++ == 0)
+            undrained = r;
+        if (!item->shares_matrix || steps == PENDING_STEPS) {
+            drain_matrix(&s, &undrained, steps);
+            steps = 0;
+        }
+    }
+    if (steps > 0)
+        drain_matrix(&s, &undrained, steps);
+    return s.variance;
+}

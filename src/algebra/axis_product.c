@@ -1,0 +1,63 @@
+/* The product along an axis. In the log-domain semirings it is the real sum of each component. */
+#include "algebra/algebra.h"
+#include "reduce/reduce.h"
+
+/* With the components on axis 0 again. */
+static dioid_tensor tensor_of(const elements *e, bool layered) {
+    dioid_tensor t = {e->view.data,
+                      e->view.dtype,
+                      e->view.rank + layered,
+                      {e->components},
+                      {e->component_stride}};
+    for (int i = layered; i < t.rank; i++) {
+        t.shape[i] = e->view.shape[i - layered];
+        t.strides[i] = e->view.strides[i - layered];
+    }
+    return t;
+}
+
+/* What is NULL is left out. */
+static dioid_status reduce(dioid_context *ctx, const algebra *p, recipe how, const elements *x,
+                           const elements *grad_x, const elements *reduced) {
+    const bool layered = has_components(p->semiring);
+    const int axis = p->axis == NO_AXIS ? NO_AXIS : p->axis + layered;
+    reduction r;
+    reduction_begin(&r, p->kernels, how.fold, how.gradient, length_of(p));
+    const elements *all[] = {x, grad_x, reduced};
+    const operand **operands[] = {r.in, r.out, r.reduced};
+    for (int i = 0; i < 3; i++) {
+        r.full_operands = r.loops.count;
+        if (!all[i])
+            continue;
+        const dioid_tensor t = tensor_of(all[i], layered);
+        const argument a = dio_trusted(&t);
+        *operands[i] = dio_loops_add(&r.loops, &a, all[i] == reduced ? NO_AXIS : axis, NO_AXIS);
+    }
+    r.accumulation = grad_x && p->accumulate ? ADD_TO_RESULTS : STORE_RESULTS;
+    return dio_reduce(ctx, &r);
+}
+
+dioid_status dio_axis_product(dioid_context *ctx, const algebra *p) {
+    const kernels *k = p->kernels;
+    const recipe how = {p->semiring == DIOID_REAL ? &k->axis_product->fold : &k->real_max_min->sum};
+    return reduce(ctx, p, how, &p->of[A], NULL, &p->of[RESULT]);
+}
+
+dioid_status dio_axis_product_backward(dioid_context *ctx, const algebra *p) {
+    const kernels *k = p->kernels;
+    if (p->semiring == DIOID_REAL)
+        return reduce(ctx, p, (recipe){&k->axis_product->fold, &k->axis_product->gradient},
+                      &p->of[A], &p->of[GRAD_A], &p->of[RESULT]);
+
+    /* The product is found again, and replaced with the upstream gradient where it is not zero. */
+    algebra masking = {k, p->semiring, PAIR_PRODUCT, shape_without(&p->of[RESULT].view, NO_AXIS),
+                       NO_AXIS};
+    elements *held = &masking.of[A];
+    TRY(dio_hold_results(ctx, p, p->of[RESULT].view.dtype, held));
+    TRY(reduce(ctx, p, (recipe){&k->real_max_min->sum}, &p->of[A], NULL, held));
+    masking.of[RESULT] = p->of[RESULT];
+    masking.of[GRAD_A] = *held;
+    TRY(dio_combine_backward(ctx, &masking));
+    return reduce(ctx, p, (recipe){NULL, &k->real_max_min->sum_gradient}, NULL, &p->of[GRAD_A],
+                  held);
+}

@@ -1,0 +1,130 @@
+/* Sums of pairs, products and dots of k-best lists. */
+#include "algebra/route.h"
+
+enum { POINTER_BYTES = 256 * KIB }; /* of a patch, unless one line has more */
+
+static const kbest_kernels *kernels_of(const patch *p) { return p->sweep->problem->kernels->kbest; }
+static int64_t places_of(const sweep *s) { return s->problem->of[RESULT].components; }
+
+static index_plane where_of(const patch *p) {
+    return (index_plane){lists_of(p, WHERE), is_wide(p->sweep->operands[WHERE])};
+}
+
+static void dot(patch *p) {
+    const kbest_tile t = {dio_view(p, A),      dio_view(p, B),      p->lines,   p->sweep->length,
+                          places_of(p->sweep), lists_of(p, RESULT), where_of(p)};
+    kernels_of(p)->dot(&t, p->free);
+}
+
+static dioid_status run(dioid_context *ctx, const sweep *s, patch_step *step, int64_t staged,
+                        int64_t bytes) {
+    const size_t for_kernel = s->problem->kernels->kbest->scratch(places_of(s));
+    return dio_run_sweep(ctx, s,
+                         &(program){step, staged, saturating_add(bytes, (int64_t)for_kernel)});
+}
+
+dioid_status dio_kbest_dot(dioid_context *ctx, const algebra *p) {
+    sweep s;
+    dio_plan_sweep(&s, p, IN_COLUMNS, INT64_MAX);
+    return run(ctx, &s, dot, 0, 0);
+}
+
+/* The one, as a list of a single score. */
+static planes ones(void) {
+    static double zero; /* in either precision */
+    return (planes){{&zero}, 0, 1};
+}
+
+/* The sum is a dot with the one, over two positions that hold the two lists. Lists of different
+ * lengths cannot be laid out so, and get a position for each score. */
+static void add(patch *p) {
+    const sweep *s = p->sweep;
+    const planes both = dio_scratch_planes(p, s->components[A] + s->components[B]);
+    dio_copy_planes(p, both, dio_view(p, A));
+    dio_copy_planes(p, (planes){component(both, s->components[A], s->size), both.stride},
+                    dio_view(p, B));
+    const bool alike = s->components[A] == s->components[B];
+    const int64_t ranks = alike ? s->components[A] : 1;
+    const planes lists = {{both.first.data, 1, ranks * both.stride}, both.stride, ranks};
+    const kbest_tile t = {
+        ones(),     lists, p->lines, alike ? 2 : both.count, places_of(s), lists_of(p, RESULT),
+        where_of(p)};
+    kernels_of(p)->dot(&t, p->free);
+}
+
+dioid_status dio_kbest_add(dioid_context *ctx, const algebra *p) {
+    sweep s;
+    dio_plan_sweep(&s, p, IN_COLUMNS, INT64_MAX);
+    return run(ctx, &s, add, s.components[A] + s.components[B], 0);
+}
+
+/* The product along an axis */
+
+static plane as_lists(planes p) { return (plane){p.first.data, p.first.line_stride, p.stride}; }
+
+static index_plane pointers_at(const patch *p, int64_t *pointers, int64_t position) {
+    const int64_t k = places_of(p->sweep);
+    return (index_plane){{pointers ? pointers + position * k * p->lines : NULL, k, 1}, true};
+}
+
+/* Returns the product, in one of the two staged. It keeps each step's back-pointers, if asked. */
+static planes multiply_along(patch *p, const planes staged[2], int64_t *pointers) {
+    const sweep *s = p->sweep;
+    planes product = ones();
+    for (p->start = 0; p->start < max64(s->length, 1); p->start++) {
+        const kbest_tile t = {product,
+                              s->length ? dio_view(p, A) : ones(),
+                              p->lines,
+                              1,
+                              places_of(s),
+                              as_lists(staged[p->start % 2]),
+                              pointers_at(p, pointers, p->start)};
+        kernels_of(p)->dot(&t, p->free);
+        product = staged[p->start % 2];
+    }
+    return product;
+}
+
+static void prod(patch *p) {
+    p->length = 1;
+    const planes staged[] = {dio_scratch_planes(p, places_of(p->sweep)),
+                             dio_scratch_planes(p, places_of(p->sweep))};
+    dio_write(p, RESULT, multiply_along(p, staged, NULL));
+}
+
+dioid_status dio_kbest_axis_product(dioid_context *ctx, const algebra *p) {
+    sweep s;
+    dio_plan_sweep(&s, p, IN_COLUMNS, INT64_MAX);
+    return run(ctx, &s, prod, 2 * places_of(&s), 0);
+}
+
+static void prod_backward(patch *p) {
+    const sweep *s = p->sweep;
+    const int64_t k = places_of(s), ranks = s->components[A];
+    p->length = 1;
+    const planes staged[] = {dio_scratch_planes(p, k), dio_scratch_planes(p, k)},
+                 gradient = dio_scratch_planes(p, ranks);
+    int64_t *pointers = take_scratch(p, s->length * k * p->lines * (int64_t)sizeof *pointers);
+    multiply_along(p, staged, pointers);
+
+    plane upstream = lists_of(p, RESULT);
+    for (int64_t position = s->length - 1; position >= 0; position--) {
+        const index_plane where = pointers_at(p, pointers, position);
+        p->start = 0;
+        dio_route_patch(p, gradient, (numbering){0, k * ranks, ranks}, where, upstream, k);
+        dio_route_patch(p, staged[position % 2], (numbering){0, k * ranks, ranks, true}, where,
+                        upstream, k);
+        upstream = as_lists(staged[position % 2]);
+        p->start = position;
+        dio_write(p, GRAD_A, gradient);
+    }
+}
+
+dioid_status dio_kbest_axis_product_backward(dioid_context *ctx, const algebra *p) {
+    const int64_t line_bytes =
+        saturating_mul(saturating_mul(length_of(p), p->of[RESULT].components), sizeof(int64_t));
+    sweep s;
+    dio_plan_sweep(&s, p, IN_COLUMNS, max64(POINTER_BYTES / line_bytes, 1));
+    return run(ctx, &s, prod_backward, 2 * places_of(&s) + s.components[A],
+               saturating_add(line_bytes * s.loops.tile_lines, CACHE_LINE));
+}

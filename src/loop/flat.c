@@ -1,0 +1,80 @@
+#include "loop/flat.h"
+
+#include "runtime/sizes.h"
+
+void dio_flatten(const dioid_context *ctx, const dioid_tensor *t, flat *f) {
+    f->count = t ? dio_trusted(t).count : 0;
+    f->data = f->count ? t->data : NULL;
+    if (f->count == 0)
+        return;
+    f->size = element_size(t->dtype);
+    f->kernels = kernels_for_size(ctx, f->size)->move;
+    f->shape[0] = f->strides[0] = f->shape[1] = 1;
+    f->strides[1] = 0;
+    int rank = 0;
+    for (int i = t->rank - 1; i >= 0; i--) {
+        if (t->shape[i] == 1)
+            continue;
+        if (rank > 0 && t->strides[i] == f->strides[rank - 1] * f->shape[rank - 1]) {
+            f->shape[rank - 1] *= t->shape[i];
+        } else {
+            f->shape[rank] = t->shape[i];
+            f->strides[rank++] = t->strides[i];
+        }
+    }
+    f->rank = rank > 2 ? rank : 2;
+}
+
+/* Sets the indices of the two innermost axes, and returns the element's address. */
+static char *locate(const flat *f, int64_t position, int64_t *index) {
+    int64_t offset = 0;
+    index[0] = index[1] = 0;
+    for (int i = 0; position > 0; i++) {
+        const int64_t outer = position < f->shape[i] ? 0 : position / f->shape[i];
+        const int64_t own = position - outer * f->shape[i];
+        offset += own * f->strides[i];
+        if (i < 2)
+            index[i] = own;
+        position = outer;
+    }
+    return f->data + offset * f->size;
+}
+
+void *dio_flat_span(const flat *f, int64_t begin, int64_t count) {
+    if (f->strides[0] != 1)
+        return NULL;
+    int64_t index[2];
+    char *first = locate(f, begin, index);
+    return index[0] + count <= f->shape[0] ? first : NULL;
+}
+
+/* In planes: the rest of a run, or as many whole runs as there are. */
+static void exchange(const flat *f, transfer how, bool writes, int64_t begin, int64_t count,
+                     void *dense, int64_t step) {
+    while (count > 0) {
+        int64_t index[2];
+        const plane own = {locate(f, begin, index), f->strides[1], f->strides[0]};
+        const int64_t length = min64(count, f->shape[0] - index[0]);
+        const int64_t lines =
+            length < f->shape[0] ? 1 : min64(count / length, f->shape[1] - index[1]);
+        const plane other = {dense, length * step, step};
+        f->kernels->plane(&how, writes ? &own : &other, writes ? &other : &own, lines, length);
+        begin += lines * length;
+        count -= lines * length;
+        dense = (char *)dense + lines * length * step * f->size;
+    }
+}
+
+const void *dio_flat_read(const flat *f, int64_t begin, int64_t count, void *buffer) {
+    if (count == 0)
+        return buffer;
+    const void *span = dio_flat_span(f, begin, count);
+    if (!span)
+        exchange(f, (transfer){f->size}, false, begin, count, buffer, 1);
+    return span ? span : buffer;
+}
+
+void dio_flat_write(const flat *f, transfer how, int64_t begin, int64_t count, const void *from,
+                    int64_t step) {
+    exchange(f, how, true, begin, count, (char *)from, step);
+}

@@ -1,0 +1,249 @@
+#include "loop/move.h"
+
+#include "loop/loop_nest.h"
+#include "runtime/sizes.h"
+#include "runtime/threads.h"
+
+/* In bytes. */
+enum {
+    GRAIN = 256 * KIB,
+    TILE = 128 * KIB,
+    TRANSPOSED_RUN = 256,
+    SMALLEST_TILE = 512,
+    BAND = 4 * KIB,
+    LONG_PIECE = 512,     /* of a band's row, from which the whole is best gone through in order */
+    WIDE_PIECE = 4 * KIB, /* of a band's row, from which bands gain nothing */
+};
+
+typedef struct block {
+    transfer how;
+    char *to;
+    const char *from;
+    int rank; /* innermost first; axis 1 is valid even if it is not counted */
+    int64_t shape[DIOID_MAX_RANK], to_strides[DIOID_MAX_RANK], from_strides[DIOID_MAX_RANK];
+    int line_axis;
+    int64_t run, lines; /* of a tile, along axis 0 and the line axis */
+    int64_t end_task;
+} block;
+
+dioid_status dio_check_transfer(dioid_context *ctx, const argument *data, bool adds, double alpha,
+                                transfer *how) {
+    argument floats = *data;
+    if (adds)
+        TRY(dio_check_floats(ctx, &floats, NULL));
+    else if (alpha != 1)
+        return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "alpha is %g, but a copy needs 1", alpha);
+    *how = (transfer){element_size(data->tensor->dtype), adds, alpha};
+    return DIOID_OK;
+}
+
+dioid_tensor dio_repeated(const void *element, const dioid_tensor *like) {
+    const extents shape = shape_without(like, NO_AXIS);
+    return dio_stretched(&(dioid_tensor){(void *)element, like->dtype}, &shape);
+}
+
+dioid_tensor dio_stretched(const dioid_tensor *t, const extents *shape) {
+    dioid_tensor view = {t->data, t->dtype, shape->rank};
+    for (int i = 0, own = t->rank - shape->rank; i < shape->rank; i++, own++) {
+        view.shape[i] = shape->sizes[i];
+        view.strides[i] = own < 0 || t->shape[own] == 1 ? 0 : t->strides[own];
+    }
+    return view;
+}
+
+dioid_tensor dio_without_repeats(const dioid_tensor *t) {
+    dioid_tensor view = *t;
+    for (int i = 0; i < t->rank; i++)
+        view.shape[i] = t->strides[i] == 0 ? min64(t->shape[i], 1) : t->shape[i];
+    return view;
+}
+
+/* The axis along which a source is contiguous that is not so along the runs, or else 0. */
+static int transposed_axis(const block *b) {
+    for (int i = 1; abs64(b->from_strides[0]) > 3 && i < b->rank; i++) {
+        if (b->from_strides[i] == 1)
+            return i;
+    }
+    return 0;
+}
+
+static int64_t tiles_along(const block *b, int axis) {
+    return ceil_div(b->shape[axis], axis == 0 ? b->run : axis == b->line_axis ? b->lines : 1);
+}
+
+/* Returns the number of tiles. */
+static int64_t cut(block *b) {
+    const int shift = __builtin_ctz((unsigned)b->how.size), turned = transposed_axis(b);
+    b->run = min64(b->shape[0], (turned ? TRANSPOSED_RUN : TILE) >> shift);
+    b->line_axis = turned ? turned : 1;
+    for (int i = 2; i < b->rank && b->run * b->shape[b->line_axis] < SMALLEST_TILE >> shift; i++)
+        b->line_axis = b->shape[i] > b->shape[b->line_axis] ? i : b->line_axis;
+    b->lines = ceil_div(TILE >> shift, b->run);
+    int64_t tiles = 1;
+    for (int i = 0; i < b->rank; i++)
+        tiles *= tiles_along(b, i);
+    return tiles;
+}
+
+dioid_status dio_begin_blocks(dioid_context *ctx, int64_t most, block_list *list) {
+    TRY(dio_reserve(ctx, (size_t)most, sizeof(block)));
+    *list = (block_list){ctx, (block *)ctx->scratch};
+    return DIOID_OK;
+}
+
+void dio_add_block(block_list *list, transfer how, const dioid_tensor *to,
+                   const dioid_tensor *from) {
+    const argument target = dio_trusted(to);
+    if (target.count == 0)
+        return;
+    loop_nest p;
+    loops_begin(&p);
+    dio_loops_add(&p, &target, NO_AXIS, NO_AXIS);
+    dio_loops_add(&p, &(argument){.tensor = from, .count = target.count}, NO_AXIS, NO_AXIS);
+    dio_loops_simplify(&p);
+
+    block *b = &list->blocks[list->count++];
+    b->how = how;
+    b->to = to->data;
+    b->from = from->data;
+    b->rank = p.rank;
+    b->shape[1] = 1;
+    b->to_strides[1] = b->from_strides[1] = 0;
+    for (int i = 0; i < p.rank; i++) {
+        b->shape[i] = p.shape[i];
+        b->to_strides[i] = p.operands[0].strides[i];
+        b->from_strides[i] = p.operands[1].strides[i];
+    }
+    b->end_task = list->tasks += cut(b);
+    list->bytes += target.count * how.size;
+}
+
+static void move_part(const dioid_context *ctx, const block *b, const int64_t *first, int line_axis,
+                      int64_t lines, int64_t length) {
+    int64_t to = 0, from = 0;
+    for (int i = 0; i < b->rank; i++) {
+        to += first[i] * b->to_strides[i];
+        from += first[i] * b->from_strides[i];
+    }
+    kernels_for_size(ctx, b->how.size)
+        ->move->plane(
+            &b->how, &(plane){b->to + to * b->how.size, b->to_strides[line_axis], b->to_strides[0]},
+            &(plane){(char *)b->from + from * b->how.size, b->from_strides[line_axis],
+                     b->from_strides[0]},
+            lines, length);
+}
+
+static void move_tile(const dioid_context *ctx, const block *b, int64_t number) {
+    int64_t first[DIOID_MAX_RANK] = {0};
+    for (int i = 0; number > 0; i++) {
+        const int64_t count = tiles_along(b, i);
+        first[i] = number % count;
+        number /= count;
+    }
+    first[0] *= b->run;
+    first[b->line_axis] *= b->lines;
+    move_part(ctx, b, first, b->line_axis,
+              min64(b->lines, b->shape[b->line_axis] - first[b->line_axis]),
+              min64(b->run, b->shape[0] - first[0]));
+}
+
+static void move_tiles(const void *context, int worker, int64_t begin, int64_t end) {
+    (void)worker;
+    const block_list *list = context;
+    const block *b = list->blocks;
+    for (int64_t task = begin; task < end; task++) {
+        while (b->end_task <= task)
+            b++;
+        move_tile(list->ctx, b, b == list->blocks ? task : task - b[-1].end_task);
+    }
+}
+
+enum { MOST_STRIPS = 64 };
+
+typedef struct banding {
+    const block_list *list;
+    int64_t rows, band;
+    strip_list alike; /* if the blocks are, which spares a call for each band of each */
+} banding;
+
+static void move_bands(const void *context, int worker, int64_t begin, int64_t end) {
+    (void)worker;
+    const banding *j = context;
+    const block *blocks = j->list->blocks;
+    strip_list l = j->alike;
+    l.begin = begin * j->band;
+    l.end = min64(end * j->band, j->rows);
+    if (l.count > 0) {
+        kernels_for_size(j->list->ctx, blocks->how.size)->move->strips(&blocks->how, &l);
+        return;
+    }
+    for (int64_t row = l.begin; row < l.end; row += j->band) {
+        const int64_t lines = min64(j->band, j->rows - row);
+        for (const block *b = blocks; b < blocks + j->list->count; b++) {
+            ASSUME(b->rank <= 2);
+            const bool is_column = b->rank == 1;
+            move_part(j->list->ctx, b, (int64_t[]){is_column ? row : 0, row}, b->rank - 1, lines,
+                      is_column ? 1 : b->shape[0]);
+        }
+    }
+}
+
+static void find_strips(banding *j, row_strip *strips) {
+    const block *first = j->list->blocks;
+    const int64_t count = j->list->count, size = first->how.size;
+    const int pitch = first->rank - 1;
+    for (int64_t i = 0; i < count; i++) {
+        const block *b = first + i;
+        if (count > MOST_STRIPS || b->rank != first->rank || b->shape[0] != first->shape[0] ||
+            (pitch && (b->to_strides[0] != 1 || b->from_strides[0] != 1)))
+            return;
+        strips[i] =
+            (row_strip){b->to, b->from, b->to_strides[pitch] * size, b->from_strides[pitch] * size};
+    }
+    j->alike = (strip_list){strips, count, pitch ? first->shape[0] : 1};
+}
+
+/* The rows that all blocks have, if they are matrices that bands suit; or else 0. */
+static int64_t common_rows(const block_list *list) {
+    const int64_t rows = list->blocks->shape[list->blocks->rank - 1];
+    for (const block *b = list->blocks; b < list->blocks + list->count; b++) {
+        if (b->rank > 2 || b->shape[b->rank - 1] != rows || transposed_axis(b))
+            return 0;
+    }
+    return list->bytes / list->count / rows < WIDE_PIECE ? rows : 0;
+}
+
+void dio_move_blocks(const block_list *list, bool interleaved) {
+    if (list->count == 0)
+        return;
+    const team t = dio_team(list->ctx->threads, list->bytes, GRAIN);
+    const int64_t rows = interleaved && list->bytes > BAND ? common_rows(list) : 0;
+    if (rows == 0) {
+        dio_run(t, move_tiles, list, list->tasks);
+        return;
+    }
+    const int64_t bytes = max64(BAND, SMALLEST_TILE * list->count);
+    banding j = {list, rows, max64(ceil_div(bytes, list->bytes / rows), 4)};
+    row_strip strips[MOST_STRIPS];
+    find_strips(&j, strips);
+    const bool is_long = j.alike.length * list->blocks->how.size >= LONG_PIECE;
+    j.band *= j.alike.count ? 1 : 3;
+    j.alike.band = is_long ? 1 : j.band;
+    dio_run(t, move_bands, &j, ceil_div(rows, j.band));
+}
+
+void dio_move(const dioid_context *ctx, transfer how, const dioid_tensor *to,
+              const dioid_tensor *from) {
+    if (to->data == from->data && !how.adds)
+        return;
+    block only;
+    block_list list = {ctx, &only};
+    dio_add_block(&list, how, to, from);
+    dio_move_blocks(&list, false);
+}
+
+void dio_clear(const dioid_context *ctx, const dioid_tensor *target) {
+    static const uint64_t zero;
+    const dioid_tensor zeros = dio_repeated(&zero, target);
+    dio_move(ctx, copy_of(target->dtype), target, &zeros);
+}

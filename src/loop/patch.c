@@ -1,0 +1,134 @@
+/* Reading and writing the operands of a sweep's patch. */
+#include "loop/sweep_pass.h"
+
+static const kernels *kernels_of(const patch *p) { return p->sweep->problem->kernels; }
+
+/* As the pointwise kernels see it: with the vectors along its step. */
+static plane along_vectors(const patch *p, plane any) {
+    return p->sweep->form == ROWS ? any : flipped(any);
+}
+
+static int64_t runs_of(const patch *p) { return p->sweep->form == ROWS ? p->lines : p->length; }
+static int64_t run_length(const patch *p) { return p->sweep->form == ROWS ? p->length : p->lines; }
+
+planes dio_view(const patch *p, slot which) {
+    const operand *o = p->sweep->operands[which];
+    if (!o)
+        return (planes){0};
+    return (planes){plane_from(plane_at(&p->sweep->loops, o, &p->at), p->start, o->size),
+                    o->second_step, p->sweep->components[which]};
+}
+
+planes dio_scratch_planes(patch *p, int64_t components) {
+    const sweep *s = p->sweep;
+    const int64_t pitch = s->flat ? p->lines : round_up(run_length(p), kernels_of(p)->lanes);
+    void *data = take_scratch(p, components * s->plane_bytes);
+    return (planes){packed_plane(data, s->form, pitch),
+                    s->plane_bytes >> __builtin_ctz((unsigned)s->size), components};
+}
+
+static bool suits(const patch *p, plane any, bool repeats) {
+    const plane runs = along_vectors(p, any);
+    if (p->sweep->gapless && p->length > 1)
+        return runs.line_stride == p->lines && (runs.step == 1 || p->lines == 1);
+    return runs.step == 1 || (runs.step == 0 && (repeats || run_length(p) <= 1));
+}
+
+void dio_copy_planes(const patch *p, planes to, planes from) {
+    const copy_kernels *k = kernels_of(p)->copy;
+    const int size = p->sweep->size;
+    if (from.count < 4 || (to.stride != 1 && from.stride != 1)) {
+        for (int64_t i = 0; i < from.count; i++) {
+            const plane target = component(to, i, size), source = component(from, i, size);
+            k->copy(&target, &source, p->lines, p->length);
+        }
+        return;
+    }
+    /* Lists that lie side by side are transposed. */
+    const plane target = along_vectors(p, to.first), source = along_vectors(p, from.first);
+    for (int64_t run = 0; run < runs_of(p); run++)
+        k->copy(
+            &(plane){(char *)target.data + run * target.line_stride * size, target.step, to.stride},
+            &(plane){(char *)source.data + run * source.line_stride * size, source.step,
+                     from.stride},
+            run_length(p), from.count);
+}
+
+/* Kernels step by 1 even along a run of one element. */
+static planes with_unit_step(const patch *p, planes any) {
+    if (run_length(p) <= 1)
+        *(p->sweep->form == ROWS ? &any.first.step : &any.first.line_stride) = 1;
+    return any;
+}
+
+planes dio_read(patch *p, slot which, bool repeats) {
+    const planes source = dio_view(p, which);
+    if (suits(p, source.first, repeats))
+        return with_unit_step(p, source);
+    const planes packed = dio_scratch_planes(p, source.count);
+    dio_copy_planes(p, packed, source);
+    return packed;
+}
+
+bool dio_is_wanted(const patch *p, slot which) { return p->pass->wanted >> which & 1; }
+
+bool dio_is_reachable(const patch *p, slot which) {
+    return which != p->pass->owner && suits(p, dio_view(p, which).first, false);
+}
+
+planes dio_target(patch *p, slot which) {
+    const planes target = dio_view(p, which);
+    const bool in_place = !p->sweep->problem->accumulate && dio_is_reachable(p, which);
+    return in_place ? with_unit_step(p, target) : dio_scratch_planes(p, target.count);
+}
+
+static void store(const patch *p, planes to, planes from) {
+    if (!p->sweep->problem->accumulate) {
+        dio_copy_planes(p, to, from);
+        return;
+    }
+    for (int64_t i = 0; i < from.count; i++) {
+        const plane target = along_vectors(p, component(to, i, p->sweep->size));
+        const plane source = along_vectors(p, component(from, i, p->sweep->size));
+        kernels_of(p)->real_product->add(&target, &source, runs_of(p), run_length(p), 1);
+    }
+}
+
+static planes totals_of(const patch *p) {
+    planes totals = p->pass->totals;
+    totals.first.data = p->totals + p->start * totals.first.step * p->sweep->size;
+    return totals;
+}
+
+void dio_write(const patch *p, slot which, planes from) {
+    if (!dio_is_wanted(p, which))
+        return;
+    if (which != p->pass->owner) {
+        const planes target = dio_view(p, which);
+        if (target.first.data != from.first.data || p->sweep->problem->accumulate)
+            store(p, target, from);
+        return;
+    }
+    for (int64_t i = 0; i < from.count; i++) {
+        const plane to = along_vectors(p, component(totals_of(p), i, p->sweep->size));
+        const plane terms = along_vectors(p, component(from, i, p->sweep->size));
+        kernels_of(p)->pointwise->collect(&to, p->pass->total_count, &terms, runs_of(p),
+                                          run_length(p));
+    }
+}
+
+void dio_deliver_totals(patch *p) {
+    const planes totals = totals_of(p);
+    p->lines = totals.first.line_stride ? p->lines : 1;
+    p->length = !totals.first.step ? 1 : p->sweep->flat ? p->length : p->sweep->length;
+    store(p, dio_view(p, p->pass->owner), totals);
+}
+
+void dio_combine_planes(const patch *p, combine_kernel *combine, plane to, plane a, plane b) {
+    const plane all[] = {along_vectors(p, to), along_vectors(p, a), along_vectors(p, b)};
+    if (p->sweep->flat && p->length > 1)
+        combine(&(plane){to.data, 0, 1}, &(plane){a.data, 0, 1}, &(plane){b.data, 0, 1}, 1,
+                p->lines * p->length);
+    else if (p->length > 0)
+        combine(&all[0], &all[1], &all[2], runs_of(p), run_length(p));
+}

@@ -1,0 +1,99 @@
+/* Matrix products and their backward pass. */
+#include "algebra/pair_checks.h"
+#include "matmul/blis_kernels.h"
+#include "matmul/product.h"
+
+static const struct {
+    product_driver *forward, *backward;
+} drivers[] = {
+    [DIOID_REAL] = {dio_real_product, dio_real_product_backward},
+    [DIOID_LOG] = {dio_log_product, dio_log_product_backward},
+    [DIOID_MAX] = {dio_max_product, dio_max_product_backward},
+    [DIOID_MIN] = {dio_max_product, dio_max_product_backward},
+};
+
+/* The other semirings take a dot along K of [..., M, K, 1] and [..., 1, K, N]. */
+static void as_dot(algebra *dot) {
+    for (slot which = A; which < SLOTS; which++) {
+        dioid_tensor *t = &dot->of[which].view;
+        if (!is_present(&dot->of[which]) || which == RESULT || which == WHERE)
+            continue;
+        const int added = which == A || which == GRAD_A ? t->rank : t->rank - 2;
+        for (int i = t->rank++; i > added; i--) {
+            t->shape[i] = t->shape[i - 1];
+            t->strides[i] = t->strides[i - 1];
+        }
+        t->shape[added] = 1;
+        t->strides[added] = 0;
+    }
+}
+
+static product product_of(const pair_call *c) {
+    const algebra *p = &c->problem;
+    const argument *all = c->arguments;
+    return (product){p->kernels,
+                     all[A].tensor,
+                     all[B].tensor,
+                     all[RESULT].tensor,
+                     all[WHERE].tensor,
+                     all[GRAD_A].tensor,
+                     all[GRAD_B].tensor,
+                     .accumulate = p->accumulate,
+                     .smallest = p->semiring == DIOID_MIN,
+                     .alpha = 1,
+                     .beta = p->accumulate};
+}
+
+dioid_status dioid_matmul_shape(dioid_context *ctx, dioid_semiring semiring, const dioid_tensor *a,
+                                const dioid_tensor *b, dioid_tensor *out) {
+    return dio_pair_shape(dio_enter(ctx, __func__), semiring, MATRICES, a, b, 0, out);
+}
+
+dioid_status dioid_matmul(dioid_context *ctx, dioid_semiring semiring, const dioid_tensor *a,
+                          const dioid_tensor *b, const dioid_tensor *out, const dioid_tensor *where,
+                          uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
+    pair_call c;
+    TRY(dio_check_pair(ctx, &c, semiring, MATRICES, 0, flags, (pair_tensors){a, b, out, where}));
+    if (has_components(semiring)) {
+        as_dot(&c.problem);
+        return dio_algebra(ctx, &c.problem);
+    }
+    const product p = product_of(&c);
+    return c.arguments[RESULT].count ? drivers[semiring].forward(ctx, &p) : DIOID_OK;
+}
+
+dioid_status dioid_gemm(dioid_context *ctx, double alpha, const dioid_tensor *a,
+                        const dioid_tensor *b, double beta, const dioid_tensor *out,
+                        uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, 0);
+    pair_call c;
+    TRY(dio_check_pair(ctx, &c, DIOID_REAL, MATRICES, 0, flags, (pair_tensors){a, b, out}));
+    product p = product_of(&c);
+    p.alpha = a->dtype == DIOID_F32 ? (float)alpha : alpha; /* it may round to 0 */
+    p.beta = beta;
+    return c.arguments[RESULT].count ? dio_real_product(ctx, &p) : DIOID_OK;
+}
+
+dioid_status dioid_matmul_backward(dioid_context *ctx, dioid_semiring semiring,
+                                   const dioid_tensor *a, const dioid_tensor *b,
+                                   const dioid_tensor *where, const dioid_tensor *grad_out,
+                                   const dioid_tensor *grad_a, const dioid_tensor *grad_b,
+                                   uint32_t flags) {
+    BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
+    pair_call c;
+    TRY(dio_check_pair_backward(ctx, &c, semiring, MATRICES, 0, flags,
+                                (pair_tensors){a, b, grad_out, where, grad_a, grad_b}));
+    const argument *all = c.arguments;
+    if (has_components(semiring))
+        as_dot(&c.problem);
+    if (has_components(semiring) || all[RESULT].count == 0) /* which only clears the gradients */
+        return dio_algebra_backward(ctx, &c.problem);
+    const product p = product_of(&c);
+    return all[GRAD_A].count || all[GRAD_B].count ? drivers[semiring].backward(ctx, &p) : DIOID_OK;
+}
+
+const char *dioid_blis_configuration(void) {
+    const isa *chosen = dio_enter(NULL, __func__)->isa;
+    return dio_blis_name(chosen ? dio_blis_kernel(chosen->needs, sizeof(float)) : NULL);
+}

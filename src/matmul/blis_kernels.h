@@ -1,0 +1,25 @@
+/* Large real products, on BLIS's micro-kernels.
+ *
+ * Only those kernels are linked, which are pure functions. The rest of BLIS would bring locks that
+ * do not survive a fork, an allocator that aborts, environment variables meant for a host's own
+ * BLIS, and a choice of instructions that ignores what the operating system allows.
+ */
+#pragma once
+
+#include "kernels/matmul.h"
+
+typedef struct blis_kernel blis_kernel;
+
+/* The kernel for an ISA that needs these CPU features, and for elements of `size` bytes, or NULL.
+ */
+const blis_kernel *dio_blis_kernel(unsigned features, int size);
+
+/* BLIS's name for the set of kernels, and "generic" for NULL. */
+const char *dio_blis_name(const blis_kernel *kernel);
+
+/* c = alpha a b + beta c, where c has the step 1 and the depth is 1 ... PRODUCT_DEPTH. `scratch` is
+ * aligned to a cache line, and holds (n + BLIS_MARGIN) PRODUCT_DEPTH elements, for the longer side
+ * n of c. */
+enum { BLIS_MARGIN = 512 };
+void dio_blis_multiply(const blis_kernel *kernel, const real_product_kernels *helpers,
+                       const product_tile *t, char *scratch);

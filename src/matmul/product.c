@@ -1,0 +1,38 @@
+#include "matmul/product.h"
+
+enum { GRAIN = 1 << 19 }; /* terms */
+
+dioid_status dio_reserve_workspace(dioid_context *ctx, const product *p, int64_t worker_bytes,
+                                   int64_t shared_bytes, workspace *w) {
+    /* A short side costs about as much as a long one would in loads, stores and idle lanes. */
+    const int64_t sides[] = {rows_of(p->out), columns_of(p->out), columns_of(p->a)};
+    int64_t terms = dio_matrix_count(p->out);
+    for (int i = 0; i < 3; i++)
+        terms = saturating_mul(terms, saturating_add(sides[i], 4));
+    w->team = dio_team(ctx->threads, terms, GRAIN);
+    w->blis = dio_blis_kernel(ctx->isa->needs, element_size(p->a->dtype));
+
+    worker_bytes = saturating_add(worker_bytes, PRODUCT_SCRATCH * element_size(p->a->dtype));
+    w->worker_bytes = round_down(saturating_add(worker_bytes, CACHE_LINE), CACHE_LINE);
+    const int64_t all_workers = saturating_mul(w->team.workers, w->worker_bytes);
+    TRY(dio_reserve(ctx, 1, (size_t)saturating_add(all_workers, shared_bytes)));
+    w->workers = ctx->scratch;
+    w->shared = ctx->scratch + all_workers;
+    return DIOID_OK;
+}
+
+product dio_oriented(const product *p, dioid_tensor room[4]) {
+    const int64_t rows = rows_of(p->out), columns = columns_of(p->out);
+    const int64_t *strides = p->out->strides + p->out->rank - 2;
+    const bool thin = 2 * min64(rows, columns) <= p->kernels->lanes;
+    if (thin ? rows <= columns : strides[0] != 1)
+        return *p;
+    product turned = *p;
+    const dioid_tensor *from[] = {p->b, p->a, p->out, p->where};
+    const dioid_tensor **to[] = {&turned.a, &turned.b, &turned.out, &turned.where};
+    for (int i = 0; i < 4 && from[i]; i++) {
+        room[i] = dio_transposed(from[i]);
+        *to[i] = &room[i];
+    }
+    return turned;
+}

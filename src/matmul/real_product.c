@@ -1,0 +1,209 @@
+/* The real product. BLIS does large tiles, and a register tile of our own the small and the thin
+ * ones. Tiles follow from shapes and strides alone, so the thread count changes no bit. */
+#include "matmul/product.h"
+
+#include <math.h>
+
+/* From these sizes on, BLIS makes up for its set-up and its packing. With 512-bit vectors, our tile
+ * stays ahead up to a cube whose side has WIDE_SIDE_BYTES, as timed on Zen 4 and 5. */
+enum { BLIS_SIDE = 64, BLIS_TERMS = 128 * 128 * 128, WIDE_SIDE_BYTES = 2 * KIB };
+
+/* Scratch holds the packed operands, and after them a tile of partial sums. Without those, a tile
+ * may be twice as wide. */
+enum { TILE_SIDE = 512, PARTIAL_SUMS = (TILE_SIDE + BLIS_MARGIN) * PRODUCT_DEPTH };
+_Static_assert(PARTIAL_SUMS + TILE_SIDE * TILE_SIDE <= PRODUCT_SCRATCH, "the partial sums fit");
+_Static_assert((2 * TILE_SIDE + BLIS_MARGIN) * PRODUCT_DEPTH <= PRODUCT_SCRATCH,
+               "a wide tile fits");
+
+/* More pieces of an entry than this are added up in two levels, for accuracy. */
+enum { MOST_PIECES = 32 };
+
+enum { OUT, A, B };
+
+typedef struct job {
+    const workspace *w;
+    const product *p;
+    int size;
+    bool blis;
+    int64_t depth, piece_depth;
+    int64_t pieces;     /* of an entry, over all of its summed matrices */
+    int64_t run_pieces; /* that are summed in scratch at a time; 0 if they go straight to `out` */
+    grid grid;
+    batch batch;
+} job;
+
+static void multiply_piece(const job *j, const product_tile *t, char *scratch) {
+    if (j->blis)
+        dio_blis_multiply(j->w->blis, j->p->kernels->real_product, t, scratch);
+    else
+        j->p->kernels->real_product->multiply(t, scratch);
+}
+
+static void multiply_tile(const job *j, grid_tile c, char *scratch) {
+    const int size = j->size;
+    const plane partial = {scratch + PARTIAL_SUMS * size, c.columns, 1};
+    product_tile t = {.rows = c.rows, .columns = c.columns, .alpha = j->p->alpha};
+    double beta = j->p->beta;
+    int64_t left = j->pieces, in_run = 0;
+    for (int64_t summed = 0; summed < j->batch.summed; summed++) {
+        plane m[3];
+        batch_item(&j->batch, c.kept, summed, m);
+        const plane out = corner(m[OUT], c.row, c.column, size);
+        int64_t k = 0;
+        do {
+            t.a = corner(m[A], c.row, k, size);
+            t.b = corner(m[B], k, c.column, size);
+            t.c = j->run_pieces ? partial : out;
+            t.beta = j->run_pieces ? in_run > 0 : beta;
+            t.depth = min64(j->piece_depth, j->depth - k);
+            multiply_piece(j, &t, scratch);
+            if (j->run_pieces && --left > 0 && ++in_run < j->run_pieces)
+                continue;
+            if (j->run_pieces)
+                j->p->kernels->real_product->add(&out, &partial, c.rows, c.columns, beta);
+            in_run = 0;
+            beta = 1;
+        } while ((k += j->piece_depth) < j->depth);
+    }
+}
+
+/* Where each matrix is one piece, finding it anew would take as long as a product of 8 cubed. */
+static void multiply_neighbours(const job *j, int64_t begin, int64_t end, char *scratch) {
+    const loop_nest *p = &j->batch.loops;
+    product_tile t = {.rows = j->grid.rows,
+                      .columns = j->grid.columns,
+                      .depth = j->depth,
+                      .alpha = j->p->alpha,
+                      .beta = j->p->beta};
+    int64_t bytes[3];
+    for (int i = 0; i < 3; i++)
+        bytes[i] = p->operands[i].strides[0] * j->size;
+    for (int64_t count; begin < end; begin += count) {
+        plane m[3];
+        batch_item(&j->batch, begin, 0, m);
+        count = min64(end - begin, p->shape[0] - begin % p->shape[0]);
+        t.a = m[A], t.b = m[B], t.c = m[OUT];
+        for (int64_t i = 0; i < count; i++) {
+            t.a.data = (char *)m[A].data + i * bytes[A];
+            t.b.data = (char *)m[B].data + i * bytes[B];
+            t.c.data = (char *)m[OUT].data + i * bytes[OUT];
+            j->p->kernels->real_product->multiply(&t, scratch);
+        }
+    }
+}
+
+static void multiply_tiles(const void *context, int worker, int64_t begin, int64_t end) {
+    const job *j = context;
+    if (j->grid.tiles == 1 && j->pieces == 1 && j->depth > 0 && !j->run_pieces && !j->blis) {
+        multiply_neighbours(j, begin, end, worker_scratch(j->w, worker));
+        return;
+    }
+    for (int64_t task = begin; task < end; task++)
+        multiply_tile(j, tile_of_task(&j->grid, task), worker_scratch(j->w, worker));
+}
+
+/* A lone tile is halved, for a second thread. Columns cut at multiples of 32 leave no ragged edge.
+ */
+static grid grid_for_blis(const dioid_tensor *out, int64_t matrices, int64_t widest) {
+    const grid g = dio_grid(out, TILE_SIDE, widest);
+    if (g.tiles > 1 || matrices > 1 || max64(g.rows, g.columns) < 3 * BLIS_SIDE)
+        return g;
+    return g.rows > g.columns
+               ? dio_grid(out, round_up(g.rows / 2 + g.rows % 2, 32), widest)
+               : dio_grid(out, TILE_SIDE, round_up(g.columns / 2 + g.columns % 2, 32));
+}
+
+static void choose_tiles(job *j) {
+    const dioid_tensor *out = j->p->out;
+    const int64_t rows = rows_of(out), columns = columns_of(out);
+    plane m[3] = {0};
+    batch_item(&j->batch, 0, 0, m);
+    const bool wide = j->p->kernels->lanes * j->size == 64;
+    const int64_t side = WIDE_SIDE_BYTES / j->size;
+    j->blis =
+        j->w->blis && min64(min64(rows, columns), j->depth) >= BLIS_SIDE &&
+        saturating_mul(rows * columns, j->depth) >= (wide ? side * side * side + 1 : BLIS_TERMS);
+    const bool out_suits = m[OUT].step == 1;
+
+    /* One row takes dot products along b's columns, or streams a few of b's rows at a time. */
+    const bool streams = rows == 1 && m[B].step == 1 && columns > PRODUCT_DEPTH;
+    const bool dots = rows == 1 && m[A].step == 1 && m[B].line_stride == 1;
+    j->piece_depth = streams ? 16 : dots ? 4 * PRODUCT_DEPTH : PRODUCT_DEPTH;
+    j->pieces = saturating_mul(j->batch.summed, max64(ceil_div(j->depth, j->piece_depth), 1));
+    const bool long_sum = j->pieces > MOST_PIECES;
+    j->run_pieces = long_sum ? (int64_t)sqrt((double)j->pieces) : out_suits ? 0 : j->pieces;
+
+    if (j->blis)
+        j->grid = grid_for_blis(out, j->batch.kept, j->run_pieces ? TILE_SIDE : 2 * TILE_SIDE);
+    else
+        j->grid = dio_grid(out, wide ? 128 : 96, streams ? 4096 : 256);
+}
+
+/* Joins the innermost axis of the batch to an axis of the matrices that it continues in both `x`
+ * and `y`, where `shared` is the same for all of it. Axes count from the end. Many vectors times
+ * one matrix so become one product. */
+static bool absorb_batch_axis(dioid_tensor *x, int x_axis, dioid_tensor *y, int y_axis,
+                              const dioid_tensor *shared, int from_end) {
+    dioid_tensor *pair[] = {x, y};
+    const int axes[] = {x->rank + x_axis, y->rank + y_axis};
+    if (shared->rank >= from_end && shared->shape[shared->rank - from_end] != 1)
+        return false;
+    for (int i = 0; i < 2; i++) {
+        const dioid_tensor *t = pair[i];
+        const int outer = t->rank - from_end, inner = axes[i];
+        if (outer < 0 || t->shape[outer] == 1 ||
+            (t->shape[inner] > 1 && t->strides[outer] != t->strides[inner] * t->shape[inner]))
+            return false;
+    }
+    for (int i = 0; i < 2; i++) {
+        dioid_tensor *t = pair[i];
+        const int outer = t->rank - from_end, inner = axes[i];
+        if (t->shape[inner] == 1)
+            t->strides[inner] = t->strides[outer];
+        t->shape[inner] *= t->shape[outer];
+        t->shape[outer] = 1;
+    }
+    return true;
+}
+
+void dio_multiply(const workspace *w, const product *given) {
+    dioid_tensor a = *given->a, b = *given->b, out = *given->out, room[4];
+    const int64_t rank = columns_of(&a) ? max64(a.rank, b.rank) : 0;
+    for (int from_end = 3; from_end <= rank; from_end++) {
+        if (!absorb_batch_axis(&a, -2, &out, -2, &b, from_end) &&
+            !absorb_batch_axis(&b, -1, &out, -1, &a, from_end))
+            absorb_batch_axis(&a, -1, &b, -2, &out, from_end);
+    }
+    const product joined = {given->kernels,     &a, &b, &out, .alpha = given->alpha,
+                            .beta = given->beta};
+    const product p = dio_oriented(&joined, room);
+
+    job j;
+    j.w = w;
+    j.p = &p;
+    j.size = element_size(out.dtype);
+    j.depth = p.alpha == 0 ? 0 : columns_of(p.a);
+    dio_batch_begin(&j.batch, (const dioid_tensor *[]){p.out, p.a, p.b, NULL});
+    choose_tiles(&j);
+    dio_run(w->team, multiply_tiles, &j, j.batch.kept * j.grid.tiles);
+}
+
+dioid_status dio_real_product(dioid_context *ctx, const product *p) {
+    workspace w;
+    TRY(dio_reserve_workspace(ctx, p, 0, 0, &w));
+    dio_multiply(&w, p);
+    return DIOID_OK;
+}
+
+dioid_status dio_real_product_backward(dioid_context *ctx, const product *p) {
+    workspace w;
+    TRY(dio_reserve_workspace(ctx, p, 0, 0, &w));
+    const dioid_tensor a = dio_transposed(p->a), b = dio_transposed(p->b);
+    if (p->grad_a)
+        dio_multiply(&w,
+                     &(product){p->kernels, p->out, &b, p->grad_a, .alpha = 1, .beta = p->beta});
+    if (p->grad_b)
+        dio_multiply(&w,
+                     &(product){p->kernels, &a, p->out, p->grad_b, .alpha = 1, .beta = p->beta});
+    return DIOID_OK;
+}

@@ -1,0 +1,257 @@
+/* Where one index holds for a whole run of memory, runs are moved as rows. Otherwise elements are
+ * moved singly.
+ *
+ * The threads of a scatter each own some lines, or a range of destinations for which they look
+ * through all indices. So a destination gets its sources in their order, at any thread count. */
+#include "movement/gather.h"
+
+#include "loop/loop_nest.h"
+#include "row_plans/labels.h"
+#include "runtime/threads.h"
+
+/* In bytes. A row or an element costs as much as MOVE_COST more. */
+enum { GRAIN = 256 * KIB, MOVE_COST = 16, TASK = 64 * KIB };
+
+/* Looking through the indices costs more than moving a shorter row, unless that misses the cache.
+ */
+enum { SHARED_ROW = 128, CACHED_TABLE = 16384 * KIB };
+
+enum { TASKS_PER_WORKER = 4 };
+
+typedef struct job {
+    const indexing *g;
+    const kernels *kernels;
+    bool scatters;
+    const operand *dense, *table, *indices;
+    int64_t length;
+    int64_t parts, part; /* of the positions in a gather, and of the destinations in a scatter */
+    loop_nest loops;
+} job;
+
+static void flush(const job *j, row_list *rows) {
+    j->kernels->move->rows(&j->g->how, rows);
+    rows->count = 0;
+}
+
+static void set_length(const job *j, row_list *rows, int64_t length) {
+    if (rows->count > 0 && rows->length != length)
+        flush(j, rows);
+    rows->length = length;
+}
+
+/* Lists the rows of the positions [begin, end) whose index is in [low, low + span). Returns whether
+ * it has left any out. */
+static inline __attribute__((always_inline)) bool list_rows(const job *j, bool scatters,
+                                                            const tile_origin *at, int64_t begin,
+                                                            int64_t end, int64_t low, int64_t span,
+                                                            row_list *rows) {
+    const plane dense = plane_at(&j->loops, j->dense, at),
+                table = plane_at(&j->loops, j->table, at);
+    const plane indices = plane_at(&j->loops, j->indices, at);
+    const int64_t size = j->g->how.size, wrap = j->g->wrap;
+    const bool wide = is_wide(j->indices);
+    int64_t listed = 0;
+    for (int64_t i = begin; i < end;) {
+        int64_t count = rows->count;
+        for (const int64_t stop = min64(end, i + ROW_BATCH - count); i < stop; i++) {
+            int64_t index = load_index(indices.data, wide, i * indices.step);
+            index += index >> 63 & wrap;
+            char *own = (char *)dense.data + i * dense.step * size;
+            char *named = (char *)table.data + index * table.step * size;
+            rows->to[count] = scatters ? named : own;
+            rows->from[count] = scatters ? own : named;
+            count += (uint64_t)(index - low) < (uint64_t)span;
+        }
+        listed += count - rows->count;
+        rows->count = count;
+        if (count > ROW_BATCH / 2)
+            flush(j, rows);
+    }
+    return listed < end - begin;
+}
+
+static void fill_rows(const job *j, const tile_origin *at, int64_t begin, int64_t end) {
+    const plane dense = flipped(plane_at(&j->loops, j->dense, at));
+    const index_plane indices = index_plane_at(&j->loops, j->indices, at);
+    row_list rows;
+    rows.count = rows.from_step = 0;
+    rows.length = at->lines;
+    rows.to_step = dense.step;
+    for (int64_t i = begin; i < end; i++) {
+        rows.to[rows.count] = (char *)dense.data + i * dense.line_stride * j->g->how.size;
+        rows.from[rows.count] = (const char *)&j->g->fill;
+        rows.count += index_at(indices, 0, i) < 0;
+        if (rows.count == ROW_BATCH || i + 1 == end)
+            flush(j, &rows);
+    }
+}
+
+/* The same without a list, if all indices are wanted. The low half of a wide one is then enough. */
+static bool move_picked(const job *j, const tile_origin *at, int64_t begin, int64_t end) {
+    const plane own = flipped(plane_from(plane_at(&j->loops, j->dense, at), begin, j->dense->size));
+    const plane named = flipped(plane_at(&j->loops, j->table, at));
+    const plane indices = plane_from(plane_at(&j->loops, j->indices, at), begin, j->indices->size);
+    bool any_none = false;
+    const row_picks picks = {indices.data, indices.step * (j->indices->size / 4), j->g->wrap,
+                             j->scatters, &any_none};
+    j->kernels->move->picked(&j->g->how, j->scatters ? &named : &own, j->scatters ? &own : &named,
+                             end - begin, at->lines, &picks);
+    return any_none;
+}
+
+static bool can_pick(const job *j, const row_list *rows) {
+    const int64_t length = j->g->table.shape[j->g->axis];
+    return rows->to_step == 1 && rows->from_step == 1 && length > 0 && length <= INT32_MAX &&
+           (!j->scatters || j->parts == 1);
+}
+
+static void move_rows(const void *context, int worker, int64_t first, int64_t last) {
+    (void)worker;
+    const job *j = context;
+    row_list rows;
+    rows.count = rows.length = 0;
+    rows.to_step = (j->scatters ? j->table : j->dense)->strides[j->loops.tile_axis];
+    rows.from_step = (j->scatters ? j->dense : j->table)->strides[j->loops.tile_axis];
+    const bool picks = can_pick(j, &rows);
+    for (int64_t task = first; task < last; task++) {
+        const int64_t number = j->parts == 1 ? task : task / j->parts;
+        const int64_t share = (task - number * j->parts) * j->part;
+        const int64_t begin = j->scatters ? 0 : share;
+        const int64_t end = j->scatters ? j->length : min64(begin + j->part, j->length);
+        tile_origin at;
+        dio_loops_locate(&j->loops, number, &at);
+        set_length(j, &rows, at.lines);
+        const bool skipped = picks ? move_picked(j, &at, begin, end)
+                             : j->scatters
+                                 ? list_rows(j, true, &at, begin, end, share, j->part, &rows)
+                                 : list_rows(j, false, &at, begin, end, 0, INT64_MAX, &rows);
+        if (skipped && !j->scatters && !j->g->how.adds)
+            fill_rows(j, &at, begin, end);
+    }
+    flush(j, &rows);
+}
+
+static void move_elements(const void *context, int worker, int64_t first, int64_t last) {
+    (void)worker;
+    const job *j = context;
+    const loop_nest *p = &j->loops;
+    for (int64_t task = first; task < last; task++) {
+        const int64_t begin = task % j->parts * j->part;
+        tile_origin at;
+        dio_loops_locate(p, task / j->parts, &at);
+        const indexed_tile t = {plane_from(plane_at(p, j->dense, &at), begin, j->dense->size),
+                                plane_at(p, j->table, &at),
+                                {plane_from(plane_at(p, j->indices, &at), begin, j->indices->size),
+                                 is_wide(j->indices)},
+                                at.lines,
+                                min64(j->part, j->length - begin),
+                                j->g->wrap,
+                                &j->g->fill};
+        (j->scatters ? j->kernels->indexed->scatter : j->kernels->indexed->gather)(&j->g->how, &t);
+    }
+}
+
+static bool is_cached(const indexing *g) {
+    return dio_trusted(&g->table).count <= CACHED_TABLE / g->how.size;
+}
+
+static void run_rows(job *j, team t) {
+    loop_nest *p = &j->loops;
+    const int64_t size = j->g->how.size;
+    dio_loops_cut(p, even_piece(p->shape[0], TASK / size, CACHE_LINE));
+    if (j->scatters) {
+        const bool pays = p->tile_lines * size >= SHARED_ROW || !is_cached(j->g);
+        j->parts = pays && p->tiles < (int64_t)TASKS_PER_WORKER * t.workers ? t.workers : 1;
+        j->part = ceil_div(j->g->table.shape[j->g->axis], j->parts);
+    } else {
+        j->part = t.workers == 1 ? j->length : ceil_div(TASK, p->tile_lines * size);
+        j->parts = ceil_div(j->length, j->part);
+    }
+    dio_run(t, move_rows, j, p->tiles * j->parts);
+}
+
+static void run_elements(job *j, team t) {
+    loop_nest *p = &j->loops;
+    const int64_t room = TASK / j->g->how.size;
+    dio_loops_choose_axis(p, 8);
+    const int64_t extent = p->shape[p->tile_axis];
+    /* Lines that are side by side in memory stay together, as far as the threads allow. */
+    const bool across = abs64(j->dense->strides[p->tile_axis]) < abs64(j->dense->step);
+    int64_t lines = min64(across ? room : ceil_div(room, j->length), extent);
+    if (j->scatters && p->lines / lines < t.workers)
+        lines = min64(lines, round_up(ceil_div(extent, t.workers), across ? 16 : 1));
+    dio_loops_cut(p, lines);
+    j->part = j->scatters ? j->length : ceil_div(room, lines);
+    j->parts = ceil_div(j->length, j->part);
+    dio_run(t, move_elements, j, p->tiles * j->parts);
+}
+
+static void run(const dioid_context *ctx, const indexing *g, bool scatters) {
+    const argument dense = dio_trusted(&g->dense), table = dio_trusted(&g->table);
+    if (dense.count == 0 || (table.count == 0 && (scatters || g->how.adds)))
+        return;
+    job j = {g, kernels_for_size(ctx, g->how.size), scatters, .length = g->dense.shape[g->axis]};
+    loop_nest *p = &j.loops;
+    /* The output decides the order of the loops. */
+    if (scatters)
+        j.table = dio_loops_add(p, &table, g->axis, NO_AXIS);
+    j.dense = dio_loops_add(p, &dense, g->axis, NO_AXIS);
+    if (!scatters)
+        j.table = dio_loops_add(p, &table, g->axis, NO_AXIS);
+    j.indices = dio_loops_add(p, &(argument){.tensor = &g->indices, .count = 1}, g->axis, NO_AXIS);
+    dio_loops_simplify(p);
+
+    const operand *output = p->operands;
+    const bool in_rows = j.indices->strides[0] == 0 && p->shape[0] > 1 &&
+                         (output->step == 0 || abs64(output->strides[0]) < abs64(output->step));
+    const int64_t moves = in_rows ? dense.count / p->shape[0] : dense.count;
+    const int64_t cost =
+        saturating_add(saturating_mul(dense.count, g->how.size), saturating_mul(moves, MOVE_COST));
+    const team t = dio_team(ctx->threads, cost, GRAIN);
+    const bool lone_line = scatters && p->lines == 1 && t.workers > 1 && !is_cached(g);
+    (in_rows || lone_line ? run_rows : run_elements)(&j, t);
+}
+
+void dio_gather_along(const dioid_context *ctx, const indexing *g) { run(ctx, g, false); }
+void dio_scatter_along(const dioid_context *ctx, const indexing *g) { run(ctx, g, true); }
+
+dioid_status dio_keep_last(dioid_context *ctx, indexing *g) {
+    /* Along the axis itself, even broadcast indices differ in whether they are the last. */
+    dioid_tensor given = dio_without_repeats(&g->indices), copy;
+    const int64_t length = given.shape[g->axis] = g->indices.shape[g->axis];
+    const argument own = dio_trusted(&given);
+    if (dio_trusted(&g->dense).count == 0)
+        return DIOID_OK;
+    TRY(dio_hold(ctx, (size_t)own.count, sizeof(int64_t)));
+    TRY(dio_reserve(ctx, (size_t)saturating_add(length, label_limit(length)), sizeof(int64_t)));
+    copy = given;
+    copy.data = ctx->held;
+    copy.dtype = DIOID_I64;
+    int64_t stride = length;
+    for (int i = 0; i < copy.rank; i++) {
+        copy.strides[i] = i == g->axis ? 1 : stride;
+        stride *= i == g->axis ? 1 : copy.shape[i];
+    }
+
+    loop_nest p;
+    loops_begin(&p);
+    const operand *to =
+        dio_loops_add(&p, &(argument){.tensor = &copy, .count = 1}, g->axis, NO_AXIS);
+    const operand *from = dio_loops_add(&p, &own, g->axis, NO_AXIS);
+    ASSUME(to && from);
+    dio_loops_simplify(&p);
+    dio_loops_cut(&p, 1);
+    for (int64_t line = 0; line < p.tiles; line++) {
+        tile_origin at;
+        dio_loops_locate(&p, line, &at);
+        const index_plane source = index_plane_at(&p, from, &at);
+        int64_t *indices = plane_at(&p, to, &at).data;
+        for (int64_t i = 0; i < length; i++)
+            indices[i] = index_at(source, 0, i) + (index_at(source, 0, i) < 0 ? g->wrap : 0);
+        dio_drop_repeats(indices, NULL, length, (int64_t *)ctx->scratch);
+    }
+    const extents shape = shape_without(&g->indices, NO_AXIS);
+    g->indices = dio_stretched(&copy, &shape);
+    g->wrap = 0;
+    return DIOID_OK;
+}

@@ -1,0 +1,21 @@
+/* Gathers and scatters along an axis. Their arguments have been checked. */
+#pragma once
+
+#include "loop/move.h"
+
+/* The table is the side that the indices point into. All three have one rank, of at least 1. */
+typedef struct indexing {
+    dioid_tensor table, dense;
+    dioid_tensor indices; /* with the shape of `dense` */
+    int axis;
+    int64_t wrap; /* added to a negative index */
+    transfer how;
+    uint64_t fill;
+} indexing;
+
+/* They need no scratch. */
+void dio_gather_along(const dioid_context *ctx, const indexing *g);
+void dio_scatter_along(const dioid_context *ctx, const indexing *g);
+
+/* Replaces the indices by a copy in ctx->held, in which each that a later one repeats is -1. */
+dioid_status dio_keep_last(dioid_context *ctx, indexing *g);

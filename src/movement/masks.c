@@ -1,0 +1,218 @@
+/* A mask is turned into bits one chunk at a time. Threads first count the true entries of their
+ * parts, which tells each where its share of the list begins. */
+#include "movement/masks.h"
+
+#include "loop/flat.h"
+#include "loop/loop_nest.h"
+#include "runtime/sizes.h"
+#include "runtime/threads.h"
+
+#include <inttypes.h>
+
+enum { CHUNK = 1 << 14, GRAIN = 1 << 16, MOST_PARTS = 256, PARTS_PER_WORKER = 8 };
+
+/* A worker has room for a chunk of each of these, and for its bits. */
+enum { STAGED_X, STAGED_LIST, STAGED_OUT, STAGES };
+
+typedef struct job {
+    const dioid_context *ctx;
+    const masking *masking;
+    flat mask, x, out, list;
+    team team;
+    int64_t parts, part, stage_bytes;
+    int64_t *places; /* in the list, of each part and of the end */
+} job;
+
+static int64_t stage_bytes(int64_t elements) {
+    return round_up(min64(elements, CHUNK), 512) * (int64_t)sizeof(uint64_t);
+}
+
+static int64_t worker_bytes(int64_t stage) { return STAGES * stage + stage / 64; }
+
+static team team_for(const dioid_context *ctx, int64_t elements) {
+    return dio_team(ctx->threads, elements, GRAIN);
+}
+
+dioid_status dio_reserve_for_masks(dioid_context *ctx, int64_t elements) {
+    return dio_reserve(ctx, (size_t)team_for(ctx, elements).workers,
+                       (size_t)worker_bytes(stage_bytes(elements)));
+}
+
+static dioid_status begin_job(dioid_context *ctx, const dioid_tensor *mask, job *j) {
+    j->ctx = ctx;
+    dio_flatten(ctx, mask, &j->mask);
+    j->team = team_for(ctx, j->mask.count);
+    j->parts = j->team.workers == 1 ? 1 : min64(MOST_PARTS, PARTS_PER_WORKER * j->team.workers);
+    j->part = round_up(ceil_div(j->mask.count, j->parts), 64);
+    j->stage_bytes = stage_bytes(j->mask.count);
+    return dio_reserve_for_masks(ctx, j->mask.count);
+}
+
+static char *stage(const job *j, int worker, int which) {
+    return j->ctx->scratch + worker * worker_bytes(j->stage_bytes) + which * j->stage_bytes;
+}
+
+static bit_mask read_bits(const job *j, int worker, int64_t begin, int64_t end) {
+    bit_mask bits = {(uint64_t *)stage(j, worker, STAGES), min64(CHUNK, end - begin)};
+    const void *entries = dio_flat_read(&j->mask, begin, bits.length, stage(j, worker, STAGED_X));
+    kernels_for_size(j->ctx, j->mask.size)->masks->read(&bits, entries, j->mask.size);
+    return bits;
+}
+
+static void count_parts(const void *context, int worker, int64_t first, int64_t last) {
+    const job *j = context;
+    for (int64_t part = first; part < last; part++) {
+        const int64_t end = min64((part + 1) * j->part, j->mask.count);
+        int64_t count = 0;
+        for (int64_t begin = part * j->part; begin < end; begin += CHUNK)
+            count += read_bits(j, worker, begin, end).count;
+        j->places[part + 1] = count;
+    }
+}
+
+/* Returns the number of true entries. */
+static int64_t find_places(const job *j) {
+    dio_run(j->team, count_parts, j, j->parts);
+    for (int64_t part = 1; part < j->parts; part++)
+        j->places[part + 1] += j->places[part];
+    return j->places[j->parts];
+}
+
+/* Tensors of one shape, with their axes in the order of the first one's memory. */
+static void order_by_memory(dioid_tensor *views, int count) {
+    loop_nest p;
+    loops_begin(&p);
+    for (int i = 0; i < count; i++)
+        dio_loops_add(&p, &(argument){.tensor = &views[i], .count = 1}, NO_AXIS, NO_AXIS);
+    dio_loops_simplify(&p);
+    for (int i = 0; i < count; i++) {
+        views[i].rank = p.rank;
+        for (int axis = 0; axis < p.rank; axis++) {
+            views[i].shape[p.rank - 1 - axis] = p.shape[axis];
+            views[i].strides[p.rank - 1 - axis] = p.operands[i].strides[axis];
+        }
+    }
+}
+
+dioid_status dio_count_true(dioid_context *ctx, const dioid_tensor *mask, int64_t *count) {
+    const int64_t all = dio_trusted(mask).count;
+    if (all == 0) {
+        *count = 0;
+        return DIOID_OK;
+    }
+    dioid_tensor distinct = dio_without_repeats(mask);
+    order_by_memory(&distinct, 1);
+    int64_t places[MOST_PARTS + 1];
+    job j;
+    j.places = places;
+    TRY(begin_job(ctx, &distinct, &j));
+    *count = find_places(&j) * (all / j.mask.count);
+    return DIOID_OK;
+}
+
+/* Where to write elements: in their place if possible. */
+static void *target_of(const job *j, int worker, const flat *f, int64_t begin, int64_t count) {
+    void *span = j->masking->how.adds ? NULL : dio_flat_span(f, begin, count);
+    return span ? span : stage(j, worker, STAGED_OUT);
+}
+
+static void deliver(const job *j, int worker, const flat *f, int64_t begin, int64_t count,
+                    const void *target) {
+    if (target == stage(j, worker, STAGED_OUT))
+        dio_flat_write(f, j->masking->how, begin, count, target, 1);
+}
+
+static void select_chunk(const job *j, int worker, const bit_mask *bits, int64_t begin,
+                         int64_t offset) {
+    const int size = j->masking->how.size;
+    const mask_kernels *k = kernels_for_size(j->ctx, size)->masks;
+    void *target = target_of(j, worker, &j->list, offset, bits->count);
+    if (j->masking->operation == POSITIONS)
+        k->positions(bits, target, begin);
+    else
+        k->compress(bits, target,
+                    dio_flat_read(&j->x, begin, bits->length, stage(j, worker, STAGED_X)), size);
+    deliver(j, worker, &j->list, offset, bits->count, target);
+}
+
+static void expand_chunk(const job *j, int worker, const bit_mask *bits, int64_t begin,
+                         int64_t offset) {
+    const int size = j->masking->how.size;
+    const mask_kernels *k = kernels_for_size(j->ctx, size)->masks;
+    const void *rest =
+        j->x.data ? dio_flat_read(&j->x, begin, bits->length, stage(j, worker, STAGED_X)) : NULL;
+    void *target = target_of(j, worker, &j->out, begin, bits->length);
+    if (j->masking->operation == FILL)
+        k->fill(bits, target, &j->masking->value, rest, size);
+    else
+        k->expand(bits, target,
+                  dio_flat_read(&j->list, offset, bits->count, stage(j, worker, STAGED_LIST)), rest,
+                  size);
+    deliver(j, worker, &j->out, begin, bits->length, target);
+}
+
+static void run_parts(const void *context, int worker, int64_t first, int64_t last) {
+    const job *j = context;
+    for (int64_t part = first; part < last; part++) {
+        const int64_t end = min64((part + 1) * j->part, j->mask.count);
+        int64_t offset = j->masking->list ? j->places[part] : 0;
+        for (int64_t begin = part * j->part; begin < end; begin += CHUNK) {
+            const bit_mask bits = read_bits(j, worker, begin, end);
+            if (j->out.data)
+                expand_chunk(j, worker, &bits, begin, offset);
+            else if (bits.count > 0)
+                select_chunk(j, worker, &bits, begin, offset);
+            offset += bits.count;
+        }
+        if (j->parts == 1)
+            j->places[1] = offset;
+    }
+}
+
+/* A list with room for all entries spares one thread the count. A mask that repeats itself is
+ * counted by its distinct entries first, so that an absurd one is refused at once. */
+static dioid_status check_list(dioid_context *ctx, const job *j) {
+    const argument *list = j->masking->list;
+    const dioid_tensor distinct = dio_without_repeats(j->masking->mask);
+    int64_t needed = 0;
+    if (list->count < j->mask.count &&
+        (j->parts == 1 || dio_trusted(&distinct).count < j->mask.count))
+        TRY(dio_count_true(ctx, j->masking->mask, &needed));
+    if (j->parts > 1 && needed <= list->count)
+        needed = find_places(j);
+    if (needed > list->count)
+        return REFUSE(ctx, DIOID_ERROR_SHAPE,
+                      "%s has %" PRId64 " elements, but the mask selects %" PRId64, list->name,
+                      list->count, needed);
+    return DIOID_OK;
+}
+
+dioid_status dio_mask(dioid_context *ctx, const masking *m, int64_t *count) {
+    int64_t places[MOST_PARTS + 1];
+    places[0] = 0;
+    job j;
+    j.masking = m;
+    j.places = places;
+    if (m->operation == FILL && m->x && dio_trusted(m->x).count > 0) { /* it may go in any order */
+        dioid_tensor views[] = {*m->out, *m->x, *m->mask};
+        order_by_memory(views, 3);
+        dio_flatten(ctx, &views[0], &j.out);
+        dio_flatten(ctx, &views[1], &j.x);
+        TRY(begin_job(ctx, &views[2], &j));
+    } else {
+        dio_flatten(ctx, m->out, &j.out);
+        dio_flatten(ctx, m->x, &j.x);
+        TRY(begin_job(ctx, m->mask, &j));
+    }
+    if (m->list) {
+        dio_flatten(ctx, m->list->tensor, &j.list);
+        TRY(check_list(ctx, &j));
+    }
+    dio_run(j.team, run_parts, &j, j.parts);
+    if (m->clears_rest)
+        dio_flat_write(&j.list, m->how, places[j.parts], j.list.count - places[j.parts],
+                       &(uint64_t){0}, 0);
+    if (count)
+        *count = places[j.parts];
+    return DIOID_OK;
+}

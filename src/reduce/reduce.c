@@ -1,0 +1,313 @@
+/* Threads share out aligned runs of 2^n blocks. Those are subtrees of the merge tree, so any number
+ * of them gives the same bits. */
+#include "reduce/reduce.h"
+
+#include "dispatch/float_mode.h"
+#include "loop/fold.h"
+#include "reduce/blocking.h"
+#include "runtime/sizes.h"
+#include "runtime/threads.h"
+
+#include <string.h>
+
+/* Elements that pay for waking a thread. */
+enum { EXPONENTIAL_GRAIN = 1 << 15, STREAMING_GRAIN = 1 << 17 };
+
+/* With fewer tiles than this for each worker, the lines themselves are split. */
+enum { TASKS_PER_WORKER = 8 };
+
+/* For each worker: what split lines may keep in states, and the most runs that are worth having. */
+enum { SHARED_BYTES = 320 * KIB, RUNS_PER_WORKER = 32 };
+
+typedef struct job {
+    const reduction *r;
+    blocking b;
+    char *scratch;
+    int64_t worker_bytes;
+    /* When lines are split: a state for each run of blocks, and then the factors, for each tile. */
+    char *shared;
+    int64_t run_blocks, runs;
+} job;
+
+/* One worker at one tile. */
+typedef struct site {
+    const job *job;
+    tile_origin at;
+    char *states, *factors, *weights, *packed;
+    tile tile;
+} site;
+
+static void visit(site *s, const job *j, int worker, int64_t tile_index) {
+    const blocking *b = &j->b;
+    s->job = j;
+    s->states = j->scratch + worker * j->worker_bytes;
+    s->factors = s->states + b->levels * b->state_bytes;
+    s->weights = s->factors + b->factor_bytes;
+    s->packed = s->weights + b->weights * b->plane_bytes;
+    dio_loops_locate(&j->r->loops, tile_index, &s->at);
+    s->tile.form = b->form;
+    s->tile.lines = s->at.lines;
+    s->tile.ahead = b->ahead;
+    s->tile.for_backward = j->r->backward != NULL;
+    s->tile.accumulate = j->r->accumulation == ADD_TO_RESULTS;
+    for (int i = 0; i < 2; i++)
+        s->tile.weights[i] = packed_plane(i < b->weights ? s->weights + i * b->plane_bytes : NULL,
+                                          b->form, b->pitch);
+}
+
+static plane block_of(const site *s, const operand *o) {
+    return plane_from(plane_at(&s->job->r->loops, o, &s->at), s->tile.start, o->size);
+}
+
+/* The plane itself if the kernels can use it, and otherwise the next free one of scratch. */
+static plane stage(const site *s, plane p, bool read, char **free) {
+    const blocking *b = &s->job->b;
+    if (suits_form(p, b->form, s->tile.lines, s->tile.length))
+        return p;
+    const plane packed = packed_plane(*free, b->form, b->pitch);
+    *free += b->plane_bytes;
+    if (read)
+        s->job->r->kernels->copy->copy(&packed, &p, s->tile.lines, s->tile.length);
+    return packed;
+}
+
+/* Points the tile at a block of the inputs, and returns the scratch that is still free. */
+static char *load_block(site *s, int64_t block) {
+    const reduction *r = s->job->r;
+    const blocking *b = &s->job->b;
+    tile *t = &s->tile;
+    char *free = s->packed;
+    t->start = block * b->block;
+    t->length = min64(b->block, r->length - t->start);
+    for (int i = 0; i < MAX_COMPONENTS; i++) {
+        if (!r->in[i]) {
+            t->in[i] = (plane){0};
+            continue;
+        }
+        t->in[i] = stage(s, block_of(s, r->in[i]), true, &free);
+    }
+    return free;
+}
+
+/* Leaves the state of the blocks [begin, end) first in s->states. Returns as load_block(). */
+static char *fold_blocks(site *s, int64_t begin, int64_t end) {
+    const fold_kernels *fold = s->job->r->fold;
+    const int64_t bytes = s->job->b.state_bytes;
+    char *top = s->states, *free = s->packed;
+    for (int64_t block = begin; block < end; block++) {
+        free = load_block(s, block);
+        fold->absorb(&s->tile, top);
+        top = push_state(fold, s->states, top, bytes, s->tile.lines,
+                         block + 1 < end ? block + 1 - begin : 0);
+    }
+    return free;
+}
+
+static void backward_block(site *s, char *free, const void *factors) {
+    const reduction *r = s->job->r;
+    tile *t = &s->tile;
+    plane targets[MAX_COMPONENTS];
+    for (int i = 0; i < MAX_COMPONENTS; i++) {
+        targets[i] = r->out[i] ? block_of(s, r->out[i]) : (plane){0};
+        t->out[i] = r->out[i] ? stage(s, targets[i], t->accumulate, &free) : targets[i];
+    }
+    r->backward->apply(t, factors);
+    for (int i = 0; i < MAX_COMPONENTS; i++) {
+        if (t->out[i].data != targets[i].data)
+            r->kernels->copy->copy(&targets[i], &t->out[i], t->lines, t->length);
+    }
+}
+
+static void backward_blocks(site *s, int64_t begin, int64_t end, const void *factors) {
+    s->tile.weights[0].data = s->tile.weights[1].data = NULL; /* they are one block's at most */
+    for (int64_t block = begin; block < end; block++)
+        backward_block(s, load_block(s, block), factors);
+}
+
+static series series_at(const site *s, const operand *o) {
+    const plane p = plane_at(&s->job->r->loops, o, &s->at);
+    return (series){p.data, p.line_stride};
+}
+
+/* Folds the old results, as lines of one element, into `state`. */
+static void absorb_old_results(const site *s, const results *old, void *state) {
+    const reduction *r = s->job->r;
+    tile t = {.form = ROWS, .lines = s->tile.lines, .length = 1};
+    for (int i = 0; i < MAX_COMPONENTS; i++)
+        t.in[i] = (plane){old->values[i].data, old->values[i].stride, 1};
+    if (r->fold->weights)
+        t.weights[0] = (plane){s->weights, 1, 1};
+    void *extra = s->states + s->job->b.state_bytes;
+    r->fold->absorb(&t, extra);
+    r->fold->merge(state, extra, t.lines);
+}
+
+/* Turns the state of whole lines into their results, or into the factors of their spread. */
+static void conclude(const site *s, void *state, void *factors) {
+    const reduction *r = s->job->r;
+    results reduced = {.where = series_at(s, r->where),
+                       .wide_where = is_wide(r->where),
+                       .accumulate = r->accumulation == ADD_TO_RESULTS};
+    for (int i = 0; i < MAX_COMPONENTS; i++)
+        reduced.values[i] = series_at(s, r->reduced[i]);
+    if (r->backward) {
+        r->backward->prepare(state, s->tile.lines, &reduced, factors);
+        return;
+    }
+    if (r->accumulation == ADD_IN_SEMIRING)
+        absorb_old_results(s, &reduced, state);
+    r->fold->finish(state, s->tile.lines, &reduced);
+}
+
+static void run_tiles(const void *context, int worker, int64_t begin, int64_t end) {
+    const job *j = context;
+    for (int64_t index = begin; index < end; index++) {
+        site s;
+        visit(&s, j, worker, index);
+        if (j->b.weights_in_output)
+            s.tile.weights[0] = plane_at(&j->r->loops, j->r->out[0], &s.at);
+        char *free = j->r->fold ? fold_blocks(&s, 0, j->b.blocks) : NULL;
+        conclude(&s, s.states, s.factors);
+        if (j->r->backward && j->r->fold && j->b.blocks == 1)
+            backward_block(&s, free, s.factors);
+        else if (j->r->backward)
+            backward_blocks(&s, 0, j->b.blocks, s.factors);
+    }
+}
+
+/* Split lines. A task is a run of one tile's blocks, and neighbouring tasks have the same run of
+ * different tiles, so that a worker's share of columns is one stretch of memory. */
+
+static int64_t shared_tile_bytes(const job *j) {
+    return j->runs * j->b.state_bytes + j->b.factor_bytes;
+}
+
+static char *shared_slot(const job *j, int64_t tile_index, int64_t run) {
+    return j->shared + tile_index * shared_tile_bytes(j) + run * j->b.state_bytes;
+}
+
+static void run_split(const job *j, bool is_backward, int worker, int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; task++) {
+        const int64_t index = task % j->r->loops.tiles, run = task / j->r->loops.tiles;
+        const int64_t first = run * j->run_blocks, last = min64(first + j->run_blocks, j->b.blocks);
+        site s;
+        visit(&s, j, worker, index);
+        if (is_backward) {
+            backward_blocks(&s, first, last, shared_slot(j, index, j->runs));
+        } else {
+            fold_blocks(&s, first, last);
+            memcpy(shared_slot(j, index, run), s.states, (size_t)j->b.state_bytes);
+        }
+    }
+}
+
+static void fold_runs(const void *j, int worker, int64_t begin, int64_t end) {
+    run_split(j, false, worker, begin, end);
+}
+
+static void backward_runs(const void *j, int worker, int64_t begin, int64_t end) {
+    run_split(j, true, worker, begin, end);
+}
+
+static void join_runs(const void *context, int worker, int64_t begin, int64_t end) {
+    const job *j = context;
+    for (int64_t index = begin; index < end; index++) {
+        site s;
+        visit(&s, j, worker, index);
+        if (j->r->fold)
+            merge_states(j->r->fold, shared_slot(j, index, 0), j->b.state_bytes, s.tile.lines,
+                         j->runs);
+        conclude(&s, shared_slot(j, index, 0), shared_slot(j, index, j->runs));
+    }
+}
+
+static dioid_status reduce_split(dioid_context *ctx, job *j, team t) {
+    const int64_t tiles = j->r->loops.tiles;
+    const int64_t room = SHARED_BYTES * (int64_t)t.workers / tiles - j->b.factor_bytes;
+    const int64_t most_runs =
+        min64(RUNS_PER_WORKER * (int64_t)t.workers / tiles, room / max64(j->b.state_bytes, 1));
+    for (j->run_blocks = 1; ceil_div(j->b.blocks, j->run_blocks) > most_runs;)
+        j->run_blocks *= 2;
+    j->runs = ceil_div(j->b.blocks, j->run_blocks);
+    TRY(dio_reserve(ctx, 1, (size_t)(t.workers * j->worker_bytes + tiles * shared_tile_bytes(j))));
+    j->scratch = ctx->scratch;
+    j->shared = ctx->scratch + t.workers * j->worker_bytes;
+
+    if (j->r->fold)
+        dio_run(t, fold_runs, j, tiles * j->runs);
+    dio_run((team){.workers = 1, .flush = t.flush}, join_runs, j, tiles);
+    if (j->r->backward)
+        dio_run(t, backward_runs, j, tiles * j->runs);
+    return DIOID_OK;
+}
+
+static __attribute__((noinline)) dioid_status reduce_in_tiles(dioid_context *ctx, reduction *r) {
+    job j;
+    j.r = r;
+    dio_choose_blocking(r, &j.b);
+    j.worker_bytes = j.b.levels * j.b.state_bytes + j.b.factor_bytes +
+                     (j.b.weights + j.b.packed_planes) * j.b.plane_bytes;
+
+    const bool exponential = r->fold && r->fold->exponential;
+    team t = dio_team(ctx->threads, r->loops.lines * max64(r->length, 1),
+                      exponential ? EXPONENTIAL_GRAIN : STREAMING_GRAIN);
+    t.flush = exponential;
+    if (t.workers > 1 && j.b.blocks > 1 && r->loops.tiles < (int64_t)TASKS_PER_WORKER * t.workers)
+        return reduce_split(ctx, &j, t);
+    TRY(dio_reserve(ctx, (size_t)t.workers, (size_t)j.worker_bytes));
+    j.scratch = ctx->scratch;
+    dio_run(t, run_tiles, &j, r->loops.tiles);
+    return DIOID_OK;
+}
+
+/* A few short rows need no blocking, scratch or team, and setting those up would take longer than
+ * the arithmetic. */
+
+enum { SHORT_LENGTH = 2048 }; /* one block in either precision, so the bits are the same */
+
+static bool is_a_few_short_rows(const reduction *r) {
+    const loop_nest *p = &r->loops;
+    bool simple = p->rank == 1 && 2 * p->lines <= r->kernels->lanes && r->length <= SHORT_LENGTH &&
+                  !r->backward && !r->fold->weights && r->accumulation != ADD_IN_SEMIRING;
+    for (int i = 0; i < r->full_operands; i++)
+        simple &= p->operands[i].step == 1;
+    return simple;
+}
+
+static series whole_series(const operand *o) {
+    return o ? (series){o->data, o->strides[0]} : (series){0};
+}
+
+static void reduce_at_once(const reduction *r) {
+    _Alignas(CACHE_LINE) char state[MAX_FIELDS * CACHE_LINE];
+    tile t;
+    results to;
+    t.form = ROWS;
+    t.lines = r->loops.lines;
+    t.length = r->length;
+    t.start = 0;
+    t.ahead = 0;
+    t.for_backward = false;
+    t.weights[0] = t.weights[1] = (plane){0};
+    for (int i = 0; i < MAX_COMPONENTS; i++) {
+        const series rows = whole_series(r->in[i]);
+        t.in[i] = (plane){rows.data, rows.stride, 1};
+        to.values[i] = whole_series(r->reduced[i]);
+    }
+    to.where = whole_series(r->where);
+    to.wide_where = is_wide(r->where);
+    to.accumulate = r->accumulation == ADD_TO_RESULTS;
+
+    const float_mode mode = enter_float_mode(r->fold->exponential);
+    r->fold->absorb(&t, state);
+    r->fold->finish(state, t.lines, &to);
+    leave_float_mode(mode);
+}
+
+dioid_status dio_reduce(dioid_context *ctx, reduction *r) {
+    dio_loops_simplify(&r->loops);
+    if (!is_a_few_short_rows(r))
+        return reduce_in_tiles(ctx, r);
+    reduce_at_once(r);
+    return DIOID_OK;
+}

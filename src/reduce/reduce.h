@@ -1,0 +1,42 @@
+/* Runs a reduction: a fold along each line, and then either its results or a spread over the line.
+ */
+#pragma once
+
+#include "kernels/reduce.h"
+#include "loop/loop_nest.h"
+
+typedef enum accumulation {
+    STORE_RESULTS,
+    ADD_TO_RESULTS,
+    ADD_IN_SEMIRING /* the old results are one more element of each line */
+} accumulation;
+
+/* Absent operands are NULL. */
+typedef struct reduction {
+    const kernels *kernels;
+    const fold_kernels *fold; /* NULL if the spread needs nothing but the upstream gradient */
+    const backward_kernels *backward; /* NULL to write the fold's results */
+    const operand *in[MAX_COMPONENTS], *out[MAX_COMPONENTS];
+    const operand *reduced[MAX_COMPONENTS]; /* the results, or a spread's upstream gradient */
+    const operand *where;
+    accumulation accumulation;
+    int64_t length;
+    int full_operands; /* the inputs and outputs, which come first in the loop_nest */
+    loop_nest loops;
+} reduction;
+
+/* Leaves the plan's arrays as they are: clearing them would show in the time of a small call. */
+static inline void reduction_begin(reduction *r, const kernels *k, const fold_kernels *fold,
+                                   const backward_kernels *backward, int64_t length) {
+    r->kernels = k;
+    r->fold = fold;
+    r->backward = backward;
+    for (int i = 0; i < MAX_COMPONENTS; i++)
+        r->in[i] = r->out[i] = r->reduced[i] = NULL;
+    r->where = NULL;
+    r->accumulation = STORE_RESULTS;
+    r->length = length;
+    loops_begin(&r->loops);
+}
+
+dioid_status dio_reduce(dioid_context *ctx, reduction *r);

@@ -1,0 +1,318 @@
+/* Segments go through the kernels of the other reductions. Lines that lie side by side fill the
+ * vectors by themselves. Otherwise short segments are packed side by side, padded with the zero. */
+#include "reduce/segments.h"
+
+#include "loop/fold.h"
+#include "loop/loop_nest.h"
+#include "loop/move.h"
+#include "runtime/sizes.h"
+#include "runtime/threads.h"
+
+enum {
+    WIDEST = 256,       /* lines of a tile */
+    PACKED = 64,        /* segments at a time */
+    SHORT = 128,        /* positions, for a segment to be packed */
+    PLANE = 8192,       /* elements, which holds those */
+    TASK = 1 << 14,     /* elements */
+    SEGMENT_COST = 8,   /* elements */
+    GRAIN = 1 << 15,    /* elements */
+    FEWEST_ABREAST = 4, /* lines */
+};
+
+typedef struct job {
+    const segmenting *s;
+    const kernels *kernels;
+    recipe recipe;
+    const operand *x, *reduced, *where, *grad_x;
+    bool abreast;
+    int size;
+    int64_t length, group, groups; /* of a line; segments of a task; tasks of a tile */
+    char *scratch;
+    int64_t state_bytes, levels, worker_bytes;
+    loop_nest loops;
+} job;
+
+/* One worker at some lines, whose planes have their step along the axis. */
+typedef struct site {
+    const job *job;
+    plane x, reduced, where, grad_x;
+    char *staged, *weights, *factors, *results, *states;
+} site;
+
+static plane line_from(plane p, int64_t line, int size) {
+    return p.data ? flipped(plane_from(flipped(p), line, size)) : p;
+}
+
+static plane position_from(plane p, int64_t position, int size) {
+    return p.data ? plane_from(p, position, size) : p;
+}
+
+static int where_size(const job *j) { return j->where ? j->where->size : 0; }
+
+/* The results from a segment on: those of the next lines, or else of the next segments. */
+static results results_at(const site *s, int64_t segment, bool by_line) {
+    const plane values = position_from(s->reduced, segment, s->job->size);
+    const plane where = position_from(s->where, segment, where_size(s->job));
+    return (results){{{values.data, by_line ? values.line_stride : values.step}},
+                     {where.data, by_line ? where.line_stride : where.step},
+                     is_wide(s->job->where)};
+}
+
+static void finish(const site *s, int64_t lines, const results *to) {
+    const job *j = s->job;
+    if (!j->s->accumulate) {
+        j->recipe.fold->finish(s->states, lines, to);
+        return;
+    }
+    const plane old = {to->values[0].data, 0, to->values[0].stride};
+    const plane own = {s->results, 0, 1}, packed = {s->factors, 0, 1};
+    j->recipe.fold->finish(s->states, lines, &(results){{{own.data, 1}}});
+    j->kernels->copy->copy(&packed, &old, 1, lines);
+    dio_scalar_sum(j->kernels, j->s->semiring)(&own, &packed, &own, 1, lines);
+    j->kernels->copy->copy(&old, &own, 1, lines);
+}
+
+static plane staging(const site *s, const tile *t, char *data) {
+    return packed_plane(data, t->form, round_up(t->lines, s->job->kernels->lanes));
+}
+
+static void load_block(const site *s, tile *t, int64_t begin, int64_t end, int64_t block) {
+    t->length = min64(block, end - begin - t->start);
+    if (!s->x.data)
+        return;
+    t->in[0] = plane_from(s->x, t->length ? begin + t->start : 0, s->job->size);
+    if (suits_form(t->in[0], t->form, t->lines, t->length))
+        return;
+    const plane packed = staging(s, t, s->staged);
+    s->job->kernels->copy->copy(&packed, &t->in[0], t->lines, t->length);
+    t->in[0] = packed;
+}
+
+static void add_gradient(const site *s, tile *t, int64_t begin) {
+    const job *j = s->job;
+    const plane target = plane_from(s->grad_x, begin + t->start, j->size);
+    t->accumulate = suits_form(target, t->form, t->lines, t->length);
+    t->out[0] = t->accumulate ? target : staging(s, t, s->staged);
+    j->recipe.gradient->apply(t, s->factors);
+    if (!t->accumulate)
+        j->kernels->move->plane(&(transfer){j->size, true, 1}, &target, &t->out[0], t->lines,
+                                t->length);
+}
+
+static int64_t block_for(const job *j, int64_t lines) {
+    return j->abreast ? round_down(PLANE / round_up(lines, j->kernels->lanes), GROUP) : PLANE;
+}
+
+/* One segment of `lines` lines. */
+static void run_segment(const site *s, int64_t lines, int64_t segment, int64_t begin, int64_t end) {
+    const job *j = s->job;
+    const int64_t block = block_for(j, lines), blocks = max64(ceil_div(end - begin, block), 1);
+    const results reduced = results_at(s, segment, true);
+    tile t = {j->abreast ? COLUMNS : ROWS, lines, .for_backward = j->grad_x != NULL};
+    if (j->grad_x && blocks == 1 && j->recipe.gradient->weights)
+        t.weights[0] = staging(s, &t, s->weights);
+    char *top = s->states;
+    for (int64_t i = 0; i < blocks; i++) {
+        t.start = i * block;
+        load_block(s, &t, begin, end, block);
+        if (!s->x.data)
+            break;
+        j->recipe.fold->absorb(&t, top);
+        top = push_state(j->recipe.fold, s->states, top, j->state_bytes, lines,
+                         i + 1 < blocks ? i + 1 : 0);
+    }
+    if (!j->grad_x) {
+        finish(s, lines, &reduced);
+        return;
+    }
+    j->recipe.gradient->prepare(s->states, lines, &reduced, s->factors);
+    for (int64_t i = 0; i < blocks && begin < end; i++) {
+        t.start = i * block;
+        if (blocks > 1)
+            load_block(s, &t, begin, end, block);
+        add_gradient(s, &t, begin);
+    }
+}
+
+typedef struct packed_bounds {
+    int64_t longest, highest;
+    bool any_long;
+} packed_bounds;
+
+/* A long segment counts as empty. `wide` is a constant. */
+static inline __attribute__((always_inline)) packed_bounds read_ranges(bool wide, plane ranges,
+                                                                       int64_t first, int64_t count,
+                                                                       int64_t *begins,
+                                                                       int32_t *lengths) {
+    packed_bounds b = {0};
+    for (int64_t i = 0, at = first * ranges.line_stride; i < count; i++, at += ranges.line_stride) {
+        int64_t begin = load_index(ranges.data, wide, at);
+        int64_t length = load_index(ranges.data, wide, at + ranges.step) - begin;
+        if (__builtin_expect((uint64_t)length - 1 >= SHORT, 0)) {
+            b.any_long |= length > SHORT;
+            begin = length = 0;
+        }
+        begins[i] = begin;
+        lengths[i] = (int32_t)length;
+        b.longest = max64(b.longest, length);
+        b.highest = max64(b.highest, begin);
+    }
+    return b;
+}
+
+/* The same for PACKED short segments that adjoin, in loops that compilers vectorise. */
+static packed_bounds read_offsets(index_plane ranges, int64_t first, int64_t *restrict begins,
+                                  int32_t *restrict lengths) {
+    if (ranges.wide) {
+        const int64_t *wide = (const int64_t *)ranges.at.data + first;
+        for (int i = 0; i < PACKED; i++)
+            begins[i] = wide[i], lengths[i] = (int32_t)(wide[i + 1] - wide[i]);
+    } else {
+        const int32_t *narrow = (const int32_t *)ranges.at.data + first;
+        for (int i = 0; i < PACKED; i++)
+            begins[i] = narrow[i], lengths[i] = narrow[i + 1] - narrow[i];
+    }
+    int32_t longest = 0;
+    for (int i = 0; i < PACKED; i++)
+        longest = lengths[i] > longest ? lengths[i] : longest;
+    return (packed_bounds){longest, begins[PACKED - 1]};
+}
+
+/* Up to PACKED segments of one line. The long ones are then taken by themselves. */
+static void run_packed(const site *s, int64_t first, int64_t count) {
+    const job *j = s->job;
+    const index_plane ranges = j->s->ranges;
+    int64_t begins[PACKED];
+    int32_t lengths[PACKED];
+    const packed_bounds b = j->s->adjoin && j->s->longest <= SHORT && count == PACKED
+                                ? read_offsets(ranges, first, begins, lengths)
+                            : ranges.wide
+                                ? read_ranges(true, ranges.at, first, count, begins, lengths)
+                                : read_ranges(false, ranges.at, first, count, begins, lengths);
+    for (int64_t i = count; i < round_up(count, j->kernels->lanes); i++)
+        begins[i] = lengths[i] = 0;
+
+    tile t = {COLUMNS, count, b.longest, .for_backward = j->grad_x != NULL};
+    t.in[0] = t.out[0] = staging(s, &t, s->staged);
+    segment_tile packing = {
+        {s->x.data, s->x.step}, j->length - b.highest, begins, lengths, count, b.longest, t.in[0]};
+    const results reduced = results_at(s, first, false);
+    if (j->grad_x && j->recipe.gradient->weights)
+        t.weights[0] = staging(s, &t, s->weights);
+    if (s->x.data) {
+        j->kernels->indexed->pack_segments(&packing, dio_identity(j->s->semiring, DIOID_ZERO, 0));
+        j->recipe.fold->absorb(&t, s->states);
+    }
+    if (j->grad_x) {
+        j->recipe.gradient->prepare(s->states, count, &reduced, s->factors);
+        j->recipe.gradient->apply(&t, s->factors);
+        packing.line = (series){s->grad_x.data, s->grad_x.step};
+        j->kernels->indexed->add_to_segments(&packing);
+    } else {
+        finish(s, count, &reduced);
+    }
+    for (int64_t i = 0; b.any_long && i < count; i++) {
+        const int64_t begin = index_at(ranges, first + i, 0), end = index_at(ranges, first + i, 1);
+        if (end - begin > SHORT)
+            run_segment(s, 1, first + i, begin, end);
+    }
+}
+
+/* The kernels count a winner's position from the start of its segment. */
+static void offset_winners(const site *s, int64_t lines, int64_t first, int64_t last) {
+    const index_plane where = {s->where, is_wide(s->job->where)};
+    for (int64_t segment = first; segment < last; segment++) {
+        const int64_t begin = index_at(s->job->s->ranges, segment, 0);
+        for (int64_t line = 0; line < lines; line++) {
+            const int64_t position = index_at(where, line, segment);
+            set_index(where, line, segment, position < 0 ? -1 : position + begin);
+        }
+    }
+}
+
+static void run_group(const site *s, int64_t lines, int64_t first, int64_t last) {
+    const job *j = s->job;
+    for (int64_t i = first; j->abreast && i < last; i++)
+        run_segment(s, lines, i, index_at(j->s->ranges, i, 0), index_at(j->s->ranges, i, 1));
+    for (int64_t line = 0; !j->abreast && line < lines; line++) {
+        site one = *s;
+        one.x = line_from(s->x, line, j->size);
+        one.reduced = line_from(s->reduced, line, j->size);
+        one.where = line_from(s->where, line, where_size(j));
+        one.grad_x = line_from(s->grad_x, line, j->size);
+        for (int64_t i = first; i < last; i += PACKED)
+            run_packed(&one, i, min64(PACKED, last - i));
+    }
+    if (j->where)
+        offset_winners(s, lines, first, last);
+}
+
+static void run_tasks(const void *context, int worker, int64_t begin, int64_t end) {
+    const job *j = context;
+    const loop_nest *p = &j->loops;
+    site s = {j, .staged = j->scratch + worker * j->worker_bytes};
+    s.weights = s.staged + (int64_t)PLANE * j->size;
+    s.factors = s.weights + (int64_t)PLANE * j->size;
+    s.results = s.factors + (int64_t)WIDEST * BACKWARD_FACTORS * j->size;
+    s.states = s.results + (int64_t)WIDEST * j->size;
+    for (int64_t task = begin; task < end; task++) {
+        tile_origin at;
+        dio_loops_locate(p, task % p->tiles, &at);
+        s.x = plane_at(p, j->x, &at);
+        s.reduced = plane_at(p, j->reduced, &at);
+        s.where = plane_at(p, j->where, &at);
+        s.grad_x = plane_at(p, j->grad_x, &at);
+        const int64_t first = task / p->tiles * j->group;
+        run_group(&s, at.lines, first, min64(first + j->group, j->s->count));
+    }
+}
+
+/* Returns the work of one line. */
+static int64_t cut(job *j) {
+    const segmenting *s = j->s;
+    loop_nest *p = &j->loops;
+    const operand *full = p->operands;
+    j->abreast = p->shape[0] >= FEWEST_ABREAST &&
+                 (full->step == 0 || abs64(full->strides[0]) < abs64(full->step));
+    const int64_t work = saturating_add(s->total, saturating_mul(s->count, SEGMENT_COST));
+    dio_loops_cut(p, j->abreast ? even_piece(p->shape[0], WIDEST, CACHE_LINE)
+                                : min64(p->shape[0], ceil_div(TASK, work)));
+    /* Segments that may overlap add to a gradient on one thread. */
+    j->group = ceil_div(TASK, saturating_mul(work / s->count, p->tile_lines));
+    j->group = j->grad_x && !s->disjoint ? s->count
+               : j->group > PACKED       ? round_up(j->group, PACKED)
+                                         : j->group;
+    j->groups = ceil_div(s->count, j->group);
+    return work;
+}
+
+dioid_status dio_sum_segments(dioid_context *ctx, const segmenting *s) {
+    const argument *full = s->grad_x->tensor ? s->grad_x : s->x;
+    const bool clears = s->grad_x->tensor && !s->accumulate;
+    if (s->reduced->count == 0 || (s->grad_x->tensor && s->total == 0)) {
+        if (clears)
+            dio_clear(ctx, full->tensor);
+        return DIOID_OK;
+    }
+    job j = {s, kernels_for(ctx, full->tensor->dtype), .size = element_size(full->tensor->dtype),
+             .length = size_along(full->tensor, s->axis)};
+    j.recipe = dio_recipe(j.kernels, s->semiring, s->where->tensor || s->grad_x->tensor);
+    j.grad_x = dio_loops_add(&j.loops, s->grad_x, s->axis, NO_AXIS);
+    j.x = dio_loops_add(&j.loops, s->x, s->axis, NO_AXIS);
+    j.reduced = dio_loops_add(&j.loops, s->reduced, s->axis, NO_AXIS);
+    j.where = dio_loops_add(&j.loops, s->where, s->axis, NO_AXIS);
+    dio_loops_simplify(&j.loops);
+
+    team t = dio_team(ctx->threads, saturating_mul(cut(&j), j.loops.lines), GRAIN);
+    t.flush = j.recipe.fold->exponential;
+    j.state_bytes = (int64_t)WIDEST * j.recipe.fold->fields * j.size;
+    j.levels = stack_depth(max64(ceil_div(s->longest, block_for(&j, j.loops.tile_lines)), 1));
+    j.worker_bytes =
+        (int64_t)(2 * PLANE + WIDEST * (BACKWARD_FACTORS + 1)) * j.size + j.levels * j.state_bytes;
+    TRY(dio_reserve(ctx, (size_t)t.workers, (size_t)j.worker_bytes));
+    j.scratch = ctx->scratch;
+    if (clears)
+        dio_clear(ctx, full->tensor);
+    dio_run(t, run_tasks, &j, j.loops.tiles * j.groups);
+    return DIOID_OK;
+}

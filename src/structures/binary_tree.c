@@ -1,0 +1,177 @@
+/* Binary trees, by CKY. A row has the spans of one width, with a lane for each start. */
+#include "structures/structure.h"
+
+/* The spans of a width lie in row `period` * width. */
+static void split_spans(rule *r, int64_t width, int64_t period) {
+    set_pairs(r, width - 1, (cell_sequence){{period, 0}, {period, 0}},
+              (cell_sequence){{period * (width - 1), 1}, {-period, 1}});
+}
+
+static chart_size measure_spans(int64_t length, int64_t period, int64_t labels) {
+    return (chart_size){saturating_add(saturating_mul(length, period), 1), max64(length, 1),
+                        length ? labels : 0, saturating_add(saturating_mul(length, 4), 1)};
+}
+
+static chart_size measure_tree(const sentence *s) { return measure_spans(s->length, 1, 0); }
+
+static void describe_tree(const sentence *s, int64_t width, rule *r) {
+    begin_rule(r, width ? s->length - width + 1 : max64(s->length, 1));
+    if (width > 0) {
+        split_spans(r, width, 1);
+        r->scores = (strip){{0, {0, width}}, DIAGONAL};
+    }
+}
+
+static void append_span(visit *v, int64_t start, int64_t width) {
+    set_index(v->structure, v->places, 0, start);
+    set_index(v->structure, v->places++, 1, start + width);
+}
+
+static void note_span(visit *v) {
+    if (v->at.row > 0)
+        append_span(v, v->at.lane, v->at.row);
+}
+
+/* With labels, each width has three rows. */
+enum { SPANS, LABELS, SPLITS, LABELLED_PERIOD };
+
+static chart_size measure_labelled(const sentence *s) {
+    return measure_spans(s->length, LABELLED_PERIOD, s->choices);
+}
+
+static int64_t labelled_width(int64_t row) { return (row + LABELLED_PERIOD - 1) / LABELLED_PERIOD; }
+
+static void describe_labelled(const sentence *s, int64_t row, rule *r) {
+    const int64_t width = labelled_width(row);
+    begin_rule(r, width ? s->length - width + 1 : max64(s->length, 1));
+    if (row % LABELLED_PERIOD == LABELS) {
+        r->form = CHOICE;
+        r->terms = s->choices;
+        r->matrix = (strip){{0, {0, width}}, DIAGONAL, AXIS_2};
+    } else if (row % LABELLED_PERIOD == SPLITS) {
+        split_spans(r, width, LABELLED_PERIOD);
+    } else if (row > 0) {
+        set_pairs(r, 1, whole_row(row - 2), whole_row(row - 1));
+    }
+}
+
+static void note_label(visit *v) {
+    if (v->at.row % LABELLED_PERIOD == LABELS) {
+        set_index(v->structure, v->places, 2, v->term);
+        append_span(v, v->at.lane, labelled_width(v->at.row));
+    }
+}
+
+static int64_t span_places(int64_t length) { return max64(saturating_mul(length, 2) - 1, 0); }
+
+static int span_with_label(const sentence *s, index_plane spans, int64_t place, int64_t label,
+                           part *found) {
+    const int64_t i = index_at(spans, place, 0), j = index_at(spans, place, 1);
+    if (i == -1 || j == -1 || label == -1)
+        return NO_STRUCTURE;
+    *found = (part){0, {i, j, label}};
+    return 0 <= i && i < j && j <= s->length && 0 <= label && label < s->choices ? 1 : OUT_OF_RANGE;
+}
+
+static int span_parts(const sentence *s, index_plane spans, int64_t place, part *found) {
+    return span_with_label(s, spans, place, 0, found);
+}
+
+static int labelled_parts(const sentence *s, index_plane spans, int64_t place, part *found) {
+    return span_with_label(s, spans, place, index_at(spans, place, 2), found);
+}
+
+/* 2 n - 1 distinct spans of n words, of which no two cross, are a binary tree. */
+static bool spans_form_tree(const sentence *s, index_plane spans) {
+    const int64_t places = span_places(s->length);
+    for (int64_t a = 0; a < places; a++) {
+        const int64_t i = index_at(spans, a, 0), j = index_at(spans, a, 1);
+        for (int64_t b = 0; b < places; b++) {
+            const int64_t k = index_at(spans, b, 0), l = index_at(spans, b, 1);
+            if ((i < k && k < j && j < l) || (a != b && i == k && j == l))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* The spans (start, first_end) ... (start, last_end), with a line for each. */
+static score_region spans_from(const sentence *s, int64_t start, int64_t first_end,
+                               int64_t last_end) {
+    return (score_region){
+        {{0, {start, first_end}}, AXIS_2, AXIS_1}, max64(last_end - first_end + 1, 0), s->choices};
+}
+
+/* Those that are neither one word nor the whole sentence. A tree has n - 2 of them. */
+static score_region inner_spans_from(const sentence *s, int64_t start) {
+    return spans_from(s, start, start + 2, s->length - (start == 0));
+}
+
+static void forbid(centring *c, score_region r) {
+    if (top_score(c, r) == INFINITY)
+        dio_add_offset(c, NAN, 1);
+    dio_subtract_constant(c, r, INFINITY);
+}
+
+/* A tree has the span (i, j) exactly if it has none that crosses it. */
+static void force_inner_spans(centring *c, const sentence *s) {
+    for (int64_t i = 0; i < s->length; i++) {
+        for (int64_t j = i + 2; j <= s->length && !isnan(c->offset.high); j++) {
+            if (top_score(c, spans_from(s, i, j, j)) != INFINITY)
+                continue;
+            dio_centre_choice(c, spans_from(s, i, j, j));
+            for (int64_t start = 0; start < i; start++)
+                forbid(c, spans_from(s, start, i + 1, j - 1));
+            for (int64_t start = i + 1; start < j; start++)
+                forbid(c, spans_from(s, start, j + 1, s->length));
+        }
+    }
+}
+
+static score_region word_spans(const sentence *s) {
+    return (score_region){{{0, {0, 1}}, AXIS_2, DIAGONAL}, s->length, s->choices};
+}
+
+/* The spans of the left-branching tree. */
+static bool glance_at_spans(const centring *c, const sentence *s) {
+    return is_moderate(c, word_spans(s)) && is_moderate(c, spans_from(s, 0, 2, s->length));
+}
+
+static void centre_spans(centring *c, const sentence *s) {
+    const int64_t n = s->length;
+    dio_centre_choices(c, word_spans(s));
+    if (n > 1)
+        dio_centre_choice(c, spans_from(s, 0, n, n));
+    double constant = INFINITY;
+    for (int64_t start = 0; start < n && constant != 0; start++)
+        constant = dio_shared_constant(c, inner_spans_from(s, start), constant);
+    if (isfinite(constant) && constant != 0) {
+        for (int64_t start = 0; start < n; start++)
+            dio_subtract_constant(c, inner_spans_from(s, start), constant);
+        dio_add_offset(c, constant, n - 2);
+    }
+    if (c->forces)
+        force_inner_spans(c, s);
+}
+
+const structure_kind dio_binary_tree = {
+    .grammar = {measure_tree, describe_tree, note_span},
+    .places = span_places,
+    .columns = 2,
+    .parts = span_parts,
+    .is_well_formed = spans_form_tree,
+    .score_shape = square_score_shape,
+    .glance = glance_at_spans,
+    .centre = centre_spans,
+};
+
+const structure_kind dio_labelled_tree = {
+    .grammar = {measure_labelled, describe_labelled, note_label},
+    .places = span_places,
+    .columns = 3,
+    .parts = labelled_parts,
+    .is_well_formed = spans_form_tree,
+    .score_shape = square_score_shape,
+    .glance = glance_at_spans,
+    .centre = centre_spans,
+};

@@ -1,0 +1,67 @@
+/* Centring: taking large constants out of an item's scores before a dynamic program sees them.
+ *
+ * Every structure has exactly one tag at each token, or one head for each word. Call such a set of
+ * parts a *choice*. A constant on all parts of a choice changes no probability, but a large one,
+ * such as a mask of -1e9, would round away the other scores in every sum. So where the best score
+ * of a choice is large, the program runs on a copy in which that score is subtracted from the
+ * choice, and the subtracted total, the *offset*, is added to the results that need it.
+ *
+ * A structure's `centre` function names its choices. It first runs on the caller's scores, only to
+ * survey them, and if that finds a large constant it runs again on a copy. A survey reads every
+ * score, which costs up to half of a pass. So it is left out if a glance at a few scores finds a
+ * moderate one in each choice, until a total that is suspiciously high calls for it.
+ */
+#pragma once
+
+#include "kernels/structures.h"
+#include "structures/exact_sum.h"
+
+#include <dioid/tensor.h>
+
+/* Subtracting a smaller constant would gain few digits. */
+enum { LARGE_SCORE = 256 };
+
+/* Offsets are summed in these units, so that several masks of the lowest double do not overflow. */
+#define OFFSET_UNIT 0x1p64
+
+typedef struct centring {
+    const model_kernels *kernels;
+    int32_t dtype;
+    const score_view *scores;
+    bool is_survey;   /* the scores are the caller's, and must not be written */
+    bool forces;      /* a score of +inf forbids the parts that compete with it */
+    bool is_needed;   /* the survey's result */
+    exact_sum offset; /* +inf once a part is forced, and NaN if forced parts exclude each other */
+} centring;
+
+/* For the glance: whether each line of a region has a score that is not large. */
+static inline bool is_moderate(const centring *c, score_region r) {
+    return c->kernels->has_moderate_scores(c->scores, &r, LARGE_SCORE);
+}
+
+/* The largest score of a region, or -inf if it is empty. NaNs may be overlooked. */
+static inline double top_score(const centring *c, score_region r) {
+    return c->kernels->line_maxima(c->scores, &r).highest;
+}
+
+/* The constant to take out of a choice whose largest score is `top`; 0 if it needs none. */
+static inline double constant_for(const centring *c, double top) {
+    return fabs(top) > LARGE_SCORE && (isfinite(top) || (c->forces && top > 0)) ? top : 0;
+}
+
+/* Notes that each structure's score falls by `times` the constant. */
+void dio_add_offset(centring *c, double constant, int64_t times);
+
+/* Subtracts the constant from a region, unless this is the survey. */
+void dio_subtract_constant(const centring *c, score_region r, double constant);
+
+/* For a region that is one choice. */
+void dio_centre_choice(centring *c, score_region r);
+
+/* For a region with a choice in each line. */
+void dio_centre_choices(centring *c, score_region r);
+
+/* Where every structure has the same number of parts from a set, but more than one, only a
+ * constant that all of the set share may go. This folds a region into that constant, which starts
+ * as +inf: it is the score nearest to 0, or 0 as soon as one is not large. */
+double dio_shared_constant(const centring *c, score_region r, double so_far);

@@ -1,0 +1,108 @@
+/* Linear chains. A token's row has the paths that end in each tag. */
+#include "structures/structure.h"
+
+enum { START_ROW = 1, END_ROW, FIRST_TOKEN_ROW };
+
+static chart_size measure_chain(const sentence *s) {
+    if (s->length == 0)
+        return (chart_size){1, max64(s->choices, 1), 0, 1};
+    return (chart_size){saturating_add(s->length, FIRST_TOKEN_ROW + 1), s->choices, s->choices,
+                        saturating_add(s->length, 2)};
+}
+
+static void describe_chain(const sentence *s, int64_t row, rule *r) {
+    const int64_t token = row - FIRST_TOKEN_ROW;
+    begin_rule(r, s->length == 0 || token == s->length ? 1 : s->choices);
+    if (token > 0 && token < s->length) {
+        r->form = STEP;
+        r->terms = s->choices;
+        r->a = whole_row(row - 1);
+        r->matrix = (strip){{TRANSITIONS, {token - 1}}, AXIS_2, AXIS_1};
+        r->scores = (strip){{EMISSIONS, {token}}, AXIS_1};
+    } else if (token == 0) {
+        set_pairs(r, 1, whole_row(START_ROW), whole_row(0));
+        r->scores = (strip){{EMISSIONS}, AXIS_1};
+    } else if (token == s->length) {
+        set_pairs(r, s->choices, (cell_sequence){{row - 1, 0}, {0, 1}},
+                  (cell_sequence){{END_ROW, 0}, {0, 1}});
+    } else if (row > 0) {
+        r->scores = (strip){{row == START_ROW ? START : END}, AXIS_0};
+    }
+}
+
+static void note_tag(visit *v) {
+    const int64_t token = v->at.row - FIRST_TOKEN_ROW;
+    if (token >= 0 && token < v->sentence->length)
+        set_index(v->structure, token, 0, v->at.lane);
+}
+
+static int64_t chain_places(int64_t length) { return length; }
+
+static int chain_parts(const sentence *s, index_plane tags, int64_t token, part *found) {
+    const int64_t tag = index_at(tags, token, 0);
+    if (tag < 0 || tag >= s->choices)
+        return tag == -1 ? NO_STRUCTURE : OUT_OF_RANGE;
+    found[0] = (part){EMISSIONS, {token, tag}};
+    found[1] = token == 0 ? (part){START, {tag}}
+                          : (part){TRANSITIONS, {token - 1, index_at(tags, token - 1, 0), tag}};
+    found[2] = (part){END, {tag}};
+    return token == s->length - 1 ? 3 : 2;
+}
+
+static void chain_score_shape(const sentence *s, int tensor, bool varies,
+                              int64_t shape[SCORE_AXES]) {
+    const bool is_matrix = tensor == TRANSITIONS;
+    shape[0] = tensor == EMISSIONS ? s->length
+               : !is_matrix        ? s->choices
+               : varies            ? max64(s->length - 1, 0)
+                                   : 1;
+    shape[1] = tensor == EMISSIONS || is_matrix ? s->choices : 1;
+    shape[2] = is_matrix ? s->choices : 1;
+}
+
+static score_region matrix_of_step(const sentence *s, int64_t step) {
+    return (score_region){{{TRANSITIONS, {step}}, AXIS_2, AXIS_1}, s->choices, s->choices};
+}
+
+static void centre_transitions(centring *c, const sentence *s) {
+    const int64_t steps = s->length - 1;
+    if (steps <= 1 || c->scores[TRANSITIONS].strides[0] != 0) {
+        for (int64_t step = 0; step < steps; step++)
+            dio_centre_choice(c, matrix_of_step(s, step));
+        return;
+    }
+    const score_region shared = matrix_of_step(s, 0);
+    const bool is_forced = c->forces && top_score(c, shared) == INFINITY;
+    const double constant = is_forced ? INFINITY : dio_shared_constant(c, shared, INFINITY);
+    if (is_forced || isfinite(constant)) {
+        dio_subtract_constant(c, shared, constant);
+        dio_add_offset(c, constant, steps);
+    }
+}
+
+/* Of a matrix, only the diagonal is looked at. */
+static bool glance_at_chain(const centring *c, const sentence *s) {
+    const int64_t steps = s->length - 1;
+    const int64_t matrices = c->scores[TRANSITIONS].strides[0] ? steps : min64(steps, 1);
+    return is_moderate(c, (score_region){{{EMISSIONS}, AXIS_1, AXIS_0}, s->length, s->choices}) &&
+           is_moderate(
+               c, (score_region){{{TRANSITIONS}, AXIS_1 | AXIS_2, AXIS_0}, matrices, s->choices}) &&
+           is_moderate(c, (score_region){{{START}, AXIS_0}, 1, s->choices}) &&
+           is_moderate(c, (score_region){{{END}, AXIS_0}, 1, s->choices});
+}
+
+static void centre_chain(centring *c, const sentence *s) {
+    dio_centre_choices(c, (score_region){{{EMISSIONS}, AXIS_1, AXIS_0}, s->length, s->choices});
+    centre_transitions(c, s);
+    dio_centre_choice(c, (score_region){{{START}, AXIS_0}, 1, s->choices});
+    dio_centre_choice(c, (score_region){{{END}, AXIS_0}, 1, s->choices});
+}
+
+const structure_kind dio_chain = {
+    .grammar = {measure_chain, describe_chain, note_tag},
+    .places = chain_places,
+    .parts = chain_parts,
+    .score_shape = chain_score_shape,
+    .glance = glance_at_chain,
+    .centre = centre_chain,
+};

@@ -1,0 +1,309 @@
+#include "structures/chart_queries.h"
+
+#include "structures/score_copy.h"
+
+#include <float.h>
+
+unsigned dio_chart_uses(const model_query *q) {
+    const bool has_outputs = has_any(q->outputs);
+    switch (q->question) {
+    case PARTITION:
+    case PROBABILITY:
+    case RATIO: return FOR_WEIGHTS | (has_outputs ? FOR_FLOWS : 0);
+    case MOMENTS:
+        return FOR_WEIGHTS | FOR_MEANS | (has_outputs || q->variances ? FOR_FLOWS | FOR_SLOPES : 0);
+    case SURPRISE:
+        return FOR_WEIGHTS | FOR_MEANS | FOR_SURPRISE | (q->of == ENTROPY ? 0 : FOR_OTHER_WEIGHTS) |
+               (q->values && q->of != DIVERGENCE ? 0 : FOR_FLOWS | FOR_SLOPES);
+    case BEST: return FOR_MAXIMA | FOR_TRACES;
+    default: return FOR_WEIGHTS | FOR_TRACES;
+    }
+}
+
+static score_view *scores_of(item_task *t, whose which) {
+    return which == OWN ? t->item.scores : t->item.others;
+}
+
+/* Points the item at a centred copy of its scores. */
+static void centre(item_task *t, whose which, bool forces) {
+    centring c = {t->kernels, t->q->dtype, scores_of(t, which), .forces = forces};
+    dio_copy_scores(t->q, t->copy, &t->item.sentence, scores_of(t, which), t->room[which]);
+    t->kernels->forget_matrices(t->chart);
+    t->q->kind->centre(&c, &t->item.sentence);
+    t->offsets[which] = c.offset;
+}
+
+/* Centres the scores if they need it, and returns whether they did. */
+static bool survey(item_task *t, whose which) {
+    centring c = {t->kernels, t->q->dtype, scores_of(t, which), .is_survey = true};
+    t->is_surveyed[which] = true;
+    t->q->kind->centre(&c, &t->item.sentence);
+    if (c.is_needed)
+        centre(t, which, false);
+    return c.is_needed;
+}
+
+static void glance(item_task *t, whose which) {
+    const centring c = {t->kernels, t->q->dtype, scores_of(t, which)};
+    t->offsets[which] = (exact_sum){0};
+    t->is_surveyed[which] = t->item.sentence.length == 0;
+    if (!t->is_surveyed[which] && !t->q->kind->glance(&c, &t->item.sentence))
+        survey(t, which);
+}
+
+/* A glance overlooks a large bonus on some parts of a choice, but the total shows it. Returns
+ * whether the pass that gave the total has to run again. */
+static bool centre_late(item_task *t, whose which, double total) {
+    const double ordinary = LARGE_SCORE * (1 + (double)t->item.sentence.length / 4);
+    return total > ordinary && !t->is_surveyed[which] && survey(t, which);
+}
+
+static double offset_of(const item_task *t) { return sum_value(t->offsets[OWN]) * OFFSET_UNIT; }
+
+static totals inside_of(item_task *t, whose which, expectation of) {
+    const totals found = t->kernels->inside(t->chart, &t->item, which == OTHER, of);
+    return centre_late(t, which, found.log_partition)
+               ? t->kernels->inside(t->chart, &t->item, which == OTHER, of)
+               : found;
+}
+
+static totals inside(item_task *t, expectation of) { return inside_of(t, OWN, of); }
+
+/* From here on, the passes run on the scores of q. */
+static void switch_to_other(item_task *t) {
+    memcpy(t->item.scores, t->item.others, sizeof t->item.scores);
+    t->is_surveyed[OWN] = t->is_surveyed[OTHER];
+    t->offsets[OWN] = t->offsets[OTHER];
+}
+
+static double outside(const item_task *t, double weight, expectation of) {
+    return t->kernels->outside(t->chart, &t->item, weight, of);
+}
+
+static exact_sum exact_log_partition(totals found) {
+    return (exact_sum){found.log_partition, found.rounding};
+}
+
+static void set_value(const dioid_tensor *t, int64_t item, int64_t rank, double value) {
+    if (t)
+        store_real(value_at(t, item, rank), t->dtype, value);
+}
+
+/* What a mean is where the log partition is not finite. */
+static double mean_without_distribution(double log_partition) {
+    return log_partition < 0 ? 0 : NAN;
+}
+
+static void answer_partition(item_task *t) {
+    const double weight = t->uses & FOR_FLOWS ? weight_of(t->q, t->index, 0) : 0;
+    if (weight == 0 && !t->q->values)
+        return;
+    const double total = inside(t, NO_MEAN).log_partition;
+    set_value(t->q->values, t->index, 0, isfinite(total) ? total + offset_of(t) : total);
+    if (weight != 0 && total != -INFINITY)
+        outside(t, isfinite(total) ? weight : NAN, NO_MEAN);
+}
+
+static double log_probability(const item_task *t, index_plane structure, totals found) {
+    const model_query *q = t->q;
+    const sentence *s = &t->item.sentence;
+    const exact_sum score = dio_structure_score(q, s, structure, t->item.scores);
+    if (!isfinite(found.log_partition))
+        return found.log_partition < 0 ? -INFINITY : NAN;
+    const double result = sum_difference(score, exact_log_partition(found));
+    const bool is_centred = t->item.scores[0].data == t->room[OWN];
+    if (result <= 0 && !is_centred)
+        return result;
+    const bool has_parts = score.high != -INFINITY;
+    if (!has_parts || !q->kind->is_well_formed || q->kind->is_well_formed(s, structure))
+        return result > 0 ? 0 : result;
+    /* Parts that form no structure need not have one of each choice, and so not the offset. */
+    score_view given[MOST_SCORES];
+    view_item(q->scores, t->index, 0, given);
+    return sum_difference(dio_structure_score(q, s, structure, given),
+                          sum_plus(exact_log_partition(found), offset_of(t)));
+}
+
+static void answer_probability(item_task *t) {
+    const model_query *q = t->q;
+    const totals found = inside(t, NO_MEAN);
+    double total_weight = 0;
+    for (int64_t rank = 0; rank < q->k; rank++) {
+        const index_plane structure = structure_of(q, t->index, rank);
+        const double result = log_probability(t, structure, found);
+        const double weight = t->uses & FOR_FLOWS ? weight_of(q, t->index, rank) : 0;
+        set_value(q->values, t->index, rank, result);
+        if (weight == 0 || result == -INFINITY)
+            continue;
+        dio_count_structure(q, &t->item.sentence, structure, weight, t->item.outputs);
+        total_weight += isnan(result) ? NAN : weight;
+    }
+    if (total_weight != 0)
+        outside(t, -total_weight, NO_MEAN);
+}
+
+static void answer_ratio(item_task *t) {
+    const totals p = inside(t, NO_MEAN);
+    const exact_sum p_offset = t->offsets[OWN];
+    switch_to_other(t);
+    const totals q = inside(t, NO_MEAN);
+    double ratio = NAN;
+    if (p.log_partition < INFINITY && q.log_partition < INFINITY)
+        ratio = q.log_partition == -INFINITY
+                    ? -INFINITY
+                    : sum_difference(exact_log_partition(q), exact_log_partition(p));
+    if (isfinite(ratio))
+        ratio += sum_difference(t->offsets[OWN], p_offset) * OFFSET_UNIT;
+    set_value(t->q->values, t->index, 0, ratio);
+}
+
+static void answer_moments(item_task *t) {
+    const double weight = weight_of(t->q, t->index, 0);
+    if (weight == 0)
+        return;
+    const totals found = inside(t, OF_QUANTITY);
+    const double total = found.log_partition, otherwise = mean_without_distribution(total);
+    double variance = 0;
+    if (t->uses & FOR_SLOPES && total != -INFINITY)
+        variance = outside(t, isfinite(total) ? weight : NAN, OF_QUANTITY);
+    set_value(t->q->values, t->index, 0, isfinite(total) ? found.mean : otherwise);
+    set_value(t->q->variances, t->index, 0, isfinite(total) ? variance : otherwise);
+}
+
+static double find_surprise(item_task *t, bool *is_possible) {
+    const expectation of = t->q->of;
+    const double other = of == ENTROPY ? 0 : inside_of(t, OTHER, NO_MEAN).log_partition;
+    const totals found = inside(t, of);
+    *is_possible = found.log_partition != -INFINITY;
+    if (!isfinite(found.log_partition))
+        return mean_without_distribution(found.log_partition);
+    return isfinite(other) ? found.mean : other < 0 ? INFINITY : NAN;
+}
+
+/* The inside pass finds a divergence to about an epsilon for each word, which is all of a small
+ * one. With d the scores of q less those of p, KL = Var(d) / 2 + O(d^3), and a variance is a sum
+ * of squares that keeps its digits. It replaces the first result if the two agree within the
+ * first's error, as they do where d is small. */
+static double refine_divergence(item_task *t, double divergence) {
+    enum { ENOUGH_DIGITS = 256 };
+    const double epsilon = t->q->dtype == DIOID_F32 ? FLT_EPSILON : DBL_EPSILON;
+    const double error = epsilon * (double)(4 + t->item.sentence.length);
+    if (!(divergence < ENOUGH_DIGITS * error))
+        return divergence;
+    dio_subtract_scores(t->q, &t->item.sentence, t->item.others, t->item.scores, t->room[OTHER]);
+    t->kernels->forget_matrices(t->chart);
+    inside(t, OF_QUANTITY);
+    const double estimate = outside(t, 1, OF_QUANTITY) / 2;
+    return fabs(estimate - divergence) <= error ? estimate : divergence;
+}
+
+/* A result that is infinite, or 0 for want of structures, stays so when the scores change. */
+static void answer_surprise(item_task *t) {
+    const model_query *q = t->q;
+    double weight = weight_of(q, t->index, 0);
+    if (weight == 0)
+        return;
+    bool is_possible;
+    const double surprise = find_surprise(t, &is_possible);
+    if (q->values) {
+        const bool refines = q->of == DIVERGENCE && is_possible;
+        set_value(q->values, t->index, 0, refines ? refine_divergence(t, surprise) : surprise);
+        return;
+    }
+    if (!is_possible || surprise == INFINITY)
+        return;
+    weight = isnan(surprise) ? NAN : weight;
+    if (has_any(q->outputs))
+        outside(t, weight, q->of);
+    if (!has_any(q->outputs + MOST_SCORES))
+        return;
+    memcpy(t->item.outputs, t->other_outputs, sizeof t->item.outputs);
+    outside(t, -weight, NO_MEAN);
+    switch_to_other(t);
+    inside(t, NO_MEAN);
+    outside(t, weight, NO_MEAN);
+}
+
+/* The ranks from `found` on get the score `rest`. */
+static void finish_ranks(const model_query *q, int64_t index, int64_t found, double rest) {
+    for (int64_t rank = found; rank < q->k && q->values; rank++)
+        set_value(q->values, index, rank, rest);
+    if (q->counts)
+        store_index(value_at(q->counts, index, 0), q->counts->dtype == DIOID_I64, 0, found);
+}
+
+/* The best centred score: finite, -inf if there is no structure, or NaN. */
+static double maximise(item_task *t) {
+    double best = t->kernels->maximise(t->chart, &t->item);
+    if (!(best < INFINITY)) { /* a score is +inf or NaN */
+        view_item(t->q->scores, t->index, 0, t->item.scores);
+        centre(t, OWN, true);
+        best = t->kernels->maximise(t->chart, &t->item);
+        if (!(offset_of(t) == INFINITY && isfinite(best)))
+            return NAN;
+    } else if (centre_late(t, OWN, best)) {
+        best = t->kernels->maximise(t->chart, &t->item);
+    }
+    return t->q->dtype == DIOID_F32 && (float)best == -INFINITY ? -INFINITY : best;
+}
+
+static void answer_best(item_task *t) {
+    const model_query *q = t->q;
+    const double best = maximise(t);
+    int64_t found = 0;
+    if (isfinite(best) && q->k > 0) {
+        const dioid_tensor *v = q->values;
+        const series scores = {v ? value_at(v, t->index, 0) : NULL,
+                               v && v->rank > 1 ? v->strides[1] : 0};
+        found = t->kernels->rank(t->chart, &t->item, best, offset_of(t), q->k, scores,
+                                 structure_of(q, t->index, 0), q->structures.stride);
+    }
+    finish_ranks(q, t->index, found, isnan(best) ? NAN : -INFINITY);
+}
+
+static void answer_samples(item_task *t) {
+    if (!isfinite(inside(t, NO_MEAN).log_partition))
+        return;
+    /* Mixed first, or seeds one increment apart would give shifted batches. */
+    const uint64_t seed = random_bits(random_bits(t->q->seed, 0), t->index);
+    for (int64_t rank = 0; rank < t->q->k; rank++)
+        t->kernels->sample(t->chart, &t->item, random_bits(seed, rank),
+                           structure_of(t->q, t->index, rank));
+}
+
+/* There are words, but no tags or labels for them. */
+static void answer_without_choices(const model_query *q, int64_t index) {
+    const bool is_mean = q->question == MOMENTS || q->question == SURPRISE;
+    finish_ranks(q, index, 0, is_mean ? 0 : -INFINITY);
+    set_value(q->variances, index, 0, 0);
+}
+
+void dio_answer_item(item_task *t, int64_t index) {
+    const model_query *q = t->q;
+    model_item *item = &t->item;
+    t->index = index;
+    item->grammar = &q->kind->grammar;
+    item->sentence = sentence_of(q, index);
+    if (item->sentence.length > 0 && q->choices == 0) {
+        answer_without_choices(q, index);
+        return;
+    }
+    const chart_size size = item->grammar->measure(&item->sentence);
+    item->rows = size.rows;
+    item->width = size.width;
+    item->shares_matrix = q->kind == &dio_chain && !q->stepwise;
+    view_item(q->scores, index, 0, item->scores);
+    view_item(q->others, index, 0, item->others);
+    glance(t, OWN);
+    if (compares_models(q))
+        glance(t, OTHER);
+    switch (q->question) {
+    case PARTITION: answer_partition(t); break;
+    case PROBABILITY: answer_probability(t); break;
+    case RATIO: answer_ratio(t); break;
+    case MOMENTS: answer_moments(t); break;
+    case SURPRISE: answer_surprise(t); break;
+    case BEST: answer_best(t); break;
+    case SAMPLES: answer_samples(t); break;
+    }
+}

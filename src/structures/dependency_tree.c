@@ -1,0 +1,202 @@
+/* Projective dependency trees, by Eisner's algorithm. For each width, the spans from i to i + width
+ * have five rows: two halves that face each other; those under an arc to the left, or to the right;
+ * and the complete ones, whose head has all its dependents to the left, or to the right. */
+#include "structures/score_access.h"
+#include "structures/structure.h"
+
+enum { FACING, LEFT_ARC, RIGHT_ARC, LEFT_COMPLETE, RIGHT_COMPLETE, ARC_PERIOD };
+
+static chart_size measure_arcs(const sentence *s) {
+    return (chart_size){saturating_mul(s->length + 1, ARC_PERIOD), s->length + 1, 0,
+                        saturating_add(saturating_mul(s->length, 4), 1)};
+}
+
+/* Term k's span starts at i, with the width `width` + k. */
+static cell_sequence growing(int kind, int64_t width) {
+    return (cell_sequence){{ARC_PERIOD * width + kind, 0}, {ARC_PERIOD, 0}};
+}
+
+/* Term k's span starts at i + `start` + k, with the width `width` - k. */
+static cell_sequence shrinking(int kind, int64_t start, int64_t width) {
+    return (cell_sequence){{ARC_PERIOD * width + kind, start}, {-ARC_PERIOD, 1}};
+}
+
+static void describe_forest(const sentence *s, int64_t row, rule *r) {
+    const int64_t width = row / ARC_PERIOD, kind = row % ARC_PERIOD;
+    begin_rule(r, s->length + 1 - width);
+    if (width == 0)
+        return;
+    switch (kind) {
+    case FACING:
+        set_pairs(r, width, growing(RIGHT_COMPLETE, 0), shrinking(LEFT_COMPLETE, 1, width - 1));
+        break;
+    case LEFT_COMPLETE:
+        set_pairs(r, width, growing(LEFT_COMPLETE, 0), shrinking(LEFT_ARC, 0, width));
+        break;
+    case RIGHT_COMPLETE:
+        set_pairs(r, width, growing(RIGHT_ARC, 1), shrinking(RIGHT_COMPLETE, 1, width - 1));
+        break;
+    default:
+        set_pairs(r, 1, whole_row(row - kind), whole_row(0));
+        r->bars_first = kind == LEFT_ARC; /* the root has no head */
+        r->scores =
+            (strip){kind == LEFT_ARC ? (part){0, {0, width}} : (part){0, {width, 0}}, DIAGONAL};
+    }
+}
+
+/* A second child of the root would need a complete span that stops short of the end. */
+static void describe_rooted(const sentence *s, int64_t row, rule *r) {
+    describe_forest(s, row, r);
+    r->bars_first |= row % ARC_PERIOD == RIGHT_COMPLETE && r->terms > 0 && r->count > 1;
+}
+
+static void note_arc(visit *v) {
+    const int64_t left = v->at.lane, right = left + v->at.row / ARC_PERIOD;
+    if (v->at.row % ARC_PERIOD == LEFT_ARC)
+        set_index(v->structure, left, 0, right);
+    else if (v->at.row % ARC_PERIOD == RIGHT_ARC)
+        set_index(v->structure, right, 0, left);
+}
+
+static int64_t arc_places(int64_t length) { return length + 1; }
+
+static int arc_parts(const sentence *s, index_plane heads, int64_t dependent, part *found) {
+    if (dependent == 0)
+        return 0;
+    const int64_t head = index_at(heads, dependent, 0);
+    *found = (part){0, {dependent, head}};
+    return head == -1 ? NO_STRUCTURE : head < 0 || head > s->length ? OUT_OF_RANGE : 1;
+}
+
+/* With the root at position 0, a tree is projective exactly if no two of its arcs cross. */
+static bool heads_form_forest(const sentence *s, index_plane heads) {
+    for (int64_t word = 1; word <= s->length; word++) {
+        const int64_t head = index_at(heads, word, 0);
+        const int64_t left = min64(word, head), right = max64(word, head);
+        for (int64_t between = left + 1; between < right; between++) {
+            if (index_at(heads, between, 0) < left || index_at(heads, between, 0) > right)
+                return false;
+        }
+        for (int64_t ancestor = head, steps = 0; ancestor != 0; steps++) {
+            if (steps == s->length)
+                return false;
+            ancestor = index_at(heads, ancestor, 0);
+        }
+    }
+    return true;
+}
+
+static bool heads_form_tree(const sentence *s, index_plane heads) {
+    int64_t root_children = 0;
+    for (int64_t word = 1; word <= s->length; word++)
+        root_children += index_at(heads, word, 0) == 0;
+    return root_children <= 1 && heads_form_forest(s, heads);
+}
+
+/* The arcs into a word from the heads `first` ... `last`. */
+static score_region arcs_into(int64_t word, int64_t first, int64_t last) {
+    return (score_region){{{0, {word, first}}, AXIS_1}, 1, last - first + 1};
+}
+
+/* These two take the heads from `first` on, but for the word itself. */
+static double top_arc(const centring *c, const sentence *s, int64_t word, int64_t first) {
+    const double left = top_score(c, arcs_into(word, first, word - 1));
+    const double right = top_score(c, arcs_into(word, word + 1, s->length));
+    return left > right ? left : right;
+}
+
+static void lower_arcs(const centring *c, const sentence *s, int64_t word, int64_t first,
+                       double constant) {
+    dio_subtract_constant(c, arcs_into(word, first, word - 1), constant);
+    dio_subtract_constant(c, arcs_into(word, word + 1, s->length), constant);
+}
+
+/* The arcs of the tree in which each word hangs from the one before it. */
+static bool glance_at_arcs(const centring *c, const sentence *s) {
+    return is_moderate(c, (score_region){{{0, {1, 0}}, AXIS_2, DIAGONAL}, s->length, 1});
+}
+
+static void centre_forest(centring *c, const sentence *s) {
+    for (int64_t word = 1; word <= s->length; word++) {
+        const double constant = constant_for(c, top_arc(c, s, word, 0));
+        lower_arcs(c, s, word, 0, constant);
+        dio_add_offset(c, constant, 1);
+    }
+}
+
+static double root_arc(const centring *c, int64_t word) {
+    return load_score(c->scores, c->dtype, (part){0, {word, 0}});
+}
+
+/* With one root child, the root's arcs are a choice too, and so the other arcs number n - 1. */
+static void survey_tree(centring *c, const sentence *s) {
+    double top_root = -INFINITY, top_other = -INFINITY;
+    for (int64_t word = 1; word <= s->length; word++) {
+        const double root = root_arc(c, word), other = top_arc(c, s, word, 1);
+        c->is_needed |= constant_for(c, root > other ? root : other) != 0;
+        top_root = root > top_root ? root : top_root;
+        top_other = other > top_other ? other : top_other;
+    }
+    c->is_needed |= constant_for(c, top_root) != 0 || constant_for(c, top_other) != 0;
+}
+
+/* What a word gains as the root's child, next to the constant of its other arcs. */
+static exact_sum root_advantage(const centring *c, const sentence *s, int64_t word) {
+    const double other = top_arc(c, s, word, 1);
+    if (other == -INFINITY)
+        return (exact_sum){INFINITY};
+    return sum_plus((exact_sum){root_arc(c, word)}, -constant_for(c, other));
+}
+
+/* The root's choice shares an arc with each word's, so they are centred together. With u[d] the
+ * constant of the word d's other arcs, and v the largest root arc less its u, an arc (d, h) loses
+ * u[d], and a root arc v as well. u and v may be huge and cancel, which the exact sums allow. */
+static void centre_tree(centring *c, const sentence *s) {
+    if (c->is_survey) {
+        survey_tree(c, s);
+        return;
+    }
+    for (int64_t word = 1; word <= s->length && c->forces; word++) {
+        if (top_arc(c, s, word, 0) == INFINITY) {
+            lower_arcs(c, s, word, 0, INFINITY);
+            dio_add_offset(c, INFINITY, 1);
+        }
+    }
+    int64_t likeliest = 1;
+    exact_sum v = root_advantage(c, s, 1);
+    for (int64_t word = 2; word <= s->length; word++) {
+        const exact_sum own = root_advantage(c, s, word);
+        if (sum_difference(own, v) > 0)
+            likeliest = word, v = own;
+    }
+    if (!isfinite(root_arc(c, likeliest))) /* there is no distribution to keep */
+        return;
+    for (int64_t word = 1; word <= s->length; word++) {
+        const double u = constant_for(c, top_arc(c, s, word, 1));
+        const double root =
+            word == likeliest ? 0 : sum_difference(sum_plus((exact_sum){root_arc(c, word)}, -u), v);
+        dio_add_offset(c, word == likeliest ? root_arc(c, word) : u, 1);
+        lower_arcs(c, s, word, 1, u);
+        store_real(score_address(c->scores, c->dtype, (part){0, {word, 0}}), c->dtype, root);
+    }
+}
+
+const structure_kind dio_dependency_tree = {
+    .grammar = {measure_arcs, describe_rooted, note_arc},
+    .places = arc_places,
+    .parts = arc_parts,
+    .is_well_formed = heads_form_tree,
+    .score_shape = square_score_shape,
+    .glance = glance_at_arcs,
+    .centre = centre_tree,
+};
+
+const structure_kind dio_dependency_forest = {
+    .grammar = {measure_arcs, describe_forest, note_arc},
+    .places = arc_places,
+    .parts = arc_parts,
+    .is_well_formed = heads_form_forest,
+    .score_shape = square_score_shape,
+    .glance = glance_at_arcs,
+    .centre = centre_forest,
+};

@@ -1,0 +1,157 @@
+#include "structures/model.h"
+
+#include "loop/move.h"
+#include "runtime/sizes.h"
+#include "runtime/threads.h"
+#include "structures/chart_queries.h"
+#include "structures/score_copy.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { GRAIN = 60000 }; /* terms */
+
+/* An output without a batch axis is summed in groups of items, which the shapes alone decide. */
+enum { FEWEST_GROUPS = 16, MOST_GROUPS = 256, GROUP_BUDGET = 1 << 18 };
+
+static const int64_t MOST_CELLS = (int64_t)1 << 48;
+
+typedef struct model_job {
+    const dioid_context *ctx;
+    const model_query *q;
+    chart_size largest;
+    unsigned uses;
+    char *scratch;
+    size_t worker_bytes, chart_bytes, copy_bytes; /* a worker has a chart, and copies of scores */
+    int64_t group_size;
+    score_tensor outputs[MOST_OUTPUTS];
+    dioid_tensor sums[MOST_OUTPUTS]; /* the first group's; absent ones have the dtype 0 */
+} model_job;
+
+/* Just before they are added to, so that they are in cache then. */
+static void clear_item(const model_job *j, int64_t index) {
+    for (const score_tensor *t = j->q->outputs; t < j->q->outputs + MOST_OUTPUTS; t++) {
+        if (t->tensor && t->has_batch) {
+            dioid_tensor own = *t->tensor;
+            own.data = element_at(&own, index * t->batch_stride);
+            own.shape[0] = 1;
+            dio_clear(j->ctx, &own);
+        }
+    }
+}
+
+static void answer_groups(const void *job, int worker, int64_t begin, int64_t end) {
+    const model_job *j = job;
+    const model_query *q = j->q;
+    char *scratch = j->scratch + (size_t)worker * j->worker_bytes;
+    const kernels *all = kernels_for(j->ctx, q->dtype);
+    item_task task = {
+        q,         all->models,
+        all->copy, (chart *)scratch,
+        j->uses,   {scratch + j->chart_bytes, scratch + j->chart_bytes + j->copy_bytes}};
+    task.kernels->lay_out(task.chart, &j->largest, j->uses,
+                          q->question == BEST ? max64(q->k, 1) : 1);
+    for (int64_t group = begin; group < end; group++) {
+        const int64_t first = group * j->group_size;
+        for (int64_t i = first; i < min64(first + j->group_size, q->batch); i++) {
+            if (!q->accumulate)
+                clear_item(j, i);
+            view_item(j->outputs, i, group, task.item.outputs);
+            view_item(j->outputs + MOST_SCORES, i, group, task.other_outputs);
+            dio_answer_item(&task, i);
+        }
+    }
+}
+
+static int64_t elements_of(const dioid_tensor *t) { return dio_trusted(t).count; }
+
+/* Gives each group its own zeroed copy of the outputs that the items share. */
+static dioid_status hold_sums(dioid_context *ctx, model_job *j) {
+    const model_query *q = j->q;
+    int64_t shared = 0;
+    for (int i = 0; i < MOST_OUTPUTS; i++) {
+        if (q->outputs[i].tensor && !q->outputs[i].has_batch)
+            shared = saturating_add(shared, elements_of(q->outputs[i].tensor));
+    }
+    if (shared == 0 || q->batch == 1)
+        return DIOID_OK;
+    j->group_size =
+        ceil_div(q->batch, min64(max64(GROUP_BUDGET / shared, FEWEST_GROUPS), MOST_GROUPS));
+    const size_t groups = (size_t)ceil_div(q->batch, j->group_size);
+    const size_t bytes = (size_t)saturating_mul(shared, element_size(q->dtype));
+    TRY(dio_hold(ctx, groups, bytes));
+    char *next = memset(ctx->held, 0, groups * bytes);
+    for (int i = 0; i < MOST_OUTPUTS; i++) {
+        const dioid_tensor *t = q->outputs[i].tensor;
+        if (!t || q->outputs[i].has_batch)
+            continue;
+        const int64_t side = t->shape[0];
+        j->sums[i] =
+            (dioid_tensor){next, t->dtype, t->rank, {side, side}, {t->rank > 1 ? side : 1, 1}};
+        j->outputs[i] = t->rank > 1 ? (score_tensor){&j->sums[i], false, shared, {0, side, 1}}
+                                    : (score_tensor){&j->sums[i], false, shared, {1}};
+        next += elements_of(t) * element_size(t->dtype);
+    }
+    return DIOID_OK;
+}
+
+static void add_sums(const dioid_context *ctx, const model_job *j, int64_t groups) {
+    for (int i = 0; i < MOST_OUTPUTS; i++) {
+        dioid_tensor sum = j->sums[i];
+        for (int64_t group = 0; sum.dtype && group < groups; group++) {
+            sum.data = element_at(&j->sums[i], group * j->outputs[i].batch_stride);
+            dio_move(ctx, (transfer){element_size(sum.dtype), true, 1}, j->q->outputs[i].tensor,
+                     &sum);
+        }
+    }
+}
+
+static void clear_structures(const dioid_context *ctx, const dioid_tensor *t) {
+    static const int64_t none = -1;
+    const dioid_tensor repeated = dio_repeated(&none, t);
+    dio_move(ctx, copy_of(t->dtype), t, &repeated);
+}
+
+static void clear_shared(const dioid_context *ctx, const model_query *q) {
+    for (int i = 0; i < MOST_OUTPUTS && !q->accumulate; i++) {
+        if (q->outputs[i].tensor && !q->outputs[i].has_batch)
+            dio_clear(ctx, q->outputs[i].tensor);
+    }
+}
+
+dioid_status dio_answer(dioid_context *ctx, const model_query *q) {
+    if (q->batch == 0) {
+        clear_shared(ctx, q);
+        return DIOID_OK;
+    }
+    model_job j = {ctx, q, .uses = dio_chart_uses(q), .group_size = 1};
+    j.largest = q->kind->grammar.measure(&(sentence){q->longest, q->choices});
+    const chart_size *size = &j.largest;
+    const int64_t cells =
+        saturating_mul(saturating_add(size->rows, size->matrix_terms), max64(size->width, 1));
+    const int64_t ranked = q->question == BEST ? max64(q->k, 1) : 1;
+    if (cells > MOST_CELLS || saturating_mul(ranked, size->nodes) > MOST_CELLS)
+        return REFUSE(ctx, DIOID_ERROR_OVERFLOW,
+                      "the chart for length %" PRId64 ", %" PRId64
+                      " tags or labels and k = %" PRId64 " would have over 2^48 cells",
+                      q->longest, q->choices, ranked);
+    memcpy(j.outputs, q->outputs, sizeof j.outputs);
+    TRY(hold_sums(ctx, &j));
+    const int64_t groups = ceil_div(q->batch, j.group_size);
+    const int64_t terms = saturating_mul(cells, max64(size->width / 4, size->matrix_terms) + 8);
+    team t = dio_team(ctx->threads, saturating_mul(terms, q->batch), GRAIN);
+    t.workers = (int)min64(t.workers, groups);
+    t.flush = q->question != BEST;
+    j.chart_bytes = kernels_for(ctx, q->dtype)->models->lay_out(NULL, size, j.uses, ranked);
+    j.copy_bytes = (size_t)dio_score_copy_bytes(q);
+    j.worker_bytes = j.chart_bytes + (compares_models(q) ? 2 : 1) * j.copy_bytes;
+    TRY(dio_reserve(ctx, (size_t)t.workers, j.worker_bytes));
+    j.scratch = ctx->scratch;
+
+    clear_shared(ctx, q);
+    if (q->structures.tensor && q->question != PROBABILITY)
+        clear_structures(ctx, q->structures.tensor);
+    dio_run(t, answer_groups, &j, groups);
+    add_sums(ctx, &j, groups);
+    return DIOID_OK;
+}

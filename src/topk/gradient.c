@@ -1,0 +1,85 @@
+#include "topk/gradient.h"
+
+#include "loop/indices.h"
+#include "loop/move.h"
+#include "runtime/sizes.h"
+#include "runtime/threads.h"
+
+enum { SCATTER_GRAIN = 1 << 14, TILE_ENTRIES = 1024 };
+
+static inline __attribute__((always_inline)) void add_lines(bool narrow, bool ranked, int64_t ranks,
+                                                            int64_t rank_step, plane to,
+                                                            index_plane indices, plane gradients,
+                                                            int64_t lines, int64_t k) {
+    for (int64_t line = 0; line < lines; line++) {
+        for (int64_t i = 0; i < k; i++) {
+            const int64_t index = index_at(indices, line, i);
+            if (index < 0)
+                continue;
+            const int64_t offset =
+                ranked ? index / ranks * to.step + index % ranks * rank_step : index * rank_step;
+            const int64_t slot = line * to.line_stride + offset;
+            const int64_t source = line * gradients.line_stride + i * gradients.step;
+            if (narrow)
+                ((float *)to.data)[slot] += ((const float *)gradients.data)[source];
+            else
+                ((double *)to.data)[slot] += ((const double *)gradients.data)[source];
+        }
+    }
+}
+
+void dio_scatter_tile(const operand *target, plane to, int64_t ranks, index_plane indices,
+                      plane gradients, int64_t lines, int64_t k) {
+    const bool narrow = target->size == sizeof(float);
+    const int64_t rank_step = ranks == 1 ? to.step : target->second_step;
+    /* Where the entries are evenly spaced, their number needs no division. */
+    if (to.step == ranks * rank_step)
+        add_lines(narrow, false, ranks, rank_step, to, indices, gradients, lines, k);
+    else
+        add_lines(narrow, true, ranks, rank_step, to, indices, gradients, lines, k);
+}
+
+typedef struct job {
+    const operand *target, *indices, *gradients;
+    int64_t positions, ranks, k;
+    loop_nest loops;
+} job;
+
+static void scatter_tiles(const void *context, int worker, int64_t begin, int64_t end) {
+    (void)worker;
+    const job *s = context;
+    const loop_nest *p = &s->loops;
+    ASSUME(s->target && s->indices && s->gradients);
+    for (int64_t index = begin; index < end; index++) {
+        tile_origin at;
+        dio_loops_locate(p, index, &at);
+        dio_scatter_tile(s->target, plane_at(p, s->target, &at), s->ranks,
+                         index_plane_at(p, s->indices, &at), plane_at(p, s->gradients, &at),
+                         at.lines, s->k);
+    }
+}
+
+dioid_status dio_scatter(dioid_context *ctx, const scatter *s, bool accumulate) {
+    job j;
+    loop_nest *p = &j.loops;
+    const bool any = s->gradients->count > 0;
+    if (any) {
+        j.positions = size_along(s->target->tensor, s->position_axis);
+        j.ranks = size_along(s->target->tensor, s->rank_axis);
+        j.k = size_along(s->gradients->tensor, s->k_axis);
+        loops_begin(p);
+        j.target = dio_loops_add(p, s->target, s->position_axis, s->rank_axis);
+        j.indices = dio_loops_add(p, s->indices, s->k_axis, NO_AXIS);
+        j.gradients = dio_loops_add(p, s->gradients, s->k_axis, NO_AXIS);
+        dio_loops_simplify(p);
+        dio_loops_choose_axis(p, 8);
+        dio_loops_cut(p, ceil_div(TILE_ENTRIES, j.k));
+        TRY(dio_check_index_range(ctx, s->indices, -1, saturating_mul(j.positions, j.ranks)));
+    }
+    if (!accumulate)
+        dio_clear(ctx, s->target->tensor);
+    if (any)
+        dio_run(dio_team(ctx->threads, s->gradients->count, SCATTER_GRAIN), scatter_tiles, &j,
+                p->tiles);
+    return DIOID_OK;
+}

@@ -1,0 +1,19 @@
+/* The backward pass of a selection: each gradient goes to the entry that was chosen. */
+#pragma once
+
+#include "loop/loop_nest.h"
+
+/* The entries of a target's line are numbered position * (number of ranks) + rank. */
+typedef struct scatter {
+    const argument *target;
+    int position_axis, rank_axis; /* the second may be NO_AXIS */
+    const argument *indices, *gradients;
+    int k_axis; /* of those two, or NO_AXIS if each line has one */
+} scatter;
+
+/* Checks the indices, then clears the target unless accumulating, and adds the gradients. */
+dioid_status dio_scatter(dioid_context *ctx, const scatter *s, bool accumulate);
+
+/* Adds k gradients to each line of one tile. An index of -1 is skipped. */
+void dio_scatter_tile(const operand *target, plane to, int64_t ranks, index_plane indices,
+                      plane gradients, int64_t lines, int64_t k);

@@ -1,0 +1,17 @@
+/* Runs a merge of sorted lists. */
+#pragma once
+
+#include "kernels/topk.h"
+#include "loop/loop_nest.h"
+
+/* The inputs' first axis of work runs along a list, and their second from list to list. */
+typedef struct merge {
+    const kernels *kernels;
+    const operand *values, *ids, *out_values, *out_ids, *where; /* NULL if absent */
+    int64_t lists, length, k;
+    bool smallest;
+    loop_nest loops;
+} merge;
+
+/* Refuses lists that are out of order. */
+dioid_status dio_merge(dioid_context *ctx, merge *m);
