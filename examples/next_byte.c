@@ -1,7 +1,8 @@
 /* usage: next_byte FILE
  *
  * Counts which byte follows each pair of bytes in a file, and asks dioid how predictable that is.
- * The model is a 65536 x 256 matrix of log counts, nearly all of it -inf.
+ * The model is a 65536 x 256 matrix of log counts, nearly all of it -inf. Three small rows come
+ * first, to show what masked and huge scores give.
  */
 #include <dioid/dioid.h>
 
@@ -13,7 +14,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { BYTES = 256, CONTEXTS = BYTES * BYTES, SHOWN = 6, LIKELIEST = 5, REPEATS = 5 };
+enum { BYTES = 256, CONTEXTS = BYTES * BYTES, SHOWN = 4, LIKELIEST = 4, REPEATS = 3 };
 
 static uint64_t counts[CONTEXTS][BYTES];
 static float log_counts[CONTEXTS][BYTES];
@@ -43,6 +44,26 @@ static dioid_tensor matrix(void *data, int32_t dtype, int64_t rows, int64_t colu
     dioid_tensor view;
     check(dioid_tensor_dense(NULL, data, dtype, 2, (int64_t[]){rows, columns}, &view));
     return view;
+}
+
+static void print_small_rows(void) {
+    enum { ROWS = 3, LENGTH = 3 };
+    float scores[ROWS][LENGTH] = {
+        {1, 2, -INFINITY}, {1000, 1000, 1000}, {-INFINITY, -INFINITY, -INFINITY}};
+    float totals[ROWS], entropies[ROWS], weights[ROWS][LENGTH];
+    const dioid_tensor x = matrix(scores, DIOID_F32, ROWS, LENGTH),
+                       total = vector(totals, DIOID_F32, ROWS),
+                       entropy = vector(entropies, DIOID_F32, ROWS),
+                       softmax = matrix(weights, DIOID_F32, ROWS, LENGTH);
+    check(dioid_logsumexp(NULL, &x, 1, &total, 0));
+    check(dioid_entropy(NULL, &x, 1, &entropy, 0));
+    check(dioid_softmax(NULL, &x, 1, &softmax, 0));
+
+    puts("dioid sums and ranks log-weights. Masked (-inf) and huge ones give no NaN:");
+    puts("  scores            logsumexp   entropy   softmax");
+    for (int i = 0; i < ROWS; i++)
+        printf("  %4g %4g %4g  %11.3f %9.3f   %.2f %.2f %.2f\n", scores[i][0], scores[i][1],
+               scores[i][2], totals[i], entropies[i], weights[i][0], weights[i][1], weights[i][2]);
 }
 
 /* Returns the file's size. */
@@ -100,7 +121,7 @@ static void print_continuations(void) {
                        indices = vector(commonest, DIOID_I32, SHOWN);
     check(dioid_topk(NULL, &totals, 0, &values, &indices, 0));
 
-    puts("\nThe commonest contexts and their likeliest continuations:");
+    puts("Top-k finds the commonest pairs, and the likeliest bytes after each:");
     for (int i = 0; i < SHOWN && log_count[i] > -INFINITY; i++) {
         const int context = commonest[i];
         printf("  \"");
@@ -122,19 +143,56 @@ static double milliseconds(void) {
     return 1e3 * (double)now.tv_sec + 1e-6 * (double)now.tv_nsec;
 }
 
-static void print_times(void) {
-    printf("\nlogsumexp, entropy and top-%d of %d x %d (threads: %d; best of %d runs):\n",
-           LIKELIEST, CONTEXTS, BYTES, dioid_num_threads(NULL), REPEATS);
-    for (int i = 0; dioid_available_isa(i); i++) {
-        check(dioid_set_isa(NULL, dioid_available_isa(i)));
-        double best = INFINITY;
-        for (int repeat = 0; repeat < REPEATS; repeat++) {
-            const double start = milliseconds();
-            analyse();
-            best = fmin(best, milliseconds() - start);
+static void entropies_by_dioid(float *entropies) {
+    const dioid_tensor model = matrix(log_counts, DIOID_F32, CONTEXTS, BYTES),
+                       out = vector(entropies, DIOID_F32, CONTEXTS);
+    check(dioid_entropy(NULL, &model, 1, &out, 0));
+}
+
+/* H = log Z - sum(exp(d) d) / Z, where d = x - max(x) and Z = sum(exp(d)). */
+static void entropies_by_loop(float *entropies) {
+    for (int context = 0; context < CONTEXTS; context++) {
+        const float *x = log_counts[context];
+        float peak = x[0], mass = 0, moment = 0;
+        for (int byte = 1; byte < BYTES; byte++)
+            peak = x[byte] > peak ? x[byte] : peak;
+        for (int byte = 0; byte < BYTES; byte++) {
+            const float weight = expf(x[byte] - peak);
+            mass += weight;
+            moment += weight * (x[byte] - peak);
         }
-        printf("  %-8s %7.1f ms\n", dioid_isa_name(NULL), best);
+        entropies[context] = logf(mass) - moment / mass;
     }
+}
+
+static double best_time(void (*run)(float *entropies), float *entropies) {
+    double best = INFINITY;
+    for (int repeat = 0; repeat < REPEATS; repeat++) {
+        const double start = milliseconds();
+        run(entropies);
+        best = fmin(best, milliseconds() - start);
+    }
+    return best;
+}
+
+static void print_times(void) {
+    static float by_dioid[CONTEXTS], by_loop[CONTEXTS];
+    /* Add-one smoothing removes the -inf, which the plain loop would turn into NaN. */
+    for (int context = 0; context < CONTEXTS; context++) {
+        for (int byte = 0; byte < BYTES; byte++)
+            log_counts[context][byte] = logf((float)counts[context][byte] + 1);
+    }
+    check(dioid_set_num_threads(NULL, 1));
+    const double loop_time = best_time(entropies_by_loop, by_loop),
+                 dioid_time = best_time(entropies_by_dioid, by_dioid);
+    float difference = 0;
+    for (int context = 0; context < CONTEXTS; context++)
+        difference = fmaxf(difference, fabsf(by_dioid[context] - by_loop[context]));
+
+    printf("\nThe entropies of all %d rows, with the counts smoothed, on one thread:\n", CONTEXTS);
+    printf("  %6.1f ms  a plain C loop\n", loop_time);
+    printf("  %6.1f ms  dioid on %s (the results differ by at most %.1g)\n", dioid_time,
+           dioid_isa_name(NULL), difference);
 }
 
 int main(int argc, char **argv) {
@@ -149,10 +207,11 @@ int main(int argc, char **argv) {
         return EXIT_FAILURE;
     }
     analyse();
-    printf("ISA: %s\n", dioid_isa_name(NULL));
-    printf("Size: %" PRIu64 " bytes\n", size);
-    printf("Entropy, given the two bytes before: %.4f bits per byte\n",
-           whole_file[ENTROPY] / log(2));
+    print_small_rows();
+    printf("\nA %d x %d table of log counts: which byte follows each pair of bytes?\n", CONTEXTS,
+           BYTES);
+    printf("Given the pair, the file's %" PRIu64 " bytes have an entropy of %.4f bits per byte.\n",
+           size, whole_file[ENTROPY] / log(2));
     print_continuations();
     print_times();
     return EXIT_SUCCESS;

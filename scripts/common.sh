@@ -7,6 +7,12 @@ as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 # One at a time: stages of the tests overlap, and apt fails where it could wait.
 apt_get() { as_root flock "$root/scripts" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@" >&2; }
 
+# Runs a command, and shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || { echo "$output" >&2 && return 1; }
+}
+
 # Installs those of the named Debian packages that are missing.
 need() {
     local package missing=()
@@ -20,16 +26,20 @@ need() {
     done
     ((${#missing[@]})) || return 0
     echo "Installing ${missing[*]}" >&2
-    apt_get update
-    apt_get install --no-install-recommends "${missing[@]}"
+    quietly apt_get update
+    quietly apt_get install --no-install-recommends "${missing[@]}"
 }
 
 need gcc libc6-dev cmake ninja-build libsleef-dev libblis-serial-dev
 
-# Configures and builds a preset. Progress goes to stderr, which leaves stdout to the program.
+# Configures and builds a preset. All messages go to stderr, which leaves stdout to the program.
 build() {
-    cmake -S "$root" --preset "$1" --log-level=WARNING >/dev/null
-    cmake --build "$root/build/$1" >&2
+    quietly cmake -S "$root" --preset "$1" || return
+    if [[ -t 2 ]]; then # on a terminal, Ninja keeps its progress to one line
+        cmake --build "$root/build/$1" --parallel "$(nproc)" >&2
+    else
+        quietly cmake --build "$root/build/$1" --parallel "$(nproc)"
+    fi
 }
 
 # scripts/python-env makes this environment.

@@ -21,7 +21,8 @@ expect() {
 
 # Of the 12 predicted bytes, 4 follow "ab", with an entropy of 1.5 bits. The rest are certain.
 printf 'abxabxab\0ab\033ab' >"$work/known"
-expect 0 "$work/known" "0.5000 bits per byte" '"ab" ->  "x" 50.0%  "\x00" 25.0%  "\x1b" 25.0%' generic
+expect 0 "$work/known" "0.5000 bits per byte" '"ab" ->  "x" 50.0%  "\x00" 25.0%  "\x1b" 25.0%' \
+    "1000 1000 1000     1001.099     1.099   0.33 0.33 0.33" "dioid on "
 printf 'ab' >"$work/short"
 expect 1 "$work/short" "needs at least 3"
 expect 1 "$work/absent" "No such file"
