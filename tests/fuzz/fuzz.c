@@ -2,6 +2,10 @@
  * arguments that may well be wrong, or a round of a RANDOM_TEST, which has the reference. */
 #include "any_call.h"
 
+#ifdef NDEBUG
+#error "The sanitizer build has to run the kernels' assertions."
+#endif
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count);
 
 static const char *any_isa(void) {

@@ -1,6 +1,7 @@
 #!/bin/bash
 # usage: check.sh BUILD_DIR CC
 # Installs the library, moves it, and builds the README's example against it in every supported way.
+# The manual's other programs are built in one way, and each has to print what the manual says.
 set -euxo pipefail
 build=$1 cc=$2 here=$(dirname "$(realpath "$0")")
 work=$(mktemp -d)
@@ -30,18 +31,26 @@ if nm --defined-only --extern-only "${library%.so}.a" | grep -E ' [A-Z] ' | grep
     exit 1
 fi
 
-fenced() { awk -v start="\`\`\`$1" '/^```$/ { inside = 0 } inside; $0 == start { inside = 1 }' "$here/../../README.md"; }
-fenced c >example.c
-fenced text >expected
-[[ -s expected ]]
+# A release does not pay for the kernels' assertions.
+if grep -qx 'CMAKE_BUILD_TYPE:STRING=Release' "$build/CMakeCache.txt"; then
+    if nm --dynamic --undefined-only "$library" | grep __assert_fail; then exit 1; fi
+fi
 
-cmake -S "$here" -B user -G Ninja "-DCMAKE_C_COMPILER=$cc" "-DCMAKE_PREFIX_PATH=$work/prefix" \
-    "-DSOURCE=$work/example.c" >/dev/null
-cmake --build user
+# Each C block with a main becomes PAGE-LINE.c, and the next text block PAGE-LINE.txt.
+mkdir manual
+awk -f "$here/programs.awk" -v folder=manual "$here/../../README.md" "$here/../../docs/"*.md
 read -ra flags <<<"$(pkg-config --cflags --libs dioid)"
-"$cc" -std=c99 -Wall -Wpedantic -Werror example.c "${flags[@]}" "-Wl,-rpath,${library%/*}" -o with_pkg_config
-for program in user/with_dioid user/with_dioid_static ./with_pkg_config; do
-    "$program" | diff expected -
+for source in manual/*.c; do
+    "$cc" -std=c99 -Wall -Wpedantic -Werror "$source" "${flags[@]}" -lm "-Wl,-rpath,${library%/*}" -o program
+    ./program | diff "${source%.c}.txt" -
+done
+
+examples=(manual/README-*.c)
+cmake -S "$here" -B user -G Ninja "-DCMAKE_C_COMPILER=$cc" "-DCMAKE_PREFIX_PATH=$work/prefix" \
+    "-DSOURCE=$work/${examples[0]}" >/dev/null
+cmake --build user
+for program in user/with_dioid user/with_dioid_static; do
+    "$program" | diff "${examples[0]%.c}.txt" -
 done
 "$cc" -x c++ -std=c++17 -Wall -Wpedantic -Werror -fsyntax-only -Iprefix/include \
     -include dioid/dioid.h -include dioid/dlpack.h /dev/null
@@ -61,7 +70,7 @@ aarch64) isas=(neon) target=-march=armv8-a ;;
 esac
 mkdir sleef4
 printf '%s\n' '#include_next <sleef.h>' '#undef SLEEF_VERSION_MAJOR' '#define SLEEF_VERSION_MAJOR 4' >sleef4/sleef.h
-printf '%s\n' '#include "simd.h"' 'vec logarithm(vec x) { return vec_log(x); }' >logarithm.c
+printf '%s\n' '#include "simd/simd.h"' 'vec logarithm(vec x) { return vec_log(x); }' >logarithm.c
 sleef=$(sed -n 's/^SLEEF_INCLUDE_DIR:[A-Z]*=//p' "$build/CMakeCache.txt")
 for isa in "${isas[@]}"; do
     for bits in 32 64; do
