@@ -7,10 +7,12 @@ project(dioid VERSION ${version} LANGUAGES C
         DESCRIPTION "CPU kernels for semiring reductions, products and top-k")
 
 option(DIOID_TESTS "Build the tests (needs cmocka)" OFF)
+option(DIOID_BRIEF_TESTS "Run a share of each long sweep of the tests" OFF)
 option(DIOID_BENCHMARKS "Build the benchmarks (needs Google Benchmark)" OFF)
 option(DIOID_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(DIOID_PYTHON "Build the Python extension (pip sets this)" OFF)
 option(DIOID_WERROR "Treat warnings as errors" OFF)
+set(DIOID_OPTIMISE all CACHE STRING "Whose kernels to optimise: all ISAs, this CPU's fastest, or none")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -39,5 +41,8 @@ if(DIOID_TESTS)
 endif()
 if(DIOID_BENCHMARKS)
   enable_language(CXX)
+  if(DIOID_BRIEF_TESTS)
+    add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>) # the tests only check that the benchmarks run
+  endif()
   add_subdirectory(bench)
 endif()

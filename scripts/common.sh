@@ -32,14 +32,29 @@ need() {
 
 need gcc libc6-dev cmake ninja-build libsleef-dev libblis-serial-dev
 
-# Configures and builds a preset. All messages go to stderr, which leaves stdout to the program.
+# usage: build PRESET [CMake's options]
+# All messages go to stderr, which leaves stdout to the program.
 build() {
-    quietly cmake -S "$root" --preset "$1" || return
+    quietly cmake -S "$root" --preset "$@" || return
     if [[ -t 2 ]]; then # on a terminal, Ninja keeps its progress to one line
         cmake --build "$root/build/$1" --parallel "$(nproc)" >&2
     else
         quietly cmake --build "$root/build/$1" --parallel "$(nproc)"
     fi
+}
+
+# scripts/test --all sets this variable, for the scripts that it calls too.
+testing_all() { [[ -n ${DIOID_TEST_ALL-} ]]; }
+
+# Builds a preset for scripts/test. Without --all, only the gcc stage optimises every ISA's kernels.
+build_for_tests() {
+    local options=(-DDIOID_BRIEF_TESTS=ON)
+    case $1 in
+    clang) options+=(-DDIOID_OPTIMISE=fastest) ;;
+    aarch64) options+=(-DDIOID_OPTIMISE=fastest -DDIOID_BENCHMARKS=OFF) ;;
+    sanitize) options+=(-DDIOID_OPTIMISE=none) ;;
+    esac
+    if testing_all; then build "$1"; else build "$1" "${options[@]}"; fi
 }
 
 # scripts/python-env makes this environment.

@@ -1,8 +1,9 @@
-/* usage: dioid_tests ISA [--chosen] [--slow] [--bochs] [GROUP ...]
+/* usage: dioid_tests ISA [--chosen] [--slow] [--brief] [--bochs] [GROUP ...]
  *
  * Runs the named groups, or all, on one ISA. It exits with 77, a skip, if the CPU lacks that ISA.
  *   --chosen  the library has to pick the ISA by itself
  *   --slow    fewer and smaller cases, for emulators and sanitizers
+ *   --brief   a share of the cases of each long sweep
  *   --bochs   leaves out the few arguments that this emulator gets wrong
  */
 #include "tests/support/harness.h"
@@ -44,12 +45,13 @@ int main(int argc, char **argv) {
                              &any_calls_group,    &context_group,
                              &host_group,         NULL};
     if (argc < 2) {
-        puts("usage: dioid_tests ISA [--chosen] [--slow] [--bochs] [GROUP ...]");
+        puts("usage: dioid_tests ISA [--chosen] [--slow] [--brief] [--bochs] [GROUP ...]");
         return 2;
     }
     const char *isa = argv[1];
     const bool chosen = listed(argv, "--chosen");
     slow_machine = listed(argv, "--slow");
+    brief = listed(argv, "--brief");
     under_bochs = listed(argv, "--bochs");
     if (!chosen && !is_available(isa)) {
         printf("skipped: this CPU lacks %s\n", isa);
@@ -63,7 +65,7 @@ int main(int argc, char **argv) {
         return 1;
     }
 
-    const int named = argc - 2 - chosen - slow_machine - under_bochs;
+    const int named = argc - 2 - chosen - slow_machine - brief - under_bochs;
     int failures = 0, ran = 0;
     for (int i = 0; groups[i]; i++) {
         if (named == 0 || listed(argv, groups[i]->name)) {

@@ -99,6 +99,8 @@ static algebra_trial large_trial(int64_t number, dioid_semiring semiring, int64_
 
 TEST(large_algebra) {
     for (int64_t i = 0; i < scaled(81, 4); i++) {
+        if (!is_in_share(i))
+            continue;
         OK(dioid_set_num_threads(ctx, one_in(2) ? 1 : 3));
         const int64_t semiring = slow_machine ? random_below(DIOID_ENTROPY) : i / 9;
         run_algebra_trial(large_trial(i, (dioid_semiring)semiring, scaled(42000, 6000)));
@@ -107,6 +109,8 @@ TEST(large_algebra) {
 
 TEST(threads_change_no_bit_of_the_algebra) {
     for (int64_t i = dtype == DIOID_F32 || slow_machine ? 0 : 1; i < scaled(81, 1); i += 2) {
+        if (!slow_machine && !is_in_share(i / 2))
+            continue;
         algebra_trial t =
             large_trial(slow_machine ? 1 : i, slow_machine ? DIOID_LOG : (dioid_semiring)(i / 9),
                         scaled(140000, 66000));

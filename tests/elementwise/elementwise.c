@@ -153,7 +153,7 @@ TEST(a_zero_factor_makes_a_term_zero) {
     FREE(&x, &zeros, &huge, &gradient);
 }
 
-/* The library repeats a short row to fill its vectors. No number of repeats divides the 101 rows,
+/* The library repeats a short row to make longer lines. No number of repeats divides the 101 rows,
  * so the last group is partial. */
 TEST(a_short_row_is_added_to_every_row) {
     buffer x = random_buffer(DIMS(101, 3), DENSE), out = buffer_like(&x);

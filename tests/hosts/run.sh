@@ -9,7 +9,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 install_preset() {
-    build "$1" 2>"$work/build.log" || { cat "$work/build.log" && exit 1; }
+    quietly build_for_tests "$1"
     cmake --install "$root/build/$1" --prefix "$work/first" >/dev/null
     prefix=$work/$2
     mv "$work/first" "$prefix"
@@ -56,10 +56,11 @@ cpp)
     expect_row_plan "$work/with_pkg_config"
     ;;
 subdirectory)
-    # Beside the gcc stage and with its options, so that ccache knows the objects.
     need g++
+    optimise=none # this checks the build files, and the gcc stage has run the optimised kernels
+    if testing_all; then optimise=all; fi
     cmake -S "$root/tests/hosts" -B "$root/build/parent" -G Ninja -DCMAKE_BUILD_TYPE=Release \
-        -DCMAKE_C_COMPILER=gcc -DDIOID_WERROR=ON >/dev/null
+        -DCMAKE_C_COMPILER=gcc -DDIOID_WERROR=ON "-DDIOID_OPTIMISE=$optimise" >/dev/null
     cmake --build "$root/build/parent" -- --quiet
     expect_row_plan "$root/build/parent/with_dioid"
     expect_row_plan "$root/build/parent/with_dioid_static"

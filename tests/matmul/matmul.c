@@ -57,6 +57,8 @@ TEST(long_and_wide_products) {
                                  {1, 50, 290, 280}, {3000, 2, 1, 3},  {1, 1, 3, 5000}};
     EACH_SEMIRING(semiring) {
         for (int64_t i = 0; i < scaled(COUNT(shapes), 4); i++) {
+            if (!is_in_share(semiring + i))
+                continue;
             const int64_t *s = shapes[i];
             OK(dioid_set_num_threads(ctx, one_in(2) ? 1 : 3));
             run_product_trial(random_trial(semiring, DIMS(s[0]), s[1], s[2], s[3]), (double[2]){0});
@@ -70,6 +72,8 @@ TEST(products_that_blis_does) {
     const int64_t shapes[][4] = {
         {1, 131, 129, 130}, {2, 65, 300, 201}, {1, 530, 66, 70}, {1, 64, 8300, 64}};
     for (int i = 0; i < 8; i++) {
+        if (!is_in_share(i / 2))
+            continue;
         const int64_t *s = shapes[i < 6 ? i % 3 : 3];
         product_trial t =
             random_trial(i % 2 || i >= 6 ? DIOID_REAL : DIOID_LOG, DIMS(s[0]), s[1], s[2], s[3]);

@@ -12,6 +12,8 @@ TEST(bounds_hold_at_any_length) {
         errors worst = {0, 0};
         for (int c = 0; c < COUNT(cases); c++) {
             for (int p = 0; p < COUNT(patterns); p++) {
+                if (!is_in_share(op - operations + c + p))
+                    continue;
                 trial t = cases[c];
                 t.op = op;
                 t.pattern = patterns[p];

@@ -18,6 +18,10 @@ TEST(every_tail_length) {
         EACH_OPERATION(op) {
             if (slow_machine && (op - operations) % 7 != n % 7)
                 continue;
+            /* n / 17 shifts the share, so that no remainder by a vector's width is always left out.
+             */
+            if (!is_in_share(op - operations + n + n / 17))
+                continue;
             run_trial((trial){op, DIMS(n), 0, MIXED});
             run_trial((trial){op, DIMS(1 + n % 6, n), 0, MIXED});
             if (n <= scaled(100, 34))
@@ -33,9 +37,13 @@ TEST(lines_of_several_blocks) {
             if (!slow_machine &&
                 (op - operations + i + dtype) % 2) /* left to the other precision */
                 continue;
+            if (!is_in_share(op - operations + i / 2))
+                continue;
             run_trial((trial){op, DIMS(scaled(70001, 9001)), 0, p, one_in(2) ? DENSE : STRIDED,
                               one_in(4)});
         }
+        if (!is_in_share(op - operations))
+            continue;
         run_trial((trial){op, DIMS(scaled(4500, 140), scaled(37, 70)), 0, MIXED, DENSE, one_in(4)});
         if (!slow_machine)
             run_trial((trial){op, DIMS(300, 1100), 0, MIXED});
@@ -71,6 +79,8 @@ TEST(same_bits_at_any_thread_count) {
     EACH_OPERATION(op) {
         for (int s = 0; s < COUNT(shapes); s++) {
             if (slow_machine && (op->id != sample[s] || (s % 2 == 0) != (dtype == DIOID_F32)))
+                continue;
+            if (!slow_machine && !is_in_share(op - operations + s))
                 continue;
             const trial t = {op, shapes[s], axes[s], s == 0 ? NORMAL : MIXED,
                              one_in(3) ? STRIDED : DENSE};

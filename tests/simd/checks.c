@@ -220,6 +220,8 @@ static void exponential(void) {
     worst_case worst = {0, 0};
     const int64_t batches = scaled(REAL_BITS == 32 ? 0x7f800000 / BATCH : 20000, 20);
     for (int64_t batch = 0; batch < batches; batch++) {
+        if (!slow_machine && !(is_in_share(batch) && is_in_share(batch / 4))) /* a 16th if brief */
+            continue;
         for (int i = 0; i < BATCH; i++) {
             if (REAL_BITS == 32 && !slow_machine)
                 x[i] = -(union {

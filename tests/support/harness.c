@@ -6,7 +6,7 @@
 
 dioid_context *ctx;
 int32_t dtype;
-bool slow_machine, under_bochs;
+bool slow_machine, under_bochs, brief;
 
 static uint64_t seed;
 static const uint8_t *steering;
@@ -15,6 +15,24 @@ static char description[300];
 
 static random_round *random_tests[64];
 static int random_test_count;
+
+static int64_t share_count(void) { return !brief ? 1 : slow_machine ? 2 : 4; }
+
+static int64_t own_share(void) {
+    const bool generic = strcmp(dioid_isa_name(ctx), "generic") == 0;
+    return ((dtype == DIOID_F64) + 2 * generic) % share_count();
+}
+
+bool is_in_share(int64_t case_number) {
+    return !brief || case_number % share_count() == own_share();
+}
+
+/* A share is a run of consecutive rounds, because tests pick their operation by round % count. */
+void run_rounds(random_round *test, int64_t rounds) {
+    const int64_t share = own_share(), end = rounds * (share + 1) / share_count();
+    for (int64_t round = rounds * share / share_count(); round < end; round++)
+        test((int)round);
+}
 
 void enlist(random_round *test) {
     assert_true(random_test_count < COUNT(random_tests));

@@ -29,6 +29,12 @@ static inline int64_t scaled(int64_t native, int64_t slow) { return slow_machine
 
 extern bool under_bochs;
 
+/* Set for a run that checks only a share of the cases of each long sweep: a quarter, or on a slow
+ * machine a half. The share differs between precisions and between ISAs, so that together they
+ * miss little. */
+extern bool brief;
+bool is_in_share(int64_t case_number);
+
 /* log and log1p, refined by a step of Newton's method, because Bochs gives the x87's logarithms
  * only a double's digits. */
 long double exact_log(long double x);
@@ -50,13 +56,11 @@ int tear_down(void **state);
 #define RANDOM_TEST(name, rounds)                                                                  \
     static random_round name##_round;                                                              \
     __attribute__((constructor)) static void name##_enlist(void) { enlist(name##_round); }         \
-    TEST(name) {                                                                                   \
-        for (int round = 0; round < (rounds); round++)                                             \
-            name##_round(round);                                                                   \
-    }                                                                                              \
+    TEST(name) { run_rounds(name##_round, rounds); }                                               \
     static void name##_round(int round __attribute__((unused)))
 
 typedef void random_round(int round);
+void run_rounds(random_round *test, int64_t rounds);
 void enlist(random_round *test);
 random_round *any_random_test(void);
 

@@ -75,6 +75,8 @@ TEST(every_length_and_k) {
 TEST(long_rows_in_every_order) {
     const int64_t n = scaled(100003, 5003), ks[] = {1, 8, 50, n / 100, n / 3, n};
     for (int order = 0; order < ORDER_COUNT; order++) {
+        if (!is_in_share(order))
+            continue;
         for (int i = order % (int)scaled(1, 3); i < COUNT(ks); i += (int)scaled(1, 3))
             check_topk(DIMS(n), 0, ks[i], order, one_in(3) ? STRIDED : DENSE);
     }
@@ -83,9 +85,11 @@ TEST(long_rows_in_every_order) {
 TEST(threads_share_rows_and_split_them) {
     for (int threads = 2; threads <= 7; threads += 5) {
         OK(dioid_set_num_threads(ctx, threads));
-        for (int order = 0; order < scaled(ORDER_COUNT, 1); order++)
-            check_topk(DIMS(scaled(500000, 140000)), 0, 1 + random_below(300), order,
-                       one_in(3) ? STRIDED : DENSE);
+        for (int order = 0; order < scaled(ORDER_COUNT, 1); order++) {
+            if (is_in_share(order + threads))
+                check_topk(DIMS(scaled(500000, 140000)), 0, 1 + random_below(300), order,
+                           one_in(3) ? STRIDED : DENSE);
+        }
         check_topk(DIMS(scaled(3000, 300), 20), 1, 8, ANY_ORDER, DENSE);
         if (!slow_machine)
             check_topk(DIMS(300000, 3), 0, 20, ANY_ORDER, DENSE);
