@@ -56,6 +56,8 @@ RANDOM_TEST(random_algebra, scaled(4500, 180)) {
 
 TEST(every_width_and_length_of_a_log_dot) {
     for (int64_t n = 0; n < scaled(300, 24); n++) {
+        if (n >= 30 && !is_in_share(n / 17))
+            continue;
         const dims shape =
             DIMS(1 + random_below(n < 30 ? scaled(40, 3) : 2), n, 1 + (n * 7) % scaled(70, 40));
         algebra_trial t = trial_of(DOT, DIOID_LOG, shape, shape, 1);

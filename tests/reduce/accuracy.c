@@ -207,6 +207,8 @@ TEST(near_rows_keep_the_digits_of_their_divergence) {
     const dims shapes[] = {DIMS(scaled(200, 20), 2), DIMS(20, 37), DIMS(scaled(20, 2), 300),
                            DIMS(scaled(40000, 90), 3)};
     for (int turn = 0; turn < scaled(160, 16); turn++) {
+        if (!is_in_share(turn / 8))
+            continue;
         const dims shape = shapes[turn / 2 % COUNT(shapes)];
         const int axis = turn % 2;
         const lines l = lines_along(shape, axis);
