@@ -109,8 +109,8 @@ TEST(a_search_that_runs_out_refuses) {
         }
     }
     dioid_tensor *later = &views[offset > 0];
-    later->data = (void *)((uintptr_t)arena +
-                           4 * (uintptr_t)llabs(offset)); // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    later->data = (void *)((uintptr_t)arena + 4 * (uintptr_t)llabs(offset));
     REFUSED(dioid_unary(ctx, DIOID_OP_NEG, &views[0], &views[1], 0), OVERLAP, "too intricate");
 }
 
