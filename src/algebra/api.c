@@ -72,7 +72,7 @@ dioid_status dioid_dot_backward(dioid_context *ctx, dioid_semiring semiring, con
 
 /* `reduced` is the output or its gradient. */
 static dioid_status check_prod(dioid_context *ctx, dioid_semiring semiring, argument *x,
-                               int32_t axis, argument *reduced, uint32_t flags, algebra *p) {
+                               int32_t axis, argument *reduced, uint32_t flags, broadcast_op *p) {
     TRY(dio_check_floats(ctx, x, NULL));
     TRY(dio_check_components(ctx, semiring, x));
     const bool layered = has_components(semiring), kbest = semiring == DIOID_KBEST;
@@ -84,12 +84,12 @@ static dioid_status check_prod(dioid_context *ctx, dioid_semiring semiring, argu
         TRY(dio_check_k(ctx, x));
         TRY(dio_check_k(ctx, reduced));
     }
-    *p = (algebra){kernels_for(ctx, x->tensor->dtype),
-                   semiring,
-                   AXIS_PRODUCT,
-                   shape_without(x->tensor, layered ? 0 : NO_AXIS),
-                   resolved < x->tensor->rank ? resolved - layered : NO_AXIS,
-                   .accumulate = flags & DIOID_ACCUMULATE};
+    *p = (broadcast_op){kernels_for(ctx, x->tensor->dtype),
+                        semiring,
+                        AXIS_PRODUCT,
+                        shape_without(x->tensor, layered ? 0 : NO_AXIS),
+                        resolved < x->tensor->rank ? resolved - layered : NO_AXIS,
+                        .accumulate = flags & DIOID_ACCUMULATE};
     dio_set_elements(&p->of[A], x->tensor, layered);
     dio_set_elements(&p->of[RESULT], reduced->tensor, layered);
     return DIOID_OK;
@@ -99,7 +99,7 @@ dioid_status dioid_prod(dioid_context *ctx, dioid_semiring semiring, const dioid
                         int32_t axis, const dioid_tensor *out, uint32_t flags) {
     BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     argument input = {"x", x}, output = {"out", out};
-    algebra p;
+    broadcast_op p;
     TRY(check_prod(ctx, semiring, &input, axis, &output, flags, &p));
     TRY(dio_check_overlap(ctx, &output, 1, &input, 1, false));
     return dio_algebra(ctx, &p);
@@ -110,7 +110,7 @@ dioid_status dioid_prod_backward(dioid_context *ctx, dioid_semiring semiring, co
                                  const dioid_tensor *grad_x, uint32_t flags) {
     BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     argument inputs[] = {{"x", x}, {"grad_out", grad_out}}, output = {"grad_x", grad_x};
-    algebra p;
+    broadcast_op p;
     TRY(check_prod(ctx, semiring, &inputs[0], axis, &inputs[1], flags, &p));
     TRY(dio_check_floats(ctx, &output, inputs));
     TRY(dio_check_shape(ctx, &output, inputs, NO_AXIS, NO_AXIS));

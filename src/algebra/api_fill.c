@@ -3,14 +3,14 @@
 #include "algebra/algebra.h"
 #include "tensor/overlap.h"
 
-static algebra copying(const dioid_context *ctx, dioid_semiring semiring, dioid_identity value,
-                       const dioid_tensor *out, bool layered, uint32_t flags) {
-    algebra p = {kernels_for(ctx, out->dtype),
-                 semiring,
-                 .shape = shape_without(out, layered ? 0 : NO_AXIS),
-                 .axis = NO_AXIS,
-                 .accumulate = flags & DIOID_ACCUMULATE,
-                 .identity = value};
+static broadcast_op copying(const dioid_context *ctx, dioid_semiring semiring, dioid_identity value,
+                            const dioid_tensor *out, bool layered, uint32_t flags) {
+    broadcast_op p = {kernels_for(ctx, out->dtype),
+                      semiring,
+                      value == DIOID_ONE ? FILL_ONE : FILL_ZERO,
+                      .shape = shape_without(out, layered ? 0 : NO_AXIS),
+                      .axis = NO_AXIS,
+                      .accumulate = flags & DIOID_ACCUMULATE};
     dio_set_elements(&p.of[RESULT], out, layered);
     return p;
 }
@@ -21,7 +21,7 @@ static dioid_status fill(dioid_context *ctx, dioid_semiring semiring, dioid_semi
                          uint32_t flags) {
     TRY(dio_check_floats(ctx, &out, NULL));
     TRY(dio_check_components(ctx, semiring, &out));
-    algebra p = copying(ctx, of, value, out.tensor, has_components(semiring), flags);
+    broadcast_op p = copying(ctx, of, value, out.tensor, has_components(semiring), flags);
     if (x.tensor || mask.tensor) {
         TRY(dio_check_floats(ctx, &x, &out));
         TRY(dio_check_shape(ctx, &out, &x, NO_AXIS, NO_AXIS));
@@ -82,7 +82,7 @@ dioid_status dioid_convert(dioid_context *ctx, dioid_semiring semiring, const di
     bool layered;
     TRY(check_scores(ctx, semiring, &input, &output, &layered));
     TRY(dio_check_overlap(ctx, &output, 1, &input, 1, false));
-    algebra p = copying(ctx, semiring, DIOID_ONE, out, has_components(semiring), flags);
+    broadcast_op p = copying(ctx, semiring, DIOID_ONE, out, has_components(semiring), flags);
     dio_set_elements(&p.of[A], scores, layered);
     return output.count ? dio_convert(ctx, &p) : DIOID_OK;
 }
@@ -95,7 +95,7 @@ dioid_status dioid_convert_backward(dioid_context *ctx, dioid_semiring semiring,
     bool layered;
     TRY(check_scores(ctx, semiring, &output, &input, &layered));
     TRY(dio_check_overlap(ctx, &output, 1, &input, 1, false));
-    algebra p = copying(ctx, DIOID_REAL, DIOID_ZERO, grad_scores, layered, flags);
+    broadcast_op p = copying(ctx, DIOID_REAL, DIOID_ZERO, grad_scores, layered, flags);
     dio_set_elements(&p.of[A], grad_out, has_components(semiring));
     return output.count ? dio_convert(ctx, &p) : DIOID_OK;
 }

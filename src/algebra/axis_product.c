@@ -1,5 +1,5 @@
 /* The product along an axis. In the log-domain semirings it is the real sum of each component. */
-#include "algebra/algebra.h"
+#include "algebra/drivers.h"
 #include "reduce/reduce.h"
 
 /* With the components on axis 0 again. */
@@ -17,7 +17,7 @@ static dioid_tensor tensor_of(const elements *e, bool layered) {
 }
 
 /* What is NULL is left out. */
-static dioid_status reduce(dioid_context *ctx, const algebra *p, recipe how, const elements *x,
+static dioid_status reduce(dioid_context *ctx, const broadcast_op *p, recipe how, const elements *x,
                            const elements *grad_x, const elements *reduced) {
     const bool layered = has_components(p->semiring);
     const int axis = p->axis == NO_AXIS ? NO_AXIS : p->axis + layered;
@@ -37,21 +37,21 @@ static dioid_status reduce(dioid_context *ctx, const algebra *p, recipe how, con
     return dio_reduce(ctx, &r);
 }
 
-dioid_status dio_axis_product(dioid_context *ctx, const algebra *p) {
+dioid_status dio_axis_product(dioid_context *ctx, const broadcast_op *p) {
     const kernels *k = p->kernels;
     const recipe how = {p->semiring == DIOID_REAL ? &k->axis_product->fold : &k->real_max_min->sum};
     return reduce(ctx, p, how, &p->of[A], NULL, &p->of[RESULT]);
 }
 
-dioid_status dio_axis_product_backward(dioid_context *ctx, const algebra *p) {
+dioid_status dio_axis_product_backward(dioid_context *ctx, const broadcast_op *p) {
     const kernels *k = p->kernels;
     if (p->semiring == DIOID_REAL)
         return reduce(ctx, p, (recipe){&k->axis_product->fold, &k->axis_product->gradient},
                       &p->of[A], &p->of[GRAD_A], &p->of[RESULT]);
 
     /* The product is found again, and replaced with the upstream gradient where it is not zero. */
-    algebra masking = {k, p->semiring, PAIR_PRODUCT, shape_without(&p->of[RESULT].view, NO_AXIS),
-                       NO_AXIS};
+    broadcast_op masking = {k, p->semiring, PAIR_PRODUCT,
+                            shape_without(&p->of[RESULT].view, NO_AXIS), NO_AXIS};
     elements *held = &masking.of[A];
     TRY(dio_hold_results(ctx, p, p->of[RESULT].view.dtype, held));
     TRY(reduce(ctx, p, (recipe){&k->real_max_min->sum}, &p->of[A], NULL, held));

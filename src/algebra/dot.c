@@ -1,5 +1,6 @@
 /* The fused dot: each block of products goes through a sum's fold while it is in cache. The sum of
  * a pair is the same fold, over the two elements. */
+#include "algebra/drivers.h"
 #include "loop/fold.h"
 #include "loop/sweep.h"
 
@@ -9,13 +10,11 @@
 enum { PART_BLOCKS = 4, ENOUGH_TASKS = 32 };
 
 typedef struct folding {
+    line_fold lines;
     patch *patch;
-    const algebra *problem;
-    recipe recipe;
-    int64_t state_bytes;
-    char *states;
-    planes factors[2]; /* of the last block */
-    tile tile;
+    const broadcast_op *problem;
+    char *block_scratch; /* where each block's scratch starts */
+    planes factors[2];   /* the operands of the block that is loaded */
 } folding;
 
 static recipe recipe_of(const sweep *s, bool backward) {
@@ -26,7 +25,7 @@ static int64_t state_bytes(const sweep *s) {
     return round_up(s->loops.tile_lines, CACHE_LINE / 4) * MAX_FIELDS * s->size;
 }
 
-static bool is_pair(const algebra *p) { return p->operation == PAIR_SUM; }
+static bool is_pair(const broadcast_op *p) { return p->operation == PAIR_SUM; }
 
 /* A pair's two positions take a plane each. */
 static planes scratch_for_terms(patch *p, int64_t components) {
@@ -44,53 +43,47 @@ static planes side_of(planes pair, int side, int size) {
 
 static void begin_folding(folding *f, patch *p, bool backward) {
     const sweep *s = p->sweep;
+    const recipe how = recipe_of(s, backward);
+    line_fold *lines = &f->lines;
     f->patch = p;
     f->problem = s->problem;
-    f->recipe = recipe_of(s, backward);
-    f->state_bytes = state_bytes(s);
-    f->states = take_scratch(p, stack_depth(s->blocks) * f->state_bytes);
-    f->tile = (tile){.form = s->form, .lines = p->lines, .for_backward = backward};
-    const int weights =
-        backward && s->blocks == 1 ? f->recipe.gradient->weights : f->recipe.fold->weights;
+    lines->fold = backward && s->problem->semiring == DIOID_REAL ? NULL : how.fold;
+    lines->backward = how.gradient;
+    lines->state_bytes = state_bytes(s);
+    lines->states = take_scratch(p, stack_depth(s->blocks) * lines->state_bytes);
+    lines->tile = (tile){.form = s->form, .lines = p->lines, .for_backward = backward};
+    const int weights = backward && s->blocks == 1 ? how.gradient->weights : how.fold->weights;
     for (int i = 0; i < weights; i++)
-        f->tile.weights[i] = scratch_for_terms(p, 1).first;
+        lines->tile.weights[i] = scratch_for_terms(p, 1).first;
+    lines->factors = backward ? take_scratch(p, lines->state_bytes) : NULL;
+    f->block_scratch = p->free;
 }
 
-static void read_factors(folding *f, int64_t block) {
-    enter_block(f->patch, block);
-    f->tile.start = f->patch->start;
-    f->tile.length = is_pair(f->problem) ? 2 : f->patch->length;
-    for (slot side = A; side <= B; side++)
-        f->factors[side] =
-            is_pair(f->problem) ? dio_view(f->patch, side) : dio_read(f->patch, side, true);
-}
-
-static void load_terms(folding *f, int64_t block) {
+/* The terms are the products of the operands, or for a pair's sum the two operands themselves. The
+ * gradient of a real dot needs only the operands. */
+static void load_terms(line_fold *lines, int64_t block) {
+    folding *f = (folding *)lines;
     patch *p = f->patch;
+    const bool pair = is_pair(f->problem);
     const int size = p->sweep->size;
+    p->free = f->block_scratch;
+    enter_block(p, block);
+    lines->tile.start = p->start;
+    lines->tile.length = pair ? 2 : p->length;
+    for (slot side = A; side <= B && !pair; side++)
+        f->factors[side] = dio_read(p, side, true);
+    if (!lines->fold)
+        return;
     const pointwise_kernels *k = f->problem->kernels->pointwise;
-    read_factors(f, block);
-    const planes terms = scratch_for_terms(p, f->factors[A].count);
-    for (int side = A; is_pair(f->problem) && side <= B; side++)
-        dio_copy_planes(p, side_of(terms, side, size), f->factors[side]);
+    const planes terms = scratch_for_terms(p, p->sweep->components[A]);
+    for (slot side = A; side <= B && pair; side++)
+        dio_pack(p, side_of(terms, (int)side, size), side);
     for (int i = 0; i < terms.count; i++) {
-        f->tile.in[i] = component(terms, i, size);
-        if (!is_pair(f->problem))
+        lines->tile.in[i] = component(terms, i, size);
+        if (!pair)
             dio_combine_planes(p, f->problem->semiring == DIOID_REAL ? k->times : k->plus,
-                               f->tile.in[i], component(f->factors[A], i, size),
+                               lines->tile.in[i], component(f->factors[A], i, size),
                                component(f->factors[B], i, size));
-    }
-}
-
-/* Leaves the state of the blocks first in f->states. */
-static void fold_blocks(folding *f, int64_t begin, int64_t end) {
-    char *top = f->states, *free = f->patch->free;
-    for (int64_t block = begin; block < end; block++) {
-        f->patch->free = free;
-        load_terms(f, block);
-        f->recipe.fold->absorb(&f->tile, top);
-        top = push_state(f->recipe.fold, f->states, top, f->state_bytes, f->tile.lines,
-                         block + 1 < end ? block + 1 - begin : 0);
     }
 }
 
@@ -120,12 +113,12 @@ static void sum_terms(patch *p) {
     folding f;
     begin_folding(&f, p, false);
     if (parts == 1) {
-        fold_blocks(&f, 0, blocks);
-        finish(p, f.states);
+        fold_blocks(&f.lines, load_terms, 0, blocks);
+        finish(p, f.lines.states);
         return;
     }
-    fold_blocks(&f, blocks * p->part / parts, blocks * (p->part + 1) / parts);
-    memcpy(p->shared + p->part * f.state_bytes, f.states, (size_t)f.state_bytes);
+    fold_blocks(&f.lines, load_terms, blocks * p->part / parts, blocks * (p->part + 1) / parts);
+    memcpy(p->shared + p->part * f.lines.state_bytes, f.lines.states, (size_t)f.lines.state_bytes);
 }
 
 static void join_parts(patch *p) {
@@ -169,7 +162,7 @@ static bool is_read_in_place(const sweep *s, slot which) {
 /* Two of weights, and for each component two of factors, two of terms and two of gradients. */
 static int64_t planes_for(const sweep *s) { return 4 + 6 * s->components[A]; }
 
-dioid_status dio_fold_terms(dioid_context *ctx, const algebra *p) {
+dioid_status dio_fold_terms(dioid_context *ctx, const broadcast_op *p) {
     sweep s;
     dio_plan_sweep(&s, p, is_pair(p) ? IN_COLUMNS : ANY_FORM, INT64_MAX);
     const bool short_log = p->semiring == DIOID_LOG && s.form == COLUMNS && s.blocks == 1 &&
@@ -186,8 +179,13 @@ dioid_status dio_fold_terms(dioid_context *ctx, const algebra *p) {
     return dio_run_sweep(ctx, &s, &g);
 }
 
-static void write_gradients(const folding *f, planes of_terms) {
+static void write_gradients(line_fold *lines) {
+    const folding *f = (const folding *)lines;
     patch *p = f->patch;
+    const planes of_terms = scratch_for_terms(p, p->sweep->components[A]);
+    for (int i = 0; i < of_terms.count; i++)
+        lines->tile.out[i] = component(of_terms, i, p->sweep->size);
+    lines->backward->apply(&lines->tile, lines->factors);
     for (int side = A; side <= B; side++) {
         const slot gradient = side == A ? GRAD_A : GRAD_B;
         if (!dio_is_wanted(p, gradient))
@@ -203,32 +201,13 @@ static void write_gradients(const folding *f, planes of_terms) {
 }
 
 static void backward_to_terms(patch *p) {
-    const sweep *s = p->sweep;
-    const bool is_real = s->problem->semiring == DIOID_REAL, has_terms = !is_real && s->blocks == 1;
     folding f;
     begin_folding(&f, p, true);
-    void *line_factors = take_scratch(p, f.state_bytes);
-    char *free = p->free;
-    if (!is_real)
-        fold_blocks(&f, 0, s->blocks);
     const results upstream = results_of(p);
-    f.recipe.gradient->prepare(f.states, p->lines, &upstream, line_factors);
-
-    for (int64_t block = 0; block < s->blocks; block++) {
-        if (!has_terms) {
-            p->free = free;
-            f.tile.weights[0].data = NULL; /* they are one block's at most */
-            (is_real ? read_factors : load_terms)(&f, block);
-        }
-        const planes of_terms = scratch_for_terms(p, s->components[A]);
-        for (int i = 0; i < of_terms.count; i++)
-            f.tile.out[i] = component(of_terms, i, s->size);
-        f.recipe.gradient->apply(&f.tile, line_factors);
-        write_gradients(&f, of_terms);
-    }
+    fold_backward(&f.lines, load_terms, write_gradients, p->sweep->blocks, &upstream);
 }
 
-dioid_status dio_backward_to_terms(dioid_context *ctx, const algebra *p) {
+dioid_status dio_backward_to_terms(dioid_context *ctx, const broadcast_op *p) {
     _Static_assert((int)BACKWARD_FACTORS <= MAX_FIELDS, "the factors fit a state's room");
     sweep s;
     dio_plan_sweep(&s, p, is_pair(p) ? IN_COLUMNS : ANY_FORM, INT64_MAX);

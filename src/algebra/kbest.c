@@ -23,7 +23,7 @@ static dioid_status run(dioid_context *ctx, const sweep *s, patch_step *step, in
                          &(program){step, staged, saturating_add(bytes, (int64_t)for_kernel)});
 }
 
-dioid_status dio_kbest_dot(dioid_context *ctx, const algebra *p) {
+dioid_status dio_kbest_dot(dioid_context *ctx, const broadcast_op *p) {
     sweep s;
     dio_plan_sweep(&s, p, IN_COLUMNS, INT64_MAX);
     return run(ctx, &s, dot, 0, 0);
@@ -40,9 +40,9 @@ static planes ones(void) {
 static void add(patch *p) {
     const sweep *s = p->sweep;
     const planes both = dio_scratch_planes(p, s->components[A] + s->components[B]);
-    dio_copy_planes(p, both, dio_view(p, A));
-    dio_copy_planes(p, (planes){component(both, s->components[A], s->size), both.stride},
-                    dio_view(p, B));
+    dio_pack(p, both, A);
+    dio_pack(p, (planes){component(both, s->components[A], s->size), both.stride, s->components[B]},
+             B);
     const bool alike = s->components[A] == s->components[B];
     const int64_t ranks = alike ? s->components[A] : 1;
     const planes lists = {{both.first.data, 1, ranks * both.stride}, both.stride, ranks};
@@ -52,7 +52,7 @@ static void add(patch *p) {
     kernels_of(p)->dot(&t, p->free);
 }
 
-dioid_status dio_kbest_add(dioid_context *ctx, const algebra *p) {
+dioid_status dio_kbest_add(dioid_context *ctx, const broadcast_op *p) {
     sweep s;
     dio_plan_sweep(&s, p, IN_COLUMNS, INT64_MAX);
     return run(ctx, &s, add, s.components[A] + s.components[B], 0);
@@ -67,7 +67,8 @@ static index_plane pointers_at(const patch *p, int64_t *pointers, int64_t positi
     return (index_plane){{pointers ? pointers + position * k * p->lines : NULL, k, 1}, true};
 }
 
-/* Returns the product, in one of the two staged. It keeps each step's back-pointers, if asked. */
+/* Returns the product, in one of the two planes of scratch. It keeps each step's back-pointers, if
+ * asked. */
 static planes multiply_along(patch *p, const planes staged[2], int64_t *pointers) {
     const sweep *s = p->sweep;
     planes product = ones();
@@ -85,20 +86,20 @@ static planes multiply_along(patch *p, const planes staged[2], int64_t *pointers
     return product;
 }
 
-static void prod(patch *p) {
+static void axis_product(patch *p) {
     p->length = 1;
     const planes staged[] = {dio_scratch_planes(p, places_of(p->sweep)),
                              dio_scratch_planes(p, places_of(p->sweep))};
     dio_write(p, RESULT, multiply_along(p, staged, NULL));
 }
 
-dioid_status dio_kbest_axis_product(dioid_context *ctx, const algebra *p) {
+dioid_status dio_kbest_axis_product(dioid_context *ctx, const broadcast_op *p) {
     sweep s;
     dio_plan_sweep(&s, p, IN_COLUMNS, INT64_MAX);
-    return run(ctx, &s, prod, 2 * places_of(&s), 0);
+    return run(ctx, &s, axis_product, 2 * places_of(&s), 0);
 }
 
-static void prod_backward(patch *p) {
+static void axis_product_backward(patch *p) {
     const sweep *s = p->sweep;
     const int64_t k = places_of(s), ranks = s->components[A];
     p->length = 1;
@@ -120,11 +121,11 @@ static void prod_backward(patch *p) {
     }
 }
 
-dioid_status dio_kbest_axis_product_backward(dioid_context *ctx, const algebra *p) {
+dioid_status dio_kbest_axis_product_backward(dioid_context *ctx, const broadcast_op *p) {
     const int64_t line_bytes =
         saturating_mul(saturating_mul(length_of(p), p->of[RESULT].components), sizeof(int64_t));
     sweep s;
     dio_plan_sweep(&s, p, IN_COLUMNS, max64(POINTER_BYTES / line_bytes, 1));
-    return run(ctx, &s, prod_backward, 2 * places_of(&s) + s.components[A],
+    return run(ctx, &s, axis_product_backward, 2 * places_of(&s) + s.components[A],
                saturating_add(line_bytes * s.loops.tile_lines, CACHE_LINE));
 }

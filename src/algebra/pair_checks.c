@@ -94,7 +94,7 @@ dioid_status dio_pair_shape(dioid_context *ctx, dioid_semiring semiring, pairing
 /* Sets `winners` to the number of things that `where` may name. */
 static dioid_status check_where(dioid_context *ctx, pair_call *c, int64_t length,
                                 int64_t *winners) {
-    const algebra *p = &c->problem;
+    const broadcast_op *p = &c->problem;
     const int64_t a = p->of[A].components, b = p->of[B].components;
     argument *where = &c->arguments[WHERE];
     *winners = p->operation == PAIR_SUM ? a + b : saturating_mul(length, a * b);
@@ -127,7 +127,7 @@ static dioid_status check_call(dioid_context *ctx, pair_call *c, dioid_semiring 
     }
     TRY(dio_check_extents(ctx, &all[RESULT], &o.result));
 
-    algebra *p = &c->problem;
+    broadcast_op *p = &c->problem;
     p->kernels = kernels_for(ctx, all[A].tensor->dtype);
     p->semiring = semiring;
     p->operation = how == ADDED ? PAIR_SUM : how == MULTIPLIED ? PAIR_PRODUCT : DOT;

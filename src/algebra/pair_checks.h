@@ -12,7 +12,7 @@ typedef const dioid_tensor *const pair_tensors[SLOTS];
  */
 typedef struct pair_call {
     argument arguments[SLOTS];
-    algebra problem;
+    broadcast_op problem;
 } pair_call;
 
 /* `axis` counts only if they are DOTTED. */

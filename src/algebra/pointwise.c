@@ -1,9 +1,10 @@
 /* The operations that take each component by itself: sums and products of pairs of numbers, fills
  * and conversion. */
+#include "algebra/drivers.h"
 #include "loop/sweep.h"
 
-static dioid_status run_flat(dioid_context *ctx, const algebra *p, geometry g, patch_step *step,
-                             int64_t planes_for_each, bool exponential) {
+static dioid_status run_flat(dioid_context *ctx, const broadcast_op *p, geometry g,
+                             patch_step *step, int64_t planes_for_each, bool exponential) {
     sweep s;
     dio_plan_sweep(&s, p, g, 0);
     const int64_t components = max64(s.components[A], s.components[RESULT]);
@@ -11,7 +12,7 @@ static dioid_status run_flat(dioid_context *ctx, const algebra *p, geometry g, p
         ctx, &s, &(program){step, saturating_mul(planes_for_each, components), 0, exponential});
 }
 
-static combine_kernel *kernel_for(const algebra *p) {
+static combine_kernel *kernel_for(const broadcast_op *p) {
     const pointwise_kernels *k = p->kernels->pointwise;
     if (p->operation == PAIR_PRODUCT)
         return p->semiring == DIOID_REAL ? k->times : k->plus;
@@ -24,7 +25,7 @@ static void combine(patch *p) {
     dio_write(p, RESULT, out);
 }
 
-dioid_status dio_combine(dioid_context *ctx, const algebra *p) {
+dioid_status dio_combine(dioid_context *ctx, const broadcast_op *p) {
     return run_flat(ctx, p, FLAT_SCALARS, combine, 3,
                     kernel_for(p) == p->kernels->pointwise->logaddexp);
 }
@@ -49,7 +50,7 @@ static void scale_by_other(patch *p) {
 
 /* B is absent if A is the product already. */
 static void pass_on_unless_zero(patch *p) {
-    const algebra *problem = p->sweep->problem;
+    const broadcast_op *problem = p->sweep->problem;
     const pointwise_kernels *k = problem->kernels->pointwise;
     const int size = p->sweep->size, scores = dio_traits(problem->semiring)->scores;
     const bool multiplies = p->sweep->operands[B] != NULL;
@@ -70,18 +71,23 @@ static void pass_on_unless_zero(patch *p) {
     dio_write(p, GRAD_B, out);
 }
 
-dioid_status dio_combine_backward(dioid_context *ctx, const algebra *p) {
+dioid_status dio_combine_backward(dioid_context *ctx, const broadcast_op *p) {
     patch_step *step = p->operation == PAIR_SUM    ? pass_on
                        : p->semiring == DIOID_REAL ? scale_by_other
                                                    : pass_on_unless_zero;
     return run_flat(ctx, p, FLAT, step, 5, false);
 }
 
-/* Components from `first` on. */
+static double filling(const broadcast_op *p, int64_t component_index) {
+    return dio_identity(p->semiring, p->operation == FILL_ONE ? DIOID_ONE : DIOID_ZERO,
+                        component_index);
+}
+
+/* Fills the components from `first` on. */
 static void fill_components(const patch *p, planes out, int64_t first) {
-    const algebra *problem = p->sweep->problem;
+    const broadcast_op *problem = p->sweep->problem;
     for (int64_t i = first; i < out.count; i++) {
-        double wide = dio_identity(problem->semiring, problem->identity, i);
+        double wide = filling(problem, i);
         float narrow = (float)wide;
         const plane value = {p->sweep->size == sizeof narrow ? (void *)&narrow : (void *)&wide};
         const plane target = {component(out, i, p->sweep->size).data, 0, 1};
@@ -90,33 +96,31 @@ static void fill_components(const patch *p, planes out, int64_t first) {
 }
 
 static void fill_where_true(patch *p) {
-    const algebra *problem = p->sweep->problem;
+    const broadcast_op *problem = p->sweep->problem;
     const int size = p->sweep->size;
     const planes x = dio_read(p, A, false), out = dio_target(p, RESULT);
     const plane mask = dio_view(p, WHERE).first, is_false = dio_scratch_planes(p, 1).first;
     problem->kernels->copy->negate_mask(&is_false, &mask, p->sweep->operands[WHERE]->size, p->lines,
                                         p->length);
     for (int64_t i = 0; i < out.count; i++)
-        problem->kernels->pointwise->replace(
-            component(out, i, size).data, component(x, i, size).data, is_false.data, 0,
-            dio_identity(problem->semiring, problem->identity, i), p->lines * p->length);
+        problem->kernels->pointwise->replace(component(out, i, size).data,
+                                             component(x, i, size).data, is_false.data, 0,
+                                             filling(problem, i), p->lines * p->length);
     dio_write(p, RESULT, out);
 }
 
 /* A may be absent, or have too few or too many components. */
 static void extend(patch *p) {
     const planes out = dio_target(p, RESULT);
-    planes given = dio_view(p, A);
-    given.count = min64(given.count, out.count);
-    dio_copy_planes(p, out, given);
-    fill_components(p, out, given.count);
+    dio_pack(p, out, A);
+    fill_components(p, out, min64(p->sweep->components[A], out.count));
     dio_write(p, RESULT, out);
 }
 
-dioid_status dio_fill(dioid_context *ctx, const algebra *p) {
+dioid_status dio_fill(dioid_context *ctx, const broadcast_op *p) {
     return run_flat(ctx, p, FLAT, fill_where_true, 3, false);
 }
 
-dioid_status dio_convert(dioid_context *ctx, const algebra *p) {
+dioid_status dio_convert(dioid_context *ctx, const broadcast_op *p) {
     return run_flat(ctx, p, FLAT, extend, 1, false);
 }

@@ -62,7 +62,7 @@ void dio_route_patch(const patch *p, planes to, numbering n, index_plane where, 
     add_queued(queue, queued, to.first.data, upstream.data, size);
 }
 
-static numbering numbering_for(const algebra *p, slot gradient) {
+static numbering numbering_for(const broadcast_op *p, slot gradient) {
     const int64_t a = p->of[A].components, b = p->of[B].components;
     if (p->operation == PAIR_SUM)
         return gradient == GRAD_A ? (numbering){0, a, a} : (numbering){a, b, b};
@@ -87,8 +87,8 @@ static void route(patch *p) {
     }
 }
 
-dioid_status dio_route(dioid_context *ctx, const algebra *p) {
-    algebra unread = *p;
+dioid_status dio_route(dioid_context *ctx, const broadcast_op *p) {
+    broadcast_op unread = *p;
     unread.of[A].view.data = unread.of[B].view.data = NULL;
     sweep s;
     dio_plan_sweep(&s, &unread, ANY_FORM, INT64_MAX);

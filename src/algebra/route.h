@@ -1,7 +1,11 @@
 /* Sending gradients to the winners that back-pointers name. */
 #pragma once
 
+#include "algebra/drivers.h"
 #include "loop/sweep.h"
+
+/* The backward pass of any operation whose WHERE is given. */
+algebra_driver dio_route;
 
 /* A pointer, less `first`, is position * per_position + row * per_row + column. The operand's rank
  * is the row or the column. */

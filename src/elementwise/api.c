@@ -1,5 +1,5 @@
 /* Elementwise operators, and what a graph compiler asks about them. */
-#include "algebra/algebra.h"
+#include "elementwise/elementwise.h"
 #include "kernels/elementwise.h"
 #include "tensor/describe.h"
 #include "tensor/overlap.h"
@@ -84,7 +84,7 @@ dioid_status dioid_operator_shape(dioid_context *ctx, dioid_operator op, const d
 
 /* All but the gradients and overlap. */
 static dioid_status check_call(dioid_context *ctx, operator_kind kind, dioid_operator op,
-                               argument *all, uint32_t flags, algebra *p) {
+                               argument *all, uint32_t flags, broadcast_op *p) {
     TRY(dio_check_floats(ctx, &all[A], NULL));
     if (kind != UNARY)
         TRY(dio_check_floats(ctx, &all[B], &all[A]));
@@ -98,8 +98,7 @@ static dioid_status check_call(dioid_context *ctx, operator_kind kind, dioid_ope
         return REFUSE(ctx, DIOID_ERROR_DTYPE, "out is uint8, but DIOID_ACCUMULATE needs floats");
     p->kernels = kernels_for(ctx, all[A].tensor->dtype);
     p->semiring = DIOID_REAL;
-    p->operation = ELEMENTWISE;
-    p->op = op;
+    p->operation = op;
     p->axis = NO_AXIS;
     for (slot which = A; which < SLOTS; which++)
         dio_set_elements(&p->of[which], which <= RESULT ? all[which].tensor : NULL, false);
@@ -110,7 +109,7 @@ static dioid_status forward(dioid_context *ctx, const char *function, operator_k
                             dioid_operator op, argument *all, uint32_t flags) {
     BEGIN_CALL(ctx, function, flags, DIOID_ACCUMULATE);
     TRY(check_operator(ctx, op, kind, false));
-    algebra p;
+    broadcast_op p;
     TRY(check_call(ctx, kind, op, all, flags, &p));
     TRY(dio_check_overlap(ctx, all + RESULT, 1, all, 2, true));
     return all[RESULT].count ? dio_elementwise(ctx, &p) : DIOID_OK;
@@ -121,7 +120,7 @@ static dioid_status backward(dioid_context *ctx, const char *function, operator_
                              uint32_t flags) {
     BEGIN_CALL(ctx, function, flags, DIOID_ACCUMULATE);
     TRY(check_operator(ctx, op, kind, true));
-    algebra p;
+    broadcast_op p;
     TRY(check_call(ctx, kind, op, all, flags, &p));
     const int arity = dioid_operator_arity(op);
     for (int side = 0; side < arity; side++) {
@@ -133,7 +132,7 @@ static dioid_status backward(dioid_context *ctx, const char *function, operator_
     }
     TRY(dio_check_overlap(ctx, gradients, arity, all, 2, false));
     TRY(dio_check_overlap(ctx, gradients, arity, all + RESULT, 1, true));
-    return dio_algebra_backward(ctx, &p);
+    return dio_prepare_gradients(ctx, &p, true) ? dio_elementwise(ctx, &p) : DIOID_OK;
 }
 
 dioid_status dioid_unary(dioid_context *ctx, dioid_operator op, const dioid_tensor *x,

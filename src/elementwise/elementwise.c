@@ -1,4 +1,6 @@
 /* The step of a sweep that runs an elementwise operator, forward or backward. */
+#include "elementwise/elementwise.h"
+
 #include "kernels/elementwise.h"
 #include "loop/sweep.h"
 #include "runtime/threads.h"
@@ -9,14 +11,16 @@ enum { STREAMED_BYTES = 32768 * KIB };
 
 enum { PLANES = 5, REPEATED_BYTES = 4 * KIB };
 
-static bool is_backward(const algebra *p) {
+static bool is_backward(const broadcast_op *p) {
     return is_present(&p->of[GRAD_A]) || is_present(&p->of[GRAD_B]);
 }
-static bool is_costly(const algebra *p) { return p->kernels->operators[p->op].cost == COSTLY; }
-static bool writes_bytes(const algebra *p) { return !is_float(p->of[RESULT].view.dtype); }
+static bool is_costly(const broadcast_op *p) {
+    return p->kernels->operators[p->operation].cost == COSTLY;
+}
+static bool writes_bytes(const broadcast_op *p) { return !is_float(p->of[RESULT].view.dtype); }
 
-static elementwise_kernel *kernel_for(const algebra *p) {
-    const operator_kernels *k = &p->kernels->operators[p->op];
+static elementwise_kernel *kernel_for(const broadcast_op *p) {
+    const operator_kernels *k = &p->kernels->operators[p->operation];
     return is_backward(p) ? k->backward : writes_bytes(p) ? k->to_bytes : k->forward;
 }
 
@@ -27,7 +31,9 @@ static plane input(patch *p, slot which) {
     return flipped(is_scalar ? given : dio_read(p, which, true).first);
 }
 
-static bool is_joined(plane p, int64_t length) { return p.line_stride == p.step * length; }
+static bool is_joined(plane p, int64_t length) {
+    return continues_axis(p.line_stride, p.step, length);
+}
 
 static void join_lines(elementwise_tile *t, plane *all[PLANES], int64_t count) {
     for (int i = 0; i < PLANES; i++)
@@ -38,7 +44,7 @@ static void join_lines(elementwise_tile *t, plane *all[PLANES], int64_t count) {
 
 /* Joins lines that follow one another in memory. An operand that repeats a row, such as a bias,
  * would prevent that, so several copies of the row stand in for it. */
-static void run(const algebra *problem, elementwise_tile t) {
+static void run(const broadcast_op *problem, elementwise_tile t) {
     const int size = element_size(problem->of[A].view.dtype);
     plane *all[PLANES] = {&t.a, &t.b, &t.upstream, &t.out[0], &t.out[1]}, *row = NULL;
     int apart = 0;
@@ -127,7 +133,7 @@ static void compare_to_bytes(patch *p) {
 }
 
 typedef struct whole_call {
-    const algebra *problem;
+    const broadcast_op *problem;
     elementwise_tile tile;
 } whole_call;
 
@@ -146,14 +152,14 @@ static bool as_lines(const elements *e, const extents *shape, plane *lines) {
         const int64_t stride = i < missing ? 0 : e->view.strides[i - missing];
         if (count == 1)
             lines->line_stride = stride;
-        else if (shape->sizes[i] > 1 && stride != lines->line_stride * count)
+        else if (shape->sizes[i] > 1 && !continues_axis(stride, lines->line_stride, count))
             return false;
     }
     return lines->step == 0 || lines->step == 1;
 }
 
 /* The usual call on one thread needs no plan, which takes as long as adding 2000 elements. */
-static bool ran_whole(const dioid_context *ctx, const algebra *p) {
+static bool ran_whole(const dioid_context *ctx, const broadcast_op *p) {
     const int64_t count = dio_trusted(&p->of[RESULT].view).count;
     const int64_t length = p->shape.rank ? p->shape.sizes[p->shape.rank - 1] : 1;
     plane all[SLOTS] = {{0}};
@@ -168,7 +174,8 @@ static bool ran_whole(const dioid_context *ctx, const algebra *p) {
              !is_joined(all[which], length)))
             return false;
     }
-    const team t = dio_team(ctx->threads, count, is_costly(p) ? COSTLY_GRAIN : STREAMING_GRAIN);
+    const team t =
+        dio_team(ctx->threads, count, is_costly(p) ? GRAIN_EXPONENTIAL : GRAIN_READ_WRITE);
     if (t.workers > 1 || count >= STREAMED_BYTES / (int64_t)sizeof(double))
         return false;
     const writing how = p->accumulate ? ADD_TO : OVERWRITE;
@@ -182,7 +189,7 @@ static bool ran_whole(const dioid_context *ctx, const algebra *p) {
     return true;
 }
 
-dioid_status dio_elementwise(dioid_context *ctx, const algebra *p) {
+dioid_status dio_elementwise(dioid_context *ctx, const broadcast_op *p) {
     if (ran_whole(ctx, p))
         return DIOID_OK;
     sweep s;

@@ -1,5 +1,6 @@
 #include "loop/flat.h"
 
+#include "loop/loop_nest.h"
 #include "runtime/sizes.h"
 
 void dio_flatten(const dioid_context *ctx, const dioid_tensor *t, flat *f) {
@@ -9,20 +10,17 @@ void dio_flatten(const dioid_context *ctx, const dioid_tensor *t, flat *f) {
         return;
     f->size = element_size(t->dtype);
     f->kernels = kernels_for_size(ctx, f->size)->move;
-    f->shape[0] = f->strides[0] = f->shape[1] = 1;
+    loop_nest loops;
+    loops_begin(&loops);
+    const operand *o =
+        dio_loops_add(&loops, &(argument){.tensor = t, .count = f->count}, NO_AXIS, NO_AXIS);
+    dio_loops_merge_in_order(&loops);
+    f->shape[1] = 1;
     f->strides[1] = 0;
-    int rank = 0;
-    for (int i = t->rank - 1; i >= 0; i--) {
-        if (t->shape[i] == 1)
-            continue;
-        if (rank > 0 && t->strides[i] == f->strides[rank - 1] * f->shape[rank - 1]) {
-            f->shape[rank - 1] *= t->shape[i];
-        } else {
-            f->shape[rank] = t->shape[i];
-            f->strides[rank++] = t->strides[i];
-        }
-    }
-    f->rank = rank > 2 ? rank : 2;
+    for (int i = 0; i < loops.rank; i++)
+        f->shape[i] = loops.shape[i], f->strides[i] = o->strides[i];
+    if (f->count == 1) /* which is contiguous */
+        f->strides[0] = 1;
 }
 
 /* Sets the indices of the two innermost axes, and returns the element's address. */

@@ -6,7 +6,7 @@
 typedef struct flat {
     const move_kernels *kernels;
     char *data; /* NULL if there is no tensor, or no element */
-    int size, rank;
+    int size;
     int64_t count;
     int64_t shape[DIOID_MAX_RANK], strides[DIOID_MAX_RANK]; /* merged, and innermost first */
 } flat;

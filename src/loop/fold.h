@@ -1,29 +1,79 @@
-/* The states of a line's blocks are merged along a fixed binary tree, which keeps rounding errors
- * from growing with the length. */
+/* The one driver of reductions: load a block of each line, absorb it into a state, merge the
+ * states, and then either finish them or run the backward pass over the blocks.
+ *
+ * Sums along an axis, dots and segment sums differ only in how they load a block, and in where its
+ * gradient goes. They pass those two as constants, so that all of this is inlined.
+ *
+ * The states of a line's blocks are merged along a fixed binary tree. That keeps rounding errors
+ * from growing with the length, and lets threads take whole subtrees without changing a bit.
+ */
 #pragma once
 
 #include "kernels/reduce.h"
+
+/* A caller puts this first in a struct of its own, to which its callbacks cast the pointer. */
+typedef struct line_fold {
+    const fold_kernels *fold; /* NULL if a backward pass needs only the upstream gradient */
+    const backward_kernels *backward;
+    char *states; /* room for stack_depth() of them; a fold leaves its result in the first */
+    int64_t state_bytes;
+    char *factors; /* what the backward kernel prepares for each line */
+    tile tile;
+} line_fold;
+
+/* Points the tile at a block of the inputs, packing them if need be. */
+typedef void block_loader(line_fold *f, int64_t block);
+
+/* Runs the backward kernel on the block that is loaded, and stores what it gives. */
+typedef void block_writer(line_fold *f);
 
 /* The states that merging so many blocks holds at once. */
 static inline int stack_depth(int64_t blocks) {
     return 65 - __builtin_clzll((unsigned long long)blocks);
 }
 
-/* Takes in the state at `top` of a stack, and returns the place for the next. `count` is the number
- * of blocks so far, or 0 after the last, which merges all. As in counting in binary, each carry
- * joins two subtrees of one size. */
-static inline char *push_state(const fold_kernels *fold, const char *bottom, char *top,
-                               int64_t bytes, int64_t lines, int64_t count) {
-    for (; count % 2 == 0 && top > bottom; count /= 2, top -= bytes)
-        fold->merge(top - bytes, top, lines);
-    return top + bytes;
+/* The states form a stack. As in counting in binary, each carry joins two subtrees of one size, and
+ * the last block joins all that are left. */
+static inline void fold_blocks(line_fold *f, block_loader *load, int64_t begin, int64_t end) {
+    char *top = f->states;
+    for (int64_t block = begin; block < end; block++, top += f->state_bytes) {
+        load(f, block);
+        f->fold->absorb(&f->tile, top);
+        int64_t count = block + 1 < end ? block + 1 - begin : 0;
+        for (; count % 2 == 0 && top > f->states; count /= 2, top -= f->state_bytes)
+            f->fold->merge(top - f->state_bytes, top, f->tile.lines);
+    }
 }
 
-/* Merges states that lie side by side into the first. */
+/* For lines that threads have shared: merges `count` states that lie side by side into the first.
+ */
 static inline void merge_states(const fold_kernels *fold, char *states, int64_t bytes,
                                 int64_t lines, int64_t count) {
     for (int64_t gap = 1; gap < count; gap *= 2) {
         for (int64_t i = 0; i + gap < count; i += 2 * gap)
             fold->merge(states + i * bytes, states + (i + gap) * bytes, lines);
     }
+}
+
+/* The factors have to be prepared. The fold kept the weights of one block at most, so the backward
+ * kernel computes them again. */
+static inline void backward_blocks(line_fold *f, block_loader *load, block_writer *write,
+                                   int64_t begin, int64_t end) {
+    f->tile.weights[0].data = f->tile.weights[1].data = NULL;
+    for (int64_t block = begin; block < end; block++) {
+        load(f, block);
+        write(f);
+    }
+}
+
+/* The whole backward pass of some lines. A line of one block is still loaded after its fold. */
+static inline void fold_backward(line_fold *f, block_loader *load, block_writer *write,
+                                 int64_t blocks, const results *upstream) {
+    if (f->fold)
+        fold_blocks(f, load, 0, blocks);
+    f->backward->prepare(f->states, f->tile.lines, upstream, f->factors);
+    if (f->fold && blocks == 1)
+        write(f);
+    else
+        backward_blocks(f, load, write, 0, blocks);
 }

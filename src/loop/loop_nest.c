@@ -54,13 +54,13 @@ static uint64_t depth(const loop_nest *p, int axis) {
 
 static bool continues(const loop_nest *p, int inner, int outer) {
     for (const operand *o = p->operands; o < p->operands + p->count; o++) {
-        if (o->strides[outer] != o->strides[inner] * p->shape[inner])
+        if (!continues_axis(o->strides[outer], o->strides[inner], p->shape[inner]))
             return false;
     }
     return true;
 }
 
-void dio_loops_simplify(loop_nest *p) {
+static inline void merge_axes(loop_nest *p, bool keeps_order) {
     int sorted = 0;
     p->lines = 1;
     for (int i = 0; i < p->rank; i++) {
@@ -68,7 +68,7 @@ void dio_loops_simplify(loop_nest *p) {
             continue;
         p->lines *= p->shape[i];
         swap_axes(p, sorted, i);
-        for (int j = sorted++; j > 0 && depth(p, j) <= depth(p, j - 1); j--)
+        for (int j = sorted++; j > 0 && (keeps_order || depth(p, j) <= depth(p, j - 1)); j--)
             swap_axes(p, j, j - 1);
     }
     p->rank = 1;
@@ -85,6 +85,9 @@ void dio_loops_simplify(loop_nest *p) {
     }
     p->tile_axis = 0;
 }
+
+void dio_loops_simplify(loop_nest *p) { merge_axes(p, false); }
+void dio_loops_merge_in_order(loop_nest *p) { merge_axes(p, true); }
 
 void dio_loops_choose_axis(loop_nest *p, int64_t enough) {
     for (int i = 1; i < p->rank && p->shape[p->tile_axis] < enough; i++) {

@@ -10,7 +10,7 @@ enum { MAX_OPERANDS = 9 };
 /* All strides are in elements. */
 typedef struct operand {
     char *data; /* never NULL, even if there are no elements */
-    int size;   /* of an element */
+    int size;   /* of an element as it is stored */
     int64_t step, second_step;
     int64_t strides[DIOID_MAX_RANK];
 } operand;
@@ -34,6 +34,14 @@ operand *dio_loops_add(loop_nest *p, const argument *a, int axis, int second_axi
 
 /* Adds a copy of an operand, one step further along its second axis. */
 operand *dio_loops_add_next(loop_nest *p, const operand *previous);
+
+/* Whether an outer axis goes on where an inner one ends, so that the two can be merged. */
+static inline bool continues_axis(int64_t outer_stride, int64_t inner_stride, int64_t inner_size) {
+    return outer_stride == inner_stride * inner_size;
+}
+
+/* As dio_loops_simplify(), but the lines keep their row-major order. */
+void dio_loops_merge_in_order(loop_nest *p);
 
 /* Drops unit axes, then orders and merges the rest. There must be at least one line. */
 void dio_loops_simplify(loop_nest *p);
@@ -73,14 +81,4 @@ static inline index_plane index_plane_at(const loop_nest *p, const operand *o,
 static inline plane plane_from(plane p, int64_t position, int size) {
     p.data = (char *)p.data + position * p.step * size;
     return p;
-}
-
-/* Whether kernels of that form can use the plane where it is. */
-static inline bool suits_form(plane p, form f, int64_t lines, int64_t length) {
-    return f == ROWS ? p.step == 1 || length <= 1 : p.line_stride == 1 || lines <= 1;
-}
-
-/* A plane of scratch that they can use. */
-static inline plane packed_plane(void *data, form f, int64_t pitch) {
-    return f == ROWS ? (plane){data, pitch, 1} : (plane){data, 1, pitch};
 }

@@ -6,7 +6,6 @@
 
 /* In bytes. */
 enum {
-    GRAIN = 256 * KIB,
     TILE = 128 * KIB,
     TRANSPOSED_RUN = 256,
     SMALLEST_TILE = 512,
@@ -216,7 +215,7 @@ static int64_t common_rows(const block_list *list) {
 void dio_move_blocks(const block_list *list, bool interleaved) {
     if (list->count == 0)
         return;
-    const team t = dio_team(list->ctx->threads, list->bytes, GRAIN);
+    const team t = dio_team(list->ctx->threads, list->bytes, GRAIN_COPY);
     const int64_t rows = interleaved && list->bytes > BAND ? common_rows(list) : 0;
     if (rows == 0) {
         dio_run(t, move_tiles, list, list->tasks);

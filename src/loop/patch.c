@@ -1,5 +1,7 @@
-/* Reading and writing the operands of a sweep's patch. */
-#include "loop/sweep_pass.h"
+#include "loop/patch.h"
+
+#include "kernels/matmul.h"
+#include "loop/packing.h"
 
 static const kernels *kernels_of(const patch *p) { return p->sweep->problem->kernels; }
 
@@ -34,24 +36,33 @@ static bool suits(const patch *p, plane any, bool repeats) {
     return runs.step == 1 || (runs.step == 0 && (repeats || run_length(p) <= 1));
 }
 
-void dio_copy_planes(const patch *p, planes to, planes from) {
-    const copy_kernels *k = kernels_of(p)->copy;
-    const int size = p->sweep->size;
-    if (from.count < 4 || (to.stride != 1 && from.stride != 1)) {
-        for (int64_t i = 0; i < from.count; i++) {
-            const plane target = component(to, i, size), source = component(from, i, size);
-            k->copy(&target, &source, p->lines, p->length);
-        }
-        return;
+/* Packs planes of an operand into scratch, or unpacks them from there. */
+static void exchange(const patch *p, slot which, planes stored, planes scratch, bool packs) {
+    const kernels *k = kernels_of(p);
+    const operand *o = p->sweep->operands[which];
+    const int64_t count = packs ? stored.count : scratch.count;
+    /* Lists that lie side by side are transposed, one run at a time. */
+    const bool by_runs = count >= 4 && (stored.stride == 1 || scratch.stride == 1);
+    const plane own = along_vectors(p, stored.first), packed = along_vectors(p, scratch.first);
+    if (by_runs) {
+        stored = (planes){{own.data, own.step, stored.stride}, own.line_stride};
+        scratch = (planes){{packed.data, packed.step, scratch.stride}, packed.line_stride};
     }
-    /* Lists that lie side by side are transposed. */
-    const plane target = along_vectors(p, to.first), source = along_vectors(p, from.first);
-    for (int64_t run = 0; run < runs_of(p); run++)
-        k->copy(
-            &(plane){(char *)target.data + run * target.line_stride * size, target.step, to.stride},
-            &(plane){(char *)source.data + run * source.line_stride * size, source.step,
-                     from.stride},
-            run_length(p), from.count);
+    const int64_t lines = by_runs ? run_length(p) : p->lines, length = by_runs ? count : p->length;
+    for (int64_t i = 0; i < (by_runs ? runs_of(p) : count); i++) {
+        const plane block = component(stored, i, o->size),
+                    room = component(scratch, i, k->real_size);
+        if (packs)
+            pack_block(k, o, room, block, lines, length);
+        else
+            unpack_block(k, o, block, room, lines, length);
+    }
+}
+
+void dio_pack(const patch *p, planes to, slot which) {
+    planes from = dio_view(p, which);
+    from.count = min64(from.count, to.count);
+    exchange(p, which, from, to, true);
 }
 
 /* Kernels step by 1 even along a run of one element. */
@@ -63,10 +74,11 @@ static planes with_unit_step(const patch *p, planes any) {
 
 planes dio_read(patch *p, slot which, bool repeats) {
     const planes source = dio_view(p, which);
-    if (suits(p, source.first, repeats))
+    if (is_computed_type(kernels_of(p), p->sweep->operands[which]) &&
+        suits(p, source.first, repeats))
         return with_unit_step(p, source);
     const planes packed = dio_scratch_planes(p, source.count);
-    dio_copy_planes(p, packed, source);
+    exchange(p, which, source, packed, true);
     return packed;
 }
 
@@ -78,17 +90,19 @@ bool dio_is_reachable(const patch *p, slot which) {
 
 planes dio_target(patch *p, slot which) {
     const planes target = dio_view(p, which);
-    const bool in_place = !p->sweep->problem->accumulate && dio_is_reachable(p, which);
+    const bool in_place = !p->sweep->problem->accumulate && dio_is_reachable(p, which) &&
+                          is_computed_type(kernels_of(p), p->sweep->operands[which]);
     return in_place ? with_unit_step(p, target) : dio_scratch_planes(p, target.count);
 }
 
-static void store(const patch *p, planes to, planes from) {
+static void store(const patch *p, slot which, planes from) {
+    const planes to = dio_view(p, which);
     if (!p->sweep->problem->accumulate) {
-        dio_copy_planes(p, to, from);
+        exchange(p, which, to, from, false);
         return;
     }
     for (int64_t i = 0; i < from.count; i++) {
-        const plane target = along_vectors(p, component(to, i, p->sweep->size));
+        const plane target = along_vectors(p, component(to, i, p->sweep->operands[which]->size));
         const plane source = along_vectors(p, component(from, i, p->sweep->size));
         kernels_of(p)->real_product->add(&target, &source, runs_of(p), run_length(p), 1);
     }
@@ -104,9 +118,8 @@ void dio_write(const patch *p, slot which, planes from) {
     if (!dio_is_wanted(p, which))
         return;
     if (which != p->pass->owner) {
-        const planes target = dio_view(p, which);
-        if (target.first.data != from.first.data || p->sweep->problem->accumulate)
-            store(p, target, from);
+        if (dio_view(p, which).first.data != from.first.data || p->sweep->problem->accumulate)
+            store(p, which, from);
         return;
     }
     for (int64_t i = 0; i < from.count; i++) {
@@ -121,7 +134,7 @@ void dio_deliver_totals(patch *p) {
     const planes totals = totals_of(p);
     p->lines = totals.first.line_stride ? p->lines : 1;
     p->length = !totals.first.step ? 1 : p->sweep->flat ? p->length : p->sweep->length;
-    store(p, dio_view(p, p->pass->owner), totals);
+    store(p, p->pass->owner, totals);
 }
 
 void dio_combine_planes(const patch *p, combine_kernel *combine, plane to, plane a, plane b) {

@@ -1,5 +1,6 @@
-/* The passes and tasks of a sweep. */
-#include "loop/sweep_pass.h"
+#include "loop/sweep.h"
+
+#include "loop/packing.h"
 #include "runtime/threads.h"
 
 #include <string.h>
@@ -8,8 +9,22 @@
  * parts' totals take this many bytes. */
 enum { ENOUGH_TASKS = 32, MOST_SHARED = 512 * KIB };
 
+/* One run of a program over all patches. */
+typedef struct pass {
+    const sweep *sweep;
+    const program *program;
+    pass_outputs outputs;
+
+    /* A patch has a pair of numbers. Those with the same `kept` add to the same totals, and a task
+     * takes one of the `parts` of them. */
+    int64_t counts[DIOID_MAX_RANK], pieces[DIOID_MAX_RANK]; /* of patches along each axis */
+    int64_t kept, summed, parts;
+    int64_t part_bytes, worker_bytes;
+    char *workers, *shared;
+} pass;
+
 static bool is_summed_along(const pass *w, int axis) {
-    return w->owner != SLOTS && w->sweep->operands[w->owner]->strides[axis] == 0;
+    return w->outputs.owner != SLOTS && w->sweep->operands[w->outputs.owner]->strides[axis] == 0;
 }
 
 static bool is_summed(const sweep *s, slot which) {
@@ -24,7 +39,7 @@ static void visit(patch *p, const pass *w, int worker, int64_t kept, int64_t sum
     const sweep *s = w->sweep;
     const loop_nest *cut = &s->loops;
     p->sweep = s;
-    p->pass = w;
+    p->pass = &w->outputs;
     p->free = w->workers + worker * w->worker_bytes;
     p->shared = w->parts > 1 ? w->shared + kept * w->parts * w->part_bytes : NULL;
     for (int i = 0; i < cut->rank; i++) {
@@ -64,7 +79,7 @@ static void run_tasks(const void *context, int worker, int64_t begin, int64_t en
     const pass *w = context;
     for (int64_t task = begin; task < end; task++) {
         const int64_t part = w->parts > 1 ? task / w->kept : 0, kept = task - part * w->kept;
-        if (w->owner != SLOTS) {
+        if (w->outputs.owner != SLOTS) {
             sum_patches(w, worker, kept, part);
             continue;
         }
@@ -80,14 +95,15 @@ static void join_parts(const void *context, int worker, int64_t begin, int64_t e
     for (int64_t kept = begin; kept < end; kept++) {
         patch p;
         visit(&p, w, worker, kept, 0);
-        if (w->owner == SLOTS) {
+        if (w->outputs.owner == SLOTS) {
             w->program->join(&p);
             continue;
         }
         p.totals = p.shared;
         const plane parts = {p.shared + w->part_bytes, w->part_bytes / w->sweep->size, 1};
-        w->sweep->problem->kernels->pointwise->collect(&(plane){p.totals, 0, 1}, w->total_count,
-                                                       &parts, w->parts - 1, w->total_count);
+        w->sweep->problem->kernels->pointwise->collect(&(plane){p.totals, 0, 1},
+                                                       w->outputs.total_count, &parts, w->parts - 1,
+                                                       w->outputs.total_count);
         dio_deliver_totals(&p);
     }
 }
@@ -95,23 +111,25 @@ static void join_parts(const void *context, int worker, int64_t begin, int64_t e
 /* One patch of the owner, in the sweep's form, with the stride 0 wherever the owner has that. */
 static void lay_out_totals(pass *w) {
     const sweep *s = w->sweep;
-    const operand *o = s->operands[w->owner];
+    const operand *o = s->operands[w->outputs.owner];
     const bool keeps_lines = o->strides[s->loops.tile_axis] != 0, keeps_positions = o->step != 0;
     const int64_t lines = keeps_lines ? s->loops.tile_lines : 1,
                   positions = keeps_positions ? s->length : 1;
     const plane dense = packed_plane(NULL, s->form, s->form == ROWS ? positions : lines);
-    w->totals = (planes){{NULL, keeps_lines * dense.line_stride, keeps_positions * dense.step},
-                         lines * positions,
-                         s->components[w->owner]};
-    w->total_count = w->totals.stride * w->totals.count;
-    w->part_bytes = round_up(saturating_mul(w->total_count, 2 * s->size) / 2, CACHE_LINE) * 2;
+    w->outputs.totals =
+        (planes){{NULL, keeps_lines * dense.line_stride, keeps_positions * dense.step},
+                 lines * positions,
+                 s->components[w->outputs.owner]};
+    w->outputs.total_count = w->outputs.totals.stride * w->outputs.totals.count;
+    w->part_bytes =
+        round_up(saturating_mul(w->outputs.total_count, 2 * s->size) / 2, CACHE_LINE) * 2;
 }
 
 static void begin_pass(pass *w, const sweep *s, const program *g, slot owner) {
     w->sweep = s;
     w->program = g;
-    w->wanted = 0;
-    w->owner = owner;
+    w->outputs.wanted = 0;
+    w->outputs.owner = owner;
     w->kept = w->summed = 1;
     for (int i = 0; i < s->loops.rank; i++) {
         w->pieces[i] = i == s->loops.tile_axis ? s->loops.tile_lines
@@ -127,7 +145,7 @@ static void begin_pass(pass *w, const sweep *s, const program *g, slot owner) {
     if (owner != SLOTS) {
         lay_out_totals(w);
         const int64_t tasks =
-            min64(min64(ENOUGH_TASKS, MOST_SHARED / w->part_bytes), s->work / COSTLY_GRAIN);
+            min64(min64(ENOUGH_TASKS, MOST_SHARED / w->part_bytes), s->work / GRAIN_EXPONENTIAL);
         w->parts = max64(min64(tasks / w->kept, w->summed), 1);
         w->worker_bytes = saturating_add(w->worker_bytes, w->parts > 1 ? 0 : w->part_bytes);
     }
@@ -143,17 +161,17 @@ dioid_status dio_run_sweep(dioid_context *ctx, const sweep *s, const program *g)
             continue;
         if (is_summed(s, side)) {
             begin_pass(&passes[count], s, g, side);
-            passes[count++].wanted = 1U << side;
+            passes[count++].outputs.wanted = 1U << side;
         } else {
             plain |= 1U << side;
         }
     }
     if (count == 0)
         begin_pass(&passes[count++], s, g, SLOTS);
-    passes[0].wanted |= plain;
+    passes[0].outputs.wanted |= plain;
 
     const bool costly = g->exponential || g->costly;
-    team t = dio_team(ctx->threads, s->work, costly ? COSTLY_GRAIN : STREAMING_GRAIN);
+    team t = dio_team(ctx->threads, s->work, costly ? GRAIN_EXPONENTIAL : GRAIN_READ_WRITE);
     t.flush = g->exponential;
     int64_t shared_bytes = 0, worker_bytes = 0, tasks = 1;
     for (const pass *w = passes; w < passes + count; w++) {

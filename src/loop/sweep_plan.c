@@ -1,5 +1,7 @@
-/* How a sweep is cut into patches. It depends on shapes and strides alone. */
-#include "loop/sweep.h"
+#include "loop/sweep_plan.h"
+
+#include "kernels/algebra.h"
+#include "loop/form.h"
 
 enum {
     PLANE = 16 * KIB, /* bytes, with up to FEW_COMPONENTS */
@@ -12,7 +14,7 @@ enum {
 };
 
 static void add_operand(sweep *s, slot which, bool component_axis) {
-    const algebra *problem = s->problem;
+    const broadcast_op *problem = s->problem;
     const elements *e = &problem->of[which];
     loop_nest *p = &s->loops;
     operand *o = &p->operands[p->count++];
@@ -34,7 +36,7 @@ static void add_operand(sweep *s, slot which, bool component_axis) {
         o->strides[0] = e->component_stride;
 }
 
-static bool is_whole(const algebra *problem, slot which) {
+static bool is_whole(const broadcast_op *problem, slot which) {
     const dioid_tensor *t = &problem->of[which].view;
     bool whole = is_present(&problem->of[which]) && t->rank >= problem->of[RESULT].view.rank;
     for (int i = 0; whole && i < t->rank; i++)
@@ -43,7 +45,7 @@ static bool is_whole(const algebra *problem, slot which) {
 }
 
 static void add_operands(sweep *s, bool component_axis) {
-    const algebra *problem = s->problem;
+    const broadcast_op *problem = s->problem;
     loop_nest *p = &s->loops;
     loops_begin(p);
     p->rank = 0;
@@ -122,41 +124,22 @@ static void cut_flat(sweep *s, geometry g, int64_t room) {
         o->step = o->strides[s->row_axis];
 }
 
-/* A rough time for each element, if vectors run along that axis or, for NO_AXIS, along the lines.
- */
-static double cost_of(const sweep *s, int axis) {
-    const int lanes = s->problem->kernels->lanes;
-    const int64_t extent = axis == NO_AXIS ? max64(s->length, 1) : s->loops.shape[axis];
-    double cost = 4;
-    for (slot which = A; which < SLOTS; which++) {
-        const operand *o = s->operands[which];
-        if (!o || ((which == RESULT || which == WHERE) && s->length > 1))
-            continue;
-        const int64_t stride = abs64(axis == NO_AXIS ? o->step : o->strides[axis]);
-        cost += stride == 1                                ? 0
-                : stride == 0                              ? 1
-                : stride <= max64(s->components[which], 3) ? 3
-                                                           : 6;
-    }
-    const double filled = (double)extent, idle = (double)(-extent & (lanes - 1));
-    /* Each row has its lanes folded, and each patch is set up. */
-    return cost * (1 + idle / filled) + (axis == NO_AXIS
-                                             ? 32.0 * lanes / filled
-                                             : 2000 / (filled * (double)max64(s->length, 1)));
-}
-
 static void cut_lines(sweep *s, geometry g, int64_t room, int64_t most_lines) {
     loop_nest *p = &s->loops;
     const int lanes = s->problem->kernels->lanes;
-    double lowest = cost_of(s, 0);
-    for (int i = 1; i < p->rank; i++) {
-        const double cost = cost_of(s, i);
-        p->tile_axis = cost < lowest ? i : p->tile_axis;
-        lowest = cost < lowest ? cost : lowest;
+    unsigned streamed =
+        0; /* a result has one element for a whole line, so its layout hardly counts */
+    int64_t components[MAX_OPERANDS];
+    for (slot which = A; which < SLOTS; which++) {
+        const operand *o = s->operands[which];
+        if (o && !((which == RESULT || which == WHERE) && s->length > 1)) {
+            streamed |= 1U << (o - p->operands);
+            components[o - p->operands] = s->components[which];
+        }
     }
+    const form cheapest = dio_form_for_broadcast(p, s->length, lanes, streamed, components);
+    s->form = g == ANY_FORM ? cheapest : COLUMNS;
     const int64_t length = max64(s->length, 1), extent = p->shape[p->tile_axis];
-    if (g == ANY_FORM && length >= lanes && cost_of(s, NO_AXIS) <= lowest)
-        s->form = ROWS;
 
     /* Columns are cut into blocks once a cache line's width of them would not fit. */
     const bool whole = s->form == ROWS || length <= room * s->size / CACHE_LINE;
@@ -169,10 +152,9 @@ static void cut_lines(sweep *s, geometry g, int64_t room, int64_t most_lines) {
     dio_loops_cut(p, even_piece(extent, round_down(lines, unit), unit));
 }
 
-void dio_plan_sweep(sweep *s, const algebra *problem, geometry g, int64_t most_lines) {
+void dio_plan_sweep(sweep *s, const broadcast_op *problem, geometry g, int64_t most_lines) {
     s->problem = problem;
-    const int32_t dtype = problem->of[RESULT].view.dtype; /* bytes, for a comparison */
-    s->size = element_size(is_float(dtype) ? dtype : problem->of[A].view.dtype);
+    s->size = problem->kernels->real_size;
     s->flat = g == FLAT || g == FLAT_SCALARS || g == RUNS;
     s->gapless = s->direct = false;
     s->form = COLUMNS;

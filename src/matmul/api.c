@@ -13,7 +13,7 @@ static const struct {
 };
 
 /* The other semirings take a dot along K of [..., M, K, 1] and [..., 1, K, N]. */
-static void as_dot(algebra *dot) {
+static void as_dot(broadcast_op *dot) {
     for (slot which = A; which < SLOTS; which++) {
         dioid_tensor *t = &dot->of[which].view;
         if (!is_present(&dot->of[which]) || which == RESULT || which == WHERE)
@@ -29,7 +29,7 @@ static void as_dot(algebra *dot) {
 }
 
 static product product_of(const pair_call *c) {
-    const algebra *p = &c->problem;
+    const broadcast_op *p = &c->problem;
     const argument *all = c->arguments;
     return (product){p->kernels,
                      all[A].tensor,

@@ -1,7 +1,5 @@
 #include "matmul/product.h"
 
-enum { GRAIN = 1 << 19 }; /* terms */
-
 dioid_status dio_reserve_workspace(dioid_context *ctx, const product *p, int64_t worker_bytes,
                                    int64_t shared_bytes, workspace *w) {
     /* A short side costs about as much as a long one would in loads, stores and idle lanes. */
@@ -9,7 +7,7 @@ dioid_status dio_reserve_workspace(dioid_context *ctx, const product *p, int64_t
     int64_t terms = dio_matrix_count(p->out);
     for (int i = 0; i < 3; i++)
         terms = saturating_mul(terms, saturating_add(sides[i], 4));
-    w->team = dio_team(ctx->threads, terms, GRAIN);
+    w->team = dio_team(ctx->threads, terms, GRAIN_MATMUL);
     w->blis = dio_blis_kernel(ctx->isa->needs, element_size(p->a->dtype));
 
     worker_bytes = saturating_add(worker_bytes, PRODUCT_SCRATCH * element_size(p->a->dtype));

@@ -152,7 +152,8 @@ static bool absorb_batch_axis(dioid_tensor *x, int x_axis, dioid_tensor *y, int 
         const dioid_tensor *t = pair[i];
         const int outer = t->rank - from_end, inner = axes[i];
         if (outer < 0 || t->shape[outer] == 1 ||
-            (t->shape[inner] > 1 && t->strides[outer] != t->strides[inner] * t->shape[inner]))
+            (t->shape[inner] > 1 &&
+             !continues_axis(t->strides[outer], t->strides[inner], t->shape[inner])))
             return false;
     }
     for (int i = 0; i < 2; i++) {

@@ -10,7 +10,7 @@
 #include "runtime/threads.h"
 
 /* In bytes. A row or an element costs as much as MOVE_COST more. */
-enum { GRAIN = 256 * KIB, MOVE_COST = 16, TASK = 64 * KIB };
+enum { MOVE_COST = 16, TASK = 64 * KIB };
 
 /* Looking through the indices costs more than moving a shorter row, unless that misses the cache.
  */
@@ -207,7 +207,7 @@ static void run(const dioid_context *ctx, const indexing *g, bool scatters) {
     const int64_t moves = in_rows ? dense.count / p->shape[0] : dense.count;
     const int64_t cost =
         saturating_add(saturating_mul(dense.count, g->how.size), saturating_mul(moves, MOVE_COST));
-    const team t = dio_team(ctx->threads, cost, GRAIN);
+    const team t = dio_team(ctx->threads, cost, GRAIN_COPY);
     const bool lone_line = scatters && p->lines == 1 && t.workers > 1 && !is_cached(g);
     (in_rows || lone_line ? run_rows : run_elements)(&j, t);
 }

@@ -9,7 +9,7 @@
 
 #include <inttypes.h>
 
-enum { CHUNK = 1 << 14, GRAIN = 1 << 16, MOST_PARTS = 256, PARTS_PER_WORKER = 8 };
+enum { CHUNK = 1 << 14, MOST_PARTS = 256, PARTS_PER_WORKER = 8 };
 
 /* A worker has room for a chunk of each of these, and for its bits. */
 enum { STAGED_X, STAGED_LIST, STAGED_OUT, STAGES };
@@ -30,7 +30,7 @@ static int64_t stage_bytes(int64_t elements) {
 static int64_t worker_bytes(int64_t stage) { return STAGES * stage + stage / 64; }
 
 static team team_for(const dioid_context *ctx, int64_t elements) {
-    return dio_team(ctx->threads, elements, GRAIN);
+    return dio_team(ctx->threads, elements, GRAIN_READ_WRITE);
 }
 
 dioid_status dio_reserve_for_masks(dioid_context *ctx, int64_t elements) {

@@ -6,7 +6,7 @@
 #include "runtime/threads.h"
 
 /* In bytes. A row costs as much as MOVE_COST more. */
-enum { GRAIN = 256 * KIB, MOVE_COST = 32, CLEARED_BAND = 8 * KIB };
+enum { MOVE_COST = 32, CLEARED_BAND = 8 * KIB };
 
 /* A scatter deals runs of 2^OWNED_SHIFT rows to its parts, by a hash. */
 enum { OWNED_SHIFT = 3 };
@@ -135,7 +135,7 @@ static team begin_job(const dioid_context *ctx, const routing *r, job *j) {
     *j = (job){r, kernels_for_size(ctx, r->how.size)->move, r->dense->shape[1]};
     const int64_t moves = max64(r->pair_count, r->dense->shape[0]);
     const int64_t row_cost = saturating_add(saturating_mul(j->width, r->how.size), MOVE_COST);
-    return dio_team(ctx->threads, saturating_mul(moves, row_cost), GRAIN);
+    return dio_team(ctx->threads, saturating_mul(moves, row_cost), GRAIN_COPY);
 }
 
 void dio_gather_rows(const dioid_context *ctx, const routing *r) {
@@ -144,7 +144,7 @@ void dio_gather_rows(const dioid_context *ctx, const routing *r) {
     job j;
     const team t = begin_job(ctx, r, &j);
     j.band = r->clears ? ceil_div(CLEARED_BAND, j.width * r->how.size)
-                       : min64(ceil_div(GRAIN / 4, j.width * r->how.size), ROW_BATCH);
+                       : min64(ceil_div(GRAIN_COPY / 4, j.width * r->how.size), ROW_BATCH);
     dio_run(t, gather_bands, &j, ceil_div(r->dense->shape[0], j.band));
 }
 

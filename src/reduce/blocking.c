@@ -1,6 +1,8 @@
 #include "reduce/blocking.h"
 
 #include "loop/fold.h"
+#include "loop/form.h"
+#include "loop/packing.h"
 #include "runtime/sizes.h"
 
 /* In bytes. They keep a thread's scratch under 1 MiB. With one block to a line that is WHOLE_LINES
@@ -19,11 +21,6 @@ enum {
     PREFETCH_DISTANCE = 4 * KIB,
 };
 
-/* Rows up to this many vectors are transposed, which costs less than folding each row's lanes. */
-enum { SHORT_ROW_VECTORS = 8 };
-
-enum { SMALLEST_TILE = 64 }; /* elements */
-
 /* The low part of a compensated sum is itself exact enough for this many terms in a lane. */
 enum { TALLEST_COLUMNS = 4096 };
 
@@ -35,28 +32,6 @@ typedef struct problem {
     int planes;             /* operands and weights */
     int64_t most_lines;     /* whose state is small enough */
 } problem;
-
-static bool is_short(int64_t length, int lanes) {
-    return length < (int64_t)SHORT_ROW_VECTORS * lanes;
-}
-
-static form choose_form(reduction *r) {
-    loop_nest *p = &r->loops;
-    const operand *x = p->operands;
-    const int lanes = r->kernels->lanes;
-    const bool fills_lanes = 2 * p->shape[0] > lanes;
-    /* Smaller tiles cost more to hand out than packing along a longer axis does. */
-    const int64_t enough = max64(2 * (int64_t)lanes, SMALLEST_TILE / max64(r->length, 1));
-    if (x->step != 1 && x->strides[0] == 1 && fills_lanes &&
-        (r->length >= SMALLEST_TILE / p->shape[0]))
-        return COLUMNS;
-    if (is_short(r->length, lanes)) {
-        dio_loops_choose_axis(p, enough);
-        return 2 * p->shape[p->tile_axis] > lanes ? COLUMNS : ROWS;
-    }
-    const bool lines_are_nearer = x->strides[0] != 0 && abs64(x->strides[0]) < abs64(x->step);
-    return lines_are_nearer && fills_lanes ? COLUMNS : ROWS;
-}
 
 static int64_t plane_room(const problem *q, int64_t total) {
     return min64(LARGEST_TILE, total / q->planes) >> q->shift;
@@ -87,7 +62,7 @@ static int64_t cut_columns(const problem *q, blocking *b) {
         b->block = even_piece(q->length, TALLEST_COLUMNS, GROUP);
         return width;
     }
-    if (is_short(q->length, q->lanes)) {
+    if (is_short_line(q->length, q->lanes)) {
         const int64_t room = b->packed_planes ? L1_TILE >> q->shift : plane_room(q, L2_SHARE);
         return max64(round_down(room / q->length, q->lanes), q->lanes);
     }
@@ -113,10 +88,10 @@ static uintptr_t prefetch_distance(const problem *q, const blocking *b, int64_t 
 
 void dio_choose_blocking(reduction *r, blocking *b) {
     loop_nest *p = &r->loops;
-    const int size = p->operands[0].size, fields = r->fold ? r->fold->fields : 0;
+    const int size = r->kernels->real_size, fields = r->fold ? r->fold->fields : 0;
     const int fold_weights = r->fold ? r->fold->weights : 0;
     const int weights = r->backward ? r->backward->weights : fold_weights;
-    b->form = choose_form(r);
+    b->form = dio_form_for_reduction(p, r->length, r->kernels->lanes);
     problem q = {.r = r,
                  .length = max64(r->length, 1),
                  .extent = p->shape[p->tile_axis],
@@ -128,8 +103,9 @@ void dio_choose_blocking(reduction *r, blocking *b) {
 
     b->packed_planes = 0;
     for (const operand *o = p->operands; o < p->operands + r->full_operands; o++, q.planes++)
-        b->packed_planes += !suits_form((plane){NULL, o->strides[p->tile_axis], o->step}, b->form,
-                                        q.extent, r->length);
+        b->packed_planes +=
+            !is_usable(r->kernels, o, (plane){NULL, o->strides[p->tile_axis], o->step}, b->form,
+                       q.extent, r->length);
 
     int64_t lines = min64(b->form == ROWS ? cut_rows(&q, b) : cut_columns(&q, b), q.most_lines);
     b->blocks = ceil_div(q.length, b->block);

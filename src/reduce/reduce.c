@@ -4,14 +4,12 @@
 
 #include "dispatch/float_mode.h"
 #include "loop/fold.h"
+#include "loop/packing.h"
 #include "reduce/blocking.h"
 #include "runtime/sizes.h"
 #include "runtime/threads.h"
 
 #include <string.h>
-
-/* Elements that pay for waking a thread. */
-enum { EXPONENTIAL_GRAIN = 1 << 15, STREAMING_GRAIN = 1 << 17 };
 
 /* With fewer tiles than this for each worker, the lines themselves are split. */
 enum { TASKS_PER_WORKER = 8 };
@@ -31,97 +29,79 @@ typedef struct job {
 
 /* One worker at one tile. */
 typedef struct site {
+    line_fold f;
     const job *job;
     tile_origin at;
-    char *states, *factors, *weights, *packed;
-    tile tile;
+    char *weights, *packed; /* scratch */
+    char *free;             /* the part of `packed` that the current block has not taken */
 } site;
 
 static void visit(site *s, const job *j, int worker, int64_t tile_index) {
     const blocking *b = &j->b;
+    line_fold *f = &s->f;
     s->job = j;
-    s->states = j->scratch + worker * j->worker_bytes;
-    s->factors = s->states + b->levels * b->state_bytes;
-    s->weights = s->factors + b->factor_bytes;
+    f->fold = j->r->fold;
+    f->backward = j->r->backward;
+    f->state_bytes = b->state_bytes;
+    f->states = j->scratch + worker * j->worker_bytes;
+    f->factors = f->states + b->levels * b->state_bytes;
+    s->weights = f->factors + b->factor_bytes;
     s->packed = s->weights + b->weights * b->plane_bytes;
     dio_loops_locate(&j->r->loops, tile_index, &s->at);
-    s->tile.form = b->form;
-    s->tile.lines = s->at.lines;
-    s->tile.ahead = b->ahead;
-    s->tile.for_backward = j->r->backward != NULL;
-    s->tile.accumulate = j->r->accumulation == ADD_TO_RESULTS;
+    f->tile.form = b->form;
+    f->tile.lines = s->at.lines;
+    f->tile.ahead = b->ahead;
+    f->tile.for_backward = f->backward != NULL;
+    f->tile.accumulate = j->r->accumulation == ADD_TO_RESULTS;
     for (int i = 0; i < 2; i++)
-        s->tile.weights[i] = packed_plane(i < b->weights ? s->weights + i * b->plane_bytes : NULL,
+        f->tile.weights[i] = packed_plane(i < b->weights ? s->weights + i * b->plane_bytes : NULL,
                                           b->form, b->pitch);
 }
 
 static plane block_of(const site *s, const operand *o) {
-    return plane_from(plane_at(&s->job->r->loops, o, &s->at), s->tile.start, o->size);
+    return plane_from(plane_at(&s->job->r->loops, o, &s->at), s->f.tile.start, o->size);
 }
 
-/* The plane itself if the kernels can use it, and otherwise the next free one of scratch. */
-static plane stage(const site *s, plane p, bool read, char **free) {
-    const blocking *b = &s->job->b;
-    if (suits_form(p, b->form, s->tile.lines, s->tile.length))
-        return p;
-    const plane packed = packed_plane(*free, b->form, b->pitch);
-    *free += b->plane_bytes;
+/* The operand's block itself if the kernels can use it, and otherwise a plane of scratch, into
+ * which the block is packed if it is going to be `read`. */
+static inline plane stage(site *s, const operand *o, bool read) {
+    if (!o)
+        return (plane){0};
+    const kernels *k = s->job->r->kernels;
+    const tile *t = &s->f.tile;
+    const plane block = block_of(s, o);
+    if (is_usable(k, o, block, t->form, t->lines, t->length))
+        return block;
+    const plane packed = packed_plane(s->free, t->form, s->job->b.pitch);
+    s->free += s->job->b.plane_bytes;
     if (read)
-        s->job->r->kernels->copy->copy(&packed, &p, s->tile.lines, s->tile.length);
+        pack_block(k, o, packed, block, t->lines, t->length);
     return packed;
 }
 
-/* Points the tile at a block of the inputs, and returns the scratch that is still free. */
-static char *load_block(site *s, int64_t block) {
+static void load_block(line_fold *f, int64_t block) {
+    site *s = (site *)f;
     const reduction *r = s->job->r;
-    const blocking *b = &s->job->b;
-    tile *t = &s->tile;
-    char *free = s->packed;
-    t->start = block * b->block;
-    t->length = min64(b->block, r->length - t->start);
-    for (int i = 0; i < MAX_COMPONENTS; i++) {
-        if (!r->in[i]) {
-            t->in[i] = (plane){0};
-            continue;
-        }
-        t->in[i] = stage(s, block_of(s, r->in[i]), true, &free);
-    }
-    return free;
+    s->free = s->packed;
+    f->tile.start = block * s->job->b.block;
+    f->tile.length = min64(s->job->b.block, r->length - f->tile.start);
+    for (int i = 0; i < MAX_COMPONENTS; i++)
+        f->tile.in[i] = stage(s, r->in[i], true);
 }
 
-/* Leaves the state of the blocks [begin, end) first in s->states. Returns as load_block(). */
-static char *fold_blocks(site *s, int64_t begin, int64_t end) {
-    const fold_kernels *fold = s->job->r->fold;
-    const int64_t bytes = s->job->b.state_bytes;
-    char *top = s->states, *free = s->packed;
-    for (int64_t block = begin; block < end; block++) {
-        free = load_block(s, block);
-        fold->absorb(&s->tile, top);
-        top = push_state(fold, s->states, top, bytes, s->tile.lines,
-                         block + 1 < end ? block + 1 - begin : 0);
-    }
-    return free;
-}
-
-static void backward_block(site *s, char *free, const void *factors) {
+static void write_block(line_fold *f) {
+    site *s = (site *)f;
     const reduction *r = s->job->r;
-    tile *t = &s->tile;
-    plane targets[MAX_COMPONENTS];
-    for (int i = 0; i < MAX_COMPONENTS; i++) {
-        targets[i] = r->out[i] ? block_of(s, r->out[i]) : (plane){0};
-        t->out[i] = r->out[i] ? stage(s, targets[i], t->accumulate, &free) : targets[i];
+    tile *t = &f->tile;
+    const char *first_output = s->free;
+    for (int i = 0; i < MAX_COMPONENTS; i++)
+        t->out[i] = stage(s, r->out[i], t->accumulate);
+    f->backward->apply(t, f->factors);
+    for (int i = 0; i < MAX_COMPONENTS && s->free != first_output; i++) {
+        if (r->out[i] && t->out[i].data != block_of(s, r->out[i]).data)
+            unpack_block(r->kernels, r->out[i], block_of(s, r->out[i]), t->out[i], t->lines,
+                         t->length);
     }
-    r->backward->apply(t, factors);
-    for (int i = 0; i < MAX_COMPONENTS; i++) {
-        if (t->out[i].data != targets[i].data)
-            r->kernels->copy->copy(&targets[i], &t->out[i], t->lines, t->length);
-    }
-}
-
-static void backward_blocks(site *s, int64_t begin, int64_t end, const void *factors) {
-    s->tile.weights[0].data = s->tile.weights[1].data = NULL; /* they are one block's at most */
-    for (int64_t block = begin; block < end; block++)
-        backward_block(s, load_block(s, block), factors);
 }
 
 static series series_at(const site *s, const operand *o) {
@@ -129,34 +109,35 @@ static series series_at(const site *s, const operand *o) {
     return (series){p.data, p.line_stride};
 }
 
-/* Folds the old results, as lines of one element, into `state`. */
-static void absorb_old_results(const site *s, const results *old, void *state) {
-    const reduction *r = s->job->r;
-    tile t = {.form = ROWS, .lines = s->tile.lines, .length = 1};
-    for (int i = 0; i < MAX_COMPONENTS; i++)
-        t.in[i] = (plane){old->values[i].data, old->values[i].stride, 1};
-    if (r->fold->weights)
-        t.weights[0] = (plane){s->weights, 1, 1};
-    void *extra = s->states + s->job->b.state_bytes;
-    r->fold->absorb(&t, extra);
-    r->fold->merge(state, extra, t.lines);
-}
-
-/* Turns the state of whole lines into their results, or into the factors of their spread. */
-static void conclude(const site *s, void *state, void *factors) {
+/* The tile's results, or in a backward pass their upstream gradients. */
+static results results_at(const site *s) {
     const reduction *r = s->job->r;
     results reduced = {.where = series_at(s, r->where),
                        .wide_where = is_wide(r->where),
                        .accumulate = r->accumulation == ADD_TO_RESULTS};
     for (int i = 0; i < MAX_COMPONENTS; i++)
         reduced.values[i] = series_at(s, r->reduced[i]);
-    if (r->backward) {
-        r->backward->prepare(state, s->tile.lines, &reduced, factors);
-        return;
-    }
-    if (r->accumulation == ADD_IN_SEMIRING)
-        absorb_old_results(s, &reduced, state);
-    r->fold->finish(state, s->tile.lines, &reduced);
+    return reduced;
+}
+
+/* Folds the old results, as lines of one element, into `state`. */
+static void absorb_old_results(const site *s, const results *old, void *state) {
+    const fold_kernels *fold = s->f.fold;
+    tile t = {.form = ROWS, .lines = s->f.tile.lines, .length = 1};
+    for (int i = 0; i < MAX_COMPONENTS; i++)
+        t.in[i] = (plane){old->values[i].data, old->values[i].stride, 1};
+    if (fold->weights)
+        t.weights[0] = (plane){s->weights, 1, 1};
+    void *extra = s->f.states + s->f.state_bytes;
+    fold->absorb(&t, extra);
+    fold->merge(state, extra, t.lines);
+}
+
+/* Turns the state of whole lines into their results. */
+static void finish(const site *s, void *state, const results *to) {
+    if (s->job->r->accumulation == ADD_IN_SEMIRING)
+        absorb_old_results(s, to, state);
+    s->f.fold->finish(state, s->f.tile.lines, to);
 }
 
 static void run_tiles(const void *context, int worker, int64_t begin, int64_t end) {
@@ -165,13 +146,14 @@ static void run_tiles(const void *context, int worker, int64_t begin, int64_t en
         site s;
         visit(&s, j, worker, index);
         if (j->b.weights_in_output)
-            s.tile.weights[0] = plane_at(&j->r->loops, j->r->out[0], &s.at);
-        char *free = j->r->fold ? fold_blocks(&s, 0, j->b.blocks) : NULL;
-        conclude(&s, s.states, s.factors);
-        if (j->r->backward && j->r->fold && j->b.blocks == 1)
-            backward_block(&s, free, s.factors);
-        else if (j->r->backward)
-            backward_blocks(&s, 0, j->b.blocks, s.factors);
+            s.f.tile.weights[0] = plane_at(&j->r->loops, j->r->out[0], &s.at);
+        const results reduced = results_at(&s);
+        if (s.f.backward) {
+            fold_backward(&s.f, load_block, write_block, j->b.blocks, &reduced);
+        } else {
+            fold_blocks(&s.f, load_block, 0, j->b.blocks);
+            finish(&s, s.f.states, &reduced);
+        }
     }
 }
 
@@ -193,10 +175,11 @@ static void run_split(const job *j, bool is_backward, int worker, int64_t begin,
         site s;
         visit(&s, j, worker, index);
         if (is_backward) {
-            backward_blocks(&s, first, last, shared_slot(j, index, j->runs));
+            s.f.factors = shared_slot(j, index, j->runs);
+            backward_blocks(&s.f, load_block, write_block, first, last);
         } else {
-            fold_blocks(&s, first, last);
-            memcpy(shared_slot(j, index, run), s.states, (size_t)j->b.state_bytes);
+            fold_blocks(&s.f, load_block, first, last);
+            memcpy(shared_slot(j, index, run), s.f.states, (size_t)j->b.state_bytes);
         }
     }
 }
@@ -215,9 +198,14 @@ static void join_runs(const void *context, int worker, int64_t begin, int64_t en
         site s;
         visit(&s, j, worker, index);
         if (j->r->fold)
-            merge_states(j->r->fold, shared_slot(j, index, 0), j->b.state_bytes, s.tile.lines,
+            merge_states(j->r->fold, shared_slot(j, index, 0), j->b.state_bytes, s.f.tile.lines,
                          j->runs);
-        conclude(&s, shared_slot(j, index, 0), shared_slot(j, index, j->runs));
+        const results reduced = results_at(&s);
+        if (s.f.backward)
+            s.f.backward->prepare(shared_slot(j, index, 0), s.f.tile.lines, &reduced,
+                                  shared_slot(j, index, j->runs));
+        else
+            finish(&s, shared_slot(j, index, 0), &reduced);
     }
 }
 
@@ -250,7 +238,7 @@ static __attribute__((noinline)) dioid_status reduce_in_tiles(dioid_context *ctx
 
     const bool exponential = r->fold && r->fold->exponential;
     team t = dio_team(ctx->threads, r->loops.lines * max64(r->length, 1),
-                      exponential ? EXPONENTIAL_GRAIN : STREAMING_GRAIN);
+                      exponential ? GRAIN_EXPONENTIAL : GRAIN_READ_ONLY);
     t.flush = exponential;
     if (t.workers > 1 && j.b.blocks > 1 && r->loops.tiles < (int64_t)TASKS_PER_WORKER * t.workers)
         return reduce_split(ctx, &j, t);
@@ -270,7 +258,7 @@ static bool is_a_few_short_rows(const reduction *r) {
     bool simple = p->rank == 1 && 2 * p->lines <= r->kernels->lanes && r->length <= SHORT_LENGTH &&
                   !r->backward && !r->fold->weights && r->accumulation != ADD_IN_SEMIRING;
     for (int i = 0; i < r->full_operands; i++)
-        simple &= p->operands[i].step == 1;
+        simple &= p->operands[i].step == 1 && is_computed_type(r->kernels, &p->operands[i]);
     return simple;
 }
 

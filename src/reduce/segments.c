@@ -3,20 +3,20 @@
 #include "reduce/segments.h"
 
 #include "loop/fold.h"
+#include "loop/form.h"
 #include "loop/loop_nest.h"
 #include "loop/move.h"
+#include "loop/packing.h"
 #include "runtime/sizes.h"
 #include "runtime/threads.h"
 
 enum {
-    WIDEST = 256,       /* lines of a tile */
-    PACKED = 64,        /* segments at a time */
-    SHORT = 128,        /* positions, for a segment to be packed */
-    PLANE = 8192,       /* elements, which holds those */
-    TASK = 1 << 14,     /* elements */
-    SEGMENT_COST = 8,   /* elements */
-    GRAIN = 1 << 15,    /* elements */
-    FEWEST_ABREAST = 4, /* lines */
+    WIDEST = 256,     /* lines of a tile */
+    PACKED = 64,      /* segments at a time */
+    SHORT = 128,      /* positions, for a segment to be packed */
+    PLANE = 8192,     /* elements, which holds those */
+    TASK = 1 << 14,   /* elements */
+    SEGMENT_COST = 8, /* elements */
 };
 
 typedef struct job {
@@ -76,61 +76,68 @@ static plane staging(const site *s, const tile *t, char *data) {
     return packed_plane(data, t->form, round_up(t->lines, s->job->kernels->lanes));
 }
 
-static void load_block(const site *s, tile *t, int64_t begin, int64_t end, int64_t block) {
-    t->length = min64(block, end - begin - t->start);
-    if (!s->x.data)
-        return;
-    t->in[0] = plane_from(s->x, t->length ? begin + t->start : 0, s->job->size);
-    if (suits_form(t->in[0], t->form, t->lines, t->length))
-        return;
-    const plane packed = staging(s, t, s->staged);
-    s->job->kernels->copy->copy(&packed, &t->in[0], t->lines, t->length);
-    t->in[0] = packed;
+static int64_t block_for(const job *j, int64_t lines) {
+    return j->abreast ? round_down(PLANE / round_up(lines, j->kernels->lanes), GROUP) : PLANE;
 }
 
-static void add_gradient(const site *s, tile *t, int64_t begin) {
-    const job *j = s->job;
-    const plane target = plane_from(s->grad_x, begin + t->start, j->size);
-    t->accumulate = suits_form(target, t->form, t->lines, t->length);
-    t->out[0] = t->accumulate ? target : staging(s, t, s->staged);
-    j->recipe.gradient->apply(t, s->factors);
+/* The positions [begin, end) of some lines, in blocks of `block`. */
+typedef struct segment_fold {
+    line_fold lines;
+    const site *site;
+    int64_t begin, end, block;
+} segment_fold;
+
+static inline void load_block(line_fold *lines, int64_t block) {
+    const segment_fold *f = (const segment_fold *)lines;
+    const job *j = f->site->job;
+    tile *t = &lines->tile;
+    t->start = block * f->block;
+    t->length = min64(f->block, f->end - f->begin - t->start);
+    if (!j->x)
+        return;
+    const plane x = plane_from(f->site->x, t->length ? f->begin + t->start : 0, j->x->size);
+    const bool in_place = is_usable(j->kernels, j->x, x, t->form, t->lines, t->length);
+    t->in[0] = in_place ? x : staging(f->site, t, f->site->staged);
+    if (!in_place)
+        pack_block(j->kernels, j->x, t->in[0], x, t->lines, t->length);
+}
+
+/* Segments may overlap, so their gradients are added. */
+static inline void add_gradient(line_fold *lines) {
+    const segment_fold *f = (const segment_fold *)lines;
+    const job *j = f->site->job;
+    tile *t = &lines->tile;
+    const plane target = plane_from(f->site->grad_x, f->begin + t->start, j->grad_x->size);
+    t->accumulate = is_usable(j->kernels, j->grad_x, target, t->form, t->lines, t->length);
+    t->out[0] = t->accumulate ? target : staging(f->site, t, f->site->staged);
+    lines->backward->apply(t, lines->factors);
     if (!t->accumulate)
         j->kernels->move->plane(&(transfer){j->size, true, 1}, &target, &t->out[0], t->lines,
                                 t->length);
 }
 
-static int64_t block_for(const job *j, int64_t lines) {
-    return j->abreast ? round_down(PLANE / round_up(lines, j->kernels->lanes), GROUP) : PLANE;
-}
-
 /* One segment of `lines` lines. */
 static void run_segment(const site *s, int64_t lines, int64_t segment, int64_t begin, int64_t end) {
     const job *j = s->job;
-    const int64_t block = block_for(j, lines), blocks = max64(ceil_div(end - begin, block), 1);
+    segment_fold f = {{j->x ? j->recipe.fold : NULL,
+                       j->recipe.gradient,
+                       s->states,
+                       j->state_bytes,
+                       s->factors,
+                       {j->abreast ? COLUMNS : ROWS, lines, .for_backward = j->grad_x != NULL}},
+                      s,
+                      begin,
+                      end,
+                      block_for(j, lines)};
+    const int64_t blocks = max64(ceil_div(end - begin, f.block), 1);
     const results reduced = results_at(s, segment, true);
-    tile t = {j->abreast ? COLUMNS : ROWS, lines, .for_backward = j->grad_x != NULL};
-    if (j->grad_x && blocks == 1 && j->recipe.gradient->weights)
-        t.weights[0] = staging(s, &t, s->weights);
-    char *top = s->states;
-    for (int64_t i = 0; i < blocks; i++) {
-        t.start = i * block;
-        load_block(s, &t, begin, end, block);
-        if (!s->x.data)
-            break;
-        j->recipe.fold->absorb(&t, top);
-        top = push_state(j->recipe.fold, s->states, top, j->state_bytes, lines,
-                         i + 1 < blocks ? i + 1 : 0);
-    }
     if (!j->grad_x) {
+        fold_blocks(&f.lines, load_block, 0, blocks);
         finish(s, lines, &reduced);
-        return;
-    }
-    j->recipe.gradient->prepare(s->states, lines, &reduced, s->factors);
-    for (int64_t i = 0; i < blocks && begin < end; i++) {
-        t.start = i * block;
-        if (blocks > 1)
-            load_block(s, &t, begin, end, block);
-        add_gradient(s, &t, begin);
+    } else if (begin < end) {
+        if (blocks == 1 && j->recipe.gradient->weights)
+            f.lines.tile.weights[0] = staging(s, &f.lines.tile, s->weights);
+        fold_backward(&f.lines, load_block, add_gradient, blocks, &reduced);
     }
 }
 
@@ -271,9 +278,7 @@ static void run_tasks(const void *context, int worker, int64_t begin, int64_t en
 static int64_t cut(job *j) {
     const segmenting *s = j->s;
     loop_nest *p = &j->loops;
-    const operand *full = p->operands;
-    j->abreast = p->shape[0] >= FEWEST_ABREAST &&
-                 (full->step == 0 || abs64(full->strides[0]) < abs64(full->step));
+    j->abreast = dio_form_for_segments(p) == COLUMNS;
     const int64_t work = saturating_add(s->total, saturating_mul(s->count, SEGMENT_COST));
     dio_loops_cut(p, j->abreast ? even_piece(p->shape[0], WIDEST, CACHE_LINE)
                                 : min64(p->shape[0], ceil_div(TASK, work)));
@@ -303,7 +308,7 @@ dioid_status dio_sum_segments(dioid_context *ctx, const segmenting *s) {
     j.where = dio_loops_add(&j.loops, s->where, s->axis, NO_AXIS);
     dio_loops_simplify(&j.loops);
 
-    team t = dio_team(ctx->threads, saturating_mul(cut(&j), j.loops.lines), GRAIN);
+    team t = dio_team(ctx->threads, saturating_mul(cut(&j), j.loops.lines), GRAIN_SEGMENTS);
     t.flush = j.recipe.fold->exponential;
     j.state_bytes = (int64_t)WIDEST * j.recipe.fold->fields * j.size;
     j.levels = stack_depth(max64(ceil_div(s->longest, block_for(&j, j.loops.tile_lines)), 1));

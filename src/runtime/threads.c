@@ -49,11 +49,11 @@ int dio_thread_limit(int32_t setting) {
 
 /* The team has its full size even if some threads get no work, because libgomp ends the threads
  * that a smaller team leaves out, and has to start them again for the next. */
-team dio_team(int32_t setting, int64_t work, int64_t grain) {
-    if (work < 2 * grain)
+team dio_team(int32_t setting, int64_t work, grain unit) {
+    if (work < 2 * (int64_t)unit)
         return (team){.workers = 1, .size = 1};
     const int size = dio_thread_limit(setting);
-    return (team){.workers = (int)min64(size, work / grain), .size = size};
+    return (team){.workers = (int)min64(size, work / unit), .size = size};
 }
 
 /* Each worker starts on a fixed share of half the tasks, which finds its data in the same core's

@@ -13,8 +13,24 @@ typedef struct team {
     bool flush;  /* subnormals to zero while the work runs */
 } team;
 
-/* As many workers as get `grain` units of `work` each. */
-team dio_team(int32_t setting, int64_t work, int64_t grain);
+/* The least work that pays for one more thread, in the unit that each line names. Waking a thread
+ * and joining it costs a few microseconds, so each is roughly 10 to 30 microseconds of work. */
+typedef enum grain {
+    GRAIN_EXPONENTIAL = 1 << 15,   /* elements with an exp, or a function as costly, for each */
+    GRAIN_READ_WRITE = 1 << 16,    /* elements that are read and written at the caches' speed */
+    GRAIN_READ_ONLY = 1 << 17,     /* elements that are only read, which is half the traffic */
+    GRAIN_COPY = 1 << 18,          /* bytes: GRAIN_READ_WRITE in float32, for any element size */
+    GRAIN_SEGMENTS = 1 << 15,      /* elements, which short segments have to pack one by one */
+    GRAIN_TOPK = 1 << 16,          /* entries, which are scanned twice */
+    GRAIN_TOPK_GRADIENT = 1 << 14, /* gradients, each a scalar addition at a scattered place */
+    GRAIN_MERGE = 1 << 13,         /* winners, each of which takes a chain of comparisons */
+    GRAIN_MATMUL = 1 << 19,        /* multiply-adds, of which a cycle does 16 or more */
+    GRAIN_CHART = 60000,           /* terms of a dynamic program, at a few operations each */
+} grain;
+
+/* A team with a worker for each `unit` of `work`, up to the thread limit. `setting` is the
+ * context's. */
+team dio_team(int32_t setting, int64_t work, grain unit);
 
 /* Does the tasks [begin, end). No two run at once with the same `worker`, which is below the team's
  * number of workers. */

@@ -1,5 +1,7 @@
 /* The queries of a model. */
-#include "structures/model_checks.h"
+#include "structures/driver.h"
+#include "structures/given_structures.h"
+#include "structures/query_checks.h"
 
 static dioid_status take_optional(model_call *call, role r, const char *name,
                                   const dioid_tensor *t) {

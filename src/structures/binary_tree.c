@@ -1,5 +1,6 @@
 /* Binary trees, by CKY. A row has the spans of one width, with a lane for each start. */
-#include "structures/structure.h"
+#include "structures/chart_queries.h"
+#include "structures/types.h"
 
 /* The spans of a width lie in row `period` * width. */
 static void split_spans(rule *r, int64_t width, int64_t period) {
@@ -150,28 +151,47 @@ static void centre_spans(centring *c, const sentence *s) {
             dio_subtract_constant(c, inner_spans_from(s, start), constant);
         dio_add_offset(c, constant, n - 2);
     }
-    if (c->forces)
+    if (c->goal == FORCED_PARTS)
         force_inner_spans(c, s);
 }
 
-const structure_kind dio_binary_tree = {
-    .grammar = {measure_tree, describe_tree, note_span},
+static score_shape labelled_shape(const sentence *s, int tensor, bool per_step) {
+    (void)tensor, (void)per_step;
+    return (score_shape){{s->length + 1, s->length + 1, s->choices}, 0, 3};
+}
+
+static const structure_type labelled_tree = {
+    .tensors = 1,
+    .shape_of = labelled_shape,
     .places = span_places,
-    .columns = 2,
-    .parts = span_parts,
+    .columns = 3,
+    .holds_positions = true,
+    .parts = labelled_parts,
     .is_well_formed = spans_form_tree,
-    .score_shape = square_score_shape,
+    .algorithm = &dio_chart_algorithm,
+    .grammar = {measure_labelled, describe_labelled, note_label},
     .glance = glance_at_spans,
     .centre = centre_spans,
 };
 
-const structure_kind dio_labelled_tree = {
-    .grammar = {measure_labelled, describe_labelled, note_label},
+static const structure_type *read_span_shape(const dioid_tensor *spans, sentence *full) {
+    return read_square_shape(spans, 3, full)   ? &dio_binary_tree
+           : read_square_shape(spans, 4, full) ? &labelled_tree
+                                               : NULL;
+}
+
+const structure_type dio_binary_tree = {
+    .first_shape = "[B, N, N] or [B, N, N, labels] with N > 0",
+    .tensors = 1,
+    .read_shape = read_span_shape,
+    .shape_of = square_shape,
     .places = span_places,
-    .columns = 3,
-    .parts = labelled_parts,
+    .columns = 2,
+    .holds_positions = true,
+    .parts = span_parts,
     .is_well_formed = spans_form_tree,
-    .score_shape = square_score_shape,
+    .algorithm = &dio_chart_algorithm,
+    .grammar = {measure_tree, describe_tree, note_span},
     .glance = glance_at_spans,
     .centre = centre_spans,
 };

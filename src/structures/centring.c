@@ -28,13 +28,17 @@ void dio_centre_choice(centring *c, score_region r) {
 
 void dio_centre_choices(centring *c, score_region r) {
     const maxima_range tops = c->kernels->line_maxima(c->scores, &r);
-    if (tops.lowest >= -LARGE_SCORE && tops.highest <= LARGE_SCORE)
+    if (c->goal != ALL_CONSTANTS && tops.lowest >= -LARGE_SCORE && tops.highest <= LARGE_SCORE)
         return;
     for (int64_t line = 0; line < r.lines && !(c->is_survey && c->is_needed); line++)
         dio_centre_choice(c, line_of(r, line));
 }
 
 double dio_shared_constant(const centring *c, score_region r, double so_far) {
+    if (c->goal == ALL_CONSTANTS) {
+        const double top = top_score(c, r);
+        return isfinite(top) && (so_far == INFINITY || top > so_far) ? top : so_far;
+    }
     for (int64_t line = 0; line < r.lines && so_far != 0; line++) {
         const part first = line_of(r, line).strip.first;
         for (int64_t i = 0; i < r.count; i++) {

@@ -24,12 +24,18 @@ enum { LARGE_SCORE = 256 };
 /* Offsets are summed in these units, so that several masks of the lowest double do not overflow. */
 #define OFFSET_UNIT 0x1p64
 
+typedef enum centring_goal {
+    LARGE_CONSTANTS,
+    FORCED_PARTS, /* as well: a score of +inf forbids the parts that compete with it */
+    ALL_CONSTANTS /* so that two models that differ only by constants get the same scores */
+} centring_goal;
+
 typedef struct centring {
     const model_kernels *kernels;
     int32_t dtype;
     const score_view *scores;
+    centring_goal goal;
     bool is_survey;   /* the scores are the caller's, and must not be written */
-    bool forces;      /* a score of +inf forbids the parts that compete with it */
     bool is_needed;   /* the survey's result */
     exact_sum offset; /* +inf once a part is forced, and NaN if forced parts exclude each other */
 } centring;
@@ -46,7 +52,9 @@ static inline double top_score(const centring *c, score_region r) {
 
 /* The constant to take out of a choice whose largest score is `top`; 0 if it needs none. */
 static inline double constant_for(const centring *c, double top) {
-    return fabs(top) > LARGE_SCORE && (isfinite(top) || (c->forces && top > 0)) ? top : 0;
+    if (!isfinite(top))
+        return c->goal == FORCED_PARTS && top > 0 ? top : 0;
+    return fabs(top) > LARGE_SCORE || c->goal == ALL_CONSTANTS ? top : 0;
 }
 
 /* Notes that each structure's score falls by `times` the constant. */
@@ -63,5 +71,6 @@ void dio_centre_choices(centring *c, score_region r);
 
 /* Where every structure has the same number of parts from a set, but more than one, only a
  * constant that all of the set share may go. This folds a region into that constant, which starts
- * as +inf: it is the score nearest to 0, or 0 as soon as one is not large. */
+ * as +inf: it is the score nearest to 0, or 0 as soon as one is not large. For
+ * ALL_CONSTANTS it is the largest score. */
 double dio_shared_constant(const centring *c, score_region r, double so_far);

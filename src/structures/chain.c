@@ -1,5 +1,9 @@
 /* Linear chains. A token's row has the paths that end in each tag. */
-#include "structures/structure.h"
+#include "structures/chart_queries.h"
+#include "structures/types.h"
+
+/* The tensors of scores. */
+enum { EMISSIONS, TRANSITIONS, START, END, CHAIN_TENSORS };
 
 enum { START_ROW = 1, END_ROW, FIRST_TOKEN_ROW };
 
@@ -49,15 +53,21 @@ static int chain_parts(const sentence *s, index_plane tags, int64_t token, part 
     return token == s->length - 1 ? 3 : 2;
 }
 
-static void chain_score_shape(const sentence *s, int tensor, bool varies,
-                              int64_t shape[SCORE_AXES]) {
-    const bool is_matrix = tensor == TRANSITIONS;
-    shape[0] = tensor == EMISSIONS ? s->length
-               : !is_matrix        ? s->choices
-               : varies            ? max64(s->length - 1, 0)
-                                   : 1;
-    shape[1] = tensor == EMISSIONS || is_matrix ? s->choices : 1;
-    shape[2] = is_matrix ? s->choices : 1;
+static const structure_type *read_chain_shape(const dioid_tensor *emissions, sentence *full) {
+    if (emissions->rank != 3)
+        return NULL;
+    *full = (sentence){emissions->shape[1], emissions->shape[2]};
+    return &dio_chain;
+}
+
+static score_shape chain_shape(const sentence *s, int tensor, bool per_step) {
+    const int64_t tags = s->choices;
+    if (tensor == EMISSIONS)
+        return (score_shape){{s->length, tags, 1}, 0, 2};
+    if (tensor != TRANSITIONS)
+        return (score_shape){{tags, 1, 1}, 0, 1};
+    return per_step ? (score_shape){{max64(s->length - 1, 0), tags, tags}, 0, 3}
+                    : (score_shape){{1, tags, tags}, 1, 3};
 }
 
 static score_region matrix_of_step(const sentence *s, int64_t step) {
@@ -72,7 +82,7 @@ static void centre_transitions(centring *c, const sentence *s) {
         return;
     }
     const score_region shared = matrix_of_step(s, 0);
-    const bool is_forced = c->forces && top_score(c, shared) == INFINITY;
+    const bool is_forced = c->goal == FORCED_PARTS && top_score(c, shared) == INFINITY;
     const double constant = is_forced ? INFINITY : dio_shared_constant(c, shared, INFINITY);
     if (is_forced || isfinite(constant)) {
         dio_subtract_constant(c, shared, constant);
@@ -98,11 +108,16 @@ static void centre_chain(centring *c, const sentence *s) {
     dio_centre_choice(c, (score_region){{{END}, AXIS_0}, 1, s->choices});
 }
 
-const structure_kind dio_chain = {
-    .grammar = {measure_chain, describe_chain, note_tag},
+const structure_type dio_chain = {
+    .first_shape = "[B, T, C]",
+    .tensors = CHAIN_TENSORS,
+    .read_shape = read_chain_shape,
+    .shape_of = chain_shape,
     .places = chain_places,
     .parts = chain_parts,
-    .score_shape = chain_score_shape,
+    .algorithm = &dio_chart_algorithm,
+    .grammar = {measure_chain, describe_chain, note_tag},
+    .can_share_matrix = true,
     .glance = glance_at_chain,
     .centre = centre_chain,
 };

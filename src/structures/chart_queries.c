@@ -1,10 +1,36 @@
 #include "structures/chart_queries.h"
 
+#include "structures/given_structures.h"
 #include "structures/score_copy.h"
 
 #include <float.h>
+#include <inttypes.h>
 
-unsigned dio_chart_uses(const model_query *q) {
+/* The scores of the model, and those of q. */
+typedef enum whose { OWN, OTHER, SIDES } whose;
+
+/* The start of a worker's scratch. The chart and the room for copies follow it. */
+typedef struct item_task {
+    const model_query *q;
+    const model_kernels *kernels;
+    const copy_kernels *copy;
+    chart *chart;
+    unsigned uses;
+    char *room[SIDES]; /* for copies; the second only if the query compares models */
+
+    model_item item;
+    const score_view *other_outputs; /* the gradient at q */
+    int64_t index;
+    bool is_surveyed[SIDES];
+    exact_sum offsets[SIDES]; /* that centring took out, in OFFSET_UNITs */
+} item_task;
+
+static bool compares_models(const model_query *q) {
+    return q->question == RATIO || (q->question == SURPRISE && q->of != ENTROPY);
+}
+
+/* What the chart needs room for. */
+static unsigned chart_uses(const model_query *q) {
     const bool has_outputs = has_any(q->outputs);
     switch (q->question) {
     case PARTITION:
@@ -25,11 +51,11 @@ static score_view *scores_of(item_task *t, whose which) {
 }
 
 /* Points the item at a centred copy of its scores. */
-static void centre(item_task *t, whose which, bool forces) {
-    centring c = {t->kernels, t->q->dtype, scores_of(t, which), .forces = forces};
+static void centre(item_task *t, whose which, centring_goal goal) {
+    centring c = {t->kernels, t->q->dtype, scores_of(t, which), goal};
     dio_copy_scores(t->q, t->copy, &t->item.sentence, scores_of(t, which), t->room[which]);
     t->kernels->forget_matrices(t->chart);
-    t->q->kind->centre(&c, &t->item.sentence);
+    t->q->type->centre(&c, &t->item.sentence);
     t->offsets[which] = c.offset;
 }
 
@@ -37,9 +63,9 @@ static void centre(item_task *t, whose which, bool forces) {
 static bool survey(item_task *t, whose which) {
     centring c = {t->kernels, t->q->dtype, scores_of(t, which), .is_survey = true};
     t->is_surveyed[which] = true;
-    t->q->kind->centre(&c, &t->item.sentence);
+    t->q->type->centre(&c, &t->item.sentence);
     if (c.is_needed)
-        centre(t, which, false);
+        centre(t, which, LARGE_CONSTANTS);
     return c.is_needed;
 }
 
@@ -47,7 +73,7 @@ static void glance(item_task *t, whose which) {
     const centring c = {t->kernels, t->q->dtype, scores_of(t, which)};
     t->offsets[which] = (exact_sum){0};
     t->is_surveyed[which] = t->item.sentence.length == 0;
-    if (!t->is_surveyed[which] && !t->q->kind->glance(&c, &t->item.sentence))
+    if (!t->is_surveyed[which] && !t->q->type->glance(&c, &t->item.sentence))
         survey(t, which);
 }
 
@@ -55,7 +81,7 @@ static void glance(item_task *t, whose which) {
  * whether the pass that gave the total has to run again. */
 static bool centre_late(item_task *t, whose which, double total) {
     const double ordinary = LARGE_SCORE * (1 + (double)t->item.sentence.length / 4);
-    return total > ordinary && !t->is_surveyed[which] && survey(t, which);
+    return !(total <= ordinary) && !t->is_surveyed[which] && survey(t, which);
 }
 
 static double offset_of(const item_task *t) { return sum_value(t->offsets[OWN]) * OFFSET_UNIT; }
@@ -115,7 +141,7 @@ static double log_probability(const item_task *t, index_plane structure, totals 
     if (result <= 0 && !is_centred)
         return result;
     const bool has_parts = score.high != -INFINITY;
-    if (!has_parts || !q->kind->is_well_formed || q->kind->is_well_formed(s, structure))
+    if (!has_parts || !q->type->is_well_formed || q->type->is_well_formed(s, structure))
         return result > 0 ? 0 : result;
     /* Parts that form no structure need not have one of each choice, and so not the offset. */
     score_view given[MOST_SCORES];
@@ -190,6 +216,14 @@ static double refine_divergence(item_task *t, double divergence) {
     const double error = epsilon * (double)(4 + t->item.sentence.length);
     if (!(divergence < ENOUGH_DIGITS * error))
         return divergence;
+    /* Even a small constant in d, as between logits and log-probabilities, would swamp the rest. */
+    view_item(t->q->scores, t->index, 0, t->item.scores);
+    view_item(t->q->others, t->index, 0, t->item.others);
+    if (t->item.sentence.length > 0) {
+        centre(t, OWN, ALL_CONSTANTS);
+        centre(t, OTHER, ALL_CONSTANTS);
+    }
+    t->is_surveyed[OWN] = true;
     dio_subtract_scores(t->q, &t->item.sentence, t->item.others, t->item.scores, t->room[OTHER]);
     t->kernels->forget_matrices(t->chart);
     inside(t, OF_QUANTITY);
@@ -237,7 +271,7 @@ static double maximise(item_task *t) {
     double best = t->kernels->maximise(t->chart, &t->item);
     if (!(best < INFINITY)) { /* a score is +inf or NaN */
         view_item(t->q->scores, t->index, 0, t->item.scores);
-        centre(t, OWN, true);
+        centre(t, OWN, FORCED_PARTS);
         best = t->kernels->maximise(t->chart, &t->item);
         if (!(offset_of(t) == INFINITY && isfinite(best)))
             return NAN;
@@ -278,11 +312,12 @@ static void answer_without_choices(const model_query *q, int64_t index) {
     set_value(q->variances, index, 0, 0);
 }
 
-void dio_answer_item(item_task *t, int64_t index) {
+static void answer_item(void *scratch, int64_t index, const score_view *outputs) {
+    item_task *t = scratch;
     const model_query *q = t->q;
     model_item *item = &t->item;
     t->index = index;
-    item->grammar = &q->kind->grammar;
+    item->grammar = &q->type->grammar;
     item->sentence = sentence_of(q, index);
     if (item->sentence.length > 0 && q->choices == 0) {
         answer_without_choices(q, index);
@@ -291,7 +326,9 @@ void dio_answer_item(item_task *t, int64_t index) {
     const chart_size size = item->grammar->measure(&item->sentence);
     item->rows = size.rows;
     item->width = size.width;
-    item->shares_matrix = q->kind == &dio_chain && !q->stepwise;
+    item->shares_matrix = q->type->can_share_matrix && !q->stepwise;
+    memcpy(item->outputs, outputs, sizeof item->outputs);
+    t->other_outputs = outputs + MOST_SCORES;
     view_item(q->scores, index, 0, item->scores);
     view_item(q->others, index, 0, item->others);
     glance(t, OWN);
@@ -307,3 +344,40 @@ void dio_answer_item(item_task *t, int64_t index) {
     case SAMPLES: answer_samples(t); break;
     }
 }
+
+enum { TASK_BYTES = (sizeof(item_task) / CACHE_LINE + 1) * CACHE_LINE };
+
+static chart_size largest_chart(const model_query *q) {
+    return q->type->grammar.measure(&(sentence){q->longest, q->choices});
+}
+
+static int64_t ranked_of(const model_query *q) { return q->question == BEST ? max64(q->k, 1) : 1; }
+
+static dioid_status measure(dioid_context *ctx, const model_query *q, item_needs *needs) {
+    const int64_t most_cells = (int64_t)1 << 48, ranked = ranked_of(q);
+    const chart_size size = largest_chart(q);
+    const int64_t cells =
+        saturating_mul(saturating_add(size.rows, size.matrix_terms), max64(size.width, 1));
+    if (cells > most_cells || saturating_mul(ranked, size.nodes) > most_cells)
+        return REFUSE(ctx, DIOID_ERROR_OVERFLOW,
+                      "the chart for length %" PRId64 ", %" PRId64
+                      " tags or labels and k = %" PRId64 " would have over 2^48 cells",
+                      q->longest, q->choices, ranked);
+    needs->scratch_bytes =
+        TASK_BYTES +
+        kernels_for(ctx, q->dtype)->models->lay_out(NULL, &size, chart_uses(q), ranked) +
+        (compares_models(q) ? 2 : 1) * (size_t)dio_score_copy_bytes(q);
+    needs->terms = saturating_mul(cells, max64(size.width / 4, size.matrix_terms) + 8);
+    needs->flushes = q->question != BEST;
+    return DIOID_OK;
+}
+
+static void begin(const model_query *q, const kernels *k, void *scratch) {
+    item_task *t = scratch;
+    const chart_size size = largest_chart(q);
+    *t = (item_task){q, k->models, k->copy, (chart *)((char *)scratch + TASK_BYTES), chart_uses(q)};
+    t->room[OWN] = (char *)t->chart + t->kernels->lay_out(t->chart, &size, t->uses, ranked_of(q));
+    t->room[OTHER] = t->room[OWN] + dio_score_copy_bytes(q);
+}
+
+const model_algorithm dio_chart_algorithm = {measure, begin, answer_item};

@@ -1,8 +1,9 @@
 /* Projective dependency trees, by Eisner's algorithm. For each width, the spans from i to i + width
  * have five rows: two halves that face each other; those under an arc to the left, or to the right;
  * and the complete ones, whose head has all its dependents to the left, or to the right. */
+#include "structures/chart_queries.h"
 #include "structures/score_access.h"
-#include "structures/structure.h"
+#include "structures/types.h"
 
 enum { FACING, LEFT_ARC, RIGHT_ARC, LEFT_COMPLETE, RIGHT_COMPLETE, ARC_PERIOD };
 
@@ -156,7 +157,7 @@ static void centre_tree(centring *c, const sentence *s) {
         survey_tree(c, s);
         return;
     }
-    for (int64_t word = 1; word <= s->length && c->forces; word++) {
+    for (int64_t word = 1; word <= s->length && c->goal == FORCED_PARTS; word++) {
         if (top_arc(c, s, word, 0) == INFINITY) {
             lower_arcs(c, s, word, 0, INFINITY);
             dio_add_offset(c, INFINITY, 1);
@@ -181,22 +182,40 @@ static void centre_tree(centring *c, const sentence *s) {
     }
 }
 
-const structure_kind dio_dependency_tree = {
-    .grammar = {measure_arcs, describe_rooted, note_arc},
+static const structure_type *read_tree_shape(const dioid_tensor *arcs, sentence *full) {
+    return read_square_shape(arcs, 3, full) ? &dio_dependency_tree : NULL;
+}
+
+static const structure_type *read_forest_shape(const dioid_tensor *arcs, sentence *full) {
+    return read_square_shape(arcs, 3, full) ? &dio_dependency_forest : NULL;
+}
+
+const structure_type dio_dependency_tree = {
+    .first_shape = "[B, N, N] with N > 0",
+    .tensors = 1,
+    .read_shape = read_tree_shape,
+    .shape_of = square_shape,
     .places = arc_places,
+    .holds_positions = true,
     .parts = arc_parts,
     .is_well_formed = heads_form_tree,
-    .score_shape = square_score_shape,
+    .algorithm = &dio_chart_algorithm,
+    .grammar = {measure_arcs, describe_rooted, note_arc},
     .glance = glance_at_arcs,
     .centre = centre_tree,
 };
 
-const structure_kind dio_dependency_forest = {
-    .grammar = {measure_arcs, describe_forest, note_arc},
+const structure_type dio_dependency_forest = {
+    .first_shape = "[B, N, N] with N > 0",
+    .tensors = 1,
+    .read_shape = read_forest_shape,
+    .shape_of = square_shape,
     .places = arc_places,
+    .holds_positions = true,
     .parts = arc_parts,
     .is_well_formed = heads_form_forest,
-    .score_shape = square_score_shape,
+    .algorithm = &dio_chart_algorithm,
+    .grammar = {measure_arcs, describe_forest, note_arc},
     .glance = glance_at_arcs,
     .centre = centre_forest,
 };

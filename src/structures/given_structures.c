@@ -1,8 +1,8 @@
-/* Given structures: checking them, scoring them, and counting their parts. That takes a step for
- * each word, so it stays on one thread. */
+/* This takes one step for each word, so it stays on one thread. */
+#include "structures/given_structures.h"
+
 #include "loop/move.h"
 #include "runtime/threads.h"
-#include "structures/model.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -11,8 +11,8 @@
 static int64_t find_fault(const model_query *q, const sentence *s, index_plane structure,
                           int fault) {
     part found[MOST_PARTS];
-    for (int64_t place = 0, places = q->kind->places(s->length); place < places; place++) {
-        if (q->kind->parts(s, structure, place, found) == fault)
+    for (int64_t place = 0, places = q->type->places(s->length); place < places; place++) {
+        if (q->type->parts(s, structure, place, found) == fault)
             return place;
     }
     return -1;
@@ -29,7 +29,7 @@ dioid_status dio_check_parts(dioid_context *ctx, const model_query *q, bool comp
             if (place < 0)
                 continue;
             int64_t values[3];
-            const int count = q->kind->columns ? q->kind->columns : 1;
+            const int count = q->type->columns ? q->type->columns : 1;
             for (int i = 0; i < count; i++)
                 values[i] = index_at(structure, place, i);
             return REFUSE(ctx, DIOID_ERROR_INDEX,
@@ -45,9 +45,9 @@ dioid_status dio_check_parts(dioid_context *ctx, const model_query *q, bool comp
 exact_sum dio_structure_score(const model_query *q, const sentence *s, index_plane structure,
                               const score_view *scores) {
     exact_sum score = {0};
-    for (int64_t place = 0, places = q->kind->places(s->length); place < places; place++) {
+    for (int64_t place = 0, places = q->type->places(s->length); place < places; place++) {
         part found[MOST_PARTS];
-        const int count = q->kind->parts(s, structure, place, found);
+        const int count = q->type->parts(s, structure, place, found);
         if (count < 0)
             return (exact_sum){-INFINITY};
         for (int i = 0; i < count; i++)
@@ -60,9 +60,9 @@ void dio_count_structure(const model_query *q, const sentence *s, index_plane st
                          double weight, const score_view *outputs) {
     if (find_fault(q, s, structure, NO_STRUCTURE) >= 0)
         return;
-    for (int64_t place = 0, places = q->kind->places(s->length); place < places; place++) {
+    for (int64_t place = 0, places = q->type->places(s->length); place < places; place++) {
         part found[MOST_PARTS];
-        for (int i = 0, count = q->kind->parts(s, structure, place, found); i < count; i++) {
+        for (int i = 0, count = q->type->parts(s, structure, place, found); i < count; i++) {
             void *at = score_address(outputs, q->dtype, found[i]);
             if (at)
                 store_real(at, q->dtype, load_real(at, q->dtype) + weight);

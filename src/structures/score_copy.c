@@ -10,7 +10,8 @@ static int64_t shape_of_copy(const model_query *q, const sentence *s, int tensor
     const score_tensor *own = &q->scores[tensor], *other = &q->others[tensor];
     if (!own->tensor && !other->tensor)
         return shape[0] = 0;
-    q->kind->score_shape(s, tensor, own->strides[0] || other->strides[0], shape);
+    const score_shape found = q->type->shape_of(s, tensor, own->strides[0] || other->strides[0]);
+    memcpy(shape, found.sizes, sizeof found.sizes);
     return saturating_mul(saturating_mul(shape[0], shape[1]), shape[2]);
 }
 

@@ -1,7 +1,7 @@
 /* Copies of one item's scores in scratch, for the few items whose scores have to be changed. */
 #pragma once
 
-#include "structures/model.h"
+#include "structures/query.h"
 
 /* Enough for any item of the query, and a whole number of cache lines. */
 int64_t dio_score_copy_bytes(const model_query *q);

@@ -1,33 +1,53 @@
-/* What each structure provides: its recurrence, how it is written down, and its choices. */
+/* What a structure provides: its shapes, how it is written down, and the algorithm for its queries.
+ * The code that all structures share knows them through this table alone. */
 #pragma once
 
 #include "runtime/sizes.h"
 #include "structures/centring.h"
 
-enum { EMISSIONS, TRANSITIONS, START, END };
+/* The most parts that one place of a written structure stands for, and why it may have none. */
 enum { MOST_PARTS = 3, NO_STRUCTURE = -1, OUT_OF_RANGE = -2 };
 
-typedef struct structure_kind {
-    grammar grammar;
-    /* A structure is [places], or [places, columns] if those are not 0. */
+/* One item's share of a tensor of scores. A part has three indices, of which the tensor has axes
+ * for those from `first_axis` to before `end_axis`. The sizes of the others are 1. */
+typedef struct score_shape {
+    int64_t sizes[SCORE_AXES];
+    int first_axis, end_axis;
+} score_shape;
+
+typedef struct structure_type structure_type;
+typedef struct model_algorithm model_algorithm; /* see query.h */
+
+struct structure_type {
+    /* Shapes */
+    const char *first_shape; /* that scores[0] may have, in words */
+    int tensors;             /* of scores */
+    /* Reads the full length and the choices from scores[0]. Returns the type that fits its shape,
+     * which may be a variant of this one, or NULL. */
+    const structure_type *(*read_shape)(const dioid_tensor *first, sentence *full);
+    /* `per_step` asks for the form with a copy for each step, if the tensor has one. */
+    score_shape (*shape_of)(const sentence *s, int tensor, bool per_step);
+
+    /* A written structure is [places], or [places, columns] if `columns` is not 0. */
     int64_t (*places)(int64_t length);
     int columns;
-    /* Finds the parts that a place stands for. Returns their number, or why there are none. The
-     * places before it have passed. */
+    bool holds_positions; /* and not only tags or labels */
+    /* Finds the parts that a place stands for, and returns their number, NO_STRUCTURE for a -1, or
+     * OUT_OF_RANGE. It may rely on the earlier places being in range. */
     int (*parts)(const sentence *s, index_plane structure, int64_t place, part *found);
     /* Whether places that all have parts make up a structure, as crossing arcs do not. NULL if they
      * always do. */
     bool (*is_well_formed)(const sentence *s, index_plane structure);
-    /* The sizes of an item's share of one tensor of scores. `varies` says that the tensor's first
-     * axis has a stride, as a matrix that all steps share does not. */
-    void (*score_shape)(const sentence *s, int tensor, bool varies, int64_t shape[SCORE_AXES]);
+
+    const model_algorithm *algorithm;
+
+    /* For dio_chart_algorithm */
+    grammar grammar;
+    bool can_share_matrix; /* among its STEP rules, if no tensor has one for each step */
     /* See centring.h. The length is not 0. `glance` returns whether all looks moderate. */
     bool (*glance)(const centring *c, const sentence *s);
     void (*centre)(centring *c, const sentence *s);
-} structure_kind;
-
-extern const structure_kind dio_chain, dio_binary_tree, dio_labelled_tree, dio_dependency_tree,
-    dio_dependency_forest;
+};
 
 /* For writing rules */
 
@@ -51,10 +71,16 @@ static inline void set_pairs(rule *r, int64_t terms, cell_sequence a, cell_seque
 
 static inline cell_sequence whole_row(int64_t row) { return (cell_sequence){{row, 0}, {0, 0}}; }
 
-/* For trees, whose scores are [N, N] or [N, N, labels]. */
-static inline void square_score_shape(const sentence *s, int tensor, bool varies,
-                                      int64_t shape[SCORE_AXES]) {
-    (void)tensor, (void)varies;
-    shape[0] = shape[1] = s->length + 1;
-    shape[2] = s->choices;
+/* For trees, whose scores are [B, N, N] or, with `rank` 4, [B, N, N, labels]. */
+
+static inline bool read_square_shape(const dioid_tensor *first, int rank, sentence *full) {
+    if (first->rank != rank || first->shape[1] != first->shape[2] || first->shape[1] == 0)
+        return false;
+    *full = (sentence){first->shape[1] - 1, rank == 4 ? first->shape[3] : 1};
+    return true;
+}
+
+static inline score_shape square_shape(const sentence *s, int tensor, bool per_step) {
+    (void)tensor, (void)per_step;
+    return (score_shape){{s->length + 1, s->length + 1, 1}, 0, 2};
 }

@@ -5,7 +5,7 @@
 #include "runtime/sizes.h"
 #include "runtime/threads.h"
 
-enum { SCATTER_GRAIN = 1 << 14, TILE_ENTRIES = 1024 };
+enum { TILE_ENTRIES = 1024 };
 
 static inline __attribute__((always_inline)) void add_lines(bool narrow, bool ranked, int64_t ranks,
                                                             int64_t rank_step, plane to,
@@ -79,7 +79,7 @@ dioid_status dio_scatter(dioid_context *ctx, const scatter *s, bool accumulate) 
     if (!accumulate)
         dio_clear(ctx, s->target->tensor);
     if (any)
-        dio_run(dio_team(ctx->threads, s->gradients->count, SCATTER_GRAIN), scatter_tiles, &j,
+        dio_run(dio_team(ctx->threads, s->gradients->count, GRAIN_TOPK_GRADIENT), scatter_tiles, &j,
                 p->tiles);
     return DIOID_OK;
 }

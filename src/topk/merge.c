@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-enum { GRAIN = 1 << 13, TILE_PLACES = 1 << 12 };
+enum { TILE_PLACES = 1 << 12 };
 
 /* Each worker's scratch starts with this. */
 typedef struct verdict {
@@ -70,7 +70,7 @@ dioid_status dio_merge(dioid_context *ctx, merge *m) {
     dio_loops_choose_axis(p, 2 * (int64_t)lanes);
     dio_loops_cut(p, round_up(ceil_div(TILE_PLACES, m->k), 2 * (int64_t)lanes));
 
-    const team t = dio_team(ctx->threads, saturating_mul(p->lines, m->k + m->lists), GRAIN);
+    const team t = dio_team(ctx->threads, saturating_mul(p->lines, m->k + m->lists), GRAIN_MERGE);
     const int64_t kernel_bytes = (int64_t)m->kernels->merge->scratch(m->lists);
     job j = {m, NULL, CACHE_LINE + round_up(kernel_bytes, CACHE_LINE)};
     TRY(dio_reserve(ctx, (size_t)t.workers, (size_t)j.worker_bytes));

@@ -4,6 +4,7 @@
 #include "topk/select.h"
 
 #include "loop/move.h"
+#include "loop/packing.h"
 #include "runtime/sizes.h"
 #include "runtime/threads.h"
 #include "topk/gradient.h"
@@ -13,7 +14,6 @@
 #include <string.h>
 
 enum {
-    GRAIN = 1 << 16,
     COLUMNS_TILE = 16 * KIB,
     ROWS_TILE = 256 * KIB,
     LONGEST_SEGMENT = 1 << 30, /* kernels count positions in 32 bits */
@@ -86,7 +86,7 @@ static int64_t select_segment(const job *j, const ranking *r, const tile_origin 
             plane from = source, to = plane_from(t.in, rank, j->size);
             from.data = (char *)from.data + rank * s->x->second_step * j->size;
             to.step *= s->ranks;
-            s->kernels->copy->copy(&to, &from, at->lines, count);
+            pack_block(s->kernels, s->x, to, from, at->lines, count);
         }
     }
     if (j->form == ROWS)
@@ -253,7 +253,7 @@ static void cut(job *j, selection *s, int64_t entries, int workers) {
     const int64_t extent = p->shape[p->tile_axis], ranks = max64(s->ranks, 1);
     const plane x = {NULL, s->x->strides[p->tile_axis], s->x->step};
     j->form = wants_columns(j, entries) && 2 * extent > lanes ? COLUMNS : ROWS;
-    j->packs = s->ranks > 1 || !suits_form(x, j->form, extent, s->positions);
+    j->packs = s->ranks > 1 || !is_usable(s->kernels, s->x, x, j->form, extent, s->positions);
 
     int64_t lines;
     j->segment = max64(s->positions, 1);
@@ -294,10 +294,10 @@ dioid_status dio_select(dioid_context *ctx, selection *s) {
 
     /* Sorting an entry costs about as much as scanning 64. */
     const int64_t line_work = min64(entries, INT64_MAX / 2) + 64 * min64(s->k, DIOID_MAX_K);
-    team t = dio_team(ctx->threads, saturating_mul(p->lines, line_work), GRAIN);
+    team t = dio_team(ctx->threads, saturating_mul(p->lines, line_work), GRAIN_TOPK);
     cut(&j, s, entries, t.workers);
     if (p->tiles < t.workers) {
-        const int64_t worthwhile = entries / max64(GRAIN, SEGMENT_PER_K * j.kept);
+        const int64_t worthwhile = entries / max64(GRAIN_TOPK, SEGMENT_PER_K * j.kept);
         j.parts = max64(min64(t.workers, worthwhile), 1);
         j.parts = j.parts > p->tiles ? j.parts : 1;
         t.workers = (int)max64(j.parts, p->tiles);

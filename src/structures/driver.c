@@ -1,28 +1,15 @@
-#include "structures/model.h"
+#include "structures/driver.h"
 
 #include "loop/move.h"
-#include "runtime/sizes.h"
 #include "runtime/threads.h"
-#include "structures/chart_queries.h"
-#include "structures/score_copy.h"
-
-#include <inttypes.h>
-#include <string.h>
-
-enum { GRAIN = 60000 }; /* terms */
 
 /* An output without a batch axis is summed in groups of items, which the shapes alone decide. */
 enum { FEWEST_GROUPS = 16, MOST_GROUPS = 256, GROUP_BUDGET = 1 << 18 };
 
-static const int64_t MOST_CELLS = (int64_t)1 << 48;
-
 typedef struct model_job {
     const dioid_context *ctx;
     const model_query *q;
-    chart_size largest;
-    unsigned uses;
-    char *scratch;
-    size_t worker_bytes, chart_bytes, copy_bytes; /* a worker has a chart, and copies of scores */
+    size_t worker_bytes;
     int64_t group_size;
     score_tensor outputs[MOST_OUTPUTS];
     dioid_tensor sums[MOST_OUTPUTS]; /* the first group's; absent ones have the dtype 0 */
@@ -43,22 +30,18 @@ static void clear_item(const model_job *j, int64_t index) {
 static void answer_groups(const void *job, int worker, int64_t begin, int64_t end) {
     const model_job *j = job;
     const model_query *q = j->q;
-    char *scratch = j->scratch + (size_t)worker * j->worker_bytes;
-    const kernels *all = kernels_for(j->ctx, q->dtype);
-    item_task task = {
-        q,         all->models,
-        all->copy, (chart *)scratch,
-        j->uses,   {scratch + j->chart_bytes, scratch + j->chart_bytes + j->copy_bytes}};
-    task.kernels->lay_out(task.chart, &j->largest, j->uses,
-                          q->question == BEST ? max64(q->k, 1) : 1);
+    const model_algorithm *algorithm = q->type->algorithm;
+    char *scratch = j->ctx->scratch + (size_t)worker * j->worker_bytes;
+    algorithm->begin(q, kernels_for(j->ctx, q->dtype), scratch);
     for (int64_t group = begin; group < end; group++) {
         const int64_t first = group * j->group_size;
         for (int64_t i = first; i < min64(first + j->group_size, q->batch); i++) {
             if (!q->accumulate)
                 clear_item(j, i);
-            view_item(j->outputs, i, group, task.item.outputs);
-            view_item(j->outputs + MOST_SCORES, i, group, task.other_outputs);
-            dio_answer_item(&task, i);
+            score_view outputs[MOST_OUTPUTS];
+            view_item(j->outputs, i, group, outputs);
+            view_item(j->outputs + MOST_SCORES, i, group, outputs + MOST_SCORES);
+            algorithm->answer(scratch, i, outputs);
         }
     }
 }
@@ -85,11 +68,12 @@ static dioid_status hold_sums(dioid_context *ctx, model_job *j) {
         const dioid_tensor *t = q->outputs[i].tensor;
         if (!t || q->outputs[i].has_batch)
             continue;
-        const int64_t side = t->shape[0];
-        j->sums[i] =
-            (dioid_tensor){next, t->dtype, t->rank, {side, side}, {t->rank > 1 ? side : 1, 1}};
-        j->outputs[i] = t->rank > 1 ? (score_tensor){&j->sums[i], false, shared, {0, side, 1}}
-                                    : (score_tensor){&j->sums[i], false, shared, {1}};
+        j->sums[i] = *t;
+        j->sums[i].data = next;
+        j->outputs[i] = (score_tensor){&j->sums[i], .batch_stride = shared};
+        for (int64_t axis = t->rank - 1, stride = 1; axis >= 0; stride *= t->shape[axis--])
+            j->outputs[i].strides[q->outputs[i].first_axis + axis] = j->sums[i].strides[axis] =
+                stride;
         next += elements_of(t) * element_size(t->dtype);
     }
     return DIOID_OK;
@@ -124,29 +108,16 @@ dioid_status dio_answer(dioid_context *ctx, const model_query *q) {
         clear_shared(ctx, q);
         return DIOID_OK;
     }
-    model_job j = {ctx, q, .uses = dio_chart_uses(q), .group_size = 1};
-    j.largest = q->kind->grammar.measure(&(sentence){q->longest, q->choices});
-    const chart_size *size = &j.largest;
-    const int64_t cells =
-        saturating_mul(saturating_add(size->rows, size->matrix_terms), max64(size->width, 1));
-    const int64_t ranked = q->question == BEST ? max64(q->k, 1) : 1;
-    if (cells > MOST_CELLS || saturating_mul(ranked, size->nodes) > MOST_CELLS)
-        return REFUSE(ctx, DIOID_ERROR_OVERFLOW,
-                      "the chart for length %" PRId64 ", %" PRId64
-                      " tags or labels and k = %" PRId64 " would have over 2^48 cells",
-                      q->longest, q->choices, ranked);
+    item_needs needs;
+    TRY(q->type->algorithm->measure(ctx, q, &needs));
+    model_job j = {ctx, q, needs.scratch_bytes, .group_size = 1};
     memcpy(j.outputs, q->outputs, sizeof j.outputs);
     TRY(hold_sums(ctx, &j));
     const int64_t groups = ceil_div(q->batch, j.group_size);
-    const int64_t terms = saturating_mul(cells, max64(size->width / 4, size->matrix_terms) + 8);
-    team t = dio_team(ctx->threads, saturating_mul(terms, q->batch), GRAIN);
+    team t = dio_team(ctx->threads, saturating_mul(needs.terms, q->batch), GRAIN_CHART);
     t.workers = (int)min64(t.workers, groups);
-    t.flush = q->question != BEST;
-    j.chart_bytes = kernels_for(ctx, q->dtype)->models->lay_out(NULL, size, j.uses, ranked);
-    j.copy_bytes = (size_t)dio_score_copy_bytes(q);
-    j.worker_bytes = j.chart_bytes + (compares_models(q) ? 2 : 1) * j.copy_bytes;
+    t.flush = needs.flushes;
     TRY(dio_reserve(ctx, (size_t)t.workers, j.worker_bytes));
-    j.scratch = ctx->scratch;
 
     clear_shared(ctx, q);
     if (q->structures.tensor && q->question != PROBABILITY)

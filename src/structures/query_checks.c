@@ -1,10 +1,14 @@
-#include "structures/model_checks.h"
+#include "structures/query_checks.h"
 
 #include "loop/indices.h"
 #include "runtime/sizes.h"
+#include "structures/types.h"
 #include "tensor/overlap.h"
 
 #include <inttypes.h>
+
+/* In bytes. A larger size is more likely garbage than a struct. */
+enum { LARGEST_MODEL = 1024 };
 
 static argument *enlist(model_call *call, role r, const char *name, const dioid_tensor *t) {
     argument *a =
@@ -13,72 +17,103 @@ static argument *enlist(model_call *call, role r, const char *name, const dioid_
     return a;
 }
 
-/* The shape that this member has to have, given its rank. Sets how its axes are read. */
-static extents member_shape(model_query *q, const dioid_tensor *first, int member,
-                            const dioid_tensor *t, score_tensor *view) {
-    const int64_t tags = q->choices;
-    extents shape = member == EMISSIONS     ? shape_without(first, 0)
-                    : member != TRANSITIONS ? (extents){1, {tags}}
-                    : t->rank < 4           ? (extents){2, {tags, tags}}
-                                  : (extents){3, {max64(q->full_length - 1, 0), tags, tags}};
-    view->has_batch = member == EMISSIONS || t->rank > shape.rank;
-    q->stepwise |= member == TRANSITIONS && shape.rank == 3;
-    return view->has_batch ? extents_with(shape, 0, q->batch) : shape;
+/* Sets how the tensor's axes are read, and returns the shape that it has to have, given its rank.
+ * The first tensor always has the axis B. Another has it if it has an axis to spare, and then a
+ * copy for each step if it has one more. */
+static extents expected_shape(model_query *q, int tensor, int rank, score_tensor *view) {
+    const sentence full = {q->full_length, q->choices};
+    const score_shape plain = q->type->shape_of(&full, tensor, false);
+    const int spare = rank - (plain.end_axis - plain.first_axis);
+    const score_shape own = spare > 1 ? q->type->shape_of(&full, tensor, true) : plain;
+    q->stepwise |= own.first_axis != plain.first_axis;
+    view->has_batch = tensor == 0 || spare > 0;
+    view->first_axis = own.first_axis;
+    extents shape = {view->has_batch, {q->batch}};
+    for (int axis = own.first_axis; axis < own.end_axis; axis++)
+        shape.sizes[shape.rank++] = own.sizes[axis];
+    return shape;
 }
 
 dioid_status dio_take_like_scores(model_call *call, role r, member_names names,
                                   const dioid_tensor *tensors, score_tensor *to) {
     if (!tensors)
         return REFUSE(call->ctx, DIOID_ERROR_ARGUMENT, "%s is NULL", names[0]);
-    for (int i = 0; i < call->model->score_count; i++) {
+    for (int i = 0; i < call->model.score_count; i++) {
         const dioid_tensor *t = &tensors[i];
         if (t->dtype == 0)
             continue;
-        if (i > 0 && call->model->kind != DIOID_CHAIN)
-            return REFUSE(call->ctx, DIOID_ERROR_ARGUMENT, "%s is given, which only a chain has",
-                          names[i]);
+        if (i >= call->query.type->tensors)
+            return REFUSE(call->ctx, DIOID_ERROR_ARGUMENT,
+                          "%s is given, but this structure has only %d", names[i],
+                          call->query.type->tensors);
         argument *a = enlist(call, r, names[i], t);
         TRY(dio_check_floats(call->ctx, a, a == call->inputs ? NULL : call->inputs));
         score_tensor *view = &to[i];
-        const extents shape = member_shape(&call->query, call->model->scores, i, t, view);
+        const extents shape = expected_shape(&call->query, i, t->rank, view);
         TRY(dio_check_extents(call->ctx, a, &shape));
         view->tensor = a->count ? t : NULL;
         view->batch_stride = view->has_batch && t->shape[0] > 1 ? t->strides[0] : 0;
-        const int rank = t->rank - view->has_batch, skipped = i == TRANSITIONS && rank == 2;
-        for (int axis = 0, from = view->has_batch; axis < rank; axis++, from++)
-            view->strides[skipped + axis] = t->shape[from] > 1 ? t->strides[from] : 0;
+        for (int axis = view->first_axis, from = view->has_batch; from < t->rank; axis++, from++)
+            view->strides[axis] = t->shape[from] > 1 ? t->strides[from] : 0;
     }
     return DIOID_OK;
 }
 
-static dioid_status read_kind(model_call *call) {
-    const dioid_structure kind = call->model->kind;
-    const dioid_tensor *t = call->model->scores;
+/* A later release may add fields to dioid_model, whose zeros will mean what a model means today. So
+ * any size from the first release's on is taken: fields that the caller lacks are 0, and fields
+ * that this library lacks have to be. */
+static dioid_status read_model(model_call *call, const dioid_model *given) {
+    const size_t first_size = offsetof(dioid_model, lengths) + sizeof(void *),
+                 known = sizeof *given;
+    if (!given)
+        return REFUSE(call->ctx, DIOID_ERROR_ARGUMENT, "model is NULL");
+    if (given->size < first_size || given->size > LARGEST_MODEL)
+        return REFUSE(call->ctx, DIOID_ERROR_ARGUMENT,
+                      "the model's size is %" PRIu32 ", not from %zu to %d", given->size,
+                      first_size, LARGEST_MODEL);
+    for (size_t i = known; i < given->size; i++) {
+        if (((const char *)given)[i] != 0)
+            return REFUSE(call->ctx, DIOID_ERROR_ARGUMENT,
+                          "the model sets byte %zu, but this version of dioid knows only %zu", i,
+                          known);
+    }
+    call->model = (dioid_model){0};
+    memcpy(&call->model, given, given->size < known ? given->size : known);
+    return DIOID_OK;
+}
+
+static dioid_status read_type(model_call *call) {
+    static const structure_type *const types[] = {[DIOID_CHAIN] = &dio_chain,
+                                                  [DIOID_BINARY_TREE] = &dio_binary_tree,
+                                                  [DIOID_DEPENDENCY_TREE] = &dio_dependency_tree,
+                                                  [DIOID_DEPENDENCY_FOREST] =
+                                                      &dio_dependency_forest};
+    const dioid_model *model = &call->model;
+    const dioid_tensor *t = model->scores;
     model_query *q = &call->query;
+    if ((uint32_t)model->kind >= sizeof types / sizeof(void *))
+        return REFUSE(call->ctx, DIOID_ERROR_ARGUMENT,
+                      "the model's kind is %" PRId32 ", which is unknown", model->kind);
+    if (model->score_count < 1 || model->score_count > MOST_SCORES)
+        return REFUSE(call->ctx, DIOID_ERROR_ARGUMENT,
+                      "score_count is %" PRId64 ", not from 1 to %d", model->score_count,
+                      MOST_SCORES);
     TRY(dio_check_floats(call->ctx, &(argument){"scores[0]", t}, NULL));
-    const bool labelled = kind == DIOID_BINARY_TREE && t->rank == 4;
-    const bool fits = kind == DIOID_CHAIN ? t->rank == 3
-                                          : t->rank == 3 + labelled && t->shape[1] == t->shape[2] &&
-                                                t->shape[1] > 0;
-    if (!fits)
+    sentence full;
+    q->type = types[model->kind]->read_shape(t, &full);
+    if (!q->type)
         return REFUSE(call->ctx, DIOID_ERROR_SHAPE, "scores[0] has shape %s, not %s",
-                      dio_list_text(t->shape, t->rank).text,
-                      kind == DIOID_CHAIN         ? "[B, T, C]"
-                      : kind == DIOID_BINARY_TREE ? "[B, N, N] or [B, N, N, labels] with N > 0"
-                                                  : "[B, N, N] with N > 0");
-    static const structure_kind *const kinds[] = {&dio_chain, &dio_binary_tree,
-                                                  &dio_dependency_tree, &dio_dependency_forest};
-    q->kind = labelled ? &dio_labelled_tree : kinds[kind];
+                      dio_list_text(t->shape, t->rank).text, types[model->kind]->first_shape);
     q->dtype = t->dtype;
     q->batch = t->shape[0];
-    q->full_length = t->shape[1] - (kind != DIOID_CHAIN);
-    q->choices = kind == DIOID_CHAIN || labelled ? t->shape[t->rank - 1] : 1;
+    q->full_length = full.length;
+    q->choices = full.choices;
     return DIOID_OK;
 }
 
 static dioid_status read_lengths(model_call *call) {
     model_query *q = &call->query;
-    q->lengths = call->model->lengths;
+    q->lengths = call->model.lengths;
     q->longest = q->lengths || q->batch == 0 ? 0 : q->full_length;
     if (!q->lengths)
         return DIOID_OK;
@@ -94,22 +129,11 @@ static dioid_status read_lengths(model_call *call) {
 dioid_status dio_begin_query(model_call *call, dioid_context *ctx, const dioid_model *model,
                              uint32_t flags) {
     call->ctx = ctx;
-    call->model = model;
     call->query = (model_query){.accumulate = flags & DIOID_ACCUMULATE, .k = 1};
     call->input_count = call->output_count = 0;
     call->ranked = false;
-    if (!model)
-        return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "model is NULL");
-    if (model->size != sizeof *model)
-        return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "the model's size is %" PRIu32 ", not %zu",
-                      model->size, sizeof *model);
-    if (model->kind < DIOID_CHAIN || model->kind > DIOID_DEPENDENCY_FOREST)
-        return REFUSE(ctx, DIOID_ERROR_ARGUMENT,
-                      "the model's kind is %" PRId32 ", which is unknown", model->kind);
-    if (model->score_count < 1 || model->score_count > MOST_SCORES)
-        return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "score_count is %" PRId64 ", not from 1 to %d",
-                      model->score_count, MOST_SCORES);
-    TRY(read_kind(call));
+    TRY(read_model(call, model));
+    TRY(read_type(call));
     TRY(dio_take_like_scores(call, READ, MEMBERS_OF("scores"), model->scores, call->query.scores));
     return read_lengths(call);
 }
@@ -138,14 +162,14 @@ dioid_status dio_take_ranked_scores(model_call *call, const dioid_tensor *t) {
 
 dioid_status dio_take_structures(model_call *call, role r, const dioid_tensor *t) {
     model_query *q = &call->query;
-    const int columns = q->kind->columns;
+    const int columns = q->type->columns;
     argument *a = enlist(call, r, "structures", t);
-    const int64_t limit = max64(q->kind == &dio_chain ? 0 : q->full_length + 1, q->choices);
+    const int64_t limit = max64(q->type->holds_positions ? q->full_length + 1 : 0, q->choices);
     TRY(dio_check_indices(call->ctx, a, r == WRITTEN ? limit : 0));
     read_k(call, t, columns ? 3 : 2);
     extents shape = values_shape(call);
     const int axis = shape.rank;
-    shape.sizes[shape.rank++] = q->kind->places(q->full_length);
+    shape.sizes[shape.rank++] = q->type->places(q->full_length);
     if (columns)
         shape.sizes[shape.rank++] = columns;
     TRY(dio_check_extents(call->ctx, a, &shape));

@@ -1,13 +1,13 @@
 /* Checking the arguments of a query, which fills it in. */
 #pragma once
 
-#include "structures/model.h"
+#include "structures/query.h"
 
 enum { MOST_QUERY_ARGUMENTS = MOST_OUTPUTS + 4 };
 
 typedef struct model_call {
     dioid_context *ctx;
-    const dioid_model *model;
+    dioid_model model;
     model_query query;
     bool ranked; /* the structures have the axis k */
     /* For the check of overlap. The first input is scores[0]. */

@@ -1,4 +1,4 @@
-/* Running a checked query on each item of a model. */
+/* A query of a model, once its arguments have been checked. */
 #pragma once
 
 #include "structures/score_access.h"
@@ -11,6 +11,7 @@
 typedef struct score_tensor {
     const dioid_tensor *tensor; /* NULL if it is absent or empty */
     bool has_batch;
+    int first_axis; /* of the three, from which on the tensor has them */
     int64_t batch_stride, strides[SCORE_AXES];
 } score_tensor;
 
@@ -26,7 +27,7 @@ enum { MOST_OUTPUTS = 2 * MOST_SCORES };
 typedef enum question { PARTITION, PROBABILITY, RATIO, MOMENTS, SURPRISE, BEST, SAMPLES } question;
 
 typedef struct model_query {
-    const structure_kind *kind;
+    const structure_type *type;
     int32_t dtype;
     int64_t batch, full_length, longest, choices;
     const dioid_tensor *lengths;
@@ -44,22 +45,22 @@ typedef struct model_query {
     uint64_t seed;
 } model_query;
 
-/* The outputs get the gradient of the question's first answer. */
-dioid_status dio_answer(dioid_context *ctx, const model_query *q);
+/* What one worker needs for the longest item of a query. */
+typedef struct item_needs {
+    size_t scratch_bytes;
+    int64_t terms; /* of work */
+    bool flushes;  /* subnormals to zero */
+} item_needs;
 
-/* Refuses structures whose parts lie outside their items, and if they have to be `complete`, those
- * with a -1. */
-dioid_status dio_check_parts(dioid_context *ctx, const model_query *q, bool complete);
-void dio_score_parts(const model_query *q);
-void dio_count_parts(const dioid_context *ctx, const model_query *q);
-
-/* The sum of one structure's scores, or -inf if it has a -1. */
-exact_sum dio_structure_score(const model_query *q, const sentence *s, index_plane structure,
-                              const score_view *scores);
-
-/* Adds the weight to the outputs at each of its parts, unless it has a -1. */
-void dio_count_structure(const model_query *q, const sentence *s, index_plane structure,
-                         double weight, const score_view *outputs);
+/* How a structure answers its queries, one item at a time. */
+struct model_algorithm {
+    /* Refuses a query that is too large. */
+    dioid_status (*measure)(dioid_context *ctx, const model_query *q, item_needs *needs);
+    /* Sets up a worker's scratch, which then serves any number of items. */
+    void (*begin)(const model_query *q, const kernels *k, void *scratch);
+    /* Writes the item's values and structures, and adds to its MOST_OUTPUTS `outputs`. */
+    void (*answer)(void *scratch, int64_t index, const score_view *outputs);
+};
 
 static inline sentence sentence_of(const model_query *q, int64_t item) {
     const dioid_tensor *t = q->lengths;
