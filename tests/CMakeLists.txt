@@ -5,11 +5,10 @@ if(NOT DLPACK_INCLUDE_DIR)
 endif()
 
 add_library(test_support STATIC
-  support/algebra_calls.c support/algebra_reference.c support/algebra_trial.c support/any_call.c
-  support/buffer.c support/call_shapes.c support/entry_points.c support/harness.c
-  support/model_case.c support/model_reference.c support/moving.c support/operations.c
-  support/operator_reference.c support/product_trial.c support/ranking.c support/reference.c
-  support/trial.c)
+  algebra/algebra_reference.c algebra/algebra_trial.c elementwise/operator_reference.c
+  fuzz/any_call.c fuzz/call_shapes.c fuzz/entry_points.c matmul/product_trial.c movement/moving.c
+  reduce/reference.c reduce/trial.c structures/model_case.c structures/model_reference.c
+  support/algebra_calls.c support/buffer.c support/harness.c support/operations.c topk/ranking.c)
 target_compile_definitions(test_support PUBLIC _GNU_SOURCE)
 target_compile_options(test_support PUBLIC -fno-strict-aliasing -Wno-conversion)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
@@ -17,12 +16,15 @@ target_link_libraries(test_support PUBLIC dioid::dioid dioid::cmocka m)
 
 # The files with a RANDOM_TEST, which the fuzzer shares.
 add_library(random_tests OBJECT
-  algebra.c elementwise.c fill.c gather.c join.c masks.c matmul.c merge.c model_digits.c models.c
-  overlap.c plans.c reductions.c segments.c small_models.c topk.c)
+  algebra/algebra.c algebra/fill.c elementwise/elementwise.c matmul/matmul.c movement/gather.c
+  movement/join.c movement/masks.c reduce/reductions.c reduce/segments.c row_plans/plans.c
+  structures/model_digits.c structures/models.c structures/small_models.c tensor/overlap.c
+  topk/merge.c topk/topk.c)
 target_link_libraries(random_tests PUBLIC test_support Threads::Threads)
 
 add_executable(dioid_tests
-  main.c accuracy.c any_calls.c context.c examples.c host.c operators.c refusals.c simd.c views.c
+  main.c elementwise/operators.c fuzz/any_calls.c reduce/accuracy.c reduce/examples.c
+  runtime/context.c runtime/host.c simd/simd.c tensor/refusals.c tensor/views.c
   ${PROJECT_SOURCE_DIR}/src/runtime/process.c)
 target_include_directories(dioid_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(dioid_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
@@ -70,24 +72,24 @@ endif()
 
 dioid_test(demo ${CMAKE_CURRENT_SOURCE_DIR}/demo.sh $<TARGET_FILE:next_byte>)
 if(CMAKE_C_FLAGS MATCHES "-fsanitize")
-  add_executable(dioid_fuzz fuzz.c)
+  add_executable(dioid_fuzz fuzz/fuzz.c)
   target_link_libraries(dioid_fuzz PRIVATE random_tests -fsanitize=fuzzer)
   dioid_test(fuzz dioid_fuzz -seed=1 -runs=5000 -len_control=0 -max_len=512 -verbosity=0)
   return() # the rest cannot share a process with ASan
 endif()
 
-add_executable(dioid_allocation_tests allocation.c)
+add_executable(dioid_allocation_tests runtime/allocation.c)
 target_link_libraries(dioid_allocation_tests PRIVATE test_support)
 dioid_test(allocation dioid_allocation_tests)
-add_executable(absurd_sizes absurd_sizes.c)
+add_executable(absurd_sizes runtime/absurd_sizes.c)
 target_link_libraries(absurd_sizes PRIVATE test_support)
 dioid_test(absurd_sizes absurd_sizes)
-add_executable(late_load late_load.c)
+add_executable(late_load runtime/late_load.c)
 target_include_directories(late_load PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(late_load PRIVATE OpenMP::OpenMP_C ${CMAKE_DL_LIBS} m)
 dioid_test(late_load late_load $<TARGET_FILE:dioid>)
 set_tests_properties(late_load PROPERTIES ENVIRONMENT DIOID_NUM_THREADS=2)
-add_executable(under_quota under_quota.c)
+add_executable(under_quota runtime/under_quota.c)
 target_link_libraries(under_quota PRIVATE dioid::dioid_static OpenMP::OpenMP_C -Wl,--wrap=dio_cpu_quota)
 foreach(setting OMP_PROC_BIND=false OMP_PROC_BIND=true OMP_PLACES=cores OMP_NUM_THREADS=3)
   dioid_test(quota.${setting} env -u OMP_NUM_THREADS -u DIOID_NUM_THREADS ${setting} $<TARGET_FILE:under_quota>)
@@ -99,7 +101,7 @@ find_library(OPENBLAS_LIBRARY libopenblas.so.0)
 if(NOT OPENBLAS_LIBRARY)
   dioid_missing(OpenBLAS libopenblas0-pthread)
 endif()
-add_executable(beside_openblas beside_openblas.c)
+add_executable(beside_openblas runtime/beside_openblas.c)
 target_compile_definitions(beside_openblas PRIVATE _GNU_SOURCE)
 target_include_directories(beside_openblas PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(beside_openblas PRIVATE OpenMP::OpenMP_C ${CMAKE_DL_LIBS})

@@ -5,7 +5,7 @@
  *   --slow    fewer and smaller cases, for emulators and sanitizers
  *   --bochs   leaves out the few arguments that this emulator gets wrong
  */
-#include "support/harness.h"
+#include "tests/support/harness.h"
 
 #include <stdio.h>
 

@@ -20,7 +20,7 @@ diff <(nm -D --defined-only "$library" | sed -n 's/.* [B-Z] \([^@]*\).*/\1/p' | 
 # The fuzzer's table has every function that takes a tensor.
 diff <(cat prefix/include/dioid/*.h | tr '\n' ' ' |
     grep -oP 'DIOID_API dioid_status\s+dioid_\K\w+(?=\([^;]*dioid_tensor)' | sort) \
-    <(grep -oP '^ +X\(\K\w+' "$here/../support/entry_points.c" | sort)
+    <(grep -oP '^ +X\(\K\w+' "$here/../fuzz/entry_points.c" | sort)
 
 # Of BLIS, only micro-kernels are linked: none of its locks, pools or settings.
 if nm "$library" | grep ' bli_' | grep -vE ' bli_[sdcz]gemm_\w+_asm_'; then exit 1; fi

@@ -1,0 +1,234 @@
+/* Makes the tensors that a line of entry_points.c describes, with a fault now and then. */
+#include "any_call.h"
+#include "tests/movement/moving.h"
+
+enum { MOST_ELEMENTS = 60000 };
+
+typedef struct letters {
+    dims of[128];
+    int32_t element_type, index_type;
+    bool labelled, faulty;
+    int64_t specials; /* one value in this many is not finite */
+} letters;
+
+static int64_t length_of(const letters *l, int letter) { return l->of[letter].size[0]; }
+
+static int64_t draw_length(int64_t *budget) {
+    static const int64_t reaches[] = {2, 3, 3, 4, 5, 9, 20, 40, 70, 300, 5000};
+    const int64_t drawn = one_in(40) ? 0 : 1 + random_below(reaches[random_below(COUNT(reaches))]);
+    const int64_t length = drawn < *budget ? drawn : *budget;
+    *budget /= length ? length : 1;
+    return length;
+}
+
+static dims joined(dims a, dims b) {
+    for (int i = 0; i < b.rank && a.rank < DIOID_MAX_RANK; i++)
+        a.size[a.rank++] = b.size[i];
+    return a;
+}
+
+static void draw_broadcast(dims full, dims *a, dims *b) {
+    *a = *b = full;
+    for (int i = 0; i < full.rank; i++) {
+        if (one_in(3))
+            (one_in(2) ? a : b)->size[i] = 1;
+    }
+    dims *shorter = one_in(2) ? a : b;
+    while (shorter->rank > 0 && shorter->size[0] == 1 && one_in(2))
+        *shorter = dims_without(*shorter, 0);
+}
+
+static void draw_structure_letters(letters *l, const any_call *a) {
+    const int64_t n = length_of(l, 'n');
+    l->labelled = a->kind == DIOID_BINARY_TREE && one_in(2);
+    const dims one = a->kind != DIOID_BINARY_TREE ? DIMS(a->kind == DIOID_CHAIN ? n : n + 1)
+                                                  : DIMS(n ? 2 * n - 1 : 0, 2 + l->labelled);
+    l->of['Z'] = joined(DIMS(length_of(l, 'b'), length_of(l, 'k')), one);
+}
+
+static void draw_letters(letters *l, any_call *a) {
+    const char *words = a->entry->tensors;
+    int64_t few = 12, budget = strchr(words, 'S') ? 40 : scaled(MOST_ELEMENTS / 12, 600);
+    l->of['k'] = DIMS(draw_length(&few));
+    const char order[] = "nmbPQPQPQ";
+    for (int i = 0, first = (int)random_below(5); i < 5 || (i < 9 && one_in(3)); i++) {
+        const int letter = (unsigned char)order[i < 5 ? (first + i) % 5 : i];
+        int64_t own_budget = 40;
+        if (letter > 'Z' || !one_in(3))
+            l->of[letter] =
+                joined(l->of[letter], DIMS(draw_length(*words == 'S' ? &own_budget : &budget)));
+    }
+    if (*words == 'S')
+        l->of['b'].size[0] %= 5;
+    else if (one_in(30)) { /* an empty tensor may be of any size */
+        l->of['P'] = joined(l->of['P'], DIMS(one_in(2) ? INT64_MAX : (int64_t)1 << 40));
+        l->of['Q'] = joined(l->of['Q'], DIMS(0));
+    }
+    static const int64_t components[] = {[DIOID_ENTROPY] = 2, 3, 3, 3};
+    const int64_t n = length_of(l, 'n');
+    if (a->semiring >= DIOID_KBEST && a->semiring <= DIOID_VARIANCE)
+        l->of['c'] = a->semiring == DIOID_KBEST ? l->of['k'] : DIMS(components[a->semiring]);
+    for (int digit = 1; digit <= 3; digit++)
+        l->of['0' + digit] = DIMS(digit);
+    l->of['j'] = DIMS(n + 1);
+    l->of['w'] = DIMS(n * (a->count > 0 ? a->count : 0));
+    l->of['I'] = one_in(2) ? l->of['m'] : joined(joined(l->of['P'], l->of['m']), l->of['Q']);
+    draw_broadcast(joined(joined(l->of['P'], l->of['n']), l->of['Q']), &l->of['A'], &l->of['B']);
+    draw_broadcast(l->of['P'], &l->of['C'], &l->of['D']);
+    draw_structure_letters(l, a);
+    a->axis = one_in(2) ? l->of['P'].rank : -1 - l->of['Q'].rank;
+}
+
+/* Quarters add up exactly, so that ties fall the same way in any order. */
+static double draw_float(const letters *l) {
+    static const double specials[] = {-INFINITY, -INFINITY, -INFINITY, INFINITY, NAN};
+    return one_in(l->specials) ? specials[random_below(COUNT(specials))]
+                               : (double)(random_below(17) - 8) / 4;
+}
+
+static int64_t draw_below(int64_t limit) { return limit > 0 ? random_below(limit) : -1; }
+
+static void fill(const letters *l, const any_call *a, char type, const buffer *b) {
+    const int64_t n = length_of(l, 'n'), m = length_of(l, 'm');
+    const int64_t columns = b->view.rank ? b->view.shape[b->view.rank - 1] : 1;
+    int64_t last = 0;
+    for (int64_t i = 0; i < b->count; i++) {
+        double value = 0;
+        switch (type) {
+        case 'f': value = draw_float(l); break;
+        case 's':
+            value = (double)((last += random_below(2)) * (a->flags & DIOID_SMALLEST ? 1 : -1));
+            break;
+        case 'u': value = (double)random_below(2); break;
+        case 'i': value = (double)(one_in(12) ? -1 : draw_below(n)); break;
+        case 'o':
+            value = (double)(last = i == 0 ? 0
+                                    : i == m
+                                        ? m
+                                        : last + draw_below(last < m ? (m - last > 1 ? 3 : 2) : 1));
+            break;
+        case 'p':
+            value = (double)(last = i % 2             ? (last < 0 ? -1 : draw_below(n))
+                                    : one_in(9) || !n ? -1
+                                                      : draw_below(a->count));
+            break;
+        case 'r':
+            value = (double)(last = i % 2 ? last + draw_below(n + 1 - last) : draw_below(n + 1));
+            break;
+        case 'l': value = (double)draw_below(n + 1); break;
+        case 'z':
+            value = a->kind == DIOID_BINARY_TREE ? i % columns == 1 : (double)random_below(2);
+            break;
+        default: break;
+        }
+        const bool is_float = b->view.dtype == DIOID_F32 || b->view.dtype == DIOID_F64;
+        if (is_float)
+            set(b, i, type == 'e' ? draw_float(l) : value);
+        else
+            set_bits(b, i,
+                     type == 'e' || !isfinite(value) ? random_bits() : (uint64_t)(int64_t)value);
+    }
+    static const int64_t wild[] = {-1, -2, INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN};
+    if (l->faulty && b->count && strchr("ioprlz", type) && b->view.dtype > DIOID_F64 && one_in(3))
+        set_bits(b, random_below(b->count),
+                 (uint64_t)(one_in(2) ? n + random_below(2) : wild[random_below(COUNT(wild))]));
+}
+
+/* Any other that is too large loses its longest axes. */
+static buffer new_tensor(int32_t type, dims d, layout how) {
+    double elements = 1;
+    int longest = 0;
+    for (int i = 0; i < d.rank; i++) {
+        elements *= (double)d.size[i];
+        longest = d.size[i] > d.size[longest] ? i : longest;
+    }
+    if (elements == 0) {
+        buffer empty = {{NULL, type, d.rank}};
+        for (int i = 0; i < d.rank; i++) {
+            empty.view.shape[i] = d.size[i];
+            empty.view.strides[i] = (int64_t)random_bits();
+        }
+        return empty;
+    }
+    if (elements > 4 * MOST_ELEMENTS)
+        d.size[longest] = 1;
+    for (int i = 0; elements > 4 * MOST_ELEMENTS && i < d.rank; i++)
+        d.size[i] = d.size[i] > 4 ? 4 : d.size[i];
+    return new_buffer(type, d, how);
+}
+
+static dims misshapen(dims d) {
+    const int axis = (int)random_below(d.rank + 1);
+    if (axis == d.rank || one_in(4))
+        return d.rank < DIOID_MAX_RANK ? dims_inserted(d, axis, random_below(3)) : d;
+    return one_in(3) ? dims_without(d, axis)
+                     : dims_resized(d, axis, one_in(2) ? random_below(3) : d.size[axis] % 9999 + 1);
+}
+
+static void add_tensor(const letters *l, any_call *a, char type, dims d, bool is_output) {
+    int32_t held = strchr("fs", type) ? dtype : type == 'e' ? l->element_type : l->index_type;
+    if (type == 'u')
+        held = one_in(2) ? DIOID_U8 : dtype;
+    if (l->faulty && one_in(12))
+        held = (int32_t)(DIOID_F32 + random_below(DIOID_U16));
+    if (l->faulty && one_in(6))
+        d = misshapen(d);
+    /* Elements that share memory would spoil the rules that these follow. */
+    const layout how = is_output || strchr("soprz", type) ? output_layout() : any_layout();
+    const buffer b = new_tensor(held, d, how);
+    fill(l, a, type, &b);
+    a->buffers[a->tensors] = b;
+    a->is_output[a->tensors++] = is_output;
+}
+
+/* There are always four, of which the call may name fewer. */
+static void add_scores(const letters *l, any_call *a, bool is_output) {
+    const int64_t b = length_of(l, 'b'), n = length_of(l, 'n'), m = length_of(l, 'm');
+    const dims trees = l->labelled ? DIMS(b, n + 1, n + 1, m % 6) : DIMS(b, n + 1, n + 1);
+    const dims transitions[] = {DIMS(m, m), DIMS(m, m), DIMS(b, m, m),
+                                DIMS(b, n ? n - 1 : 0, m, m)};
+    add_tensor(l, a, 'f', a->kind == DIOID_CHAIN ? DIMS(b, n, m) : trees, is_output);
+    for (int i = 1; i < 4; i++) {
+        if (a->kind != DIOID_CHAIN || one_in(4))
+            a->tensors++; /* absent */
+        else
+            add_tensor(l, a, 'f',
+                       i == 1      ? transitions[random_below(COUNT(transitions))]
+                       : one_in(2) ? DIMS(m)
+                                   : DIMS(b, m),
+                       is_output);
+    }
+}
+
+static dims shape_of(const letters *l, const char *word) {
+    dims d = {0};
+    for (; *word && *word != ' '; word++)
+        d = joined(d, *word == 'v' ? DIMS(random_below(4)) : l->of[(unsigned char)*word]);
+    return d;
+}
+
+void draw_tensors(any_call *a) {
+    static const int64_t rarities[] = {4, 30, 1000, INT64_MAX};
+    letters l = {.element_type = element_type(a->flags & DIOID_ACCUMULATE || one_in(2)),
+                 .index_type = index_type(),
+                 .faulty = one_in(4),
+                 .specials = rarities[random_below(COUNT(rarities))]};
+    draw_letters(&l, a);
+    const char *word = a->entry->tensors;
+    for (int *argument = a->arguments; word; argument++, word = strchr(word + 1, ' ')) {
+        const char *colon = strchr(word, ':'), type = colon[-1];
+        const size_t marks = (size_t)(colon - word);
+        const bool is_output = memchr(word, '>', marks);
+        *argument =
+            (memchr(word, '?', marks) && one_in(3)) || (l.faulty && one_in(30)) ? -1 : a->tensors;
+        dims d = shape_of(&l, colon + 1);
+        d.size[0] += type == 'o';
+        if (*argument < 0)
+            continue;
+        if (type == 'S')
+            add_scores(&l, a, is_output);
+        for (int64_t i = memchr(word, '*', marks) ? a->count : type != 'S'; i > 0;
+             i--, d = shape_of(&l, colon + 1))
+            add_tensor(&l, a, type, d, is_output);
+    }
+}

@@ -1,0 +1,55 @@
+/* Random models, and tensors that are like their scores. */
+#pragma once
+
+#include "tests/support/buffer.h"
+
+typedef enum texture { SMOOTH, WHOLE_NUMBERS, STEEP, RAISED, WITH_MASKS, TEXTURES } texture;
+
+/* An absent member has the dtype 0. */
+typedef struct score_set {
+    buffer of[4];
+    dioid_tensor views[4];
+} score_set;
+
+typedef struct model_case {
+    dioid_structure kind;
+    bool labelled;
+    int64_t batch, full_length, choices;
+    int members;
+    buffer lengths;
+} model_case;
+
+typedef struct model_part {
+    int member;
+    int64_t at[3];
+} model_part;
+
+/* `variant` is a dioid_structure, or LABELLED_TREE. The first item has the full length. */
+enum { LABELLED_TREE = 4, VARIANTS };
+model_case new_case(int variant, int64_t batch, int64_t full_length, int64_t choices);
+
+/* Each member takes any of its shapes, or is absent. All padding is NaN. */
+score_set random_scores(const model_case *c, texture t);
+score_set random_outputs(const model_case *c);
+score_set scores_shaped_like(const score_set *s);
+void free_scores(score_set *s);
+
+/* The same with all members, in their plainest shapes, and normal scores throughout. */
+model_case full_case(int variant, int64_t batch, int64_t length, int64_t choices);
+score_set dense_scores(const model_case *c);
+
+buffer per_item_of(const model_case *c);
+
+dioid_model model_of(const model_case *c, const score_set *s);
+int64_t length_of(const model_case *c, int64_t item);
+
+/* Row-major, in its member; -1 if that is absent. */
+int64_t index_of(const score_set *s, int64_t item, model_part p);
+long double score_at(const score_set *s, int64_t item, model_part p);
+
+/* Integers [batch, k, ...], or without k if that is negative. */
+buffer new_structures(const model_case *c, int64_t k);
+int64_t structure_size(const model_case *c);
+
+/* The parts of a structure as the library writes it. Returns their number. */
+int parts_of(const model_case *c, int64_t length, const int *structure, model_part *parts);

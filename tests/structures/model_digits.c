@@ -1,0 +1,252 @@
+/* Results of models that large numbers, or a last subtraction, could rob of their digits. */
+#include "model_reference.h"
+
+/* Sets of parts of which every structure has equally many. */
+typedef enum choice {
+    TOKEN,
+    TWO_TOKENS,
+    TRANSITIONS,
+    FIRST_AND_LAST,
+    WORD_SPAN,
+    WHOLE_SPAN,
+    INNER_SPANS,
+    HEADS,
+    TWO_WORDS_HEADS,
+    ROOT_ARCS,
+    OTHER_ARCS,
+} choice;
+
+enum { LENGTH = 6, TAGS = 3 };
+
+static bool belongs(choice set, int member, int64_t i, int64_t j) {
+    switch (set) {
+    case TOKEN: return member == 0 && i == 2;
+    case TWO_TOKENS: return member == 0 && i % 5 == 0;
+    case TRANSITIONS: return member == 1;
+    case FIRST_AND_LAST: return member > 1;
+    case WORD_SPAN: return i == 2 && j == 3;
+    case WHOLE_SPAN: return i == 0 && j == LENGTH;
+    case INNER_SPANS: return j - i > 1 && j - i < LENGTH;
+    case HEADS: return i == 2;
+    case TWO_WORDS_HEADS: return i == 1 || i == LENGTH;
+    case ROOT_ARCS: return j == 0;
+    default: return j > 0;
+    }
+}
+
+static void fill_choice(const score_set *s, choice set_of_parts, double value) {
+    for (int m = 0; m < 4; m++) {
+        const dims d = dims_of(&s->views[m]);
+        const int64_t inner = dims_product(d, 3, d.rank), row = dims_product(d, 2, d.rank);
+        for (int64_t at = 0; at < s->of[m].count; at++) {
+            if (belongs(set_of_parts, m, at / row, at % row / inner))
+                set(&s->of[m], at, value);
+        }
+    }
+}
+
+enum { ENTROPY, TO_OTHER, FROM_OTHER, VARIANCE, LOG_PROBABILITY, VALUES, RANKS = 4 };
+
+typedef struct probabilities {
+    buffer values[VALUES], best, samples;
+    score_set marginals, entropy_gradient;
+} probabilities;
+
+static probabilities ask(const model_case *c, const score_set *scores, const score_set *other) {
+    const dioid_model model = model_of(c, scores), other_model = model_of(c, other);
+    probabilities p = {.best = new_structures(c, RANKS),
+                       .marginals = scores_shaped_like(scores),
+                       .entropy_gradient = scores_shaped_like(scores)};
+    p.samples = new_structures(c, -1);
+    for (int i = 0; i < VALUES; i++)
+        p.values[i] = per_item_of(c);
+    OK(dioid_model_marginals(ctx, &model, NULL, p.marginals.views, NULL, 0));
+    OK(dioid_model_best(ctx, &model, NULL, &p.best.view, NULL, 0));
+    OK(dioid_model_sample(ctx, &model, 1, &p.samples.view, 0));
+    OK(dioid_model_entropy(ctx, &model, &p.values[ENTROPY].view, 0));
+    OK(dioid_model_entropy_backward(ctx, &model, &p.values[ENTROPY].view, p.entropy_gradient.views,
+                                    0));
+    OK(dioid_model_kl_divergence(ctx, &model, other->views, &p.values[TO_OTHER].view, 0));
+    OK(dioid_model_kl_divergence(ctx, &other_model, scores->views, &p.values[FROM_OTHER].view, 0));
+    OK(dioid_model_moments(ctx, &model, other->views, NULL, &p.values[VARIANCE].view, 0));
+    OK(dioid_model_log_probability(ctx, &model, &p.samples.view, &p.values[LOG_PROBABILITY].view,
+                                   0));
+    return p;
+}
+
+static void expect_close(const char *what, const buffer *got, const buffer *wanted) {
+    for (int64_t i = 0; i < got->count; i++)
+        expect_near(what, i, get(got, i), get(wanted, i),
+                    64 * epsilon() * (1 + fabs(get(wanted, i))));
+}
+
+static void free_probabilities(probabilities *p) {
+    for (int i = 0; i < VALUES; i++)
+        FREE(&p->values[i]);
+    FREE(&p->best, &p->samples);
+    free_scores(&p->marginals), free_scores(&p->entropy_gradient);
+}
+
+TEST(a_constant_that_every_structure_has_changes_no_probability) {
+    const struct {
+        int variant;
+        choice first, last;
+    } cases[] = {{DIOID_CHAIN, TOKEN, FIRST_AND_LAST},
+                 {DIOID_BINARY_TREE, WORD_SPAN, INNER_SPANS},
+                 {LABELLED_TREE, WORD_SPAN, INNER_SPANS},
+                 {DIOID_DEPENDENCY_FOREST, HEADS, TWO_WORDS_HEADS},
+                 {DIOID_DEPENDENCY_TREE, HEADS, OTHER_ARCS}};
+    const double constants[] = {-1e4, -1e9, 1e9, -1e32, lowest()};
+    for (int i = 0; i < COUNT(cases); i++) {
+        for (choice set_of_parts = cases[i].first; set_of_parts <= cases[i].last; set_of_parts++) {
+            model_case c = full_case(cases[i].variant, 1, LENGTH, TAGS);
+            score_set scores = dense_scores(&c), other = dense_scores(&c);
+            fill_choice(&scores, set_of_parts, 0);
+            probabilities wanted = ask(&c, &scores, &other);
+            buffer ratio = per_item_of(&c),
+                   wanted_scores = new_buffer(dtype, DIMS(1, RANKS), DENSE);
+            buffer got_scores = buffer_like(&wanted_scores);
+            const dioid_model model = model_of(&c, &scores);
+            for (int j = 0; j < COUNT(constants); j++) {
+                describe("variant %d, set %d, constant %g", cases[i].variant, set_of_parts,
+                         constants[j]);
+                fill_choice(&scores, set_of_parts, constants[j]);
+                probabilities got = ask(&c, &scores, &other);
+                OK(dioid_model_log_ratio(ctx, &model, scores.views, &ratio.view, 0));
+                assert_true(get(&ratio, 0) == 0);
+                for (int v = 0; v < VALUES; v++)
+                    expect_close("value", &got.values[v], &wanted.values[v]);
+                for (int m = 0; m < c.members; m++) {
+                    expect_close("marginal", &got.marginals.of[m], &wanted.marginals.of[m]);
+                    expect_close("gradient", &got.entropy_gradient.of[m],
+                                 &wanted.entropy_gradient.of[m]);
+                }
+                /* Ties abound, so the best structures are compared by their scores. */
+                fill_choice(&scores, set_of_parts, 0);
+                OK(dioid_model_score(ctx, &model, &wanted.best.view, &wanted_scores.view, 0));
+                OK(dioid_model_score(ctx, &model, &got.best.view, &got_scores.view, 0));
+                expect_close("best", &got_scores, &wanted_scores);
+                free_probabilities(&got);
+            }
+            free_probabilities(&wanted), free_scores(&scores), free_scores(&other);
+            FREE(&ratio, &wanted_scores, &got_scores, &c.lengths);
+        }
+    }
+}
+
+TEST(a_huge_bonus_leaves_the_other_parts_their_say) {
+    for (int variant = 0; variant < VARIANTS; variant++) {
+        model_case c = full_case(variant, 1, LENGTH, TAGS);
+        score_set scores = dense_scores(&c), other = dense_scores(&c);
+        const int64_t at = index_of(&scores, 0, (model_part){0, {1, 2, 1}});
+        set(&scores.of[0], at, 60);
+        probabilities wanted = ask(&c, &scores, &other);
+        set(&scores.of[0], at, 1e9);
+        probabilities got = ask(&c, &scores, &other);
+        expect_close("entropy", &got.values[ENTROPY], &wanted.values[ENTROPY]);
+        expect_close("KL", &got.values[TO_OTHER], &wanted.values[TO_OTHER]);
+        expect_close("marginal", &got.marginals.of[0], &wanted.marginals.of[0]);
+        expect_close("best", &got.best, &wanted.best);
+        free_probabilities(&wanted), free_probabilities(&got), free_scores(&scores),
+            free_scores(&other);
+        FREE(&c.lengths);
+    }
+}
+
+/* A shared matrix is known by its address, and every centred copy has the same one. */
+TEST(items_keep_their_own_large_transitions) {
+    buffer emissions = buffer_of(dtype, DIMS(2, 3, 2), (double[12]){0});
+    buffer transitions =
+        buffer_of(dtype, DIMS(2, 2, 2), (double[]){1099, 1e3, 1e3, 1e3, 1e3, 1e3, 1e3, 1e3});
+    buffer entropies = new_buffer(dtype, DIMS(2), DENSE), best = buffer_like(&entropies);
+    const dioid_model model = {sizeof model, DIOID_CHAIN,
+                               (dioid_tensor[]){emissions.view, transitions.view}, 2};
+    OK(dioid_model_entropy(ctx, &model, &entropies.view, 0));
+    OK(dioid_model_best(ctx, &model, &best.view, NULL, NULL, 0));
+    for (int i = 0; i < 2; i++) {
+        expect_near("entropy", i, get(&entropies, i), i * exact_log(8), 16 * epsilon());
+        expect_near("best", i, get(&best, i), i ? 2000 : 2198, 0);
+    }
+    FREE(&emissions, &transitions, &entropies, &best);
+}
+
+TEST(a_likely_structure_keeps_the_digits_of_its_log_probability) {
+    buffer arcs = buffer_of(dtype, DIMS(1, 3, 3), (double[]){0, 0, 0, 59.6, 0, 140, 0, 92, 0});
+    buffer heads = buffer_of(DIOID_I32, DIMS(1, 3, 3), (double[]){-1, 0, 1, -1, 2, 0, -1, 2, 1});
+    buffer out = new_buffer(dtype, DIMS(1, 3), DENSE);
+    const dioid_model model = {sizeof model, DIOID_DEPENDENCY_TREE, &arcs.view, 1};
+    OK(dioid_model_log_probability(ctx, &model, &heads.view, &out.view, 0));
+    const long double gap = (long double)rounded(59.6) + 92 - 140,
+                      likely = -exact_log1p(expl(-gap));
+    expect_near("the likely tree", 0, get(&out, 0), likely, 4 * epsilon());
+    expect_near("the other tree", 1, get(&out, 1), likely - gap, 4 * epsilon() * gap);
+    expect_near("a cycle", 2, get(&out, 2), likely - gap + 92, 4 * epsilon() * 92);
+    FREE(&arcs, &heads, &out);
+}
+
+RANDOM_TEST(probabilities_stay_in_their_range, scaled(300, 10)) {
+    model_case c = full_case(round % VARIANTS, 1, 2 + random_below(12), 3);
+    score_set scores = dense_scores(&c), marginals = scores_shaped_like(&scores);
+    for (int64_t i = 0; i < scores.of[0].count; i++)
+        set(&scores.of[0], i, 60 * random_normal());
+    const dioid_model model = model_of(&c, &scores);
+    buffer best = new_structures(&c, -1), out = per_item_of(&c);
+    OK(dioid_model_best(ctx, &model, NULL, &best.view, NULL, 0));
+    OK(dioid_model_log_probability(ctx, &model, &best.view, &out.view, 0));
+    OK(dioid_model_marginals(ctx, &model, NULL, marginals.views, NULL, 0));
+    assert_true(get(&out, 0) <= 0);
+    for (int m = 0; m < c.members; m++) {
+        for (int64_t i = 0; i < marginals.of[m].count; i++)
+            assert_true(get(&marginals.of[m], i) <= (m == 1 ? c.full_length - 1 : 1));
+    }
+    FREE(&best, &out, &c.lengths);
+    free_scores(&scores), free_scores(&marginals);
+}
+
+/* With one tag there is one structure, and every step rounds the same way. */
+RANDOM_TEST(rounding_does_not_add_up_along_a_chain, scaled(20, 2)) {
+    model_case c = full_case(DIOID_CHAIN, 1, scaled(20000, 500), 1);
+    score_set scores = dense_scores(&c), quantity = dense_scores(&c);
+    score_set out = scores_shaped_like(&scores);
+    for (int64_t i = 1; i < c.full_length; i++) {
+        set(&scores.of[0], i, get(&scores.of[0], 0));
+        set(&quantity.of[0], i, get(&quantity.of[0], 0));
+    }
+    const dioid_model model = model_of(&c, &scores);
+    OK(dioid_model_marginals(ctx, &model, NULL, out.views, NULL, 0));
+    for (int64_t i = 0; i < c.full_length; i++)
+        expect_near("marginal", i, get(&out.of[0], i), 1, 64 * epsilon());
+    OK(dioid_model_covariance(ctx, &model, quantity.views, NULL, out.views, 0));
+    for (int64_t i = 0; i < c.full_length; i++)
+        expect_near("covariance", i, get(&out.of[0], i), 0, epsilon());
+    FREE(&c.lengths);
+    free_scores(&scores), free_scores(&quantity), free_scores(&out);
+}
+
+/* KL = Var(d) / 2 up to a term of the third order in d, the difference of the scores. */
+RANDOM_TEST(near_models_keep_the_digits_of_their_divergence, scaled(50, 5)) {
+    model_case c = full_case(round % VARIANTS, 1, 3 + random_below(scaled(30, 8)), 4);
+    score_set p = dense_scores(&c), q = dense_scores(&c), d = dense_scores(&c);
+    for (int m = 0; m < c.members; m++) {
+        for (int64_t i = 0; i < p.of[m].count; i++) {
+            set(&q.of[m], i, get(&p.of[m], i) + sqrt(epsilon()) / 4 * get(&d.of[m], i));
+            set(&d.of[m], i, get(&q.of[m], i) - get(&p.of[m], i));
+        }
+    }
+    const dioid_model model = model_of(&c, &p);
+    buffer out = per_item_of(&c);
+    OK(dioid_model_kl_divergence(ctx, &model, q.views, &out.view, 0));
+    const long double wanted = summarise(&c, &p, &d, 0).variance / 2;
+    expect_near("KL", 0, get(&out, 0), wanted, wanted / 100);
+    FREE(&out, &c.lengths);
+    free_scores(&p), free_scores(&q), free_scores(&d);
+}
+
+GROUP_OF(model_digits,
+         IN_BOTH_PRECISIONS(a_constant_that_every_structure_has_changes_no_probability),
+         IN_BOTH_PRECISIONS(a_huge_bonus_leaves_the_other_parts_their_say),
+         IN_BOTH_PRECISIONS(items_keep_their_own_large_transitions),
+         IN_BOTH_PRECISIONS(a_likely_structure_keeps_the_digits_of_its_log_probability),
+         IN_BOTH_PRECISIONS(probabilities_stay_in_their_range),
+         IN_BOTH_PRECISIONS(rounding_does_not_add_up_along_a_chain),
+         IN_BOTH_PRECISIONS(near_models_keep_the_digits_of_their_divergence));

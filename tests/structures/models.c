@@ -1,0 +1,303 @@
+/* Models too large to list, extreme scores, threads, and refusals. */
+#include "model_reference.h"
+#include "tests/movement/moving.h"
+#include "tests/reduce/trial.h"
+
+#include <stdio.h>
+
+/* Over the parts: the quantity is NaN in the padding, where the other has to be 0. */
+static long double inner_product(const score_set *a, const score_set *quantity, long double *size) {
+    long double sum = *size = 0;
+    for (int m = 0; m < 4; m++) {
+        for (int64_t i = 0; i < a->of[m].count; i++) {
+            const long double term =
+                get(&a->of[m], i) ? get(&a->of[m], i) * get(&quantity->of[m], i) : 0;
+            sum += term, *size += fabsl(term);
+        }
+    }
+    return sum;
+}
+
+static void check_ranking(const model_case *c, const dioid_model *model, const summary *wanted,
+                          double size) {
+    enum { K = 5 };
+    buffer structures = new_structures(c, K), scores = new_buffer(dtype, DIMS(c->batch, K), DENSE);
+    buffer rescored = buffer_like(&scores);
+    OK(dioid_model_best(ctx, model, &scores.view, &structures.view, NULL, 0));
+    OK(dioid_model_score(ctx, model, &structures.view, &rescored.view, 0));
+    for (int64_t i = 0; i < scores.count; i++) {
+        const double slack = 8 * epsilon() * (size + fabs(get(&scores, i)));
+        if (i % K == 0)
+            expect_near("best", i, get(&scores, i), wanted[i / K].best, slack);
+        if (length_of(c, i / K) > 0)
+            expect_near("score of the best", i, get(&rescored, i), get(&scores, i), slack);
+    }
+    FREE(&structures, &scores, &rescored);
+}
+
+static void check_large(const model_case *c, texture t) {
+    score_set scores = random_scores(c, t), quantity = random_scores(c, SMOOTH);
+    score_set marginals = scores_shaped_like(&quantity),
+              covariances = scores_shaped_like(&quantity);
+    const dioid_model model = model_of(c, &scores);
+    buffer totals = per_item_of(c), means = per_item_of(c), variances = per_item_of(c);
+    buffer entropies = per_item_of(c), divergences = per_item_of(c);
+    OK(dioid_model_marginals(ctx, &model, NULL, marginals.views, &totals.view, 0));
+    OK(dioid_model_covariance(ctx, &model, quantity.views, NULL, covariances.views, 0));
+    OK(dioid_model_moments(ctx, &model, quantity.views, &means.view, &variances.view, 0));
+    OK(dioid_model_entropy(ctx, &model, &entropies.view, 0));
+    OK(dioid_model_kl_divergence(ctx, &model, quantity.views, &divergences.view, 0));
+    const double parts = 2 * (double)c->full_length + 1;
+    double size = t == STEEP ? 100 : t == RAISED ? 300 : 4; /* of a score that matters */
+    summary wanted[2] = {0};
+    long double mean = 0, variance = 0, terms;
+    for (int64_t i = 0; i < c->batch; i++) {
+        const summary w = wanted[i] = summarise(c, &scores, &quantity, i);
+        const bool possible = w.log_partition > -INFINITY;
+        size = fmax(size, possible && w.best < -5e3 ? -(double)w.best : 0);
+        const long double slack = epsilon() * (16 + size) * sqrt(parts);
+        expect_near("log partition", i, get(&totals, i), w.log_partition,
+                    slack + 2 * epsilon() * fabsl(w.log_partition));
+        expect_near("mean", i, get(&means, i), possible ? w.mean : 0, 4 * slack);
+        expect_near("variance", i, get(&variances, i), possible ? w.variance : 0,
+                    slack * (4 + w.variance));
+        /* The reference's own subtraction loses a little too. */
+        const long double entropy = w.log_partition - summarise(c, &scores, &scores, i).mean;
+        const long double cross = summarise(c, &quantity, &quantity, i).log_partition - w.mean;
+        expect_near("entropy", i, get(&entropies, i), possible ? entropy : 0,
+                    slack * (4 + parts / 8));
+        expect_near("KL", i, get(&divergences, i), possible ? cross - entropy : 0,
+                    slack * (4 + parts / 4));
+        mean += possible ? w.mean : 0, variance += possible ? w.variance : 0;
+    }
+    const long double slack = epsilon() * (16 + size) * sqrt(parts);
+    const long double by_marginals = inner_product(&marginals, &quantity, &terms);
+    expect_near("mean by marginals", 0, (double)by_marginals, mean, slack * (1 + terms));
+    const long double by_covariances = inner_product(&covariances, &quantity, &terms);
+    expect_near("variance by covariances", 0, (double)by_covariances, variance,
+                slack * (4 + terms));
+    check_ranking(c, &model, wanted, size * parts);
+    FREE(&totals, &means, &variances, &entropies, &divergences);
+    free_scores(&scores), free_scores(&quantity), free_scores(&marginals),
+        free_scores(&covariances);
+}
+
+RANDOM_TEST(large_models_match_the_recurrences, scaled(100, 10)) {
+    const int variant = round % 2 ? DIOID_CHAIN : 1 + round / 2 % (VARIANTS - 1);
+    int64_t length = 1 + random_below(scaled(36, 18)), choices = 1 + random_below(scaled(40, 18));
+    if (variant == DIOID_CHAIN && one_in(2))
+        length = one_in(2) ? 60 + length * 2 : 3,
+        choices = length > 3 ? 1 + choices / 4 : 49 + 2 * choices;
+    model_case c = new_case(variant, slow_machine ? 1 : 2, length, choices);
+    check_large(&c, one_in(3) ? WITH_MASKS : (texture)random_below(TEXTURES));
+    FREE(&c.lengths);
+}
+
+TEST(a_long_steep_chain_stays_accurate) {
+    model_case c = full_case(DIOID_CHAIN, 1, scaled(10000, 300), scaled(12, 3));
+    score_set scores = dense_scores(&c), marginals = scores_shaped_like(&scores);
+    for (int m = 0; m < 4; m++) {
+        for (int64_t i = 0; i < scores.of[m].count; i++)
+            set(&scores.of[m], i, 10 * random_normal());
+    }
+    const dioid_model model = model_of(&c, &scores);
+    buffer entropy = per_item_of(&c);
+    OK(dioid_model_marginals(ctx, &model, NULL, marginals.views, NULL, 0));
+    OK(dioid_model_entropy(ctx, &model, &entropy.view, 0));
+    const summary s = summarise(&c, &scores, &scores, 0);
+    const long double wanted = s.log_partition - s.mean;
+    long double *exact = tag_marginals(&c, &scores, 0);
+    double worst = 0;
+    for (int64_t i = 0; i < marginals.of[0].count; i++)
+        worst = fmax(worst, expect_near("marginal", i, get(&marginals.of[0], i), exact[i], 1e-4));
+    const double error = expect_near("entropy", 0, get(&entropy, 0), wanted, 1e-4 * wanted);
+    printf("errors: marginals %.1e, entropy %.1e\n", 1e-4 * worst, 1e-4 * error);
+    free(exact);
+    FREE(&entropy, &c.lengths);
+    free_scores(&scores), free_scores(&marginals);
+}
+
+TEST(equal_scores_of_any_size_give_the_uniform_distribution) {
+    const double sizes[] = {0, 1e4, -1e4, 1e8, -1e32};
+    /* The structures of 5 words: 3^5, Catalan's number, and two kinds of ternary trees. */
+    const double counts[VARIANTS] = {243, 14, 143, 273, 14 * 19683};
+    for (int turn = 0; turn < VARIANTS * COUNT(sizes); turn++) {
+        model_case c = full_case(turn % VARIANTS, 1, 5, 3);
+        score_set scores = dense_scores(&c);
+        for (int m = 0; m < c.members; m++) {
+            for (int64_t i = 0; i < scores.of[m].count; i++)
+                set(&scores.of[m], i, sizes[turn / VARIANTS]);
+        }
+        const dioid_model model = model_of(&c, &scores);
+        buffer entropy = per_item_of(&c);
+        OK(dioid_model_entropy(ctx, &model, &entropy.view, 0));
+        const long double uniform = exact_log(counts[turn % VARIANTS]);
+        expect_near("entropy", turn, get(&entropy, 0), uniform, 16 * epsilon() * uniform);
+        FREE(&entropy, &c.lengths);
+        free_scores(&scores);
+    }
+}
+
+/* Everything that a model gives for each item, and the sums over the batch. */
+typedef struct answers {
+    buffer values[4], structures[2];
+    score_set marginals;
+} answers;
+
+static answers ask_all(const model_case *c, const score_set *scores) {
+    const dioid_model model = model_of(c, scores);
+    answers a = {{per_item_of(c), per_item_of(c), per_item_of(c), per_item_of(c)},
+                 {new_structures(c, -1)}};
+    a.structures[1] = buffer_like(&a.structures[0]);
+    a.marginals = scores_shaped_like(scores);
+    OK(dioid_model_marginals(ctx, &model, NULL, a.marginals.views, &a.values[0].view, 0));
+    OK(dioid_model_best(ctx, &model, &a.values[1].view, &a.structures[0].view, NULL, 0));
+    OK(dioid_model_entropy(ctx, &model, &a.values[2].view, 0));
+    OK(dioid_model_moments(ctx, &model, scores->views, NULL, &a.values[3].view, 0));
+    OK(dioid_model_sample(ctx, &model, 7, &a.structures[1].view, 0));
+    return a;
+}
+
+static void free_answers(answers *a) {
+    FREE(&a->values[0], &a->values[1], &a->values[2], &a->values[3], &a->structures[0],
+         &a->structures[1]);
+    free_scores(&a->marginals);
+}
+
+static void expect_same_from(const buffer *a, const buffer *b, int64_t first_item) {
+    for (int64_t i = a->count / a->view.shape[0] * first_item; i < a->count; i++)
+        assert_true(get(a, i) == get(b, i));
+}
+
+static void expect_same_items(const answers *a, const answers *b, int64_t first_item) {
+    for (int i = 0; i < 4; i++)
+        expect_same_from(&a->values[i], &b->values[i], first_item);
+    for (int i = 0; i < 2; i++)
+        expect_same_from(&a->structures[i], &b->structures[i], first_item);
+    expect_same_from(&a->marginals.of[0], &b->marginals.of[0], first_item);
+}
+
+TEST(threads_change_no_bit) {
+    for (int variant = 0; variant < VARIANTS; variant++) {
+        model_case c =
+            full_case(variant, variant ? scaled(40, 24) : scaled(300, 40), 20, variant ? 2 : 18);
+        score_set scores = dense_scores(&c);
+        OK(dioid_set_num_threads(ctx, 1));
+        answers alone = ask_all(&c, &scores);
+        OK(dioid_set_num_threads(ctx, 3));
+        answers together = ask_all(&c, &scores);
+        expect_same_items(&alone, &together, 0);
+        for (int m = 1; m < c.members; m++)
+            expect_same_bits(&alone.marginals.of[m], &together.marginals.of[m]);
+        free_answers(&alone), free_answers(&together), free_scores(&scores);
+        FREE(&c.lengths);
+    }
+}
+
+TEST(an_odd_score_stays_in_its_item) {
+    const double odd[] = {NAN, INFINITY, lowest()};
+    for (int turn = 0; turn < VARIANTS * COUNT(odd); turn++) {
+        model_case c = full_case(turn % VARIANTS, 3, 4, 3);
+        score_set scores = dense_scores(&c);
+        answers before = ask_all(&c, &scores);
+        const double value = odd[turn / VARIANTS];
+        const int64_t at = index_of(&scores, 0, (model_part){0, {1, c.kind ? 3 : 0}});
+        set(&scores.of[0], at, value);
+        answers after = ask_all(&c, &scores);
+        expect_same_items(&before, &after, 1);
+        for (int i = 0; i < 4; i++) {
+            const double got = get(&after.values[i], 0);
+            assert_true(value < 0            ? isfinite(got)
+                        : value > 0 && i < 2 ? got == INFINITY
+                                             : isnan(got));
+        }
+        assert_true(value < 0 ? get(&after.marginals.of[0], at) == 0
+                              : isnan(get(&after.marginals.of[0], at)));
+        assert_true(c.kind == DIOID_CHAIN || get(&after.marginals.of[0], 0) == 0);
+        assert_true((get(&after.structures[0], 1) == -1) == !!isnan(value)); /* the best */
+        assert_true((get(&after.structures[1], 1) == -1) == !(value < 0));   /* a sample */
+        free_answers(&before), free_answers(&after), free_scores(&scores);
+        FREE(&c.lengths);
+    }
+}
+
+/* The only paths that survive the last step have had weights far below the others all along. */
+TEST(a_chain_keeps_paths_that_plain_weights_would_lose) {
+    const double gaps[] = {50, 100, 200, 800, 1e4};
+    for (int i = 0; i < COUNT(gaps); i++) {
+        const double g = gaps[i];
+        buffer emissions = buffer_of(dtype, DIMS(1, 3, 2), (double[]){0, -g, 0, 0, -3 * g, 0});
+        buffer transitions = buffer_of(dtype, DIMS(2, 2), (double[]){0, -2 * g, -2 * g, 0});
+        buffer total = new_buffer(dtype, DIMS(1), DENSE), marginals = buffer_like(&emissions);
+        const dioid_model model = {sizeof model, DIOID_CHAIN,
+                                   (dioid_tensor[]){emissions.view, transitions.view}, 2};
+        OK(dioid_model_marginals(ctx, &model, NULL, (dioid_tensor[]){marginals.view, {0}},
+                                 &total.view, 0));
+        expect_near("log partition", i, get(&total, 0), -g, 4 * epsilon() * g);
+        for (int j = 0; j < 6; j++)
+            expect_near("marginal", j, get(&marginals, j), j % 2, 8 * epsilon());
+        FREE(&emissions, &transitions, &total, &marginals);
+    }
+}
+
+TEST(bad_models_are_refused) {
+    model_case c = full_case(DIOID_CHAIN, 2, 3, 4);
+    score_set scores = dense_scores(&c), out = scores_shaped_like(&scores);
+    buffer values = per_item_of(&c), tags = new_buffer(DIOID_I32, DIMS(2, 3), DENSE);
+    const dioid_model good = model_of(&c, &scores);
+    const dioid_tensor *v = &values.view;
+    dioid_model m = good;
+    REFUSED(dioid_model_entropy(ctx, NULL, v, 0), ARGUMENT, "model is NULL");
+    REFUSED(dioid_model_entropy(ctx, &m, v, DIOID_ACCUMULATE), ARGUMENT, "flags");
+    REFUSED(dioid_model_entropy(ctx, &m, &tags.view, 0), DTYPE, "out is int32");
+    REFUSED(dioid_model_entropy(ctx, &m, &out.views[2], 0), SHAPE, "should have [2]");
+    REFUSED(dioid_model_kl_divergence(ctx, &m, NULL, v, 0), ARGUMENT, "q[0] is NULL");
+    REFUSED(dioid_model_marginals(ctx, &m, NULL, scores.views, v, 0), OVERLAP, "marginals[0]");
+    REFUSED(dioid_model_best(ctx, &m, NULL, NULL, NULL, 0), ARGUMENT, "scores is NULL");
+    REFUSED(dioid_model_sample(ctx, &m, 0, &c.lengths.view, 0), SHAPE, "should have [2, 3]");
+    m.size = 8;
+    REFUSED(dioid_model_entropy(ctx, &m, v, 0), ARGUMENT, "size is 8");
+    m = good, m.kind = 9;
+    REFUSED(dioid_model_entropy(ctx, &m, v, 0), ARGUMENT, "kind is 9");
+    m.kind = DIOID_BINARY_TREE, m.score_count = 5;
+    REFUSED(dioid_model_entropy(ctx, &m, v, 0), ARGUMENT, "score_count is 5");
+    m.score_count = 1;
+    REFUSED(dioid_model_entropy(ctx, &m, v, 0), SHAPE, "[2, 3, 4], not [B, N, N]");
+    m = good, m.scores = (dioid_tensor[]){scores.views[0], scores.views[2]}, m.score_count = 2;
+    REFUSED(dioid_model_entropy(ctx, &m, v, 0), SHAPE, "scores[1] has shape [4]");
+    for (int length = -1; length <= 4; length += 5) {
+        set(&c.lengths, 1, length);
+        REFUSED(dioid_model_marginals(ctx, &good, NULL, out.views, v, 0), INDEX, "lengths");
+    }
+    set(&c.lengths, 1, 2);
+    for (int i = 0; i < 6; i++)
+        set(&tags, i, i);
+    REFUSED(dioid_model_score(ctx, &good, &tags.view, v, 0), INDEX, "[4] at place 1 of item 1");
+    REFUSED(dioid_model_score_backward(ctx, &good, &tags.view, NULL, out.views, 0), INDEX,
+            "item 1");
+    set(&tags, 4, -1);
+    REFUSED(dioid_model_score(ctx, &good, &tags.view, v, DIOID_COMPLETE), INDEX, "[-1] at place 1");
+    REFUSED(dioid_model_log_probability(ctx, &good, &tags.view, v, DIOID_COMPLETE), INDEX,
+            "item 1");
+    REFUSED(dioid_model_log_probability_backward(ctx, &good, &tags.view, NULL, out.views, v,
+                                                 DIOID_COMPLETE),
+            INDEX, "item 1");
+    const int64_t side = (int64_t)1 << 28;
+    m = (dioid_model){sizeof m, DIOID_DEPENDENCY_TREE,
+                      &(dioid_tensor){scores.views[0].data, dtype, 3, {2, side, side}}, 1};
+    REFUSED(dioid_model_entropy(ctx, &m, v, 0), OVERFLOW, "2^48");
+    m.scores = (dioid_tensor[]){m.scores[0], scores.views[1]}, m.score_count = 2;
+    REFUSED(dioid_model_entropy(ctx, &m, v, 0), ARGUMENT, "only a chain");
+    expect_untouched(&values);
+    for (int i = 0; i < 4; i++)
+        expect_untouched(&out.of[i]);
+    FREE(&values, &tags, &c.lengths);
+    free_scores(&scores), free_scores(&out);
+}
+
+GROUP_OF(models, IN_BOTH_PRECISIONS(large_models_match_the_recurrences),
+         IN_BOTH_PRECISIONS(a_long_steep_chain_stays_accurate),
+         IN_BOTH_PRECISIONS(equal_scores_of_any_size_give_the_uniform_distribution),
+         ONCE(threads_change_no_bit), IN_BOTH_PRECISIONS(an_odd_score_stays_in_its_item),
+         IN_BOTH_PRECISIONS(a_chain_keeps_paths_that_plain_weights_would_lose),
+         ONCE(bad_models_are_refused));
