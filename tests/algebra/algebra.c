@@ -17,7 +17,8 @@ static algebra_trial trial_of(algebra_kind kind, dioid_semiring semiring, dims a
                        (element_values)random_below(ELEMENT_VALUES_COUNT),
                        (layout)random_below(3),
                        one_in(5)};
-    /* Where components alias, a score lands in h and cancels its own log p: docs/accuracy.md. */
+    /* If the components share memory, an extreme score is also read as the entropy h, where it
+     * cancels its own log p. docs/accuracy.md explains that loss of digits. */
     if (t.layout == ALIASED && semiring > DIOID_KBEST)
         t.values = ORDINARY;
     return t;
@@ -49,7 +50,7 @@ RANDOM_TEST(random_algebra, scaled(4500, 180)) {
     const algebra_kind kind = (algebra_kind)(round % KIND_COUNT);
     const dioid_semiring semiring = (dioid_semiring)(round % SEMIRING_COUNT);
     const int64_t budget = one_in(30) ? scaled(30000, 600) : scaled(1000, 150);
-    if (kind != MATMUL || semiring >= DIOID_KBEST) /* matmul.c has the others */
+    if (kind != MATMUL || semiring >= DIOID_KBEST) /* tests/matmul has the other semirings */
         run_algebra_trial(random_trial(kind, semiring, budget / (semiring == DIOID_KBEST ? 8 : 1)));
 }
 
@@ -75,7 +76,8 @@ TEST(kbest_products_of_every_k) {
     }
 }
 
-/* Several blocks of positions, parts of one line, and gradients that many patches add up to. */
+/* Shapes that the library cuts up: many outputs, one long line, or a broadcast operand whose
+ * gradient many tiles add to. */
 static algebra_trial large_trial(int64_t number, dioid_semiring semiring, int64_t n) {
     const algebra_trial all[] = {{DOT, 0, {DIMS(n), DIMS(n)}},
                                  {DOT, 0, {DIMS(n / 20, 20), DIMS(n / 20, 1)}},
@@ -190,7 +192,8 @@ TEST(the_kbest_product_keeps_back_pointers) {
     FREE(&a, &b, &out, &where);
 }
 
-/* Trying all pairs would outlast the time limit. The sum i + j is reached in i + j + 1 ways. */
+/* With a[i] = b[i] = -i, the sum -s occurs s + 1 times. Trying all k^2 pairs would outlast the time
+ * limit. */
 TEST(long_lists_try_few_pairs) {
     const int64_t k = scaled(2000000, 3000);
     buffer x = new_buffer(dtype, DIMS(k), DENSE), out = buffer_like(&x);
@@ -232,7 +235,7 @@ TEST(partial_real_products_do_not_overflow) {
     FREE(&x, &out, &gradient);
 }
 
-/* A plain sum of equal terms stalls. */
+/* The gradient is a sum of n equal terms, which an uncompensated loop would stop increasing. */
 TEST(broadcast_gradients_keep_their_bound) {
     const int64_t n = scaled(100000000, 20000);
     buffer x = buffer_of(dtype, DIMS(1), (double[]){0.1}), gradient = buffer_like(&x);

@@ -11,7 +11,7 @@ double identity_of(dioid_semiring semiring, dioid_identity which, int64_t index)
     return which == DIOID_ONE ? semiring == DIOID_REAL : zeros[semiring][index];
 }
 
-/* Through the type itself, as a sum in long double would be rounded twice. */
+/* Added in double, because a sum in long double would be rounded twice on its way to float64. */
 static wide rounded_sum(wide a, wide b) { return rounded((double)a + (double)b); }
 
 /* K-best */
@@ -30,7 +30,7 @@ static int by_rank(const void *left, const void *right) {
     return a->number < b->number ? -1 : 1;
 }
 
-/* Frees the candidates. */
+/* Writes the values and numbers of the k best candidates, padded with -inf and -1. Frees `all`. */
 static void keep_best(candidate *all, int64_t count, int64_t k, bounded *out, int64_t *where) {
     qsort(all, (size_t)count, sizeof *all, by_rank);
     for (int64_t i = 0; i < k; i++) {
@@ -97,11 +97,11 @@ static void kbest_prod(const algebra_line *l) {
     free(pointers);
 }
 
-/* The others */
+/* Semirings other than k-best */
 
 static wide scaled_by(wide upstream, wide factor) { return upstream == 0 ? 0 : upstream * factor; }
 
-/* The upstream gradient of a component, unless the score that it goes with is the zero's. */
+/* The upstream gradient of component c, or 0 where the result's score is the semiring's zero. */
 static wide live_upstream(const algebra_line *l, int64_t c) {
     const int64_t score = identity_of(l->semiring, DIOID_ZERO, c) == 0 ? 0 : c;
     const bool is_zero =

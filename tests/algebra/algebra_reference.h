@@ -18,5 +18,5 @@ typedef struct algebra_line {
 
 void algebra_reference(const algebra_line *l);
 
-/* A component of the zero or the one. */
+/* One component of the semiring's zero or one. */
 double identity_of(dioid_semiring semiring, dioid_identity which, int64_t index);

@@ -103,7 +103,7 @@ buffer algebra_operand(algebra_trial t, int side) {
     return x;
 }
 
-/* In the row-major order of the tensors. */
+/* The expected results and gradients, each in the row-major order of its tensor. */
 typedef struct truth {
     bounded *out, *gradient[2];
     int64_t *where;
@@ -160,7 +160,7 @@ static truth find_truth(algebra_trial t, const buffer x[2], const buffer *upstre
     return found;
 }
 
-/* The sum of pairs has been checked by itself. */
+/* DIOID_ACCUMULATE has to equal a plain call followed by dioid_add(), which other trials check. */
 static void check_accumulation(algebra_trial t, algebra_call c) {
     buffer sum = random_buffer(algebra_result_dims(t), STRIDED), wanted = buffer_like(&sum);
     buffer result = new_buffer(dtype, algebra_result_dims(t), DENSE);

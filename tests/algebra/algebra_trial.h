@@ -7,7 +7,7 @@
 typedef enum element_values {
     ORDINARY,
     WITH_TIES,
-    WITH_ZEROS, /* -inf, -1e32 and the lowest float, with NaN and infinities behind the first */
+    WITH_ZEROS, /* scores of -inf, -1e32 and -max; a -inf hides NaN or infinite components */
     WIDE_APART,
     IRREGULAR, /* a few NaNs and infinities, and unsorted lists */
     ELEMENT_VALUES_COUNT
@@ -32,5 +32,6 @@ dims algebra_result_dims(algebra_trial t);
 
 dims with_component_axis(dims d, dioid_semiring semiring, int64_t k);
 
-/* The row-major number, in a tensor that broadcasts to `full`, of that one's element. */
+/* `index` is a row-major position in the shape `full`. Returns the position that it reads in a
+ * tensor of the shape `own`, which broadcasts to `full`. */
 int64_t broadcast_index(dims own, dims full, int64_t index);

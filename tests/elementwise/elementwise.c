@@ -3,7 +3,7 @@
 #include "tests/movement/moving.h"
 #include "tests/reduce/trial.h"
 
-/* One that broadcasts to the shape. */
+/* A random shape that broadcasts to `shape`. */
 static dims operand_dims(dims shape) {
     if (one_in(2))
         return shape;
@@ -19,7 +19,7 @@ typedef struct operands {
     dims own[2], shape;
 } operands;
 
-/* They are in the domain of every operator, and often tie. */
+/* Operands that lie in the domain of every operator, and are often equal. */
 static operands random_operands(dioid_operator op, bool writable) {
     const int64_t budget = random_budget(700);
     const dims largest = one_in(2) ? random_dims(DIOID_MAX_RANK, budget) : random_dims(3, budget);
@@ -45,7 +45,8 @@ static double operand_at(const operands *o, int side, int64_t i) {
     return get(&o->of[side], broadcast_index(o->own[side], o->shape, i));
 }
 
-/* Any call gives the bits of a plain one on dense copies, which operators.c checks. */
+/* The results of a plain call on dense copies, which operators.c checks. A call on any other layout
+ * has to give the same bits. */
 static double *plain_results(dioid_operator op, const operands *o) {
     buffer a = new_buffer(dtype, o->shape, DENSE), b = buffer_like(&a), out = buffer_like(&a);
     for (int64_t i = 0; i < a.count; i++) {
@@ -152,7 +153,8 @@ TEST(a_zero_factor_makes_a_term_zero) {
     FREE(&x, &zeros, &huge, &gradient);
 }
 
-/* Copies of the row stand in for it, and their number does not divide that of the rows. */
+/* The library repeats a short row to fill its vectors. No number of repeats divides the 101 rows,
+ * so the last group is partial. */
 TEST(a_short_row_is_added_to_every_row) {
     buffer x = random_buffer(DIMS(101, 3), DENSE), out = buffer_like(&x);
     buffer row = buffer_of(dtype, DIMS(3), (double[]){1, 2, 3});

@@ -17,7 +17,7 @@ static double any_float(void) {
     return isnan(x) ? NAN : x;
 }
 
-/* Any float, or one from where some function changes its behaviour. */
+/* Any float, or one from a range where some operator changes its behaviour. */
 static double any_argument(void) {
     const double tiny = either_sign(exp2(random_uniform(log2(epsilon()) - 2, 0)));
     switch (random_below(8)) {
@@ -32,7 +32,8 @@ static double any_argument(void) {
     }
 }
 
-/* Most powers of those would be 0, infinite or NaN. */
+/* Mostly an exponent for which pow(base, exponent) is in range. With any_argument() alone, most
+ * powers would be 0, infinite or NaN. */
 static double exponent_for(double base) {
     const double reaching = random_uniform(-1.2, 1.02) * largest_exponent() / log2(fabs(base));
     return one_in(8)   ? any_argument()
@@ -58,7 +59,8 @@ static double check_value(dioid_operator op, double a, double b, double got) {
     return bound * expect_near("out", 0, got, wanted, tolerance);
 }
 
-/* Within four times the bound of a function. A weight also carries the rounding of a - b. */
+/* A slope may be off by 14 ULP, four times the widest bound of a value. The slope of logaddexp also
+ * carries the rounding of a - b, so its error is measured in ULP of 0.5. */
 static double check_slope(dioid_operator op, int side, double a, double b, double got) {
     const long double wanted = operator_slope(op, side, a, b);
     const long double tolerance = 14 * ulp_at(op == DIOID_OP_LOGADDEXP ? 0.5 : wanted);
@@ -95,7 +97,7 @@ static void check_batch(dioid_operator op, const buffer *a, const buffer *b, wor
     for (int64_t i = 0; i < a->count; i++) {
         const double x = get(a, i), y = get(b, i);
         if (under_bochs && is_logarithm && fpclassify(x) == FP_SUBNORMAL)
-            continue; /* its vgetmantpd doubles their mantissas */
+            continue; /* Bochs's vgetmantpd doubles the mantissa of a subnormal */
         w->value = fmax(w->value, check_value(op, x, y, get(&out, i)));
         for (int side = 0; dioid_operator_differentiable(op, side) && slope_is_checked(op, x, y);
              side++)
@@ -205,7 +207,7 @@ TEST(neighbours_change_no_bit) {
     }
 }
 
-/* That checks the reference's slopes, to which the kernels are held. */
+/* Checks the formulas of the reference's slopes, with which the other tests compare the kernels. */
 TEST(slopes_match_finite_differences) {
     const long double h = 0x1p-16L;
     for (dioid_operator op = 0; op < OPERATOR_COUNT; op++) {

@@ -5,7 +5,7 @@ static int32_t any_integer(void) {
     return one_in(4) ? far[random_below(COUNT(far))] : (int32_t)random_below(40) - 3;
 }
 
-/* Mostly from `first` to `last`. */
+/* Mostly a valid constant from `first` to `last`, and now and then any integer. */
 static int32_t constant(int32_t first, int32_t last) {
     return one_in(40) ? any_integer() : first + (int32_t)random_below(last - first + 1);
 }
@@ -36,7 +36,8 @@ static buffer dense_copy(const buffer *b) {
     return copy;
 }
 
-/* None of these names memory that is not there, unless it has to be refused. */
+/* Damages a descriptor in a way that the library can detect. One that merely pointed at absent
+ * memory would crash any library. */
 static void misdescribe(dioid_tensor *t, int how, int32_t value) {
     const int axis = t->rank ? (int)((uint32_t)value % (uint32_t)t->rank) : 0;
     switch (how) {
@@ -125,7 +126,8 @@ void expect_clean_refusal(const call_pair *p, const dioid_context *with) {
         fail_case("the message is \"%s\"", dioid_last_error(with));
 }
 
-/* The two differ in the order of their sums. The tests against the reference hold the bounds. */
+/* Compares a call's output with that of its dense twin. The tolerance is wide because the two sum
+ * in different orders; the tests against the references check the real error bounds. */
 static void expect_alike(const buffer *got, const buffer *wanted) {
     const int32_t type = got->view.dtype;
     double scale = 16;

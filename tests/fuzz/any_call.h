@@ -9,7 +9,7 @@ typedef struct any_call any_call;
 
 typedef struct entry_point {
     const char *name;
-    uint32_t flags;      /* that it takes */
+    uint32_t flags;      /* those that the function accepts */
     const char *tensors; /* in the notation of entry_points.c */
     dioid_status (*call)(dioid_context *with, any_call *a);
 } entry_point;
@@ -25,12 +25,12 @@ struct any_call {
     int32_t axis, choice;
     uint32_t flags;
     double alpha, beta;
-    int64_t count, small[3]; /* of each array of tensors; and some integers to spare */
+    int64_t count, small[3]; /* length of each tensor array; other integer arguments */
 
-    /* Each argument's first tensor, or -1 for NULL. */
+    /* For each argument, the index in `views` of its first tensor, or -1 for NULL. */
     int arguments[MOST_ARGUMENTS], tensors;
     buffer buffers[MOST_TENSORS];
-    dioid_tensor views[MOST_TENSORS]; /* which may misdescribe those, in ways that can be seen */
+    dioid_tensor views[MOST_TENSORS]; /* of the buffers, perhaps detectably damaged */
     bool is_output[MOST_TENSORS];
 
     /* Results that are not elements. */
@@ -57,5 +57,5 @@ void expect_clean_refusal(const call_pair *p, const dioid_context *with);
 /* Once the call has been made: makes the twin, compares the two and frees them. */
 void finish_call(call_pair *p, const dioid_context *with);
 
-/* Between any_call.c and call_shapes.c: makes the tensors, and may shrink `count`. */
+/* Makes the call's tensors, and may shrink a->count. Only draw_call() needs this. */
 void draw_tensors(any_call *a);

@@ -134,7 +134,8 @@ static void fill(const letters *l, const any_call *a, char type, const buffer *b
                  (uint64_t)(one_in(2) ? n + random_below(2) : wild[random_below(COUNT(wild))]));
 }
 
-/* Any other that is too large loses its longest axes. */
+/* An empty tensor keeps its shape, however large. Any other has its longest axes cut until it is
+ * small enough. */
 static buffer new_tensor(int32_t type, dims d, layout how) {
     double elements = 1;
     int longest = 0;
@@ -173,7 +174,8 @@ static void add_tensor(const letters *l, any_call *a, char type, dims d, bool is
         held = (int32_t)(DIOID_F32 + random_below(DIOID_U16));
     if (l->faulty && one_in(6))
         d = misshapen(d);
-    /* Elements that share memory would spoil the rules that these follow. */
+    /* Outputs, and inputs whose values obey a rule such as being sorted, need memory of their own
+     * for each element. */
     const layout how = is_output || strchr("soprz", type) ? output_layout() : any_layout();
     const buffer b = new_tensor(held, d, how);
     fill(l, a, type, &b);
@@ -181,7 +183,7 @@ static void add_tensor(const letters *l, any_call *a, char type, dims d, bool is
     a->is_output[a->tensors++] = is_output;
 }
 
-/* There are always four, of which the call may name fewer. */
+/* Adds a model's four score tensors. The call may pass fewer of them. */
 static void add_scores(const letters *l, any_call *a, bool is_output) {
     const int64_t b = length_of(l, 'b'), n = length_of(l, 'n'), m = length_of(l, 'm');
     const dims trees = l->labelled ? DIMS(b, n + 1, n + 1, m % 6) : DIMS(b, n + 1, n + 1);

@@ -38,7 +38,7 @@ RANDOM_TEST(random_products, scaled(1200, 76)) {
     run_product_trial(small_trial(round % (DIOID_MIN + 1)), (double[2]){0, 0});
 }
 
-/* It prints them for docs/accuracy.md. */
+/* Prints the worst errors, which docs/accuracy.md quotes. */
 TEST(worst_errors) {
     for (dioid_semiring semiring = DIOID_REAL; semiring <= DIOID_LOG; semiring++) {
         double worst[2] = {0, 0};
@@ -94,8 +94,8 @@ static double element(const dioid_tensor *t, int64_t row, int64_t column) {
     return dtype == DIOID_F32 ? ((const float *)t->data)[at] : ((const double *)t->data)[at];
 }
 
-/* The bits of `how` reverse and transpose the three matrices. Integers make the sums exact, so a
- * few entries tell. */
+/* Each octal digit of `how` orients one of the three matrices: bits 1 and 2 reverse an axis, and
+ * bit 4 transposes. Integers make the sums exact, so one entry of each row is checked. */
 static void check_gemm(const int64_t sides[3], int64_t how, const buffer dense[2]) {
     const double beta = (double)random_below(3);
     buffer out = new_buffer(dtype, DIMS(sides[0] * sides[2]), DENSE);
@@ -117,7 +117,8 @@ static void check_gemm(const int64_t sides[3], int64_t how, const buffer dense[2
     FREE(&out);
 }
 
-/* All that vary in those bits; on a slow machine, `sampled` of them. */
+/* Checks every orientation whose bits lie within `varied`; on a slow machine, only `sampled` of
+ * them. */
 static void check_orientations(const int64_t sides[3], int64_t varied, int64_t sampled) {
     const product_trial integers = {.values = INTEGERS};
     buffer dense[] = {product_operand(integers, DIMS(sides[0] * sides[1])),
@@ -143,7 +144,7 @@ TEST(gemm_reads_nothing_past_an_edge) {
                            0444, 1);
 }
 
-/* On AVX-512, BLIS takes over from a cube of 2 KiB sides on. */
+/* On AVX-512, BLIS takes over once all three sides are at least 2 KiB long. */
 TEST(gemm_past_the_largest_register_tile) {
     const int64_t side = dtype == DIOID_F32 ? 512 : 256;
     if (!slow_machine || strcmp(dioid_isa_name(ctx), "avx512") == 0)

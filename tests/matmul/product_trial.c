@@ -47,8 +47,9 @@ typedef struct entry_truth {
     int64_t winner;
 } entry_truth;
 
-/* These get the terms, the last of which is the old output, and replace them with their weights.
- * They stop at a NaN and skip -inf, on which Intel's long double arithmetic is very slow. */
+/* The functions below compute one entry from its depth + 1 terms, of which the last is the old
+ * output. Where a gradient needs weights, they replace the terms. They stop at a NaN and skip -inf,
+ * on which Intel's long double arithmetic is very slow. */
 
 static entry_truth real_entry(const long double *terms, int64_t depth) {
     entry_truth e = {0};
@@ -112,8 +113,8 @@ static void add_gradients(product_trial t, entry_truth e, double upstream, long 
                                                           : upstream * weight;
         sums[side]->value += term;
         sums[side]->tolerance += relative * fabsl(term);
-        /* Rounding the terms moves a weight by their ULPs, and by all of it once those are over 1.
-         */
+        /* Rounding a term by d changes its weight by the factor exp(d). For huge terms d is so
+         * large that the weight can be anything from 0 to 1. */
         if (t.semiring == DIOID_LOG && upstream != 0)
             sums[side]->tolerance +=
                 fabs(upstream) *

@@ -24,7 +24,7 @@ typedef struct product_trial {
 /* Returns the worst forward and backward errors, as fractions of their bounds. */
 void run_product_trial(product_trial t, double worst[2]);
 
-/* The same for given operands. */
+/* As run_product_trial(), on the given operands. */
 void check_product(product_trial t, const buffer *a, const buffer *b, double worst[2]);
 
 buffer product_operand(product_trial t, dims d);

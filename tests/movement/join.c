@@ -106,7 +106,8 @@ RANDOM_TEST(parts_are_taken_from_their_places, scaled(500, 20)) {
     end_case(&c);
 }
 
-/* The mask's shape. It also cuts the parts' shapes down to their shares of it. */
+/* Returns a shape for the mask, in which some axes that need no padding have length 1. Those axes
+ * are set to 1 in c->shapes too. */
 static dims compact_shape(const joined *c) {
     dims shape = c->shape;
     for (int axis = 0; axis < shape.rank; axis++) {

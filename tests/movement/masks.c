@@ -33,7 +33,8 @@ static buffer full(const masked *c, layout l) {
     return random_elements(c->type, c->shape, l, c->added);
 }
 
-/* Often exactly long enough, so that the guard page stands right behind it. */
+/* A tensor for the selected elements. It is often exactly long enough, so that an access past the
+ * last one hits the guard page. */
 static buffer list(const masked *c, int32_t type, layout l) {
     const dims shape = one_in(2)   ? DIMS(c->count)
                        : one_in(2) ? DIMS(c->count / 7 + 1, 7)
@@ -82,7 +83,7 @@ RANDOM_TEST(scatters_and_fills_replace_the_true_entries, scaled(700, 35)) {
     end_case(&c);
 }
 
-/* Frees `gradient`. */
+/* Expects `b` to hold `gradient`, added to `old` if the case accumulates. Frees both arrays. */
 static void expect_gradient(const masked *c, const buffer *b, uint64_t *old, uint64_t *gradient) {
     for (int64_t i = 0; i < b->count; i++)
         old[i] = moved(c->added, old[i], 1, gradient[i]);
@@ -120,7 +121,7 @@ RANDOM_TEST(gradients_go_back_the_same_way, scaled(300, 15)) {
     end_case(&c);
 }
 
-/* float32 cannot count that far. */
+/* A count or position that was held in a float32 would go wrong past 2^24. */
 TEST(selections_pass_two_to_the_24th) {
     if (slow_machine)
         skip();

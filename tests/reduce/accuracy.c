@@ -57,7 +57,8 @@ TEST(small_weights_keep_their_digits) {
     }
 }
 
-/* The same for logits, whose quick path has to notice such terms, in rows and in columns. */
+/* The fast kernels for logits have to notice a tiny weight with a huge cost, in rows and in
+ * columns, and fall back on the precise ones. */
 TEST(small_weights_of_logits_keep_their_digits) {
     double worst = 0;
     for (int64_t i = 0; i < scaled(6000, 40); i++) {
@@ -198,8 +199,8 @@ static long double exact_divergence(const buffer *p, const buffer *q, lines l, i
     return sum / p_mass;
 }
 
-/* Rows, columns and lines of many blocks; with masks, a constant between them, and far neighbours.
- */
+/* q is p plus a constant and a little noise, so KL(p || q) is tiny. Some entries are masked, and
+ * one line may have a large divergence, which must not affect its neighbours. */
 TEST(near_rows_keep_the_digits_of_their_divergence) {
     const dims shapes[] = {DIMS(scaled(200, 20), 2), DIMS(20, 37), DIMS(scaled(20, 2), 300),
                            DIMS(scaled(40000, 90), 3)};

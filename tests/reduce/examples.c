@@ -132,7 +132,7 @@ TEST(either_gradient_of_a_pair_is_optional) {
     FREE(&p, &q, &g, &gradient);
 }
 
-/* Only the functions of weights flush them. */
+/* Only the operations that take exponentials may flush subnormals to zero. */
 TEST(subnormals_are_summed_and_ranked_exactly) {
     const double tiny = smallest_normal() / 8;
     buffer x = buffer_of(dtype, DIMS(3), (double[]){-tiny, 3 * tiny, 0});

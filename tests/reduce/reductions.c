@@ -6,8 +6,8 @@ RANDOM_TEST(random_shapes_and_strides, scaled(4000, 280)) {
     const dims shape = random_dims(DIOID_MAX_RANK - (op->inputs > 1),
                                    one_in(20) ? scaled(60000, 3000) : scaled(3000, 500));
     const layout l = (layout)random_below(3);
-    /* Where components alias, a score lands in h and cancels its own log p: docs/accuracy.md.
-     */
+    /* If the components share memory, an extreme score is also read as the entropy h, where it
+     * cancels its own log p. docs/accuracy.md explains that loss of digits. */
     const pattern p = l == ALIASED && op->inputs > 1 ? NORMAL : MIXED;
     run_trial((trial){op, shape, (int)random_below(shape.rank), p, l, one_in(4)});
 }

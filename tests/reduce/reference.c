@@ -42,7 +42,7 @@ static distribution softmax(const wide *x, int64_t n) {
     const wide peak = top < 0 ? -INFINITY : x[top];
     distribution d = {.p = allocate(2 * n, sizeof(wide))};
     d.log_p = d.p + n;
-    total rest = {0}; /* the mass without the winner's 1, for log1p */
+    total rest = {0}; /* sum of exp(x - max) without the maximum's own 1, for log1p */
     /* Intel's long double arithmetic is very slow on NaN and infinities, so it is spared some. */
     if (isnan(peak)) {
         for (int64_t i = 0; i < n; i++)

@@ -53,7 +53,7 @@ static segmented random_case(void) {
     return c;
 }
 
-/* Returns the length. */
+/* Copies the terms of one segment of one line to `terms`, and returns the segment's length. */
 static int64_t read_segment(const segmented *c, int64_t line, int64_t segment, wide *terms,
                             int64_t *begin) {
     *begin = (int64_t)get(&c->ranges, 2 * segment);

@@ -18,7 +18,7 @@ typedef enum pattern {
     INFINITE,
     WITH_NAN,
     PATTERN_COUNT,
-    MIXED = PATTERN_COUNT /* another for each line */
+    MIXED = PATTERN_COUNT /* a random pattern for each line */
 } pattern;
 
 typedef struct trial {
@@ -28,7 +28,7 @@ typedef struct trial {
     pattern pattern;
     layout layout;
     bool accumulate;
-    bool strict; /* gradients are held to the largest entry that they really have */
+    bool strict; /* gradient errors are relative to the largest entry, after cancellation */
 } trial;
 
 /* The worst errors, as fractions of their bounds. */

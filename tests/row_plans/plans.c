@@ -98,7 +98,7 @@ RANDOM_TEST(running_a_plan_gives_the_direct_sum, scaled(600, 16)) {
     buffer pairs = random_pairs(&offsets), lists = split_with(split, &offsets, &pairs);
     expect_same_with_huge_ids(split, &offsets, &pairs, &lists);
 
-    /* The first of each is for the plan, and the second for the description. */
+    /* Two copies of all data: the plan runs on copy 0, and the direct sum on copy 1. */
     buffer dense[2] = {random_matrix(rows)}, matrices[2][SOURCES];
     dioid_tensor views[2][SOURCES];
     dense[1] = copy_of(&dense[0]);
@@ -129,7 +129,7 @@ RANDOM_TEST(running_a_plan_gives_the_direct_sum, scaled(600, 16)) {
 #define EXPECT_START(b, ...)                                                                       \
     expect_start(b, (double[]){__VA_ARGS__}, COUNT(((double[]){__VA_ARGS__})))
 
-/* The rest has to be as it was. It frees the buffer. */
+/* Expects `wanted` in the first `count` entries, and the rest untouched. Frees the buffer. */
 static void expect_start(buffer *b, const double *wanted, int count) {
     for (int i = 0; i < count; i++)
         expect_near("entry", i, get(b, i), wanted[i], 0);

@@ -85,7 +85,7 @@ TEST(warm_calls_allocate_nothing_and_scratch_is_small) {
     }
 }
 
-/* Without scratch, and with that many allocations to go before all fail. */
+/* Releases the scratch, and lets only the next `allowed` allocations succeed. */
 static void allow(int allowed) {
     dioid_release_scratch(ctx);
     granted_until = allocations + allowed;
@@ -184,7 +184,7 @@ TEST(the_algebra_needs_little_memory_and_may_go_without) {
 
 enum { MOVES = 10 };
 
-/* On a square matrix, with an index or a range for each row. */
+/* Runs data movement number `which` on a square matrix, with an index or a range for each row. */
 static dioid_status move_data(int which, const dioid_tensor *x, const dioid_tensor *out) {
     static int64_t zeros[2], ranges[] = {0, 900}, count;
     const int64_t rows = x->shape[0];

@@ -5,7 +5,7 @@
 
 typedef enum texture { SMOOTH, WHOLE_NUMBERS, STEEP, RAISED, WITH_MASKS, TEXTURES } texture;
 
-/* An absent member has the dtype 0. */
+/* A model's score tensors, which are called its members here. An absent one has the dtype 0. */
 typedef struct score_set {
     buffer of[4];
     dioid_tensor views[4];
@@ -34,7 +34,8 @@ score_set random_outputs(const model_case *c);
 score_set scores_shaped_like(const score_set *s);
 void free_scores(score_set *s);
 
-/* The same with all members, in their plainest shapes, and normal scores throughout. */
+/* As new_case() and random_scores(), but with every member present in its plainest shape, and
+ * normally distributed scores. */
 model_case full_case(int variant, int64_t batch, int64_t length, int64_t choices);
 score_set dense_scores(const model_case *c);
 
@@ -43,7 +44,7 @@ buffer per_item_of(const model_case *c);
 dioid_model model_of(const model_case *c, const score_set *s);
 int64_t length_of(const model_case *c, int64_t item);
 
-/* Row-major, in its member; -1 if that is absent. */
+/* The row-major index of the part's score in its member, or -1 if that member is absent. */
 int64_t index_of(const score_set *s, int64_t item, model_part p);
 long double score_at(const score_set *s, int64_t item, model_part p);
 

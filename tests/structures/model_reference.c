@@ -178,7 +178,8 @@ static summary leaf(const source *from, int member, int64_t i, int64_t j, int64_
     return (summary){score, score, score_at(from->quantity, from->item, p)};
 }
 
-/* For each token and tag: the paths up to it, or those on from it without its own emission. */
+/* The forward or the backward algorithm. For each token and tag: the paths that end there, or the
+ * paths that go on from there, without that token's emission. */
 static summary *walk_chain(const source *from, int64_t n, int64_t tags, bool forward) {
     summary *paths = allocate(n * tags, sizeof *paths);
     for (int64_t step = 0; step < n; step++) {
@@ -236,7 +237,8 @@ static summary summarise_tree(const source *from, int64_t n, int64_t labels) {
     return total;
 }
 
-/* Both tables go by (head, other end). */
+/* Eisner's algorithm. The tables of complete and incomplete spans are indexed by [head][other
+ * end]. */
 static summary summarise_arcs(const source *from, int64_t n, bool single_root) {
     summary(*complete)[n + 1] = allocate((n + 1) * (n + 1), sizeof(summary));
     summary(*open)[n + 1] = allocate((n + 1) * (n + 1), sizeof(summary));

@@ -28,5 +28,5 @@ typedef struct summary {
 
 summary summarise(const model_case *c, const score_set *s, const score_set *quantity, int64_t item);
 
-/* Of a chain: [length, choices], for the caller to free. */
+/* The marginals of a chain's tags, [length, choices]. The caller frees them. */
 long double *tag_marginals(const model_case *c, const score_set *s, int64_t item);

@@ -8,7 +8,7 @@ typedef struct small {
     model_case c;
     score_set scores;
     listing items[MOST_ITEMS];
-    double slack; /* relative: a weight is as good as its scores */
+    double slack; /* relative error allowed in a weight; it grows with the scores' magnitude */
 } small;
 
 static small listed_case(model_case c, texture t) {
@@ -234,7 +234,8 @@ RANDOM_TEST(gradients_of_entropies_and_divergences, scaled(1000, 40)) {
     free_small(&s);
 }
 
-/* Its place in the list, which it has to have, or -1 if it is all -1. */
+/* The position in the item's list of the structure at `at`, or -1 if that is all padding. The test
+ * fails if the list lacks it. */
 static int64_t find_structure(const small *s, int64_t item, const buffer *structures, int64_t at) {
     const int64_t size = structure_size(&s->c);
     int written[MOST_LISTED_PARTS];
@@ -358,7 +359,8 @@ static bool are_rivals(const model_case *c, model_part a, model_part b) {
     return a.member == b.member && !memcmp(a.at, b.at, (size_t)shared_axes * sizeof *a.at);
 }
 
-/* Two parts, which may exclude each other. A shared transition would be forced at every step. */
+/* Gives the score +inf to two parts, which may exclude each other. Shared transitions are left out,
+ * because one would be forced at every step. */
 RANDOM_TEST(infinite_scores_force_their_parts, scaled(500, 20)) {
     const int variant = round % VARIANTS;
     model_case c = full_case(variant, 1, variant == LABELLED_TREE ? 3 : 4, 2);

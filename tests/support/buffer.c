@@ -71,7 +71,7 @@ static void choose_strides(dioid_tensor *t, layout l) {
         if (l == ALIASED && one_in(8))
             t->strides[axis] = random_below(3);
         if (l != DENSE && t->shape[axis] == 1 && one_in(2))
-            t->strides[axis] = INT64_MIN; /* never taken, so it must not matter */
+            t->strides[axis] = INT64_MIN; /* no step is taken along this axis */
         stride = stride * t->shape[axis] + (l != DENSE && one_in(3) ? random_below(4) : 0);
     }
 }

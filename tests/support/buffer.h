@@ -39,7 +39,7 @@ buffer new_buffer(int32_t type, dims d, layout l);
 buffer buffer_like(const buffer *model); /* with the same strides */
 buffer buffer_of(int32_t type, dims d, const double *values);
 
-/* Fails if anything between or around the elements has been written. */
+/* Frees buffers, and fails if anything between or around their elements has been written. */
 #define FREE(...) free_buffers((buffer *[]){__VA_ARGS__, NULL})
 void free_buffers(buffer **list);
 

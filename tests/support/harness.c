@@ -64,7 +64,7 @@ double random_uniform(double low, double high) {
     return low + (high - low) * 0x1p-53 * (double)(random_bits() >> 11);
 }
 
-/* Near enough, and quick under emulation. */
+/* A sum of three uniform numbers is near enough to normal, and quick under emulation. */
 double random_normal(void) {
     return random_uniform(-1, 1) + random_uniform(-1, 1) + random_uniform(-1, 1);
 }

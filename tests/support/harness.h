@@ -29,8 +29,8 @@ static inline int64_t scaled(int64_t native, int64_t slow) { return slow_machine
 
 extern bool under_bochs;
 
-/* With a step of Newton's method, because Bochs gives the x87's logarithms only a double's digits.
- */
+/* log and log1p, refined by a step of Newton's method, because Bochs gives the x87's logarithms
+ * only a double's digits. */
 long double exact_log(long double x);
 long double exact_log1p(long double x);
 

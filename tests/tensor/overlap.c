@@ -95,8 +95,8 @@ TEST(views_of_a_large_matrix) {
     free(columns), free(m);
 }
 
-/* Sums of 16 unrelated strides lie too thinly to meet by chance, and are too many to try. The two
- * views do meet, so whatever the search finds, nothing may be written to this absent memory. */
+/* The two views overlap, but among 16 unrelated strides the search for a common byte has too many
+ * combinations to try. The call has to be refused all the same: its memory does not exist. */
 TEST(a_search_that_runs_out_refuses) {
     dioid_tensor views[2];
     int64_t offset = 0;

@@ -92,8 +92,8 @@ TEST(threads_share_rows_and_split_them) {
     }
 }
 
-/* Each sample of nine holds the smallest keys that are left, which starves the quicksort's pivots.
- */
+/* The quicksort picks its pivot from a sample of nine. Here each sample holds the smallest keys
+ * that are left, so every partition is as uneven as can be. */
 TEST(sorting_survives_bad_pivots) {
     const int64_t n = scaled(20000, 2000);
     buffer x = new_buffer(dtype, DIMS(n), DENSE), values = new_buffer(dtype, DIMS(n), DENSE);
