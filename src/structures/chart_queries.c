@@ -269,11 +269,11 @@ static void finish_ranks(const model_query *q, int64_t index, int64_t found, dou
 /* The best centred score: finite, -inf if there is no structure, or NaN. */
 static double maximise(item_task *t) {
     double best = t->kernels->maximise(t->chart, &t->item);
-    if (!(best < INFINITY)) { /* a score is +inf or NaN */
+    if (!(best < INFINITY)) { /* a score is +inf or NaN, or a sum has overflowed */
         view_item(t->q->scores, t->index, 0, t->item.scores);
         centre(t, OWN, FORCED_PARTS);
         best = t->kernels->maximise(t->chart, &t->item);
-        if (!(offset_of(t) == INFINITY && isfinite(best)))
+        if (isnan(offset_of(t)) || !isfinite(best))
             return NAN;
     } else if (centre_late(t, OWN, best)) {
         best = t->kernels->maximise(t->chart, &t->item);

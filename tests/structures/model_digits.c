@@ -141,7 +141,7 @@ TEST(a_huge_bonus_leaves_the_other_parts_their_say) {
         const int64_t at = index_of(&scores, 0, (model_part){0, {1, 2, 1}});
         set(&scores.of[0], at, 60);
         probabilities wanted = ask(&c, &scores, &other);
-        set(&scores.of[0], at, 1e9);
+        set(&scores.of[0], at, variant % 2 ? 1e9 : -lowest());
         probabilities got = ask(&c, &scores, &other);
         expect_close("entropy", &got.values[ENTROPY], &wanted.values[ENTROPY]);
         expect_close("KL", &got.values[TO_OTHER], &wanted.values[TO_OTHER]);
@@ -227,10 +227,11 @@ RANDOM_TEST(rounding_does_not_add_up_along_a_chain, scaled(20, 2)) {
 RANDOM_TEST(near_models_keep_the_digits_of_their_divergence, scaled(50, 5)) {
     model_case c = full_case(round % VARIANTS, 1, 3 + random_below(scaled(30, 8)), 4);
     score_set p = dense_scores(&c), q = dense_scores(&c), d = dense_scores(&c);
+    const double constant = round / VARIANTS % 2 ? 20 : 0;
     for (int m = 0; m < c.members; m++) {
         for (int64_t i = 0; i < p.of[m].count; i++) {
-            set(&q.of[m], i, get(&p.of[m], i) + sqrt(epsilon()) / 4 * get(&d.of[m], i));
-            set(&d.of[m], i, get(&q.of[m], i) - get(&p.of[m], i));
+            set(&q.of[m], i, get(&p.of[m], i) + constant + sqrt(epsilon()) / 4 * get(&d.of[m], i));
+            set(&d.of[m], i, get(&q.of[m], i) - get(&p.of[m], i) - constant);
         }
     }
     const dioid_model model = model_of(&c, &p);

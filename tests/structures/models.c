@@ -287,7 +287,7 @@ TEST(bad_models_are_refused) {
                       &(dioid_tensor){scores.views[0].data, dtype, 3, {2, side, side}}, 1};
     REFUSED(dioid_model_entropy(ctx, &m, v, 0), OVERFLOW, "2^48");
     m.scores = (dioid_tensor[]){m.scores[0], scores.views[1]}, m.score_count = 2;
-    REFUSED(dioid_model_entropy(ctx, &m, v, 0), ARGUMENT, "only a chain");
+    REFUSED(dioid_model_entropy(ctx, &m, v, 0), ARGUMENT, "has only 1");
     expect_untouched(&values);
     for (int i = 0; i < 4; i++)
         expect_untouched(&out.of[i]);
@@ -295,7 +295,23 @@ TEST(bad_models_are_refused) {
     free_scores(&scores), free_scores(&out);
 }
 
-GROUP_OF(models, IN_BOTH_PRECISIONS(large_models_match_the_recurrences),
+/* As a program passes it that was compiled against a later release. */
+TEST(a_longer_model_is_taken_if_its_new_fields_are_zero) {
+    const dioid_tensor emissions = {(float[]){1, 1}, DIOID_F32, 3, {1, 1, 2}, {2, 2, 1}};
+    struct {
+        dioid_model known;
+        int64_t added;
+    } model = {{sizeof model, DIOID_CHAIN, &emissions, 1}};
+    float entropy;
+    const dioid_tensor out = {&entropy, DIOID_F32, 1, {1}, {1}};
+    OK(dioid_model_entropy(ctx, &model.known, &out, 0));
+    expect_near("entropy", 0, entropy, exact_log(2), 4 * epsilon());
+    model.added = 1;
+    REFUSED(dioid_model_entropy(ctx, &model.known, &out, 0), ARGUMENT, "sets byte 32");
+}
+
+GROUP_OF(models, ONCE(a_longer_model_is_taken_if_its_new_fields_are_zero),
+         IN_BOTH_PRECISIONS(large_models_match_the_recurrences),
          IN_BOTH_PRECISIONS(a_long_steep_chain_stays_accurate),
          IN_BOTH_PRECISIONS(equal_scores_of_any_size_give_the_uniform_distribution),
          ONCE(threads_change_no_bit), IN_BOTH_PRECISIONS(an_odd_score_stays_in_its_item),

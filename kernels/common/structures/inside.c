@@ -89,8 +89,9 @@ INLINE vec finish_row(const chart *c, const inside_weights *w, const rule *r, in
         wide own = {vec_splat(1), vec_zero()};
         if (scores) {
             const vec v = load_scores(scores, count, i);
-            probe = probed(probe, v);
             own = wide_exp(v);
+            probe =
+                probed(probe, own.exponent); /* which is +inf for the largest finite scores too */
         }
         if (column_tops)
             own.exponent += vec_load(column_tops + i);
