@@ -268,7 +268,8 @@ TEST(bad_pairs_are_refused) {
     REFUSED(dioid_gather_rows(ctx, 1, NULL, 1, NULL, p, NULL, z, 0), ARGUMENT, "sources is NULL");
     REFUSED(dioid_gather_rows(ctx, 1, p, 1, NULL, p, NULL, z, 0), DTYPE, "at sources[0]");
     REFUSED(dioid_gather_rows(ctx, 1, z, 1, NULL, p, NULL, z, 0), OVERLAP, "at sources[0]");
-    REFUSED(dioid_scatter_rows(ctx, 1, &x.view, NULL, p, twice, 2, 0), OVERLAP, "at targets[1]");
+    REFUSED(dioid_scatter_rows(ctx, 1, &x.view, NULL, p, twice, 2, 0), OVERLAP,
+            "targets[1] shares elements with targets[0]");
     dioid_tensor turned;
     OK(dioid_tensor_transpose(ctx, &x.view, 0, 1, &turned));
     REFUSED(dioid_gather_rows(ctx, 1, &turned, 1, NULL, p, NULL, z, 0), SHAPE, "not [n, 3]");

@@ -177,7 +177,8 @@ TEST(bad_parts_are_refused) {
     REFUSED(dioid_concatenate(ctx, parts, -1, 0, z, 0), ARGUMENT, "count is -1");
     REFUSED(dioid_concatenate(ctx, &valid.view, 1, 0, z, 0), DTYPE, "at parts[0]");
     REFUSED(dioid_concatenate(ctx, z, 1, 0, z, 0), OVERLAP, "at parts[0]");
-    REFUSED(dioid_split(ctx, z, 0, (dioid_tensor[]){b.view, b.view}, 2, 0), OVERLAP, "at parts[1]");
+    REFUSED(dioid_split(ctx, z, 0, (dioid_tensor[]){b.view, b.view}, 2, 0), OVERLAP,
+            "parts[1] shares elements with parts[0]");
     REFUSED(dioid_stack_padded(ctx, parts, NULL, 2, 0, NULL, z, &flat.view, 0), SHAPE,
             "should have [3, 3]");
     REFUSED(dioid_stack_padded(ctx, parts, masks, 2, 0, NULL, z, &valid.view, 0), SHAPE,
