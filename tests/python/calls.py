@@ -9,7 +9,7 @@ from functools import partial
 import torch
 
 import dioid.torch as dt
-from dioid._operators import OPERATORS
+from dioid._rules.elementwise import OPERATORS
 from dioid.torch import semirings
 
 

@@ -16,7 +16,7 @@ from torch.utils.checkpoint import checkpoint
 
 import dioid
 import dioid.torch as dt
-from dioid._operators import OPERATORS
+from dioid._rules.elementwise import OPERATORS
 
 REFERENCES = {
     "cube": lambda x: x**3,

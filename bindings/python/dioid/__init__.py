@@ -10,6 +10,9 @@ array([[0.5, 0.5, 0. ],
 """
 
 from . import _native, plans, structures
+from ._algebra.arithmetic import semiring_add, semiring_dot, semiring_mul, semiring_prod
+from ._algebra.fill import semiring_convert, semiring_fill
+from ._base.runtime import Info, get_num_threads, info, set_num_threads
 from ._elementwise import (
     abs,
     absolute,
@@ -47,15 +50,14 @@ from ._elementwise import (
     subtract,
     tanh,
 )
-from ._fill import semiring_convert, semiring_fill
-from ._indexing import scatter, scatter_add, segment_sum, take, take_along_axis
-from ._joins import Padded, concatenate, split, stack_padded, unstack_padded
-from ._logits import cross_entropy, entropy, kl_divergence, log_softmax, logsumexp, softmax
-from ._masks import mask_positions, masked_fill, masked_scatter, masked_select
-from ._products import matmul, semiring_add, semiring_dot, semiring_mul, semiring_prod
-from ._rows import scatter_rows, take_rows
-from ._runtime import Info, get_num_threads, info, set_num_threads
-from ._semiring import semiring_sum
+from ._matmul import matmul
+from ._movement.indexing import scatter, scatter_add, take, take_along_axis
+from ._movement.joins import Padded, concatenate, split, stack_padded, unstack_padded
+from ._movement.masks import mask_positions, masked_fill, masked_scatter, masked_select
+from ._movement.rows import scatter_rows, take_rows
+from ._reduce.logits import cross_entropy, entropy, kl_divergence, log_softmax, logsumexp, softmax
+from ._reduce.segments import segment_sum
+from ._reduce.sums import semiring_sum
 from ._topk import TopK, topk, topk_merge
 
 __version__ = _native.VERSION

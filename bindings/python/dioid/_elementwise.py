@@ -7,12 +7,11 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from ._arrays import Array, DType, as_array, as_floats, check_out, deliver
+from ._base.arrays import Array, DType, as_array, as_floats, as_rankable, check_out, deliver
+from ._base.runtime import library
 from ._native import ACCUMULATE
-from ._operators import OPERATORS, describe
-from ._rules import check_compared
-from ._runtime import library
-from ._topk import as_rankable
+from ._rules.elementwise import OPERATORS, describe
+from ._rules.integers import check_compared
 
 _BOOL, _NUMBERS = np.dtype(bool), (float, int, bool)
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -1,14 +1,19 @@
 """Top-k and the merge of sorted lists, on NumPy arrays."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from ._arrays import Array, DType, as_array, as_floats, as_indices
-from ._rules import check_k, check_ranked, order_flags, resized, without
-from ._runtime import library
+from ._base.arrays import (
+    Array,
+    as_indices,
+    as_ranked,
+)
+from ._base.runtime import library
+from ._rules.shapes import resized, without
+from ._rules.topk import check_k, order_flags
 
 
 class TopK(NamedTuple):
@@ -16,31 +21,6 @@ class TopK(NamedTuple):
 
     values: Array
     indices: Array
-
-
-def _starts_with_integer(nested: Any) -> bool:
-    while isinstance(nested, list | tuple) and nested:
-        nested = nested[0]
-    return not isinstance(nested, float) and np.asarray(nested).dtype.kind in "iu"
-
-
-def as_rankable(a: ArrayLike, name: str) -> Array:
-    """As `as_array`, but refuse integers that rounding could put out of order."""
-    given, a = a, a if type(a) is np.ndarray else as_array(a, name)
-    if a.dtype.kind in "iu" and a.itemsize == 8 and a.size:
-        check_ranked(max(int(a.max()), int(a.min()), key=abs), name, ValueError)
-    elif a is not given and a.dtype.kind == "f" and _starts_with_integer(given):
-        # NumPy makes floats of a list whose integers fit neither int64 nor uint64 all together.
-        for number in np.array(given, object).flat:
-            if isinstance(number, int | np.integer):
-                check_ranked(int(number), name, ValueError)
-    return a
-
-
-def as_ranked(a: ArrayLike, name: str) -> tuple[Array, DType]:
-    """As `as_floats`, for what `as_rankable` takes."""
-    is_float = type(a) is np.ndarray and a.dtype.kind == "f"
-    return as_floats(a if is_float else as_rankable(a, name), name)
 
 
 def topk(a: ArrayLike, k: int, axis: int = -1, largest: bool = True) -> TopK:

@@ -17,9 +17,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import Array, as_indices
-from ._rows import as_pairs
-from ._runtime import library
+from ._base.arrays import Array, as_indices, as_pairs
+from ._base.runtime import library
 
 __all__ = [
     "contiguous_runs",

@@ -26,9 +26,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import Array, as_floats, as_indices
-from ._rules import check_scores, rank_axis, structure_shape
-from ._runtime import library
+from ._base.arrays import Array, as_floats, as_indices
+from ._base.runtime import library
+from ._rules.structures import check_scores, rank_axis, structure_shape
 
 __all__ = ["BinaryTree", "Chain", "ChainParts", "Decoding", "DependencyTree", "Moments"]
 

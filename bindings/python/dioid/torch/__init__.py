@@ -11,9 +11,9 @@ tensor([[0.5000, 0.5000],
 """
 
 from . import semirings
+from ._algebra.arithmetic import semiring_add, semiring_dot, semiring_mul, semiring_prod
 from ._crf import CRF
-from ._distributions import ConstituencyCRF, Decoding, DependencyCRF, LinearChainCRF
-from ._elementwise import (
+from ._elementwise.functions import (
     abs,
     absolute,
     add,
@@ -61,15 +61,19 @@ from ._elementwise import (
     subtract,
     tanh,
 )
-from ._indexing import scatter, scatter_add, take, take_along_dim
-from ._joins import Padded, concatenate, split, stack_padded, unstack_padded
-from ._logits import cross_entropy, entropy, kl_divergence, log_softmax, logsumexp, softmax
-from ._masks import mask_positions, masked_fill, masked_scatter, masked_select
-from ._products import matmul, semiring_add, semiring_dot, semiring_mul, semiring_prod
-from ._rows import take_rows
-from ._segments import segment_sum
-from ._semiring import semiring_sum
-from ._topk import TopK, topk, topk_merge
+from ._matmul import matmul
+from ._movement.indexing import scatter, scatter_add, take, take_along_dim
+from ._movement.joins import Padded, concatenate, split, stack_padded, unstack_padded
+from ._movement.masks import mask_positions, masked_fill, masked_scatter, masked_select
+from ._movement.rows import take_rows
+from ._reduce.logits import cross_entropy, entropy, kl_divergence, log_softmax, logsumexp, softmax
+from ._reduce.segments import segment_sum
+from ._reduce.sums import semiring_sum
+from ._structures.binary_tree import ConstituencyCRF
+from ._structures.chain import LinearChainCRF
+from ._structures.dependency_tree import DependencyCRF
+from ._structures.distribution import Decoding
+from ._topk.functions import TopK, topk, topk_merge
 
 __all__ = [
     "CRF",

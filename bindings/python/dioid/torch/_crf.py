@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from .. import _native
-from . import _models
-from ._distributions import check_decoded, in_working_type, kept_for_backward
-from ._tensors import as_indices, check_tensor, in_type
-from ._traces import is_tracing
+from ._base.tensors import as_indices, check_tensor, in_type
+from ._base.tracing import is_tracing
+from ._structures import marginals as _models
+from ._structures.distribution import check_decoded, in_working_type, kept_for_backward
 
 
 class CRF(nn.Module):

@@ -20,8 +20,11 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from .. import _rules
-from ._elements import (
+from .._rules.algebra import Pairing
+from .._rules.semirings import Semiring as SemiringName
+from .._rules.semirings import component_axes
+from ._algebra.arithmetic import combine
+from ._algebra.elements import (
     Dims,
     Identity,
     convert_scores,
@@ -31,8 +34,7 @@ from ._elements import (
     reduce_elements,
     terms_of_sum,
 )
-from ._products import combine
-from ._snapshots import snapshot
+from ._base.snapshots import snapshot
 
 __all__ = [
     "CheckpointSemiring",
@@ -62,7 +64,7 @@ class Semiring:
     zero: ClassVar[float] = 0
     one: ClassVar[float] = 1
 
-    _name: ClassVar[_rules.Semiring] = "real"
+    _name: ClassVar[SemiringName] = "real"
     _k: ClassVar[int | None] = None
     _last: ClassVar[bool] = False  # whether components lie on the last dimension
     _fuses: ClassVar[bool] = True
@@ -73,7 +75,7 @@ class Semiring:
         cls._fuses = not any(vars(base).keys() & {"sum", "mul"} for base in foreign)
 
     @classmethod
-    def _combine(cls, pairing: _rules.Pairing, x: Tensor, y: Tensor, dim: int = 0) -> Tensor:
+    def _combine(cls, pairing: Pairing, x: Tensor, y: Tensor, dim: int = 0) -> Tensor:
         result: Tensor = combine(pairing, x, y, cls._name, dim, cls._k, last=cls._last, copies=True)
         return result
 
@@ -189,20 +191,20 @@ class LogSemiring(Semiring):
 
     zero = -torch.inf
     one = 0
-    _name: ClassVar[_rules.Semiring] = "log"
+    _name: ClassVar[SemiringName] = "log"
 
 
 class MaxSemiring(LogSemiring):
     """max and +, for best scores. The gradient marks the first best structure."""
 
-    _name: ClassVar[_rules.Semiring] = "max"
+    _name: ClassVar[SemiringName] = "max"
 
 
 class MinSemiring(LogSemiring):
     """min and +, for shortest paths."""
 
     zero = torch.inf
-    _name: ClassVar[_rules.Semiring] = "min"
+    _name: ClassVar[SemiringName] = "min"
 
 
 class _Layered(LogSemiring):
@@ -232,7 +234,7 @@ class _Layered(LogSemiring):
 
 
 class _KMax(_Layered):
-    _name: ClassVar[_rules.Semiring] = "kbest"
+    _name: ClassVar[SemiringName] = "kbest"
 
     @classmethod
     def _identity(cls, one: bool) -> Identity:
@@ -260,14 +262,14 @@ def KMaxSemiring(k: int) -> type[Semiring]:
 class EntropySemiring(_Layered):
     """(log partition, entropy)."""
 
-    _name: ClassVar[_rules.Semiring] = "entropy"
+    _name: ClassVar[SemiringName] = "entropy"
     _components = 2
 
 
 class CrossEntropySemiring(_Layered):
     """(log partition of p, that of q, cross-entropy). It converts pairs of scores."""
 
-    _name: ClassVar[_rules.Semiring] = "cross_entropy"
+    _name: ClassVar[SemiringName] = "cross_entropy"
     _components = 3
     _scores = _given = 2
 
@@ -275,7 +277,7 @@ class CrossEntropySemiring(_Layered):
 class KLDivergenceSemiring(CrossEntropySemiring):
     """(log partition of p, that of q, KL divergence). It converts pairs of scores."""
 
-    _name: ClassVar[_rules.Semiring] = "kl"
+    _name: ClassVar[SemiringName] = "kl"
 
     @classmethod
     def unconvert(cls, x: Tensor) -> Tensor:
@@ -287,7 +289,7 @@ class KLDivergenceSemiring(CrossEntropySemiring):
 class VarianceSemiring(_Layered):
     """(log partition, mean, variance) of an additive quantity. It converts (score, quantity)."""
 
-    _name: ClassVar[_rules.Semiring] = "variance"
+    _name: ClassVar[SemiringName] = "variance"
     _components = 3
     _given = 2
 
@@ -346,7 +348,7 @@ def TorchStructSemiring(semiring: type[Semiring]) -> type[Semiring]:
     that too.
     """
     inner: Any = ComponentsFirst(semiring)
-    first = _rules.component_axes(semiring._name)
+    first = component_axes(semiring._name)
 
     def others(dim: int) -> int:
         if dim == 0 and first:

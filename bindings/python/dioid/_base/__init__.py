@@ -1,0 +1,1 @@
+"""What every NumPy function stands on: the conversion of its arguments, and the C library."""

@@ -1,0 +1,1 @@
+"""Masks, gathers, scatters and joins."""

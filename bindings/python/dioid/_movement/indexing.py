@@ -1,0 +1,168 @@
+"""Gathers, scatters and sums over ranges along an axis, on NumPy arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike
+
+from .. import _native
+from .._base.arrays import (
+    Array,
+    as_array,
+    as_elements,
+    as_floats,
+    as_indices,
+    as_value,
+    bits,
+    check_out,
+    deliver,
+    is_same_view,
+    reduction_target,
+    target_like,
+    written,
+)
+from .._base.runtime import library
+from .._rules.integers import EXACT_INTEGERS, INEXACT_SUMS
+from .._rules.movement import gathered_shape, index_flags
+from .._rules.shapes import resized, without
+
+
+def _gather(a: Array, indices: Array, axis: int, fill: Any, out: Array | None) -> Array:
+    shape = gathered_shape(a.shape, indices.shape, axis, ValueError)
+    result = reduction_target(out, shape, (a, indices))
+    value = None if fill is None else as_value(fill, a.dtype, "fill")
+    library.gather(bits(a), axis, indices, value, bits(result), index_flags(fill is not None))
+    return written(result, out)
+
+
+def take(
+    a: ArrayLike,
+    indices: ArrayLike,
+    axis: int | None = 0,
+    fill: Any = None,
+    *,
+    out: Array | None = None,
+) -> Any:
+    """Take slices along an axis, as ``numpy.take`` does.
+
+    Negative indices count from the end. With `fill`, -1 gives that value instead, and other
+    negative indices are refused.
+
+    >>> dioid.take([[1, 2], [3, 4]], [-1, 0])
+    array([[3, 4],
+           [1, 2]])
+    >>> dioid.take([[1, 2], [3, 4]], [-1, 0], fill=0)
+    array([[0, 0],
+           [1, 2]])
+    """
+    a, indices = as_elements(a, "a"), as_indices(indices, "indices")
+    a, axis = (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+    if indices.ndim == 1:
+        return _gather(a, indices, axis, fill, out)
+    shape = a.shape[:axis] + indices.shape + a.shape[axis + 1 :]
+    result = _gather(a, indices.reshape(-1), axis, fill, None).reshape(shape)
+    if out is not None:
+        check_out(out, shape, result.dtype)
+    return deliver(result, result.dtype, out)
+
+
+def take_along_axis(
+    a: ArrayLike,
+    indices: ArrayLike,
+    axis: int | None = -1,
+    fill: Any = None,
+    *,
+    out: Array | None = None,
+) -> Array:
+    """As `take`, with an index for each element, as ``numpy.take_along_axis`` has it.
+
+    >>> dioid.take_along_axis([[1, 2], [3, 4]], [[1], [0]])
+    array([[2],
+           [3]])
+    """
+    a, indices = as_elements(a, "a"), as_indices(indices, "indices")
+    a, axis = (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+    if indices.ndim != a.ndim:
+        raise ValueError(f"indices has {indices.ndim} dimensions, but a has {a.ndim}")
+    shape = np.broadcast_shapes(a.shape, resized(indices.shape, axis, 1))
+    return _gather(a if shape == a.shape else np.broadcast_to(a, shape), indices, axis, fill, out)
+
+
+def _scatter(
+    a: Array,
+    indices: ArrayLike,
+    source: ArrayLike,
+    axis: int,
+    alpha: float,
+    flags: int,
+    out: Array | None,
+) -> Array:
+    indices, source = as_indices(indices, "indices"), as_elements(source, "source", a.dtype)
+    axis = normalize_axis_index(axis, a.ndim)
+    shape = gathered_shape(a.shape, indices.shape, axis, ValueError)
+    if indices.ndim == 0:
+        source = np.expand_dims(np.broadcast_to(source, without(shape, axis)), axis)
+    elif source.shape != shape:
+        source = np.broadcast_to(source, shape)
+    if out is not None:
+        check_out(out, a.shape, a.dtype)
+    # Any other `out` would have been overwritten with `a` before a bad index was refused.
+    result = target_like(
+        a if out is not None and is_same_view(a, out) else None, a, indices, source
+    )
+    if result is not a:
+        np.copyto(result, a)
+    library.scatter(alpha, bits(source), axis, indices, bits(result), flags)
+    return out if result is a and out is not None else result
+
+
+def scatter(
+    a: ArrayLike,
+    indices: ArrayLike,
+    source: ArrayLike,
+    axis: int = 0,
+    *,
+    skip_none: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """Return `a` with `source` at `indices`. It is the inverse of `take` and `take_along_axis`.
+
+    `indices` has one dimension, with an index for each slice, or as many as `a`, with one for each
+    element. `source` broadcasts to what they select. Of repeated indices, the last wins. Negative
+    ones count from the end, but with `skip_none`, -1 skips its source. `out` may be `a`.
+
+    >>> dioid.scatter([0, 0, 0], [2, 0, 2], [5, 6, 7])
+    array([6, 0, 7])
+    """
+    flags = index_flags(skip_none)
+    return written(_scatter(as_elements(a, "a"), indices, source, axis, 1, flags, out), out)
+
+
+def scatter_add(
+    a: ArrayLike,
+    indices: ArrayLike,
+    source: ArrayLike,
+    axis: int = 0,
+    *,
+    alpha: float = 1,
+    skip_none: bool = False,
+    out: Array | None = None,
+) -> Any:
+    """As `scatter`, but add `alpha` times `source`, in its order, at any thread count.
+
+    >>> dioid.scatter_add([0.0, 0.0, 1.0], [2, 0, 2], [5.0, 6.0, 7.0])
+    array([ 6.,  0., 13.])
+    """
+    a, flags = as_array(a, "a"), index_flags(skip_none) | _native.ACCUMULATE
+    if a.dtype.kind in "biu":
+        terms, wide = as_elements(source, "source", a.dtype).astype(float), a.astype(float)
+        reach = _scatter(abs(wide), indices, abs(terms), axis, abs(alpha), flags, None)
+        if alpha % 1 or (reach >= EXACT_INTEGERS).any():
+            raise ValueError(INEXACT_SUMS)
+        if out is not None:
+            check_out(out, a.shape, a.dtype)
+        sums = _scatter(wide, indices, terms, axis, alpha, flags, wide)
+        return written(sums.astype(np.int64).astype(a.dtype), out)
+    a, dtype = as_floats(a, "a")
+    return deliver(_scatter(a, indices, source, axis, alpha, flags, out), dtype, out)

@@ -1,0 +1,1 @@
+"""Sums along an axis and over segments, and functions of logits."""

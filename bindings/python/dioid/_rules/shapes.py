@@ -1,0 +1,40 @@
+"""Arithmetic on shapes."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+def _broadcast(a: Shape, b: Shape) -> Shape | None:
+    if len(a) < len(b):
+        a, b = b, a
+    sizes = list(a)
+    for i, size in enumerate(b, len(a) - len(b)):
+        if sizes[i] == 1:
+            sizes[i] = size
+        elif size != 1 and size != sizes[i]:
+            return None
+    return tuple(sizes)
+
+
+def broadcast_shape(a: Shape, b: Shape, error: type[Exception]) -> Shape:
+    shape = _broadcast(a, b)
+    if shape is None:
+        raise error(f"arrays of shapes {tuple(a)} and {tuple(b)} cannot be broadcast")
+    return shape
+
+
+# These two go through a list, since slices of a torch.Size are slow to make.
+
+
+def without(shape: Sequence[int], axis: int) -> tuple[int, ...]:
+    sizes = list(shape)
+    del sizes[axis]
+    return tuple(sizes)
+
+
+def resized(shape: Sequence[int], axis: int, size: int) -> tuple[int, ...]:
+    sizes = list(shape)
+    sizes[axis] = size
+    return tuple(sizes)

@@ -1,0 +1,1 @@
+"""Sums, products, dots and fills of semiring elements."""

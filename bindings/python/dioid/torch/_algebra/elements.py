@@ -1,0 +1,130 @@
+"""What the semiring classes do to tensors of elements, as functions that a trace can replay.
+
+With `last`, the components lie on the last dimension, and otherwise on the first.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+
+from ..._rules.algebra import pair_shape
+from ..._rules.semirings import SELECTING, Semiring, component_axes
+from ..._rules.shapes import resized
+from .._base.dispatch import is_intercepted
+from .._base.snapshots import snapshot
+from .._base.tensors import check_writable, may_overlap, wrap_dim
+from .._base.tracing import is_tracing, recorded, replayable
+from .._reduce.sums import semiring_sum
+from .arithmetic import semiring_prod
+from .pair_operator import leading, trailing
+
+Dims: TypeAlias = int | Sequence[int]
+
+# A zero or a one, as (start, stop, value) for each slice of the components that has one value.
+Identity: TypeAlias = Sequence[tuple[int, int | None, float]]
+
+
+@replayable
+def reduce_elements(
+    x: Tensor, semiring: Semiring, dim: Dims, k: int | None, last: bool, multiplies: bool
+) -> Tensor:
+    if is_tracing():
+        return recorded(reduce_elements, x, semiring, dim, k, last, multiplies)[0]
+    ndim = max(x.ndim - component_axes(semiring), 0)
+    dims = [wrap_dim(i, ndim) for i in (dim if isinstance(dim, Sequence) else [dim])]
+    if len(set(dims)) < len(dims):
+        raise RuntimeError(f"dim is {dim}, in which a dimension appears multiple times")
+    reads = multiplies or semiring not in SELECTING
+    if reads and torch.is_grad_enabled() and x.requires_grad:
+        x = snapshot(x)
+    x = leading(x, last)
+    for i in sorted(dims, reverse=True):
+        x = semiring_prod(x, semiring, i, k=k) if multiplies else semiring_sum(x, semiring, i, k=k)
+    return trailing(x, last).contiguous()
+
+
+def _for_components(mask: Tensor, x: Tensor, last: bool) -> Tensor:
+    has_them = mask.ndim == x.ndim or (mask.shape[-1:] == (1,) and mask.shape != x.shape[:-1])
+    return mask.bool() if has_them or not last else mask.bool().unsqueeze(-1)
+
+
+def _write(x: Tensor, mask: Tensor | None, identity: Identity, last: bool) -> Tensor:
+    """`mask` has the shape of `x`."""
+    for start, stop, value in identity:
+        part: Any = (..., slice(start, stop)) if last else slice(start, stop)
+        is_whole = start == 0 and stop is None
+        target = x if is_whole else x[part]
+        if mask is None:
+            target.fill_(value)
+        else:
+            target.masked_fill_(mask if is_whole else mask[part], value)
+    return x
+
+
+@replayable
+def fill_elements(mask: Tensor | None, identity: Identity, last: bool, *, out: Tensor) -> Tensor:
+    """Write `identity` where `mask` is true, or everywhere."""
+    if is_tracing():
+        return recorded(fill_elements, mask, identity, last, out=out)[0]
+    check_writable(out)
+    if mask is not None:
+        mask = _for_components(mask, out, last)
+        if is_intercepted((out, mask)) or may_overlap(out, mask):
+            mask = mask.clone()
+        mask = mask.expand_as(out)
+    return _write(out, mask, identity, last)
+
+
+@replayable
+def filled_elements(x: Tensor, mask: Tensor, identity: Identity, last: bool) -> Tensor:
+    """As `fill_elements`, in a contiguous copy of `x`, as ``masked_fill`` makes."""
+    if is_tracing():
+        return recorded(filled_elements, x, mask, identity, last)[0]
+    x, mask = torch.broadcast_tensors(x, _for_components(mask, x, last))
+    return _write(x.clone(memory_format=torch.contiguous_format), mask, identity, last)
+
+
+@replayable
+def convert_scores(
+    x: Tensor | Sequence[Tensor], name: str, given: int, components: int, one: Identity, last: bool
+) -> Tensor:
+    """Append to the `given` components the others of `one`. `name` is that of the class."""
+    if is_tracing():
+        return recorded(convert_scores, x, name, given, components, one, last)[0]
+    dim = -1 if last else 0
+    if isinstance(x, Sequence):
+        x = torch.stack(torch.broadcast_tensors(*x), dim)
+    elif given == 1:
+        x = x.unsqueeze(dim)
+    if x.ndim == 0 or x.shape[dim] != given:
+        raise RuntimeError(
+            f"x has shape {tuple(x.shape)}, but {name} converts "
+            f"{given} components on dimension {dim}"
+        )
+    ones = _write(x.new_empty(resized(x.shape, dim, components)), None, one, last)
+    return torch.cat((x, ones.narrow(dim, given, components - given)), dim).contiguous()
+
+
+@replayable
+def terms_of_sum(x: Tensor, y: Tensor, semiring: Semiring, last: bool) -> Tensor:
+    """Stack each pair of elements on a new last dimension, not counting the components."""
+    if is_tracing():
+        return recorded(terms_of_sum, x, y, semiring, last)[0]
+    if not component_axes(semiring):
+        return torch.stack(torch.broadcast_tensors(x, y), -1)
+    terms = torch.stack(torch.broadcast_tensors(trailing(x, not last), trailing(y, not last)), -2)
+    return leading(terms, not last)
+
+
+@replayable
+def factors_of_matmul(x: Tensor, y: Tensor, semiring: Semiring, last: bool) -> Sequence[Tensor]:
+    """Return views whose dot along the last dimension is the product of the matrices."""
+    if is_tracing():
+        return recorded(factors_of_matmul, x, y, semiring, last)
+    first, x, y = component_axes(semiring), leading(x, last), leading(y, last)
+    pair_shape("matmul", first, x.shape, y.shape, 0, None, RuntimeError)
+    if y.ndim > first + 1:
+        x, y = (x.unsqueeze(-2), y.mT.unsqueeze(-3)) if x.ndim > first + 1 else (x, y.mT)
+    return trailing(x, last), trailing(y, last)

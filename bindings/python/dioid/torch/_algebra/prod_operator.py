@@ -1,0 +1,75 @@
+"""The operator for the product along a dimension.
+
+The components come first, and `dim` counts the other dimensions.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._rules.semirings import SEMIRING_IDS, component_axes
+from ..._rules.shapes import resized, without
+from .._base.derivatives import gradients_of, second_derivatives
+from .._base.dispatch import Gradients, Operator, define
+from .._base.tensors import library
+from .pair_operator import pair, unless_zero
+
+
+def _allocate(x: Tensor, semiring: str, dim: int, k: int | None) -> Tensor:
+    shape = without(x.shape, component_axes(semiring) + dim)
+    return x.new_empty(size=shape if k is None else resized(shape, 0, k))
+
+
+def _save(ctx: Any, _: Tensor, x: Tensor, semiring: str, dim: int, k: int | None) -> None:
+    ctx.save_for_backward(x)
+    ctx.options = semiring, dim
+
+
+prod = define(
+    "prod(Tensor x, str semiring, int dim, SymInt? k) -> Tensor",
+    _allocate,
+    lambda x, semiring, dim, k, out: library.prod(SEMIRING_IDS[semiring], x, dim, out),
+    1,
+    _save,
+    lambda ctx, grad: [_gradient(grad, *ctx.saved_tensors, *ctx.options)],
+)
+
+
+def _written_out(x: Tensor, semiring: str, dim: int, k: int) -> Tensor:
+    dim += component_axes(semiring)
+    if semiring == "real":
+        return x.prod(dim)
+    if semiring != "kbest":
+        return unless_zero(x.sum(dim), semiring)
+    product = x.new_zeros(1)
+    for factor in x.unbind(dim):
+        product = pair(product, factor, "mul", semiring, 0, False, k, True)[0]
+    return product
+
+
+def _save_gradient(ctx: Any, _: Tensor, grad: Tensor, x: Tensor, *options: Any) -> None:
+    ctx.save_for_backward(grad, x)
+    ctx.options = options
+
+
+def _second_backward(ctx: Any, of_x: Tensor) -> Gradients:
+    semiring, dim = ctx.options
+
+    def first(grad: Tensor, x: Tensor) -> Gradients:
+        result = _written_out(x, semiring, dim, grad.shape[0] if grad.ndim else 0)
+        return gradients_of(result, grad, [x], [True])
+
+    return second_derivatives(first, ctx.saved_tensors, ctx.needs_input_grad[:2], [of_x])
+
+
+_gradient: Operator = define(
+    "prod_backward(Tensor grad, Tensor x, str semiring, int dim) -> Tensor",
+    lambda grad, x, semiring, dim: torch.empty_like(x),
+    lambda grad, x, semiring, dim, out: library.prod_backward(
+        SEMIRING_IDS[semiring], x, dim, grad, out
+    ),
+    2,
+    _save_gradient,
+    _second_backward,
+)

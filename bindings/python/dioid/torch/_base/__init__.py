@@ -1,0 +1,1 @@
+"""What every PyTorch function stands on: argument conversion, the dispatcher and tracing."""

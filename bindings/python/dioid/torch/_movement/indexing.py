@@ -1,0 +1,258 @@
+"""Gathers and scatters along a dimension. Their gradients are made of one another.
+
+The operators take `dim` from 0 on, and the C functions' flags.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._native import ACCUMULATE, OVERWROTE
+from ..._rules.integers import EXACT_INTEGERS, INEXACT_SUMS
+from ..._rules.movement import gathered_shape, index_flags
+from ..._rules.shapes import resized, without
+from .._base.dispatch import Gradients, Operator, define, is_intercepted, is_tracked
+from .._base.tensors import (
+    Indices,
+    as_constant,
+    as_elements,
+    as_floats,
+    as_indices,
+    can_cast,
+    check_writable,
+    in_type,
+    library,
+    may_overlap,
+    wrap_dim,
+    written,
+)
+from .._base.tracing import is_tracing, recorded, replayable
+
+
+def _fill_gather(x: Tensor, indices: Tensor, fill: Tensor | None, *rest: Any) -> None:
+    dim, flags, out = rest
+    if flags & OVERWROTE:
+        library.scatter_backward(dim, indices, x, out, flags)
+    else:
+        library.gather(x, dim, indices, fill, out, flags)
+
+
+def _save_gather(ctx: Any, _: Tensor, x: Tensor, indices: Tensor, *rest: Any) -> None:
+    ctx.save_for_backward(indices)
+    ctx.call = x.shape, *rest[1:]
+
+
+def _gather_backward(ctx: Any, grad: Tensor) -> Gradients:
+    (indices,), (shape, dim, flags) = ctx.saved_tensors, ctx.call
+    if flags & OVERWROTE:
+        return [_scatter(grad.new_zeros(shape), grad, indices, dim, 1.0, flags & ~OVERWROTE)]
+    return [summed(grad, indices, dim, shape[dim], flags)]
+
+
+# With OVERWROTE, an index that a later one repeats gives 0.
+gather: Operator = define(
+    "gather(Tensor x, Tensor indices, Tensor? fill, int dim, int flags) -> Tensor",
+    lambda x, indices, fill, dim, flags: x.new_empty(
+        size=gathered_shape(x.shape, indices.shape, dim, RuntimeError)
+    ),
+    _fill_gather,
+    1,
+    _save_gather,
+    _gather_backward,
+)
+
+
+def _save_sum(ctx: Any, _: Tensor, grad: Tensor, indices: Tensor, *rest: int) -> None:
+    ctx.save_for_backward(indices)
+    ctx.options = rest[0], rest[2]
+
+
+_sum: Operator = define(
+    "gather_backward(Tensor grad, Tensor indices, int dim, SymInt length, int flags) -> Tensor",
+    lambda grad, _, dim, length, flags: grad.new_empty(size=resized(grad.shape, dim, length)),
+    lambda grad, indices, dim, _, flags, out: library.gather_backward(
+        dim, indices, grad, out, flags
+    ),
+    1,
+    _save_sum,
+    lambda ctx, grad: [gather(grad, *ctx.saved_tensors, None, *ctx.options)],
+)
+
+
+def summed(grad: Tensor, indices: Tensor, dim: int, length: int, flags: int) -> Tensor:
+    """The gradient of `gather`: the sums of `grad` at `indices`, among zeros."""
+    if grad.is_complex():
+        parts = (summed(part, indices, dim, length, flags) for part in (grad.real, grad.imag))
+        return torch.complex(*parts)
+    grad, dtype = as_floats(grad, "the gradient")
+    return in_type(_sum(grad, indices, dim, length, flags), dtype)
+
+
+def _fill_scatter(x: Tensor, source: Tensor, indices: Tensor, *rest: Any) -> None:
+    dim, alpha, flags, out = rest
+    library.concatenate([x], dim, out)
+    library.scatter(alpha, source, dim, indices, out, flags)
+
+
+def _save_scatter(ctx: Any, _: Tensor, x: Tensor, source: Tensor, *rest: Any) -> None:
+    ctx.save_for_backward(rest[0])
+    ctx.call = source.shape, *rest[1:]
+
+
+def _scatter_backward(ctx: Any, grad: Tensor) -> Gradients:
+    (indices,), (shape, dim, alpha, flags) = ctx.saved_tensors, ctx.call
+    adds, of_x, of_source = flags & ACCUMULATE, grad, None
+    if ctx.needs_input_grad[0] and not adds:
+        of_x = _scatter(grad, grad.new_zeros(()).expand(shape), indices, dim, 1.0, flags)
+    if ctx.needs_input_grad[1]:
+        of_source = gather(grad, indices, None, dim, flags ^ (ACCUMULATE if adds else OVERWROTE))
+        of_source = of_source if alpha == 1 else alpha * of_source
+    return of_x, of_source
+
+
+_scatter: Operator = define(
+    "put(Tensor x, Tensor source, Tensor indices, int dim, float alpha, int flags) -> Tensor",
+    lambda x, *_: torch.empty_like(x, memory_format=torch.contiguous_format),
+    _fill_scatter,
+    2,
+    _save_scatter,
+    _scatter_backward,
+)
+
+
+def _gathered(x: Tensor, indices: Tensor, dim: int, fill: Tensor | complex | None) -> Tensor:
+    value = None if fill is None else as_constant(fill, x.dtype, "fill")
+    result: Tensor = gather(x, indices, value, dim, index_flags(fill is not None))
+    return result
+
+
+@replayable
+def take(x: Tensor, indices: Indices, dim: int = 0, fill: Tensor | complex | None = None) -> Tensor:
+    """Take slices along a dimension, which the dimensions of `indices` replace.
+
+    Negative indices count from the end. With `fill`, -1 gives that value instead, and other
+    negative indices are refused.
+
+    >>> dioid.torch.take(torch.tensor([[1, 2], [3, 4]]), torch.tensor([-1, 0]), fill=0)
+    tensor([[0, 0],
+            [1, 2]])
+    """
+    if is_tracing():
+        return recorded(take, x, indices, dim, fill)[0]
+    x, indices = as_elements(x, "x"), as_indices(indices, "indices")
+    dim = wrap_dim(dim, x.ndim)
+    if indices.ndim == 1:
+        return _gathered(x, indices, dim, fill)
+    shape = (*x.shape[:dim], *indices.shape, *x.shape[dim + 1 :])
+    return _gathered(x, indices.reshape(-1), dim, fill).view(shape)
+
+
+@replayable
+def take_along_dim(
+    x: Tensor, indices: Indices, dim: int = -1, fill: Tensor | complex | None = None
+) -> Tensor:
+    """As `take`, with an index for each element. The other dimensions broadcast.
+
+    >>> dioid.torch.take_along_dim(torch.tensor([[1, 2], [3, 4]]), torch.tensor([[1], [0]]))
+    tensor([[2],
+            [3]])
+    """
+    if is_tracing():
+        return recorded(take_along_dim, x, indices, dim, fill)[0]
+    x, indices = as_elements(x, "x"), as_indices(indices, "indices")
+    dim = wrap_dim(dim, x.ndim)
+    if indices.ndim != x.ndim:
+        raise RuntimeError(f"indices has {indices.ndim} dimensions, but x has {x.ndim}")
+    sizes = zip(x.shape, resized(indices.shape, dim, 1), strict=True)
+    shape = tuple(other if own == 1 else own for own, other in sizes)
+    return _gathered(x if shape == x.shape else x.expand(shape), indices, dim, fill)
+
+
+def _scattered(
+    x: Tensor,
+    indices: Indices,
+    source: Tensor,
+    dim: int,
+    alpha: float,
+    flags: int,
+    out: Tensor | None,
+) -> Tensor:
+    indices, source = as_indices(indices, "indices"), as_elements(source, "source", x.dtype)
+    dim = wrap_dim(dim, x.ndim)
+    shape = gathered_shape(x.shape, indices.shape, dim, RuntimeError)
+    if indices.ndim == 0:
+        source = source.expand(without(shape, dim)).unsqueeze(dim)
+    elif source.shape != shape:
+        source = source.expand(shape)
+    if out is x and _may_change(x, source, indices):
+        torch.autograd.graph.increment_version(x)
+        library.scatter(alpha, source, dim, indices, x, flags)
+        return x
+    result: Tensor = _scatter(x, source, indices, dim, float(alpha), flags)
+    return result
+
+
+def _may_change(x: Tensor, *others: Tensor) -> bool:
+    """Return whether `x` can be written without PyTorch having to know more than that it was."""
+    if is_intercepted((x, *others)) or is_tracked((x, *others)) or x.is_inference():
+        return False
+    return check_writable(x) and not may_overlap(x, *others)
+
+
+@replayable
+def scatter(
+    x: Tensor,
+    indices: Indices,
+    source: Tensor,
+    dim: int = 0,
+    *,
+    skip_none: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Return `x` with `source` at `indices`. It is the inverse of `take` and `take_along_dim`.
+
+    `indices` has one dimension, with an index for each slice, or as many as `x`, with one for each
+    element. `source` broadcasts to what they select. Of repeated indices the last wins, and alone
+    gets a gradient. Negative ones count from the end, but with `skip_none`, -1 skips its source.
+    `out` may be `x`.
+
+    >>> dioid.torch.scatter(torch.zeros(3), torch.tensor([2, 0, 2]), torch.tensor([5.0, 6.0, 7.0]))
+    tensor([6., 0., 7.])
+    """
+    if is_tracing():
+        return recorded(scatter, x, indices, source, dim, skip_none=skip_none, out=out)[0]
+    flags = index_flags(skip_none)
+    return written(_scattered(as_elements(x, "x"), indices, source, dim, 1, flags, out), out)
+
+
+@replayable
+def scatter_add(
+    x: Tensor,
+    indices: Indices,
+    source: Tensor,
+    dim: int = 0,
+    *,
+    alpha: float = 1,
+    skip_none: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `scatter`, but add `alpha` times `source`, in its order, at any thread count.
+
+    >>> dioid.torch.scatter_add(torch.zeros(3), torch.tensor([2, 0, 2]), torch.ones(3))
+    tensor([1., 0., 2.])
+    """
+    if is_tracing():
+        return recorded(
+            scatter_add, x, indices, source, dim, alpha=alpha, skip_none=skip_none, out=out
+        )[0]
+    flags = index_flags(skip_none) | ACCUMULATE
+    if can_cast(as_elements(x, "x").dtype, torch.int64):
+        terms, wide = as_elements(source, "source", x.dtype).double(), x.double()
+        reach = _scattered(wide.abs(), indices, terms.abs(), dim, abs(alpha), flags, None)
+        if alpha % 1 or (reach >= EXACT_INTEGERS).any():
+            raise RuntimeError(INEXACT_SUMS)
+        sums = _scattered(wide, indices, terms, dim, alpha, flags, None)
+        return written(sums.long().to(x.dtype), out)
+    x, dtype = as_floats(x, "x")
+    return written(in_type(_scattered(x, indices, source, dim, alpha, flags, out), dtype), out)

@@ -1,0 +1,193 @@
+"""Concatenation and padded stacking, and their inverses. Each is the other's gradient.
+
+Where a tracer or a transform intercepts the call, it sees PyTorch's own operations, which give the
+same bits and which a compiler can fuse.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..._rules.movement import concatenated_shape, joined_shapes, split_shapes
+from ..._rules.shapes import Shape
+from .._base.dispatch import Gradients, is_intercepted, is_tracked
+from .._base.tensors import as_constant, as_elements, as_mask, in_common_type, library, wrap_dim
+from .._base.tracing import is_tracing, recorded, replayable
+
+
+class Padded(NamedTuple):
+    """A padded stack, and where it is valid."""
+
+    data: Tensor
+    mask: Tensor
+
+
+class _Joining(NamedTuple):
+    shape: Shape
+    dim: int
+    value: Tensor | None = None
+    masks: Sequence[Tensor | None] | None = None
+    mask: Tensor | None = None  # to be written
+
+
+def _fill_whole(how: _Joining, parts: Sequence[Tensor]) -> Tensor:
+    whole = parts[0].new_empty(size=how.shape)
+    library.stack_padded(parts, how.masks, how.dim, how.value, whole, how.mask)
+    return whole
+
+
+def _fill_parts(whole: Tensor, shapes: Sequence[Shape], dim: int) -> tuple[Tensor, ...]:
+    parts = tuple(whole.new_empty(size=shape) for shape in shapes)
+    library.unstack_padded(whole, dim, parts)
+    return parts
+
+
+class _Join(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, how: _Joining, *parts: Tensor) -> Tensor:
+        ctx.call = [x.shape for x in parts], how.dim
+        return _fill_whole(how, parts)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Gradients:
+        return None, *_unjoin(grad, *ctx.call)
+
+
+class _Unjoin(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, whole: Tensor, shapes: Sequence[Shape], dim: int) -> tuple[Tensor, ...]:
+        ctx.how = _Joining(whole.shape, dim)
+        return _fill_parts(whole, shapes, dim)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Gradients:
+        return _join(ctx.how, gradients), None, None
+
+
+def _traced_join(how: _Joining, parts: Sequence[Tensor]) -> Tensor:
+    value = parts[0].new_zeros(()) if how.value is None else how.value
+    shares = [x if x.ndim == len(how.shape) else x.unsqueeze(how.dim) for x in parts]
+    for i, share in enumerate(shares):
+        for dim, size in enumerate(how.shape):
+            if dim != how.dim and share.shape[dim] != size:
+                rest = (*share.shape[:dim], size - share.shape[dim], *share.shape[dim + 1 :])
+                shares[i] = share = torch.cat([share, value.expand(rest)], dim)
+    return torch.cat(shares, how.dim).contiguous()
+
+
+def _plain_join(how: _Joining, parts: Sequence[Tensor]) -> Tensor:
+    whole: Tensor = _Join.apply(how, *parts) if is_tracked(parts) else _fill_whole(how, parts)
+    return whole
+
+
+def _join(how: _Joining, parts: Sequence[Tensor]) -> Tensor:
+    return (_traced_join if is_intercepted(tuple(parts)) else _plain_join)(how, parts)
+
+
+def _traced_unjoin(whole: Tensor, shapes: Sequence[Shape], dim: int) -> tuple[Tensor, ...]:
+    lifted = [(*s[:dim], 1, *s[dim:]) if len(s) < whole.ndim else s for s in shapes]
+    parts = list(whole.split([shape[dim] for shape in lifted], dim))
+    for i, shape in enumerate(lifted):
+        for each, size in enumerate(shape):
+            parts[i] = parts[i].narrow(each, 0, size)
+    parts = [x.reshape(shape) for x, shape in zip(parts, shapes, strict=True)]
+    return tuple(x.clone(memory_format=torch.contiguous_format) for x in parts)
+
+
+def _unjoin(whole: Tensor, shapes: Sequence[Shape], dim: int) -> tuple[Tensor, ...]:
+    if is_intercepted((whole,)):
+        return _traced_unjoin(whole, shapes, dim)
+    parts: tuple[Tensor, ...] = (_Unjoin.apply if is_tracked((whole,)) else _fill_parts)(
+        whole, shapes, dim
+    )
+    return parts
+
+
+@replayable
+def concatenate(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors along a dimension that they have.
+
+    >>> dioid.torch.concatenate([torch.ones(2, 1), torch.zeros(2, 2)], dim=1)
+    tensor([[1., 0., 0.],
+            [1., 0., 0.]])
+    """
+    if is_tracing():
+        return recorded(concatenate, tensors, dim)[0]
+    parts = in_common_type(tensors, "tensors")
+    if not parts[0].numel():  # as in torch.cat, an empty vector can start a collection of anything
+        parts = [x for x in parts if x.shape != (0,)] or parts
+    dim = wrap_dim(dim, parts[0].ndim)
+    shape = concatenated_shape([x.shape for x in parts], dim, RuntimeError)
+    return _join(_Joining(shape, dim), parts)
+
+
+@replayable
+def split(x: Tensor, sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    """Return new tensors with these lengths along a dimension, where ``torch.split`` gives views.
+
+    >>> dioid.torch.split(torch.arange(3), [1, 2])
+    (tensor([0]), tensor([1, 2]))
+    """
+    if is_tracing():
+        return tuple(recorded(split, x, sizes, dim))
+    x = as_elements(x, "x")
+    dim = wrap_dim(dim, x.ndim)
+    return _unjoin(x, split_shapes(x.shape, sizes, dim, RuntimeError), dim)
+
+
+@replayable
+def stack_padded(
+    tensors: Sequence[Tensor],
+    dim: int = 0,
+    value: complex = 0,
+    *,
+    masks: Sequence[Tensor | None] | None = None,
+    new_dim: bool = True,
+) -> Padded:
+    """Stack tensors on a new dimension, and pad the ends of the others to the longest.
+
+    With ``new_dim=False`` they are joined on a dimension that they have. The mask has the shape of
+    the data, and is true where those are valid. Like the result of ``expand``, it repeats itself
+    along the tensors' later dimensions that need no padding, and then has to be cloned to be
+    written. `masks` has an entry for each tensor: None, or a mask that broadcasts to it, and whose
+    false entries are invalid too.
+
+    >>> data, mask = dioid.torch.stack_padded([torch.tensor([1, 2]), torch.tensor([3])])
+    >>> data.tolist(), mask.tolist()
+    ([[1, 2], [3, 0]], [[True, True], [True, False]])
+    """
+    if is_tracing():
+        return Padded(*recorded(stack_padded, tensors, dim, value, masks=masks, new_dim=new_dim))
+    parts = in_common_type(tensors, "tensors")
+    dim = wrap_dim(dim, parts[0].ndim + new_dim)
+    own = None if masks is None else [m if m is None else as_mask(m, "masks") for m in masks]
+    if own is not None and len(own) != len(parts):
+        raise RuntimeError(f"masks has {len(own)} entries, but tensors has {len(parts)}")
+    given = [m for m in own or () if m is not None]
+    shapes = [x.shape for x in parts]
+    shape, least = joined_shapes(shapes, [m.shape for m in given], dim, new_dim, RuntimeError)
+    how = _Joining(shape, dim, as_constant(value, parts[0].dtype, "value"))
+    if not is_intercepted((*parts, *given, how.value)):
+        mask = parts[0].new_empty(size=least, dtype=torch.bool)
+        return Padded(_plain_join(how._replace(masks=own, mask=mask), parts), mask.expand(shape))
+    true = torch.ones((), dtype=torch.bool, device="cpu")
+    valid = [true if m is None else m != 0 for m in own or [None] * len(parts)]
+    valid = [m.expand(size) for m, size in zip(valid, shapes, strict=True)]
+    return Padded(_traced_join(how, parts), _traced_join(_Joining(shape, dim), valid))
+
+
+@replayable
+def unstack_padded(
+    data: Tensor, shapes: Sequence[Sequence[int]], dim: int = 0
+) -> tuple[Tensor, ...]:
+    """Return new tensors of these shapes. It is the inverse of `stack_padded`.
+
+    >>> dioid.torch.unstack_padded(torch.tensor([[1, 2], [3, 0]]), [(2,), (1,)])
+    (tensor([1, 2]), tensor([3]))
+    """
+    if is_tracing():
+        return tuple(recorded(unstack_padded, data, shapes, dim))
+    data = as_elements(data, "data")
+    return _unjoin(data, [tuple(shape) for shape in shapes], wrap_dim(dim, data.ndim))

@@ -1,0 +1,1 @@
+"""Sums along a dimension and over segments, and functions of logits."""

@@ -1,0 +1,101 @@
+"""Second derivatives, by writing the first out in differentiable operations.
+
+The formulas replace masked terms before any arithmetic, so that no order meets 0 * inf.
+"""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from .._base.derivatives import gradients_of
+from .._base.dispatch import Gradients
+
+_ops = torch.ops.dioid
+
+
+def written_gradient(
+    name: str, dim: int, wanted: Sequence[bool] = (True,)
+) -> Callable[..., Gradients]:
+    """Return the gradient of one of _smooth.py's operators, for `second_derivatives`."""
+
+    def first(grad: Tensor, *saved: Tensor) -> Gradients:
+        if name in _GRADIENTS:
+            return [_GRADIENTS[name](*saved, dim, grad)]
+        return gradients_of(_FORMULAS[name](*saved, dim, grad), grad, saved, wanted)
+
+    return first
+
+
+# Gradients, from what the forward pass saved
+
+
+def _softmax_gradient(p: Tensor, dim: int, grad: Tensor) -> Tensor:
+    grad = grad.where(p != 0, 0)
+    return p * (grad - (p * grad).sum(dim, keepdim=True))
+
+
+def _log_softmax_gradient(log_p: Tensor, dim: int, grad: Tensor) -> Tensor:
+    grad = grad.where(log_p != -torch.inf, 0)
+    return grad - log_p.exp() * grad.sum(dim, keepdim=True)
+
+
+def _logsumexp_gradient(x: Tensor, dim: int, grad: Tensor) -> Tensor:
+    p: Tensor = _ops.softmax(x, dim)
+    return p * grad.unsqueeze(dim).where(p != 0, 0)
+
+
+_GRADIENTS: dict[str, Callable[..., Tensor]] = {
+    "softmax": _softmax_gradient,
+    "log_softmax": _log_softmax_gradient,
+    "logsumexp": _logsumexp_gradient,
+    "log_sum": _logsumexp_gradient,
+    "real_sum": lambda x, dim, grad: grad.unsqueeze(dim).expand_as(x),
+}
+
+# The other functions, in terms of those. Each is given the upstream gradient of its result.
+
+
+def _mean(w: Tensor, dim: int, term: Tensor, grad: Tensor) -> Tensor:
+    p = _ops.softmax(w, dim)
+    counts = (p != 0) & (term.isfinite() | (grad.unsqueeze(dim) != 0))
+    return torch.sum(p * term.where(counts, 0), dim)
+
+
+def _log_ratio(p: Tensor, q: Tensor, dim: int) -> Tensor:
+    return torch.sub(_ops.log_softmax(p, dim), _ops.log_softmax(q, dim))
+
+
+def _entropy_sum(x: Tensor, dim: int, grad: Tensor) -> Tensor:
+    (w, h), dim = x.unbind(), dim - 1
+    return torch.stack(
+        [_ops.logsumexp(w, dim), _mean(w, dim, h - _ops.log_softmax(w, dim), grad[1])]
+    )
+
+
+def _pair_sum(x: Tensor, dim: int, grad: Tensor, kl: bool) -> Tensor:
+    (w, u, h), dim = x.unbind(), dim - 1
+    term = h + _log_ratio(w, u, dim) if kl else h - _ops.log_softmax(u, dim)
+    return torch.stack(
+        [_ops.logsumexp(w, dim), _ops.logsumexp(u, dim), _mean(w, dim, term, grad[2])]
+    )
+
+
+def _variance_sum(x: Tensor, dim: int, grad: Tensor) -> Tensor:
+    (w, m, v), dim = x.unbind(), dim - 1
+    mean = _mean(w, dim, m, grad[1:].any(0))
+    centred = (m - mean.unsqueeze(dim)).where(_ops.softmax(w.detach(), dim) != 0, 0)
+    return torch.stack(
+        [_ops.logsumexp(w, dim), mean, _mean(w, dim, v + centred * centred, grad[2])]
+    )
+
+
+_FORMULAS: dict[str, Callable[..., Tensor]] = {
+    "entropy": lambda x, dim, grad: _mean(x, dim, -_ops.log_softmax(x, dim), grad),
+    "cross_entropy": lambda p, q, dim, grad: _mean(p, dim, -_ops.log_softmax(q, dim), grad),
+    "kl_divergence": lambda p, q, dim, grad: _mean(p, dim, _log_ratio(p, q, dim), grad),
+    "entropy_sum": _entropy_sum,
+    "cross_entropy_sum": lambda x, dim, grad: _pair_sum(x, dim, grad, kl=False),
+    "kl_sum": lambda x, dim, grad: _pair_sum(x, dim, grad, kl=True),
+    "variance_sum": _variance_sum,
+}

@@ -1,0 +1,163 @@
+"""Functions of unnormalised log-probabilities, on PyTorch tensors."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import torch
+from torch import Tensor
+
+from ..._rules.reduce import check_not_labels
+from .._base.dispatch import Operator
+from .._base.tensors import as_float_pair, as_floats, check_tensor, in_type, wrap_dim
+from .._base.tracing import is_tracing, recorded, replayable
+from . import operators
+
+Dim: TypeAlias = int | Sequence[int] | None
+
+_FOR_LABELS = "torch.nn.functional.cross_entropy(logits, labels)"
+
+
+def _chosen_dims(x: Tensor, dim: Dim) -> list[int]:
+    given = range(x.ndim) if dim is None else dim if isinstance(dim, Sequence) else [dim]
+    dims = sorted([wrap_dim(i, max(x.ndim, 1)) for i in given])
+    if len(set(dims)) < len(dims):
+        raise RuntimeError(f"dim is {dim}, in which a dimension appears multiple times")
+    if dim is not None and not dims:  # PyTorch reads it as all in some functions, as none in others
+        raise RuntimeError("dim is empty; pass None for all dimensions")
+    return dims if x.ndim else []
+
+
+def _moved_last(x: Tensor, dims: list[int]) -> Tensor:
+    return x.movedim(dims, list(range(x.ndim - len(dims), x.ndim)))
+
+
+def _reduce(operator: Operator, dim: Dim, keepdim: bool, *tensors: Tensor) -> Tensor:
+    x = tensors[0]
+    ndim = x.ndim
+    if type(dim) is int and ndim:
+        dim = wrap_dim(dim, ndim)
+        result: Tensor = operator(*tensors, dim)
+        return result.unsqueeze(dim) if keepdim else result
+    dims = _chosen_dims(x, dim)
+    kept = ndim - len(dims)
+    joined: Tensor = operator(*[_moved_last(t, dims).flatten(kept) for t in tensors], kept)
+    shape = [1 if i in dims else size for i, size in enumerate(x.shape)]
+    return joined.view(shape) if keepdim else joined
+
+
+def _reduce_pair(operator: Operator, p: Tensor, q: Tensor, dim: Dim, keepdim: bool) -> Tensor:
+    x, y, dtype = as_float_pair(p, "p_logits", q, "q_logits")
+    if x.shape != y.shape:
+        for name, own, other in ("q_logits", q, p), ("p_logits", p, q):
+            if not own.dtype.is_floating_point and own.ndim <= other.ndim:
+                dims = _chosen_dims(other, dim)
+                check_not_labels(name, own.shape, other.shape, dims, _FOR_LABELS, RuntimeError)
+        x, y = torch.broadcast_tensors(x, y)
+    return in_type(_reduce(operator, dim, keepdim, x, y), dtype)
+
+
+def _normalise(operator: Operator, x: Tensor, dim: Dim, dtype: torch.dtype | None) -> Tensor:
+    if dtype is not None:
+        check_tensor(x, "x")
+        x = x.to(dtype)
+    x, dtype = as_floats(x, "x")
+    if type(dim) is int and x.ndim:
+        return in_type(operator(x, wrap_dim(dim, x.ndim)), dtype)
+    dims = _chosen_dims(x, dim)
+    moved, kept = _moved_last(x, dims), x.ndim - len(dims)
+    result = operator(moved.flatten(kept), kept).view(moved.shape)
+    return in_type(result.movedim(list(range(kept, x.ndim)), dims).contiguous(), dtype)
+
+
+@replayable
+def logsumexp(x: Tensor, dim: Dim, keepdim: bool = False) -> Tensor:
+    """Return log(sum(exp(x))) over a dimension, several, or all of them for None.
+
+    Where there is nothing to sum, or nothing but -inf, it is -inf and its gradient is 0.
+
+    >>> dioid.torch.logsumexp(torch.tensor([[0.0, 0.0], [-torch.inf, -torch.inf]]), 1)
+    tensor([0.6931,   -inf])
+    """
+    if is_tracing():
+        return recorded(logsumexp, x, dim, keepdim)[0]
+    x, dtype = as_floats(x, "x")
+    return in_type(_reduce(operators.logsumexp, dim, keepdim, x), dtype)
+
+
+@replayable
+def softmax(x: Tensor, dim: Dim, dtype: torch.dtype | None = None) -> Tensor:
+    """Return exp(x) / sum(exp(x)) along `dim`, after casting `x` to `dtype` if that is given.
+
+    A line of nothing but -inf gives zeros.
+
+    >>> dioid.torch.softmax(torch.tensor([[1e8, 1e8], [-torch.inf, -torch.inf]]), 1)
+    tensor([[0.5000, 0.5000],
+            [0.0000, 0.0000]])
+    """
+    if is_tracing():
+        return recorded(softmax, x, dim, dtype)[0]
+    return _normalise(operators.softmax, x, dim, dtype)
+
+
+@replayable
+def log_softmax(x: Tensor, dim: Dim, dtype: torch.dtype | None = None) -> Tensor:
+    """Return the logarithm of `softmax`, which keeps its digits where that would underflow.
+
+    A line of nothing but -inf stays so. Unlike PyTorch's, it passes no gradient on from a result of
+    -inf.
+
+    >>> dioid.torch.log_softmax(torch.tensor([0.0, -1000.0, -torch.inf]), 0)
+    tensor([    0., -1000.,   -inf])
+    """
+    if is_tracing():
+        return recorded(log_softmax, x, dim, dtype)[0]
+    return _normalise(operators.log_softmax, x, dim, dtype)
+
+
+@replayable
+def entropy(logits: Tensor, dim: Dim = -1, keepdim: bool = False) -> Tensor:
+    """Return -sum(p log p) for p = softmax(logits), in nats.
+
+    Masked entries add nothing, and have the gradient 0.
+
+    >>> dioid.torch.entropy(torch.tensor([0.0, 0.0, -torch.inf]))
+    tensor(0.6931)
+    """
+    if is_tracing():
+        return recorded(entropy, logits, dim, keepdim)[0]
+    x, dtype = as_floats(logits, "logits")
+    return in_type(_reduce(operators.entropy, dim, keepdim, x), dtype)
+
+
+@replayable
+def cross_entropy(
+    p_logits: Tensor, q_logits: Tensor, dim: Dim = -1, keepdim: bool = False
+) -> Tensor:
+    """Return -sum(p log q) for p = softmax(p_logits) and q = softmax(q_logits), in nats.
+
+    The two broadcast. Unlike in ``torch.nn.functional``, the target comes first, as logits, and the
+    other dimensions are not averaged. Integers in the shape of class labels are refused.
+
+    >>> dioid.torch.cross_entropy(torch.tensor([0.0, -torch.inf]), torch.tensor([0.9, 0.1]).log())
+    tensor(0.1054)
+    """
+    if is_tracing():
+        return recorded(cross_entropy, p_logits, q_logits, dim, keepdim)[0]
+    return _reduce_pair(operators.cross_entropy, p_logits, q_logits, dim, keepdim)
+
+
+@replayable
+def kl_divergence(
+    p_logits: Tensor, q_logits: Tensor, dim: Dim = -1, keepdim: bool = False
+) -> Tensor:
+    """Return sum(p (log p - log q)) for p = softmax(p_logits) and q = softmax(q_logits), in nats.
+
+    The two broadcast. It is +inf if q is masked with -inf where p is not.
+
+    >>> p = torch.tensor([[0.0, -torch.inf], [0.0, 0.0]])
+    >>> dioid.torch.kl_divergence(p, torch.tensor([0.0, -torch.inf]))
+    tensor([0., inf])
+    """
+    if is_tracing():
+        return recorded(kl_divergence, p_logits, q_logits, dim, keepdim)[0]
+    return _reduce_pair(operators.kl_divergence, p_logits, q_logits, dim, keepdim)

@@ -1,0 +1,66 @@
+"""Sums in nine semirings, on PyTorch tensors."""
+
+from typing import Literal, overload
+
+from torch import Tensor
+
+from ..._rules.semirings import SELECTING, Semiring, check_options, component_axes
+from .._base.tensors import as_floats, as_ranked, in_type, wrap_dim
+from .._base.tracing import is_tracing, recorded, replayable
+from .._topk import operators as selections
+from .._topk.functions import TopK
+from . import operators
+
+
+@overload
+def semiring_sum(
+    x: Tensor,
+    semiring: Semiring,
+    dim: int = -1,
+    *,
+    k: int | None = None,
+    return_indices: Literal[False] = False,
+) -> Tensor: ...
+@overload
+def semiring_sum(
+    x: Tensor,
+    semiring: Semiring,
+    dim: int = -1,
+    *,
+    k: int | None = None,
+    return_indices: Literal[True],
+) -> TopK: ...
+@replayable
+def semiring_sum(
+    x: Tensor,
+    semiring: Semiring,
+    dim: int = -1,
+    *,
+    k: int | None = None,
+    return_indices: bool = False,
+) -> Tensor | TopK:
+    """Sum along `dim` in a semiring. `dioid.semiring_sum` describes the semirings and options.
+
+    A winner of "max", "min" or "kbest" takes its whole gradient, and a tie goes to the first.
+
+    >>> x = torch.tensor([1.0, 5.0, 5.0], requires_grad=True)
+    >>> dioid.torch.semiring_sum(x, "max").backward()
+    >>> x.grad
+    tensor([0., 1., 0.])
+    """
+    if is_tracing():
+        results = recorded(semiring_sum, x, semiring, dim, k=k, return_indices=return_indices)
+        return TopK(*results) if return_indices else results[0]
+    check_options(semiring, k, return_indices, RuntimeError)
+    x, dtype = (as_ranked if semiring in SELECTING else as_floats)(x, "x")
+    first = component_axes(semiring)
+    dim = first + wrap_dim(dim, max(x.ndim - first, 0))
+    if semiring not in SELECTING:
+        return in_type(operators.SUMS[semiring](x, dim), dtype)
+    if semiring == "kbest":
+        k = x.shape[0] if k is None else k
+        values, indices = selections.kbest(x, k, dim)
+    else:
+        values, indices = selections.best(x, dim, semiring)
+    result = in_type(values, dtype)
+    return TopK(result, indices) if return_indices else result

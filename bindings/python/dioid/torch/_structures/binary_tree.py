@@ -1,0 +1,125 @@
+"""The distribution over binary constituency trees."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributions.utils import lazy_property
+
+from ... import _native
+from .._base.dispatch import is_intercepted
+from .._base.tensors import as_floats, as_indices, check_tensor
+from . import marginals as _models
+from .distribution import (
+    StructuredDistribution,
+    check_decoded,
+)
+
+
+class ConstituencyCRF(StructuredDistribution):
+    """Binary trees. A structure is a list of spans [i, j], or [i, j, label], parents first.
+
+    `scores` is ``[B, N, N]`` by fenceposts, or ``[B, N, N, labels]`` if `label`.
+
+    >>> dioid.torch.ConstituencyCRF(torch.zeros(2, 3, 3), torch.tensor([2, 1])).argmax
+    [[[0, 2], [0, 1], [1, 2]], [[0, 1]]]
+    """
+
+    _kind = _native.BINARY_TREE
+
+    def __init__(
+        self, scores: Tensor, lens: Tensor | Sequence[int] | None = None, label: bool = False
+    ) -> None:
+        check_tensor(scores, "scores")
+        if scores.ndim != 3 + bool(label):
+            raise ValueError(f"scores has shape {list(scores.shape)}, but label is {label}")
+        super().__init__(scores, lens)
+        self.label = label
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({'label=True' if self.label else ''})"
+
+    def _mask_of(self, lens: Tensor) -> Tensor:
+        ends = self._positions()
+        return (ends.unsqueeze(1) < ends) & (ends <= lens.view(-1, 1, 1))
+
+    def _lens_of(self, mask: Tensor) -> Tensor:
+        return mask[:, 0].sum(1)
+
+    def _listed(self, spans: Tensor) -> list[Any]:
+        sizes = (spans[..., 0] >= 0).sum(-1).tolist()
+        return [tree[:size] for tree, size in zip(spans.tolist(), sizes, strict=True)]
+
+    @lazy_property
+    def argmax(self) -> list[list[list[int]]]:
+        """The best tree of each item. It raises ValueError if an item has none."""
+        scores, trees, counts = self._decoded(None)
+        check_decoded(scores, counts)
+        return self._listed(trees)
+
+    def topk(self, k: int) -> list[tuple[list[list[int]], ...]]:
+        """Return `k` trees for each item, as `argmax` does. Those past the last are empty."""
+        scores, trees, counts = self._decoded(k)
+        if k > 0:
+            check_decoded(scores, counts)
+        return [tuple(self._listed(ranked)) for ranked in trees]
+
+    def _present(self, value: Tensor) -> Tensor:
+        """Return whether a chart has each span."""
+        check_tensor(value, "value")
+        lens = self._all_lengths()
+        spans = self._mask_of(lens)
+        if value.shape != spans.shape:
+            raise ValueError(f"value has shape {list(value.shape)}, not {list(spans.shape)}")
+        if self.scores.ndim == 4:
+            return spans & (value >= 0)
+        if not value.dtype.is_signed:
+            return spans & (value != 0)
+        # 0 is a label if -1 means "no span". A tree of up to two words has all the spans, so its -1
+        # can only stand outside them.
+        telling = spans | (lens <= 2).view(-1, 1, 1)
+        has_labels = ((value < 0) & telling).flatten(1).any(1).view(-1, 1, 1)
+        return spans & torch.where(has_labels, value >= 0, value != 0)
+
+    def _chart_score(self, value: Tensor, present: Tensor) -> Tensor:
+        scores = as_floats(self.scores, "scores")[0]
+        if scores.ndim == 4:
+            labels = as_indices(value, "value").long().where(present, 0)
+            scores = scores.gather(-1, labels.unsqueeze(-1)).squeeze(-1)
+        return scores.where(present, 0).sum((1, 2))
+
+    def score(self, value: Tensor) -> Tensor:
+        """Return the score of a chart ``[B, N, N]``.
+
+        A chart has labels at the tree's spans and -1 elsewhere. Without `label`, it may also be
+        true or 1 at the spans, and false or 0 elsewhere.
+        """
+        return self._due(self._chart_score(value, self._present(value)))
+
+    def _as_spans(self, value: Tensor, so_far: Tensor) -> Tensor:
+        """List a chart's first 2 N - 3 spans, filled up with the span of the first word.
+
+        `so_far` counts the spans along the flattened chart.
+        """
+        side = self.scores.shape[1]
+        ranks = torch.arange(2 * side - 1, dtype=so_far.dtype, device="cpu")[1:-1]
+        listed = torch.searchsorted(so_far, ranks.repeat(so_far.shape[0], 1))
+        is_real = ranks <= so_far[:, -1:]
+        listed = listed.where(is_real, 1)
+        columns = [listed // side, listed % side]
+        if self.scores.ndim == 4:
+            labels = as_indices(value, "value").flatten(1).gather(1, listed)
+            columns.append(labels.long().where(is_real, 0))
+        return torch.stack(columns, -1)
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        present = self._present(value)
+        so_far = present.flatten(1).cumsum(1, dtype=torch.int32)
+        is_binary = so_far[:, -1] == (2 * self._all_lengths() - 1).clamp(min=0)
+        exact = super()._log_prob(self._as_spans(value, so_far))
+        if not is_intercepted((is_binary,)) and is_binary.all():
+            return exact
+        score, total = self._chart_score(value, present), self._ask(_models.log_partition)
+        plain = (score - total).masked_fill(score.isneginf() | total.isneginf(), -torch.inf)
+        return exact.where(is_binary, plain)

@@ -1,0 +1,273 @@
+"""Distributions over chains and trees, with the interface of SuPar's."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch.distributions import Distribution
+from torch.distributions.utils import lazy_property
+
+from ... import _native
+from ..._rules.structures import check_scores, rank_axis, structure_shape
+from .._base.dispatch import is_intercepted
+from .._base.snapshots import snapshot
+from .._base.tensors import as_floats, as_indices, check_tensor, in_type
+from .._base.tracing import is_tracing
+from . import marginals as _models
+
+_FIRST_ONLY = [True, False, False, False]
+
+# Assigning one of the first makes the second be computed anew.
+_INPUTS = "scores", "trans", "lens", "mask", "multiroot", "label"
+_KEPT_RESULTS = "log_partition", "marginals", "max", "argmax", "entropy"
+
+
+class Decoding(NamedTuple):
+    """Structures are padded with -1. Those that do not exist have the score -inf."""
+
+    scores: Tensor
+    structures: Tensor
+    counts: Tensor
+
+
+def in_working_type(named: dict[str, Tensor]) -> tuple[list[Tensor], torch.dtype]:
+    """Return the tensors in one float type, and the type in which their results are due."""
+    tensors, dtypes = zip(*[as_floats(x, name) for name, x in named.items()], strict=True)
+    dtype = reduce(torch.promote_types, dtypes)
+    return [in_type(x, torch.promote_types(dtype, torch.float32)) for x in tensors], dtype
+
+
+def _due_type(x: Tensor) -> torch.dtype:
+    return x.dtype if x.dtype.is_floating_point else torch.get_default_dtype()
+
+
+def kept_for_backward(scores: Sequence[Any]) -> Sequence[Any]:
+    """Copy the scores if a backward pass will read them: by then, they may have been changed."""
+    if not (torch.is_grad_enabled() and any([x is not None and x.requires_grad for x in scores])):
+        return scores
+    return [x if x is None else snapshot(x) for x in scores]
+
+
+def check_decoded(scores: Tensor, counts: Tensor) -> None:
+    """For decodings that become lists, in which a failure would look like a result."""
+    if is_tracing():
+        raise RuntimeError("a decoding into lists cannot be traced; `decode` gives tensors")
+    if not counts.all():
+        item = int(counts.argmin())
+        cause = (
+            "a score is NaN, or the parts that +inf forces exclude each other"
+            if scores[item].isnan().any()
+            else "all are forbidden"
+        )
+        raise ValueError(f"item {item} has no structure: {cause}")
+
+
+class StructuredDistribution(Distribution):
+    """The properties are computed once, and all that are real are differentiable."""
+
+    arg_constraints: dict[str, Any] = {}  # noqa: RUF012
+    _kind: int
+    _lens: Tensor | None
+    _masks: tuple[Tensor, Tensor] | None  # the one that users hold, and a copy of it as it was
+
+    def __init__(self, scores: Tensor, lens: Tensor | Sequence[int] | None) -> None:
+        self.scores = scores
+        for name, x in self._given().items():
+            as_floats(x, name)  # refuses what is not a real tensor on the CPU
+        check_scores(self._kind, scores.shape, "scores")
+        super().__init__(scores.shape[:1], validate_args=False)
+        self.lens = lens
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in _INPUTS:
+            for result in _KEPT_RESULTS:
+                if result in self.__dict__:
+                    delattr(self, result)
+        super().__setattr__(name, value)
+
+    def _given(self) -> dict[str, Tensor]:
+        return {"scores": self.scores}
+
+    @property
+    def _dtype(self) -> torch.dtype:
+        return reduce(torch.promote_types, [_due_type(x) for x in self._given().values()])
+
+    @property
+    def _working(self) -> Sequence[Any]:
+        """The four tensors of scores, made anew since gradients may be on for just this query."""
+        return kept_for_backward([as_floats(self.scores, "scores")[0], None, None, None])
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    def _ask(self, query: Any, *before: object, after: Sequence[object] = ()) -> Any:
+        return query(*self._working, *before, self._lengths, self._kind, *after)
+
+    def _due(self, result: Tensor) -> Tensor:
+        return in_type(result, self._dtype)
+
+    def _positions(self) -> Tensor:
+        return torch.arange(self.scores.shape[1], device="cpu")
+
+    def _mask_of(self, lens: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _lens_of(self, mask: Tensor) -> Tensor:
+        """The inverse of `_mask_of`. It may assume that `mask` is one of its results."""
+        raise NotImplementedError
+
+    @property
+    def _lengths(self) -> Tensor | None:
+        """None if all items are full. It follows changes to the `mask` that was handed out."""
+        if self._masks is not None and not is_intercepted(self._masks):
+            handed_out, as_made = self._masks
+            if not torch.equal(handed_out, as_made):
+                self.mask = handed_out
+        return self._lens
+
+    def _all_lengths(self) -> Tensor:
+        lengths = self._lengths
+        if lengths is None:
+            full = self.scores.shape[1] - int(self._kind != _native.CHAIN)
+            return self.scores.new_full(self.scores.shape[:1], full, dtype=torch.int64)
+        return lengths
+
+    @property
+    def lens(self) -> Tensor:
+        """Each item's tokens or words. Assigning it changes `mask`."""
+        lens = self._lens = self._all_lengths()
+        return lens
+
+    @lens.setter
+    def lens(self, lens: Tensor | Sequence[int] | None) -> None:
+        self._lens = None if lens is None else as_indices(lens, "lens")
+        self._masks = None
+
+    @property
+    def mask(self) -> Tensor:
+        """True at the tokens, words or spans. Assigning it changes `lens`."""
+        if self._masks is None:
+            mask = self._mask_of(self._all_lengths())
+            self._masks = mask, mask.clone()
+        return self._masks[0]
+
+    @mask.setter
+    def mask(self, mask: Tensor) -> None:
+        check_tensor(mask, "mask")
+        if is_tracing():
+            raise RuntimeError("a trace cannot check a mask for holes; assign `lens` instead")
+        batch, longest = self.scores.shape[:2]
+        possible = self._mask_of(torch.full((batch,), longest, device="cpu"))
+        if mask.shape != possible.shape:
+            raise ValueError(f"mask has shape {list(mask.shape)}, not {list(possible.shape)}")
+        marked = (mask != 0) & possible
+        lens = self._lens_of(marked)
+        if not torch.equal(marked, self._mask_of(lens)):
+            raise ValueError("mask has holes, or padding in front; it has to follow from lengths")
+        self._lens, self._masks = lens, (mask, mask.clone())
+
+    @lazy_property
+    def log_partition(self) -> Tensor:
+        """The log of the sum of exp(score) over each item's structures."""
+        return self._due(self._ask(_models.log_partition))
+
+    @lazy_property
+    def marginals(self) -> Tensor:
+        """The probability of each part in `scores`."""
+        return self._due(self._ask(_models.marginals, None, None, after=[_FIRST_ONLY])[0])
+
+    def decode(self, k: int | None = None) -> Decoding:
+        """Return the best structure, or the `k` best, as `dioid.structures` writes them."""
+        scores, structures, counts = self._ask(_models.best, after=[rank_axis(k)])
+        return Decoding(self._due(scores), structures, counts)
+
+    def _decoded(self, k: int | None) -> Decoding:
+        with torch.no_grad():
+            return self.decode(k)
+
+    @lazy_property
+    def max(self) -> Tensor:
+        """The best structure's score."""
+        return self.decode().scores
+
+    @lazy_property
+    def argmax(self) -> Any:
+        """The best structure. An item without one has -1 throughout."""
+        _, structures, counts = self._decoded(None)
+        return structures.clamp_(min=0).masked_fill_(counts.unsqueeze(1) == 0, -1)
+
+    @property
+    def mode(self) -> Any:
+        """The same as `argmax`."""
+        return self.argmax
+
+    def kmax(self, k: int) -> Tensor:
+        """Return the `k` best scores, as ``[B, k]``."""
+        return self.decode(k).scores
+
+    def topk(self, k: int) -> Any:
+        """Return the `k` best structures, along the last dimension. Missing ones are all -1."""
+        _, structures, counts = self._decoded(k)
+        is_missing = torch.arange(k, device="cpu") >= counts.view(-1, 1, 1)
+        return structures.clamp_(min=0).transpose(1, 2).contiguous().masked_fill_(is_missing, -1)
+
+    def sample(self, *, generator: torch.Generator | None = None) -> Tensor:  # type: ignore[override]
+        """Draw a structure for each item, as ones at its parts in `scores`."""
+        seed = torch.randint(2**63 - 1, (), generator=generator, device="cpu")
+        with torch.no_grad():
+            drawn = self._ask(_models.sample, after=[seed])
+            return self._due(self._ask(_models.counts, None, drawn, after=[_FIRST_ONLY])[0])
+
+    @lazy_property
+    def entropy(self) -> Tensor:  # type: ignore[override]
+        """In nats."""
+        return self._due(self._ask(_models.surprise, *[None] * 4, after=["entropy"]))
+
+    def _surprise(self, other: Self, name: str) -> Tensor:
+        if not isinstance(other, StructuredDistribution) or other._kind != self._kind:
+            raise TypeError(f"other is {other!r}, not like {self!r}")
+        own_lens, lens = self._all_lengths(), other._all_lengths()
+        if not is_intercepted((lens,)) and lens.shape == own_lens.shape and (lens < own_lens).any():
+            raise ValueError("other has shorter lens, so its padding would count")
+        dtype = torch.promote_types(self._dtype, other._dtype)
+        working = torch.promote_types(dtype, torch.float32)
+
+        def matched(own: Sequence[Any], others: Sequence[Any]) -> list[Tensor | None]:
+            filled = [
+                torch.zeros_like(y) if x is None and y is not None else x
+                for x, y in zip(own, others, strict=True)
+            ]
+            return [x if x is None else in_type(x, working) for x in filled]
+
+        ours, theirs = self._working, other._working
+        p, q = matched(ours, theirs), matched(theirs, ours)
+        return in_type(_models.surprise(*p, *q, self._lengths, self._kind, name), dtype)
+
+    def cross_entropy(self, other: Self) -> Tensor:
+        """Return the mean of -log `other`, at this distribution's lengths."""
+        return self._surprise(other, "cross_entropy")
+
+    def kl(self, other: Self) -> Tensor:
+        """Return the KL divergence of this distribution from `other`."""
+        return self._surprise(other, "kl_divergence")
+
+    def score(self, value: Tensor) -> Tensor:
+        """Return the score of a structure for each item."""
+        return self._due(self._ask(_models.complete_score, as_indices(value, "value")))
+
+    def log_prob(self, value: Tensor, **kwargs: Any) -> Tensor:
+        """Return `score` less the log partition, without the rounding of either.
+
+        It is a constant -inf if either is -inf.
+        """
+        return self._due(self._log_prob(value, **kwargs))
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        structures, scores = as_indices(value, "value"), self._working
+        model = self._lengths, self._kind
+        if structures.ndim == 2 + len(structure_shape(self._kind, self.scores.shape)):
+            ranks = [_models.log_likelihood(scores, x, *model) for x in structures.unbind(1)]
+            return torch.stack(ranks, 1)
+        return _models.log_likelihood(scores, structures, *model)

@@ -1,0 +1,1 @@
+"""Top-k and the merge of sorted lists."""

@@ -1,0 +1,131 @@
+"""The operators that pick elements. Each returns values and their positions.
+
+Dimensions here are not negative. Sizes are passed by keyword, which PyTorch parses sooner.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._rules.semirings import SEMIRING_IDS
+from ..._rules.shapes import resized, without
+from ..._rules.topk import order_flags
+from .._base.dispatch import Gradients, Operator, define
+from .._base.tensors import library
+
+
+def picked(x: Tensor, dim: int, positions: Tensor) -> Tensor:
+    """The inverse of `scatter`."""
+    if x.shape[dim] == 0:
+        return x.new_zeros(positions.shape)
+    return x.gather(dim, positions.clamp(min=0)).where(positions >= 0, 0)
+
+
+def _save_scatter(ctx: Any, _: Tensor, values: Tensor, positions: Tensor, dim: int, n: int) -> None:
+    ctx.save_for_backward(positions)
+    ctx.dim = dim
+
+
+# The gradient of them all: lines of zeros, with each value at its position unless that is -1.
+scatter = define(
+    "scatter(Tensor values, Tensor positions, int dim, SymInt length) -> Tensor",
+    lambda values, _, dim, length: values.new_empty(size=resized(values.shape, dim, length)),
+    lambda values, positions, dim, _, out: library.topk_backward(dim, positions, values, out),
+    1,
+    _save_scatter,
+    lambda ctx, grad: [picked(grad, ctx.dim, *ctx.saved_tensors)],
+)
+
+
+def selected(x: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    return x.new_empty(size=shape), x.new_empty(size=shape, dtype=torch.int64)
+
+
+def _save(ctx: Any, results: tuple[Tensor, ...], x: Tensor, *options: Any) -> None:
+    ctx.save_for_backward(results[1])
+    ctx.set_materialize_grads(False)  # or it makes zeros for the positions
+    ctx.call = x.shape, *options
+
+
+def _selection(
+    schema: str,
+    allocate: Callable[..., Any],
+    fill: Callable[..., None],
+    route: Callable[..., Tensor],
+    save: Callable[..., None] = _save,
+) -> Operator:
+    """`route` takes the gradient, the positions, the input's shape and the other arguments."""
+
+    def backward(ctx: Any, grad: Tensor | None, *_: object) -> Gradients:
+        return [None if grad is None else route(grad, *ctx.saved_tensors, *ctx.call)]
+
+    return define(schema, allocate, fill, 1, save, backward)
+
+
+def _to_lists(
+    grad: Tensor, positions: Tensor, shape: Any, k_dim: int, list_dim: int, dim: int
+) -> Tensor:
+    """For positions that are list * length + rank, along `k_dim` of the result."""
+    lists, length = shape[list_dim], shape[dim]
+    flat = scatter(grad, positions, k_dim, lists * length)
+    return torch.unflatten(flat, k_dim, (lists, length)).movedim(k_dim, list_dim)
+
+
+topk = _selection(
+    "topk(Tensor x, SymInt k, int dim, bool largest) -> (Tensor, Tensor)",
+    lambda x, k, dim, largest: selected(x, resized(x.shape, dim, k)),
+    lambda x, k, dim, largest, out: library.topk(x, dim, out[0], out[1], order_flags(largest)),
+    lambda grad, positions, shape, k, dim, largest: scatter(grad, positions, dim, shape[dim]),
+)
+
+best = _selection(
+    "best(Tensor x, int dim, str semiring) -> (Tensor, Tensor)",
+    lambda x, dim, semiring: selected(x, without(x.shape, dim)),
+    lambda x, dim, semiring, out: library.sum(SEMIRING_IDS[semiring], x, dim, *out),
+    lambda grad, positions, shape, dim, semiring: scatter(
+        grad.unsqueeze(dim), positions.unsqueeze(dim), dim, shape[dim]
+    ),
+)
+
+kbest = _selection(
+    "kbest(Tensor x, SymInt k, int dim) -> (Tensor, Tensor)",
+    lambda x, k, dim: selected(x, resized(without(x.shape, dim), 0, k)),
+    lambda x, k, dim, out: library.sum(SEMIRING_IDS["kbest"], x, dim - 1, *out),
+    lambda grad, positions, shape, k, dim: _to_lists(grad, positions, shape, 0, dim, 0),
+)
+
+
+def _allocate_merge(
+    x: Tensor, ids: Tensor | None, k: int, list_dim: int, dim: int, largest: bool, locates: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    shape = without(resized(x.shape, dim, k), list_dim)
+    positions = x.new_empty(size=shape if locates else (0,), dtype=torch.int64)
+    labels = x.new_empty(size=(0,)) if ids is None else ids.new_empty(size=shape)
+    return x.new_empty(size=shape), positions, labels
+
+
+def _fill_merge(x: Tensor, ids: Tensor | None, *rest: Any) -> None:
+    _, list_dim, dim, largest, locates, (values, positions, labels) = rest
+    labels, positions = None if ids is None else labels, positions if locates else None
+    library.topk_merge(x, ids, list_dim, dim, values, labels, positions, order_flags(largest))
+
+
+def _save_merge(ctx: Any, results: tuple[Tensor, ...], x: Tensor, *options: Any) -> None:
+    _, _, list_dim, dim, _, locates = options
+    # A graph that was traced without gradients has not asked for the positions.
+    located = results if locates else merge(x.detach(), *options[:-1], True)
+    _save(ctx, located, x, dim - 1 if list_dim < dim else dim, list_dim, dim)
+
+
+# It returns the values, their positions if it `locates`, and their ids if there are any. What it
+# leaves out is an empty tensor.
+merge = _selection(
+    "merge(Tensor x, Tensor? ids, SymInt k, int list_dim, int dim, bool largest, bool locates) "
+    "-> (Tensor, Tensor, Tensor)",
+    _allocate_merge,
+    _fill_merge,
+    _to_lists,
+    _save_merge,
+)
