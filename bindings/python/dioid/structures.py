@@ -28,7 +28,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._base.arrays import Array, as_floats, as_indices
 from ._base.runtime import library
-from ._rules.structures import check_scores, rank_axis, structure_shape
+from ._rules.structures import STRUCTURES, rank_axis
 
 __all__ = ["BinaryTree", "Chain", "ChainParts", "Decoding", "DependencyTree", "Moments"]
 
@@ -69,7 +69,7 @@ class _Model(Generic[_Parts]):
         self._scores = [self._floats(x, name) for name, x in scores.items()]
         name = next(iter(scores))
         self._shape = np.shape(self._scores[0])  # type: ignore[arg-type]
-        check_scores(kind, self._shape, name)
+        STRUCTURES[kind].check_scores(self._shape, name)
         self._kind = kind
         self._lengths = None if lengths is None else as_indices(lengths, "lengths")
 
@@ -83,9 +83,8 @@ class _Model(Generic[_Parts]):
         return np.empty((self._shape[0], *more), self._working)
 
     def _new_structures(self, ranks: tuple[int, ...]) -> Array:
-        return np.empty(
-            (self._shape[0], *ranks, *structure_shape(self._kind, self._shape)), np.int64
-        )
+        shape = STRUCTURES[self._kind].structure_shape(self._shape)
+        return np.empty((self._shape[0], *ranks, *shape), np.int64)
 
     def _like_scores(self) -> list[Array | None]:
         return [None if x is None else np.empty(x.shape, self._working) for x in self._scores]
@@ -99,8 +98,8 @@ class _Model(Generic[_Parts]):
         return self._due(out)
 
     def _as_parts(self, arrays: list[Array | None]) -> _Parts:
-        due = [None if x is None else self._due(x) for x in arrays]
-        return ChainParts(*due) if self._kind == _native.CHAIN else due[0]  # type: ignore[arg-type, return-value]
+        """Return a value for each score, as users get it. Most models have one array of scores."""
+        return self._due(arrays[0])  # type: ignore[arg-type, return-value]
 
     def _quantity(self, parts: Sequence[ArrayLike | None]) -> list[Array | None]:
         if not 0 < len(parts) <= len(self._scores):
@@ -118,7 +117,7 @@ class _Model(Generic[_Parts]):
     @property
     def lengths(self) -> Array:
         """Each item's tokens or words."""
-        full = self._shape[1] - (self._kind != _native.CHAIN)
+        full = self._shape[1] - STRUCTURES[self._kind].extra_positions
         return np.full(self._shape[0], full) if self._lengths is None else self._lengths
 
     def log_partition(self) -> Array:
@@ -159,7 +158,7 @@ class _Model(Generic[_Parts]):
 
     def _of_structures(self, query: Callable[..., None], structures: ArrayLike) -> Array:
         given = as_indices(structures, "structures")
-        ranked = given.ndim > 1 + len(structure_shape(self._kind, self._shape))
+        ranked = given.ndim > 1 + len(STRUCTURES[self._kind].structure_shape(self._shape))
         out = self._per_item(*given.shape[1 : 1 + ranked])
         self._ask(query, given, out, 0)
         return self._due(out)
@@ -230,6 +229,9 @@ class Chain(_Model[ChainParts]):
     ) -> None:
         scores = {"emissions": emissions, "transitions": transitions, "start": start, "end": end}
         super().__init__(_native.CHAIN, scores, lengths)
+
+    def _as_parts(self, arrays: list[Array | None]) -> ChainParts:
+        return ChainParts(*[None if x is None else self._due(x) for x in arrays])  # type: ignore[arg-type]
 
 
 class BinaryTree(_Model[Array]):

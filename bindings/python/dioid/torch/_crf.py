@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from .. import _native
 from ._base.tensors import as_indices, check_tensor, in_type
 from ._base.tracing import is_tracing
-from ._structures import marginals as _models
+from ._structures import decoding, likelihood
 from ._structures.distribution import check_decoded, in_working_type, kept_for_backward
 
 
@@ -54,7 +54,7 @@ class CRF(nn.Module):
             raise ValueError(f"invalid reduction: {reduction}")
         (emissions, tags), lengths = self._by_item([emissions, tags], mask)
         scores, dtype = self._scores(emissions)
-        likelihoods = _models.log_likelihood(
+        likelihoods = likelihood.log_likelihood(
             kept_for_backward(scores), tags, lengths, _native.CHAIN
         )
         if reduction == "mean":
@@ -73,7 +73,7 @@ class CRF(nn.Module):
         self._check(emissions, mask=mask)
         with torch.no_grad():
             (emissions,), lengths = self._by_item([emissions], mask)
-            best, tags, counts = _models.best(
+            best, tags, counts = decoding.best(
                 *self._scores(emissions)[0], lengths, _native.CHAIN, ()
             )
         check_decoded(best, counts)

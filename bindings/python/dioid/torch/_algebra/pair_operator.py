@@ -12,7 +12,7 @@ from torch import Tensor
 from ..._rules.algebra import Pairing, pair_shape
 from ..._rules.semirings import SEMIRING_IDS, component_axes
 from .._base.derivatives import gradients_of, second_derivatives
-from .._base.dispatch import Gradients, define, only, wanted_like
+from .._base.dispatch import Gradients, define, new_gradients, only_wanted
 from .._base.tensors import library
 from .._topk.operators import picked
 
@@ -79,17 +79,17 @@ def _backward(ctx: Any, grad: Tensor | None, _: None) -> Gradients:
     winners, *operands = ctx.saved_tensors
     operands = operands or [grad.new_zeros(()).expand(shape) for shape in ctx.shapes]
     wanted = ctx.needs_input_grad[:2]
-    return only(_gradient(grad, *operands, winners, *ctx.options, wanted), wanted)
+    return only_wanted(_gradient(grad, *operands, winners, *ctx.options, wanted), wanted)
 
 
 # If it `locates`, it returns the winners too, and otherwise an empty tensor.
 pair = define(
     f"pair(Tensor a, Tensor b, {_OPTIONS}, SymInt? k, bool locates) -> (Tensor, Tensor)",
-    _allocate,
-    _fill,
-    2,
-    _save,
-    _backward,
+    allocate=_allocate,
+    fill=_fill,
+    differentiable=2,
+    save=_save,
+    backward=_backward,
 )
 
 # Second derivatives. They have the components first, and the terms of a sum last.
@@ -176,7 +176,7 @@ def _second_backward(ctx: Any, of_a: Tensor, of_b: Tensor) -> Gradients:
 
     def first(grad: Tensor, a: Tensor, b: Tensor) -> Gradients:
         if (pairing, semiring) == ("matmul", "real"):
-            return only(_real_matmul_gradients(grad, a, b), wanted)
+            return only_wanted(_real_matmul_gradients(grad, a, b), wanted)
         a, b = (x if x.requires_grad else x.detach().requires_grad_() for x in (a, b))
         result = _written_out(leading(a, last), leading(b, last), pairing, semiring, dim)
         return gradients_of(trailing(result, last), grad, (a, b), wanted)
@@ -186,7 +186,9 @@ def _second_backward(ctx: Any, of_a: Tensor, of_b: Tensor) -> Gradients:
 
 def _fill_gradient(grad: Tensor, a: Tensor, b: Tensor, winners: Tensor | None, *rest: Any) -> None:
     pairing, semiring, dim, last, wanted, out = rest
-    _call(f"{pairing}_backward", semiring, dim, last, a, b, winners, grad, *only(out, wanted))
+    _call(
+        f"{pairing}_backward", semiring, dim, last, a, b, winners, grad, *only_wanted(out, wanted)
+    )
 
 
 def _save_gradient(ctx: Any, _: object, *arguments: Any) -> None:
@@ -197,9 +199,9 @@ def _save_gradient(ctx: Any, _: object, *arguments: Any) -> None:
 _gradient = define(
     f"pair_backward(Tensor grad, Tensor a, Tensor b, Tensor? winners, {_OPTIONS}, bool[2] wanted) "
     "-> (Tensor, Tensor)",
-    lambda grad, a, b, *rest: wanted_like((a, b), rest[-1]),
-    _fill_gradient,
-    3,
-    _save_gradient,
-    _second_backward,
+    allocate=lambda grad, a, b, *rest: new_gradients((a, b), rest[-1]),
+    fill=_fill_gradient,
+    differentiable=3,
+    save=_save_gradient,
+    backward=_second_backward,
 )

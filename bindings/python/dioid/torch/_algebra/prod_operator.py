@@ -28,11 +28,11 @@ def _save(ctx: Any, _: Tensor, x: Tensor, semiring: str, dim: int, k: int | None
 
 prod = define(
     "prod(Tensor x, str semiring, int dim, SymInt? k) -> Tensor",
-    _allocate,
-    lambda x, semiring, dim, k, out: library.prod(SEMIRING_IDS[semiring], x, dim, out),
-    1,
-    _save,
-    lambda ctx, grad: [_gradient(grad, *ctx.saved_tensors, *ctx.options)],
+    allocate=_allocate,
+    fill=lambda x, semiring, dim, k, out: library.prod(SEMIRING_IDS[semiring], x, dim, out),
+    differentiable=1,
+    save=_save,
+    backward=lambda ctx, grad: [_gradient(grad, *ctx.saved_tensors, *ctx.options)],
 )
 
 
@@ -65,11 +65,11 @@ def _second_backward(ctx: Any, of_x: Tensor) -> Gradients:
 
 _gradient: Operator = define(
     "prod_backward(Tensor grad, Tensor x, str semiring, int dim) -> Tensor",
-    lambda grad, x, semiring, dim: torch.empty_like(x),
-    lambda grad, x, semiring, dim, out: library.prod_backward(
+    allocate=lambda grad, x, semiring, dim: torch.empty_like(x),
+    fill=lambda grad, x, semiring, dim, out: library.prod_backward(
         SEMIRING_IDS[semiring], x, dim, grad, out
     ),
-    2,
-    _save_gradient,
-    _second_backward,
+    differentiable=2,
+    save=_save_gradient,
+    backward=_second_backward,
 )

@@ -54,16 +54,20 @@ def is_tracked(tensors: Sequence[Any]) -> bool:
 
 def define(
     schema: str,
+    *,
     allocate: Callable[..., Any],
     fill: Callable[..., object],
-    floats: int,
-    save: Callable[..., None],
-    backward: Callable[..., Gradients],
+    differentiable: int = 0,
+    save: Callable[..., None] = lambda *_: None,
+    backward: Callable[..., Gradients] = lambda *_: [],
 ) -> Operator:
-    """Define an operator with a derivative in its first `floats` arguments; return how to call it.
+    """Register the operator ``torch.ops.dioid.<name>``, and return a function that calls it.
 
-    `fill` takes the arguments, and then what `allocate` makes of them. `save` takes autograd's
-    context, the result and the arguments. `backward` takes the context and the results' gradients.
+    allocate(*arguments)            returns the empty results
+    fill(*arguments, results)       computes the results, with the C library
+    differentiable                  is the number of leading arguments that have a gradient
+    save(ctx, results, *arguments)  keeps in autograd's context what `backward` needs
+    backward(ctx, *gradients)       maps the results' gradients to those of the leading arguments
     """
 
     def kernel(*arguments: object) -> object:
@@ -87,7 +91,7 @@ def define(
         arguments, compute = arguments[:-1], arguments[-1]
         result = compute(*arguments)
         save(ctx, result, *arguments)
-        ctx.others = (None,) * (len(arguments) + 1 - floats)
+        ctx.others = (None,) * (len(arguments) + 1 - differentiable)
         return result
 
     def node_backward(ctx: Any, *gradients: Tensor) -> Gradients:
@@ -101,7 +105,7 @@ def define(
             return operator(*arguments)
 
     def with_autograd(*arguments: object) -> object:
-        if is_tracked(arguments[:floats]):
+        if is_tracked(arguments[:differentiable]):
             return node.apply(*arguments, below_autograd)
         return below_autograd(*arguments)
 
@@ -109,19 +113,21 @@ def define(
         if is_intercepted(arguments):
             return operator(*arguments)
         return (
-            node.apply(*arguments, kernel) if is_tracked(arguments[:floats]) else kernel(*arguments)
+            node.apply(*arguments, kernel)
+            if is_tracked(arguments[:differentiable])
+            else kernel(*arguments)
         )
 
     _library.impl(operator, with_autograd, "Autograd")
     return call
 
 
-def wanted_like(tensors: Sequence[Tensor], wanted: Sequence[bool]) -> tuple[Tensor, ...]:
+def new_gradients(tensors: Sequence[Tensor], wanted: Sequence[bool]) -> tuple[Tensor, ...]:
     """Allocate gradients. An operator returns an empty tensor for one that is not wanted."""
     return tuple(
         [torch.empty_like(x) if wanted[i] else x.new_empty(0) for i, x in enumerate(tensors)]
     )
 
 
-def only(gradients: Gradients, wanted: Sequence[bool]) -> Gradients:
+def only_wanted(gradients: Gradients, wanted: Sequence[bool]) -> Gradients:
     return [x if wanted[i] else None for i, x in enumerate(gradients)]

@@ -187,11 +187,8 @@ def _fill_ranked(x: Tensor, name: str, out: Tensor) -> None:
 # 64-bit integers as float64. As an operator, the check of their values stays in a traced graph.
 _ranked = define(
     "ranked(Tensor x, str name) -> Tensor",
-    lambda x, name: torch.empty_like(x, dtype=torch.float64),
-    _fill_ranked,
-    0,
-    lambda *_: None,
-    lambda *_: [],
+    allocate=lambda x, name: torch.empty_like(x, dtype=torch.float64),
+    fill=_fill_ranked,
 )
 
 

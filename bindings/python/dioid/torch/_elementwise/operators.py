@@ -8,7 +8,7 @@ from torch import Tensor
 from ..._native import OPERATORS
 from ..._rules.shapes import broadcast_shape
 from .._base.derivatives import second_derivatives
-from .._base.dispatch import Gradients, Operator, define, only, wanted_like
+from .._base.dispatch import Gradients, Operator, define, new_gradients, only_wanted
 from .._base.tensors import library
 from .derivatives import is_differentiable, written_gradient
 
@@ -36,20 +36,22 @@ def _second(ctx: Any, *cotangents: Tensor | None) -> Gradients:
 
 _unary_gradient = define(
     "unary_backward(Tensor grad, Tensor x, int op) -> Tensor",
-    lambda grad, x, op: torch.empty_like(x),
-    lambda grad, x, op, out: library.unary_backward(op, x, grad, out),
-    2,
-    _save,
-    _second,
+    allocate=lambda grad, x, op: torch.empty_like(x),
+    fill=lambda grad, x, op, out: library.unary_backward(op, x, grad, out),
+    differentiable=2,
+    save=_save,
+    backward=_second,
 )
 
 _binary_gradient = define(
     "binary_backward(Tensor grad, Tensor a, Tensor b, int op, bool[2] wanted) -> (Tensor, Tensor)",
-    lambda grad, a, b, op, wanted: wanted_like((a, b), wanted),
-    lambda grad, a, b, op, wanted, out: library.binary_backward(op, a, b, grad, *only(out, wanted)),
-    3,
-    _save_pair_gradient,
-    _second,
+    allocate=lambda grad, a, b, op, wanted: new_gradients((a, b), wanted),
+    fill=lambda grad, a, b, op, wanted, out: library.binary_backward(
+        op, a, b, grad, *only_wanted(out, wanted)
+    ),
+    differentiable=3,
+    save=_save_pair_gradient,
+    backward=_second,
 )
 
 
@@ -61,11 +63,11 @@ def _unary_backward(ctx: Any, grad: Tensor) -> Gradients:
 
 unary: Operator = define(
     "unary(Tensor x, int op) -> Tensor",
-    lambda x, op: torch.empty_like(x),
-    lambda x, op, out: library.apply(op, x, None, out, 0),
-    1,
-    _save,
-    _unary_backward,
+    allocate=lambda x, op: torch.empty_like(x),
+    fill=lambda x, op, out: library.apply(op, x, None, out, 0),
+    differentiable=1,
+    save=_save,
+    backward=_unary_backward,
 )
 
 
@@ -112,18 +114,15 @@ def _binary_backward(ctx: Any, grad: Tensor) -> Gradients:
 
 binary: Operator = define(
     "binary(Tensor a, Tensor b, int op) -> Tensor",
-    lambda a, b, op: _allocate(a, b, a.dtype),
-    lambda a, b, op, out: library.apply(op, a, b, out, 0),
-    2,
-    _save_binary,
-    _binary_backward,
+    allocate=lambda a, b, op: _allocate(a, b, a.dtype),
+    fill=lambda a, b, op, out: library.apply(op, a, b, out, 0),
+    differentiable=2,
+    save=_save_binary,
+    backward=_binary_backward,
 )
 
 compare: Operator = define(
     "compare(Tensor a, Tensor b, int op) -> Tensor",
-    lambda a, b, op: _allocate(a, b, torch.bool),
-    lambda a, b, op, out: library.apply(op, a, b, out, 0),
-    0,
-    lambda *_: None,
-    lambda *_: [],
+    allocate=lambda a, b, op: _allocate(a, b, torch.bool),
+    fill=lambda a, b, op, out: library.apply(op, a, b, out, 0),
 )

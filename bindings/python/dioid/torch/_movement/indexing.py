@@ -53,13 +53,13 @@ def _gather_backward(ctx: Any, grad: Tensor) -> Gradients:
 # With OVERWROTE, an index that a later one repeats gives 0.
 gather: Operator = define(
     "gather(Tensor x, Tensor indices, Tensor? fill, int dim, int flags) -> Tensor",
-    lambda x, indices, fill, dim, flags: x.new_empty(
+    allocate=lambda x, indices, fill, dim, flags: x.new_empty(
         size=gathered_shape(x.shape, indices.shape, dim, RuntimeError)
     ),
-    _fill_gather,
-    1,
-    _save_gather,
-    _gather_backward,
+    fill=_fill_gather,
+    differentiable=1,
+    save=_save_gather,
+    backward=_gather_backward,
 )
 
 
@@ -70,13 +70,15 @@ def _save_sum(ctx: Any, _: Tensor, grad: Tensor, indices: Tensor, *rest: int) ->
 
 _sum: Operator = define(
     "gather_backward(Tensor grad, Tensor indices, int dim, SymInt length, int flags) -> Tensor",
-    lambda grad, _, dim, length, flags: grad.new_empty(size=resized(grad.shape, dim, length)),
-    lambda grad, indices, dim, _, flags, out: library.gather_backward(
+    allocate=lambda grad, _, dim, length, flags: grad.new_empty(
+        size=resized(grad.shape, dim, length)
+    ),
+    fill=lambda grad, indices, dim, _, flags, out: library.gather_backward(
         dim, indices, grad, out, flags
     ),
-    1,
-    _save_sum,
-    lambda ctx, grad: [gather(grad, *ctx.saved_tensors, None, *ctx.options)],
+    differentiable=1,
+    save=_save_sum,
+    backward=lambda ctx, grad: [gather(grad, *ctx.saved_tensors, None, *ctx.options)],
 )
 
 
@@ -113,11 +115,11 @@ def _scatter_backward(ctx: Any, grad: Tensor) -> Gradients:
 
 _scatter: Operator = define(
     "put(Tensor x, Tensor source, Tensor indices, int dim, float alpha, int flags) -> Tensor",
-    lambda x, *_: torch.empty_like(x, memory_format=torch.contiguous_format),
-    _fill_scatter,
-    2,
-    _save_scatter,
-    _scatter_backward,
+    allocate=lambda x, *_: torch.empty_like(x, memory_format=torch.contiguous_format),
+    fill=_fill_scatter,
+    differentiable=2,
+    save=_save_scatter,
+    backward=_scatter_backward,
 )
 
 

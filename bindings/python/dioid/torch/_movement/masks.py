@@ -26,11 +26,13 @@ def _fill_select(x: Tensor, mask: Tensor, length: int, pads: bool, out: Tensor) 
 # If it `pads`, the result may be longer than the selection, and ends in zeros.
 _select: Operator = define(
     "masked_select(Tensor x, Tensor mask, SymInt length, bool pads) -> Tensor",
-    lambda x, mask, length, pads: x.new_empty(size=(length,)),
-    _fill_select,
-    1,
-    _save_select,
-    lambda ctx, grad: [_scatter(grad.new_zeros(()).expand(ctx.shape), grad, *ctx.saved_tensors)],
+    allocate=lambda x, mask, length, pads: x.new_empty(size=(length,)),
+    fill=_fill_select,
+    differentiable=1,
+    save=_save_select,
+    backward=lambda ctx, grad: [
+        _scatter(grad.new_zeros(()).expand(ctx.shape), grad, *ctx.saved_tensors)
+    ],
 )
 
 
@@ -58,20 +60,20 @@ def _fill_backward(ctx: Any, grad: Tensor) -> Gradients:
 
 _scatter: Operator = define(
     "masked_scatter(Tensor x, Tensor source, Tensor mask) -> Tensor",
-    lambda x, source, mask: x.new_empty(size=x.shape),
-    lambda x, source, mask, out: library.masked_scatter(x, mask, source, out),
-    2,
-    _save_source,
-    _scatter_backward,
+    allocate=lambda x, source, mask: x.new_empty(size=x.shape),
+    fill=lambda x, source, mask, out: library.masked_scatter(x, mask, source, out),
+    differentiable=2,
+    save=_save_source,
+    backward=_scatter_backward,
 )
 
 _fill: Operator = define(
     "masked_fill(Tensor x, Tensor value, Tensor mask) -> Tensor",
-    lambda x, value, mask: torch.empty_like(x, memory_format=torch.contiguous_format),
-    lambda x, value, mask, out: library.masked_fill(x, mask, value, out),
-    2,
-    _save_source,
-    _fill_backward,
+    allocate=lambda x, value, mask: torch.empty_like(x, memory_format=torch.contiguous_format),
+    fill=lambda x, value, mask, out: library.masked_fill(x, mask, value, out),
+    differentiable=2,
+    save=_save_source,
+    backward=_fill_backward,
 )
 
 

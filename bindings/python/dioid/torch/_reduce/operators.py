@@ -13,7 +13,7 @@ from torch import Tensor
 from ..._rules.semirings import SELECTING, SEMIRING_IDS, component_axes
 from ..._rules.shapes import without
 from .._base.derivatives import second_derivatives
-from .._base.dispatch import Gradients, Operator, define, only, wanted_like
+from .._base.dispatch import Gradients, Operator, define, new_gradients, only_wanted
 from .._base.tensors import library
 from .derivatives import written_gradient
 
@@ -41,20 +41,22 @@ def _define_gradient(name: str, arity: int, kernel: Callable[..., None]) -> Oper
     if arity == 1:
         return define(
             f"{name}_backward(Tensor grad, Tensor x, int dim) -> Tensor",
-            lambda grad, x, dim: torch.empty_like(x),
-            lambda grad, x, dim, out: kernel(x, dim, grad, out),
-            2,
-            save,
-            backward,
+            allocate=lambda grad, x, dim: torch.empty_like(x),
+            fill=lambda grad, x, dim, out: kernel(x, dim, grad, out),
+            differentiable=2,
+            save=save,
+            backward=backward,
         )
     return define(
         f"{name}_backward(Tensor grad, Tensor p, Tensor q, int dim, bool[2] wanted) "
         "-> (Tensor, Tensor)",
-        lambda grad, p, q, dim, wanted: wanted_like((p, q), wanted),
-        lambda grad, p, q, dim, wanted, out: kernel(p, q, dim, grad, *only(out, wanted)),
-        3,
-        save,
-        backward,
+        allocate=lambda grad, p, q, dim, wanted: new_gradients((p, q), wanted),
+        fill=lambda grad, p, q, dim, wanted, out: kernel(
+            p, q, dim, grad, *only_wanted(out, wanted)
+        ),
+        differentiable=3,
+        save=save,
+        backward=backward,
     )
 
 
@@ -76,9 +78,16 @@ def _define_smooth(
         if arity == 1:
             return [gradient(grad, *ctx.saved_tensors, ctx.dim)]
         wanted = ctx.needs_input_grad[:2]
-        return only(gradient(grad, *ctx.saved_tensors, ctx.dim, wanted), wanted)
+        return only_wanted(gradient(grad, *ctx.saved_tensors, ctx.dim, wanted), wanted)
 
-    return define(f"{name}({tensors}, int dim) -> Tensor", allocate, kernel, arity, save, backward)
+    return define(
+        f"{name}({tensors}, int dim) -> Tensor",
+        allocate=allocate,
+        fill=kernel,
+        differentiable=arity,
+        save=save,
+        backward=backward,
+    )
 
 
 def _define_logits(name: str, arity: int, allocate: Callable[..., Tensor]) -> Operator:

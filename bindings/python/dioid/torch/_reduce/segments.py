@@ -25,13 +25,13 @@ def _save(ctx: Any, _: Tensor, x: Tensor, ranges: Tensor, dim: int, semiring: st
 
 _sum: Operator = define(
     "segment_sum(Tensor x, Tensor ranges, int dim, str semiring) -> Tensor",
-    lambda x, ranges, dim, _: x.new_empty(size=resized(x.shape, dim, ranges.shape[0])),
-    lambda x, ranges, dim, semiring, out: library.segment_sum(
+    allocate=lambda x, ranges, dim, _: x.new_empty(size=resized(x.shape, dim, ranges.shape[0])),
+    fill=lambda x, ranges, dim, semiring, out: library.segment_sum(
         SEMIRING_IDS[semiring], x, dim, ranges, out, None
     ),
-    1,
-    _save,
-    lambda ctx, grad: [_gradient(grad, *ctx.saved_tensors, *ctx.options)],
+    differentiable=1,
+    save=_save,
+    backward=lambda ctx, grad: [_gradient(grad, *ctx.saved_tensors, *ctx.options)],
 )
 
 
@@ -76,13 +76,13 @@ def _second_backward(ctx: Any, of_x: Tensor) -> Gradients:
 
 _gradient: Operator = define(
     "segment_sum_backward(Tensor grad, Tensor x, Tensor ranges, int dim, str semiring) -> Tensor",
-    lambda grad, x, *_: torch.empty_like(x),
-    lambda grad, x, ranges, dim, semiring, out: library.segment_sum_backward(
+    allocate=lambda grad, x, *_: torch.empty_like(x),
+    fill=lambda grad, x, ranges, dim, semiring, out: library.segment_sum_backward(
         SEMIRING_IDS[semiring], x, dim, ranges, grad, out
     ),
-    2,
-    _save_gradient,
-    _second_backward,
+    differentiable=2,
+    save=_save_gradient,
+    backward=_second_backward,
 )
 
 
@@ -93,13 +93,13 @@ def _save_best(ctx: Any, results: tuple[Tensor, Tensor], x: Tensor, *rest: Any) 
 
 _best: Operator = define(
     "segment_best(Tensor x, Tensor ranges, int dim, str semiring) -> (Tensor, Tensor)",
-    lambda x, ranges, dim, _: selected(x, resized(x.shape, dim, ranges.shape[0])),
-    lambda x, ranges, dim, semiring, out: library.segment_sum(
+    allocate=lambda x, ranges, dim, _: selected(x, resized(x.shape, dim, ranges.shape[0])),
+    fill=lambda x, ranges, dim, semiring, out: library.segment_sum(
         SEMIRING_IDS[semiring], x, dim, ranges, *out
     ),
-    1,
-    _save_best,
-    lambda ctx, grad, _: [summed(grad, *ctx.saved_tensors, *ctx.options)],
+    differentiable=1,
+    save=_save_best,
+    backward=lambda ctx, grad, _: [summed(grad, *ctx.saved_tensors, *ctx.options)],
 )
 
 

@@ -10,7 +10,7 @@ from torch.distributions.utils import lazy_property
 from ... import _native
 from .._base.dispatch import is_intercepted
 from .._base.tensors import as_floats, as_indices, check_tensor
-from . import marginals as _models
+from . import marginals
 from .distribution import (
     StructuredDistribution,
     check_decoded,
@@ -120,6 +120,6 @@ class ConstituencyCRF(StructuredDistribution):
         exact = super()._log_prob(self._as_spans(value, so_far))
         if not is_intercepted((is_binary,)) and is_binary.all():
             return exact
-        score, total = self._chart_score(value, present), self._ask(_models.log_partition)
+        score, total = self._chart_score(value, present), self._ask(marginals.log_partition)
         plain = (score - total).masked_fill(score.isneginf() | total.isneginf(), -torch.inf)
         return exact.where(is_binary, plain)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ... import _native
 from .._base.tensors import as_floats, as_indices
-from . import marginals as _models
+from . import likelihood, marginals
 from .distribution import (
     StructuredDistribution,
 )
@@ -62,12 +62,12 @@ class DependencyCRF(StructuredDistribution):
         if not partial:
             return super().score(value)
         allowed = self._allowed_by(value, as_floats(self.scores, "scores")[0])
-        return self._due(_models.log_partition(*allowed, self._lengths, self._kind))
+        return self._due(marginals.log_partition(*allowed, self._lengths, self._kind))
 
     def _log_prob(self, value: Tensor, partial: bool = False) -> Tensor:
         if not partial:
             return super()._log_prob(value)
         scores = self._working
         allowed = self._allowed_by(value, scores[0])
-        ratio: Tensor = _models.log_ratio(*scores, *allowed, self._lengths, self._kind)
+        ratio: Tensor = likelihood.log_ratio(*scores, *allowed, self._lengths, self._kind)
         return ratio - ratio.detach().clamp(min=0)  # what is above 0 is rounding

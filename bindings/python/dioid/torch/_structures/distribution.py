@@ -9,13 +9,12 @@ from torch import Tensor
 from torch.distributions import Distribution
 from torch.distributions.utils import lazy_property
 
-from ... import _native
-from ..._rules.structures import check_scores, rank_axis, structure_shape
+from ..._rules.structures import STRUCTURES, rank_axis
 from .._base.dispatch import is_intercepted
 from .._base.snapshots import snapshot
 from .._base.tensors import as_floats, as_indices, check_tensor, in_type
 from .._base.tracing import is_tracing
-from . import marginals as _models
+from . import decoding, divergences, likelihood, marginals
 
 _FIRST_ONLY = [True, False, False, False]
 
@@ -76,7 +75,7 @@ class StructuredDistribution(Distribution):
         self.scores = scores
         for name, x in self._given().items():
             as_floats(x, name)  # refuses what is not a real tensor on the CPU
-        check_scores(self._kind, scores.shape, "scores")
+        STRUCTURES[self._kind].check_scores(scores.shape, "scores")
         super().__init__(scores.shape[:1], validate_args=False)
         self.lens = lens
 
@@ -130,7 +129,7 @@ class StructuredDistribution(Distribution):
     def _all_lengths(self) -> Tensor:
         lengths = self._lengths
         if lengths is None:
-            full = self.scores.shape[1] - int(self._kind != _native.CHAIN)
+            full = self.scores.shape[1] - STRUCTURES[self._kind].extra_positions
             return self.scores.new_full(self.scores.shape[:1], full, dtype=torch.int64)
         return lengths
 
@@ -171,16 +170,16 @@ class StructuredDistribution(Distribution):
     @lazy_property
     def log_partition(self) -> Tensor:
         """The log of the sum of exp(score) over each item's structures."""
-        return self._due(self._ask(_models.log_partition))
+        return self._due(self._ask(marginals.log_partition))
 
     @lazy_property
     def marginals(self) -> Tensor:
         """The probability of each part in `scores`."""
-        return self._due(self._ask(_models.marginals, None, None, after=[_FIRST_ONLY])[0])
+        return self._due(self._ask(marginals.marginals, None, None, after=[_FIRST_ONLY])[0])
 
     def decode(self, k: int | None = None) -> Decoding:
         """Return the best structure, or the `k` best, as `dioid.structures` writes them."""
-        scores, structures, counts = self._ask(_models.best, after=[rank_axis(k)])
+        scores, structures, counts = self._ask(decoding.best, after=[rank_axis(k)])
         return Decoding(self._due(scores), structures, counts)
 
     def _decoded(self, k: int | None) -> Decoding:
@@ -217,13 +216,13 @@ class StructuredDistribution(Distribution):
         """Draw a structure for each item, as ones at its parts in `scores`."""
         seed = torch.randint(2**63 - 1, (), generator=generator, device="cpu")
         with torch.no_grad():
-            drawn = self._ask(_models.sample, after=[seed])
-            return self._due(self._ask(_models.counts, None, drawn, after=[_FIRST_ONLY])[0])
+            drawn = self._ask(decoding.sample, after=[seed])
+            return self._due(self._ask(decoding.counts, None, drawn, after=[_FIRST_ONLY])[0])
 
     @lazy_property
     def entropy(self) -> Tensor:  # type: ignore[override]
         """In nats."""
-        return self._due(self._ask(_models.surprise, *[None] * 4, after=["entropy"]))
+        return self._due(self._ask(divergences.surprise, *[None] * 4, after=["entropy"]))
 
     def _surprise(self, other: Self, name: str) -> Tensor:
         if not isinstance(other, StructuredDistribution) or other._kind != self._kind:
@@ -243,7 +242,7 @@ class StructuredDistribution(Distribution):
 
         ours, theirs = self._working, other._working
         p, q = matched(ours, theirs), matched(theirs, ours)
-        return in_type(_models.surprise(*p, *q, self._lengths, self._kind, name), dtype)
+        return in_type(divergences.surprise(*p, *q, self._lengths, self._kind, name), dtype)
 
     def cross_entropy(self, other: Self) -> Tensor:
         """Return the mean of -log `other`, at this distribution's lengths."""
@@ -255,7 +254,7 @@ class StructuredDistribution(Distribution):
 
     def score(self, value: Tensor) -> Tensor:
         """Return the score of a structure for each item."""
-        return self._due(self._ask(_models.complete_score, as_indices(value, "value")))
+        return self._due(self._ask(decoding.complete_score, as_indices(value, "value")))
 
     def log_prob(self, value: Tensor, **kwargs: Any) -> Tensor:
         """Return `score` less the log partition, without the rounding of either.
@@ -267,7 +266,7 @@ class StructuredDistribution(Distribution):
     def _log_prob(self, value: Tensor) -> Tensor:
         structures, scores = as_indices(value, "value"), self._working
         model = self._lengths, self._kind
-        if structures.ndim == 2 + len(structure_shape(self._kind, self.scores.shape)):
-            ranks = [_models.log_likelihood(scores, x, *model) for x in structures.unbind(1)]
+        if structures.ndim == 2 + len(STRUCTURES[self._kind].structure_shape(self.scores.shape)):
+            ranks = [likelihood.log_likelihood(scores, x, *model) for x in structures.unbind(1)]
             return torch.stack(ranks, 1)
-        return _models.log_likelihood(scores, structures, *model)
+        return likelihood.log_likelihood(scores, structures, *model)

@@ -1,71 +1,90 @@
-"""Log partitions written out in PyTorch, for derivatives past the second. They are slow."""
+"""Each structure's inside algorithm in plain PyTorch, for derivatives past the second.
 
-from collections.abc import Sequence
+These are slow. A chart is a list with one tensor for each width, indexed by where a span starts.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from ... import _native
+from ..._rules.structures import STRUCTURES
 from .._reduce.logits import logsumexp
 
 
 def _chain(
     emissions: Tensor, transitions: Tensor | None, start: Tensor | None, end: Tensor | None
 ) -> Tensor:
-    paths = emissions[0] if start is None else emissions[0] + start
+    """The forward algorithm: alpha[j] = emission[j] + logsumexp_i(alpha[i] + transitions[i, j])."""
+    alpha = emissions[0] if start is None else emissions[0] + start
     for own in emissions[1:]:
-        before = paths[:, None] if transitions is None else paths[:, None] + transitions
-        paths = logsumexp(before, 0) + own
-    return logsumexp(paths if end is None else paths + end, 0)
+        before = alpha[:, None] if transitions is None else alpha[:, None] + transitions
+        alpha = logsumexp(before, 0) + own
+    return logsumexp(alpha if end is None else alpha + end, 0)
 
 
-def _joined(left: Sequence[Tensor], right: Sequence[Tensor], gap: int, count: int) -> Tensor:
-    """Term k of the span from i has left[k] from i, and right[-1 - k] from i + gap + k."""
+def _sum_over_splits(
+    left: Sequence[Tensor], right: Sequence[Tensor], gap: int, count: int
+) -> Tensor:
+    """Return logsumexp_k(left[k][i] + right[-1 - k][i + gap + k]), for each start i < count."""
     terms = [a[:count] + right[-1 - k][gap + k :][:count] for k, a in enumerate(left)]
     return logsumexp(torch.stack(terms), 0)
 
 
-def _binary_tree(spans: Tensor) -> Tensor:
-    rows: list[Tensor] = []
+def _binary_tree(spans: Tensor, *_: None) -> Tensor:
+    """CKY: inside(i, j) = score(i, j) + logsumexp_k(inside(i, k) + inside(k, j))."""
+    spans = spans[:, : len(spans)]
+    inside: list[Tensor] = []
     for width in range(1, len(spans)):
         own = spans.diagonal(width)
         own = logsumexp(own, 0) if own.ndim == 2 else own
-        rows.append(own + _joined(rows, rows, 1, len(own)) if rows else own)
-    return rows[-1][0]
+        inside.append(own + _sum_over_splits(inside, inside, 1, len(own)) if inside else own)
+    return inside[-1][0]
 
 
-def _dependency_tree(arcs: Tensor, multiroot: bool) -> Tensor:
+def _dependency_tree(arcs: Tensor, *_: None, multiroot: bool) -> Tensor:
+    """Eisner's algorithm.
+
+    `left` and `right` hold the complete spans that extend to that side of their head, and
+    `left_arcs` and `right_arcs` the incomplete ones. The root has no head. Unless `multiroot`, its
+    only complete span is the whole sentence, which leaves it one child.
+    """
     positions = len(arcs)
+    arcs = arcs[:, :positions]
     left, right = [arcs.new_zeros(positions)], [arcs.new_zeros(positions)]
     left_arcs, right_arcs = [], []
     for width in range(1, positions):
         count = positions - width
         is_root = torch.arange(count, device="cpu") == 0
-        facing = _joined(right, left, 1, count)
+        facing = _sum_over_splits(right, left, 1, count)
         left_arcs.append(facing + arcs.diagonal(width).masked_fill(is_root, -torch.inf))
         right_arcs.append(facing + arcs.diagonal(-width))
-        left.append(_joined(left, left_arcs, 0, count))
-        complete = _joined(right_arcs, right, 1, count)
-        is_short = not multiroot and count > 1
-        right.append(complete.masked_fill(is_root, -torch.inf) if is_short else complete)
+        left.append(_sum_over_splits(left, left_arcs, 0, count))
+        complete = _sum_over_splits(right_arcs, right, 1, count)
+        ends_early = not multiroot and count > 1
+        right.append(complete.masked_fill(is_root, -torch.inf) if ends_early else complete)
     return right[-1][0]
 
 
+# Each takes the four tensors of scores, with the first cut down to one item and its positions.
+_INSIDE: dict[int, Callable[..., Tensor]] = {
+    _native.CHAIN: _chain,
+    _native.BINARY_TREE: _binary_tree,
+    _native.DEPENDENCY_TREE: partial(_dependency_tree, multiroot=False),
+    _native.DEPENDENCY_FOREST: partial(_dependency_tree, multiroot=True),
+}
+
+
 def log_partition(scores: Sequence[Tensor | None], lengths: Tensor | None, kind: int) -> Tensor:
-    """A chain's transitions, start and end are those of the whole batch."""
-    first, *shared = scores
-    assert first is not None
-    full = first.shape[1] - (kind != _native.CHAIN)
-    totals = []
-    for x, n in zip(
-        first, [full] * len(first) if lengths is None else lengths.tolist(), strict=True
-    ):
-        if n == 0:
-            totals.append(x[:0].sum())
-        elif kind == _native.CHAIN:
-            totals.append(_chain(x[:n], *shared))
-        elif kind == _native.BINARY_TREE:
-            totals.append(_binary_tree(x[: n + 1, : n + 1]))
-        else:
-            totals.append(_dependency_tree(x[: n + 1, : n + 1], kind == _native.DEPENDENCY_FOREST))
-    return torch.stack(totals) if totals else first.flatten()[:0]
+    """Only the first tensor of `scores` has a batch dimension. The items share the others."""
+    batch, *shared = scores
+    assert batch is not None
+    extra = STRUCTURES[kind].extra_positions
+    sizes = [batch.shape[1] - extra] * len(batch) if lengths is None else lengths.tolist()
+    totals = [
+        _INSIDE[kind](item[: length + extra], *shared) if length else item[:0].sum()
+        for item, length in zip(batch, sizes, strict=True)
+    ]
+    return torch.stack(totals) if totals else batch.flatten()[:0]

@@ -31,11 +31,13 @@ def _save_scatter(ctx: Any, _: Tensor, values: Tensor, positions: Tensor, dim: i
 # The gradient of them all: lines of zeros, with each value at its position unless that is -1.
 scatter = define(
     "scatter(Tensor values, Tensor positions, int dim, SymInt length) -> Tensor",
-    lambda values, _, dim, length: values.new_empty(size=resized(values.shape, dim, length)),
-    lambda values, positions, dim, _, out: library.topk_backward(dim, positions, values, out),
-    1,
-    _save_scatter,
-    lambda ctx, grad: [picked(grad, ctx.dim, *ctx.saved_tensors)],
+    allocate=lambda values, _, dim, length: values.new_empty(
+        size=resized(values.shape, dim, length)
+    ),
+    fill=lambda values, positions, dim, _, out: library.topk_backward(dim, positions, values, out),
+    differentiable=1,
+    save=_save_scatter,
+    backward=lambda ctx, grad: [picked(grad, ctx.dim, *ctx.saved_tensors)],
 )
 
 
@@ -53,15 +55,17 @@ def _selection(
     schema: str,
     allocate: Callable[..., Any],
     fill: Callable[..., None],
-    route: Callable[..., Tensor],
+    gradient: Callable[..., Tensor],
     save: Callable[..., None] = _save,
 ) -> Operator:
-    """`route` takes the gradient, the positions, the input's shape and the other arguments."""
+    """`gradient` takes the gradient, the positions, the input's shape and the other arguments."""
 
     def backward(ctx: Any, grad: Tensor | None, *_: object) -> Gradients:
-        return [None if grad is None else route(grad, *ctx.saved_tensors, *ctx.call)]
+        return [None if grad is None else gradient(grad, *ctx.saved_tensors, *ctx.call)]
 
-    return define(schema, allocate, fill, 1, save, backward)
+    return define(
+        schema, allocate=allocate, fill=fill, differentiable=1, save=save, backward=backward
+    )
 
 
 def _to_lists(
@@ -75,25 +79,27 @@ def _to_lists(
 
 topk = _selection(
     "topk(Tensor x, SymInt k, int dim, bool largest) -> (Tensor, Tensor)",
-    lambda x, k, dim, largest: selected(x, resized(x.shape, dim, k)),
-    lambda x, k, dim, largest, out: library.topk(x, dim, out[0], out[1], order_flags(largest)),
-    lambda grad, positions, shape, k, dim, largest: scatter(grad, positions, dim, shape[dim]),
+    allocate=lambda x, k, dim, largest: selected(x, resized(x.shape, dim, k)),
+    fill=lambda x, k, dim, largest, out: library.topk(x, dim, out[0], out[1], order_flags(largest)),
+    gradient=lambda grad, positions, shape, k, dim, largest: scatter(
+        grad, positions, dim, shape[dim]
+    ),
 )
 
 best = _selection(
     "best(Tensor x, int dim, str semiring) -> (Tensor, Tensor)",
-    lambda x, dim, semiring: selected(x, without(x.shape, dim)),
-    lambda x, dim, semiring, out: library.sum(SEMIRING_IDS[semiring], x, dim, *out),
-    lambda grad, positions, shape, dim, semiring: scatter(
+    allocate=lambda x, dim, semiring: selected(x, without(x.shape, dim)),
+    fill=lambda x, dim, semiring, out: library.sum(SEMIRING_IDS[semiring], x, dim, *out),
+    gradient=lambda grad, positions, shape, dim, semiring: scatter(
         grad.unsqueeze(dim), positions.unsqueeze(dim), dim, shape[dim]
     ),
 )
 
 kbest = _selection(
     "kbest(Tensor x, SymInt k, int dim) -> (Tensor, Tensor)",
-    lambda x, k, dim: selected(x, resized(without(x.shape, dim), 0, k)),
-    lambda x, k, dim, out: library.sum(SEMIRING_IDS["kbest"], x, dim - 1, *out),
-    lambda grad, positions, shape, k, dim: _to_lists(grad, positions, shape, 0, dim, 0),
+    allocate=lambda x, k, dim: selected(x, resized(without(x.shape, dim), 0, k)),
+    fill=lambda x, k, dim, out: library.sum(SEMIRING_IDS["kbest"], x, dim - 1, *out),
+    gradient=lambda grad, positions, shape, k, dim: _to_lists(grad, positions, shape, 0, dim, 0),
 )
 
 
@@ -124,8 +130,8 @@ def _save_merge(ctx: Any, results: tuple[Tensor, ...], x: Tensor, *options: Any)
 merge = _selection(
     "merge(Tensor x, Tensor? ids, SymInt k, int list_dim, int dim, bool largest, bool locates) "
     "-> (Tensor, Tensor, Tensor)",
-    _allocate_merge,
-    _fill_merge,
-    _to_lists,
-    _save_merge,
+    allocate=_allocate_merge,
+    fill=_fill_merge,
+    gradient=_to_lists,
+    save=_save_merge,
 )
