@@ -30,7 +30,7 @@ class Binary(Protocol):
 
 
 def _comparable(x: Any, name: str) -> Any:
-    """Check integers before they are promoted, which rounds them if the other type differs."""
+    """Refuse integers that promotion to a float would round, before they are compared."""
     if type(x) in _NUMBERS:
         check_compared(x, name, ValueError)
         return x
@@ -38,6 +38,7 @@ def _comparable(x: Any, name: str) -> Any:
 
 
 def _promoted(a: ArrayLike, b: ArrayLike, compares: bool) -> tuple[Array, Array, DType]:
+    """Return both operands in one working type, and the result type."""
     if type(a) is ndarray and type(b) is ndarray and a.dtype is b.dtype and a.dtype.kind == "f":
         (a, dtype), (b, _) = as_floats(a, "a"), as_floats(b, "b")
         return a, b, dtype
@@ -53,8 +54,8 @@ def _promoted(a: ArrayLike, b: ArrayLike, compares: bool) -> tuple[Array, Array,
     return a, b, dtype
 
 
-def _allocated(a: Array, b: Array | None, dtype: DType) -> Array:
-    """In the layout of the larger operand."""
+def _new_result(a: Array, b: Array | None, dtype: DType) -> Array:
+    """Allocate the result, in the memory layout of an operand that has its shape."""
     if b is not None and b.ndim and b.shape != a.shape:
         shape = np.broadcast(a, b).shape
         a = b if b.shape == shape else a
@@ -63,15 +64,15 @@ def _allocated(a: Array, b: Array | None, dtype: DType) -> Array:
     return np.empty(a.shape, dtype) if 0 in a.strides else np.empty_like(a, dtype)
 
 
-def _computed(
+def _apply(
     op: int, a: Array, b: Array | None, dtype: DType, out: Array | None, accumulate: bool
 ) -> Any:
-    """The operands are of one float type, and the result is due in `dtype`."""
-    own = dtype if dtype is _BOOL else a.dtype
+    """Run operator number `op` on operands of one working type. `dtype` is the result type."""
+    working = dtype if dtype is _BOOL else a.dtype
     if out is not None:
         shapes = [x.shape for x in (a, b, out) if isinstance(x, ndarray)]
-        fits = check_out(out, np.broadcast_shapes(*shapes), dtype) and out.dtype == own
-        fits = fits and out.flags.aligned and not (accumulate and own is _BOOL)
+        fits = check_out(out, np.broadcast_shapes(*shapes), dtype) and out.dtype == working
+        fits = fits and out.flags.aligned and not (accumulate and working is _BOOL)
         a = np.broadcast_to(a, out.shape)
         if (
             fits
@@ -81,14 +82,15 @@ def _computed(
             return out
     elif accumulate:
         raise ValueError("accumulate is set, but there is no out to add to")
-    result = _allocated(a, b, own)
+    result = _new_result(a, b, working)
     library.apply(op, a, b, result, 0)
     if accumulate and out is not None:
         return np.add(out, result, out=out)
     return deliver(result, dtype, out)
 
 
-def _published(name: str, operands: str, general: _Function) -> _Function:
+def _with_shortcut(name: str, operands: str, general: _Function) -> _Function:
+    """Wrap `general` in a C function, which runs calls with plain arrays and an `out` itself."""
     signature = f"{name}({operands}, /, out=None, *, accumulate=False)\n--\n\n"
     doc = signature + describe(general, name, "dioid", "{}")
     return library.shortcut(OPERATORS[name].number, ndarray, general, name, doc)
@@ -99,9 +101,9 @@ def _unary(name: str) -> Unary:
 
     def function(x: ArrayLike, /, out: Array | None = None, *, accumulate: bool = False) -> Any:
         x, dtype = as_floats(x, "x")
-        return _computed(op, x, None, dtype, out, accumulate)
+        return _apply(op, x, None, dtype, out, accumulate)
 
-    return _published(name, "x", function)
+    return _with_shortcut(name, "x", function)
 
 
 def _binary(name: str, compares: bool = False) -> Binary:
@@ -120,9 +122,9 @@ def _binary(name: str, compares: bool = False) -> Binary:
                 check_compared(a, "a", ValueError)
             return published(np.array(a, b.dtype), b, out, accumulate=accumulate)
         a, b, dtype = _promoted(a, b, compares)
-        return _computed(op, a, b, _BOOL if compares else dtype, out, accumulate)
+        return _apply(op, a, b, _BOOL if compares else dtype, out, accumulate)
 
-    published: Binary = _published(name, "a, b", function)
+    published: Binary = _with_shortcut(name, "a, b", function)
     return published
 
 

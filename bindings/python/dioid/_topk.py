@@ -12,7 +12,7 @@ from ._base.arrays import (
     as_ranked,
 )
 from ._base.runtime import library
-from ._rules.shapes import resized, without
+from ._rules.shapes import with_length, without_axis
 from ._rules.topk import check_k, order_flags
 
 
@@ -37,7 +37,7 @@ def topk(a: ArrayLike, k: int, axis: int = -1, largest: bool = True) -> TopK:
     a, dtype = as_ranked(a, "a")
     check_k(k, ValueError)
     axis = normalize_axis_index(axis, a.ndim)
-    shape = resized(a.shape, axis, k)
+    shape = with_length(a.shape, axis, k)
     values, indices = np.empty(shape, a.dtype), np.empty(shape, np.int64)
     library.topk(a, axis, values, indices, order_flags(largest))
     return TopK(values.astype(dtype, copy=False), indices)
@@ -70,7 +70,7 @@ def topk_merge(
     axis = normalize_axis_index(axis, values.ndim)
     k = values.shape[axis] if k is None else k
     check_k(k, ValueError)
-    shape = without(resized(values.shape, axis, k), list_axis)
+    shape = without_axis(with_length(values.shape, axis, k), list_axis)
     best, flags = np.empty(shape, values.dtype), order_flags(largest)
     if ids is None:
         indices = np.empty(shape, np.int64)

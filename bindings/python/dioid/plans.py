@@ -32,7 +32,10 @@ __all__ = [
 ]
 
 
-def _counted(plan: Callable[[Array | None], int], shape: tuple[int, ...], like: Array) -> Array:
+def _count_and_fill(
+    plan: Callable[[Array | None], int], shape: tuple[int, ...], like: Array
+) -> Array:
+    """Call `plan` without an output to count its results, and then again to write them."""
     result = np.empty((plan(None), *shape), like.dtype)
     plan(result)
     return result
@@ -53,7 +56,9 @@ def split(pairs: ArrayLike, offsets: ArrayLike) -> Array:
     pair goes to the j-th of the last lists.
     """
     pairs, offsets = as_pairs(pairs), as_indices(offsets, "offsets")
-    return _counted(partial(library.plan_split, offsets, pairs), (offsets.size - 1, 2), pairs)
+    return _count_and_fill(
+        partial(library.plan_split, offsets, pairs), (offsets.size - 1, 2), pairs
+    )
 
 
 def split_for_backward(pairs: ArrayLike, offsets: ArrayLike) -> Array:
@@ -65,13 +70,13 @@ def split_for_backward(pairs: ArrayLike, offsets: ArrayLike) -> Array:
     """
     pairs, offsets = as_pairs(pairs), as_indices(offsets, "offsets")
     plan = partial(library.plan_split_for_backward, offsets, pairs)
-    return _counted(plan, (offsets.size - 1, 2), pairs)
+    return _count_and_fill(plan, (offsets.size - 1, 2), pairs)
 
 
 def split_repeats(pairs: ArrayLike) -> Array:
     """Return lists in which the j-th occurrence of each pair is in list j, at its old position."""
     pairs = as_pairs(pairs)
-    return _counted(partial(library.plan_split_repeats, pairs), pairs.shape, pairs)
+    return _count_and_fill(partial(library.plan_split_repeats, pairs), pairs.shape, pairs)
 
 
 def to_indices(pairs: ArrayLike) -> tuple[int, Array] | None:
@@ -110,7 +115,7 @@ def make_contiguous(values: ArrayLike) -> Array:
            [-1, -1, -1,  4]])
     """
     values = as_indices(values, "values")
-    return _counted(partial(library.plan_make_contiguous, values), values.shape, values)
+    return _count_and_fill(partial(library.plan_make_contiguous, values), values.shape, values)
 
 
 def distinct(values: ArrayLike, skip: ArrayLike | None = None) -> Array:
@@ -121,4 +126,4 @@ def distinct(values: ArrayLike, skip: ArrayLike | None = None) -> Array:
     """
     values = as_indices(values, "values")
     skip = None if skip is None else as_indices(skip, "skip")
-    return _counted(partial(library.plan_distinct, values, skip), values.shape[1:], values)
+    return _count_and_fill(partial(library.plan_distinct, values, skip), values.shape[1:], values)

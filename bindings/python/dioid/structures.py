@@ -45,7 +45,10 @@ class ChainParts(NamedTuple):
 
 
 class Decoding(NamedTuple):
-    """Structures that do not exist have the score -inf. `counts` says how many do."""
+    """The best structures and their scores. `counts` says how many each item has.
+
+    If an item has fewer than were asked for, the rest have the score -inf.
+    """
 
     scores: Array
     structures: Array
@@ -53,13 +56,15 @@ class Decoding(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """Of a quantity, for each item."""
+    """The mean and variance of a quantity, for each item."""
 
     mean: Array
     variance: Array
 
 
 class _Model(Generic[_Parts]):
+    """The queries that every structure has. `_Parts` is the type of a result like the scores."""
+
     def __init__(
         self, kind: int, scores: dict[str, ArrayLike | None], lengths: ArrayLike | None
     ) -> None:
@@ -76,38 +81,40 @@ class _Model(Generic[_Parts]):
     def _floats(self, x: ArrayLike | None, name: str) -> Array | None:
         return None if x is None else as_floats(x, name)[0].astype(self._working, copy=False)
 
-    def _ask(self, query: Callable[..., None], *arguments: object) -> None:
+    def _query(self, query: Callable[..., None], *arguments: object) -> None:
         query(self._kind, self._scores, self._lengths, *arguments)
 
-    def _per_item(self, *more: int) -> Array:
+    def _new_per_item(self, *more: int) -> Array:
         return np.empty((self._shape[0], *more), self._working)
 
     def _new_structures(self, ranks: tuple[int, ...]) -> Array:
         shape = STRUCTURES[self._kind].structure_shape(self._shape)
         return np.empty((self._shape[0], *ranks, *shape), np.int64)
 
-    def _like_scores(self) -> list[Array | None]:
+    def _new_like_scores(self) -> list[Array | None]:
         return [None if x is None else np.empty(x.shape, self._working) for x in self._scores]
 
-    def _due(self, result: Array) -> Array:
+    def _in_result_type(self, result: Array) -> Array:
         return result.astype(self._dtype, copy=False)
 
-    def _values(self, query: Callable[..., None], *arguments: object) -> Array:
-        out = self._per_item()
-        self._ask(query, *arguments, out)
-        return self._due(out)
+    def _query_per_item(self, query: Callable[..., None], *arguments: object) -> Array:
+        out = self._new_per_item()
+        self._query(query, *arguments, out)
+        return self._in_result_type(out)
 
     def _as_parts(self, arrays: list[Array | None]) -> _Parts:
         """Return a value for each score, as users get it. Most models have one array of scores."""
-        return self._due(arrays[0])  # type: ignore[arg-type, return-value]
+        return self._in_result_type(arrays[0])  # type: ignore[arg-type, return-value]
 
     def _quantity(self, parts: Sequence[ArrayLike | None]) -> list[Array | None]:
+        """Return one array or None for each array of scores, in the working type."""
         if not 0 < len(parts) <= len(self._scores):
             raise TypeError(f"the quantity has {len(parts)} arrays, not 1 to {len(self._scores)}")
         given = [self._floats(x, "quantity") for x in parts]
         return given + [None] * (len(self._scores) - len(given))
 
     def _scores_of(self, other: Self) -> list[Array | None]:
+        """Check that `other` is like this model, and return its scores in the working type."""
         if type(other) is not type(self) or other._kind != self._kind:
             raise TypeError("other is a model of another kind")
         if not np.array_equal(self.lengths, other.lengths):
@@ -116,97 +123,97 @@ class _Model(Generic[_Parts]):
 
     @property
     def lengths(self) -> Array:
-        """Each item's tokens or words."""
+        """The number of tokens or words of each item."""
         full = self._shape[1] - STRUCTURES[self._kind].extra_positions
         return np.full(self._shape[0], full) if self._lengths is None else self._lengths
 
     def log_partition(self) -> Array:
         """Return the log of the sum of exp(score) over each item's structures."""
-        return self._values(library.model_log_partition)
+        return self._query_per_item(library.model_log_partition)
 
     def marginals(self, weights: ArrayLike | None = None) -> _Parts:
         """Return each part's probability, times its item's weight, in the shape of the scores.
 
         Scores that the items or the steps share get the sum, which is an expected count.
         """
-        out = self._like_scores()
-        self._ask(library.model_marginals, self._floats(weights, "weights"), out, None, 0)
+        out = self._new_like_scores()
+        self._query(library.model_marginals, self._floats(weights, "weights"), out, None, 0)
         return self._as_parts(out)
 
     def best(self, k: int | None = None) -> Decoding:
         """Return each item's best structure, or its `k` best along a second axis."""
         ranks = rank_axis(k)
-        scores, structures = self._per_item(*ranks), self._new_structures(ranks)
+        scores, structures = self._new_per_item(*ranks), self._new_structures(ranks)
         counts = np.empty(self._shape[0], np.int64)
-        self._ask(library.model_best, scores, structures, counts)
-        return Decoding(self._due(scores), structures, counts)
+        self._query(library.model_best, scores, structures, counts)
+        return Decoding(self._in_result_type(scores), structures, counts)
 
     def sample(
         self, k: int | None = None, *, seed: int | np.random.Generator | None = None
     ) -> Array:
         """Draw a structure for each item, or `k` along a second axis.
 
-        An integer is the C library's seed, of 64 bits. A generator gives one.
+        `seed` is the C library's seed of 64 bits, or a generator from which to draw one.
         """
         if seed is None or isinstance(seed, np.random.Generator):
             seed = int(np.random.default_rng(seed).integers(2**64, dtype=np.uint64))
         if not 0 <= operator.index(seed) < 2**64:
             raise ValueError(f"seed is {seed}, not from 0 to 2**64 - 1")
         out = self._new_structures(rank_axis(k))
-        self._ask(library.model_sample, operator.index(seed), out)
+        self._query(library.model_sample, operator.index(seed), out)
         return out
 
-    def _of_structures(self, query: Callable[..., None], structures: ArrayLike) -> Array:
+    def _query_per_structure(self, query: Callable[..., None], structures: ArrayLike) -> Array:
         given = as_indices(structures, "structures")
         ranked = given.ndim > 1 + len(STRUCTURES[self._kind].structure_shape(self._shape))
-        out = self._per_item(*given.shape[1 : 1 + ranked])
-        self._ask(query, given, out, 0)
-        return self._due(out)
+        out = self._new_per_item(*given.shape[1 : 1 + ranked])
+        self._query(query, given, out, 0)
+        return self._in_result_type(out)
 
     def score(self, structures: ArrayLike) -> Array:
-        """Return the scores of structures that are written as `best` writes them."""
-        return self._of_structures(library.model_score, structures)
+        """Return the scores of structures, given in the form that `best` returns."""
+        return self._query_per_structure(library.model_score, structures)
 
     def log_prob(self, structures: ArrayLike) -> Array:
-        """Return `score` less the log partition, without the rounding of either."""
-        return self._of_structures(library.model_log_probability, structures)
+        """Return `score` minus the log partition, subtracted before either is rounded."""
+        return self._query_per_structure(library.model_log_probability, structures)
 
     def log_ratio(self, other: Self) -> Array:
-        """Return the log partition of `other` less this one's, without the rounding of either.
+        """Return the log partition of `other` minus this model's, subtracted before rounding.
 
         If `other` is this model with some parts forbidden, that is the log-likelihood of a partial
         annotation.
         """
-        return self._values(library.model_log_ratio, self._scores_of(other))
+        return self._query_per_item(library.model_log_ratio, self._scores_of(other))
 
     def entropy(self) -> Array:
         """Return the entropy in nats."""
-        return self._values(library.model_entropy)
+        return self._query_per_item(library.model_entropy)
 
     def cross_entropy(self, other: Self) -> Array:
-        """Return the mean of -log `other`."""
-        return self._values(library.model_cross_entropy, self._scores_of(other))
+        """Return the mean of -log other(structure), for structures drawn from this model."""
+        return self._query_per_item(library.model_cross_entropy, self._scores_of(other))
 
     def kl(self, other: Self) -> Array:
         """Return the KL divergence of this distribution from `other`."""
-        return self._values(library.model_kl_divergence, self._scores_of(other))
+        return self._query_per_item(library.model_kl_divergence, self._scores_of(other))
 
     def moments(self, *quantity: ArrayLike | None) -> Moments:
         """Return the mean and variance of a quantity that adds up over the parts.
 
-        It is given as the scores are. Missing arrays are 0.
+        `quantity` gives each part a value, in arrays like the scores. Missing arrays are 0.
         """
-        mean, variance = self._per_item(), self._per_item()
-        self._ask(library.model_moments, self._quantity(quantity), mean, variance)
-        return Moments(self._due(mean), self._due(variance))
+        mean, variance = self._new_per_item(), self._new_per_item()
+        self._query(library.model_moments, self._quantity(quantity), mean, variance)
+        return Moments(self._in_result_type(mean), self._in_result_type(variance))
 
     def covariance(self, *quantity: ArrayLike | None, weights: ArrayLike | None = None) -> _Parts:
-        """Return the covariance of such a quantity with each part's presence.
+        """Return the covariance of each part's presence with a `quantity`, given as in `moments`.
 
-        That is the product of the marginals' Jacobian with it, and the gradient of its mean.
+        That is the marginals' Jacobian times the quantity, and the gradient of the quantity's mean.
         """
-        out, scales = self._like_scores(), self._floats(weights, "weights")
-        self._ask(library.model_covariance, self._quantity(quantity), scales, out)
+        out, scales = self._new_like_scores(), self._floats(weights, "weights")
+        self._query(library.model_covariance, self._quantity(quantity), scales, out)
         return self._as_parts(out)
 
 
@@ -231,7 +238,7 @@ class Chain(_Model[ChainParts]):
         super().__init__(_native.CHAIN, scores, lengths)
 
     def _as_parts(self, arrays: list[Array | None]) -> ChainParts:
-        return ChainParts(*[None if x is None else self._due(x) for x in arrays])  # type: ignore[arg-type]
+        return ChainParts(*[None if x is None else self._in_result_type(x) for x in arrays])  # type: ignore[arg-type]
 
 
 class BinaryTree(_Model[Array]):

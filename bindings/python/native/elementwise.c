@@ -2,7 +2,7 @@
 
 #include <dioid/elementwise.h>
 
-/* The address of the first byte, or with `end`, that past the last. */
+/* The address of the first byte, or with `end`, the address past the last. */
 static uintptr_t bound(const dioid_tensor *t, bool end) {
     uintptr_t elements = end;
     for (int i = 0; i < t->rank; i++) {
@@ -43,11 +43,11 @@ PyObject *call_apply(PyObject *self, PyObject *const *args, Py_ssize_t count) {
     return end_call(&c, c.result ? status : DIOID_OK);
 }
 
-/* The state of a module, since only a built-in function that belongs to one can be pickled. Like
- * the package's other functions, it lives as long as the process. */
+/* What a function from shortcut() needs. It is kept as the state of a module, since a built-in
+ * function can only be pickled if it belongs to one. It lives as long as the process. */
 typedef struct shortcut {
     PyMethodDef method;
-    PyObject *given; /* the arguments of shortcut(), which own the texts and the next three */
+    PyObject *given; /* shortcut()'s arguments, which own method's strings and the next three */
     PyObject *op, *array_type, *general;
     PyObject *host, *out_name, *accumulate_name;
     Py_ssize_t arity;
@@ -55,7 +55,7 @@ typedef struct shortcut {
 
 _Static_assert(DIOID_ACCUMULATE == 1, "True is that flag");
 
-/* Fills in the arguments of apply(), if the call is that plain. */
+/* Fills `parsed` with the arguments of apply(), if the call has plain arrays and an `out`. */
 static bool parse(const shortcut *s, PyObject *args, PyObject *keywords, PyObject **parsed) {
     const Py_ssize_t count = PyTuple_Size(args), named = keywords ? PyDict_Size(keywords) : 0;
     const bool names_out = count == s->arity;
@@ -81,7 +81,7 @@ static PyObject *call_shortcut(PyObject *module, PyObject *args, PyObject *keywo
         Py_DecRef(applied);
         if (done)
             return Py_NewRef(parsed[3]);
-        PyErr_Clear(); /* what was refused is converted, or refused again */
+        PyErr_Clear(); /* `general` converts the arguments, or raises the error again */
     }
     return PyObject_Call(s->general, args, keywords);
 }

@@ -3,8 +3,8 @@
 
 #include "call.h"
 
-/* apply(op, a, b, out, flags) runs any of them. It returns 0, and writes nothing, if `out` may
- * overlap itself, or share memory with an operand other than in place. */
+/* apply(op, a, b, out, flags) runs operator `op`. It returns 0, and writes nothing, if `out`
+ * may overlap itself, or share memory with an operand other than in place. */
 PyObject *call_apply(PyObject *self, PyObject *const *args, Py_ssize_t count);
 
 /* shortcut(op, array_type, general, name, doc) returns a function like `general`, which takes the

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 bool refuse(const host *h, dioid_status status, const char *format, ...) {
-    /* The message comes first: Python code could make another call, and overwrite its source. */
+    /* Format first: error_type() runs Python, which could overwrite dioid_last_error()'s text. */
     va_list arguments;
     va_start(arguments, format);
     PyObject *message = PyUnicode_FromFormatV(format, arguments);
@@ -27,7 +27,7 @@ static bool refuse_rank(const host *h, int rank) {
                   rank, DIOID_MAX_RANK);
 }
 
-/* 0 for any other size. */
+/* An integer type of this size, or 0 if there is none. */
 static int32_t dtype_of_size(Py_ssize_t bytes) {
     static const int32_t dtypes[] = {
         [1] = DIOID_U8, [2] = DIOID_U16, [4] = DIOID_I32, [8] = DIOID_I64};

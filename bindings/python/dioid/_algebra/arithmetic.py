@@ -8,12 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.arrays import Array, as_floats, as_ranked, deliver, in_one_type, reduction_target
+from .._base.arrays import Array, as_floats, as_ranked, deliver, in_one_type, result_buffer
 from .._base.runtime import library
 from .._reduce.axes import axis_after_components
 from .._rules.algebra import Pairing, check_pair, pair_shape
-from .._rules.semirings import SELECTING, SEMIRING_IDS, Semiring, check_options, component_axes
-from .._rules.shapes import resized, without
+from .._rules.semirings import (
+    SELECTING,
+    SEMIRING_IDS,
+    Semiring,
+    check_options,
+    component_axes,
+    reduced_shape,
+)
 from .._topk import TopK
 
 
@@ -27,19 +33,20 @@ def combine(
     return_indices: bool,
     out: Array | None,
 ) -> Any:
+    """Run add, mul, dot or matmul on two arrays of elements. Only a dot uses `axis`."""
     check_pair(pairing, semiring, k, return_indices, ValueError)
     convert = as_ranked if semiring in SELECTING else as_floats
     a, b, dtype = in_one_type(convert(a, "a"), convert(b, "b"))
-    first = component_axes(semiring)
+    component_ndim = component_axes(semiring)
     if pairing == "dot":
-        axis = axis_after_components(axis, max(a.ndim, b.ndim), first)
-    shape = pair_shape(pairing, first, a.shape, b.shape, axis, k, ValueError)
-    result = reduction_target(out, shape, (a, b), in_place=pairing in ("add", "mul"))
+        axis = axis_after_components(axis, max(a.ndim, b.ndim), component_ndim)
+    shape = pair_shape(pairing, component_ndim, a.shape, b.shape, axis, k, ValueError)
+    result = result_buffer(out, shape, (a, b), in_place=pairing in ("add", "mul"))
     indices = np.empty(shape, np.int64) if return_indices else None
     outputs = [result] if indices is None else [result, indices]
-    if pairing == "matmul" and b.ndim == first + 1:
+    if pairing == "matmul" and b.ndim == component_ndim + 1:
         b, *outputs = (x[..., None] for x in (b, *outputs))
-    if pairing == "matmul" and a.ndim == first + 1:
+    if pairing == "matmul" and a.ndim == component_ndim + 1:
         a, *outputs = (x[..., None, :] for x in (a, *outputs))
     axes = (axis,) if pairing == "dot" else ()
     getattr(library, pairing)(
@@ -125,9 +132,8 @@ def semiring_prod(
     """
     check_options(semiring, k, False, ValueError)
     a, dtype = (as_ranked if semiring in SELECTING else as_floats)(a, "a")
-    first = component_axes(semiring)
-    axis = axis_after_components(axis, a.ndim, first)
-    shape = without(a.shape, first + axis)
-    result = reduction_target(out, shape if k is None else resized(shape, 0, k), (a,))
+    component_ndim = component_axes(semiring)
+    axis = axis_after_components(axis, a.ndim, component_ndim)
+    result = result_buffer(out, reduced_shape(a.shape, component_ndim + axis, k), (a,))
     library.prod(SEMIRING_IDS[semiring], a, axis, result)
     return deliver(result, dtype, out)

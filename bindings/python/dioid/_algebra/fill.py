@@ -5,9 +5,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.arrays import Array, as_array, as_floats, deliver, reduction_target
+from .._base.arrays import Array, as_array, as_floats, deliver, result_buffer
 from .._base.runtime import library
-from .._rules.semirings import COMPONENTS, SEMIRING_IDS, Semiring, check_options
+from .._rules.semirings import COMPONENT_COUNTS, FROM_PAIRS, SEMIRING_IDS, Semiring, check_options
 
 _IDENTITIES = ("zero", "one")
 
@@ -33,7 +33,7 @@ def semiring_fill(
         raise ValueError(f"value is {value!r}, not 'zero' or 'one'")
     a, dtype = as_floats(a, "a")
     truth = None if mask is None else as_array(mask, "mask").astype(bool, copy=False)
-    result = reduction_target(out, a.shape, (a,), in_place=True)
+    result = result_buffer(out, a.shape, (a,), in_place=True)
     if result is out and truth is not None and np.may_share_memory(truth, out):
         truth = truth.copy()
     library.fill(SEMIRING_IDS[semiring], _IDENTITIES.index(value), a, truth, result)
@@ -43,7 +43,7 @@ def semiring_fill(
 def semiring_convert(
     scores: ArrayLike, semiring: Semiring, *, k: int | None = None, out: Array | None = None
 ) -> Any:
-    """Make elements of scores, by appending the components that they lack from the one.
+    """Turn scores into elements. The other components are those of the semiring's one.
 
     "cross_entropy" and "kl" take the two sets of scores on axis 0, and "variance" the scores and
     the quantity. "kbest" needs `k`.
@@ -56,12 +56,12 @@ def semiring_convert(
     scores, dtype = as_floats(scores, "scores")
     if semiring == "kbest" and k is None:
         raise ValueError("the kbest semiring needs k")
-    components, shape = COMPONENTS.get(semiring, k), scores.shape
-    if semiring in ("cross_entropy", "kl", "variance"):
+    components, shape = COMPONENT_COUNTS.get(semiring, k), scores.shape
+    if semiring in FROM_PAIRS:
         if shape[:1] != (2,):
             raise ValueError(f"scores has shape {shape}, but {semiring} needs a pair on axis 0")
         shape = shape[1:]
     shape = shape if components is None else (components, *shape)
-    result = reduction_target(out, shape, (scores,))
+    result = result_buffer(out, shape, (scores,))
     library.convert(SEMIRING_IDS[semiring], scores, result)
     return deliver(result, dtype, out)

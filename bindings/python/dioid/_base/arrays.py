@@ -1,4 +1,8 @@
-"""From what users pass to arrays that the library can read, and from its results to `out`."""
+"""Converting users' arguments to arrays that the C library can read, and delivering results.
+
+The library computes in float32 or float64, the "working type". The "result type" is the one that
+the user gets, which differs for float16. `name` is the argument's name, for error messages.
+"""
 
 from collections.abc import Iterable
 from typing import Any, TypeAlias
@@ -14,6 +18,7 @@ DType: TypeAlias = np.dtype[Any]
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
+# The types that the library reads through the buffer protocol.
 _PLAIN = frozenset(map(np.dtype, "?bBhHiIlLefd"))
 
 
@@ -40,7 +45,7 @@ def _readable(a: Array, result_type: DType) -> Array:
 
 
 def as_floats(a: ArrayLike, name: str) -> tuple[Array, DType]:
-    """Return `a` in float32 or float64, and the type in which its results are due."""
+    """Return `a` in its working type, and its result type."""
     if type(a) is np.ndarray:
         dtype = a.dtype
         if (dtype is _FLOAT32 or dtype is _FLOAT64) and a.flags.aligned:
@@ -51,15 +56,16 @@ def as_floats(a: ArrayLike, name: str) -> tuple[Array, DType]:
 
 
 def in_one_type(a: tuple[Array, DType], b: tuple[Array, DType]) -> tuple[Array, Array, DType]:
-    """Promote two results of `as_floats`."""
-    if a[1] is b[1]:
-        return a[0], b[0], a[1]
-    dtype = np.promote_types(a[1], b[1])
-    return _readable(a[0], dtype), _readable(b[0], dtype), dtype
+    """Bring two results of `as_floats` to one working type. Also return the result type."""
+    (x, x_type), (y, y_type) = a, b
+    if x_type is y_type:
+        return x, y, x_type
+    dtype = np.promote_types(x_type, y_type)
+    return _readable(x, dtype), _readable(y, dtype), dtype
 
 
 def as_elements(a: ArrayLike, name: str, dtype: DType | None = None) -> Array:
-    """Return `a` as an array whose elements can be moved, in `dtype` if one is given."""
+    """Return `a` for data movement: any type of 1, 2, 4 or 8 bytes, or `dtype` if given."""
     given, a = a, a if type(a) is np.ndarray else as_array(a, name)
     if dtype is not None and a.dtype != dtype:
         if isinstance(given, int | list | tuple) and {a.dtype.kind, dtype.kind} <= {"i", "u"}:
@@ -73,7 +79,7 @@ def as_elements(a: ArrayLike, name: str, dtype: DType | None = None) -> Array:
 
 
 def in_common_type(arrays: Iterable[ArrayLike], name: str) -> list[Array]:
-    """As `as_elements`, for one or more arrays."""
+    """Apply `as_elements` to one or more arrays, and promote them to one type."""
     given = list(arrays)
     parts = [a if type(a) is np.ndarray else as_array(a, name) for a in given]
     if not parts:
@@ -89,17 +95,17 @@ def in_common_type(arrays: Iterable[ArrayLike], name: str) -> list[Array]:
 
 
 def bits(a: Array) -> Array:
-    """Return a view that the library can take: dates, for one, offer no buffer."""
+    """View `a` as unsigned integers if the library cannot read its type, such as dates."""
     return a if a.dtype in _PLAIN else a.view(f"u{a.itemsize}")
 
 
 def all_bits(arrays: list[Array]) -> list[Array]:
-    """The same for arrays of one type."""
+    """Apply `bits` to arrays that all have one type."""
     return arrays if not arrays or arrays[0].dtype in _PLAIN else [bits(a) for a in arrays]
 
 
 def as_value(value: Any, dtype: DType, name: str) -> Array:
-    """Return one element. It converts as in an assignment."""
+    """Return `value` as an array of one element, converted as by an assignment."""
     try:
         element = np.array(value, dtype)
     except OverflowError as error:
@@ -129,7 +135,7 @@ def as_indices(indices: ArrayLike, name: str) -> Array:
 
 
 def check_out(out: Array, shape: tuple[int, ...], dtype: DType) -> bool:
-    """Refuse an `out` that cannot hold the result. Return whether the library takes its layout."""
+    """Refuse an `out` that cannot hold the result. Return whether the library takes its strides."""
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out is a {type(out).__name__}, not a NumPy array")
     if out.shape != shape:
@@ -143,7 +149,7 @@ def check_out(out: Array, shape: tuple[int, ...], dtype: DType) -> bool:
 
 
 def is_same_view(a: Array, b: Array) -> bool:
-    """A subclass, such as a memory map, is another object once it has been converted."""
+    """Return whether `a` is `b`, or the plain view that `as_array` made of the subclass `b`."""
     return a is b or (type(b) is not np.ndarray and a.__array_interface__ == b.__array_interface__)
 
 
@@ -160,23 +166,24 @@ def can_write(
     )
 
 
-def reduction_target(
+def result_buffer(
     out: Array | None, shape: tuple[int, ...], inputs: tuple[Array, ...], *, in_place: bool = False
 ) -> Array:
+    """Return `out` if the library can write to it directly, and otherwise a new array."""
     if out is not None and can_write(out, shape, inputs, in_place=in_place):
         return out
     return np.empty(shape, inputs[0].dtype)
 
 
-def target_like(out: Array | None, a: Array, *others: Array) -> Array:
-    """Return where to write a changed `a`: in `out`, which may be `a`, or in a new array."""
+def buffer_like(out: Array | None, a: Array, *others: Array) -> Array:
+    """As `result_buffer`, for a changed copy of `a`. `out` may be `a`, but not overlap `others`."""
     direct = out is not None and can_write(out, a.shape, (a,), in_place=True)
     if out is not None and direct and not any(np.may_share_memory(x, out) for x in others):
         return out
     return np.empty_like(a, order="C" if 0 in a.strides else "K")
 
 
-def written(result: Array, out: Array | None) -> Array:
+def copy_to_out(result: Array, out: Array | None) -> Array:
     """Return the result, in `out` if there is one."""
     if out is None or out is result:
         return result
@@ -185,9 +192,9 @@ def written(result: Array, out: Array | None) -> Array:
 
 
 def deliver(result: Array, dtype: DType, out: Array | None) -> Any:
-    """Return the result in `out` if there is one, and as a scalar if it has no dimensions."""
+    """Return the result as the user gets it: in `out`, or in `dtype` and as a scalar if 0-D."""
     if out is not None:
-        return written(result, out)
+        return copy_to_out(result, out)
     if result.dtype is not dtype:
         result = result.astype(dtype, copy=False)
     return result if result.ndim else result[()]
@@ -222,6 +229,6 @@ def as_rankable(a: ArrayLike, name: str) -> Array:
 
 
 def as_ranked(a: ArrayLike, name: str) -> tuple[Array, DType]:
-    """As `as_floats`, for what `as_rankable` takes."""
+    """As `as_floats`, but refuse integers that rounding could put out of order."""
     is_float = type(a) is np.ndarray and a.dtype.kind == "f"
     return as_floats(a if is_float else as_rankable(a, name), name)

@@ -1,4 +1,4 @@
-"""The library as the NumPy functions reach it, and its settings."""
+"""`library`, through which the NumPy functions call C, and its settings."""
 
 import operator
 import os
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .. import _native
 
-# The import of _native has refused a bad value.
+# Importing _native has already validated this variable.
 _thread_limit = int(os.environ.get("DIOID_NUM_THREADS") or 0)
 
 _ERRORS: dict[str, type[Exception]] = {

@@ -15,25 +15,25 @@ from .._base.arrays import (
     as_indices,
     as_value,
     bits,
+    buffer_like,
     check_out,
+    copy_to_out,
     deliver,
     is_same_view,
-    reduction_target,
-    target_like,
-    written,
+    result_buffer,
 )
 from .._base.runtime import library
 from .._rules.integers import EXACT_INTEGERS, INEXACT_SUMS
 from .._rules.movement import gathered_shape, index_flags
-from .._rules.shapes import resized, without
+from .._rules.shapes import with_length, without_axis
 
 
 def _gather(a: Array, indices: Array, axis: int, fill: Any, out: Array | None) -> Array:
     shape = gathered_shape(a.shape, indices.shape, axis, ValueError)
-    result = reduction_target(out, shape, (a, indices))
+    result = result_buffer(out, shape, (a, indices))
     value = None if fill is None else as_value(fill, a.dtype, "fill")
     library.gather(bits(a), axis, indices, value, bits(result), index_flags(fill is not None))
-    return written(result, out)
+    return copy_to_out(result, out)
 
 
 def take(
@@ -85,7 +85,7 @@ def take_along_axis(
     a, axis = (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
     if indices.ndim != a.ndim:
         raise ValueError(f"indices has {indices.ndim} dimensions, but a has {a.ndim}")
-    shape = np.broadcast_shapes(a.shape, resized(indices.shape, axis, 1))
+    shape = np.broadcast_shapes(a.shape, with_length(indices.shape, axis, 1))
     return _gather(a if shape == a.shape else np.broadcast_to(a, shape), indices, axis, fill, out)
 
 
@@ -102,13 +102,13 @@ def _scatter(
     axis = normalize_axis_index(axis, a.ndim)
     shape = gathered_shape(a.shape, indices.shape, axis, ValueError)
     if indices.ndim == 0:
-        source = np.expand_dims(np.broadcast_to(source, without(shape, axis)), axis)
+        source = np.expand_dims(np.broadcast_to(source, without_axis(shape, axis)), axis)
     elif source.shape != shape:
         source = np.broadcast_to(source, shape)
     if out is not None:
         check_out(out, a.shape, a.dtype)
     # Any other `out` would have been overwritten with `a` before a bad index was refused.
-    result = target_like(
+    result = buffer_like(
         a if out is not None and is_same_view(a, out) else None, a, indices, source
     )
     if result is not a:
@@ -136,7 +136,7 @@ def scatter(
     array([6, 0, 7])
     """
     flags = index_flags(skip_none)
-    return written(_scatter(as_elements(a, "a"), indices, source, axis, 1, flags, out), out)
+    return copy_to_out(_scatter(as_elements(a, "a"), indices, source, axis, 1, flags, out), out)
 
 
 def scatter_add(
@@ -149,7 +149,7 @@ def scatter_add(
     skip_none: bool = False,
     out: Array | None = None,
 ) -> Any:
-    """As `scatter`, but add `alpha` times `source`, in its order, at any thread count.
+    """As `scatter`, but add `alpha` times `source`. The order of the sums is that of `source`.
 
     >>> dioid.scatter_add([0.0, 0.0, 1.0], [2, 0, 2], [5.0, 6.0, 7.0])
     array([ 6.,  0., 13.])
@@ -157,12 +157,12 @@ def scatter_add(
     a, flags = as_array(a, "a"), index_flags(skip_none) | _native.ACCUMULATE
     if a.dtype.kind in "biu":
         terms, wide = as_elements(source, "source", a.dtype).astype(float), a.astype(float)
-        reach = _scatter(abs(wide), indices, abs(terms), axis, abs(alpha), flags, None)
-        if alpha % 1 or (reach >= EXACT_INTEGERS).any():
+        bound = _scatter(abs(wide), indices, abs(terms), axis, abs(alpha), flags, None)
+        if alpha % 1 or (bound >= EXACT_INTEGERS).any():
             raise ValueError(INEXACT_SUMS)
         if out is not None:
             check_out(out, a.shape, a.dtype)
         sums = _scatter(wide, indices, terms, axis, alpha, flags, wide)
-        return written(sums.astype(np.int64).astype(a.dtype), out)
+        return copy_to_out(sums.astype(np.int64).astype(a.dtype), out)
     a, dtype = as_floats(a, "a")
     return deliver(_scatter(a, indices, source, axis, alpha, flags, out), dtype, out)

@@ -14,12 +14,12 @@ from .._base.arrays import (
     as_mask,
     as_value,
     bits,
+    copy_to_out,
     in_common_type,
-    reduction_target,
-    written,
+    result_buffer,
 )
 from .._base.runtime import library
-from .._rules.movement import concatenated_shape, joined_shapes, split_shapes
+from .._rules.movement import concatenated_shape, padded_shapes, split_shapes
 
 
 class Padded(NamedTuple):
@@ -43,12 +43,12 @@ def concatenate(
         parts, axis = [a.ravel() for a in parts], 0
     axis = normalize_axis_index(axis, parts[0].ndim)
     shape = concatenated_shape([a.shape for a in parts], axis, ValueError)
-    if out is None and all(a.flags.fnc for a in parts):  # which spares transposing them
+    if out is None and all(a.flags.fnc for a in parts):  # Fortran order needs no transposing
         result = np.empty(shape, parts[0].dtype, order="F")
     else:
-        result = reduction_target(out, shape, tuple(parts))
+        result = result_buffer(out, shape, tuple(parts))
     library.concatenate(all_bits(parts), axis, bits(result))
-    return written(result, out)
+    return copy_to_out(result, out)
 
 
 def unstack_padded(data: ArrayLike, shapes: Sequence[Sequence[int]], axis: int = 0) -> list[Array]:
@@ -106,8 +106,10 @@ def stack_padded(
     if own is not None and len(own) != len(parts):
         raise ValueError(f"masks has {len(own)} entries, but arrays has {len(parts)}")
     mask_shapes = [m.shape for m in own or () if m is not None]
-    shape, least = joined_shapes([a.shape for a in parts], mask_shapes, axis, new_axis, ValueError)
-    data, mask = np.empty(shape, parts[0].dtype), np.empty(least, bool)
+    shape, stored_shape = padded_shapes(
+        [a.shape for a in parts], mask_shapes, axis, new_axis, ValueError
+    )
+    data, mask = np.empty(shape, parts[0].dtype), np.empty(stored_shape, bool)
     padding = as_value(value, data.dtype, "value")
     library.stack_padded(all_bits(parts), own, axis, padding, bits(data), mask)
     return Padded(data, np.broadcast_to(mask, shape))

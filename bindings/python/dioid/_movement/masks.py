@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.arrays import Array, as_elements, as_mask, as_value, bits, target_like, written
+from .._base.arrays import Array, as_elements, as_mask, as_value, bits, buffer_like, copy_to_out
 from .._base.runtime import library
 
 
@@ -36,7 +36,8 @@ def masked_select(a: ArrayLike, mask: ArrayLike) -> Array:
     array([1, 3, 4, 6])
     """
     a, mask = _with_mask(a, mask)
-    # Room for all spares two passes over the mask. What is not written is never paged in.
+    # Allocating for every element saves counting the mask first, and unused pages cost nothing.
+    # A broadcast mask is counted after all, since `a` may be far larger than its memory.
     room = a.size
     if 0 < mask.size < a.size or (0 in mask.strides and room):
         room = library.mask_count(mask) * (a.size // mask.size)
@@ -58,9 +59,9 @@ def masked_scatter(
     """
     a, mask = _with_mask(a, mask)
     source = as_elements(source, "source", a.dtype)
-    result = target_like(out, a, mask, source)
+    result = buffer_like(out, a, mask, source)
     library.masked_scatter(bits(a), mask, bits(source), bits(result))
-    return written(result, out)
+    return copy_to_out(result, out)
 
 
 def masked_fill(a: ArrayLike, mask: ArrayLike, value: Any, *, out: Array | None = None) -> Array:
@@ -71,6 +72,6 @@ def masked_fill(a: ArrayLike, mask: ArrayLike, value: Any, *, out: Array | None 
            [  3., -inf]])
     """
     a, mask = _with_mask(a, mask)
-    result = target_like(out, a, mask)
+    result = buffer_like(out, a, mask)
     library.masked_fill(bits(a), mask, as_value(value, a.dtype, "value"), bits(result))
-    return written(result, out)
+    return copy_to_out(result, out)

@@ -52,7 +52,7 @@ def take_rows(
     return result.astype(dtype, copy=False)
 
 
-def _apart(a: Array, targets: Sequence[Array]) -> Array:
+def _copy_if_shared(a: Array, targets: Sequence[Array]) -> Array:
     """Return `a`, or a copy of it if writing to the targets could change it."""
     for target in targets:
         if np.may_share_memory(a, target):
@@ -86,8 +86,8 @@ def scatter_rows(
         raise TypeError("the targets differ in their dtypes")
     if accumulate and targets[0].dtype not in (np.float32, np.float64):
         raise TypeError(f"the targets are {targets[0].dtype}, but sums need float32 or float64")
-    source = _apart(as_elements(source, "source", targets[0].dtype), targets)
-    pairs = _apart(as_pairs(pairs), targets)
-    offsets = None if offsets is None else _apart(as_indices(offsets, "offsets"), targets)
+    source = _copy_if_shared(as_elements(source, "source", targets[0].dtype), targets)
+    pairs = _copy_if_shared(as_pairs(pairs), targets)
+    offsets = None if offsets is None else _copy_if_shared(as_indices(offsets, "offsets"), targets)
     flags = _native.ACCUMULATE if accumulate else 0
     library.scatter_rows(alpha, bits(source), offsets, pairs, all_bits([*targets]), flags)

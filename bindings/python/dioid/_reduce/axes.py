@@ -1,4 +1,4 @@
-"""Several axes as the one that the library works along."""
+"""The C library reduces along one axis. These functions flatten several axes into one."""
 
 import math
 from collections.abc import Sequence
@@ -13,9 +13,10 @@ Axis: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 Axes: TypeAlias = tuple[int, ...]
 
 
-def axis_after_components(axis: int, ndim: int, first: int) -> int:
-    prefix = "after the components" if first else None
-    return normalize_axis_index(axis, max(ndim - first, 0), prefix)
+def axis_after_components(axis: int, ndim: int, component_ndim: int) -> int:
+    """Normalise an `axis` that does not count the leading axis of a semiring's components."""
+    prefix = "after the components" if component_ndim else None
+    return normalize_axis_index(axis, max(ndim - component_ndim, 0), prefix)
 
 
 def chosen_axes(a: Array, axis: Axis) -> Axes:
@@ -29,8 +30,8 @@ def chosen_axes(a: Array, axis: Axis) -> Axes:
     return tuple(sorted(axes, key=lambda i: -abs(strides[i])))
 
 
-def is_one_run(a: Array, axes: Axes) -> bool:
-    """Return whether one stride steps through all of `axes`, so that `joined` needs no copy."""
+def can_flatten(a: Array, axes: Axes) -> bool:
+    """Return whether one stride steps through all of `axes`, so `flatten_axes` need not copy."""
     steps = [(a.shape[i], a.strides[i]) for i in axes if a.shape[i] != 1]
     return all(outer == size * stride for (_, outer), (size, stride) in pairwise(steps))
 
@@ -39,8 +40,8 @@ def axes_last(ndim: int, axes: Axes) -> Axes:
     return (*(i for i in range(ndim) if i not in axes), *axes)
 
 
-def joined(a: Array, axes: Axes) -> Array:
-    """Return `a` with `axes` as its last axis."""
+def flatten_axes(a: Array, axes: Axes) -> Array:
+    """Return `a` with `axes` moved to the end and flattened into one."""
     moved = a.transpose(axes_last(a.ndim, axes))
     kept = a.ndim - len(axes)
     return moved.reshape(*moved.shape[:kept], math.prod(moved.shape[kept:]))

@@ -13,11 +13,11 @@ from .._base.arrays import (
     can_write,
     deliver,
     in_one_type,
-    reduction_target,
+    result_buffer,
 )
 from .._base.runtime import library
 from .._rules.reduce import check_not_labels
-from .axes import Axes, Axis, axes_last, chosen_axes, is_one_run, joined
+from .axes import Axes, Axis, axes_last, can_flatten, chosen_axes, flatten_axes
 
 _FOR_LABELS = "-take_along_axis(log_softmax(logits, -1), labels[..., None])"
 
@@ -34,13 +34,14 @@ def _reduce(
         lines, along = inputs, axes[0]
         shape = whole[:along] + whole[along + 1 :]
     else:
-        lines, along = tuple(joined(a, axes) for a in inputs), -1
+        lines, along = tuple(flatten_axes(a, axes) for a in inputs), -1
         shape = lines[0].shape[:-1]
-    if keepdims is not False and not isinstance(keepdims, int | np.bool_):  # SciPy's `b` is third
+    # SciPy's third argument is an array of weights, which must not pass for `keepdims`.
+    if keepdims is not False and not isinstance(keepdims, int | np.bool_):
         raise TypeError(f"keepdims is a {type(keepdims).__name__}, not a bool")
     if keepdims:
         shape = tuple(1 if i in axes else size for i, size in enumerate(whole))
-    result = reduction_target(out, shape, lines)
+    result = result_buffer(out, shape, lines)
     kernel(*lines, along, result.squeeze(axes) if keepdims else result)
     return result
 
@@ -71,10 +72,10 @@ def _normalise(kernel: Callable[..., None], a: Array, axis: Axis, out: Array | N
     if len(axes) == 1:
         kernel(a, axes[0], result)
         return result
-    if not is_one_run(result, axes):
+    if not can_flatten(result, axes):
         order = axes_last(a.ndim, axes)
         result = np.empty([a.shape[i] for i in order], a.dtype).transpose(np.argsort(order))
-    kernel(joined(a, axes), -1, joined(result, axes))
+    kernel(flatten_axes(a, axes), -1, flatten_axes(result, axes))
     return result
 
 
@@ -93,7 +94,8 @@ def logsumexp(
     """
     a, dtype = as_floats(a, "a")
     axes = chosen_axes(a, axis)
-    if len(axes) > 1 and not is_one_run(a, axes):  # only these partial sums are then copied
+    if len(axes) > 1 and not can_flatten(a, axes):
+        # Flattening will copy. Reduce the longest axis first, so that it copies only partial sums.
         a = _reduce(library.logsumexp, (a,), (max(axes, key=a.shape.__getitem__),), True, None)
     return deliver(_reduce(library.logsumexp, (a,), axes, keepdims, out), dtype, out)
 

@@ -13,12 +13,12 @@ from .._base.arrays import (
     as_indices,
     as_ranked,
     deliver,
-    reduction_target,
+    result_buffer,
 )
 from .._base.runtime import library
 from .._rules.reduce import check_segment_options
 from .._rules.semirings import SELECTING, SEMIRING_IDS
-from .._rules.shapes import resized
+from .._rules.shapes import with_length
 from .._topk import TopK
 
 
@@ -47,8 +47,8 @@ def segment_sum(
     ranges, axis = as_indices(ranges, "ranges"), normalize_axis_index(axis, a.ndim)
     if ranges.ndim == 1:
         ranges = sliding_window_view(ranges, 2) if ranges.size > 1 else ranges[:0].reshape(0, 2)
-    shape = resized(a.shape, axis, len(ranges))
-    result = reduction_target(out, shape, (a, ranges))
+    shape = with_length(a.shape, axis, len(ranges))
+    result = result_buffer(out, shape, (a, ranges))
     indices = np.empty(shape, np.int64) if return_indices else None
     library.segment_sum(SEMIRING_IDS[semiring], a, axis, ranges, result, indices)
     values = deliver(result, dtype, out)

@@ -5,10 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.arrays import Array, as_floats, as_ranked, deliver, reduction_target
+from .._base.arrays import Array, as_floats, as_ranked, deliver, result_buffer
 from .._base.runtime import library
-from .._rules.semirings import SELECTING, SEMIRING_IDS, Semiring, check_options, component_axes
-from .._rules.shapes import resized, without
+from .._rules.semirings import (
+    SELECTING,
+    SEMIRING_IDS,
+    Semiring,
+    check_options,
+    component_axes,
+    reduced_shape,
+)
 from .._topk import TopK
 from .axes import axis_after_components
 
@@ -53,12 +59,10 @@ def semiring_sum(
     """
     check_options(semiring, k, return_indices, ValueError)
     a, dtype = (as_ranked if semiring in SELECTING else as_floats)(a, "a")
-    first = component_axes(semiring)
-    axis = axis_after_components(axis, a.ndim, first)
-    shape = without(a.shape, first + axis)
-    if k is not None:
-        shape = resized(shape, 0, k)
-    result = reduction_target(out, shape, (a,))
+    component_ndim = component_axes(semiring)
+    axis = axis_after_components(axis, a.ndim, component_ndim)
+    shape = reduced_shape(a.shape, component_ndim + axis, k)
+    result = result_buffer(out, shape, (a,))
     indices = np.empty(shape, np.int64) if return_indices else None
     library.sum(SEMIRING_IDS[semiring], a, axis, result, indices)
     values = deliver(result, dtype, out)

@@ -3,12 +3,13 @@
 from typing import Literal, TypeAlias
 
 from .semirings import SELECTING, check_options
-from .shapes import Shape, _broadcast, without
+from .shapes import Shape, _broadcast, without_axis
 
 Pairing: TypeAlias = Literal["add", "mul", "dot", "matmul"]
 
 
 def has_winners(pairing: str, semiring: str) -> bool:
+    """Return whether the operation picks among terms, so that its result has indices."""
     return semiring == "kbest" if pairing == "mul" else semiring in SELECTING
 
 
@@ -21,11 +22,17 @@ def check_pair(
 
 
 def pair_shape(
-    pairing: str, first: int, a: Shape, b: Shape, axis: int, k: int | None, error: type[Exception]
+    pairing: str,
+    component_ndim: int,
+    a: Shape,
+    b: Shape,
+    axis: int,
+    k: int | None,
+    error: type[Exception],
 ) -> Shape:
-    """Return the shape of a result. The `first` axes of the operands hold components."""
-    x, y = a[first:], b[first:]
-    if len(a) < first or len(b) < first:
+    """Return the shape of the result. `component_ndim` is `component_axes` of the semiring."""
+    x, y = a[component_ndim:], b[component_ndim:]
+    if len(a) < component_ndim or len(b) < component_ndim:
         raise error(f"arrays of shapes {a} and {b} lack an axis for their components")
     if pairing != "matmul":
         shape = _broadcast(x, y)
@@ -37,5 +44,5 @@ def pair_shape(
     if shape is None:
         raise error(f"arrays of shapes {a} and {b} cannot be broadcast")
     if pairing == "dot":
-        shape = without(shape, axis)
-    return (max(a[0], b[0]) if k is None else k, *shape) if first else shape
+        shape = without_axis(shape, axis)
+    return (max(a[0], b[0]) if k is None else k, *shape) if component_ndim else shape

@@ -1,4 +1,4 @@
-"""The elementwise operators by NumPy's names, and the docstrings of both packages' functions."""
+"""The table of elementwise operators, by NumPy's names, and the docstrings made from it."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,10 +7,10 @@ from .. import _native
 
 
 class Operator(NamedTuple):
-    in_c: str
-    result: str
-    example: tuple[Any, ...]  # the arguments
-    answer: str
+    in_c: str  # the name in the C library
+    result: str  # completes "Return ..." in the docstring
+    example: tuple[Any, ...]  # the arguments of the docstring's example
+    answer: str  # what the example prints
 
     @property
     def number(self) -> int:
@@ -67,7 +67,7 @@ _NOTES = "`out` may overlap the operands. With `accumulate`, the result is added
 
 
 def describe(function: Callable[..., Any], name: str, package: str, first: str) -> str:
-    """Name and document a function. `first` is the format of its example's first argument."""
+    """Name and document a function. `first` formats the first argument of its example."""
     _, result, (given, *others), answer = OPERATORS[name]
     call = ", ".join([first.format(given), *map(str, others)])
     function.__name__ = function.__qualname__ = name

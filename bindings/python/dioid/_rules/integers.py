@@ -12,6 +12,6 @@ def check_ranked(extreme: int, name: str, error: type[Exception]) -> None:
 
 
 def check_compared(number: float, name: str, error: type[Exception]) -> None:
-    """For a Python number. One that float64 holds exactly compares rightly at any size."""
+    """Refuse a Python integer that float64 would round. Exact ones, such as 2**60, may be large."""
     if isinstance(number, int) and abs(number) > EXACT_INTEGERS and float(number) != number:
         check_ranked(number, name, error)

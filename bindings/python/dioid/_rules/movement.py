@@ -3,42 +3,45 @@
 from collections.abc import Sequence
 
 from .. import _native
-from .shapes import Shape, resized
+from .shapes import Shape, with_length
 
 
-def index_flags(none: bool) -> int:
-    """-1 is either none, or like all negative indices counts from the end."""
-    return 0 if none else _native.FROM_END
+def index_flags(minus_one_is_none: bool) -> int:
+    """Return the C flag: either -1 means "no element", or negative indices count from the end."""
+    return 0 if minus_one_is_none else _native.FROM_END
 
 
 def gathered_shape(table: Shape, indices: Shape, axis: int, error: type[Exception]) -> Shape:
-    """For an index for each slice, or for each element."""
+    """Return the shape of a gather. 1-D indices pick slices, and others pick elements."""
     if len(indices) > 1 and len(indices) != len(table):
         raise error(f"indices has shape {indices}, but needs 1 dimension or {len(table)}")
-    return resized(table, axis, indices[axis if len(indices) > 1 else 0] if indices else 1)
+    return with_length(table, axis, indices[axis if len(indices) > 1 else 0] if indices else 1)
 
 
 def concatenated_shape(shapes: Sequence[Sequence[int]], axis: int, error: type[Exception]) -> Shape:
     first = list(shapes[0])
     if [*shapes] == [shapes[0]] * len(shapes):
-        return resized(first, axis, first[axis] * len(shapes))
+        return with_length(first, axis, first[axis] * len(shapes))
     for i, shape in enumerate(shapes):
         sizes = list(shape)
         if len(sizes) == len(first):
             sizes[axis] = first[axis]
         if sizes != first:
             raise error(f"array {i} has shape {list(shape)}, which does not join {first}")
-    return resized(first, axis, sum([shape[axis] for shape in shapes]))
+    return with_length(first, axis, sum([shape[axis] for shape in shapes]))
 
 
-def joined_shapes(
+def padded_shapes(
     shapes: Sequence[Sequence[int]],
     masks: Sequence[Sequence[int]],
     axis: int,
     new_axis: bool,
     error: type[Exception],
 ) -> tuple[Shape, Shape]:
-    """Return the shape of a padded stack, and that which its mask needs in memory."""
+    """Return the shape of a padded stack, and the shape in which its mask is stored.
+
+    The mask has size 1 along the axes that need no padding, and is broadcast from there.
+    """
     ranks = set(map(len, shapes))
     if len(ranks) > 1:
         raise error(f"the arrays differ in their numbers of dimensions: {sorted(ranks)}")
@@ -46,14 +49,15 @@ def joined_shapes(
     whole = [max(each) for each in lengths]
     varies = [min(each) != size for each, size in zip(lengths, whole, strict=True)]
     if varies:
-        varies[0] = True  # so that a write to one step does not depend on the batch's lengths
+        # Always stored, so that users can clear one step of the mask even if all lengths are equal.
+        varies[0] = True
     for mask in masks:
         for i in range(-min(len(mask), len(varies)), 0):
             varies[i] |= mask[i] != 1
-    least = [size if needed else 1 for size, needed in zip(whole, varies, strict=True)]
+    stored_shape = [size if needed else 1 for size, needed in zip(whole, varies, strict=True)]
     place = slice(axis, axis + (not new_axis))
-    whole[place] = least[place] = [len(shapes) if new_axis else sum(lengths[axis])]
-    return tuple(whole), tuple(least)
+    whole[place] = stored_shape[place] = [len(shapes) if new_axis else sum(lengths[axis])]
+    return tuple(whole), tuple(stored_shape)
 
 
 def split_shapes(
@@ -63,4 +67,4 @@ def split_shapes(
         raise error(f"sizes is {sizes}, but has to list the length of each part")
     if any([size < 0 for size in sizes]) or sum(sizes) != shape[axis]:
         raise error(f"sizes {list(sizes)} do not split an axis of length {shape[axis]}")
-    return [resized(shape, axis, size) for size in sizes]
+    return [with_length(shape, axis, size) for size in sizes]

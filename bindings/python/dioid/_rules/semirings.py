@@ -1,8 +1,13 @@
-"""The shapes and argument checks that NumPy's and PyTorch's functions share."""
+"""The nine semirings, and the checks of their options. `dioid.semiring_sum` defines them.
 
+An element of the last five is several numbers, its "components", which lie along axis 0.
+"""
+
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from .. import _native
+from .shapes import Shape
 from .topk import check_k
 
 Semiring: TypeAlias = Literal[
@@ -10,8 +15,15 @@ Semiring: TypeAlias = Literal[
 ]
 
 SEMIRING_IDS = {name: number for number, name in enumerate(_native.SEMIRINGS)}
+
+# The semirings whose sum picks some of its terms, the "winners", so that a result has indices.
 SELECTING = ("max", "min", "kbest")
-COMPONENTS = {"entropy": 2, "cross_entropy": 3, "kl": 3, "variance": 3}
+
+# How many numbers make up one element, where that is fixed and more than one. "kbest" has k.
+COMPONENT_COUNTS = {"entropy": 2, "cross_entropy": 3, "kl": 3, "variance": 3}
+
+# The semirings whose elements are made from two arrays: two sets of scores, or scores and values.
+FROM_PAIRS = ("cross_entropy", "kl", "variance")
 
 
 def component_axes(semiring: str) -> int:
@@ -22,7 +34,7 @@ def component_axes(semiring: str) -> int:
 def check_options(
     semiring: str, k: int | None, return_indices: bool, error: type[Exception]
 ) -> None:
-    """`error` is the host's for a negative k."""
+    """Check that `k` and `return_indices` suit the semiring. A negative `k` raises `error`."""
     if semiring not in SEMIRING_IDS:
         raise ValueError(f"semiring is {semiring!r}; choose from {', '.join(SEMIRING_IDS)}")
     if k is not None:
@@ -31,3 +43,12 @@ def check_options(
         check_k(k, error)
     if return_indices and semiring not in SELECTING:
         raise ValueError(f"return_indices is set, but the {semiring} semiring has no winners")
+
+
+def reduced_shape(shape: Sequence[int], axis: int, k: int | None) -> Shape:
+    """Return the shape of a sum or product along `axis`, which counts the components' axis too."""
+    sizes = list(shape)
+    del sizes[axis]
+    if k is not None:
+        sizes[0] = k
+    return tuple(sizes)

@@ -7,6 +7,7 @@ Shape: TypeAlias = tuple[int, ...]
 
 
 def _broadcast(a: Shape, b: Shape) -> Shape | None:
+    """Return the shape that both broadcast to, or None if there is none."""
     if len(a) < len(b):
         a, b = b, a
     sizes = list(a)
@@ -25,16 +26,16 @@ def broadcast_shape(a: Shape, b: Shape, error: type[Exception]) -> Shape:
     return shape
 
 
-# These two go through a list, since slices of a torch.Size are slow to make.
+# The next two functions go through a list, since slices of a torch.Size are slow to make.
 
 
-def without(shape: Sequence[int], axis: int) -> tuple[int, ...]:
+def without_axis(shape: Sequence[int], axis: int) -> tuple[int, ...]:
     sizes = list(shape)
     del sizes[axis]
     return tuple(sizes)
 
 
-def resized(shape: Sequence[int], axis: int, size: int) -> tuple[int, ...]:
+def with_length(shape: Sequence[int], axis: int, size: int) -> tuple[int, ...]:
     sizes = list(shape)
     sizes[axis] = size
     return tuple(sizes)

@@ -52,7 +52,7 @@ class CRF(nn.Module):
         self._check(emissions, tags=tags, mask=mask)
         if reduction not in ("none", "sum", "mean", "token_mean"):
             raise ValueError(f"invalid reduction: {reduction}")
-        (emissions, tags), lengths = self._by_item([emissions, tags], mask)
+        (emissions, tags), lengths = self._batch_first_packed([emissions, tags], mask)
         scores, dtype = self._scores(emissions)
         likelihoods = likelihood.log_likelihood(
             kept_for_backward(scores), tags, lengths, _native.CHAIN
@@ -72,7 +72,7 @@ class CRF(nn.Module):
         """
         self._check(emissions, mask=mask)
         with torch.no_grad():
-            (emissions,), lengths = self._by_item([emissions], mask)
+            (emissions,), lengths = self._batch_first_packed([emissions], mask)
             best, tags, counts = decoding.best(
                 *self._scores(emissions)[0], lengths, _native.CHAIN, ()
             )
@@ -83,7 +83,7 @@ class CRF(nn.Module):
         return [row[:length] for row, length in zip(rows, lengths.tolist(), strict=True)]
 
     def _check(self, emissions: Tensor, **others: Tensor | None) -> None:
-        """The messages are those that programs may know from pytorch-crf."""
+        """Check the shapes, with pytorch-crf's messages, which callers may match on."""
         check_tensor(emissions, "emissions")
         if emissions.ndim != 3:
             raise ValueError(f"emissions must have dimension of 3, got {emissions.ndim}")
@@ -100,10 +100,10 @@ class CRF(nn.Module):
                         f"got {tuple(emissions.shape[:2])} and {tuple(x.shape)}"
                     )
 
-    def _by_item(
+    def _batch_first_packed(
         self, tensors: list[Tensor], mask: Tensor | None
     ) -> tuple[list[Tensor], Tensor | None]:
-        """Return the tensors with the batch first and the tokens in front, and the lengths."""
+        """Return the tensors batch first, with each item's tokens in front, and the lengths."""
         if not self.batch_first:
             tensors = [x.transpose(0, 1) for x in tensors]
         if mask is None:

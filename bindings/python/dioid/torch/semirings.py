@@ -21,8 +21,8 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from .._rules.algebra import Pairing
+from .._rules.semirings import COMPONENT_COUNTS, component_axes
 from .._rules.semirings import Semiring as SemiringName
-from .._rules.semirings import component_axes
 from ._algebra.arithmetic import combine
 from ._algebra.elements import (
     Dims,
@@ -57,8 +57,9 @@ _Class = TypeVar("_Class", bound=type)
 class Semiring:
     """The real semiring, and the base of the others.
 
-    `zero` and `one` are numbers. With several components they are the first of them, and the fills
-    write the whole element. Assigning `zero` to all components gives a zero too.
+    `zero` and `one` are numbers. If elements have several components, they are the first component,
+    and the methods that fill write the whole element. Assigning `zero` to all components gives a
+    zero too.
     """
 
     zero: ClassVar[float] = 0
@@ -67,12 +68,12 @@ class Semiring:
     _name: ClassVar[SemiringName] = "real"
     _k: ClassVar[int | None] = None
     _last: ClassVar[bool] = False  # whether components lie on the last dimension
-    _fuses: ClassVar[bool] = True
+    _fuses: ClassVar[bool] = True  # whether add, dot and matmul are one kernel each
 
     def __init_subclass__(cls) -> None:
         """A class with its own `sum` or `mul` gets an `add`, `dot` and `matmul` that call them."""
-        foreign = [base for base in cls.__mro__ if base.__module__ != __name__]
-        cls._fuses = not any(vars(base).keys() & {"sum", "mul"} for base in foreign)
+        user_bases = [base for base in cls.__mro__ if base.__module__ != __name__]
+        cls._fuses = not any(vars(base).keys() & {"sum", "mul"} for base in user_bases)
 
     @classmethod
     def _combine(cls, pairing: Pairing, x: Tensor, y: Tensor, dim: int = 0) -> Tensor:
@@ -177,12 +178,12 @@ class Semiring:
 
     @classmethod
     def convert(cls, x: Tensor) -> Tensor:
-        """Make elements of scores."""
+        """Turn scores into elements."""
         return x
 
     @classmethod
     def unconvert(cls, x: Tensor) -> Tensor:
-        """Return what the semiring is meant to compute."""
+        """Return the answer that elements hold, such as the entropy."""
         return x
 
 
@@ -207,25 +208,27 @@ class MinSemiring(LogSemiring):
     _name: ClassVar[SemiringName] = "min"
 
 
-class _Layered(LogSemiring):
+class _WithComponents(LogSemiring):
     """A semiring whose elements have components."""
 
     _last = True
     _components: ClassVar[int]
-    _scores: ClassVar[int] = 1  # the components that are -inf in the zero
-    _given: ClassVar[int] = 1  # those that `convert` takes
+    _log_domain_components: ClassVar[int] = 1  # how many are -inf in the zero
+    _given_components: ClassVar[int] = 1  # how many `convert` takes
 
     @classmethod
     def _identity(cls, one: bool) -> Identity:
         if one:
             return [(0, None, 0)]
-        return [(0, cls._scores, cls.zero), (cls._scores, None, 0)]
+        return [(0, cls._log_domain_components, cls.zero), (cls._log_domain_components, None, 0)]
 
     @classmethod
     def convert(cls, x: Tensor | Sequence[Tensor]) -> Tensor:
         """Append the components that scores lack. A pair may also come as two tensors."""
         one = cls._identity(one=True)
-        return convert_scores(x, cls.__name__, cls._given, cls._components, one, cls._last)
+        return convert_scores(
+            x, cls.__name__, cls._given_components, cls._components, one, cls._last
+        )
 
     @classmethod
     def unconvert(cls, x: Tensor) -> Tensor:
@@ -233,7 +236,7 @@ class _Layered(LogSemiring):
         return x.select(-1 if cls._last else 0, -1)
 
 
-class _KMax(_Layered):
+class _KMax(_WithComponents):
     _name: ClassVar[SemiringName] = "kbest"
 
     @classmethod
@@ -259,19 +262,19 @@ def KMaxSemiring(k: int) -> type[Semiring]:
     return type("KMaxSemiring", (_KMax,), {"_k": k, "_components": k})
 
 
-class EntropySemiring(_Layered):
+class EntropySemiring(_WithComponents):
     """(log partition, entropy)."""
 
     _name: ClassVar[SemiringName] = "entropy"
-    _components = 2
+    _components = COMPONENT_COUNTS[_name]
 
 
-class CrossEntropySemiring(_Layered):
+class CrossEntropySemiring(_WithComponents):
     """(log partition of p, that of q, cross-entropy). It converts pairs of scores."""
 
     _name: ClassVar[SemiringName] = "cross_entropy"
-    _components = 3
-    _scores = _given = 2
+    _components = COMPONENT_COUNTS[_name]
+    _log_domain_components = _given_components = 2
 
 
 class KLDivergenceSemiring(CrossEntropySemiring):
@@ -286,12 +289,12 @@ class KLDivergenceSemiring(CrossEntropySemiring):
         return divergence - divergence.detach().clamp(max=0)
 
 
-class VarianceSemiring(_Layered):
+class VarianceSemiring(_WithComponents):
     """(log partition, mean, variance) of an additive quantity. It converts (score, quantity)."""
 
     _name: ClassVar[SemiringName] = "variance"
-    _components = 3
-    _given = 2
+    _components = COMPONENT_COUNTS[_name]
+    _given_components = 2
 
 
 def ComponentsFirst(semiring: type[Semiring]) -> type[Semiring]:
@@ -348,32 +351,32 @@ def TorchStructSemiring(semiring: type[Semiring]) -> type[Semiring]:
     that too.
     """
     inner: Any = ComponentsFirst(semiring)
-    first = component_axes(semiring._name)
+    component_ndim = component_axes(semiring._name)
 
-    def others(dim: int) -> int:
-        if dim == 0 and first:
+    def inner_dim(dim: int) -> int:
+        if dim == 0 and component_ndim:
             raise IndexError("dim is 0, which holds the components")
-        return dim - first if dim > 0 else dim
+        return dim - component_ndim if dim > 0 else dim
 
     class Adapter(inner):  # type: ignore[misc]
         @classmethod
         def size(cls) -> int:
-            return int(inner._components) if first else 1
+            return int(inner._components) if component_ndim else 1
 
         @classmethod
         def sum(cls, x: Tensor, dim: int = -1) -> Any:
-            return super().sum(x, others(dim))
+            return super().sum(x, inner_dim(dim))
 
         @classmethod
         def prod(cls, x: Tensor, dim: int = -1) -> Any:
             """torch-struct calls this on scores that it has not converted."""
-            return (LogSemiring if first else inner).prod(x, dim)
+            return (LogSemiring if component_ndim else inner).prod(x, dim)
 
         @classmethod
         def dot(cls, x: Tensor, y: Tensor, dim: int = -1) -> Any:
-            if inner._fuses and not cls._fuses:  # a subclass, whose `sum` counts as this one does
+            if inner._fuses and not cls._fuses:  # a subclass has its own `sum` or `mul`
                 return cls.sum(cls.mul(x, y), dim)
-            return inner.dot(x, y, others(dim))
+            return inner.dot(x, y, inner_dim(dim))
 
         @classmethod
         def plus(cls, x: Tensor, y: Tensor) -> Any:
@@ -381,10 +384,10 @@ def TorchStructSemiring(semiring: type[Semiring]) -> type[Semiring]:
 
         @classmethod
         def convert(cls, x: Any) -> Any:
-            return super().convert(x) if first else x.unsqueeze(0)
+            return super().convert(x) if component_ndim else x.unsqueeze(0)
 
         @classmethod
         def unconvert(cls, x: Tensor) -> Tensor:
-            return x[0] if inner._k else super().unconvert(x) if first else x.squeeze(0)
+            return x[0] if inner._k else super().unconvert(x) if component_ndim else x.squeeze(0)
 
     return Adapter

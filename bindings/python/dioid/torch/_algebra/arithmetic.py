@@ -15,12 +15,12 @@ from .._base.snapshots import snapshot
 from .._base.tensors import as_float_pair, as_floats, as_ranked, in_type, wrap_dim
 from .._base.tracing import is_tracing, recorded, replayable
 from .._topk.functions import TopK
-from .pair_operator import pair, reads_operands, unless_zero
+from .pair_operator import detach_zeros, pair, reads_operands
 from .prod_operator import prod
 
 
 def _as_ranked_pair(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, torch.dtype]:
-    """As `as_float_pair`, where one or both hold integers. Only the result may be rounded."""
+    """As `as_float_pair`, if either holds integers: use float64, which holds them exactly."""
     x, y = as_ranked(a, "a")[0].double(), as_ranked(b, "b")[0].double()
     floats = [each.dtype for each in (a, b) if each.dtype.is_floating_point]
     return x, y, torch.promote_types(floats[0], torch.get_default_dtype()) if floats else x.dtype
@@ -39,7 +39,11 @@ def combine(
     last: bool = False,
     copies: bool = False,
 ) -> Any:
-    """With `copies`, the backward pass survives later changes to the operands."""
+    """Run add, mul, dot or matmul on two tensors of elements. Only a dot uses `dim`.
+
+    With `last`, the components lie on the last dimension. With `copies`, the backward pass keeps
+    copies of the operands, so that the caller may overwrite them.
+    """
     if is_tracing():
         results = recorded(
             combine, pairing, a, b, semiring, dim, k, return_indices, last=last, copies=copies
@@ -50,11 +54,11 @@ def combine(
         a, b, dtype = _as_ranked_pair(a, b)
     else:
         a, b, dtype = as_float_pair(a, "a", b, "b")
-    first, rows, columns = component_axes(semiring), -2 - last, -1 - last
+    component_ndim, rows, columns = component_axes(semiring), -2 - last, -1 - last
     if pairing == "dot":
-        dim = wrap_dim(dim, max(max(a.ndim, b.ndim) - first, 0))
-    row_vector = pairing == "matmul" and a.ndim == first + 1
-    column_vector = pairing == "matmul" and b.ndim == first + 1
+        dim = wrap_dim(dim, max(max(a.ndim, b.ndim) - component_ndim, 0))
+    row_vector = pairing == "matmul" and a.ndim == component_ndim + 1
+    column_vector = pairing == "matmul" and b.ndim == component_ndim + 1
     if row_vector:
         a = a.unsqueeze(rows)
     if column_vector:
@@ -64,8 +68,8 @@ def combine(
     # Without the winners, the backward pass would search for them again.
     locates = return_indices or (tracked and has_winners(pairing, semiring))
     if copies and tracked and reads_operands(pairing, semiring, locates):
-        if pairing == "mul" and semiring in ("log", "max", "min"):  # a mask is less to keep
-            return in_type(unless_zero(a + b, semiring), dtype)
+        if pairing == "mul" and semiring in ("log", "max", "min"):  # keeps a mask, not two copies
+            return in_type(detach_zeros(a + b, semiring), dtype)
         a, b = snapshot(a), snapshot(b)
     results = pair(a, b, pairing, semiring, dim, last, k, locates)[: 1 + return_indices]
     if row_vector:

@@ -1,4 +1,4 @@
-"""What the semiring classes do to tensors of elements, as functions that a trace can replay.
+"""The methods of the classes in `dioid.torch.semirings`, as functions that a trace can replay.
 
 With `last`, the components lie on the last dimension, and otherwise on the first.
 """
@@ -11,18 +11,18 @@ from torch import Tensor
 
 from ..._rules.algebra import pair_shape
 from ..._rules.semirings import SELECTING, Semiring, component_axes
-from ..._rules.shapes import resized
+from ..._rules.shapes import with_length
 from .._base.dispatch import is_intercepted
 from .._base.snapshots import snapshot
 from .._base.tensors import check_writable, may_overlap, wrap_dim
 from .._base.tracing import is_tracing, recorded, replayable
 from .._reduce.sums import semiring_sum
 from .arithmetic import semiring_prod
-from .pair_operator import leading, trailing
+from .pair_operator import components_first, components_last
 
 Dims: TypeAlias = int | Sequence[int]
 
-# A zero or a one, as (start, stop, value) for each slice of the components that has one value.
+# A semiring's zero or one, as runs (start, stop, value) that mean components[start:stop] = value.
 Identity: TypeAlias = Sequence[tuple[int, int | None, float]]
 
 
@@ -30,6 +30,7 @@ Identity: TypeAlias = Sequence[tuple[int, int | None, float]]
 def reduce_elements(
     x: Tensor, semiring: Semiring, dim: Dims, k: int | None, last: bool, multiplies: bool
 ) -> Tensor:
+    """Sum along one or several dimensions, or multiply along them if `multiplies`."""
     if is_tracing():
         return recorded(reduce_elements, x, semiring, dim, k, last, multiplies)[0]
     ndim = max(x.ndim - component_axes(semiring), 0)
@@ -39,19 +40,20 @@ def reduce_elements(
     reads = multiplies or semiring not in SELECTING
     if reads and torch.is_grad_enabled() and x.requires_grad:
         x = snapshot(x)
-    x = leading(x, last)
+    x = components_first(x, last)
     for i in sorted(dims, reverse=True):
         x = semiring_prod(x, semiring, i, k=k) if multiplies else semiring_sum(x, semiring, i, k=k)
-    return trailing(x, last).contiguous()
+    return components_last(x, last).contiguous()
 
 
 def _for_components(mask: Tensor, x: Tensor, last: bool) -> Tensor:
+    """Return `mask` as booleans, with a last dimension for the components if it lacks one."""
     has_them = mask.ndim == x.ndim or (mask.shape[-1:] == (1,) and mask.shape != x.shape[:-1])
     return mask.bool() if has_them or not last else mask.bool().unsqueeze(-1)
 
 
 def _write(x: Tensor, mask: Tensor | None, identity: Identity, last: bool) -> Tensor:
-    """`mask` has the shape of `x`."""
+    """Write `identity` into `x` where `mask` is true, or everywhere. Both have one shape."""
     for start, stop, value in identity:
         part: Any = (..., slice(start, stop)) if last else slice(start, stop)
         is_whole = start == 0 and stop is None
@@ -90,7 +92,7 @@ def filled_elements(x: Tensor, mask: Tensor, identity: Identity, last: bool) -> 
 def convert_scores(
     x: Tensor | Sequence[Tensor], name: str, given: int, components: int, one: Identity, last: bool
 ) -> Tensor:
-    """Append to the `given` components the others of `one`. `name` is that of the class."""
+    """Extend the `given` components of `x` with the rest of `one`. Errors name the class `name`."""
     if is_tracing():
         return recorded(convert_scores, x, name, given, components, one, last)[0]
     dim = -1 if last else 0
@@ -103,7 +105,7 @@ def convert_scores(
             f"x has shape {tuple(x.shape)}, but {name} converts "
             f"{given} components on dimension {dim}"
         )
-    ones = _write(x.new_empty(resized(x.shape, dim, components)), None, one, last)
+    ones = _write(x.new_empty(with_length(x.shape, dim, components)), None, one, last)
     return torch.cat((x, ones.narrow(dim, given, components - given)), dim).contiguous()
 
 
@@ -114,8 +116,10 @@ def terms_of_sum(x: Tensor, y: Tensor, semiring: Semiring, last: bool) -> Tensor
         return recorded(terms_of_sum, x, y, semiring, last)[0]
     if not component_axes(semiring):
         return torch.stack(torch.broadcast_tensors(x, y), -1)
-    terms = torch.stack(torch.broadcast_tensors(trailing(x, not last), trailing(y, not last)), -2)
-    return leading(terms, not last)
+    terms = torch.stack(
+        torch.broadcast_tensors(components_last(x, not last), components_last(y, not last)), -2
+    )
+    return components_first(terms, not last)
 
 
 @replayable
@@ -123,8 +127,12 @@ def factors_of_matmul(x: Tensor, y: Tensor, semiring: Semiring, last: bool) -> S
     """Return views whose dot along the last dimension is the product of the matrices."""
     if is_tracing():
         return recorded(factors_of_matmul, x, y, semiring, last)
-    first, x, y = component_axes(semiring), leading(x, last), leading(y, last)
-    pair_shape("matmul", first, x.shape, y.shape, 0, None, RuntimeError)
-    if y.ndim > first + 1:
-        x, y = (x.unsqueeze(-2), y.mT.unsqueeze(-3)) if x.ndim > first + 1 else (x, y.mT)
-    return trailing(x, last), trailing(y, last)
+    component_ndim, x, y = (
+        component_axes(semiring),
+        components_first(x, last),
+        components_first(y, last),
+    )
+    pair_shape("matmul", component_ndim, x.shape, y.shape, 0, None, RuntimeError)
+    if y.ndim > component_ndim + 1:
+        x, y = (x.unsqueeze(-2), y.mT.unsqueeze(-3)) if x.ndim > component_ndim + 1 else (x, y.mT)
+    return components_last(x, last), components_last(y, last)

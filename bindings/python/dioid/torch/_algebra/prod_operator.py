@@ -8,17 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._rules.semirings import SEMIRING_IDS, component_axes
-from ..._rules.shapes import resized, without
+from ..._rules.semirings import SEMIRING_IDS, component_axes, reduced_shape
 from .._base.derivatives import gradients_of, second_derivatives
 from .._base.dispatch import Gradients, Operator, define
 from .._base.tensors import library
-from .pair_operator import pair, unless_zero
+from .pair_operator import detach_zeros, pair
 
 
 def _allocate(x: Tensor, semiring: str, dim: int, k: int | None) -> Tensor:
-    shape = without(x.shape, component_axes(semiring) + dim)
-    return x.new_empty(size=shape if k is None else resized(shape, 0, k))
+    return x.new_empty(size=reduced_shape(x.shape, component_axes(semiring) + dim, k))
 
 
 def _save(ctx: Any, _: Tensor, x: Tensor, semiring: str, dim: int, k: int | None) -> None:
@@ -36,12 +34,13 @@ prod = define(
 )
 
 
-def _written_out(x: Tensor, semiring: str, dim: int, k: int) -> Tensor:
+def _formula(x: Tensor, semiring: str, dim: int, k: int) -> Tensor:
+    """Restate `prod` in differentiable operations, for second derivatives."""
     dim += component_axes(semiring)
     if semiring == "real":
         return x.prod(dim)
     if semiring != "kbest":
-        return unless_zero(x.sum(dim), semiring)
+        return detach_zeros(x.sum(dim), semiring)
     product = x.new_zeros(1)
     for factor in x.unbind(dim):
         product = pair(product, factor, "mul", semiring, 0, False, k, True)[0]
@@ -53,14 +52,14 @@ def _save_gradient(ctx: Any, _: Tensor, grad: Tensor, x: Tensor, *options: Any) 
     ctx.options = options
 
 
-def _second_backward(ctx: Any, of_x: Tensor) -> Gradients:
+def _second_backward(ctx: Any, grad_grad_x: Tensor) -> Gradients:
     semiring, dim = ctx.options
 
-    def first(grad: Tensor, x: Tensor) -> Gradients:
-        result = _written_out(x, semiring, dim, grad.shape[0] if grad.ndim else 0)
+    def gradient(grad: Tensor, x: Tensor) -> Gradients:
+        result = _formula(x, semiring, dim, grad.shape[0] if grad.ndim else 0)
         return gradients_of(result, grad, [x], [True])
 
-    return second_derivatives(first, ctx.saved_tensors, ctx.needs_input_grad[:2], [of_x])
+    return second_derivatives(gradient, ctx.saved_tensors, ctx.needs_input_grad[:2], [grad_grad_x])
 
 
 _gradient: Operator = define(

@@ -13,22 +13,28 @@ from .dispatch import Gradients
 
 
 def second_derivatives(
-    first: Callable[..., Gradients],
+    gradient: Callable[..., Gradients],
     tensors: Sequence[Tensor],
     needed: Sequence[bool],
     cotangents: Gradients,
 ) -> Gradients:
-    """Differentiate the gradient `first`, which takes `tensors`: the upstream and saved ones."""
-    again = torch.is_grad_enabled()
+    """Run the backward pass of a gradient kernel, by differentiating its formula `gradient`.
+
+    `tensors` are the formula's arguments: the upstream gradient, then what the forward pass saved.
+    `needed` says which of them want a derivative. `cotangents` are the gradients of its results.
+    """
+    create_graph = torch.is_grad_enabled()
     with torch.enable_grad():
-        # Aliases make the derivatives partial, where one of these was computed from another.
+        # One of the tensors may have been computed from another. Aliases keep autograd from
+        # following that path, so that the derivatives are partial ones.
         aliases = [x.view_as(x) for x in tensors]
-        return _derivatives(first(*aliases), cotangents, aliases, needed, again)
+        return _derivatives(gradient(*aliases), cotangents, aliases, needed, create_graph)
 
 
 def gradients_of(
     result: Tensor, grad: Tensor, inputs: Sequence[Tensor], wanted: Sequence[bool]
 ) -> Gradients:
+    """Return the wanted gradients of `result`, in a graph that can be differentiated again."""
     return _derivatives([result], [grad], inputs, wanted, True)
 
 

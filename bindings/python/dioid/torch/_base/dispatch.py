@@ -2,8 +2,8 @@
 
 As operators, they work with everything that traces or wraps tensors. This is what
 ``torch.library.custom_op`` does, with two differences. A call that nothing intercepts skips the
-dispatcher, which would take longer than a small kernel. And a forward-mode tangent raises, where it
-would be lost.
+dispatcher, which would take longer than a small kernel. And a forward-mode tangent raises an error,
+where ``custom_op`` would silently drop it.
 """
 
 from collections.abc import Callable, Sequence
@@ -34,6 +34,10 @@ _INTERCEPTING = ~_key_bits("CPU", "AutogradCPU", "AutocastCPU", "ADInplaceOrView
 
 
 def is_intercepted(arguments: tuple[object, ...]) -> bool:
+    """Return whether a compiler, mode, subclass or transform has to see a call with these.
+
+    If so, the call must go through the dispatcher, and the tensors may have no data to read.
+    """
     if is_compiling() or has_torch_function(arguments):
         return True
     keys = _dispatch_tls_local_include_set().raw_repr()
@@ -44,6 +48,7 @@ def is_intercepted(arguments: tuple[object, ...]) -> bool:
 
 
 def is_tracked(tensors: Sequence[Any]) -> bool:
+    """Return whether autograd has to record a call on these tensors, which may include None."""
     if torch.is_grad_enabled():
         for x in tensors:
             if x is not None and x.requires_grad:
@@ -76,7 +81,7 @@ def define(
         return results
 
     def fake(*arguments: object) -> object:
-        """A single meta tensor brings a call here, and would get uninitialised CPU memory back."""
+        """Refuse mixed devices: one meta tensor leads here, and the result would be garbage."""
         if len({x.device for x in arguments if isinstance(x, Tensor)}) > 1:
             raise RuntimeError(f"the tensors of dioid::{name} are on different devices")
         return allocate(*arguments)
@@ -87,7 +92,7 @@ def define(
     operator = getattr(torch.ops.dioid, name).default
 
     def node_forward(ctx: Any, *arguments: Any) -> object:
-        """The last argument computes the result from the others."""
+        """The last argument is the function that computes the result from the others."""
         arguments, compute = arguments[:-1], arguments[-1]
         result = compute(*arguments)
         save(ctx, result, *arguments)
@@ -130,4 +135,5 @@ def new_gradients(tensors: Sequence[Tensor], wanted: Sequence[bool]) -> tuple[Te
 
 
 def only_wanted(gradients: Gradients, wanted: Sequence[bool]) -> Gradients:
+    """Replace the gradients that are not wanted with None."""
     return [x if wanted[i] else None for i, x in enumerate(gradients)]

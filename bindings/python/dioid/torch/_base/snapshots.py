@@ -8,15 +8,16 @@ from torch import Tensor
 
 from .dispatch import is_intercepted
 
-# Below this many elements, a copy is cheaper than a search for one.
+# Below this many elements, copying is cheaper than looking for an earlier copy.
 _WORTH_SHARING = 4096
 
-# The copies that graphs still hold. A chain passes the same transitions at every step.
+# The copies that autograd still holds. A dynamic program may pass the same matrix at every step,
+# and should keep one copy of it.
 _copies: WeakValueDictionary[object, torch.UntypedStorage] = WeakValueDictionary()
 
 
 class _StandIn(torch.autograd.Function):
-    """The value of the copy, with the gradient going to the original."""
+    """Returns the copy's values, and sends their gradient to the original."""
 
     @staticmethod
     def forward(ctx: Any, original: Tensor, copy: Tensor) -> Tensor:

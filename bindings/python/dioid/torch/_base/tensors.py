@@ -1,4 +1,8 @@
-"""From what users pass to tensors and dimensions that the library can take."""
+"""Converting users' arguments to tensors and dimensions that the C library can take.
+
+The library computes in float32 or float64, the "working type". The "result type" is the one that
+the user gets, which differs for 16-bit floats. `name` is the argument's name, for error messages.
+"""
 
 import operator
 from collections.abc import Sequence
@@ -35,7 +39,7 @@ def check_tensor(x: Tensor, name: str) -> None:
 
 
 def as_floats(x: Tensor, name: str) -> tuple[Tensor, torch.dtype]:
-    """Return `x` in float32 or float64, and the type in which its results are due."""
+    """Return `x` in its working type, and its result type."""
     check_tensor(x, name)
     dtype = x.dtype
     if dtype is torch.float32 or dtype is torch.float64:
@@ -50,7 +54,7 @@ def as_floats(x: Tensor, name: str) -> tuple[Tensor, torch.dtype]:
 def as_float_pair(
     a: Tensor, a_name: str, b: Tensor, b_name: str
 ) -> tuple[Tensor, Tensor, torch.dtype]:
-    """As `as_floats`, in one type."""
+    """Return both tensors in one working type, and their common result type."""
     (a, a_type), (b, b_type) = as_floats(a, a_name), as_floats(b, b_name)
     if a.dtype is not b.dtype:
         a, b = a.double(), b.double()
@@ -67,7 +71,7 @@ def can_cast(given: torch.dtype, wanted: torch.dtype) -> bool:
 
 
 def as_elements(x: Tensor, name: str, dtype: torch.dtype | None = None) -> Tensor:
-    """Return `x` as a tensor whose elements can be moved, in `dtype` if one is given."""
+    """Return `x` for data movement: any type of 1, 2, 4 or 8 bytes, or `dtype` if given."""
     check_tensor(x, name)
     if dtype is not None and x.dtype is not dtype:
         if not can_cast(x.dtype, dtype):
@@ -79,7 +83,7 @@ def as_elements(x: Tensor, name: str, dtype: torch.dtype | None = None) -> Tenso
 
 
 def in_common_type(tensors: Sequence[Tensor], name: str) -> list[Tensor]:
-    """As `as_elements`, for one or more tensors."""
+    """Apply `as_elements` to one or more tensors, and promote them to one type."""
     parts = list(tensors)
     if not parts:
         raise RuntimeError(f"{name} is empty")
@@ -96,7 +100,7 @@ def in_common_type(tensors: Sequence[Tensor], name: str) -> list[Tensor]:
 
 
 def as_value(value: Tensor | complex, dtype: torch.dtype, name: str) -> Tensor:
-    """Return one element, without dimensions."""
+    """Return `value` as a 0-D tensor."""
     if not isinstance(value, Tensor):
         return torch.full((), value, dtype=dtype, device="cpu")
     check_tensor(value, name)
@@ -134,14 +138,17 @@ def in_type(result: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def check_writable(out: Tensor) -> bool:
-    """Refuse a tensor that overlaps itself, and return whether the library takes its layout."""
+    """Refuse a tensor that overlaps itself. Return whether the library can write to it directly."""
     if is_compiling():  # the strides may be symbols, and the library will not see this tensor
         return False
     return out.is_contiguous() or check_layout(out.shape, out.stride(), 1, RuntimeError)
 
 
 def may_overlap(x: Tensor, *others: Tensor) -> bool:
-    """By addresses, since storages that were made from arrays or buffers can share memory."""
+    """Return whether the storage of `x` overlaps that of any of `others`.
+
+    It compares addresses, since distinct storages that wrap arrays or buffers can share memory.
+    """
     storage = x.untyped_storage()
     begin = storage.data_ptr()
     end = begin + storage.nbytes()
@@ -152,7 +159,7 @@ def may_overlap(x: Tensor, *others: Tensor) -> bool:
     return False
 
 
-def written(result: Tensor, out: Tensor | None) -> Tensor:
+def copy_to_out(result: Tensor, out: Tensor | None) -> Tensor:
     """Return the result, in `out` if there is one."""
     if out is None or out is result:
         return result
@@ -184,7 +191,7 @@ def _fill_ranked(x: Tensor, name: str, out: Tensor) -> None:
     out.copy_(x)
 
 
-# 64-bit integers as float64. As an operator, the check of their values stays in a traced graph.
+# Converts 64-bit integers to float64. It is an operator so that compiled graphs keep its check.
 _ranked = define(
     "ranked(Tensor x, str name) -> Tensor",
     allocate=lambda x, name: torch.empty_like(x, dtype=torch.float64),

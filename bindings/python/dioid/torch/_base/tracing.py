@@ -31,7 +31,7 @@ def replayable(function: _Function) -> _Function:
 
 
 def _encoded(value: Any, tensors: list[Tensor]) -> Any:
-    """Return `value` in JSON's types, and append its tensors, among which are the traced sizes."""
+    """Return `value` in JSON's types. Tensors, such as traced sizes, are moved to `tensors`."""
     if isinstance(value, Tensor):
         tensors.append(value)
         return {"tensor": len(tensors) - 1}
@@ -76,7 +76,7 @@ _library.impl("replay", _replay, "CompositeImplicitAutograd")
 
 
 def _refuse_traced_gradient(_: Tensor) -> None:
-    if is_tracing():  # it would keep the tensors and sizes that were saved for this one call
+    if is_tracing():  # the trace would freeze the tensors and sizes saved by this one call
         raise RuntimeError(
             "torch.jit.trace cannot record a backward pass through dioid.torch; "
             "trace the forward pass, and differentiate its result"
@@ -84,7 +84,7 @@ def _refuse_traced_gradient(_: Tensor) -> None:
 
 
 def recorded(function: Callable[..., Any], *arguments: Any, **options: Any) -> list[Tensor]:
-    """Call a `replayable` function as one step of the trace. It may write to the option `out`."""
+    """Call a `replayable` function as one step of the trace. Only its `out` may be written to."""
     tensors: list[Tensor] = []
     call = json.dumps(_encoded((arguments, options.items()), tensors))
     results: list[Tensor] = torch.ops.dioid.replay(function.__name__, call, tensors)

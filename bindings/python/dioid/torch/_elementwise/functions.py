@@ -10,7 +10,7 @@ from ..._native import ACCUMULATE
 from ..._rules.elementwise import OPERATORS, describe
 from ..._rules.integers import check_compared
 from .._base.dispatch import Operator, is_intercepted, is_tracked
-from .._base.tensors import as_floats, as_ranked, check_tensor, in_type, library, written
+from .._base.tensors import as_floats, as_ranked, check_tensor, copy_to_out, in_type, library
 from .._base.tracing import is_tracing, recorded, replayable
 from . import operators
 
@@ -38,14 +38,14 @@ def _is_plain_pair(a: Tensor, b: Tensor) -> bool:
     return dtype is b.dtype and dtype in (torch.float32, torch.float64) and a.is_cpu and b.is_cpu
 
 
-def _unboxed(x: Tensor | float) -> Tensor | float:
+def _as_python_number(x: Tensor | float) -> Tensor | float:
     return x.item() if isinstance(x, np.generic) else x
 
 
 def _types(a: Tensor | float, b: Tensor | float, compares: bool) -> tuple[torch.dtype, torch.dtype]:
-    """Return the type that the operands are converted to, and that of an arithmetic result.
+    """Return the working type of the operands, and the result type of arithmetic on them.
 
-    Among floats, the second is ``torch.result_type``, which the compiler cannot trace.
+    Among floats, the result type is ``torch.result_type``, which the compiler cannot trace.
     """
     dtypes = [(x.ndim > 0, x.dtype) for x in (a, b) if isinstance(x, Tensor)]
     if not dtypes:
@@ -54,15 +54,15 @@ def _types(a: Tensor | float, b: Tensor | float, compares: bool) -> tuple[torch.
         )
     floats = [each for each in dtypes if each[1].is_floating_point or each[1].is_complex]
     if len(floats) == 2 and floats[0][0] == floats[1][0]:
-        due = torch.promote_types(floats[0][1], floats[1][1])
+        result = torch.promote_types(floats[0][1], floats[1][1])
     elif floats:
-        due = floats[-1 if floats[-1][0] else 0][1]
+        result = floats[-1 if floats[-1][0] else 0][1]
     else:
-        due = torch.get_default_dtype()
+        result = torch.get_default_dtype()
     if not floats or (compares and len(floats) < len(dtypes)):  # float32 would round the integers
-        return torch.promote_types(due, torch.float64), due
+        return torch.promote_types(result, torch.float64), result
     # As in PyTorch, arithmetic does not round a scalar to a narrow float first.
-    return due if compares else torch.promote_types(due, torch.float32), due
+    return result if compares else torch.promote_types(result, torch.float32), result
 
 
 def _operand(x: Tensor | float, name: str, dtype: torch.dtype, compares: bool) -> Tensor:
@@ -76,8 +76,8 @@ def _operand(x: Tensor | float, name: str, dtype: torch.dtype, compares: bool) -
     return as_floats(in_type(x, dtype), name)[0]
 
 
-def _wrote(op: int, operands: tuple[Tensor, ...], out: Tensor, accumulate: bool) -> bool:
-    """Write straight to `out`, if PyTorch need not know more than that it was written."""
+def _try_direct_write(op: int, operands: tuple[Tensor, ...], out: Tensor, accumulate: bool) -> bool:
+    """Write straight to `out` and return True, unless autograd or a tracer has to see the write."""
     tensors = (out, *operands)
     if (
         is_intercepted(tensors)
@@ -105,14 +105,14 @@ def _run(
             raise ValueError("accumulate is set, but there is no out to add to")
         return in_type(operator(*operands, op), dtype)
     check_tensor(out, "out")
-    own = dtype if dtype is torch.bool else operands[0].dtype
-    fits = out.dtype is own and not (accumulate and own is torch.bool)
-    if fits and _wrote(op, operands, out, accumulate):
+    working = dtype if dtype is torch.bool else operands[0].dtype
+    fits = out.dtype is working and not (accumulate and working is torch.bool)
+    if fits and _try_direct_write(op, operands, out, accumulate):
         return out
     if is_tracked(operands):  # the backward pass reads them, and `out` may be one
         operands = tuple([x.clone() for x in operands])
     result = operator(*operands, op)
-    return written(out + result if accumulate and out.shape == result.shape else result, out)
+    return copy_to_out(out + result if accumulate and out.shape == result.shape else result, out)
 
 
 def _unary(name: str) -> Unary:
@@ -143,9 +143,9 @@ def _binary(name: str, compares: bool = False) -> Binary:
             return recorded(function, a, b, out=out, accumulate=accumulate)[0]
         if type(a) is Tensor and type(b) is Tensor and not compares and _is_plain_pair(a, b):
             return _run(operator, op, (a, b), a.dtype, out, accumulate)
-        a, b = _unboxed(a), _unboxed(b)
-        own, dtype = _types(a, b, compares)
-        operands = _operand(a, "a", own, compares), _operand(b, "b", own, compares)
+        a, b = _as_python_number(a), _as_python_number(b)
+        working, dtype = _types(a, b, compares)
+        operands = _operand(a, "a", working, compares), _operand(b, "b", working, compares)
         return _run(operator, op, operands, torch.bool if compares else dtype, out, accumulate)
 
     describe(function, name, "dioid.torch", "torch.tensor({})")

@@ -10,28 +10,28 @@ from ..._rules.shapes import broadcast_shape
 from .._base.derivatives import second_derivatives
 from .._base.dispatch import Gradients, Operator, define, new_gradients, only_wanted
 from .._base.tensors import library
-from .derivatives import is_differentiable, written_gradient
+from .derivatives import gradient_formula, is_differentiable
 
 _ADD, _SUB, _NEG = map(OPERATORS.index, ("add", "sub", "neg"))
 
 
 def _save(ctx: Any, _: object, *arguments: Any) -> None:
-    ctx.save_for_backward(*arguments[:-1])
-    ctx.op = arguments[-1]
+    *tensors, ctx.op = arguments
+    ctx.save_for_backward(*tensors)
 
 
 def _save_pair_gradient(ctx: Any, _: object, *arguments: Any) -> None:
-    _save(ctx, _, *arguments[:-1])
-    ctx.wanted = arguments[-1]
+    *tensors, ctx.op, ctx.wanted = arguments
+    ctx.save_for_backward(*tensors)
     ctx.set_materialize_grads(False)  # zeros for an unused gradient could meet an infinite slope
 
 
-def _second(ctx: Any, *cotangents: Tensor | None) -> Gradients:
+def _second_backward(ctx: Any, *cotangents: Tensor | None) -> Gradients:
     tensors = ctx.saved_tensors
     wanted = ctx.wanted if len(tensors) == 3 else [True]
     used = [is_wanted and x is not None for is_wanted, x in zip(wanted, cotangents, strict=True)]
-    first = written_gradient(OPERATORS[ctx.op], used)
-    return second_derivatives(first, tensors, ctx.needs_input_grad[: len(tensors)], cotangents)
+    gradient = gradient_formula(OPERATORS[ctx.op], used)
+    return second_derivatives(gradient, tensors, ctx.needs_input_grad[: len(tensors)], cotangents)
 
 
 _unary_gradient = define(
@@ -40,7 +40,7 @@ _unary_gradient = define(
     fill=lambda grad, x, op, out: library.unary_backward(op, x, grad, out),
     differentiable=2,
     save=_save,
-    backward=_second,
+    backward=_second_backward,
 )
 
 _binary_gradient = define(
@@ -51,7 +51,7 @@ _binary_gradient = define(
     ),
     differentiable=3,
     save=_save_pair_gradient,
-    backward=_second,
+    backward=_second_backward,
 )
 
 
@@ -72,9 +72,9 @@ unary: Operator = define(
 
 
 def _allocate(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
-    """In the layout that PyTorch would choose, or else contiguous, which allows every view.
+    """Allocate in the layout that PyTorch would choose, or else contiguously.
 
-    PyTorch orders two dimensions as `a` does, and asks `b` only where `a` is broadcast.
+    PyTorch orders two dimensions as `a` does, and consults `b` only where `a` is broadcast.
     """
     own, other = a.shape, b.shape
     shape = own if own == other else broadcast_shape(own, other, RuntimeError)
@@ -86,14 +86,14 @@ def _allocate(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _save_binary(ctx: Any, result: Tensor, a: Tensor, b: Tensor, op: int) -> None:
-    """A sum's gradient needs no operands, so those may be changed or freed."""
+    """The gradients of add and sub need no operands, so those may be changed or freed."""
     ctx.op, ctx.shapes = op, (a.shape, b.shape)
     if op not in (_ADD, _SUB):
         ctx.save_for_backward(a, b)
 
 
-def _passed_on(grad: Tensor, shape: torch.Size, op: int) -> Tensor:
-    """To the second operand of a sum or a difference."""
+def _sum_gradient(grad: Tensor, shape: torch.Size, op: int) -> Tensor:
+    """Return the gradient of b in a + b or a - b, summed to `shape` if b was broadcast."""
     if shape != grad.shape:
         grad = _binary_gradient(grad, grad, grad.new_zeros(shape), op, (False, True))[1]
     elif op == _SUB:
@@ -104,11 +104,11 @@ def _passed_on(grad: Tensor, shape: torch.Size, op: int) -> Tensor:
 def _binary_backward(ctx: Any, grad: Tensor) -> Gradients:
     op, wanted = ctx.op, ctx.needs_input_grad[:2]
     if op not in (_ADD, _SUB):
-        of_a, of_b = _binary_gradient(grad, *ctx.saved_tensors, op, wanted)
-        return of_a if wanted[0] else None, of_b if wanted[1] else None
+        grad_a, grad_b = _binary_gradient(grad, *ctx.saved_tensors, op, wanted)
+        return grad_a if wanted[0] else None, grad_b if wanted[1] else None
     return (
-        _passed_on(grad, ctx.shapes[0], _ADD) if wanted[0] else None,
-        _passed_on(grad, ctx.shapes[1], op) if wanted[1] else None,
+        _sum_gradient(grad, ctx.shapes[0], _ADD) if wanted[0] else None,
+        _sum_gradient(grad, ctx.shapes[1], op) if wanted[1] else None,
     )
 
 

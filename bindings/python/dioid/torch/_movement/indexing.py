@@ -1,6 +1,6 @@
-"""Gathers and scatters along a dimension. Their gradients are made of one another.
+"""Gathers and scatters along a dimension. The gradient of each is the other.
 
-The operators take `dim` from 0 on, and the C functions' flags.
+The operators take a `dim` that is not negative, and the flags of the C functions.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from torch import Tensor
 from ..._native import ACCUMULATE, OVERWROTE
 from ..._rules.integers import EXACT_INTEGERS, INEXACT_SUMS
 from ..._rules.movement import gathered_shape, index_flags
-from ..._rules.shapes import resized, without
+from ..._rules.shapes import with_length, without_axis
 from .._base.dispatch import Gradients, Operator, define, is_intercepted, is_tracked
 from .._base.tensors import (
     Indices,
@@ -21,36 +21,40 @@ from .._base.tensors import (
     as_indices,
     can_cast,
     check_writable,
+    copy_to_out,
     in_type,
     library,
     may_overlap,
     wrap_dim,
-    written,
 )
 from .._base.tracing import is_tracing, recorded, replayable
 
 
-def _fill_gather(x: Tensor, indices: Tensor, fill: Tensor | None, *rest: Any) -> None:
-    dim, flags, out = rest
+def _fill_gather(
+    x: Tensor, indices: Tensor, fill: Tensor | None, dim: int, flags: int, out: Tensor
+) -> None:
     if flags & OVERWROTE:
         library.scatter_backward(dim, indices, x, out, flags)
     else:
         library.gather(x, dim, indices, fill, out, flags)
 
 
-def _save_gather(ctx: Any, _: Tensor, x: Tensor, indices: Tensor, *rest: Any) -> None:
+def _save_gather(
+    ctx: Any, _: Tensor, x: Tensor, indices: Tensor, fill: Tensor | None, dim: int, flags: int
+) -> None:
     ctx.save_for_backward(indices)
-    ctx.call = x.shape, *rest[1:]
+    ctx.call = x.shape, dim, flags
 
 
 def _gather_backward(ctx: Any, grad: Tensor) -> Gradients:
     (indices,), (shape, dim, flags) = ctx.saved_tensors, ctx.call
     if flags & OVERWROTE:
         return [_scatter(grad.new_zeros(shape), grad, indices, dim, 1.0, flags & ~OVERWROTE)]
-    return [summed(grad, indices, dim, shape[dim], flags)]
+    return [gather_gradient(grad, indices, dim, shape[dim], flags)]
 
 
-# With OVERWROTE, an index that a later one repeats gives 0.
+# With the flag OVERWROTE it is the gradient of a scatter's source: an index that occurs again later
+# gives 0, since that write was overwritten.
 gather: Operator = define(
     "gather(Tensor x, Tensor indices, Tensor? fill, int dim, int flags) -> Tensor",
     allocate=lambda x, indices, fill, dim, flags: x.new_empty(
@@ -63,54 +67,61 @@ gather: Operator = define(
 )
 
 
-def _save_sum(ctx: Any, _: Tensor, grad: Tensor, indices: Tensor, *rest: int) -> None:
+def _save_gradient(
+    ctx: Any, _: Tensor, grad: Tensor, indices: Tensor, dim: int, length: int, flags: int
+) -> None:
     ctx.save_for_backward(indices)
-    ctx.options = rest[0], rest[2]
+    ctx.options = dim, flags
 
 
-_sum: Operator = define(
+_gather_gradient: Operator = define(
     "gather_backward(Tensor grad, Tensor indices, int dim, SymInt length, int flags) -> Tensor",
     allocate=lambda grad, _, dim, length, flags: grad.new_empty(
-        size=resized(grad.shape, dim, length)
+        size=with_length(grad.shape, dim, length)
     ),
     fill=lambda grad, indices, dim, _, flags, out: library.gather_backward(
         dim, indices, grad, out, flags
     ),
     differentiable=1,
-    save=_save_sum,
+    save=_save_gradient,
     backward=lambda ctx, grad: [gather(grad, *ctx.saved_tensors, None, *ctx.options)],
 )
 
 
-def summed(grad: Tensor, indices: Tensor, dim: int, length: int, flags: int) -> Tensor:
-    """The gradient of `gather`: the sums of `grad` at `indices`, among zeros."""
+def gather_gradient(grad: Tensor, indices: Tensor, dim: int, length: int, flags: int) -> Tensor:
+    """Return the gradient of `gather`: zeros, with `grad` added at `indices`."""
     if grad.is_complex():
-        parts = (summed(part, indices, dim, length, flags) for part in (grad.real, grad.imag))
+        parts = (
+            gather_gradient(part, indices, dim, length, flags) for part in (grad.real, grad.imag)
+        )
         return torch.complex(*parts)
     grad, dtype = as_floats(grad, "the gradient")
-    return in_type(_sum(grad, indices, dim, length, flags), dtype)
+    return in_type(_gather_gradient(grad, indices, dim, length, flags), dtype)
 
 
-def _fill_scatter(x: Tensor, source: Tensor, indices: Tensor, *rest: Any) -> None:
-    dim, alpha, flags, out = rest
+def _fill_scatter(
+    x: Tensor, source: Tensor, indices: Tensor, dim: int, alpha: float, flags: int, out: Tensor
+) -> None:
     library.concatenate([x], dim, out)
     library.scatter(alpha, source, dim, indices, out, flags)
 
 
-def _save_scatter(ctx: Any, _: Tensor, x: Tensor, source: Tensor, *rest: Any) -> None:
-    ctx.save_for_backward(rest[0])
-    ctx.call = source.shape, *rest[1:]
+def _save_scatter(
+    ctx: Any, _: Tensor, x: Tensor, source: Tensor, indices: Tensor, *options: Any
+) -> None:
+    ctx.save_for_backward(indices)
+    ctx.call = source.shape, *options
 
 
 def _scatter_backward(ctx: Any, grad: Tensor) -> Gradients:
     (indices,), (shape, dim, alpha, flags) = ctx.saved_tensors, ctx.call
-    adds, of_x, of_source = flags & ACCUMULATE, grad, None
+    adds, grad_x, grad_source = flags & ACCUMULATE, grad, None
     if ctx.needs_input_grad[0] and not adds:
-        of_x = _scatter(grad, grad.new_zeros(()).expand(shape), indices, dim, 1.0, flags)
+        grad_x = _scatter(grad, grad.new_zeros(()).expand(shape), indices, dim, 1.0, flags)
     if ctx.needs_input_grad[1]:
-        of_source = gather(grad, indices, None, dim, flags ^ (ACCUMULATE if adds else OVERWROTE))
-        of_source = of_source if alpha == 1 else alpha * of_source
-    return of_x, of_source
+        grad_source = gather(grad, indices, None, dim, flags ^ (ACCUMULATE if adds else OVERWROTE))
+        grad_source = grad_source if alpha == 1 else alpha * grad_source
+    return grad_x, grad_source
 
 
 _scatter: Operator = define(
@@ -166,7 +177,7 @@ def take_along_dim(
     dim = wrap_dim(dim, x.ndim)
     if indices.ndim != x.ndim:
         raise RuntimeError(f"indices has {indices.ndim} dimensions, but x has {x.ndim}")
-    sizes = zip(x.shape, resized(indices.shape, dim, 1), strict=True)
+    sizes = zip(x.shape, with_length(indices.shape, dim, 1), strict=True)
     shape = tuple(other if own == 1 else own for own, other in sizes)
     return _gathered(x if shape == x.shape else x.expand(shape), indices, dim, fill)
 
@@ -184,10 +195,10 @@ def _scattered(
     dim = wrap_dim(dim, x.ndim)
     shape = gathered_shape(x.shape, indices.shape, dim, RuntimeError)
     if indices.ndim == 0:
-        source = source.expand(without(shape, dim)).unsqueeze(dim)
+        source = source.expand(without_axis(shape, dim)).unsqueeze(dim)
     elif source.shape != shape:
         source = source.expand(shape)
-    if out is x and _may_change(x, source, indices):
+    if out is x and _can_write_directly(x, source, indices):
         torch.autograd.graph.increment_version(x)
         library.scatter(alpha, source, dim, indices, x, flags)
         return x
@@ -195,8 +206,8 @@ def _scattered(
     return result
 
 
-def _may_change(x: Tensor, *others: Tensor) -> bool:
-    """Return whether `x` can be written without PyTorch having to know more than that it was."""
+def _can_write_directly(x: Tensor, *others: Tensor) -> bool:
+    """Return whether the library may write to `x`, unseen by autograd and tracers."""
     if is_intercepted((x, *others)) or is_tracked((x, *others)) or x.is_inference():
         return False
     return check_writable(x) and not may_overlap(x, *others)
@@ -225,7 +236,7 @@ def scatter(
     if is_tracing():
         return recorded(scatter, x, indices, source, dim, skip_none=skip_none, out=out)[0]
     flags = index_flags(skip_none)
-    return written(_scattered(as_elements(x, "x"), indices, source, dim, 1, flags, out), out)
+    return copy_to_out(_scattered(as_elements(x, "x"), indices, source, dim, 1, flags, out), out)
 
 
 @replayable
@@ -239,7 +250,7 @@ def scatter_add(
     skip_none: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """As `scatter`, but add `alpha` times `source`, in its order, at any thread count.
+    """As `scatter`, but add `alpha` times `source`. The order of the sums is that of `source`.
 
     >>> dioid.torch.scatter_add(torch.zeros(3), torch.tensor([2, 0, 2]), torch.ones(3))
     tensor([1., 0., 2.])
@@ -251,10 +262,10 @@ def scatter_add(
     flags = index_flags(skip_none) | ACCUMULATE
     if can_cast(as_elements(x, "x").dtype, torch.int64):
         terms, wide = as_elements(source, "source", x.dtype).double(), x.double()
-        reach = _scattered(wide.abs(), indices, terms.abs(), dim, abs(alpha), flags, None)
-        if alpha % 1 or (reach >= EXACT_INTEGERS).any():
+        bound = _scattered(wide.abs(), indices, terms.abs(), dim, abs(alpha), flags, None)
+        if alpha % 1 or (bound >= EXACT_INTEGERS).any():
             raise RuntimeError(INEXACT_SUMS)
         sums = _scattered(wide, indices, terms, dim, alpha, flags, None)
-        return written(sums.long().to(x.dtype), out)
+        return copy_to_out(sums.long().to(x.dtype), out)
     x, dtype = as_floats(x, "x")
-    return written(in_type(_scattered(x, indices, source, dim, alpha, flags, out), dtype), out)
+    return copy_to_out(in_type(_scattered(x, indices, source, dim, alpha, flags, out), dtype), out)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..._rules.movement import concatenated_shape, joined_shapes, split_shapes
+from ..._rules.movement import concatenated_shape, padded_shapes, split_shapes
 from ..._rules.shapes import Shape
 from .._base.dispatch import Gradients, is_intercepted, is_tracked
 from .._base.tensors import as_constant, as_elements, as_mask, in_common_type, library, wrap_dim
@@ -24,17 +24,17 @@ class Padded(NamedTuple):
     mask: Tensor
 
 
-class _Joining(NamedTuple):
+class _JoinPlan(NamedTuple):
     shape: Shape
     dim: int
-    value: Tensor | None = None
-    masks: Sequence[Tensor | None] | None = None
-    mask: Tensor | None = None  # to be written
+    value: Tensor | None = None  # the padding; None is 0
+    masks: Sequence[Tensor | None] | None = None  # the valid entries of each part
+    mask: Tensor | None = None  # receives the valid entries of the whole
 
 
-def _fill_whole(how: _Joining, parts: Sequence[Tensor]) -> Tensor:
-    whole = parts[0].new_empty(size=how.shape)
-    library.stack_padded(parts, how.masks, how.dim, how.value, whole, how.mask)
+def _fill_whole(plan: _JoinPlan, parts: Sequence[Tensor]) -> Tensor:
+    whole = parts[0].new_empty(size=plan.shape)
+    library.stack_padded(parts, plan.masks, plan.dim, plan.value, whole, plan.mask)
     return whole
 
 
@@ -46,9 +46,9 @@ def _fill_parts(whole: Tensor, shapes: Sequence[Shape], dim: int) -> tuple[Tenso
 
 class _Join(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, how: _Joining, *parts: Tensor) -> Tensor:
-        ctx.call = [x.shape for x in parts], how.dim
-        return _fill_whole(how, parts)
+    def forward(ctx: Any, plan: _JoinPlan, *parts: Tensor) -> Tensor:
+        ctx.call = [x.shape for x in parts], plan.dim
+        return _fill_whole(plan, parts)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Gradients:
@@ -58,32 +58,32 @@ class _Join(torch.autograd.Function):
 class _Unjoin(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, whole: Tensor, shapes: Sequence[Shape], dim: int) -> tuple[Tensor, ...]:
-        ctx.how = _Joining(whole.shape, dim)
+        ctx.plan = _JoinPlan(whole.shape, dim)
         return _fill_parts(whole, shapes, dim)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Gradients:
-        return _join(ctx.how, gradients), None, None
+        return _join(ctx.plan, gradients), None, None
 
 
-def _traced_join(how: _Joining, parts: Sequence[Tensor]) -> Tensor:
-    value = parts[0].new_zeros(()) if how.value is None else how.value
-    shares = [x if x.ndim == len(how.shape) else x.unsqueeze(how.dim) for x in parts]
+def _traced_join(plan: _JoinPlan, parts: Sequence[Tensor]) -> Tensor:
+    value = parts[0].new_zeros(()) if plan.value is None else plan.value
+    shares = [x if x.ndim == len(plan.shape) else x.unsqueeze(plan.dim) for x in parts]
     for i, share in enumerate(shares):
-        for dim, size in enumerate(how.shape):
-            if dim != how.dim and share.shape[dim] != size:
+        for dim, size in enumerate(plan.shape):
+            if dim != plan.dim and share.shape[dim] != size:
                 rest = (*share.shape[:dim], size - share.shape[dim], *share.shape[dim + 1 :])
                 shares[i] = share = torch.cat([share, value.expand(rest)], dim)
-    return torch.cat(shares, how.dim).contiguous()
+    return torch.cat(shares, plan.dim).contiguous()
 
 
-def _plain_join(how: _Joining, parts: Sequence[Tensor]) -> Tensor:
-    whole: Tensor = _Join.apply(how, *parts) if is_tracked(parts) else _fill_whole(how, parts)
+def _plain_join(plan: _JoinPlan, parts: Sequence[Tensor]) -> Tensor:
+    whole: Tensor = _Join.apply(plan, *parts) if is_tracked(parts) else _fill_whole(plan, parts)
     return whole
 
 
-def _join(how: _Joining, parts: Sequence[Tensor]) -> Tensor:
-    return (_traced_join if is_intercepted(tuple(parts)) else _plain_join)(how, parts)
+def _join(plan: _JoinPlan, parts: Sequence[Tensor]) -> Tensor:
+    return (_traced_join if is_intercepted(tuple(parts)) else _plain_join)(plan, parts)
 
 
 def _traced_unjoin(whole: Tensor, shapes: Sequence[Shape], dim: int) -> tuple[Tensor, ...]:
@@ -116,11 +116,11 @@ def concatenate(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     if is_tracing():
         return recorded(concatenate, tensors, dim)[0]
     parts = in_common_type(tensors, "tensors")
-    if not parts[0].numel():  # as in torch.cat, an empty vector can start a collection of anything
+    if not parts[0].numel():  # as in torch.cat, an empty vector may start a list of any rank
         parts = [x for x in parts if x.shape != (0,)] or parts
     dim = wrap_dim(dim, parts[0].ndim)
     shape = concatenated_shape([x.shape for x in parts], dim, RuntimeError)
-    return _join(_Joining(shape, dim), parts)
+    return _join(_JoinPlan(shape, dim), parts)
 
 
 @replayable
@@ -167,15 +167,17 @@ def stack_padded(
         raise RuntimeError(f"masks has {len(own)} entries, but tensors has {len(parts)}")
     given = [m for m in own or () if m is not None]
     shapes = [x.shape for x in parts]
-    shape, least = joined_shapes(shapes, [m.shape for m in given], dim, new_dim, RuntimeError)
-    how = _Joining(shape, dim, as_constant(value, parts[0].dtype, "value"))
-    if not is_intercepted((*parts, *given, how.value)):
-        mask = parts[0].new_empty(size=least, dtype=torch.bool)
-        return Padded(_plain_join(how._replace(masks=own, mask=mask), parts), mask.expand(shape))
+    shape, stored_shape = padded_shapes(
+        shapes, [m.shape for m in given], dim, new_dim, RuntimeError
+    )
+    plan = _JoinPlan(shape, dim, as_constant(value, parts[0].dtype, "value"))
+    if not is_intercepted((*parts, *given, plan.value)):
+        mask = parts[0].new_empty(size=stored_shape, dtype=torch.bool)
+        return Padded(_plain_join(plan._replace(masks=own, mask=mask), parts), mask.expand(shape))
     true = torch.ones((), dtype=torch.bool, device="cpu")
     valid = [true if m is None else m != 0 for m in own or [None] * len(parts)]
     valid = [m.expand(size) for m, size in zip(valid, shapes, strict=True)]
-    return Padded(_traced_join(how, parts), _traced_join(_Joining(shape, dim), valid))
+    return Padded(_traced_join(plan, parts), _traced_join(_JoinPlan(shape, dim), valid))
 
 
 @replayable

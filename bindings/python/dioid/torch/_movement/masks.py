@@ -23,7 +23,8 @@ def _fill_select(x: Tensor, mask: Tensor, length: int, pads: bool, out: Tensor) 
         library.masked_select(x, mask, out)
 
 
-# If it `pads`, the result may be longer than the selection, and ends in zeros.
+# With `pads`, the result may be longer than the selection, and ends in zeros. That is the gradient
+# of masked_scatter's source.
 _select: Operator = define(
     "masked_select(Tensor x, Tensor mask, SymInt length, bool pads) -> Tensor",
     allocate=lambda x, mask, length, pads: x.new_empty(size=(length,)),
@@ -41,21 +42,21 @@ def _save_source(ctx: Any, _: Tensor, x: Tensor, source: Tensor, mask: Tensor) -
     ctx.shape = source.shape
 
 
-def _kept(ctx: Any, grad: Tensor, mask: Tensor) -> Tensor | None:
+def _unmasked_gradient(ctx: Any, grad: Tensor, mask: Tensor) -> Tensor | None:
     return _fill(grad, grad.new_zeros(()), mask) if ctx.needs_input_grad[0] else None
 
 
 def _scatter_backward(ctx: Any, grad: Tensor) -> Gradients:
-    (mask,), of_source = ctx.saved_tensors, None
+    (mask,), grad_source = ctx.saved_tensors, None
     if ctx.needs_input_grad[1]:
-        of_source = _select(grad, mask, math.prod(ctx.shape), True).view(ctx.shape)
-    return _kept(ctx, grad, mask), of_source
+        grad_source = _select(grad, mask, math.prod(ctx.shape), True).view(ctx.shape)
+    return _unmasked_gradient(ctx, grad, mask), grad_source
 
 
 def _fill_backward(ctx: Any, grad: Tensor) -> Gradients:
     (mask,) = ctx.saved_tensors
-    of_value = grad.where(mask != 0, 0).sum() if ctx.needs_input_grad[1] else None
-    return _kept(ctx, grad, mask), of_value
+    grad_value = grad.where(mask != 0, 0).sum() if ctx.needs_input_grad[1] else None
+    return _unmasked_gradient(ctx, grad, mask), grad_value
 
 
 _scatter: Operator = define(

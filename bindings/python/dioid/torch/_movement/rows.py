@@ -11,7 +11,7 @@ from ..._native import ACCUMULATE
 from .._base.dispatch import Gradients, is_intercepted, is_tracked
 from .._base.tensors import Indices, as_floats, as_indices, in_common_type, in_type, library
 from .._base.tracing import is_tracing, recorded, replayable
-from .indexing import summed, take
+from .indexing import gather_gradient, take
 
 
 def _fill(pairs: Tensor, offsets: Tensor | None, *sources: Tensor) -> Tensor:
@@ -50,7 +50,7 @@ class _SumRows(torch.autograd.Function):
 
 
 def _positions(pairs: Tensor, lengths: list[int]) -> Tensor:
-    """Among the joined sources. A bad pair gets one that is refused in turn."""
+    """Return each pair's row in the concatenated sources, or -2, which `take` refuses, if bad."""
     source, row = pairs.long().unbind(1)
     starts = take(source.new_tensor([0, *accumulate(lengths)][:-1]), source, fill=0)
     limits = take(source.new_tensor(lengths), source, fill=0)
@@ -59,7 +59,7 @@ def _positions(pairs: Tensor, lengths: list[int]) -> Tensor:
 
 
 def _traced(pairs: Tensor, offsets: Tensor | None, *sources: Tensor) -> Tensor:
-    """In operators that tracers and transforms know, at the cost of a copy of the sources."""
+    """`take_rows` in operators that tracers and transforms know. It copies the sources."""
     if any([x.ndim != 2 for x in sources]) or (offsets is not None and offsets.ndim != 1):
         raise RuntimeError("the sources need 2 dimensions, and the offsets 1")
     rows = take(torch.cat(sources), _positions(pairs, [x.shape[0] for x in sources]), fill=0)
@@ -77,7 +77,9 @@ def _traced_sums(pairs: Tensor, offsets: Tensor | None, shapes: Any, grad: Tenso
     if offsets is not None:
         grad = take(grad, torch.repeat_interleave(offsets.diff(), output_size=len(pairs)))
     lengths = [shape[0] for shape in shapes]
-    return summed(grad, _positions(pairs, lengths), 0, sum(lengths), 0).split_with_sizes(lengths)
+    return gather_gradient(grad, _positions(pairs, lengths), 0, sum(lengths), 0).split_with_sizes(
+        lengths
+    )
 
 
 @replayable

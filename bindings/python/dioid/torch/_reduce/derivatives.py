@@ -1,6 +1,6 @@
-"""Second derivatives, by writing the first out in differentiable operations.
+"""The reductions' gradients as differentiable formulas, from which second derivatives come.
 
-The formulas replace masked terms before any arithmetic, so that no order meets 0 * inf.
+The formulas replace masked terms before any arithmetic, so that no derivative meets 0 * inf.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,20 +14,20 @@ from .._base.dispatch import Gradients
 _ops = torch.ops.dioid
 
 
-def written_gradient(
+def gradient_formula(
     name: str, dim: int, wanted: Sequence[bool] = (True,)
 ) -> Callable[..., Gradients]:
-    """Return the gradient of one of _smooth.py's operators, for `second_derivatives`."""
+    """Return the gradient of the operator `name` of operators.py, for `second_derivatives`."""
 
-    def first(grad: Tensor, *saved: Tensor) -> Gradients:
+    def gradient(grad: Tensor, *saved: Tensor) -> Gradients:
         if name in _GRADIENTS:
             return [_GRADIENTS[name](*saved, dim, grad)]
         return gradients_of(_FORMULAS[name](*saved, dim, grad), grad, saved, wanted)
 
-    return first
+    return gradient
 
 
-# Gradients, from what the forward pass saved
+# Gradients in closed form, from the input or the result that the forward pass saved
 
 
 def _softmax_gradient(p: Tensor, dim: int, grad: Tensor) -> Tensor:
@@ -53,13 +53,15 @@ _GRADIENTS: dict[str, Callable[..., Tensor]] = {
     "real_sum": lambda x, dim, grad: grad.unsqueeze(dim).expand_as(x),
 }
 
-# The other functions, in terms of those. Each is given the upstream gradient of its result.
+# The other reductions are restated in softmax, log_softmax and logsumexp, and autograd finds their
+# gradients. `grad` only tells `_expectation` which results are unused.
 
 
-def _mean(w: Tensor, dim: int, term: Tensor, grad: Tensor) -> Tensor:
+def _expectation(w: Tensor, dim: int, term: Tensor, grad: Tensor) -> Tensor:
+    """Return sum(softmax(w) * term). A term that is not finite is dropped where `grad` is 0."""
     p = _ops.softmax(w, dim)
-    counts = (p != 0) & (term.isfinite() | (grad.unsqueeze(dim) != 0))
-    return torch.sum(p * term.where(counts, 0), dim)
+    is_kept = (p != 0) & (term.isfinite() | (grad.unsqueeze(dim) != 0))
+    return torch.sum(p * term.where(is_kept, 0), dim)
 
 
 def _log_ratio(p: Tensor, q: Tensor, dim: int) -> Tensor:
@@ -69,7 +71,7 @@ def _log_ratio(p: Tensor, q: Tensor, dim: int) -> Tensor:
 def _entropy_sum(x: Tensor, dim: int, grad: Tensor) -> Tensor:
     (w, h), dim = x.unbind(), dim - 1
     return torch.stack(
-        [_ops.logsumexp(w, dim), _mean(w, dim, h - _ops.log_softmax(w, dim), grad[1])]
+        [_ops.logsumexp(w, dim), _expectation(w, dim, h - _ops.log_softmax(w, dim), grad[1])]
     )
 
 
@@ -77,23 +79,23 @@ def _pair_sum(x: Tensor, dim: int, grad: Tensor, kl: bool) -> Tensor:
     (w, u, h), dim = x.unbind(), dim - 1
     term = h + _log_ratio(w, u, dim) if kl else h - _ops.log_softmax(u, dim)
     return torch.stack(
-        [_ops.logsumexp(w, dim), _ops.logsumexp(u, dim), _mean(w, dim, term, grad[2])]
+        [_ops.logsumexp(w, dim), _ops.logsumexp(u, dim), _expectation(w, dim, term, grad[2])]
     )
 
 
 def _variance_sum(x: Tensor, dim: int, grad: Tensor) -> Tensor:
     (w, m, v), dim = x.unbind(), dim - 1
-    mean = _mean(w, dim, m, grad[1:].any(0))
+    mean = _expectation(w, dim, m, grad[1:].any(0))
     centred = (m - mean.unsqueeze(dim)).where(_ops.softmax(w.detach(), dim) != 0, 0)
     return torch.stack(
-        [_ops.logsumexp(w, dim), mean, _mean(w, dim, v + centred * centred, grad[2])]
+        [_ops.logsumexp(w, dim), mean, _expectation(w, dim, v + centred * centred, grad[2])]
     )
 
 
 _FORMULAS: dict[str, Callable[..., Tensor]] = {
-    "entropy": lambda x, dim, grad: _mean(x, dim, -_ops.log_softmax(x, dim), grad),
-    "cross_entropy": lambda p, q, dim, grad: _mean(p, dim, -_ops.log_softmax(q, dim), grad),
-    "kl_divergence": lambda p, q, dim, grad: _mean(p, dim, _log_ratio(p, q, dim), grad),
+    "entropy": lambda x, dim, grad: _expectation(x, dim, -_ops.log_softmax(x, dim), grad),
+    "cross_entropy": lambda p, q, dim, grad: _expectation(p, dim, -_ops.log_softmax(q, dim), grad),
+    "kl_divergence": lambda p, q, dim, grad: _expectation(p, dim, _log_ratio(p, q, dim), grad),
     "entropy_sum": _entropy_sum,
     "cross_entropy_sum": lambda x, dim, grad: _pair_sum(x, dim, grad, kl=False),
     "kl_sum": lambda x, dim, grad: _pair_sum(x, dim, grad, kl=True),

@@ -1,7 +1,7 @@
-"""The operators of smooth functions, each of one or two tensors along a dimension.
+"""The operators of the differentiable reductions, each of one or two tensors along a dimension.
 
-The first derivative is always one kernel, with or without create_graph. Only when that is
-differentiated in turn is it written out, in _formulas.py. Dimensions here are not negative.
+The first derivative is always one C kernel, with or without create_graph. Second derivatives use
+the formulas of derivatives.py. `dim` is not negative here.
 """
 
 from collections.abc import Callable
@@ -11,32 +11,33 @@ import torch
 from torch import Tensor
 
 from ..._rules.semirings import SELECTING, SEMIRING_IDS, component_axes
-from ..._rules.shapes import without
+from ..._rules.shapes import without_axis
 from .._base.derivatives import second_derivatives
 from .._base.dispatch import Gradients, Operator, define, new_gradients, only_wanted
 from .._base.tensors import library
-from .derivatives import written_gradient
+from .derivatives import gradient_formula
 
 
-def _reduced(x: Tensor, *rest: Any) -> Tensor:
-    return x.new_empty(size=without(x.shape, rest[-1]))
+def _reduced(x: Tensor, *others: Any) -> Tensor:
+    dim = others[-1]  # after the second tensor, if there is one
+    return x.new_empty(size=without_axis(x.shape, dim))
 
 
 def _same_shape(x: Tensor, dim: int) -> Tensor:
-    """Contiguous, as PyTorch's softmax is, so that the same views of the result exist."""
+    """Allocate contiguously, as PyTorch's softmax does, so that the same `view` calls work."""
     return torch.empty_like(x, memory_format=torch.contiguous_format)
 
 
 def _define_gradient(name: str, arity: int, kernel: Callable[..., None]) -> Operator:
-    """It takes (grad, *saved, dim), and for a pair also which of the two gradients are wanted."""
+    """Define <name>_backward(grad, *saved, dim). With two inputs it also takes `wanted`."""
 
     def save(ctx: Any, _: object, *arguments: Any) -> None:
         ctx.save_for_backward(*arguments[: arity + 1])
         ctx.options = arguments[arity + 1 :]
 
     def backward(ctx: Any, *cotangents: Tensor) -> Gradients:
-        first, needed = written_gradient(name, *ctx.options), ctx.needs_input_grad[: arity + 1]
-        return second_derivatives(first, ctx.saved_tensors, needed, cotangents)
+        formula, needed = gradient_formula(name, *ctx.options), ctx.needs_input_grad[: arity + 1]
+        return second_derivatives(formula, ctx.saved_tensors, needed, cotangents)
 
     if arity == 1:
         return define(
@@ -60,7 +61,7 @@ def _define_gradient(name: str, arity: int, kernel: Callable[..., None]) -> Oper
     )
 
 
-def _define_smooth(
+def _define_with_gradient(
     name: str,
     arity: int,
     allocate: Callable[..., Tensor],
@@ -92,18 +93,20 @@ def _define_smooth(
 
 def _define_logits(name: str, arity: int, allocate: Callable[..., Tensor]) -> Operator:
     kernels = getattr(library, name), getattr(library, f"{name}_backward")
-    return _define_smooth(name, arity, allocate, *kernels)
+    return _define_with_gradient(name, arity, allocate, *kernels)
 
 
 def _define_sum(semiring: str) -> Operator:
-    """`dim` is a dimension of x, where the library's axis skips the components."""
-    number, first = SEMIRING_IDS[semiring], component_axes(semiring)
-    return _define_smooth(
+    """Define a semiring's sum. Its `dim` counts the components, and C's axis does not."""
+    number, component_ndim = SEMIRING_IDS[semiring], component_axes(semiring)
+    return _define_with_gradient(
         f"{semiring}_sum",
         1,
         _reduced,
-        lambda x, dim, out: library.sum(number, x, dim - first, out, None),
-        lambda x, dim, grad, out: library.sum_backward(number, x, dim - first, None, grad, out),
+        lambda x, dim, out: library.sum(number, x, dim - component_ndim, out, None),
+        lambda x, dim, grad, out: library.sum_backward(
+            number, x, dim - component_ndim, None, grad, out
+        ),
     )
 
 

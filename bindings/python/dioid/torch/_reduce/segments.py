@@ -7,14 +7,14 @@ from torch import Tensor
 
 from ..._rules.reduce import check_segment_options
 from ..._rules.semirings import SELECTING, SEMIRING_IDS
-from ..._rules.shapes import resized
+from ..._rules.shapes import with_length
 from .._base.derivatives import second_derivatives
 from .._base.dispatch import Gradients, Operator, define
 from .._base.tensors import Indices, as_floats, as_indices, as_ranked, in_type, library, wrap_dim
 from .._base.tracing import is_tracing, recorded, replayable
-from .._movement.indexing import gather, summed
+from .._movement.indexing import gather, gather_gradient
 from .._topk.functions import TopK
-from .._topk.operators import selected
+from .._topk.operators import new_selection
 
 
 def _save(ctx: Any, _: Tensor, x: Tensor, ranges: Tensor, dim: int, semiring: str) -> None:
@@ -25,7 +25,7 @@ def _save(ctx: Any, _: Tensor, x: Tensor, ranges: Tensor, dim: int, semiring: st
 
 _sum: Operator = define(
     "segment_sum(Tensor x, Tensor ranges, int dim, str semiring) -> Tensor",
-    allocate=lambda x, ranges, dim, _: x.new_empty(size=resized(x.shape, dim, ranges.shape[0])),
+    allocate=lambda x, ranges, dim, _: x.new_empty(size=with_length(x.shape, dim, ranges.shape[0])),
     fill=lambda x, ranges, dim, semiring, out: library.segment_sum(
         SEMIRING_IDS[semiring], x, dim, ranges, out, None
     ),
@@ -36,41 +36,45 @@ _sum: Operator = define(
 
 
 def _log_gradient(grad: Tensor, x: Tensor, ranges: Tensor, dim: int) -> Tensor:
-    """Written out, with a term for each position of each range."""
+    """The gradient of the "log" sum as a formula: each range's softmax, times its `grad`."""
     begins, ends = ranges.long().unbind(1)
     segments = torch.repeat_interleave(ends - begins)
-    shifts = ends - (ends - begins).cumsum(0)
-    positions = torch.arange(len(segments), device=x.device) + shifts[segments]
+    offsets = ends - (ends - begins).cumsum(0)
+    positions = torch.arange(len(segments), device=x.device) + offsets[segments]
 
     def by_term(y: Tensor) -> Tensor:
         return y.index_select(dim, segments)
 
     terms, peaks = (
         gather(x, positions, None, dim, 0),
-        by_term(_best(x.detach(), ranges, dim, "max")[0]),
+        by_term(_extreme(x.detach(), ranges, dim, "max")[0]),
     )
-    shifted = (terms - peaks).where(peaks.isfinite(), 0)
-    weights = shifted.exp().where(
+    below_peak = (terms - peaks).where(peaks.isfinite(), 0)
+    weights = below_peak.exp().where(
         (peaks != -torch.inf) & ((peaks != torch.inf) | (terms == peaks)), 0
     )
-    p = weights / by_term(summed(weights, segments, dim, len(ranges), 0)).where(weights != 0, 1)
-    return summed(p * by_term(grad).where(p != 0, 0), positions, dim, x.shape[dim], 0)
+    p = weights / by_term(gather_gradient(weights, segments, dim, len(ranges), 0)).where(
+        weights != 0, 1
+    )
+    return gather_gradient(p * by_term(grad).where(p != 0, 0), positions, dim, x.shape[dim], 0)
 
 
-def _save_gradient(ctx: Any, _: Tensor, grad: Tensor, x: Tensor, *rest: Any) -> None:
-    ctx.save_for_backward(grad, x, rest[0])
-    ctx.options = rest[1:]
+def _save_gradient(
+    ctx: Any, _: Tensor, grad: Tensor, x: Tensor, ranges: Tensor, dim: int, semiring: str
+) -> None:
+    ctx.save_for_backward(grad, x, ranges)
+    ctx.options = dim, semiring
 
 
-def _second_backward(ctx: Any, of_x: Tensor) -> Gradients:
+def _second_backward(ctx: Any, grad_grad_x: Tensor) -> Gradients:
     (*tensors, ranges), (dim, semiring) = ctx.saved_tensors, ctx.options
     if semiring == "real":
-        return _sum(of_x, ranges, dim, semiring), None
+        return _sum(grad_grad_x, ranges, dim, semiring), None
     return second_derivatives(
         lambda grad, x: [_log_gradient(grad, x, ranges, dim)],
         tensors,
         ctx.needs_input_grad[:2],
-        [of_x],
+        [grad_grad_x],
     )
 
 
@@ -86,20 +90,23 @@ _gradient: Operator = define(
 )
 
 
-def _save_best(ctx: Any, results: tuple[Tensor, Tensor], x: Tensor, *rest: Any) -> None:
-    ctx.save_for_backward(results[1])
-    ctx.options = rest[1], x.shape[rest[1]], 0
+def _save_extreme(
+    ctx: Any, results: tuple[Tensor, Tensor], x: Tensor, ranges: Tensor, dim: int, semiring: str
+) -> None:
+    _, winners = results
+    ctx.save_for_backward(winners)
+    ctx.options = dim, x.shape[dim], 0  # the last is the flags of `gather_gradient`
 
 
-_best: Operator = define(
+_extreme: Operator = define(
     "segment_best(Tensor x, Tensor ranges, int dim, str semiring) -> (Tensor, Tensor)",
-    allocate=lambda x, ranges, dim, _: selected(x, resized(x.shape, dim, ranges.shape[0])),
+    allocate=lambda x, ranges, dim, _: new_selection(x, with_length(x.shape, dim, ranges.shape[0])),
     fill=lambda x, ranges, dim, semiring, out: library.segment_sum(
         SEMIRING_IDS[semiring], x, dim, ranges, *out
     ),
     differentiable=1,
-    save=_save_best,
-    backward=lambda ctx, grad, _: [summed(grad, *ctx.saved_tensors, *ctx.options)],
+    save=_save_extreme,
+    backward=lambda ctx, grad, _: [gather_gradient(grad, *ctx.saved_tensors, *ctx.options)],
 )
 
 
@@ -133,5 +140,5 @@ def segment_sum(
         raise RuntimeError(f"ranges has shape {list(ranges.shape)}, not [m, 2] or [m + 1]")
     if semiring not in SELECTING:
         return in_type(_sum(x, ranges, dim, semiring), dtype)
-    values, indices = _best(x, ranges, dim, semiring)
+    values, indices = _extreme(x, ranges, dim, semiring)
     return TopK(in_type(values, dtype), indices) if return_indices else in_type(values, dtype)

@@ -53,8 +53,8 @@ def semiring_sum(
         return TopK(*results) if return_indices else results[0]
     check_options(semiring, k, return_indices, RuntimeError)
     x, dtype = (as_ranked if semiring in SELECTING else as_floats)(x, "x")
-    first = component_axes(semiring)
-    dim = first + wrap_dim(dim, max(x.ndim - first, 0))
+    component_ndim = component_axes(semiring)
+    dim = component_ndim + wrap_dim(dim, max(x.ndim - component_ndim, 0))
     if semiring not in SELECTING:
         return in_type(operators.SUMS[semiring](x, dim), dtype)
     if semiring == "kbest":

@@ -27,6 +27,7 @@ class ConstituencyCRF(StructuredDistribution):
     """
 
     _kind = _native.BINARY_TREE
+    _inputs = *StructuredDistribution._inputs, "label"
 
     def __init__(
         self, scores: Tensor, lens: Tensor | Sequence[int] | None = None, label: bool = False
@@ -47,26 +48,26 @@ class ConstituencyCRF(StructuredDistribution):
     def _lens_of(self, mask: Tensor) -> Tensor:
         return mask[:, 0].sum(1)
 
-    def _listed(self, spans: Tensor) -> list[Any]:
+    def _as_lists(self, spans: Tensor) -> list[Any]:
         sizes = (spans[..., 0] >= 0).sum(-1).tolist()
         return [tree[:size] for tree, size in zip(spans.tolist(), sizes, strict=True)]
 
     @lazy_property
     def argmax(self) -> list[list[list[int]]]:
         """The best tree of each item. It raises ValueError if an item has none."""
-        scores, trees, counts = self._decoded(None)
+        scores, trees, counts = self._decode_without_grad(None)
         check_decoded(scores, counts)
-        return self._listed(trees)
+        return self._as_lists(trees)
 
     def topk(self, k: int) -> list[tuple[list[list[int]], ...]]:
         """Return `k` trees for each item, as `argmax` does. Those past the last are empty."""
-        scores, trees, counts = self._decoded(k)
+        scores, trees, counts = self._decode_without_grad(k)
         if k > 0:
             check_decoded(scores, counts)
-        return [tuple(self._listed(ranked)) for ranked in trees]
+        return [tuple(self._as_lists(ranked)) for ranked in trees]
 
-    def _present(self, value: Tensor) -> Tensor:
-        """Return whether a chart has each span."""
+    def _marked_spans(self, value: Tensor) -> Tensor:
+        """Return a mask of the spans that the chart `value` marks."""
         check_tensor(value, "value")
         lens = self._all_lengths()
         spans = self._mask_of(lens)
@@ -76,10 +77,10 @@ class ConstituencyCRF(StructuredDistribution):
             return spans & (value >= 0)
         if not value.dtype.is_signed:
             return spans & (value != 0)
-        # 0 is a label if -1 means "no span". A tree of up to two words has all the spans, so its -1
-        # can only stand outside them.
-        telling = spans | (lens <= 2).view(-1, 1, 1)
-        has_labels = ((value < 0) & telling).flatten(1).any(1).view(-1, 1, 1)
+        # In a chart that holds a -1, that means "no span" and 0 is a label. In any other chart, 0
+        # means "no span". A tree of up to two words has every span, so look for its -1 everywhere.
+        may_hold_minus_one = spans | (lens <= 2).view(-1, 1, 1)
+        has_labels = ((value < 0) & may_hold_minus_one).flatten(1).any(1).view(-1, 1, 1)
         return spans & torch.where(has_labels, value >= 0, value != 0)
 
     def _chart_score(self, value: Tensor, present: Tensor) -> Tensor:
@@ -95,17 +96,17 @@ class ConstituencyCRF(StructuredDistribution):
         A chart has labels at the tree's spans and -1 elsewhere. Without `label`, it may also be
         true or 1 at the spans, and false or 0 elsewhere.
         """
-        return self._due(self._chart_score(value, self._present(value)))
+        return self._in_result_type(self._chart_score(value, self._marked_spans(value)))
 
-    def _as_spans(self, value: Tensor, so_far: Tensor) -> Tensor:
+    def _as_spans(self, value: Tensor, running_count: Tensor) -> Tensor:
         """List a chart's first 2 N - 3 spans, filled up with the span of the first word.
 
-        `so_far` counts the spans along the flattened chart.
+        `running_count` counts the spans along the flattened chart.
         """
         side = self.scores.shape[1]
-        ranks = torch.arange(2 * side - 1, dtype=so_far.dtype, device="cpu")[1:-1]
-        listed = torch.searchsorted(so_far, ranks.repeat(so_far.shape[0], 1))
-        is_real = ranks <= so_far[:, -1:]
+        ranks = torch.arange(2 * side - 1, dtype=running_count.dtype, device="cpu")[1:-1]
+        listed = torch.searchsorted(running_count, ranks.repeat(running_count.shape[0], 1))
+        is_real = ranks <= running_count[:, -1:]
         listed = listed.where(is_real, 1)
         columns = [listed // side, listed % side]
         if self.scores.ndim == 4:
@@ -114,12 +115,12 @@ class ConstituencyCRF(StructuredDistribution):
         return torch.stack(columns, -1)
 
     def _log_prob(self, value: Tensor) -> Tensor:
-        present = self._present(value)
-        so_far = present.flatten(1).cumsum(1, dtype=torch.int32)
-        is_binary = so_far[:, -1] == (2 * self._all_lengths() - 1).clamp(min=0)
-        exact = super()._log_prob(self._as_spans(value, so_far))
+        present = self._marked_spans(value)
+        running_count = present.flatten(1).cumsum(1, dtype=torch.int32)
+        is_binary = running_count[:, -1] == (2 * self._all_lengths() - 1).clamp(min=0)
+        exact = super()._log_prob(self._as_spans(value, running_count))
         if not is_intercepted((is_binary,)) and is_binary.all():
             return exact
-        score, total = self._chart_score(value, present), self._ask(marginals.log_partition)
+        score, total = self._chart_score(value, present), self._query(marginals.log_partition)
         plain = (score - total).masked_fill(score.isneginf() | total.isneginf(), -torch.inf)
         return exact.where(is_binary, plain)

@@ -26,6 +26,7 @@ class LinearChainCRF(StructuredDistribution):
     """
 
     _kind = _native.CHAIN
+    _inputs = *StructuredDistribution._inputs, "trans"
 
     def __init__(
         self,
@@ -40,12 +41,12 @@ class LinearChainCRF(StructuredDistribution):
         if trans is not None and trans.shape != (n + 1, n + 1):
             raise ValueError(f"trans has shape {list(trans.shape)}, not {[n + 1, n + 1]}")
 
-    def _given(self) -> dict[str, Tensor]:
+    def _named_scores(self) -> dict[str, Tensor]:
         return {name: vars(self)[name] for name in ("scores", "trans") if name in vars(self)}
 
     @property
-    def _working(self) -> Sequence[Any]:
-        scores, *matrices = kept_for_backward(in_working_type(self._given())[0])
+    def _operator_scores(self) -> Sequence[Any]:
+        scores, *matrices = kept_for_backward(in_working_type(self._named_scores())[0])
         if not matrices:
             return scores, None, None, None
         return scores, matrices[0][:-1, :-1], matrices[0][-1, :-1], matrices[0][:-1, -1]
@@ -55,7 +56,7 @@ class LinearChainCRF(StructuredDistribution):
 
     @lazy_property
     def trans(self) -> Tensor:
-        """Zeros, unless it was given."""
+        """The transition scores, which are zeros if none were given."""
         return self.scores.new_zeros(self.n_tags + 1, self.n_tags + 1)
 
     def _mask_of(self, lens: Tensor) -> Tensor:

@@ -25,6 +25,8 @@ class DependencyCRF(StructuredDistribution):
              [0.5000, 0.5000, 0.0000]]])
     """
 
+    _inputs = *StructuredDistribution._inputs, "multiroot"
+
     def __init__(
         self, scores: Tensor, lens: Tensor | Sequence[int] | None = None, multiroot: bool = False
     ) -> None:
@@ -62,12 +64,12 @@ class DependencyCRF(StructuredDistribution):
         if not partial:
             return super().score(value)
         allowed = self._allowed_by(value, as_floats(self.scores, "scores")[0])
-        return self._due(marginals.log_partition(*allowed, self._lengths, self._kind))
+        return self._in_result_type(marginals.log_partition(*allowed, self._lengths, self._kind))
 
     def _log_prob(self, value: Tensor, partial: bool = False) -> Tensor:
         if not partial:
             return super()._log_prob(value)
-        scores = self._working
+        scores = self._operator_scores
         allowed = self._allowed_by(value, scores[0])
         ratio: Tensor = likelihood.log_ratio(*scores, *allowed, self._lengths, self._kind)
-        return ratio - ratio.detach().clamp(min=0)  # what is above 0 is rounding
+        return ratio - ratio.detach().clamp(min=0)  # a log probability above 0 is a rounding error

@@ -1,4 +1,4 @@
-"""Distributions over chains and trees, with the interface of SuPar's."""
+"""The base of the distributions, with the interface of SuPar's."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -16,15 +16,17 @@ from .._base.tensors import as_floats, as_indices, check_tensor, in_type
 from .._base.tracing import is_tracing
 from . import decoding, divergences, likelihood, marginals
 
+# The operators' `wanted`, for a result in the shape of `scores` alone.
 _FIRST_ONLY = [True, False, False, False]
 
-# Assigning one of the first makes the second be computed anew.
-_INPUTS = "scores", "trans", "lens", "mask", "multiroot", "label"
-_KEPT_RESULTS = "log_partition", "marginals", "max", "argmax", "entropy"
+_CACHED_RESULTS = "log_partition", "marginals", "max", "argmax", "entropy"
 
 
 class Decoding(NamedTuple):
-    """Structures are padded with -1. Those that do not exist have the score -inf."""
+    """The best structures, padded with -1, their scores, and how many each item has.
+
+    If an item has fewer than were asked for, the rest have the score -inf.
+    """
 
     scores: Tensor
     structures: Tensor
@@ -32,13 +34,13 @@ class Decoding(NamedTuple):
 
 
 def in_working_type(named: dict[str, Tensor]) -> tuple[list[Tensor], torch.dtype]:
-    """Return the tensors in one float type, and the type in which their results are due."""
+    """Return the tensors in one working type, and their common result type."""
     tensors, dtypes = zip(*[as_floats(x, name) for name, x in named.items()], strict=True)
     dtype = reduce(torch.promote_types, dtypes)
     return [in_type(x, torch.promote_types(dtype, torch.float32)) for x in tensors], dtype
 
 
-def _due_type(x: Tensor) -> torch.dtype:
+def _result_type(x: Tensor) -> torch.dtype:
     return x.dtype if x.dtype.is_floating_point else torch.get_default_dtype()
 
 
@@ -50,7 +52,7 @@ def kept_for_backward(scores: Sequence[Any]) -> Sequence[Any]:
 
 
 def check_decoded(scores: Tensor, counts: Tensor) -> None:
-    """For decodings that become lists, in which a failure would look like a result."""
+    """Refuse a failed decoding. Call it before making lists, which could not show the failure."""
     if is_tracing():
         raise RuntimeError("a decoding into lists cannot be traced; `decode` gives tensors")
     if not counts.all():
@@ -64,53 +66,60 @@ def check_decoded(scores: Tensor, counts: Tensor) -> None:
 
 
 class StructuredDistribution(Distribution):
-    """The properties are computed once, and all that are real are differentiable."""
+    """The queries that every structure has. Properties are cached, and floats are differentiable.
+
+    A subclass sets `_kind` and defines `_mask_of` and `_lens_of`. One with several tensors of
+    scores also overrides `_named_scores` and `_operator_scores`.
+    """
 
     arg_constraints: dict[str, Any] = {}  # noqa: RUF012
     _kind: int
+    _inputs: tuple[str, ...] = "scores", "lens", "mask"  # assigning one drops the cached results
     _lens: Tensor | None
-    _masks: tuple[Tensor, Tensor] | None  # the one that users hold, and a copy of it as it was
+    _masks: tuple[Tensor, Tensor] | None  # the user's mask, and a copy to detect writes to it
 
     def __init__(self, scores: Tensor, lens: Tensor | Sequence[int] | None) -> None:
         self.scores = scores
-        for name, x in self._given().items():
+        for name, x in self._named_scores().items():
             as_floats(x, name)  # refuses what is not a real tensor on the CPU
         STRUCTURES[self._kind].check_scores(scores.shape, "scores")
         super().__init__(scores.shape[:1], validate_args=False)
         self.lens = lens
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in _INPUTS:
-            for result in _KEPT_RESULTS:
+        if name in self._inputs:
+            for result in _CACHED_RESULTS:
                 if result in self.__dict__:
                     delattr(self, result)
         super().__setattr__(name, value)
 
-    def _given(self) -> dict[str, Tensor]:
+    def _named_scores(self) -> dict[str, Tensor]:
         return {"scores": self.scores}
 
     @property
     def _dtype(self) -> torch.dtype:
-        return reduce(torch.promote_types, [_due_type(x) for x in self._given().values()])
+        return reduce(torch.promote_types, [_result_type(x) for x in self._named_scores().values()])
 
     @property
-    def _working(self) -> Sequence[Any]:
-        """The four tensors of scores, made anew since gradients may be on for just this query."""
+    def _operator_scores(self) -> Sequence[Any]:
+        """The four tensors that the operators take. Not cached, since the grad mode may change."""
         return kept_for_backward([as_floats(self.scores, "scores")[0], None, None, None])
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 
-    def _ask(self, query: Any, *before: object, after: Sequence[object] = ()) -> Any:
-        return query(*self._working, *before, self._lengths, self._kind, *after)
+    def _query(self, query: Any, *before: object, after: Sequence[object] = ()) -> Any:
+        """Call an operator on the scores, `before`, the lengths, the kind and `after`."""
+        return query(*self._operator_scores, *before, self._lengths, self._kind, *after)
 
-    def _due(self, result: Tensor) -> Tensor:
+    def _in_result_type(self, result: Tensor) -> Tensor:
         return in_type(result, self._dtype)
 
     def _positions(self) -> Tensor:
         return torch.arange(self.scores.shape[1], device="cpu")
 
     def _mask_of(self, lens: Tensor) -> Tensor:
+        """Return the mask that is true at the tokens, words or spans of items of these lengths."""
         raise NotImplementedError
 
     def _lens_of(self, mask: Tensor) -> Tensor:
@@ -119,7 +128,7 @@ class StructuredDistribution(Distribution):
 
     @property
     def _lengths(self) -> Tensor | None:
-        """None if all items are full. It follows changes to the `mask` that was handed out."""
+        """The lengths, or None if all items are full. It notices writes to the `mask` tensor."""
         if self._masks is not None and not is_intercepted(self._masks):
             handed_out, as_made = self._masks
             if not torch.equal(handed_out, as_made):
@@ -135,7 +144,7 @@ class StructuredDistribution(Distribution):
 
     @property
     def lens(self) -> Tensor:
-        """Each item's tokens or words. Assigning it changes `mask`."""
+        """The number of tokens or words of each item. Assigning it changes `mask`."""
         lens = self._lens = self._all_lengths()
         return lens
 
@@ -170,19 +179,21 @@ class StructuredDistribution(Distribution):
     @lazy_property
     def log_partition(self) -> Tensor:
         """The log of the sum of exp(score) over each item's structures."""
-        return self._due(self._ask(marginals.log_partition))
+        return self._in_result_type(self._query(marginals.log_partition))
 
     @lazy_property
     def marginals(self) -> Tensor:
         """The probability of each part in `scores`."""
-        return self._due(self._ask(marginals.marginals, None, None, after=[_FIRST_ONLY])[0])
+        return self._in_result_type(
+            self._query(marginals.marginals, None, None, after=[_FIRST_ONLY])[0]
+        )
 
     def decode(self, k: int | None = None) -> Decoding:
-        """Return the best structure, or the `k` best, as `dioid.structures` writes them."""
-        scores, structures, counts = self._ask(decoding.best, after=[rank_axis(k)])
-        return Decoding(self._due(scores), structures, counts)
+        """Return the best structure, or the `k` best, in the form of `dioid.structures`."""
+        scores, structures, counts = self._query(decoding.best, after=[rank_axis(k)])
+        return Decoding(self._in_result_type(scores), structures, counts)
 
-    def _decoded(self, k: int | None) -> Decoding:
+    def _decode_without_grad(self, k: int | None) -> Decoding:
         with torch.no_grad():
             return self.decode(k)
 
@@ -194,7 +205,7 @@ class StructuredDistribution(Distribution):
     @lazy_property
     def argmax(self) -> Any:
         """The best structure. An item without one has -1 throughout."""
-        _, structures, counts = self._decoded(None)
+        _, structures, counts = self._decode_without_grad(None)
         return structures.clamp_(min=0).masked_fill_(counts.unsqueeze(1) == 0, -1)
 
     @property
@@ -208,7 +219,7 @@ class StructuredDistribution(Distribution):
 
     def topk(self, k: int) -> Any:
         """Return the `k` best structures, along the last dimension. Missing ones are all -1."""
-        _, structures, counts = self._decoded(k)
+        _, structures, counts = self._decode_without_grad(k)
         is_missing = torch.arange(k, device="cpu") >= counts.view(-1, 1, 1)
         return structures.clamp_(min=0).transpose(1, 2).contiguous().masked_fill_(is_missing, -1)
 
@@ -216,13 +227,17 @@ class StructuredDistribution(Distribution):
         """Draw a structure for each item, as ones at its parts in `scores`."""
         seed = torch.randint(2**63 - 1, (), generator=generator, device="cpu")
         with torch.no_grad():
-            drawn = self._ask(decoding.sample, after=[seed])
-            return self._due(self._ask(decoding.counts, None, drawn, after=[_FIRST_ONLY])[0])
+            drawn = self._query(decoding.sample, after=[seed])
+            return self._in_result_type(
+                self._query(decoding.counts, None, drawn, after=[_FIRST_ONLY])[0]
+            )
 
     @lazy_property
     def entropy(self) -> Tensor:  # type: ignore[override]
-        """In nats."""
-        return self._due(self._ask(divergences.surprise, *[None] * 4, after=["entropy"]))
+        """The entropy of each item, in nats."""
+        return self._in_result_type(
+            self._query(divergences.surprise, *[None] * 4, after=["entropy"])
+        )
 
     def _surprise(self, other: Self, name: str) -> Tensor:
         if not isinstance(other, StructuredDistribution) or other._kind != self._kind:
@@ -240,12 +255,12 @@ class StructuredDistribution(Distribution):
             ]
             return [x if x is None else in_type(x, working) for x in filled]
 
-        ours, theirs = self._working, other._working
+        ours, theirs = self._operator_scores, other._operator_scores
         p, q = matched(ours, theirs), matched(theirs, ours)
         return in_type(divergences.surprise(*p, *q, self._lengths, self._kind, name), dtype)
 
     def cross_entropy(self, other: Self) -> Tensor:
-        """Return the mean of -log `other`, at this distribution's lengths."""
+        """Return the mean of -log other(structure), at this distribution's lengths."""
         return self._surprise(other, "cross_entropy")
 
     def kl(self, other: Self) -> Tensor:
@@ -254,17 +269,19 @@ class StructuredDistribution(Distribution):
 
     def score(self, value: Tensor) -> Tensor:
         """Return the score of a structure for each item."""
-        return self._due(self._ask(decoding.complete_score, as_indices(value, "value")))
+        return self._in_result_type(
+            self._query(decoding.complete_score, as_indices(value, "value"))
+        )
 
     def log_prob(self, value: Tensor, **kwargs: Any) -> Tensor:
-        """Return `score` less the log partition, without the rounding of either.
+        """Return `score` minus the log partition, subtracted before either is rounded.
 
-        It is a constant -inf if either is -inf.
+        If either is -inf, the result is -inf and has no gradient.
         """
-        return self._due(self._log_prob(value, **kwargs))
+        return self._in_result_type(self._log_prob(value, **kwargs))
 
     def _log_prob(self, value: Tensor) -> Tensor:
-        structures, scores = as_indices(value, "value"), self._working
+        structures, scores = as_indices(value, "value"), self._operator_scores
         model = self._lengths, self._kind
         if structures.ndim == 2 + len(STRUCTURES[self._kind].structure_shape(self.scores.shape)):
             ranks = [likelihood.log_likelihood(scores, x, *model) for x in structures.unbind(1)]

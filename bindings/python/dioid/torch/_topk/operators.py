@@ -1,6 +1,7 @@
-"""The operators that pick elements. Each returns values and their positions.
+"""The operators that select elements. Each returns values and their positions.
 
-Dimensions here are not negative. Sizes are passed by keyword, which PyTorch parses sooner.
+`best` and `kbest` are the sums of the "max", "min" and "kbest" semirings. Dimensions are not
+negative here. Sizes are passed by keyword, which PyTorch parses faster.
 """
 
 from collections.abc import Callable
@@ -9,15 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._rules.semirings import SEMIRING_IDS
-from ..._rules.shapes import resized, without
+from ..._rules.semirings import SEMIRING_IDS, reduced_shape
+from ..._rules.shapes import with_length, without_axis
 from ..._rules.topk import order_flags
 from .._base.dispatch import Gradients, Operator, define
 from .._base.tensors import library
 
 
-def picked(x: Tensor, dim: int, positions: Tensor) -> Tensor:
-    """The inverse of `scatter`."""
+def gather_or_zero(x: Tensor, dim: int, positions: Tensor) -> Tensor:
+    """Gather along `dim`, with 0 for the position -1. It is the gradient of `scatter`."""
     if x.shape[dim] == 0:
         return x.new_zeros(positions.shape)
     return x.gather(dim, positions.clamp(min=0)).where(positions >= 0, 0)
@@ -28,37 +29,39 @@ def _save_scatter(ctx: Any, _: Tensor, values: Tensor, positions: Tensor, dim: i
     ctx.dim = dim
 
 
-# The gradient of them all: lines of zeros, with each value at its position unless that is -1.
+# The gradient of every selection: zeros, with each value at its position unless that is -1.
 scatter = define(
     "scatter(Tensor values, Tensor positions, int dim, SymInt length) -> Tensor",
     allocate=lambda values, _, dim, length: values.new_empty(
-        size=resized(values.shape, dim, length)
+        size=with_length(values.shape, dim, length)
     ),
     fill=lambda values, positions, dim, _, out: library.topk_backward(dim, positions, values, out),
     differentiable=1,
     save=_save_scatter,
-    backward=lambda ctx, grad: [picked(grad, ctx.dim, *ctx.saved_tensors)],
+    backward=lambda ctx, grad: [gather_or_zero(grad, ctx.dim, *ctx.saved_tensors)],
 )
 
 
-def selected(x: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+def new_selection(x: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    """Allocate values and their positions."""
     return x.new_empty(size=shape), x.new_empty(size=shape, dtype=torch.int64)
 
 
 def _save(ctx: Any, results: tuple[Tensor, ...], x: Tensor, *options: Any) -> None:
-    ctx.save_for_backward(results[1])
-    ctx.set_materialize_grads(False)  # or it makes zeros for the positions
+    positions = results[1]
+    ctx.save_for_backward(positions)
+    ctx.set_materialize_grads(False)  # or autograd allocates a zero gradient for the positions
     ctx.call = x.shape, *options
 
 
-def _selection(
+def _define_selection(
     schema: str,
     allocate: Callable[..., Any],
     fill: Callable[..., None],
     gradient: Callable[..., Tensor],
     save: Callable[..., None] = _save,
 ) -> Operator:
-    """`gradient` takes the gradient, the positions, the input's shape and the other arguments."""
+    """`gradient` takes the values' gradient, the positions, the input's shape and the options."""
 
     def backward(ctx: Any, grad: Tensor | None, *_: object) -> Gradients:
         return [None if grad is None else gradient(grad, *ctx.saved_tensors, *ctx.call)]
@@ -71,33 +74,33 @@ def _selection(
 def _to_lists(
     grad: Tensor, positions: Tensor, shape: Any, k_dim: int, list_dim: int, dim: int
 ) -> Tensor:
-    """For positions that are list * length + rank, along `k_dim` of the result."""
+    """Scatter `grad` back to stacked lists. A position is list * length + rank, along `k_dim`."""
     lists, length = shape[list_dim], shape[dim]
     flat = scatter(grad, positions, k_dim, lists * length)
     return torch.unflatten(flat, k_dim, (lists, length)).movedim(k_dim, list_dim)
 
 
-topk = _selection(
+topk = _define_selection(
     "topk(Tensor x, SymInt k, int dim, bool largest) -> (Tensor, Tensor)",
-    allocate=lambda x, k, dim, largest: selected(x, resized(x.shape, dim, k)),
+    allocate=lambda x, k, dim, largest: new_selection(x, with_length(x.shape, dim, k)),
     fill=lambda x, k, dim, largest, out: library.topk(x, dim, out[0], out[1], order_flags(largest)),
     gradient=lambda grad, positions, shape, k, dim, largest: scatter(
         grad, positions, dim, shape[dim]
     ),
 )
 
-best = _selection(
+best = _define_selection(
     "best(Tensor x, int dim, str semiring) -> (Tensor, Tensor)",
-    allocate=lambda x, dim, semiring: selected(x, without(x.shape, dim)),
+    allocate=lambda x, dim, semiring: new_selection(x, without_axis(x.shape, dim)),
     fill=lambda x, dim, semiring, out: library.sum(SEMIRING_IDS[semiring], x, dim, *out),
     gradient=lambda grad, positions, shape, dim, semiring: scatter(
         grad.unsqueeze(dim), positions.unsqueeze(dim), dim, shape[dim]
     ),
 )
 
-kbest = _selection(
+kbest = _define_selection(
     "kbest(Tensor x, SymInt k, int dim) -> (Tensor, Tensor)",
-    allocate=lambda x, k, dim: selected(x, resized(without(x.shape, dim), 0, k)),
+    allocate=lambda x, k, dim: new_selection(x, reduced_shape(x.shape, dim, k)),
     fill=lambda x, k, dim, out: library.sum(SEMIRING_IDS["kbest"], x, dim - 1, *out),
     gradient=lambda grad, positions, shape, k, dim: _to_lists(grad, positions, shape, 0, dim, 0),
 )
@@ -106,7 +109,7 @@ kbest = _selection(
 def _allocate_merge(
     x: Tensor, ids: Tensor | None, k: int, list_dim: int, dim: int, largest: bool, locates: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    shape = without(resized(x.shape, dim, k), list_dim)
+    shape = without_axis(with_length(x.shape, dim, k), list_dim)
     positions = x.new_empty(size=shape if locates else (0,), dtype=torch.int64)
     labels = x.new_empty(size=(0,)) if ids is None else ids.new_empty(size=shape)
     return x.new_empty(size=shape), positions, labels
@@ -119,15 +122,15 @@ def _fill_merge(x: Tensor, ids: Tensor | None, *rest: Any) -> None:
 
 
 def _save_merge(ctx: Any, results: tuple[Tensor, ...], x: Tensor, *options: Any) -> None:
-    _, _, list_dim, dim, _, locates = options
+    ids, k, list_dim, dim, largest, locates = options
     # A graph that was traced without gradients has not asked for the positions.
-    located = results if locates else merge(x.detach(), *options[:-1], True)
+    located = results if locates else merge(x.detach(), ids, k, list_dim, dim, largest, True)
     _save(ctx, located, x, dim - 1 if list_dim < dim else dim, list_dim, dim)
 
 
-# It returns the values, their positions if it `locates`, and their ids if there are any. What it
-# leaves out is an empty tensor.
-merge = _selection(
+# Returns the values, their positions if `locates` is set, and their ids if `ids` is given. A result
+# that is left out is an empty tensor.
+merge = _define_selection(
     "merge(Tensor x, Tensor? ids, SymInt k, int list_dim, int dim, bool largest, bool locates) "
     "-> (Tensor, Tensor, Tensor)",
     allocate=_allocate_merge,
