@@ -34,7 +34,7 @@ _INTERCEPTING = ~_key_bits("CPU", "AutogradCPU", "AutocastCPU", "ADInplaceOrView
 
 
 def is_intercepted(arguments: tuple[object, ...]) -> bool:
-    """Return whether a compiler, mode, subclass or transform has to see a call with these.
+    """Return whether a compiler, mode, subclass or transform has to see a call on `arguments`.
 
     If so, the call must go through the dispatcher, and the tensors may have no data to read.
     """
@@ -117,11 +117,9 @@ def define(
     def call(*arguments: object) -> object:
         if is_intercepted(arguments):
             return operator(*arguments)
-        return (
-            node.apply(*arguments, kernel)
-            if is_tracked(arguments[:differentiable])
-            else kernel(*arguments)
-        )
+        if is_tracked(arguments[:differentiable]):
+            return node.apply(*arguments, kernel)
+        return kernel(*arguments)
 
     _library.impl(operator, with_autograd, "Autograd")
     return call

@@ -66,7 +66,7 @@ def check_decoded(scores: Tensor, counts: Tensor) -> None:
 
 
 class StructuredDistribution(Distribution):
-    """The queries that every structure has. Properties are cached, and floats are differentiable.
+    """The queries that every structure has. Properties are cached. Real ones have gradients.
 
     A subclass sets `_kind` and defines `_mask_of` and `_lens_of`. One with several tensors of
     scores also overrides `_named_scores` and `_operator_scores`.
