@@ -97,7 +97,7 @@ CALLS = {name: (getattr(dt, name.split()[0]), call) for name, call in _FUNCTIONS
 
 
 def _elements(semiring, x):
-    is_pair = getattr(semiring, "_given", 1) == 2
+    is_pair = getattr(semiring, "_given_components", 1) == 2
     return semiring.convert((x, x.sin()) if is_pair else x)
 
 

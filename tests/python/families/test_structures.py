@@ -414,7 +414,7 @@ def test_the_example_learns_and_agrees_with_the_peers(tmp_path, monkeypatch, cap
     path.write_text(
         "".join("".join(lines[: 3 + i % 2]) + "\n" for i in range(100)), encoding="utf-8"
     )
-    example = str(Path(__file__).parents[2] / "examples" / "tag_and_parse.py")
+    example = str(Path(__file__).parents[3] / "examples" / "tag_and_parse.py")
     losses = []
     for library in "dioid", "peers":
         monkeypatch.setattr(sys, "argv", [example, str(path), "--library", library])
