@@ -147,6 +147,80 @@ def test_traced_distributions_serve_other_shapes(kind):
     assert_close(torch.jit.trace(queries, inputs(1, 2))(*inputs(3, 5)), queries(*inputs(3, 5)))
 
 
+def test_a_layer_with_live_parameters_can_be_traced():
+    crf, (emissions, tags, mask) = layers(True)[0], layer_inputs(True)
+    traced = torch.jit.trace(crf, (emissions[:1], tags[:1], mask[:1]))
+    gradients = [
+        torch.autograd.grad(f(emissions, tags, mask), crf.transitions) for f in (traced, crf)
+    ]
+    assert_close(*gradients)
+
+
+def test_a_trace_does_not_freeze_k():
+    with pytest.raises(RuntimeError, match="Python int"):
+        torch.jit.trace(
+            lambda x: dioid.torch.LinearChainCRF(x).kmax(x.shape[1]), torch.ones(1, 2, 3)
+        )
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+def test_a_graph_follows_the_mask_and_refuses_what_it_cannot(compiles):
+    def answers(x, mask, other_lens):
+        p = dioid.torch.LinearChainCRF(x)
+        p.mask.copy_(mask)
+        return p.log_partition, p.kl(dioid.torch.LinearChainCRF(2 * x, lens=other_lens))
+
+    x, _, mask = layer_inputs(True)
+    if compiles:
+        graph = torch.compile(answers, backend="aot_eager", fullgraph=True)
+    else:
+        graph = torch.jit.trace(answers, (x, torch.ones_like(mask), torch.full((3,), 4)))
+    assert_close(graph(x, mask, LENGTHS), answers(x, mask, LENGTHS))
+    for bad in (mask.flip(1), LENGTHS + 3), (mask, LENGTHS - 1):
+        with pytest.raises((IndexError, RuntimeError), match="lengths"):
+            graph(x, *bad)
+    torch.compiler.reset()
+
+
+def test_default_lengths_follow_new_scores():
+    p = dioid.torch.LinearChainCRF(torch.zeros(1, 3, 2))
+    assert p.lens == p.mask.sum() == 3
+    p.scores = torch.zeros(1, 5, 2)
+    assert_close(p.log_partition, torch.tensor([5 * math.log(2)]))
+
+
+@pytest.mark.parametrize("kind", ["chain", "tree"])
+def test_missing_ranks_score_minus_infinity(kind):
+    p = build(kind, sample_scores(kind))
+    for structures in p.decode(4).structures, p.topk(4).mT:
+        assert_close(p.score(structures), p.kmax(4))
+        assert_close(p.log_prob(structures), p.kmax(4) - p.log_partition[:, None])
+    assert p.kmax(4)[1, 3] == -torch.inf
+
+
+def test_log_prob_calls_the_score_of_a_subclass():
+    class Raised(dioid.torch.LinearChainCRF):
+        def score(self, value):
+            return super().score(value) + 1
+
+    log_prob = Raised(torch.zeros(1, 3, 2)).log_prob(torch.zeros(1, 3).long())
+    assert_close(log_prob, torch.tensor([1 - 3 * math.log(2)]))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("constant", [-1e9, torch.finfo().min])
+def test_a_constant_changes_no_higher_derivative(kind, constant):
+    results = []
+    for value in 0, constant:
+        first, *rest = [x.float() for x in sample_scores(kind)]
+        first[(0, 2, 3) if kind in ("spans", "labels") else (0, 2)] = value
+        p = build(kind, [first.requires_grad_(), *rest])
+        for result in p.entropy, p.marginals.square():
+            (slope,) = torch.autograd.grad(result.sum(), first, create_graph=True)
+            results.append(torch.autograd.grad(slope.square().sum(), first))
+    assert_close(results[2:], results[:2], rtol=1e-4, atol=1e-5)
+
+
 def test_lists_are_not_traced():
     crf, emissions = layers()[0].requires_grad_(False), layer_inputs()[0]
     with pytest.raises(RuntimeError, match="cannot be traced"):

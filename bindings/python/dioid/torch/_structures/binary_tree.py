@@ -10,7 +10,6 @@ from torch.distributions.utils import lazy_property
 from ... import _native
 from .._base.dispatch import is_intercepted
 from .._base.tensors import as_floats, as_indices, check_tensor
-from . import marginals
 from .distribution import (
     StructuredDistribution,
     check_decoded,
@@ -121,6 +120,4 @@ class ConstituencyCRF(StructuredDistribution):
         exact = super()._log_prob(self._as_spans(value, running_count))
         if not is_intercepted((is_binary,)) and is_binary.all():
             return exact
-        score, total = self._chart_score(value, present), self._query(marginals.log_partition)
-        plain = (score - total).masked_fill(score.isneginf() | total.isneginf(), -torch.inf)
-        return exact.where(is_binary, plain)
+        return exact.where(is_binary, self._less_log_partition(self._chart_score(value, present)))

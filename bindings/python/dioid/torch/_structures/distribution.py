@@ -1,7 +1,7 @@
 """The base of the distributions, with the interface of SuPar's."""
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -46,7 +46,8 @@ def _result_type(x: Tensor) -> torch.dtype:
 
 def kept_for_backward(scores: Sequence[Any]) -> Sequence[Any]:
     """Copy the scores if a backward pass will read them: by then, they may have been changed."""
-    if not (torch.is_grad_enabled() and any([x is not None and x.requires_grad for x in scores])):
+    needed = torch.is_grad_enabled() and any([x is not None and x.requires_grad for x in scores])
+    if not (needed or is_tracing()):  # a trace has to be the same in either grad mode
         return scores
     return [x if x is None else snapshot(x) for x in scores]
 
@@ -76,6 +77,7 @@ class StructuredDistribution(Distribution):
     _kind: int
     _inputs: tuple[str, ...] = "scores", "lens", "mask"  # assigning one drops the cached results
     _lens: Tensor | None
+    _has_default_lens: bool
     _masks: tuple[Tensor, Tensor] | None  # the user's mask, and a copy to detect writes to it
 
     def __init__(self, scores: Tensor, lens: Tensor | Sequence[int] | None) -> None:
@@ -91,6 +93,10 @@ class StructuredDistribution(Distribution):
             for result in _CACHED_RESULTS:
                 if result in self.__dict__:
                     delattr(self, result)
+        if name == "scores" and "_lens" in self.__dict__:  # new scores may have another shape
+            lens = self._all_lengths()
+            is_default = self._has_default_lens and torch.equal(lens, self._full_lengths())
+            self.lens = None if is_default else lens
         super().__setattr__(name, value)
 
     def _named_scores(self) -> dict[str, Tensor]:
@@ -129,18 +135,29 @@ class StructuredDistribution(Distribution):
     @property
     def _lengths(self) -> Tensor | None:
         """The lengths, or None if all items are full. It notices writes to the `mask` tensor."""
-        if self._masks is not None and not is_intercepted(self._masks):
-            handed_out, as_made = self._masks
-            if not torch.equal(handed_out, as_made):
-                self.mask = handed_out
+        if self._masks is None:
+            return self._lens
+        handed_out, as_made = self._masks
+        if is_intercepted(self._masks):  # a graph cannot branch, but the kernels refuse a length -1
+            lens, follows = self._read_mask(handed_out)
+            return lens.where(follows, -1)
+        if not torch.equal(handed_out, as_made):
+            self.mask = handed_out
         return self._lens
+
+    def _read_mask(self, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the lengths that a mask stands for, and for each whether the mask follows it."""
+        marked = (mask != 0) & self._mask_of(self._full_lengths())
+        lens = self._lens_of(marked)
+        return lens, (marked == self._mask_of(lens)).flatten(1).all(1)
+
+    def _full_lengths(self) -> Tensor:
+        full = self.scores.shape[1] - STRUCTURES[self._kind].extra_positions
+        return self.scores.new_full(self.scores.shape[:1], full, dtype=torch.int64)
 
     def _all_lengths(self) -> Tensor:
         lengths = self._lengths
-        if lengths is None:
-            full = self.scores.shape[1] - STRUCTURES[self._kind].extra_positions
-            return self.scores.new_full(self.scores.shape[:1], full, dtype=torch.int64)
-        return lengths
+        return self._full_lengths() if lengths is None else lengths
 
     @property
     def lens(self) -> Tensor:
@@ -151,7 +168,7 @@ class StructuredDistribution(Distribution):
     @lens.setter
     def lens(self, lens: Tensor | Sequence[int] | None) -> None:
         self._lens = None if lens is None else as_indices(lens, "lens")
-        self._masks = None
+        self._masks, self._has_default_lens = None, lens is None
 
     @property
     def mask(self) -> Tensor:
@@ -164,15 +181,11 @@ class StructuredDistribution(Distribution):
     @mask.setter
     def mask(self, mask: Tensor) -> None:
         check_tensor(mask, "mask")
-        if is_tracing():
-            raise RuntimeError("a trace cannot check a mask for holes; assign `lens` instead")
-        batch, longest = self.scores.shape[:2]
-        possible = self._mask_of(torch.full((batch,), longest, device="cpu"))
-        if mask.shape != possible.shape:
-            raise ValueError(f"mask has shape {list(mask.shape)}, not {list(possible.shape)}")
-        marked = (mask != 0) & possible
-        lens = self._lens_of(marked)
-        if not torch.equal(marked, self._mask_of(lens)):
+        shape = self._mask_of(self._full_lengths()).shape
+        if mask.shape != shape:
+            raise ValueError(f"mask has shape {list(mask.shape)}, not {list(shape)}")
+        lens, follows = self._read_mask(mask)
+        if not is_intercepted((mask,)) and not follows.all():
             raise ValueError("mask has holes, or padding in front; it has to follow from lengths")
         self._lens, self._masks = lens, (mask, mask.clone())
 
@@ -190,6 +203,8 @@ class StructuredDistribution(Distribution):
 
     def decode(self, k: int | None = None) -> Decoding:
         """Return the best structure, or the `k` best, in the form of `dioid.structures`."""
+        if is_tracing() and isinstance(k, Tensor):
+            raise RuntimeError("a trace would keep this k for good, so it has to be a Python int")
         scores, structures, counts = self._query(decoding.best, after=[rank_axis(k)])
         return Decoding(self._in_result_type(scores), structures, counts)
 
@@ -242,8 +257,10 @@ class StructuredDistribution(Distribution):
     def _surprise(self, other: Self, name: str) -> Tensor:
         if not isinstance(other, StructuredDistribution) or other._kind != self._kind:
             raise TypeError(f"other is {other!r}, not like {self!r}")
-        own_lens, lens = self._all_lengths(), other._all_lengths()
-        if not is_intercepted((lens,)) and lens.shape == own_lens.shape and (lens < own_lens).any():
+        lengths, own_lens, lens = self._lengths, self._all_lengths(), other._all_lengths()
+        if lens.shape == own_lens.shape and is_intercepted((lens,)):
+            lengths = own_lens.where(lens >= own_lens, -1)
+        elif lens.shape == own_lens.shape and (lens < own_lens).any():
             raise ValueError("other has shorter lens, so its padding would count")
         dtype = torch.promote_types(self._dtype, other._dtype)
         working = torch.promote_types(dtype, torch.float32)
@@ -257,7 +274,7 @@ class StructuredDistribution(Distribution):
 
         ours, theirs = self._operator_scores, other._operator_scores
         p, q = matched(ours, theirs), matched(theirs, ours)
-        return in_type(divergences.surprise(*p, *q, self._lengths, self._kind, name), dtype)
+        return in_type(divergences.surprise(*p, *q, lengths, self._kind, name), dtype)
 
     def cross_entropy(self, other: Self) -> Tensor:
         """Return the mean of -log other(structure), at this distribution's lengths."""
@@ -267,10 +284,25 @@ class StructuredDistribution(Distribution):
         """Return the KL divergence of this distribution from `other`."""
         return self._surprise(other, "kl_divergence")
 
+    def _for_structures(self, value: Tensor, query: Callable[[Tensor], Tensor]) -> Tensor:
+        """Run a query on one structure for each item, or on k along dimension 1.
+
+        Among k, one that is -1 throughout is missing, as in `decode`, and gets -inf.
+        """
+        structures = as_indices(value, "value")
+        if structures.ndim != 2 + len(STRUCTURES[self._kind].structure_shape(self.scores.shape)):
+            return query(structures)
+        if structures.shape[1] == 0:
+            return self.scores.new_empty(structures.shape[:2])
+        missing = (structures == -1).flatten(2).all(2) & (self._all_lengths() > 0).unsqueeze(1)
+        structures = structures.masked_fill(missing.unsqueeze(2), 0)
+        results = torch.stack([query(x) for x in structures.unbind(1)], 1)
+        return results.masked_fill(missing, -torch.inf)
+
     def score(self, value: Tensor) -> Tensor:
         """Return the score of a structure for each item."""
         return self._in_result_type(
-            self._query(decoding.complete_score, as_indices(value, "value"))
+            self._for_structures(value, partial(self._query, decoding.complete_score))
         )
 
     def log_prob(self, value: Tensor, **kwargs: Any) -> Tensor:
@@ -278,12 +310,15 @@ class StructuredDistribution(Distribution):
 
         If either is -inf, the result is -inf and has no gradient.
         """
-        return self._in_result_type(self._log_prob(value, **kwargs))
+        if type(self).score.__module__.startswith("dioid."):
+            return self._in_result_type(self._log_prob(value, **kwargs))
+        own_score = self.score(value, **kwargs)  # a subclass defines it
+        return self._in_result_type(self._less_log_partition(own_score))
+
+    def _less_log_partition(self, score: Tensor) -> Tensor:
+        total: Tensor = self._query(marginals.log_partition)
+        return (score - total).masked_fill(score.isneginf() | total.isneginf(), -torch.inf)
 
     def _log_prob(self, value: Tensor) -> Tensor:
-        structures, scores = as_indices(value, "value"), self._operator_scores
-        model = self._lengths, self._kind
-        if structures.ndim == 2 + len(STRUCTURES[self._kind].structure_shape(self.scores.shape)):
-            ranks = [likelihood.log_likelihood(scores, x, *model) for x in structures.unbind(1)]
-            return torch.stack(ranks, 1)
-        return likelihood.log_likelihood(scores, structures, *model)
+        scores, model = self._operator_scores, (self._lengths, self._kind)
+        return self._for_structures(value, lambda x: likelihood.log_likelihood(scores, x, *model))

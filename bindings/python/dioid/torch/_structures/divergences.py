@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .._base.dispatch import Gradients, Operator, define, only_wanted
 from .._base.tensors import library
+from .centring import centred
 from .marginals import backward_by_formula, covariance, log_partition, marginals
 from .schemas import (
     MODEL,
@@ -75,6 +76,7 @@ def _gradient_formula(
     d/dq = marginals(q) - marginals(p)
     """
     model = lengths, kind
+    p, q = centred(p, *model), centred(q, *model)
     with torch.no_grad():
         is_constant = log_partition(*p, *model) == -torch.inf
         is_constant |= surprise(*p, *q, *model, name) == torch.inf

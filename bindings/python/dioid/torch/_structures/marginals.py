@@ -20,6 +20,7 @@ from .._base.derivatives import second_derivatives
 from .._base.dispatch import Gradients, Operator, define, only_wanted
 from .._base.tensors import library
 from . import recurrences
+from .centring import centred
 from .decoding import quantity_total
 from .schemas import (
     LIKE_SCORES,
@@ -162,7 +163,7 @@ def _covariance_formula(
         found = iter(torch.autograd.grad(total, given, create_graph=True, materialize_grads=True))
         return [x if x is None else next(found) for x in scores]
 
-    totals = recurrences.log_partition(scores, lengths, kind)
+    totals = recurrences.log_partition(centred(scores, lengths, kind), lengths, kind)
     probabilities = gradient(totals.sum())
     weighted = probabilities if weights is None else gradient((totals * weights).sum())
     terms = [

@@ -1,0 +1,76 @@
+"""Taking large constants out of the scores, for the derivatives that are written in PyTorch.
+
+The kernels do the same by themselves. A constant that every structure has changes no probability,
+but a mask of -1e9 on all tags of a token would round away the other scores in every sum.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ... import _native
+
+_LARGE = 256
+
+
+def _constant(x: Tensor, dims: Sequence[int], members: Tensor | None = None) -> Tensor:
+    """Return the maximum of the `members` along `dims`, or 0 unless it is large and finite."""
+    values = x.detach() if members is None else x.detach().where(members, -torch.inf)
+    top = values.amax(tuple(dims), keepdim=True)
+    return top.where(top.isfinite() & (top.abs() > _LARGE), 0)
+
+
+def _without_top(x: Tensor, dims: Sequence[int], members: Tensor | None = None) -> Tensor:
+    constant = _constant(x, dims, members)
+    return x - (constant if members is None else constant * members)
+
+
+def _chain(x: Tensor, _: Tensor) -> Tensor:
+    return _without_top(x, [2])
+
+
+def _binary_tree(x: Tensor, lengths: Tensor) -> Tensor:
+    ends = torch.arange(x.shape[1], device="cpu")
+    width, inside = ends - ends[:, None], ends <= lengths
+    labelled = x if x.ndim == 4 else x.unsqueeze(3)
+    for members, dims in [
+        (width == 1, [2, 3]),
+        (width == lengths, [1, 2, 3]),
+        ((width > 1) & (width < lengths), [1, 2, 3]),
+    ]:
+        labelled = _without_top(labelled, dims, (members & inside).unsqueeze(3))
+    return labelled.view_as(x)
+
+
+def _dependency_tree(x: Tensor, lengths: Tensor, multiroot: bool) -> Tensor:
+    heads = torch.arange(x.shape[1], device="cpu")
+    words = heads[:, None]
+    arcs = (heads != words) & (heads <= lengths) & (words <= lengths) & (words > 0)
+    if multiroot:
+        return _without_top(x, [2], arcs)
+    # A word's constant is that of its arcs from other words. Its arc from the root loses it too.
+    x = x - _constant(x, [2], arcs & (heads > 0))
+    return _without_top(x, [1], arcs & (heads == 0))
+
+
+# Each takes a batch of the first scores, and the lengths as [B, 1, 1].
+_CENTRED: dict[int, Callable[[Tensor, Tensor], Tensor]] = {
+    _native.CHAIN: _chain,
+    _native.BINARY_TREE: _binary_tree,
+    _native.DEPENDENCY_TREE: partial(_dependency_tree, multiroot=False),
+    _native.DEPENDENCY_FOREST: partial(_dependency_tree, multiroot=True),
+}
+
+
+def centred(scores: Sequence[Any], lengths: Tensor | None, kind: int) -> list[Any]:
+    """Return scores for the same distribution. All but the first tensor are shared by the items."""
+    first, *shared = scores
+    if first is None or first.numel() == 0:
+        return list(scores)
+    if lengths is None:
+        lengths = first.new_full(first.shape[:1], first.shape[1] - 1, dtype=torch.int64)
+    rest = [x if x is None else _without_top(x, range(x.ndim)) for x in shared]
+    return [_CENTRED[kind](first, lengths.reshape(-1, 1, 1)), *rest]
