@@ -5,13 +5,14 @@
 
 #include <dioid/elementwise.h>
 
-/* A STEPPED operator is unary, and has no gradient. */
+/* A STEPPED operator is a step function, such as floor: it is unary, and has no gradient. */
 typedef enum operator_kind { UNARY, STEPPED, BINARY, COMPARISON } operator_kind;
 
-/* A CHEAP one keeps up with the caches, and so needs more elements to pay for a thread. */
+/* A CHEAP operator runs as fast as the caches deliver, and so needs more elements than a COSTLY one
+ * to pay for a thread. */
 typedef enum operator_cost { CHEAP, COSTLY } operator_cost;
 
-/* X(constant, name, kind, cost). The formulas are in kernels/common/formulas.h, under these names.
+/* X(constant, name, kind, cost). kernels/common/math/formulas.h has the formulas, by `name`.
  */
 #define OPERATORS(X)                                                                               \
     X(DIOID_OP_ADD, add, BINARY, CHEAP)                                                            \
@@ -49,11 +50,12 @@ typedef enum operator_cost { CHEAP, COSTLY } operator_cost;
     X(DIOID_OP_CEIL, ceil, STEPPED, CHEAP)                                                         \
     X(DIOID_OP_FLOOR, floor, STEPPED, CHEAP)
 
-/* STREAM overwrites too, but past the caches where the ISA can. */
+/* How an output is written. STREAM overwrites with non-temporal stores where the ISA has them. */
 typedef enum writing { OVERWRITE, ADD_TO, STREAM } writing;
 
-/* The step of an output is 1, and that of an input 1 or 0. An output may be an input. Forward, only
- * out[0] is used. Backward, out[0] and out[1] are the gradients of a and b, or absent. */
+/* The step of an output is 1, and that of an input 1 or 0. An output may be an input. The forward
+ * pass writes only out[0]. The backward pass writes the gradient of `a` to out[0] and that of `b`
+ * to out[1], of which one may be absent. */
 typedef struct elementwise_tile {
     plane a, b, upstream, out[2];
     writing how[2];
@@ -62,7 +64,8 @@ typedef struct elementwise_tile {
 
 typedef void elementwise_kernel(const elementwise_tile *t);
 
-/* NULL where the operator's kind has none. */
+/* A kernel is NULL where the operator's kind has none. A comparison's `forward` writes reals, and
+ * its `to_bytes` writes bools. */
 typedef struct operator_kernels {
     operator_cost cost;
     elementwise_kernel *forward, *backward, *to_bytes;

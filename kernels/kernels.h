@@ -1,7 +1,10 @@
-/* The tables through which the rest of the library reaches the kernels.
+/* The tables through which the rest of the library reaches the kernels, and the views of memory
+ * that all families share.
  *
- * A kernel takes pointers and counts. It does not check, allocate or start threads. A *line* is one
- * run of elements along an operation's axis. All strides here are in elements.
+ * A kernel takes pointers and counts. It does not check, allocate or start threads: its
+ * preconditions are asserts at its entry, which release builds leave out. A *line* is one run of
+ * elements along an operation's axis, and a *tile* is the lines that one call works on. Strides are
+ * in elements unless a comment says bytes.
  */
 #pragma once
 
@@ -12,29 +15,31 @@
 /* States what the callers ensure, for the static analyser. UBSan checks it. */
 #define ASSUME(fact) ((fact) ? (void)0 : __builtin_unreachable())
 
-/* One value for each line. */
+/* A strided vector with one value for each line: data[line * stride]. */
 typedef struct series {
     void *data;
     int64_t stride;
 } series;
 
-/* Several lines, in any layout. */
+/* A strided matrix. Position i of a line is data[line * line_stride + i * step]. */
 typedef struct plane {
     void *data;
     int64_t line_stride, step;
 } plane;
 
-/* A plane for each component of the elements. */
+/* Semiring elements of `count` components: a plane for each component, `stride` apart. */
 typedef struct planes {
     plane first;
     int64_t stride, count;
 } planes;
 
+/* The plane of one component. `size` is the bytes of a real. */
 static inline plane component(planes p, int64_t index, int size) {
     p.first.data = (char *)p.first.data + index * p.stride * size;
     return p.first;
 }
 
+/* The transposed view, in which lines and positions change places. */
 static inline plane flipped(plane p) { return (plane){p.data, p.step, p.line_stride}; }
 
 /* Indices have 64 bits if they are `wide`, and otherwise 32. */
@@ -49,7 +54,7 @@ static inline void store_index(void *data, bool wide, int64_t offset, int64_t in
         ((int32_t *)data)[offset] = (int32_t)index;
 }
 
-/* Absent if the data are NULL. */
+/* A plane of indices. It is absent if at.data is NULL. */
 typedef struct index_plane {
     plane at;
     bool wide;
@@ -63,21 +68,22 @@ static inline void set_index(index_plane p, int64_t line, int64_t place, int64_t
     store_index(p.at.data, p.wide, line * p.at.line_stride + place * p.at.step, index);
 }
 
-/* How a kernel vectorises: along each line, whose step must be 1, or with one line in each lane,
- * for which the line stride must be 1. */
+/* How a kernel vectorises. ROWS runs vectors along each line, and needs step == 1. COLUMNS puts one
+ * line in each lane, and needs line_stride == 1. */
 typedef enum form { ROWS, COLUMNS } form;
 
 /* Copies between planes that do not overlap, keeping every bit. */
 typedef struct copy_kernels {
     void (*copy)(const plane *to, const plane *from, int64_t lines, int64_t length);
-    /* Gives 0 for a true entry and 1 for a false one. The line stride of `to` is 1. */
+    /* to = 0 where `mask` is true and 1 where it is false. The entries of `mask` have `size` bytes:
+     * 1 for a bool, 4 or 8 for a float. Needs to->line_stride == 1. */
     void (*negate_mask)(const plane *to, const plane *mask, int size, int64_t lines,
                         int64_t length);
 } copy_kernels;
 
 /* Everything for one ISA and one precision. Each family's header defines its tables. */
 typedef struct kernels {
-    int lanes, real_size; /* of a vector, in elements; of the type that is computed in, in bytes */
+    int lanes, real_size; /* the elements of a vector, and the bytes of an element */
     const copy_kernels *copy;
     /* reduce.h */
     const struct real_max_min_kernels *real_max_min;

@@ -1,11 +1,15 @@
-/* Dynamic programs. A grammar states a structure's recurrence, and each query is a pass over it.
+/* Dynamic programs over structures such as tag sequences and trees. A *grammar* states a
+ * structure's recurrence, and each query is a pass that follows the recurrence.
  *
- * A chart has rows of cells. A row's rule makes its cells from earlier rows, one cell in each lane:
+ * A *chart* has rows of cells. A row's *rule* makes its cells from earlier rows, one cell in each
+ * lane:
  *
  *     cell[i] = score[i] * sum over the terms k of a[k][i] * b[k][i]
  *
- * A rule without terms has the scores alone. Row 0 is all ones, and the first cell of the last row
- * is the goal. Each structure has exactly one derivation of the goal.
+ * The product and the sum are those of the pass's semiring. In a rule without terms, cell[i] =
+ * score[i]. Row 0 is all ones, and the first cell of the last row is the *goal*. A *derivation*
+ * picks one term for the goal, and in turn for each cell that a picked term uses. Each structure
+ * has exactly one derivation. An *item* is one member of a batch.
  */
 #pragma once
 
@@ -13,26 +17,28 @@
 
 enum { MOST_SCORES = 4, SCORE_AXES = 3 };
 
-/* One item's share of a tensor that is like the scores. It is absent if the data are NULL. */
+/* One item's slice of a tensor of scores, or of a tensor of the same shape, such as their gradient.
+ * It is absent if `data` is NULL. */
 typedef struct score_view {
     void *data;
     int64_t strides[SCORE_AXES];
 } score_view;
 
-/* One score. */
+/* The place of one score: which of an item's tensors, and the index in it. */
 typedef struct part {
     int tensor;
     int64_t at[SCORE_AXES];
 } part;
 
-/* The scores of a row. The masks have a bit for each axis that advances with the lane, or with the
- * term. Without the first, there are no scores. */
+/* The scores that a row reads, starting at `first`. `by_lane` has a bit for each axis of the tensor
+ * whose index advances with the lane, and `by_term` for each that advances with the term. If
+ * `by_lane` is 0, the row has no scores. */
 typedef struct strip {
     part first;
     unsigned by_lane, by_term;
 } strip;
 
-/* A rectangle of scores, with a line for each term of the strip. */
+/* A rectangle of scores: `lines` terms of the strip, each of `count` lanes. */
 typedef struct score_region {
     strip strip;
     int64_t lines, count;
@@ -46,49 +52,58 @@ typedef struct cell {
     int64_t row, lane;
 } cell;
 
-/* The cell of term 0 in lane 0, and how it moves with the term. */
+/* An operand of a rule: in lane i, term k reads the cell first + k * step, moved on by i lanes. */
 typedef struct cell_sequence {
     cell first, step;
 } cell_sequence;
 
 typedef enum rule_form {
-    PAIRS, /* a and b are cells */
-    STEP, /* a[k] is cell k of one row, of which every structure has one; b is a matrix of scores */
-    CHOICE /* a is one, and b is a matrix of scores */
+    PAIRS, /* a and b are cells, as in CKY */
+    /* A chain's transition: a[k] is cell k of one earlier row, and b is a matrix of scores. Every
+     * derivation passes through exactly one cell of that row. */
+    STEP,
+    CHOICE /* a is 1, and b is a matrix of scores, as in the choice of a label */
 } rule_form;
 
 typedef struct rule {
     rule_form form;
+    /* the row's cells, and the terms of each */
     int64_t count, terms;
     cell_sequence a, b;
+    /* score[i], and the b of a STEP or a CHOICE */
     strip scores, matrix;
-    bool bars_first; /* the first cell is zero, and has no score */
+    bool bars_first; /* cell 0 is forbidden: its weight is zero, and it has no score */
 } rule;
 
 /* All that a grammar knows of an item. */
 typedef struct sentence {
-    int64_t length, choices; /* the second are tags or labels */
+    int64_t length, choices; /* the number of words, and of tags or labels */
 } sentence;
 
 typedef struct chart_size {
     int64_t rows, width;
+    /* the most terms of a STEP or a CHOICE */
     int64_t matrix_terms;
-    int64_t nodes; /* a bound on a derivation's cells with terms, and on those that wait at once */
+    /* A bound both on the cells with terms in one derivation, and on the cells that wait on the
+     * stack while a derivation is traced. */
+    int64_t nodes;
 } chart_size;
 
-/* One cell of a derivation, and the structure that is written from them. */
+/* One cell of a derivation and the term that it takes, for note() to write into `structure`. */
 typedef struct visit {
     const sentence *sentence;
     cell at;
     int64_t term;
-    index_plane structure; /* with a line for each place */
-    int64_t places;        /* written so far, if the grammar appends them */
+    index_plane structure; /* has a line for each place of the structure, such as a word */
+    int64_t places;        /* how many places are written so far, if the grammar appends them */
 } visit;
 
 typedef struct grammar {
     chart_size (*measure)(const sentence *s);
+    /* Sets `r` to the rule of a row. */
     void (*describe)(const sentence *s, int64_t row, rule *r);
-    /* Is given a derivation's cells from the goal down, and a's before b's. */
+    /* Records one cell of a derivation. The cells come from the goal down, depth first, with
+     * operand a before operand b. */
     void (*note)(visit *v);
 } grammar;
 
@@ -96,26 +111,30 @@ typedef struct model_item {
     const grammar *grammar;
     sentence sentence;
     int64_t rows, width;
-    bool shares_matrix; /* among all its STEP rules, in all these views */
+    bool shares_matrix; /* all STEP rules have the same matrix, in each of the three views below */
+    /* `others` holds a quantity or a second model's scores. The outside pass adds to `outputs`. */
     score_view scores[MOST_SCORES], others[MOST_SCORES], outputs[MOST_SCORES];
 } model_item;
 
-/* What a chart has room for. */
+/* The bits of lay_out()'s `uses`: what a chart has room for. */
 enum {
-    FOR_WEIGHTS = 1 << 0,
-    FOR_OTHER_WEIGHTS = 1 << 1,
-    FOR_MEANS = 1 << 2,
-    FOR_FLOWS = 1 << 3,
-    FOR_SLOPES = 1 << 4,
-    FOR_MAXIMA = 1 << 5,
-    FOR_TRACES = 1 << 6,
-    FOR_SURPRISE = 1 << 7
+    FOR_WEIGHTS = 1 << 0,       /* inside weights under `scores` */
+    FOR_OTHER_WEIGHTS = 1 << 1, /* inside weights under `others` */
+    FOR_MEANS = 1 << 2,         /* a mean for each cell */
+    FOR_FLOWS = 1 << 3,         /* marginals */
+    FOR_SLOPES = 1 << 4,        /* covariances, which are the gradient of a mean */
+    FOR_MAXIMA = 1 << 5,        /* Viterbi scores, and the k best derivations */
+    FOR_TRACES = 1 << 6,        /* the stack for tracing a derivation */
+    FOR_SURPRISE = 1 << 7       /* what entropies and divergences need beyond means */
 };
 
-/* The quantity is in the item's `others`, and so are the scores of q. */
+/* The mean that a pass computes under p, the distribution of the item's `scores`. OF_QUANTITY
+ * averages the sum of `others` over a structure's parts. For CROSS_ENTROPY and DIVERGENCE, which is
+ * KL(p || q), `others` holds the scores of q. */
 typedef enum expectation { NO_MEAN, OF_QUANTITY, ENTROPY, CROSS_ENTROPY, DIVERGENCE } expectation;
 
-/* An output of SplitMix64 (Steele, Lea and Flood), which needs none of those before it. */
+/* Output number `index` of SplitMix64 (Steele, Lea and Flood), which can be computed without the
+ * outputs before it. */
 static inline uint64_t random_bits(uint64_t seed, int64_t index) {
     uint64_t z = seed + ((uint64_t)index + 1) * 0x9e3779b97f4a7c15;
     z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
@@ -125,35 +144,41 @@ static inline uint64_t random_bits(uint64_t seed, int64_t index) {
 
 typedef struct totals {
     double log_partition, mean;
-    double rounding; /* what log_partition lacks of the sum that the chart holds */
+    double rounding; /* the chart's log partition is log_partition + rounding, with more digits */
 } totals;
 
 typedef struct chart chart;
 
 typedef struct model_kernels {
-    /* Returns the bytes of a chart for k structures, and sets one up in `memory` unless that is
-     * NULL. It serves any number of items of one call. */
+    /* Returns the bytes of a chart for items up to `largest`, and for their k best structures.
+     * Unless `memory` is NULL, it sets the chart up there. One chart serves any number of items of
+     * one call. */
     size_t (*lay_out)(void *memory, const chart_size *largest, unsigned uses, int64_t k);
-    /* A chart knows a shared matrix by its address. Call this once other scores lie there. */
+    /* A chart caches a shared matrix under its address. Call this after writing other scores to
+     * that address. */
     void (*forget_matrices)(chart *c);
-    /* Of the scores, or of the others. A mean that involves q needs the others weighed first. */
+    /* The inside pass over item->scores, or over item->others if `others` is set. CROSS_ENTROPY and
+     * DIVERGENCE need a pass with `others` first. */
     totals (*inside)(chart *c, const model_item *item, bool others, expectation of);
-    /* These two follow inside(). */
+    /* Call sample() and outside() after inside(), on the same item. */
     void (*sample)(chart *c, const model_item *item, uint64_t seed, index_plane structure);
-    /* Adds the weight times the marginals to the outputs. Given the mean that inside() had, it adds
-     * that one's gradient instead, and returns a quantity's variance. */
+    /* The outside pass. With NO_MEAN, it adds weight * marginals to item->outputs. With the `of`
+     * that inside() was given, it adds weight * the gradient of that mean, and for OF_QUANTITY
+     * returns the variance. */
     double (*outside)(chart *c, const model_item *item, double weight, expectation of);
-    /* Returns the best score. */
+    /* The Viterbi pass. Returns the best score, or NaN or +inf if a score is one of those. */
     double (*maximise)(chart *c, const model_item *item);
-    /* Follows that if it is finite. Writes up to k structures, `stride` apart, and returns their
-     * number. `offset` is added to the scores. Either output may be absent. */
+    /* Call after maximise(), and only if its score, `best`, was finite. Writes up to k structures,
+     * `stride` apart and best first, and returns their number. `offset` is added to their `scores`.
+     * Either output may be absent. */
     int64_t (*rank)(chart *c, const model_item *item, double best, double offset, int64_t k,
                     series scores, index_plane structures, int64_t stride);
-    /* Whether each line has a score of at most that magnitude. It stops at a line's first. */
+    /* Whether each line of the region has a score with |score| <= limit. It reads a line only up to
+     * the first such score. */
     bool (*has_moderate_scores)(const score_view *views, const score_region *r, double limit);
-    /* The range of the lines' largest scores. NaNs may be overlooked. */
+    /* The lowest and the highest of the lines' largest scores. NaNs may be overlooked. */
     maxima_range (*line_maxima)(const score_view *views, const score_region *r);
-    /* In place, in lines of step 1. A score that equals the constant becomes 0, even if infinite.
-     */
+    /* Subtracts `constant` from the region in place. The lines have the step 1. A score that equals
+     * `constant` becomes 0, even if both are infinite. */
     void (*subtract)(const score_view *views, const score_region *r, double constant);
 } model_kernels;

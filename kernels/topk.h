@@ -3,6 +3,8 @@
 
 #include "kernels/kernels.h"
 
+/* For each line of `in`, the best k values, best first, and their positions. Ties go to the lower
+ * position. `indices` may be absent. */
 typedef struct topk_tile {
     plane in;
     int64_t lines, length, k; /* 1 <= k <= length <= INT32_MAX - 64 */
@@ -13,12 +15,18 @@ typedef struct topk_tile {
 
 enum { TOPK_COLUMNS_MAX_K = 16 };
 typedef struct topk_kernels {
+    /* The bytes of scratch that rows() needs. */
     size_t (*rows_scratch)(int64_t length, int64_t k);
+    /* Needs in.step == 1. */
     void (*rows)(const topk_tile *t, void *scratch);
+    /* Needs in.line_stride == 1 and k <= TOPK_COLUMNS_MAX_K. */
     void (*columns)(const topk_tile *t);
 } topk_kernels;
 
-/* Each line is `lists` sorted lists, with the planes' step along a list. */
+/* Each line holds `lists` sorted lists of `length` entries, `list_stride` apart, and in.step runs
+ * along a list. An id of -1 ends its list early. A merge writes the best k entries of each line to
+ * `values`, their ids to `out_ids`, and list * length + rank to `where`. Each index plane may be
+ * absent. */
 typedef struct merge_tile {
     plane in;
     index_plane ids;
@@ -29,13 +37,17 @@ typedef struct merge_tile {
     index_plane out_ids, where;
 } merge_tile;
 
+/* The place at which a list is out of order. */
 typedef struct disorder {
     int64_t list, rank;
-    double before, value; /* at rank - 1, and the better one at rank */
+    double before, value; /* the entries at rank - 1 and at rank, which is the better one */
 } disorder;
 
 typedef struct merge_kernels {
+    /* Returns whether any list is out of order within its first k entries, and if so sets `found`.
+     */
     bool (*find_disorder)(const merge_tile *t, disorder *found);
+    /* The bytes of scratch that merge() needs. */
     size_t (*scratch)(int64_t lists);
     void (*merge)(const merge_tile *t, void *scratch);
 } merge_kernels;

@@ -1,4 +1,5 @@
-/* The tables that the bodies export, named for the ISA and precision being compiled. */
+/* The tables that the files of kernels/common export. EXPORTED() puts the ISA and the precision
+ * being compiled into a name, so that all versions link into one library. */
 #pragma once
 
 #include "kernels/algebra.h"
@@ -12,7 +13,8 @@
 #define EXPORTED_EXPANDED(name, isa, bits) EXPORTED_PASTED(name, isa, bits)
 #define EXPORTED_PASTED(name, isa, bits) dio_##name##_##isa##_f##bits
 
-/* NULL where the ISA or the precision has none. */
+/* A quicker absorb() for rows of logits, which passes the rows that it cannot handle to `general`.
+ * It is NULL where the ISA or the precision has none. */
 typedef void logit_row_kernel(const tile *t, absorb_kernel *general, void *state);
 typedef struct logit_row_kernels {
     logit_row_kernel *entropy, *cross_entropy, *kl;

@@ -1,3 +1,4 @@
+/* Gathers the families' tables into the one table of this ISA and precision. */
 #include "exported.h"
 #include "simd/simd.h"
 

@@ -1,12 +1,18 @@
-/* The real product along an axis. Mantissas and exponents are multiplied apart, and zeros,
- * infinities and NaNs only counted. So no partial product overflows, and the gradient can take any
- * one factor out again. */
+/* The real product along an axis, and its gradient.
+ *
+ *     product = MANTISSA 2^EXPONENT,    gradient at x = upstream * product / x
+ *
+ * Mantissas are multiplied and exponents added separately, while zeros, infinities and NaNs are
+ * only counted. So no partial product overflows, and the gradient can divide out any one factor,
+ * even a zero.
+ */
 #include "exported.h"
 #include "reduce/walk.h"
 
 enum { MANTISSA, EXPONENT, ZEROS, INFINITIES, NANS, FIELDS, UPSTREAM = FIELDS, FACTORS };
 
-/* Mantissas are below 2, so this many have a finite product. */
+/* Mantissas are below 2, so RUN of them have a finite product. Exponents are clamped to
+ * FAR_EXPONENT in size, so that their sums cannot overflow. */
 enum { RUN = 64, FAR_EXPONENT = 1 << 29 };
 
 #define EXPONENT_MASK ((lane_int)(2 * EXPONENT_BIAS + 1) << MANTISSA_BITS)
@@ -21,6 +27,7 @@ INLINE ivec within(ivec v, lane_int limit) {
     return ivec_min(ivec_max(v, ivec_splat(-limit)), ivec_splat(limit));
 }
 
+/* Writes the FIELDS of the single factor x. */
 INLINE void split(vec x, vec *parts) {
     const vec one = vec_splat(1), magnitude = vec_abs(x);
     const mask subnormal = vec_lt(magnitude, vec_splat(BY_PRECISION(FLT_MIN, DBL_MIN)));
@@ -48,6 +55,8 @@ INLINE void normalise(vec *product) {
     product[MANTISSA] = mantissa_of(product[MANTISSA]);
 }
 
+/* The real number that `parts` stands for. The power of two goes in as two halves, since it may be
+ * out of range by itself. */
 INLINE vec assembled(const vec *parts) {
     const mask zero = vec_nonzero(parts[ZEROS]), infinite = vec_nonzero(parts[INFINITIES]);
     const ivec exponent = within((ivec)parts[EXPONENT], 2 * EXPONENT_BIAS - 4),
@@ -59,7 +68,7 @@ INLINE vec assembled(const vec *parts) {
                       vec_select(mask_or(zero, infinite), special, ordinary));
 }
 
-/* Of each lane, from the cursor to the end of the tile. */
+/* The product in each lane, from the cursor to the end of the tile. */
 INLINE void multiply_lanes(cursor at, vec *product) {
     split(vec_splat(1), product);
     while (at.position < at.tile->length) {

@@ -1,8 +1,8 @@
-/* The k-best product, summed along a line.
+/* The dot product of the k-best semiring: the k best sums a[i] + b[j] over all positions of a line.
  *
- * In sorted lists the pair of the ranks i and j loses to (i + 1)(j + 1) - 1 others, so only about
- * k ln k pairs can win. Lists are *regular* if they are sorted and hold no NaN or +inf. Of others,
- * all pairs are tried.
+ * If both lists are sorted, the pair of the ranks i and j loses to (i + 1)(j + 1) - 1 other pairs,
+ * so only about k ln k pairs can be among the best k. A list is *regular* if it is sorted and holds
+ * no NaN or +inf. Where a list is not, all pairs are tried.
  */
 #include "exported.h"
 #include "simd/state.h"
@@ -17,8 +17,9 @@ INLINE plane lines_from(plane p, int64_t line) {
     return (plane){line_of(p, line).data, p.line_stride, p.step};
 }
 
-/* One line at a time. Sums that beat the k-th best so far are collected, and thinned out by top-k.
- * They stay in the order of their numbers wherever they tie. */
+/* The general method, one line at a time. Sums that beat the threshold, the k-th best so far, are
+ * collected in a shortlist. When that is full, top-k cuts it back to k. Sums that tie stay in the
+ * order of their numbers, which kbest_tile defines. */
 
 typedef struct shortlist {
     real *values, *spare_values;
@@ -30,6 +31,7 @@ typedef struct shortlist {
 
 INLINE int64_t room_for(int64_t k) { return (2 * k + 128) & -64; }
 
+/* Keeps the best k of the shortlist, sorted, and raises the threshold. */
 static void thin_out(shortlist *s) {
     const int64_t kept = least(s->count, s->k);
     if (kept == 0)
@@ -87,7 +89,7 @@ static void offer_pairs(shortlist *s, const kbest_tile *t, int64_t line, int64_t
     }
 }
 
-/* It writes to the line `slot` of the outputs, of which either may be absent. */
+/* Ranks one line, and writes to the line `slot` of `best` and `where`. Either may be absent. */
 static void rank_line(const kbest_tile *t, int64_t line, plane best, index_plane where,
                       int64_t slot, void *scratch) {
     const int64_t room = room_for(t->k);
@@ -107,8 +109,9 @@ static void rank_line(const kbest_tile *t, int64_t line, plane best, index_plane
     }
 }
 
-/* Short lists, one line in each lane. Each pair is inserted from the best place that it can have.
- */
+/* The method for short lists: an insertion sort with one line in each lane, WIDTH lines at a time.
+ * The pair (i, j) is inserted from place (i + 1)(j + 1) - 1, the best that it can reach. Irregular
+ * lines are then done again by rank_line(). */
 
 typedef struct board {
     vec a[SHORT_LIST][VECTORS], b[SHORT_LIST][VECTORS], best[SHORT_LIST][VECTORS];
@@ -140,7 +143,7 @@ INLINE void insert(bool numbered, board *o, int64_t v, int64_t place, int64_t k,
     }
 }
 
-/* The first row of pairs is sorted already. */
+/* Starts the ranking with the pairs (0, j) of the first position, which are sorted already. */
 INLINE void begin_board(bool numbered, const kbest_tile *t, board *o, int64_t v) {
     for (int64_t j = 0; j < t->k; j++) {
         const vec sum = j < t->b.count ? (o->a[0][v] + 0) + o->b[j][v] : vec_splat(-REAL_INF);
@@ -157,10 +160,11 @@ INLINE void insert_pairs(bool numbered, const kbest_tile *t, board *o, int64_t v
     if (position == 0)
         begin_board(numbered, t, o, v);
     for (int64_t i = position == 0; i < least(t->a.count, k); i++) {
-        const vec first = o->a[i][v] + 0; /* so that no sum is -0, on which the ISAs differ */
+        /* Adding 0 keeps a sum from being -0, on which the ISAs' maxima differ. */
+        const vec first = o->a[i][v] + 0;
         for (int64_t j = 0, place = i; j < t->b.count && place < k; j++, place += i + 1) {
             const vec sum = first + o->b[j][v];
-            /* At the first position this is too hard to predict. */
+            /* At the first position, this branch would be too hard to predict. */
             if (position > 0 && !mask_any(vec_lt(o->best[k - 1][v], sum)))
                 break;
             insert(numbered, o, v, place, k, sum, (position * t->a.count + i) * t->b.count + j);

@@ -1,6 +1,11 @@
-/* The log dot of short lines, which is where parsers spend their time. A *strip*, one vector of
- * lines, is summed while the next one's terms and peaks are being found, so the loads hide behind
- * the exps. As in walk.h, a run's sum joins its total late. */
+/* The log-domain dot product of short lines, which is where parsers spend their time.
+ *
+ *     term = a + b,    peak = max term,    out = peak + log(sum of exp(term - peak))
+ *
+ * A *strip* is one vector of lines. Its exps are summed while the next strip's terms and peaks are
+ * being found, so the loads hide behind the exps. As in reduce/walk.h, the sum of a run of terms
+ * joins its total one run late.
+ */
 #include "exported.h"
 #include "reduce/log_domain.h"
 
@@ -15,7 +20,8 @@ typedef struct strip {
     int64_t row, line;
 } strip;
 
-/* A row's last strip may overlap the one before. The last of all is followed by itself. */
+/* The strip after `s`. A row's last strip may overlap the one before it. The last strip of the tile
+ * is followed by itself, so that the pipeline needs no special end. */
 INLINE strip following(const log_dot_tile *t, strip s) {
     if (s.line + LANES < t->lines)
         return (strip){s.row, least(s.line + LANES, t->lines - LANES)};
@@ -34,7 +40,8 @@ INLINE void take_term(factors *f, vec *term, vec *peak) {
     f->a += f->a_step;
     f->b += f->b_step;
     __asm__(""
-            : "+r"(f->a), "+r"(f->b)); /* or gcc works out multiples of the steps for each strip */
+            /* Or gcc computes multiples of the steps anew for each strip. */
+            : "+r"(f->a), "+r"(f->b));
 }
 
 typedef struct pipeline {
@@ -47,7 +54,8 @@ INLINE exp_parts begin_exp(const pipeline *p, vec term) {
     return exp_reduce(exp_clamp(term - p->shift));
 }
 
-/* Adds up the weights of some runs of terms, and replaces those with the next strip's. */
+/* Adds the exps of runs * RUN `terms` to `mass`, and overwrites those terms with the next strip's.
+ */
 INLINE void exchange_runs(int runs, pipeline *p, vec *terms, vec *mass) {
     exp_parts begun[2 * RUN];
     UNROLL

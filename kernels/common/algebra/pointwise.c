@@ -40,15 +40,15 @@ static void replace(void *to, const void *other, const void *test, double wanted
     }
 }
 
-/* Kahan's sum. Unlike sum_add(), it puts the low part back at each step, so it lasts for any number
- * of terms, and the high part alone is the result. */
+/* Kahan's compensated sum. Unlike sum_add(), it feeds `low` back in at each step, so it stays
+ * accurate for any number of terms, and `high` alone is the result. */
 INLINE void add_compensated(vec *high, vec *low, vec term) {
     const vec before = *high, added = term + *low;
     *high += added;
     *low = vec_keep(is_finite(*high), added - (*high - before));
 }
 
-/* Of up to four vectors: few enough for a plain sum. */
+/* The sum of the first min(count, 4) vectors: few enough to need no compensation. */
 INLINE vec sum_of_run(const real *from, int64_t stride, int64_t count, int64_t width) {
     vec sum = vec_load_upto(from, width, vec_zero());
     for (int64_t i = 1; i < least(count, 4); i++)
@@ -66,7 +66,8 @@ static real sum_of_line(const real *x, int64_t length) {
     return vec_sum_lanes(sum_value(sum));
 }
 
-/* Adds `count` vectors that are `stride` apart to one vector of totals. */
+/* Adds `count` vectors that are `stride` apart to `width` totals, whose low parts are at totals +
+ * low. */
 INLINE void add_column(real *totals, int64_t low, int64_t width, const real *from, int64_t stride,
                        int64_t count) {
     vec high = vec_load_upto(totals, width, vec_zero()),
@@ -77,7 +78,8 @@ INLINE void add_column(real *totals, int64_t low, int64_t width, const real *fro
     vec_store_upto(totals + low, width, lost);
 }
 
-/* Each line has one total. Their sums are gathered first, so that they are added as vectors. */
+/* The case in which each line has one total. Where the totals are contiguous, a vector of lines'
+ * sums is collected first, and added to them at once. */
 static void collect_lines(plane to, int64_t low, plane from, int64_t lines, int64_t length) {
     const int64_t together = to.line_stride == 1 ? LANES : 1;
     for (int64_t line = 0; line < lines; line += together) {

@@ -1,10 +1,11 @@
-/* The loops that carry the formulas of the elementwise operators over a tile. */
+/* The loops that run the elementwise operators over a tile. math/formulas.h has the formulas, and
+ * the macros at the end compile a loop for each. */
 #include "exported.h"
 #include "math/formulas.h"
 #include "simd/bit_lanes.h"
 #include "simd/reader.h"
 
-/* A loop gets one of these, as a constant, and NULL for the others. */
+/* Each loop is compiled with one of these functions as a constant, and NULL for the others. */
 typedef struct formula {
     vec (*unary)(vec x);
     vec (*slope)(vec x);
@@ -17,7 +18,7 @@ typedef struct formula {
  * formulas, and spares most loads a wait for a store whose address has the same low bits. */
 enum { BATCH = 4, SPAN = BATCH * LANES };
 
-/* From this length on, a line is worth a first partial vector that aligns the stores. */
+/* From this length on, it pays to begin a line with a partial vector that aligns the stores. */
 enum { LONG_LINE = 32 * LANES };
 
 typedef struct writer {
@@ -25,7 +26,7 @@ typedef struct writer {
     writing how;
 } writer;
 
-/* `width` is LANES unless there is only one vector. */
+/* Writes the next `vectors` of `v`. `width` is LANES unless there is only one vector. */
 INLINE void write_on(writer *w, int vectors, int64_t width, vec *v) {
     if (UNLIKELY(w->how == STREAM) && width == LANES) {
         UNROLL
@@ -40,7 +41,7 @@ INLINE void write_on(writer *w, int vectors, int64_t width, vec *v) {
         UNROLL
         for (int64_t i = 0; i < vectors; i++) {
             vec_store_upto(w->at + i * LANES, width, v[i]);
-            if (CACHE_LINE_VECTORS == 1) /* an eighth faster on Ice Lake, from its second cache */
+            if (CACHE_LINE_VECTORS == 1) /* an eighth faster on Ice Lake, for data in L2 */
                 prefetch((uintptr_t)(w->at + i * LANES) + 512);
         }
     }
@@ -52,11 +53,13 @@ typedef struct line {
     writer out[2];
 } line;
 
+/* The chain rule, upstream * slope, where 0 times anything is 0. */
 INLINE vec chained(vec upstream, vec slope) {
     return vec_keep(mask_and(vec_nonzero(upstream), vec_nonzero(slope)), upstream * slope);
 }
 
-/* The tests in pow's formula would keep its long chains apart, so they are made for all at once. */
+/* Tests a whole batch for pow's usual case. A branch for each vector would keep the compiler from
+ * interleaving their long dependency chains. */
 INLINE bool has_plain_powers(int vectors, const vec *a, const vec *b) {
     mask plain = is_plain_power(a[0], b[0]);
     UNROLL
@@ -105,7 +108,8 @@ INLINE int64_t until_aligned(const void *address) {
     return (int64_t)(-(uintptr_t)address % sizeof(vec) / sizeof(real));
 }
 
-/* Only a long line, whose vectors are going to be aligned, can be streamed. */
+/* The writer of output `which` in line `number`. Streaming needs aligned stores, so it is only for
+ * a long line that is aligned like `aligned`. */
 INLINE writer writer_of(const elementwise_tile *t, int which, int64_t number, const real *aligned) {
     const plane out = t->out[which];
     real *first = out.data ? (real *)out.data + number * out.line_stride : NULL;
@@ -115,7 +119,7 @@ INLINE writer writer_of(const elementwise_tile *t, int which, int64_t number, co
 }
 
 INLINE void walk(formula f, const elementwise_tile *given) {
-    const elementwise_tile own = *given, *t = &own; /* which no store can change */
+    const elementwise_tile own = *given, *t = &own; /* a local copy, which no store can alias */
     const plane guide = f.slopes && !t->out[0].data ? t->out[1] : t->out[0];
     ASSUME(guide.data);
     for (int64_t number = 0; number < t->lines; number++) {
@@ -128,7 +132,8 @@ INLINE void walk(formula f, const elementwise_tile *given) {
             l.upstream = reader_of(t->upstream, number, &repeated[2]);
         if (f.slopes)
             l.out[1] = writer_of(t, 1, number, aligned);
-        /* The head takes the path of the tail, so that the formula is not compiled a third time. */
+        /* The partial vector at the head takes the path of the tail, so that the formula is not
+         * compiled a third time. */
         int64_t left = t->length, head = left < LONG_LINE ? 0 : until_aligned(aligned);
         for (;;) {
             for (; head == 0 && left >= SPAN; left -= SPAN)
@@ -150,7 +155,8 @@ INLINE void compare_on(formula f, bool is_far, reader *a, reader *b, int64_t cou
     UNROLL
     for (int64_t i = 0; i < BATCH; i++) {
         const int64_t width = least(count - i * LANES, LANES);
-        if (CACHE_LINE_VECTORS == 1 && is_far) { /* or Zen 4 reads memory a tenth slower */
+        /* Without these, Zen 4 reads memory a tenth slower. */
+        if (CACHE_LINE_VECTORS == 1 && is_far) {
             prefetch((uintptr_t)a->at + 128);
             prefetch((uintptr_t)b->at + 128);
         }
@@ -161,7 +167,7 @@ INLINE void compare_on(formula f, bool is_far, reader *a, reader *b, int64_t cou
 }
 
 INLINE void walk_to_bytes(formula f, const elementwise_tile *t) {
-    const bool is_far = t->how[0] == STREAM; /* the operands are out of the caches */
+    const bool is_far = t->how[0] == STREAM; /* the operands are too large for the caches */
     for (int64_t number = 0; number < t->lines; number++) {
         vec repeated[2];
         reader a = reader_of(t->a, number, &repeated[0]), b = reader_of(t->b, number, &repeated[1]);

@@ -1,17 +1,20 @@
 /* A float32 exp that spends some of the entropies' wider error bound on speed, for the ISAs that
  * have ivec_lookup().
  *
- * With n = round(4x / ln 2), exp(x) = 2^(n / 4) P(x - n ln 2 / 4), where a table has the four
- * fractional powers and P is a cubic. It returns exp(x) / (2^N COARSE_UNIT), for a whole N near the
- * line's peak, which needs no subtraction from x, and so rounds no shift.
+ *     n = round(4x / ln 2),    exp(x) = 2^(n / 4) P(x - n ln 2 / 4)
+ *
+ * A table has the four fractional powers, and P is a cubic. coarse_exp() returns exp(x) / (2^N
+ * COARSE_UNIT), where N = round(peak / ln 2) and the peak is the line's maximum. Scaling by 2^N
+ * takes the place of subtracting the peak from x, and so saves the rounding of that difference.
  */
 #pragma once
 
 #include "math/exp.h"
 
 #define COARSE_EXP_ERROR_BOUND 5.5 /* relative, in epsilons */
-#define COARSE_EXP_REACH 4096.0F   /* of the peak, beyond which n would be picked badly */
+#define COARSE_EXP_REACH 4096.0F   /* the largest |peak| for which n is picked well enough */
 
+/* What depends on the peak alone. Any x below `floor` gives 0. */
 typedef struct coarse_origin {
     vec floor, rounder;
 } coarse_origin;
@@ -21,8 +24,8 @@ INLINE vec coarse_exponent(vec peak) {
     return vec_fma(peak, vec_splat(LOG2_E), vec_splat(0x1.8p23F)) - 0x1.8p23F;
 }
 
-/* Adding the rounder leaves the biased exponent, and then the table's index, in the lowest bits. At
- * the floor they are all 0. */
+/* Adding the rounder to 4x / ln 2 leaves the table's index in the lowest two bits, and the biased
+ * exponent above those. At x = floor, all of these bits are 0. */
 INLINE coarse_origin coarse_origin_for(vec peak) {
     const vec lowest = coarse_exponent(peak) - EXPONENT_BIAS;
     return (coarse_origin){lowest * LN2, 0x1.8p23F - 4 * lowest};
@@ -31,7 +34,7 @@ INLINE coarse_origin coarse_origin_for(vec peak) {
 INLINE vec coarse_clamp(coarse_origin o, vec x) { return vec_max(o.floor, x); }
 
 INLINE exp_parts coarse_reduce(coarse_origin o, vec clamped) {
-    /* The mantissas of 2^(i / 4), less what the shift puts there. */
+    /* The mantissa bits of 2^(i / 4), less the bits that shifting the index i puts there. */
     static const lane_int powers[] = {0, 0x1837f0 - 0x200000, 0x3504f3 - 0x400000,
                                       0x5744fd - 0x600000};
     const vec biased = vec_fma(clamped, vec_splat(4 * LOG2_E), o.rounder);
@@ -40,8 +43,8 @@ INLINE exp_parts coarse_reduce(coarse_origin o, vec clamped) {
         (vec)(((uvec)biased << (MANTISSA_BITS - 2)) + (uvec)ivec_lookup(powers, (ivec)biased))};
 }
 
-/* Taylor's series to r^5, with Chebyshev's economy on |r| <= ln 2 / 8. It is divided by its leading
- * term, which turns an FMA into an addition. */
+/* P is Taylor's series to r^5, lowered to a cubic by Chebyshev economisation on |r| <= ln 2 / 8. It
+ * is divided by its leading coefficient, COARSE_UNIT, which turns an FMA into an addition. */
 #define REACH_SQUARED (0x1.62e43p-4 * 0x1.62e43p-4)
 #define COARSE_UNIT (1. / 6 + REACH_SQUARED / 96)
 

@@ -19,6 +19,7 @@
 
 INLINE vec exp_clamp(vec x) { return vec_max(vec_splat(EXP_FLOOR), x); }
 
+/* r = x - n ln 2 */
 INLINE vec exp_remainder(vec x, vec n) {
     /* With an FMA, float32's ln 2 is close enough to be taken whole. */
     if (HAS_FMA && REAL_BITS == 32)
@@ -26,8 +27,8 @@ INLINE vec exp_remainder(vec x, vec n) {
     return vec_fma(n, vec_splat(-LN2_LOW), vec_fma(n, vec_splat(-LN2_HIGH), x));
 }
 
-/* exp(x) = scale * exp_polynomial(r). In two halves, so that a loop can issue the first early, and
- * fuse the product into a sum. */
+/* exp(x) = scale * exp_polynomial(r). The exp comes in two halves so that a loop can issue
+ * exp_reduce() early, and fuse the last product into a sum. */
 typedef struct exp_parts {
     vec r, scale;
 } exp_parts;
@@ -36,9 +37,9 @@ typedef struct exp_parts {
     { [0 ... LANES - 1] = (real)(c) }
 
 #ifdef HAS_FRACTIONAL_POWERS
-/* Where a table of 2 LANES powers fits in registers, n goes in steps of 1 / (2 LANES). That leaves
- * so small an r that half the terms do: Taylor's, with the next one folded in by Chebyshev's
- * economy. */
+/* Where a table of 2 LANES powers fits in registers, n goes in steps of 1 / (2 LANES). Then r is so
+ * small that P needs half the terms: they are Taylor's, with the next term folded in by Chebyshev
+ * economisation. */
 INLINE exp_parts exp_reduce(vec clamped) {
     real rounder = BY_PRECISION(0x1.8p23F, 0x1.8p52) / (2 * LANES);
     __asm__("" : "+r"(rounder));
@@ -91,8 +92,9 @@ __extension__ static _Alignas(vec) real exp_terms[][LANES] = {
 #undef TERM
 
 INLINE vec exp_polynomial(vec r) {
-    /* With 16 registers, gcc keeps these constants in them and spills the loop's own values. Terms
-     * that may have changed become memory operands instead, which is a tenth faster on Zen 3. */
+    /* With 16 registers, gcc keeps the coefficients in registers and spills the loop's own values.
+     * The asm claims that the coefficients may have changed, so they become memory operands
+     * instead, which is a tenth faster on Zen 3. */
     if (VECTOR_REGISTERS <= 16)
         __asm__ volatile("" : "+m"(exp_terms));
     enum { TERMS = sizeof exp_terms / sizeof *exp_terms };

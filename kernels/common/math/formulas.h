@@ -1,16 +1,17 @@
-/* What each operator of kernels/operators.h computes. By its kind, one called `name` has:
+/* The value and the derivative, or *slope*, of each operator of kernels/elementwise.h, as functions
+ * of one vector. By its kind, an operator called `name` has:
  *
- *   UNARY        name_value(x) and name_slope(x)
- *   STEPPED      name_value(x)
- *   BINARY       name_value(a, b) and name_slopes(a, b, needs_b)
- *   COMPARISON   name_holds(a, b)
+ *     UNARY        name_value(x) and name_slope(x)
+ *     STEPPED      name_value(x)
+ *     BINARY       name_value(a, b) and name_slopes(a, b, needs_b)
+ *     COMPARISON   name_holds(a, b)
  */
 #pragma once
 
 #include "math/log.h"
 #include "math/power.h"
 
-/* Without `needs_b`, the second may be anything. */
+/* The partial derivatives in a and in b. If `needs_b` is false, `b` may be anything. */
 typedef struct slopes {
     vec a, b;
 } slopes;
@@ -65,7 +66,8 @@ INLINE vec exp_slope(vec x) { return exp_of_any(x); }
 INLINE vec expm1_value(vec x) { return expm1_of_any(x); }
 INLINE vec expm1_slope(vec x) { return exp_of_any(x); }
 
-#ifdef HAS_MANTISSA /* which settles the special values too */
+/* log x = n ln 2 + log m. The instructions for m and n settle the special values too. */
+#ifdef HAS_MANTISSA
 INLINE vec log_of_fraction(vec x) { return log_of_mantissa(vec_mantissa(x) - 1); }
 INLINE vec octaves(vec x) { return vec_exponent(x) - vec_exponent(vec_mantissa(x)); }
 INLINE vec log_value(vec x) { return vec_fma(octaves(x), vec_splat(LN2), log_of_fraction(x)); }
@@ -91,7 +93,12 @@ INLINE vec sin_slope(vec x) { return FROM_LIBRARY(cos, u35, x); }
 INLINE vec cos_value(vec x) { return FROM_LIBRARY(cos, u35, x); }
 INLINE vec cos_slope(vec x) { return -FROM_LIBRARY(sin, u35, x); }
 
-/* These go by exp(-|x|), which cannot overflow. */
+/* exp(-|x|), which cannot overflow. With e for that:
+ *
+ *     sigmoid(x)  = (x < 0 ? e : 1) / (1 + e)
+ *     sigmoid'(x) = e / (1 + e)^2
+ *     softplus(x) = max(x, 0) + log(1 + e)
+ */
 INLINE vec decay(vec x) { return exp_of_negative(-vec_abs(x)); }
 
 INLINE vec sigmoid_value(vec x) {
@@ -106,6 +113,7 @@ INLINE vec sigmoid_slope(vec x) {
 INLINE vec softplus_value(vec x) { return vec_max(vec_zero(), x) + log1p_of_ordinary(decay(x)); }
 INLINE vec softplus_slope(vec x) { return sigmoid_value(x); }
 
+/* tanh |x| = q / (q + 2), where q = expm1(2|x|). The clamp keeps q finite where tanh is 1. */
 INLINE vec tanh_value(vec x) {
     const vec q = scaled_expm1(vec_min(vec_splat(-EXP_NEGLIGIBLE), vec_abs(x + x)), 0);
     return vec_with_sign(q / (q + 2), x);
@@ -138,9 +146,10 @@ INLINE slopes div_slopes(vec a, vec b, bool needs_b) {
 }
 
 INLINE vec pow_value(vec a, vec b) { return power(a, b); }
+/* The slopes of y = a^b are b a^(b - 1) and y log a. */
 INLINE slopes pow_slopes(vec a, vec b, bool needs_b) {
     const vec y = power(a, b);
-    vec lowered = y / a; /* b - 1 may be inexact */
+    vec lowered = y / a; /* y / a is more accurate than a^(b - 1), since b - 1 may be inexact. */
     const mask has_digits =
         mask_and(vec_lt(vec_splat(REAL_MIN), vec_abs(y)), vec_lt(vec_abs(y), vec_splat(REAL_INF)));
     if (UNLIKELY(!mask_all(has_digits)))
@@ -150,11 +159,13 @@ INLINE slopes pow_slopes(vec a, vec b, bool needs_b) {
                             : y};
 }
 
-/* The two orders differ only on zeros and NaN. */
+/* vec_max(a, b) and vec_max(b, a) differ only on zeros and NaN. Combining their bits makes +0 the
+ * maximum of the two zeros, and -0 the minimum. */
 INLINE vec maximum_value(vec a, vec b) {
     const vec larger = (vec)((ivec)vec_max(a, b) & (ivec)vec_max(b, a));
     return vec_select(vec_either_nan(a, b), vec_splat(NAN), larger);
 }
+/* A tie gives half of the gradient to each side. */
 INLINE slopes maximum_slopes(vec a, vec b, bool needs_b) {
     const vec share =
         vec_select(vec_lt(b, a), vec_splat(1), vec_keep(mask_not(vec_lt(a, b)), vec_splat(0.5F)));
@@ -170,6 +181,7 @@ INLINE slopes minimum_slopes(vec a, vec b, bool needs_b) { return maximum_slopes
 /* a - b, but 0 for equal infinities. */
 INLINE vec lead(vec a, vec b) { return vec_keep(vec_ne(a, b), a - b); }
 
+/* log(exp a + exp b) = max(a, b) + log(1 + exp(-|a - b|)) */
 INLINE vec logaddexp_value(vec a, vec b) {
     return vec_select(vec_either_nan(a, b), vec_splat(NAN),
                       vec_max(a, b) + log1p_of_ordinary(decay(lead(a, b))));

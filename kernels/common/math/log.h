@@ -1,8 +1,10 @@
-/* log(x) for a positive normal x, such as a mass, or NaN. A call to SLEEF's takes four times as
- * long, which shows wherever there is a log for every few terms.
+/* log(x) for a positive normal x, such as a sum of weights, or NaN. It is inline because a call to
+ * SLEEF's log takes four times as long, which shows wherever there is a log for every few terms.
  *
- * With x = 2^n (1 + r) and s = r / (2 + r), the log is n ln 2 + 2 atanh(s). Since 2s = r - sr, the
- * rounding of s touches only a correction to r. log(1) is exactly 0.
+ *     x = 2^n (1 + r),    s = r / (2 + r),    log x = n ln 2 + 2 atanh(s)
+ *
+ * Since 2s = r - sr, the result is r plus a correction, and the rounding of s touches only the
+ * correction. log(1) is exactly 0.
  */
 #pragma once
 
@@ -26,7 +28,8 @@ INLINE log_parts log_reduce(vec x) {
                        (vec)((raised & mantissa) + low_end) - 1, (raised & ~mantissa) - one};
 }
 
-/* (log(1 + r) - r) / s. The series of atanh is short enough, as s^2 <= 0.04. */
+/* (log(1 + r) - r) / s = -r + 2 s^2 / 3 + 2 s^4 / 5 + ... Taylor's series of atanh is short enough,
+ * as s^2 <= 0.04. */
 INLINE vec log_correction(vec r, vec s) {
     enum { LAST = BY_PRECISION(9, 21) };
     const vec square = s * s;
@@ -37,27 +40,30 @@ INLINE vec log_correction(vec r, vec s) {
     return vec_fma(sum, square, -r);
 }
 
-/* log(1 + r) */
+/* log(1 + r), for an r from log_reduce(). */
 INLINE vec log_of_mantissa(vec r) {
     const vec s = r / (2 + r);
     return vec_fma(s, log_correction(r, s), r);
 }
 
-/* r - log(1 + r), for the same r, without the cancellation. */
+/* r - log(1 + r), for r in the same range, without the cancellation. */
 INLINE vec log_shortfall(vec r) {
     const vec s = r / (2 + r);
     return -s * log_correction(r, s);
 }
 
+/* The FMA with 0 carries a NaN in x through to the result. */
 INLINE vec log_of_normal(vec x) {
     const log_parts p = log_reduce(x);
     return vec_fma(p.n, vec_splat(LN2), vec_fma(x, vec_zero(), log_of_mantissa(p.r)));
 }
 
-/* log(1 + x) for a finite x above -1. The rounded sum only chooses n. */
+/* log(1 + x) for a finite x above -1. The rounded 1 + x only chooses n, and r = x 2^-n + (2^-n - 1)
+ * keeps the digits of x. */
 INLINE vec log1p_of_ordinary(vec x) {
     const log_parts p = log_reduce(1 + x);
-    const vec four_scales = (vec)((uvec)vec_splat(4) - p.exponent); /* 2^-n may be subnormal */
+    /* 4 * 2^-n, since 2^-n itself may be subnormal. */
+    const vec four_scales = (vec)((uvec)vec_splat(4) - p.exponent);
     const vec r =
         (vec)((uvec)x - p.exponent) + vec_fma(four_scales, vec_splat(0.25F), vec_splat(-1));
     return vec_fma(p.n, vec_splat(LN2), log_of_mantissa(r));

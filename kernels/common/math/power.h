@@ -1,7 +1,7 @@
-/* pow(a, b) = exp(b log a). It is inline because SLEEF's takes about three times as long.
+/* pow(a, b) = exp(b log a). It is inline because SLEEF's pow takes about three times as long.
  *
- * The product reaches 745 in float64, and its absolute error is the result's relative one, so it is
- * carried in two parts.
+ * b log a reaches 745 in float64, and its absolute error becomes the result's relative error. So
+ * the logarithm and the product are each carried as a sum of two reals.
  */
 #pragma once
 
@@ -10,8 +10,8 @@
 INLINE mask is_modest(vec b) { return vec_lt(vec_abs(b), vec_splat(MODEST_EXPONENT)); }
 
 #if HAS_FMA
-/* If the product is `moderate`, under a million, scaling may get its overflow and underflow right.
- */
+/* exp(b * log). `moderate` promises that the product is under a million in size: an ISA with
+ * vec_scale() then overflows and underflows correctly without a test. */
 INLINE vec exp_of_product(vec b, two_part log, bool moderate) {
     const vec high = b * log.high, low = vec_fma(b, log.low, vec_fma(b, log.high, -high));
     const vec in_range = exp_of_split(split_sum(high + low, high, low));
@@ -21,6 +21,7 @@ INLINE vec exp_of_product(vec b, two_part log, bool moderate) {
                     vec_select(vec_lt(high, vec_splat(EXP_REACH)), in_range, high * REAL_INF));
 }
 
+/* pow() with all of C's special cases. */
 static vec power_of_any(vec a, vec b) {
     const vec one = vec_splat(1), infinity = vec_splat(REAL_INF), size = vec_abs(a);
     const mask subnormal = vec_lt(size, vec_splat(REAL_MIN));
@@ -43,12 +44,12 @@ static vec power_of_any(vec a, vec b) {
     return vec_select(undefined, vec_splat(NAN), vec_with_sign(result, vec_keep(odd, a)));
 }
 
-/* Where is_plain_power() holds. */
+/* pow() for the lanes in which is_plain_power() holds. */
 INLINE vec plain_power(vec a, vec b) {
     return exp_of_product(b, quicker_log(a, -vec_zero()), true);
 }
 
-#else /* two-part arithmetic would be slower than libm */
+#else /* without an FMA, two-part arithmetic would be slower than libm */
 static vec power_of_any(vec a, vec b) {
     for (int i = 0; i < LANES; i++)
         a[i] = BY_PRECISION(powf, pow)(a[i], b[i]);
@@ -58,13 +59,14 @@ static vec power_of_any(vec a, vec b) {
 INLINE vec plain_power(vec a, vec b) { return power_of_any(a, b); }
 #endif
 
-/* The usual exponents have quicker formulas. They hold lane by lane, so that a lane's bits do not
- * depend on the others. */
+/* The exponents 0.5, -1, 2 and 3 have quicker formulas. The formula is chosen lane by lane, so that
+ * a lane's bits do not depend on the other lanes. */
 INLINE vec power_of_half(vec a) {
     return vec_select(vec_eq(a, vec_splat(-REAL_INF)), -a, vec_sqrt(a + 0));
 }
 
-/* Only the powers of two, and 1.5 times those, have no other bit in their mantissas. */
+/* Whether |b| is a power of two or 1.5 times one: one test that catches all four exponents above,
+ * and some others. */
 INLINE mask is_round(vec b) {
     return ivec_eq((ivec)b & (((lane_int)1 << (MANTISSA_BITS - 1)) - 1), ivec_splat(0));
 }
@@ -95,7 +97,8 @@ INLINE vec power(vec a, vec b) {
     return mask_all(vec_eq(b, vec_splat(2))) ? a * a : power_of_mixed(a, b);
 }
 
-/* a^(b - 1). A huge b is even, and so is b - 1 once it has been rounded. */
+/* a^(b - 1). A huge b is even, so b - 1 is odd but rounds to an even number: the sign of a is then
+ * put back. */
 static vec lowered_power(vec a, vec b) {
     const vec y = power_of_mixed(a, b - 1);
     return vec_select(vec_lt(vec_abs(b), vec_splat(2 / REAL_EPSILON)), y,

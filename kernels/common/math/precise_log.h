@@ -1,6 +1,6 @@
-/* precise_log(x, extra) is log(x) + extra ln 2 for a positive normal x, in two parts that together
- * have some seven bits more than one. The low part can reach a thirtieth of the high one. It needs
- * an FMA, and scripts/fit_polynomials.py gives its constants. */
+/* The logarithm inside pow(). precise_log(x, extra) is log(x) + extra ln 2 for a positive normal x,
+ * as a sum high + low that has some seven bits more than one real. `low` can reach a thirtieth of
+ * `high`. It needs an FMA, and scripts/fit_polynomials.py gives its constants. */
 #pragma once
 
 #include "math/log.h"
@@ -10,7 +10,12 @@ typedef struct two_part {
     vec high, low;
 } two_part;
 
-/* As in log.h it is n ln 2 + 2 atanh(s), and here the first terms keep their rounding errors. */
+/* As in log.h, with x = 2^n (1 + r) and s = r / (2 + r):
+ *
+ *     log x = n ln 2 + 2s + 2 s^3 / 3 + s^5 tail(s^2)
+ *
+ * The rounding errors of s and of the first three terms are collected in `low`.
+ */
 INLINE two_part precise_log(vec x, vec extra) {
     static const real terms[] = {
 #if REAL_BITS == 32
@@ -38,7 +43,7 @@ INLINE two_part precise_log(vec x, vec extra) {
     const vec tail = polynomial(terms, sizeof terms / sizeof *terms, z, z2);
     vec low = vec_fma(cube, two_thirds, twice - leading),
         slope = vec_fma(z, vec_splat(2), vec_splat(2));
-    if (REAL_BITS == 64) { /* float32's products are small enough to do without */
+    if (REAL_BITS == 64) { /* in float32, b log a is small enough to do without these errors */
         low = vec_fma(vec_fma(vec_fma(s, s, -z), s, vec_fma(z, s, -cube)), two_thirds, low);
         slope = vec_fma(slope, z, vec_splat(2));
     }
@@ -49,12 +54,17 @@ INLINE two_part precise_log(vec x, vec extra) {
     return (two_part){high, vec_fma(cube, vec_fma(tail, z, two_thirds_low), low)};
 }
 
-/* The same, for exponents up to this size. */
+/* quicker_log() can stand in for precise_log() in pow(a, b) while |b| is below this. */
 #define MODEST_EXPONENT 1024
 
 #if defined(HAS_WIDE_LOOKUP) && REAL_BITS == 32
-/* With x = 2^n m and a rough inverse c of m from a table, it is n ln 2 - log c + log(1 + r), where
- * r = m c - 1 is exact and under 1/32. Its error is small only absolutely. */
+/* With x = 2^n m, and c a rough inverse of m from a table:
+ *
+ *     r = m c - 1,    log x = n ln 2 - log c + log(1 + r)
+ *
+ * r is exact and under 1/32. The error is small in absolute terms, but not relative to a log near
+ * 0, which is why the exponent of pow() has to be modest.
+ */
 INLINE two_part quicker_log(vec x, vec extra) {
     static const _Alignas(vec) real inverses[] = {
         0x1.68p0F,  0x1.6p0F,   0x1.58p0F,  0x1.5p0F,  0x1.48p0F,  0x1.4p0F,   0x1.38p0F,

@@ -1,17 +1,19 @@
-/* exp and expm1 over the whole range, with subnormal results and within 1.1 and 1.6 ULP, for the
- * elementwise operators. exp.h has the quicker one for weights.
+/* exp and expm1 over the whole range, with subnormal results, for the elementwise operators. exp is
+ * within 1.1 ULP, and expm1 within 1.6. exp.h has a quicker exp for x <= 0.
  *
- * With n = round(x / ln 2) and r = x - n ln 2, exp(x) = 2^n (1 + expm1(r)).
- * scripts/fit_polynomials.py fits expm1(r).
+ *     n = round(x / ln 2),    r = x - n ln 2,    exp(x) = 2^n (1 + expm1(r))
+ *
+ * scripts/fit_polynomials.py fits expm1(r) = r + r^2 P(r).
  */
 #pragma once
 
 #include "simd/simd.h"
 
-/* Past this on either side, exp is 0 or infinite. */
+/* exp(x) is 0 below -EXP_REACH, and infinite above EXP_REACH. */
 #define EXP_REACH BY_PRECISION(106.0F, 747.0)
 
-/* The terms come highest first. Two chains halve the latency. */
+/* The polynomial with the coefficients `terms`, highest first. `square` is x^2: Horner's rule on
+ * the even and the odd terms apart halves the latency. */
 INLINE vec polynomial(const real *terms, int count, vec x, vec square) {
     vec chains[] = {vec_splat(terms[0]), vec_splat(terms[1])};
     UNROLL
@@ -21,11 +23,11 @@ INLINE vec polynomial(const real *terms, int count, vec x, vec square) {
 }
 
 typedef struct exp_split {
-    vec n, rest; /* the second is expm1(r) */
+    vec n, rest; /* exp(x) = 2^n (1 + rest) */
     uvec biased; /* n plus twice the exponent's bias, in the lowest bits */
 } exp_split;
 
-/* Of high + low, where `rough` is that sum rounded. */
+/* Splits exp(high + low). `rough` is high + low rounded, and only chooses n. */
 INLINE exp_split split_sum(vec rough, vec high, vec low) {
     static const real terms[] = {
 #if REAL_BITS == 32
@@ -59,22 +61,24 @@ INLINE exp_split split_sum(vec rough, vec high, vec low) {
 INLINE exp_split split(vec x) { return split_sum(x, x, vec_zero()); }
 
 #ifdef HAS_SCALE
-#define SCALES_FAR true /* past EXP_REACH */
+#define SCALES_FAR true /* exp_of_split() is right even past EXP_REACH */
 INLINE vec exp_of_split(exp_split s) { return vec_scale(1 + s.rest, s.n); }
 #else
 #define SCALES_FAR false
-/* In two halves, since 2^n itself may be out of range. */
+/* Multiplies by 2^n in two halves, since 2^n itself may be out of range. */
 INLINE vec exp_of_split(exp_split s) {
     const vec first = (vec)(s.biased >> 1 << MANTISSA_BITS);
     return vec_fma(first, s.rest, first) * (vec)((s.biased - (s.biased >> 1)) << MANTISSA_BITS);
 }
 #endif
 
-/* What would underflow is set aside, since Intel cores stall on that, and masks are common. */
+/* The lanes whose exp does not underflow to 0. The others are kept out of the arithmetic: Intel
+ * cores stall on underflow, and scores masked with -inf are common. */
 INLINE mask is_in_reach(vec x) { return vec_not_le(x, vec_splat(-EXP_REACH)); }
 
 #ifdef HAS_FRACTIONAL_POWERS
-/* With n in the table's steps, as in exp.h, a few of Taylor's terms do. */
+/* With n in steps of 1 / (2 LANES) and a table of powers, as in exp.h, a few of Taylor's terms are
+ * enough. */
 INLINE vec exp_of_negative(vec x) {
     static const real terms[] = {
 #if REAL_BITS == 64
@@ -106,7 +110,7 @@ INLINE vec exp_of_negative(vec x) {
 
 INLINE vec exp_of_any(vec x) { return exp_of_negative(vec_min(vec_splat(EXP_REACH), x)); }
 
-/* Where 2^(n - shift) is normal: expm1(x) / 2^shift. */
+/* expm1(x) / 2^shift. Needs 2^(n - shift) to be normal. */
 INLINE vec scaled_expm1(vec x, int shift) {
     const exp_split s = split(x);
     const vec scale = (vec)((s.biased - (lane_uint)(EXPONENT_BIAS + shift)) << MANTISSA_BITS);

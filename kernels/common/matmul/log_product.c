@@ -1,9 +1,13 @@
-/* The log product, around a real product of weights.
+/* The log-domain matrix product, computed by a real product of weights. A *line* is a row of a or a
+ * column of b, and its *peak* is its largest score.
  *
- * A line has the peak m and the weights exp(score - m). An entry's mass is the dot product of two
- * lines' weights, and the entry is the two peaks plus the log of that. A small mass means that the
- * terms that matter lie far below the peaks. They may then have underflowed, and the shifts have
- * rounded them, so the guard rejects the entry, and it is summed directly.
+ *     weight[k] = exp(score[k] - peak)
+ *     mass      = sum over k of (weight of a)[k] (weight of b)[k]
+ *     c         = peak of a + peak of b + log(mass)
+ *
+ * A small mass means that the terms that matter lie far below the peaks. Their weights may then
+ * have underflowed, and subtracting the peaks has rounded them. Such an entry is *rejected*, and is
+ * summed directly as logsumexp(a + b).
  */
 #include "exported.h"
 #include "math/formulas.h"
@@ -11,8 +15,9 @@
 
 #include <string.h>
 
-/* A record starts with the peak, which is NaN if the line has a NaN or +inf. Its weights are then
- * 0, so all its entries are rejected. The support has a bit for each score above -inf. */
+/* A line's record (see record_layout) starts with its peak. The peak is NaN if the line has a NaN
+ * or +inf; the weights are then 0, so all the line's entries are rejected. At the offset SUPPORT
+ * follows a bit mask of the scores that are above -inf. */
 enum { SUPPORT = 8 / sizeof(real) };
 
 INLINE int64_t whole_vectors(int64_t reals) { return (reals + LANES - 1) & -(int64_t)LANES; }
@@ -27,7 +32,8 @@ static record_layout lay_out(int64_t depth, bool backward) {
     return l;
 }
 
-/* Copies up to 64 scores, and returns their support. */
+/* Copies up to 64 scores, and returns their word of the support. It raises `peaks`, and notes NaN
+ * and +inf in `special`. */
 INLINE uint64_t scan_scores(real *to, const real *from, int64_t count, vec *peaks, mask *special) {
     uint64_t support = 0;
     UNROLL_BY(8)
@@ -75,25 +81,26 @@ static void exponentiate(const record_layout *l, void *records, const plane *sco
         weigh_line(l, (real *)records + line * l->pitch, line_of(from, line).data);
 }
 
-/* The guard */
+/* Which masses can be trusted */
 
-/* Above this mass, the roundings of the shifts and of the log come to under 80 epsilons. */
+/* Above this mass, the roundings of score - peak and of the log come to under 80 epsilons. */
 #define SAFE_MASS ((real)0x1p-86)
 
-/* Each term that underflows loses less than twice the smallest normal number. */
+/* Above this mass, underflow does no harm: each of the `depth` terms loses less than twice the
+ * smallest normal number, which in all is 2^-25 of this mass in float32 and 2^-54 in float64. */
 INLINE real least_mass(int64_t depth) { return (real)depth * BY_PRECISION(0x1p-100F, 0x1p-967); }
 
 INLINE mask is_safe(vec mass, int64_t depth) {
     return vec_lt(vec_max(vec_splat(SAFE_MASS), vec_splat(least_mass(depth))), mass);
 }
 
-/* One entry, directly */
+/* The direct sum for one entry */
 
 INLINE const real *record_of(const record_layout *l, const void *records, int64_t line) {
     return (const real *)records + line * l->pitch;
 }
 
-/* Whether every term is -inf. */
+/* Whether every term is -inf, as the supports show without any arithmetic. */
 INLINE bool is_zero(const record_layout *l, const real *own, const real *other) {
     const uint64_t *a = (const uint64_t *)(own + SUPPORT), *b = (const uint64_t *)(other + SUPPORT);
     for (int64_t word = 0; word < support_words(l->depth); word++) {
@@ -107,7 +114,8 @@ typedef struct direct_sum {
     real peak, mass;
 } direct_sum;
 
-/* With `keeps`, it leaves the terms' weights in `weights`. Terms of +inf need `careful`. */
+/* The sum of exp(a + b - shift). With `keeps`, the exps are also stored in `weights`. `careful` is
+ * needed if a term is +inf. */
 INLINE real mass_of(bool careful, bool keeps, const real *a, const real *b, int64_t length,
                     vec shift, real *weights) {
     enum { RUN = 16 * LANES };
@@ -147,6 +155,8 @@ INLINE direct_sum sum_directly(bool keeps, const record_layout *l, const real *o
 
 /* Forward */
 
+/* Sums directly the entries from `column` on that have a bit in `rejected`, and replaces their
+ * lanes of `peak` and `mass`. */
 static __attribute__((noinline)) void redo(const log_tile *t, int64_t row, int64_t column,
                                            unsigned rejected, vec *peak, vec *mass) {
     const record_layout *l = &t->layout;
@@ -160,7 +170,7 @@ static __attribute__((noinline)) void redo(const log_tile *t, int64_t row, int64
     }
 }
 
-/* Puts the other side's peaks side by side. */
+/* Copies the peaks of t->other's records into the contiguous array `peaks`. */
 INLINE const real *gather_peaks(const log_tile *t, real *peaks) {
     for (int64_t j = 0; j < t->columns; j++)
         peaks[j] = *record_of(&t->layout, t->other, j);
@@ -188,7 +198,12 @@ static void finish(const log_tile *t, bool accumulate, void *scratch) {
     }
 }
 
-/* Backward */
+/* Backward. With ratio = upstream / mass for each entry, a line's gradient is
+ *
+ *     gradient[k] = weight[k] * sum over the other side's lines of ratio * (their weight)[k]
+ *
+ * The caller does that sum as a real product, between divide() and apply_weights().
+ */
 
 static bool divide(const log_tile *t, void *scratch) {
     const record_layout *l = &t->layout;
@@ -200,7 +215,8 @@ static bool divide(const log_tile *t, void *scratch) {
             const vec mass = vec_load_upto(masses + j, t->columns - j, vec_splat(1));
             const vec upstream = series_load(line_of(t->values, row), j, t->columns);
             const vec peak = own_peak + vec_load_upto(peaks + j, t->columns - j, vec_zero());
-            /* The ratios are summed before the weights scale them down, and must not overflow. */
+            /* The ratios are summed before the weights scale them down, so they need room not to
+             * overflow. */
             const vec ratio = upstream / mass;
             const mask fits = vec_lt(vec_abs(ratio), vec_splat(REAL_MAX * (real)0x1p-32));
             const vec kept =

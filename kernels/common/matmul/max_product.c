@@ -1,12 +1,15 @@
-/* The max product. Min is the max product of the negated matrices, negated.
+/* The max-plus matrix product, c[i][j] = max over k of a[i][k] + b[k][j]. The min product is the
+ * max product of the negated matrices, negated.
  *
- * The register tile only adds and takes maxima. NaNs are looked for beforehand, and only if packing
- * has met a value that could make one.
+ * As in a GEMM, blocks of DEPTH terms are packed, and a tile of TILE_ROWS x PANEL entries stays in
+ * registers. That tile only adds and takes maxima. NaNs are looked for beforehand, and only if
+ * packing has met a NaN or +inf.
  */
 #include "exported.h"
 #include "simd/state.h"
 
-/* See dio_has_separate_fmas(). Adding by an FMA with 1 gives the same bits. */
+/* Some CPUs have FMA units apart from those that add and take maxima: see dio_has_separate_fmas().
+ * Adding by an FMA with 1 uses them, and gives the same bits. */
 enum { MAY_ADD_BY_FMA = sizeof(vec) > 16 };
 
 enum {
@@ -16,18 +19,19 @@ enum {
     PANEL = 2 * LANES,
     DEPTH = BY_PRECISION(256, 128),
     PITCH = DEPTH + PANEL, /* of the rows of a: a power of two would put them in few cache sets */
-    ROWS_AHEAD = 3,        /* a block's rows are too short for the CPU's own prefetcher */
+    ROWS_AHEAD = 3, /* rows to prefetch ahead: they are too short for the CPU's own prefetcher */
     MOST_ROWS = MAX_PRODUCT_SIDE + TILE_ROWS,
-    /* Tracking each winner would triple the tile's work. It notes the run of this many terms that
-     * last raised a maximum, which is searched afterwards. */
+    /* Tracking each winner's index would triple the tile's work. Instead the tile notes which run
+     * of RUN terms last raised each maximum, and only that run is searched afterwards. */
     RUN = 16,
 };
 
-/* b holds one panel of PANEL columns at a time. best carries the maxima from one block of terms to
- * the next, panel after panel. */
+/* The operands in scratch. `a` holds a block of terms of all rows, and `b` one panel of PANEL
+ * columns at a time. `best` carries the maxima from one block of terms to the next, panel after
+ * panel. */
 typedef struct packed {
     real *a, *b, *best;
-    real *turned;         /* b again, with a row of PITCH for each column */
+    real *turned;         /* b transposed, with a row of PITCH for each column */
     int64_t rows;         /* rounded up to whole tiles */
     int64_t start, depth; /* of the block of terms */
     ivec sign;
@@ -38,7 +42,7 @@ _Static_assert(MOST_ROWS *(PITCH + MAX_PRODUCT_SIDE) + PANEL * (DEPTH + PITCH) <
 
 INLINE vec signed_by(ivec sign, vec v) { return (vec)((ivec)v ^ sign); }
 
-/* Negates if need be, and notes NaN and +inf in `special`. */
+/* Copies one vector, negated if `sign` says so, and notes NaN and +inf in `special`. */
 INLINE void pack_vector(ivec sign, real *to, const real *from, int64_t count, mask *special) {
     const vec v = signed_by(sign, vec_load_upto(from, count, vec_zero()));
     *special = mask_or(*special, vec_not_le(v, vec_splat(REAL_MAX)));
@@ -66,7 +70,7 @@ INLINE void pack_rows(ivec sign, plane to, plane from, int64_t rows, int64_t len
     }
 }
 
-/* Returns whether a sum with one of them could be NaN. */
+/* Packs a matrix. Returns whether it holds a NaN or +inf, so that a term could be NaN. */
 static __attribute__((noinline)) bool pack(ivec sign, plane to, plane from, int64_t rows,
                                            int64_t length) {
     mask special = mask_first(0);
@@ -82,7 +86,8 @@ INLINE plane from_entry(plane p, int64_t row, int64_t column) {
     return p;
 }
 
-/* Makes the entries of a tile NaN that have such a term in this block. They then stay so. */
+/* Sets to NaN each entry of a register tile that has a NaN term in this block, with the first such
+ * term as its winner. The tile's maxima then keep the NaN. */
 static void mark_nans(const product_tile *t, const packed *p, int64_t first_row, int64_t column,
                       real *best) {
     for (int64_t row = first_row; row < least(first_row + TILE_ROWS, t->rows);
@@ -118,8 +123,8 @@ INLINE void absorb_terms(bool by_fma, int vectors, const real *a, const real *b,
     }
 }
 
-/* One register tile. If it is `locating`, runs[] gets the first term of each entry's best run, or
- * -1 if this block has nothing better. */
+/* Raises the maxima of one register tile, in `best`, by a block of terms. If `locating`, runs[]
+ * gets the first term of each entry's best run, or -1 if this block has nothing better. */
 INLINE void search_tile(bool by_fma, bool locating, int vectors, const real *a, const real *b,
                         int64_t depth, real *best, lane_int *runs) {
     vec tile_best[TILE_ROWS][2];
@@ -144,7 +149,8 @@ INLINE void search_tile(bool by_fma, bool locating, int vectors, const real *a, 
     }
 }
 
-/* It may look past the block's last term, but finds the winner before that. */
+/* The first of RUN terms that equals `best`. It may read past the block's last term, but the winner
+ * comes before that. */
 INLINE int64_t first_equal(const real *a, const real *b, real best) {
     uint32_t equal = 0;
     UNROLL
@@ -178,7 +184,8 @@ INLINE void locate_winners(bool wide, const product_tile *t, const packed *block
     }
 }
 
-/* Each is a function of its own, which gives the tile all the registers. */
+/* Each variant of search_tile() is a function of its own, which gives the tile all the registers.
+ */
 typedef void tile_function(const real *a, const real *b, int64_t depth, real *best, lane_int *runs);
 #define TILE_FUNCTION(name, ...)                                                                   \
     static __attribute__((noinline)) void name(const real *a, const real *b, int64_t depth,        \
@@ -230,7 +237,7 @@ INLINE void finish_tile(const product_tile *t, ivec sign, int64_t row, int64_t c
     }
 }
 
-/* The lines arrive while the tile runs. */
+/* Prefetches an output's part of a register tile, so that it arrives while the tile is computed. */
 INLINE void prefetch_tile(plane p, int size, int64_t row, int64_t column) {
     uintptr_t line = (uintptr_t)p.data + (uintptr_t)((row * p.line_stride + column) * size);
     for (int i = 0; p.data && p.step == 1 && i < TILE_ROWS;
@@ -277,7 +284,7 @@ static void multiply(const product_tile *t, void *scratch) {
     p.b = p.turned + PANEL * PITCH;
     p.a = p.b + PANEL * DEPTH;
     p.best = p.a + p.rows * PITCH;
-    do { /* without terms too, which writes the zero */
+    do { /* runs once even if there are no terms, to write the semiring's zero */
         p.depth = least(DEPTH, t->depth - p.start);
         const bool special = p.depth > 0 && pack(p.sign, (plane){p.a, PITCH, 1},
                                                  from_entry(t->a, 0, p.start), t->rows, p.depth);

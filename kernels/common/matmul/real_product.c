@@ -1,10 +1,11 @@
-/* Real products that are too small or too thin for BLIS, and the packing for those that are not. */
+/* Real matrix products that are too small or too thin for BLIS, and the packing of BLIS's operands.
+ */
 #include "exported.h"
 #include "simd/state.h"
 
 #include <string.h>
 
-/* Two vectors of each of these rows fill the registers. */
+/* The rows of a register tile. WIDE_ROWS of two vectors each fill the registers. */
 enum {
     WIDE_ROWS = VECTOR_REGISTERS > 16 ? 8 : 6,
     NARROW_ROWS = 8,
@@ -18,7 +19,7 @@ typedef struct scales {
     real alpha, beta;
 } scales;
 
-/* An empty sum is 0, even times an infinity. */
+/* An empty sum is 0, even if alpha is infinite. */
 INLINE scales scales_of(const product_tile *t) {
     return (scales){t->depth ? (real)t->alpha : 1, (real)t->beta};
 }
@@ -30,8 +31,9 @@ INLINE void store_scaled(bool overwrites, scales s, real *c, int64_t width, vec 
     vec_store_upto(c, width, sum);
 }
 
-/* All rows of some columns. Only a single vector may be narrower than LANES. Rows past the end
- * repeat the last, and are not stored. */
+/* Computes one or two `vectors` of columns of c, from `column` on, in register tiles of `rows`
+ * rows. `width` may be under LANES only if `vectors` is 1. A tile's rows past the end of c repeat
+ * the last row, and are not stored. */
 INLINE void multiply_strip(int rows, int vectors, int64_t width, const product_tile *t,
                            const real *b, int64_t b_stride, int64_t column) {
     const scales s = scales_of(t);
@@ -78,7 +80,8 @@ INLINE void multiply_panel(int wide_rows, int narrow_rows, int64_t width, const 
         multiply_strip(narrow_rows, 1, width, t, b.data, b.line_stride, column);
 }
 
-/* One row, times columns that are contiguous. */
+/* For an `a` of one row: its dot products with `count` columns of b, each of which is contiguous.
+ */
 INLINE void take_dots(int count, const product_tile *t, int64_t column) {
     const real *a = t->a.data, *b = (const real *)t->b.data + column * t->b.step;
     const scales s = scales_of(t);
@@ -115,10 +118,10 @@ static void multiply(const product_tile *restrict t, void *scratch) {
             take_dots(1, t, column);
         return;
     }
-    /* Packing pays if many rows use a panel whose own rows are far apart, and so evict each other.
-     */
+    /* Packing a panel of b pays if many rows of a use it, and its own rows are so far apart that
+     * they evict each other from the cache. */
     const bool packs = t->b.step != 1 || (t->rows > 4 * WIDE_ROWS && t->b.line_stride >= 256);
-    /* A shallow b is packed all at once, since a panel of it would not pay for the call. */
+    /* A b of few rows is packed all at once, since one panel would not pay for the call. */
     plane all = t->b;
     const bool packs_all = t->b.step != 1 && t->depth < LANES && t->columns <= SHALLOW_COLUMNS;
     if (packs_all) {
@@ -156,11 +159,11 @@ static void add(const plane *to, const plane *from, int64_t rows, int64_t column
     }
 }
 
-/* In these two, a vector that is wider than what is left of the panel spills into the next k, which
- * is written later. They return the part of the depth that they have packed. */
+/* The two fast paths of pack(). If `width` is not whole vectors, a store spills into the place of
+ * the next k, which is written later. Both return how much of the depth they have packed. */
 
-/* Neighbouring lines are neighbours in memory. A band of k goes across all panels, so that memory
- * is read in a few sequential streams. */
+/* For from->line_stride == 1. A band of k goes across all panels, so that memory is read in a few
+ * sequential streams. */
 static int64_t pack_by_copying(real *to, const plane *from, int64_t panels, int64_t depth,
                                int width) {
     enum { BAND = 8 };
@@ -180,7 +183,7 @@ static int64_t pack_by_copying(real *to, const plane *from, int64_t panels, int6
     return done;
 }
 
-/* Each line is contiguous. */
+/* For from->step == 1. */
 static int64_t pack_by_transposing(real *to, const plane *from, int64_t panels, int64_t depth,
                                    int width) {
     const int64_t stride = from->line_stride, done = depth & -(int64_t)LANES;
@@ -188,7 +191,8 @@ static int64_t pack_by_transposing(real *to, const plane *from, int64_t panels, 
         const real *source = line_of(*from, panel * width).data;
         real *target = to + panel * depth * width;
         for (int64_t k = 0; k < done; k += LANES, target += LANES * width) {
-            for (int i = (width - 1) & -LANES; i >= 0; i -= LANES) { /* the spilling one first */
+            /* Backwards, so that the vector that spills is stored first. */
+            for (int i = (width - 1) & -LANES; i >= 0; i -= LANES) {
                 vec turned[LANES];
                 vec_load_transposed(source + i * stride + k, stride, turned);
                 UNROLL
@@ -201,7 +205,8 @@ static int64_t pack_by_transposing(real *to, const plane *from, int64_t panels, 
 }
 
 static void pack(void *packed, const plane *from, int64_t lines, int64_t depth, int width) {
-    /* Whole vectors read a few lines of the next panel, which the last ones lack. */
+    /* Whole vectors read `overhang` lines past their panel. Only the first `quick` panels have that
+     * many lines after them, and can take a fast path. */
     const int64_t overhang = -width & (LANES - 1),
                   quick = lines > overhang ? (lines - overhang) / width : 0;
     const int64_t done = from->line_stride == 1 ? pack_by_copying(packed, from, quick, depth, width)

@@ -1,4 +1,4 @@
-/* Packing and unpacking of strided tiles. */
+/* Copies between strided planes, which is how the drivers pack and unpack tiles. */
 #include "exported.h"
 #include "simd/simd.h"
 
@@ -10,8 +10,8 @@ INLINE void copy_run(real *restrict to, int64_t to_step, const real *restrict fr
         memcpy(to + i * to_step, from + i * from_step, sizeof(real));
 }
 
-/* The constant steps are those of broadcast, reversed and interleaved data. Given one, compilers
- * turn the loop into shuffles. */
+/* Copies line by line. The constant steps are those of reversed, broadcast and interleaved data:
+ * given a constant, compilers turn the loop into shuffles. */
 static void copy_lines(plane to, plane from, int64_t lines, int64_t length) {
     for (int64_t line = 0; line < lines; line++) {
         real *target = (real *)to.data + line * to.line_stride;
@@ -35,8 +35,9 @@ static void copy_lines(plane to, plane from, int64_t lines, int64_t length) {
     }
 }
 
-/* Each line repeats one element, and the lines follow one another. Stores of `width` elements run
- * into the next lines, which overwrite them. */
+/* Fills each of `lines` adjacent lines of `to` with one element of `from`. A store of `width`
+ * elements may run into the next lines, which then overwrite it; the last lines are filled exactly.
+ */
 INLINE void repeat_by(int width, real *to, const real *from, int64_t lines, int64_t length) {
     const int64_t whole = lines - (width + length - 2) / length;
     int64_t line = 0;
@@ -64,8 +65,9 @@ static void repeat_each(real *to, const real *from, int64_t lines, int64_t lengt
         repeat_by(LANES, to, from, lines, length);
 }
 
-/* Between `count` groups of a few elements and as many runs. With a constant `few`, compilers make
- * it shuffles, or NEON's structure loads and stores. */
+/* Interleaves `few` arrays, a to d, of `count` elements into `groups`, or with `apart` does the
+ * reverse. With a constant `few`, compilers make this shuffles, or NEON's structure loads and
+ * stores. */
 INLINE void weave_by(int few, bool apart, real *restrict groups, real *restrict a, real *restrict b,
                      real *restrict c, real *restrict d, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
@@ -89,7 +91,8 @@ INLINE void weave(bool apart, real *groups, real *runs, int64_t pitch, int64_t f
 
 static bool is_woven(int64_t few, int64_t stride) { return few >= 2 && few <= 4 && stride == few; }
 
-/* `most` is a constant, which spares the shuffles of the columns past it. */
+/* Transposes a square of LANES, and stores only its first `columns`. `most` is a constant bound on
+ * `columns`, which spares the shuffles for the rest. */
 INLINE void transpose_first(int most, real *to, int64_t to_stride, const real *from,
                             int64_t from_stride, int64_t columns) {
     vec turned[LANES];
@@ -121,7 +124,7 @@ static void transpose(real *to, int64_t to_stride, const real *from, int64_t fro
     const int64_t height = least(rows, LANES), width = least(columns, LANES);
     for (int64_t next_row = 0; next_row < rows; next_row += LANES) {
         const int64_t row = least(next_row, rows - height);
-        /* Loads that run past the end of a row then stay among the later rows. */
+        /* With enough rows below, a load past the end of a row stays within the matrix. */
         const bool may_overrun = from_stride > 0 && (rows - row - LANES) * from_stride >= LANES;
         for (int64_t next_column = 0; next_column < columns; next_column += LANES) {
             const int64_t left = columns - next_column;
@@ -147,7 +150,8 @@ static void transpose(real *to, int64_t to_stride, const real *from, int64_t fro
     }
 }
 
-/* Copies a plane that is contiguous along its lines in `from` and across them in `to`, if it is. */
+/* Copies by transposing, if `from` is contiguous along its lines and `to` across them. Returns
+ * false, with nothing copied, for other strides or too thin a plane. */
 static bool turned(plane to, plane from, int64_t lines, int64_t length) {
     if (from.step != 1 || to.line_stride != 1)
         return false;

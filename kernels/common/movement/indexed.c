@@ -1,4 +1,5 @@
-/* Single elements and segments, by their indices. Gathers are scalar loads: see vec_gather(). */
+/* Gathers and scatters of single elements, checks of indices, and the packing of segments. Gathers
+ * are scalar loads, for the reason given at vec_gather(). */
 #include "exported.h"
 #include "simd/element_sizes.h"
 #include "simd/simd.h"
@@ -14,7 +15,8 @@ INLINE void move_element(int size, bool adds, real alpha, char *to, const char *
         memcpy(to, from, (size_t)size);
 }
 
-/* The table's step is for the index. It moves by `drift` as well for each inner entry. */
+/* Entry i of a dense line goes with table[index * table.step + i * drift]. `drift` is 0 unless
+ * move_indexed() has exchanged the two loops. */
 INLINE void walk(int size, bool adds, real alpha, direction d, bool wide, indexed_tile t,
                  int64_t drift) {
     for (int64_t line = 0; line < t.lines; line++) {
@@ -42,7 +44,8 @@ INLINE void walk_sized(int size, bool adds, real alpha, direction d, indexed_til
                        int64_t drift) {
     if (t.indices.wide && drift == 0 && t.dense.step == 1 && t.table.step == 1 &&
         t.indices.at.step == 1) {
-        t.dense.step = t.table.step = t.indices.at.step = 1; /* now constants */
+        /* Tells the compiler that these are constants. */
+        t.dense.step = t.table.step = t.indices.at.step = 1;
         walk(size, adds, alpha, d, true, t, 0);
     } else if (t.indices.wide) {
         walk(size, adds, alpha, d, true, t, drift);
@@ -51,7 +54,8 @@ INLINE void walk_sized(int size, bool adds, real alpha, direction d, indexed_til
     }
 }
 
-/* With either loop inside, a line's positions are visited in their order. */
+/* Puts the loop over lines inside where that is the better order for memory. Either way, each
+ * line's positions are visited in order, which a scatter with repeated indices needs. */
 INLINE void move_indexed(direction d, const transfer *how, indexed_tile t) {
     int64_t drift = 0;
     const bool lines_are_nearer = llabs(t.dense.line_stride) < llabs(t.dense.step);
@@ -112,7 +116,8 @@ static int64_t longest_step(const void *offsets, int64_t count) {
     return result;
 }
 
-/* A vector from each segment. Away from the end of a contiguous line, they run past its own. */
+/* Loads a vector at `position` from each of the LANES segments from `first`. Away from the end of a
+ * contiguous line, a load may run past the end of its segment. */
 INLINE void load_segments(const segment_tile *t, int64_t first, int64_t position, vec *rows) {
     const real *x = t->line.data;
     if (t->line.stride == 1 && position + LANES <= t->room) {

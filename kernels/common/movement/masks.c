@@ -1,11 +1,12 @@
-/* Compressing and expanding under a mask. */
+/* Kernels under a boolean mask: turning it into bits, compressing the true entries into a list, and
+ * expanding a list back into them. */
 #include "exported.h"
 #include "simd/bit_lanes.h"
 #include "simd/element_sizes.h"
 
 enum { WORD = 64 };
 
-/* With fewer true entries than one in this many, it is quicker to visit each. */
+/* With fewer than one true entry in SPARSE, visiting each is quicker than going by vectors. */
 enum { SPARSE = 2 * LANES };
 
 INLINE uint64_t nonzero_reals(const real *from) {
@@ -56,14 +57,13 @@ INLINE unsigned lane_bits(uint64_t word, int first) {
     return (unsigned)(word >> first) & ((1U << LANES) - 1);
 }
 
-/* Whole vectors may be loaded from the list or stored to it as long as a word's worth of it is
- * left. A sparse mask leaves all to the loop over single entries. */
+/* The last place in the list at which a word of the mask may be handled by whole vectors: their
+ * loads and stores need WORD elements of the list to be left. For a sparse mask it is -1, which
+ * leaves all entries to each_true(). */
 INLINE int64_t vector_share(const bit_mask *m) {
     return m->count * SPARSE < m->length ? -1 : m->count - WORD;
 }
 
-/* Calls `visit` for the true entries from `position`, a multiple of WORD, and their place in the
- * list. */
 typedef struct move {
     char *to;
     const char *from;
@@ -71,8 +71,9 @@ typedef struct move {
 } move;
 typedef void visit_entry(int size, move m, int64_t position, int64_t place);
 
-/* Writes the offsets of a word's bits. The first few are written whether they exist or not, which
- * leaves no branch to mispredict in most words of a sparse mask. */
+/* Writes `first` + the index of each set bit of `word`, and returns the end of those. The first
+ * ALWAYS slots are written whether such bits exist or not, which leaves no branch to mispredict in
+ * most words of a sparse mask. */
 INLINE uint16_t *note_bits(uint16_t *to, uint64_t word, int first) {
     enum { ALWAYS = 4 };
     uint16_t *const end = to + __builtin_popcountll(word);
@@ -84,6 +85,8 @@ INLINE uint16_t *note_bits(uint16_t *to, uint64_t word, int first) {
     return end;
 }
 
+/* Calls `visit` for each true entry from `position` on, which is a multiple of WORD. `place` is the
+ * first such entry's index in the list. */
 INLINE void each_true(visit_entry *visit, int size, move job, bit_mask m, int64_t position,
                       int64_t place) {
     enum { BATCH = 64 * WORD };

@@ -4,11 +4,18 @@
 #include "simd/element_sizes.h"
 #include "simd/simd.h"
 
-/* From this many bytes on, libc's loops are worth a call: they can write without reading first. */
+/* From this many bytes on, libc's memcpy and memset are worth a call: they can write a cache line
+ * without reading it first. */
 enum { LONG_ROW = 4096 };
 
-/* Where the rows lie: evenly spaced on both sides, the same in several strips, in a list, or on one
- * side at indices. */
+/* Where the rows lie:
+ *
+ *     SPACED      at equal distances on both sides
+ *     STRIPED     the same, in several strips
+ *     LISTED      at the addresses of a row_list
+ *     GATHERED    the sources at indices
+ *     SCATTERED   the targets at indices
+ */
 typedef enum addressing { SPACED, STRIPED, LISTED, GATHERED, SCATTERED } addressing;
 
 typedef struct rows {
@@ -20,16 +27,18 @@ typedef struct rows {
     real alpha;
     const row_picks *picks;
     const strip_list *strips;
-    int64_t lead;                   /* rows, from this one to the one to prefetch */
-    uintptr_t to_ahead, from_ahead; /* the same in bytes */
+    int64_t lead;                   /* how many rows ahead to prefetch */
+    uintptr_t to_ahead, from_ahead; /* the same distance in bytes */
 } rows;
 
-/* `unit` is a constant: the size of an element, or of a piece. */
+/* Moves one row. `unit` is a constant number of bytes: those of an element, or of one load and
+ * store. */
 typedef void row_mover(int unit, const rows *r, char *to, const char *from);
 
 INLINE row_mover copy_unit;
 
-/* The hardware cannot foresee where the next row begins. */
+/* How many rows ahead to prefetch: about 2 KiB. The hardware cannot foresee where the next row
+ * begins. */
 INLINE int64_t lead_for(int64_t row_bytes) {
     return row_bytes <= 64 ? 32 : 2048 >> (63 - __builtin_clzll((uint64_t)least(row_bytes, 2048)));
 }
@@ -59,7 +68,8 @@ INLINE void each_picked_row(int unit, row_mover *move, bool scatters, rows r) {
 INLINE void each_spaced_row(int unit, row_mover *move, rows r) {
     r.to_ahead = (uintptr_t)r.lead * (uintptr_t)r.to_pitch;
     r.from_ahead = (uintptr_t)r.lead * (uintptr_t)r.from_pitch;
-    if (move == copy_unit && unit <= 8) { /* where the loop itself would be most of the work */
+    /* For such rows, the loop's overhead would be most of the work. */
+    if (move == copy_unit && unit <= 8) {
         UNROLL_BY(4)
         for (int64_t i = 0; i < r.count; i++)
             move(unit, &r, r.to + i * r.to_pitch, r.from + i * r.from_pitch);
@@ -111,7 +121,7 @@ INLINE void prefetch_both(const rows *r, const char *to, const char *from) {
     prefetch((uintptr_t)from + r->from_ahead);
 }
 
-/* gcc would cut a memcpy into narrower pieces. */
+/* Copies `unit` bytes as one vector where it can: gcc would cut a memcpy into narrower pieces. */
 INLINE void copy_piece(int unit, char *to, const char *from) {
     typedef char whole __attribute__((vector_size(sizeof(vec)), aligned(1)));
     typedef char half __attribute__((vector_size(sizeof(vec) / 2), aligned(1)));
@@ -123,7 +133,8 @@ INLINE void copy_piece(int unit, char *to, const char *from) {
         memcpy(to, from, (size_t)unit);
 }
 
-/* In these five, the length is in bytes. The first takes one unit, and the second up to two. */
+/* In the next five movers, r->length is in bytes. copy_unit() takes a row of exactly one unit, and
+ * copy_ends() a row of up to two, as two pieces that may overlap. */
 
 INLINE void copy_unit(int unit, const rows *r, char *to, const char *from) {
     if (unit >= 16)
@@ -136,7 +147,7 @@ INLINE void copy_ends(int unit, const rows *r, char *to, const char *from) {
     copy_piece(unit, to + r->length - unit, from + r->length - unit);
 }
 
-/* Between its two ends, the stores are aligned. */
+/* For a row of more than one vector. The stores between the first and the last are aligned. */
 INLINE void copy_vectors(int unit, const rows *r, char *to, const char *from) {
     const int64_t last = r->length - unit;
     prefetch_both(r, to, from);
@@ -154,8 +165,9 @@ INLINE void copy_vectors(int unit, const rows *r, char *to, const char *from) {
     copy_piece(unit, to + last, from + last);
 }
 
-/* The same for rows that continue one another. The hardware foresees the reads, and hints for them
- * only slow it, but a store stalls until its line has come. */
+/* As copy_vectors(), for rows that continue one another in memory. The hardware foresees the reads,
+ * and prefetching them only slows it. But a store stalls until its cache line has come, so the
+ * target is prefetched. */
 INLINE void copy_onward(int unit, const rows *r, char *to, const char *from) {
     enum { AHEAD = 512 };
     const int64_t last = r->length - unit;
@@ -200,7 +212,8 @@ INLINE void add_strided(int unit, const rows *r, char *to, const char *from) {
         ((real *)to)[i * r->to_step] += r->alpha * ((const real *)from)[i * r->from_step];
 }
 
-/* It ends in narrower vectors: a masked store cannot forward to the next addition to its row. */
+/* to += alpha * from, over `bytes`. The tail goes by narrower vectors and not by a masked store,
+ * which could not be forwarded to the next addition to the same row. */
 INLINE void add_piece(int64_t bytes, const rows *r, char *to, const char *from) {
     typedef real of_32_bytes __attribute__((vector_size(32), aligned(sizeof(real))));
     typedef real of_16_bytes __attribute__((vector_size(16), aligned(sizeof(real))));

@@ -1,18 +1,20 @@
-/* Sums in the log, entropy, cross-entropy, KL and variance semirings: absorbing a block. */
+/* The folds of the log, entropy, cross-entropy, KL and variance semirings. This file absorbs a
+ * block into the state that log_domain.h defines, and uses that file's notation. */
 #include "exported.h"
 #include "reduce/log_domain_finish.h"
 #include "reduce/log_domain_merge.h"
 #include "reduce/near_divergence.h"
 
-/* Terms are summed at this scale, so that a block of them near the largest real has a finite mean.
- * They get there when q is masked with the lowest float. */
+/* Terms are summed at this scale, so that even MAX_BLOCK terms near the largest real have a finite
+ * sum. Terms get that large when u is masked with the lowest float. */
 #define TERM_SCALE ((real)0.5 / MAX_BLOCK)
 
 INLINE void peak_step(cursor at, const vec *state, head_start head, vec *peak) {
     *peak = vec_max(*peak, fetch_input(at, 0, -REAL_INF));
 }
 
-/* Returns whether any is +inf. A NaN may be missed among the peaks, but not by the mass. */
+/* Sets each line's PEAK, and returns whether any is +inf. A peak may miss a NaN, but the mass will
+ * not. */
 static bool find_column_peaks(const tile *shared, vec *state, int fields) {
     const tile t = *shared;
     const pass p = {peak_step, .maxima = 1, .fields = fields, .target = PEAK};
@@ -24,11 +26,12 @@ static bool find_column_peaks(const tile *shared, vec *state, int fields) {
     return mask_any(infinite);
 }
 
-/* With registers to spare, the next row's peak is found amid this row's exps. */
+/* AVX-512 has the registers to find the next row's peak in the loop over this row's exps. */
 enum { PEEKS = sizeof(vec) > 32 };
 
-/* Finds the peaks, runs a pass that needs them, and returns whether any was +inf. Each row's peak
- * is found one row early: the row is then in L1 for its exps, which need not wait for the peak. */
+/* Finds the peaks, runs the pass `p` that needs them, and returns whether any peak was +inf. Each
+ * row's peak is found one row early: the row is then in L1 for its exps, which need not wait for
+ * the peak. */
 INLINE bool fold_weights(pass p, const tile *shared, vec *state) {
     const tile t = *shared;
     const bool given = p.infinite;
@@ -87,14 +90,15 @@ INLINE vec keep_weight(cursor at, head_start head) {
     return e;
 }
 
-/* Adds to the mass and to the weighted sum of the terms. */
+/* sums[0] += e and sums[1] += e * term * TERM_SCALE */
 INLINE void add_term(cursor at, head_start head, vec term, vec *sums) {
     const vec e = keep_weight(at, head);
     sums[0] += e;
     sums[1] = add_weighted(sums[1], e, term * TERM_SCALE);
 }
 
-/* The same arithmetic as for w, so that q equals p to the bit when u equals w. */
+/* The mass of u, by the same arithmetic as add_term() uses for w, so that q equals p to the bit
+ * when u equals w. */
 INLINE void second_mass_step(cursor at, const vec *state, head_start head, vec *mass) {
     *mass += keep_weight(at, head);
 }
@@ -122,6 +126,7 @@ INLINE void mean_step(cursor at, const vec *state, head_start head, vec *sums) {
     add_term(at, head, fetch_input(at, 1, 0), sums);
 }
 
+/* With c = m - pivot: sums[0] += e (v + c^2) and sums[1] += e c, both at TERM_SCALE. */
 INLINE void moments_step(cursor at, const vec *state, head_start head, vec *sums) {
     const vec e = fetch(at, at.tile->weights[0], 0);
     const vec centred = vec_keep(vec_nonzero(e), fetch_input(at, 1, 0) - state[PIVOT]);
@@ -136,8 +141,9 @@ INLINE void centre_step(cursor at, const vec *state, head_start head, vec *centr
     *centre = vec_select(heaviest, vec_max(*centre, fetch_input(at, 1, 0)), *centre);
 }
 
-/* The centre is the heaviest term's h. Its distance from the mean is then no larger, weighted, than
- * an entry of the gradient, and neither are the rounding errors. */
+/* Sets CENTRE to the input `carried` at the largest score, or to 0 if no backward pass follows.
+ * That term has the largest p, so p |centre - mean| is no larger than an entry of the gradient, and
+ * neither are the rounding errors that the centre causes. */
 static void find_centres(const tile *t, int carried, vec *state) {
     const int fields = MEAN_FIELDS;
     if (!t->for_backward || !t->in[carried].data) {
@@ -162,7 +168,8 @@ INLINE bool fold_mass(fold_step *step, fold_lead *lead, const tile *t, vec *stat
     return fold_weights(p, t, state);
 }
 
-/* Leaves the peak, the mass, and the mean of the terms. */
+/* Sets PEAK, MASS, and in TERM the mean of the terms that `step` adds. `infinite` says that another
+ * input holds +inf. */
 INLINE void absorb_mean(fold_step *step, bool infinite, const tile *t, vec *state) {
     const int fields = MEAN_FIELDS;
     const pass p = {
@@ -196,7 +203,7 @@ static void absorb_logit_entropy(const tile *t, void *state) {
     }
 }
 
-/* Returns whether any u is +inf. */
+/* Sets CENTRE, and the peak and the mass of u. Returns whether any u is +inf. */
 static __attribute__((noinline)) bool begin_pair(const tile *t, vec *state) {
     tile u = *t;
     u.in[0] = t->in[1];
@@ -213,9 +220,9 @@ static void absorb_kl(const tile *t, void *state) {
     absorb_mean(kl_step, begin_pair(t, state), t, state);
 }
 
-/* Logits can do without EXACT_SHIFT. A rounded d costs a weight at most 8 epsilons down to d = -32,
- * and weights below that matter only beside terms over 2^24. At this scale those overflow, and send
- * the tile the careful way. */
+/* Plain logits can do without EXACT_SHIFT. A rounded d costs a weight at most 8 epsilons down to d
+ * = -32, and smaller weights matter only beside terms over 2^24. Multiplied by GUARD_SCALE, such
+ * terms overflow, and the tile is then absorbed again with EXACT_SHIFT. */
 #define GUARD_SCALE BY_PRECISION(0x1p104F, 0x1p1000)
 
 INLINE void guarded_step(bool kl, cursor at, const vec *state, head_start head, vec *sums) {
@@ -223,7 +230,8 @@ INLINE void guarded_step(bool kl, cursor at, const vec *state, head_start head, 
     const vec u = fetch_input(at, 1, 0), shift = shift_of(state[Q + PEAK]);
     const vec minus_d_u = HAS_FMA ? vec_fma(u, -scale, shift * scale) : (shift - u) * scale;
     const vec term = kl ? vec_fma(head.d, scale, minus_d_u) : minus_d_u;
-    sums[0] = vec_fma(fraction, head.exp.scale, sums[0]); /* as for u, to the bit */
+    /* The same bits as mass_step() gives for u. */
+    sums[0] = vec_fma(fraction, head.exp.scale, sums[0]);
     sums[1] =
         vec_fma(fraction, head.exp.scale * vec_keep_unless_zero(head.exp.scale, term), sums[1]);
 }
@@ -242,7 +250,7 @@ static __attribute__((noinline)) void absorb_second_logits(const tile *t, vec *s
     fold_mass(mass_step, rounded_lead, &u, state + Q, MEAN_FIELDS);
 }
 
-/* Returns whether the guard has held. */
+/* Returns false if a mean is not finite, as after an overflow at GUARD_SCALE. */
 INLINE bool absorb_logit_pair(fold_step *step, const tile *t, vec *state) {
     const pass p = {
         step,          rounded_lead, .sums = 2, .fields = MEAN_FIELDS, .reads = Q + PEAK + 1,
@@ -269,8 +277,14 @@ static void absorb_logit_kl(const tile *t, void *state) {
         absorb_kl(t, state);
 }
 
-/* Sweeps around the pivots. Returns whether it has moved any, and so has to be run again: a pivot
- * that is a few ULPs off swamps a variance that is smaller still, as that of equal values is. */
+/* One pass of the shifted-data variance, with c = m - pivot:
+ *
+ *     OFFSET = E[c],    TERM = E[v + c^2] - E[c]^2
+ *
+ * A pivot that is a few ULPs off the mean swamps a variance that is smaller still, as that of equal
+ * values is. If `may_move`, such a pivot moves to pivot + OFFSET. Returns whether any moved, in
+ * which case the pass has to run again.
+ */
 static bool absorb_moments(const tile *t, vec *state, bool may_move) {
     const pass p = {moments_step, .sums = 2, .fields = MEAN_FIELDS, .reads = MEAN_FIELDS,
                     .target = TERM};
@@ -292,7 +306,7 @@ static bool absorb_moments(const tile *t, vec *state, bool may_move) {
     return mask_any(any);
 }
 
-/* The first sweep's mean is the pivot for the second. */
+/* The first pass finds the mean of m, which is the pivot of the second. */
 static void absorb_variance(const tile *t, void *state) {
     find_centres(t, 2, state);
     absorb_mean(mean_step, false, t, state);
@@ -303,7 +317,7 @@ static void absorb_variance(const tile *t, void *state) {
         absorb_moments(t, state, false);
 }
 
-/* Rows take a quicker way where there is one. */
+/* Long enough rows go to `quick`, from logit_rows.c, if the ISA has it. */
 INLINE void absorb_logits(logit_row_kernel *quick, absorb_kernel *general, const tile *t,
                           void *state) {
     if (quick && t->form == ROWS && t->length >= GROUP * LANES)
@@ -320,8 +334,8 @@ static void absorb_any_cross_entropy(const tile *t, void *state) {
     absorb_logits(EXPORTED(logit_rows).cross_entropy, absorb_logit_cross_entropy, t, state);
 }
 
-/* Returns whether the formula for near rows holds in all of the tile. For a tile of up to LANES
- * lines, `holds` receives those where it does. */
+/* Absorbs by the formula of near_divergence.h, and returns whether it is valid for all lines of the
+ * tile. For a tile of up to LANES lines, `holds` receives the lines for which it is. */
 static bool absorb_near_logits(const tile *t, vec *state, mask *holds) {
     tile u = *t;
     u.in[0] = t->in[1];
@@ -337,8 +351,9 @@ static bool absorb_near_logits(const tile *t, vec *state, mask *holds) {
     return all;
 }
 
-/* Finds the divergence again in the `chosen` ones of the LANES lines from `first`. Columns go
- * together, and rows one by one. */
+/* Recomputes small divergences by the formula of near_divergence.h. `chosen` has a bit for each of
+ * the LANES lines from `first`, and `state` is theirs. COLUMNS are redone together, and ROWS one by
+ * one. */
 static void refine_divergences(const tile *t, int64_t first, unsigned chosen, vec *state) {
     while (chosen) {
         const int begin = t->form == ROWS ? __builtin_ctz(chosen) : 0;

@@ -1,39 +1,53 @@
-/* The state of the log-domain semirings, and the weights that follow from it.
+/* The state of the log-domain semirings, and the weights that follow from it. For the scores w of a
+ * line or a block:
  *
- * With the peak m = max w, each term has the shifted score d = w - m and the weight e = exp(d). The
- * mass is the sum of e, and p = e / mass. Nothing is ever derived from w - logsumexp(w), which has
- * no digits left at large scores.
+ *     peak   = max w
+ *     d      = w - peak        the shifted score
+ *     e      = exp(d)          the weight
+ *     mass   = sum of e        so logsumexp(w) = peak + log(mass)
+ *     p      = e / mass        softmax(w)
+ *
+ * Cross-entropy and KL have second scores u, with their own d(u) and the distribution q. An element
+ * may also *carry* a value that is averaged under p: h, or for variance a mean m and a variance v.
+ * Nothing is ever derived from w - logsumexp(w), which has no digits left at large scores.
  */
 #pragma once
 
 #include "math/log.h"
 #include "reduce/walk.h"
 
-/* The log semiring has the first three fields, and the others have room for all. Sums take two
- * each: see sum_add(). */
+/* The fields of a state. The log semiring has LOG_FIELDS, and the others MEAN_FIELDS. A compensated
+ * sum takes two fields: see sum_add(). */
 enum {
     PEAK,
     MASS,
     LOG_FIELDS = MASS + 2,
 
-    /* The mean under p of what the last component sums, short of the logs of the masses:
-     * entropy h - d, cross-entropy h - d(u), KL h + d - d(u), variance v + (m - M)^2. */
+    /* The mean under p of a term. With the logs of the masses, which finish() adds, it is the last
+     * component of the result.
+     *
+     *     entropy         h - d
+     *     cross-entropy   h - d(u)
+     *     KL              h + d - d(u)
+     *     variance        v + (m - M)^2, where M is the mean of m
+     */
     TERM = LOG_FIELDS,
 
-    /* Variance goes on with M = pivot + offset, which keeps the digits of m - M. */
+    /* Variance only: M = pivot + offset. In two parts, M keeps the digits of m - M. */
     OFFSET = TERM + 2,
     PIVOT = OFFSET + 2,
 
-    /* Cross-entropy and KL go on with the peak and the mass of u instead. */
+    /* Cross-entropy and KL only: the peak and the mass of u are at Q + PEAK and Q + MASS. */
     Q = TERM + 2,
 
-    /* Taken off each h or v first, so that a gradient has the digits of h - E[h]; else 0. */
+    /* For a backward pass, a value that is subtracted from each h or v before the sum, so that the
+     * gradient keeps the digits of h - E[h]. Otherwise 0. */
     CENTRE = Q + LOG_FIELDS,
     MEAN_FIELDS,
 };
 _Static_assert((int)MEAN_FIELDS <= MAX_FIELDS && PIVOT < CENTRE, "the fields fit");
 
-/* It may miss a NaN. */
+/* The maximum of a row. It may miss a NaN. */
 static __attribute__((unused)) real find_row_peak(const real *x, int64_t length) {
     enum { CHAINS = 4, SPAN = CHAINS * LANES };
     if (length == 0)
@@ -52,13 +66,14 @@ static __attribute__((unused)) real find_row_peak(const real *x, int64_t length)
     return vec_max_lanes(vec_max(vec_max(peaks[0], peaks[1]), vec_max(peaks[2], peaks[3])));
 }
 
-/* A line of -inf must not be shifted by -inf, which would give NaN. */
+/* What to subtract from the scores: the peak, but finite if all are -inf, since -inf - -inf is NaN.
+ */
 INLINE vec shift_of(vec peak) { return vec_max(vec_splat(-REAL_MAX), peak); }
 
 /* score - shift, where inf - inf is 0: scores of +inf share the weight. */
 INLINE vec shifted(vec score, vec shift) { return vec_keep(vec_ne(score, shift), score - shift); }
 
-/* -inf in unused lanes. */
+/* d at the cursor, and -inf in unused lanes. Only a vector outside a group can hold +inf. */
 INLINE vec fetch_shifted(cursor at, int input, vec shift) {
     const vec score = fetch_input(at, input, -REAL_INF);
     return at.slot == ALONE ? shifted(score, shift) : score - shift;
@@ -70,17 +85,19 @@ INLINE vec difference_error(vec a, vec b, vec d) {
     return (a - (d - taken)) - (b + taken);
 }
 
-/* The same for d = score - shift, but 0 where it is meaningless. */
+/* The rounding error of d = score - shift, or 0 where d is infinite or so large that the error is 1
+ * or more. */
 INLINE vec shift_error(vec score, vec shift, vec d) {
     const vec error = difference_error(score, shift, d);
     return vec_keep(vec_lt(vec_abs(error), vec_splat(1)), error);
 }
 
-/* Rounding d costs a weight |d| / 2 ULPs. That is nothing beside the mass, but it shows where a
- * small weight meets a huge term, so the semirings that carry terms ask for EXACT_SHIFT. */
+/* Rounding d = score - shift costs the weight exp(d) up to |d| / 2 ULPs. That is nothing beside the
+ * mass, but it shows where a small weight multiplies a huge term. So the semirings that carry terms
+ * ask for EXACT_SHIFT, which adds the rounding error back inside the exp. */
 typedef enum care { ROUNDED_SHIFT, EXACT_SHIFT } care;
 
-/* The first half of e, with d clamped so that e * d is 0 at a masked term. */
+/* The first half of e = exp(d). d is clamped, so that e * d is 0 and not NaN at a score of -inf. */
 INLINE head_start begin_weight(care c, vec score, vec shift, vec d) {
     const head_start head = {exp_clamp(d), exp_reduce(exp_clamp(d))};
     if (c == ROUNDED_SHIFT)
@@ -94,20 +111,22 @@ INLINE head_start fetch_weight(care c, cursor at, int input, vec shift) {
                         fetch_shifted(at, input, shift));
 }
 
-/* For a spread: p, from the weights that the fold left if it did. */
+/* For a backward pass: p at the cursor, from the fold's weights if the tile has them. */
 INLINE vec fetch_probability(care c, cursor at, int input, vec shift, vec inverse_mass) {
     const plane kept = at.tile->weights[input];
     return inverse_mass *
            (kept.data ? fetch(at, kept, 0) : exp_finish(fetch_weight(c, at, input, shift).exp));
 }
 
-/* The usual case of a spread that only scales the weights, which is worth a loop without tests. */
+/* Whether a backward pass can just scale the fold's weights into its output. That case is usual
+ * enough for a loop of its own, without tests. */
 INLINE bool overwrites_from_weights(const tile *t) { return t->weights[0].data && !t->accumulate; }
 
-/* The h or v of an element, which logits lack. */
+/* The carried h or v at the cursor, less `centre`; or 0 for plain logits, which carry nothing. */
 INLINE vec fetch_carried(cursor at, int input, vec centre) {
     return at.tile->in[input].data ? fetch_input(at, input, 0) - centre : vec_zero();
 }
 
-/* A mass is 0, at least 1, or NaN. Dividing by this, or taking its log, leaves the 0 harmless. */
+/* max(mass, 1). A mass is at least 1, NaN, or 0 if all scores are -inf. Only the 0 changes, so that
+ * it is safe to divide by the result or to take its log. */
 INLINE vec mass_or_one(const vec *state) { return vec_max(vec_splat(1), sum_value(state + MASS)); }

@@ -1,12 +1,17 @@
-/* Backward passes of the log-domain semirings.
+/* The backward passes of the log-domain semirings, in the notation of log_domain.h.
  *
- * Each is the mean T of some term t under p, so the gradient at w is p (g_w + g_t (t - T)) and at
- * the carried component p g_t, where g is the upstream gradient. The logs of the masses, which are
- * the same all along a line, drop out of t - T.
+ * The results are logsumexp(w), with the upstream gradient g_w, and the mean T of a term t under p,
+ * with the upstream gradient g_t:
+ *
+ *     gradient at w                  = p (g_w + g_t (t - T))
+ *     gradient at the carried h or v = p g_t
+ *
+ * The logs of the masses are the same all along a line, and so drop out of t - T.
  */
 #include "exported.h"
 #include "reduce/log_domain.h"
 
+/* The factors of a line. Each semiring has those up to its own _FACTORS. */
 enum {
     SHIFT,
     INVERSE_MASS,
@@ -16,7 +21,7 @@ enum {
     MEAN_TERM,
     TERM_CENTRE,
     ENTROPY_FACTORS,
-    Q_FACTORS = ENTROPY_FACTORS, /* the first three again, for u */
+    Q_FACTORS = ENTROPY_FACTORS, /* SHIFT, INVERSE_MASS and G_W again, for u */
     PAIR_FACTORS = Q_FACTORS + LOG_FACTORS,
     G_MEAN = ENTROPY_FACTORS,
     MEAN_PIVOT,
@@ -38,8 +43,8 @@ INLINE void prepare_mean(const vec *s, const results *upstream, int last, int64_
     f[TERM_CENTRE] = s[CENTRE];
 }
 
-/* The gradient at w. The weight goes in first: t may be near the largest real. An infinite t stays
- * as it is, which is the limit as it grows. */
+/* p (g_w + g_t (t - T)). The product p g_t comes first, since t may be near the largest real. For
+ * an infinite t, t - T is taken as t, which is its limit as t grows. */
 INLINE vec score_gradient(const vec *f, vec p, vec term) {
     const mask infinite = vec_eq(vec_abs(term), vec_splat(REAL_INF));
     return times(p, f[G_W]) +
@@ -51,8 +56,9 @@ INLINE void put_carried(cursor at, int output, vec p, const vec *f) {
         put_output(at, output, times(p, f[G_TERM]));
 }
 
-/* The usual gradient of logits, whose steps need none of their tests: it overwrites, the weights of
- * all `scores` were kept, and nothing is carried. */
+/* Runs `step`, with a loop of its own for the usual gradient of logits: the output is overwritten,
+ * the fold kept the weights of all `scores` inputs, and no h is carried. In that loop the compiler
+ * can drop the step's tests. */
 INLINE void backward_logits(backward_step *step, int fields, int scores, const tile *t,
                             const void *f) {
     if (!overwrites_from_weights(t) || !t->weights[scores - 1].data || t->in[scores].data ||
@@ -122,9 +128,9 @@ static void prepare_pair(const void *state, int64_t lines, const results *upstre
     for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS, f += PAIR_FACTORS) {
         prepare_mean(s, upstream, 2, line, lines, f);
         prepare_distribution(s + Q, series_load(upstream->values[1], line, lines), f + Q_FACTORS);
-        /* Without any weight, the last component is 0 whatever u is. */
+        /* If all w are -inf, the last component is 0 whatever u is. */
         f[G_TERM] = vec_keep(vec_nonzero(s[MASS]), f[G_TERM]);
-        /* A NaN in u spoils every log q. */
+        /* A NaN anywhere in u makes every log q NaN. */
         f[Q_FACTORS + SHIFT] =
             vec_select(vec_is_nan(s[Q + MASS]), s[Q + MASS], f[Q_FACTORS + SHIFT]);
     }
@@ -156,7 +162,8 @@ static void apply_kl(const tile *t, const void *f) {
     backward_logits(kl_step, PAIR_FACTORS, 2, t, f);
 }
 
-/* Variance, which has a second mean: that of m. */
+/* Variance. The mean M of m is a result too, with the upstream gradient g_M. It adds p g_M (m - M)
+ * to the gradient at w, and the gradient at m is p (g_M + 2 g_t (m - M)). */
 
 static void prepare_variance(const void *state, int64_t lines, const results *upstream,
                              void *factors) {

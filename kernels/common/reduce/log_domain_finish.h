@@ -1,11 +1,18 @@
-/* From the states of whole lines to their results, in the log-domain semirings. */
+/* Turns the states of whole lines into the results of the log-domain semirings. In the notation of
+ * log_domain.h:
+ *
+ *     logsumexp     = peak + log(mass)
+ *     entropy       = TERM + log(mass)
+ *     cross-entropy = TERM + log(mass of u)
+ *     KL            = TERM + log(mass of u / mass)
+ */
 #pragma once
 
 #include "reduce/log_domain.h"
 
 INLINE vec log_mass(const vec *state) { return log_of_normal(mass_or_one(state)); }
 
-/* The functions of logits do not ask for this, and so save a log. */
+/* The functions of logits leave this result absent, and so save a log. */
 INLINE void store_logsumexp(const results *to, int component, int64_t line, int64_t lines,
                             const vec *state) {
     if (to->values[component].data)
@@ -29,7 +36,7 @@ static void finish_entropy(const void *state, int64_t lines, const results *to) 
 }
 
 INLINE vec pair_result(bool kl, const vec *s) {
-    /* One log of the ratio: the two logs would cancel when p is close to q. */
+    /* KL takes one log of the ratio: two logs would cancel when p is close to q. */
     const vec logged = kl ? vec_log(mass_or_one(s + Q) / mass_or_one(s)) : log_mass(s + Q);
     return vec_keep(vec_nonzero(s[MASS]), s[TERM] + logged);
 }

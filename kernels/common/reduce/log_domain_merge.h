@@ -1,25 +1,35 @@
-/* Merging the states of two blocks in the log-domain semirings. */
+/* Merges the states of two blocks, a and b, in the log-domain semirings. In the notation of
+ * log_domain.h, and for each side i:
+ *
+ *     peak    = max(peak_a, peak_b),    drop_i  = peak_i - peak
+ *     mass    = sum of mass_i exp(drop_i)
+ *     share_i = mass_i exp(drop_i) / mass
+ *
+ * Means are mixed by the shares, after each side's d has been moved by its drop.
+ */
 #pragma once
 
 #include "reduce/log_domain.h"
 
-/* sum + weight * term, where a weight of 0 silences any term. */
+/* sum + weight * term, where a weight of 0 cancels even an infinite or NaN term. */
 INLINE vec add_weighted(vec sum, vec weight, vec term) {
     return vec_fma(weight, vec_keep(vec_nonzero(weight), term), sum);
 }
 
-/* x / scale for a mean at that scale, which rounding alone must not carry to infinity. */
+/* x / scale, for a mean x that was summed at `scale`. A result that only rounding has pushed past
+ * the largest real is clamped, and does not become infinite. */
 INLINE vec unscaled(vec x, real scale) {
     const vec full = x * (1 / scale);
     return vec_select(vec_lt(vec_abs(x), vec_splat(REAL_MAX * scale * (1 + 0x1p-16F))),
                       vec_min(vec_max(full, vec_splat(-REAL_MAX)), vec_splat(REAL_MAX)), full);
 }
 
-/* How each side's peak fell short of the joint one, and its share of the joint mass. */
+/* The drops and the shares of the two sides. */
 typedef struct joined {
     vec drop[2], share[2];
 } joined;
 
+/* Merges the peak and the mass of `b` into `a`. */
 INLINE joined join(vec *a, const vec *b) {
     const vec peak = vec_max(a[PEAK], b[PEAK]);
     joined j = {.drop = {shifted(a[PEAK], peak), shifted(b[PEAK], peak)}};
@@ -27,8 +37,8 @@ INLINE joined join(vec *a, const vec *b) {
     const vec scale_b = exp_finish(begin_weight(EXACT_SHIFT, b[PEAK], peak, j.drop[1]).exp);
     const vec high_a = a[MASS] * scale_a, low_a = a[MASS + 1] * scale_a;
     const vec high_b = b[MASS] * scale_b, low_b = b[MASS + 1] * scale_b;
-    /* Adding the smaller to the larger makes the compensation exact. Either side's NaN gets through
-     * one of the two. */
+    /* Adding the smaller mass to the larger makes the compensation exact. vec_max() and vec_min()
+     * pass on a NaN in their second operand, so the two orders let either side's NaN through. */
     a[PEAK] = peak;
     a[MASS] = vec_max(high_b, high_a);
     a[MASS + 1] = low_a + low_b;
@@ -39,18 +49,21 @@ INLINE joined join(vec *a, const vec *b) {
     return j;
 }
 
+/* share_a * a + share_b * b, at half scale so that the sum cannot overflow. */
 INLINE vec mix(joined j, vec a, vec b) {
     const real half = 0.5F;
     return unscaled(
         add_weighted(add_weighted(vec_zero(), j.share[0], a * half), j.share[1], b * half), half);
 }
 
-/* Of two origins, the heavier side's stays: the lighter one may have no weight at all. */
+/* `a` or `b`, from the side with the larger share. A centre or a pivot has to come from that side,
+ * since the other may have no weight at all. */
 INLINE vec heavier(joined j, vec a, vec b) {
     return vec_select(vec_lt(j.share[0], j.share[1]), b, a);
 }
 
-/* Merges the means of the terms, to which each side adds something first. */
+/* Merges TERM and CENTRE. `added_a` and `added_b` are what the new peaks add to each side's term.
+ */
 INLINE void merge_terms(joined j, vec *a, const vec *b, vec added_a, vec added_b) {
     const vec centre = heavier(j, a[CENTRE], b[CENTRE]);
     a[TERM] = mix(j, a[TERM] + (added_a + (a[CENTRE] - centre)),
@@ -85,6 +98,7 @@ INLINE void merge_pair(bool kl, vec *a, const vec *b, int64_t lines) {
 static void merge_cross_entropy(void *a, const void *b, int64_t n) { merge_pair(false, a, b, n); }
 static void merge_kl(void *a, const void *b, int64_t n) { merge_pair(true, a, b, n); }
 
+/* By the law of total variance: TERM = sum of share_i (TERM_i + (M_i - M)^2). */
 static void merge_variance(void *earlier, const void *later, int64_t lines) {
     vec *a = earlier;
     const vec *b = later;

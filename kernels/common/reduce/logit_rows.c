@@ -1,13 +1,23 @@
-/* The entropy, cross-entropy and KL of rows of logits, with the coarse exp. It leaves the state of
- * log_domain.h. A row that it cannot vouch for goes to the general kernel. */
+/* The entropy, cross-entropy and KL of rows of logits, with the exp of math/coarse_exp.h. The state
+ * and the notation are those of log_domain.h. A row whose peak is out of that exp's reach, or whose
+ * sums are not finite, goes to the general kernel. */
 #include "exported.h"
 #include "reduce/log_domain.h"
 
 #ifdef HAS_LOOKUP
 #include "math/coarse_exp.h"
 
-/* What is averaged: nothing, -d, -d(u), or d - d(u). The last takes one subtraction less where the
- * peaks are so near that the rounding of w - u does no harm. */
+/* The term that is averaged under p:
+ *
+ *     NO_TERM       none, for the mass of u
+ *     OWN_SCORE     -d, for the entropy
+ *     OTHER_SCORE   -d(u), for the cross-entropy
+ *     SCORE_GAP     d - d(u), for KL
+ *     NEAR_GAP      the same, as (w - u) - (peak of w - peak of u)
+ *
+ * NEAR_GAP saves a subtraction for each vector. It is for peaks within NEAR of each other, where
+ * the rounding of w - u does no harm.
+ */
 typedef enum summand { NO_TERM, OWN_SCORE, OTHER_SCORE, SCORE_GAP, NEAR_GAP } summand;
 enum { NEAR = 2 };
 
@@ -50,10 +60,11 @@ INLINE void add_sums(summand kind, vec *totals, sums s) {
     __asm__ volatile(""
                      :
                      : "r"(totals)
-                     : "memory"); /* four totals would take the exps' registers */
+                     : "memory"); /* keeps the four totals in memory: the exps need the registers */
 }
 
-/* Returns the next row's peak. As in walk.h, an exp begins early, and a group's sums join the
+/* Adds the row's mass to totals[0..1] and its weighted terms to totals[2..3], and returns the next
+ * row's peak. The loop is pipelined as in walk.h: an exp begins early, and a group's sums join the
  * totals late. */
 INLINE real sum_row(summand kind, const row *r, int64_t length, uintptr_t ahead, vec *totals) {
     enum { SPAN = GROUP * LANES };
@@ -92,7 +103,8 @@ INLINE real sum_row(summand kind, const row *r, int64_t length, uintptr_t ahead,
     return vec_max_lanes(next_peak);
 }
 
-/* One of the inputs, whose fields start at `lane`. */
+/* Absorbs one row of t->in[input], and returns the next row's peak. `lane` points to the row's lane
+ * in the first field of its state. */
 INLINE real absorb_row(summand kind, const tile *t, int input, int64_t line, real peak,
                        real *lane) {
     const bool has_other = kind >= OTHER_SCORE;
@@ -119,8 +131,14 @@ static __attribute__((noinline)) real absorb_second_row(const tile *t, int64_t l
 
 typedef double doubles __attribute__((vector_size(2 * sizeof(vec))));
 
-/* Scales the masses so that a peak weighs exactly 1. Returns where that has gone wrong. It works in
- * float64, as the coarse exp leaves no room for more errors. */
+/* Converts masses from coarse_exp()'s unit to the state's, in which the peak weighs exactly 1:
+ *
+ *     mass = 1 + (coarse mass - coarse_exp(peak)) COARSE_UNIT exp(N ln 2 - peak)
+ *
+ * The last exp is Taylor's series to x^8, for |x| up to about ln 2 / 2. It is in float64, as the
+ * coarse exp leaves no room for more errors. Returns the lanes whose peak is out of reach or whose
+ * mass is NaN.
+ */
 static mask normalise(vec *s) {
     const vec rest = s[MASS] - coarse_exp(coarse_origin_for(s[PEAK]), s[PEAK]);
     const vec excess = vec_fma(coarse_exponent(s[PEAK]), vec_splat(LN2), -s[PEAK]);
@@ -135,6 +153,7 @@ static mask normalise(vec *s) {
     return mask_or(vec_not_le(vec_abs(s[PEAK]), vec_splat(COARSE_EXP_REACH)), vec_is_nan(s[MASS]));
 }
 
+/* Absorbs one row again, with the general kernel. */
 static void redo(const tile *t, int64_t line, absorb_kernel *general, vec *state) {
     tile one = *t;
     one.lines = 1;

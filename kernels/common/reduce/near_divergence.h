@@ -1,13 +1,14 @@
-/* The KL divergence of logits, with its digits kept where p is near q.
+/* The KL divergence of logits, with its digits kept where p is near q. The notation is that of
+ * log_domain.h.
  *
- * With t = d(u) - d(w), the gap between the shifted scores, KL = log E[exp t] - E[t] under p. For
- * near rows the two are about t and their difference t^2, so subtracting them leaves only noise.
- * With the remainders of the two Taylor series,
+ * With the *gap* t = d(u) - d, KL = log E[exp t] - E[t] under p. Where p is near q, both terms are
+ * of the order of t and their difference of t^2, so subtracting them leaves only noise. With the
+ * remainders of the two Taylor series,
  *
  *     g(t) = exp(t) - 1 - t,    h(x) = x - log(1 + x),    KL = E[g(t)] - h(E[t] + E[g(t)]),
  *
  * in which all that cancels is of the second order. The divergence of a block is a field of its
- * state, and two blocks merge by the chain rule.
+ * state, and two blocks merge by the chain rule of KL.
  */
 #pragma once
 
@@ -15,7 +16,7 @@
 #include "reduce/log_domain_merge.h"
 
 enum {
-    DIVERGENCE = TERM + 1, /* the low part of that sum is free once a block is absorbed */
+    DIVERGENCE = TERM + 1, /* TERM's low part is free once a block is absorbed */
     /* While near_step() runs: */
     GAP_SUM = TERM,
     REMAINDER_SUM = TERM + 2,
@@ -25,10 +26,12 @@ enum {
 /* The series of g and h are summed up to this size of their arguments. */
 #define NEAR_REACH ((real)0.125)
 
-/* Below this, the plain formula's error of a few epsilons would be over about 0.5% in float32. */
+/* Below this divergence, the few epsilons of error in plain_divergence() would be over about 0.5%
+ * of the result in float32. */
 #define SMALL_DIVERGENCE BY_PRECISION(0x1p-14F, 0x1p-26)
 
-/* g(t) */
+/* g(t), by Taylor's series to t^LAST. For |t| <= NEAR_REACH, the first term left out is 2 |t|^(LAST
+ * - 1) / (LAST + 1)! of the leading one: under 7e-7 in float32, and 4e-18 in float64. */
 INLINE vec exp_remainder_of(vec t) {
     enum { LAST = BY_PRECISION(5, 11) };
     double factorial = 1;
@@ -44,19 +47,20 @@ INLINE vec exp_remainder_of(vec t) {
 
 INLINE mask is_within_reach(vec x) { return vec_le(vec_abs(x), vec_splat(NEAR_REACH)); }
 
-/* From E[t] and E[g(t)], which have to be within reach. */
+/* KL from gap = E[t] and remainder = E[g(t)], both of which have to be within NEAR_REACH. */
 INLINE vec near_divergence(vec gap, vec remainder) {
     return vec_max(vec_zero(), remainder - log_shortfall(gap + remainder));
 }
 
-/* Sums the weights e, e t and e g(t). */
+/* Sums e, e t and e g(t). Where |t| is beyond NEAR_REACH, e g(t) = exp(d(u)) - e - e t. */
 INLINE void near_step(cursor at, const vec *state, head_start head, vec *sums) {
     prefetch_input(at, 1);
     const vec w = fetch_input(at, 0, -REAL_INF), u = fetch_input(at, 1, -REAL_INF);
     const vec w_shift = shift_of(state[PEAK]), u_shift = shift_of(state[OTHER_PEAK]);
     const vec own = u - w, common = u_shift - w_shift;
     vec t = own - common;
-    /* Where the rows differ by a constant, as logits and log-probabilities do, both round. */
+    /* Where the rows differ by a large constant, as logits and log-probabilities do, `own` and
+     * `common` both round, so their errors are added back. */
     const mask is_offset = mask_not(is_within_reach(common));
     if (mask_any(is_offset))
         t += vec_keep(is_offset,
@@ -75,8 +79,8 @@ INLINE void near_step(cursor at, const vec *state, head_start head, vec *sums) {
     }
 }
 
-/* Turns the sums of near_step() into the state of log_domain.h. Returns the lines where that holds.
- */
+/* Turns the sums of near_step() into the state of log_domain.h. Returns the lanes in which E[t] and
+ * E[g(t)] are within NEAR_REACH, so that the state is valid. */
 INLINE mask conclude_near(vec *s) {
     const vec mass = sum_value(s + MASS), gaps = sum_value(s + GAP_SUM);
     const vec remainders = sum_value(s + REMAINDER_SUM), reach = mass * NEAR_REACH;
@@ -91,7 +95,8 @@ INLINE mask conclude_near(vec *s) {
     return mask_and(vec_le(vec_abs(gaps), reach), vec_le(remainders, reach));
 }
 
-/* A guess from a few of a line's positions. It decides only which formula is tried first. */
+/* Guesses whether p is near q, from up to 16 positions of a line. The guess decides only which
+ * formula is tried first. */
 static bool looks_near(const tile *t, int64_t line) {
     enum { PROBES = 16 };
     const series w = line_of(t->in[0], line), u = line_of(t->in[1], line);
@@ -100,7 +105,7 @@ static bool looks_near(const tile *t, int64_t line) {
     for (int64_t i = 0; i < t->length; i += t->length / PROBES + 1) {
         const real score = ((const real *)w.data)[i * w.stride];
         const real gap = ((const real *)u.data)[i * u.stride] - score;
-        if (!(score > -0x1p13F)) /* a mask */
+        if (!(score > -0x1p13F)) /* a masked score says nothing */
             continue;
         first = found++ ? first : gap;
         if (!(gap - first <= NEAR_REACH / 2 && first - gap <= NEAR_REACH / 2))
@@ -109,10 +114,10 @@ static bool looks_near(const tile *t, int64_t line) {
     return found > 1;
 }
 
-/* The plain formula, kept at 0 or above. */
+/* KL by the formula of log_domain_finish.h, kept at 0 or above. */
 INLINE vec plain_divergence(const vec *s) { return vec_max(vec_zero(), pair_result(true, s)); }
 
-/* log(sum of exp u / sum of exp w) over the block a, less the same over b. */
+/* log(sum of exp u / sum of exp w) over the block `a`, less the same over the block `b`. */
 INLINE vec log_ratio_gap(const vec *a, const vec *b) {
     const vec of_a = a[Q + PEAK] - a[PEAK], of_b = b[Q + PEAK] - b[PEAK];
     const vec errors =
@@ -120,8 +125,13 @@ INLINE vec log_ratio_gap(const vec *a, const vec *b) {
     return (of_a - of_b) + (errors + ((a[DIVERGENCE] - a[TERM]) - (b[DIVERGENCE] - b[TERM])));
 }
 
-/* KL = the mean of the blocks' own + that of their shares of p from their shares of q. The last is
- * the divergence of a line of two entries, in which the heavier has the gap 0. */
+/* The chain rule, where the shares are each block's part of the total mass:
+ *
+ *     KL = sum of (share in p) KL(block) + KL(shares in p || shares in q)
+ *
+ * The last term is the divergence of a line of two entries, of which the heavier is given the gap
+ * 0. Beyond NEAR_REACH, the plain formula is taken instead.
+ */
 static void merge_logit_kl(void *earlier, const void *later, int64_t lines) {
     vec *a = earlier;
     const vec *b = later;

@@ -1,4 +1,4 @@
-/* The real, max and min semirings. */
+/* The folds and the gradients of the real, max and min semirings. */
 #include "exported.h"
 #include "reduce/walk.h"
 
@@ -31,8 +31,10 @@ static void apply_sum_gradient(const tile *t, const void *factors) {
     write_lines(sum_gradient_step, 1, t, factors);
 }
 
-/* Max, and min as the max of the negated values. A position does not fit a float32 lane, so it is
- * held as two integers. */
+/* Max, and min as the max of the negated values. The *winner* is the first position that holds the
+ * best value, or a NaN. A position does not fit a float32 lane, so the state holds it as two
+ * integers: position = (POSITION_HIGH << LOW_BITS) + POSITION_LOW. SAW_NAN is needed only before
+ * the position is known, and shares its field. */
 
 enum { BEST, SAW_NAN, POSITION_LOW = SAW_NAN, POSITION_HIGH, BEST_FIELDS };
 enum { LOW_BITS = 24, LOW_MASK = (1 << LOW_BITS) - 1 };
@@ -55,7 +57,7 @@ INLINE void min_step(cursor at, const vec *state, head_start head, vec *best) {
     best_step(true, at, best);
 }
 
-/* Leaves the best values, with their own sign, and one NaN for all so that the ISAs agree. */
+/* Sets BEST to the maximum or minimum. Every NaN becomes the same NaN, so that the ISAs agree. */
 INLINE void absorb_best(bool smallest, const tile *t, vec *state) {
     fold((pass){smallest ? min_step : max_step, .maxima = 2, .fields = BEST_FIELDS}, t, state);
     for (int64_t line = 0; line < t->lines; line += LANES, state += BEST_FIELDS) {
@@ -70,7 +72,7 @@ static void absorb_min(const tile *t, void *state) { absorb_best(true, t, state)
 
 INLINE mask is_winner(vec x, vec best) { return mask_or(vec_eq(x, best), vec_is_nan(x)); }
 
-/* The first winner has the largest negated position. */
+/* Keeps the maximum of -position over the matches, which is the first match. */
 INLINE void winner_step(cursor at, const vec *state, head_start head, vec *first) {
     const vec here = vec_max(*first, vec_splat((real) - (at.position + slot_positions(at))));
     *first = vec_select(is_winner(fetch_input(at, 0, 0), state[BEST]), here, *first);
@@ -94,7 +96,7 @@ static int64_t find_winner(const real *x, int64_t length, vec best) {
     return bits ? i + __builtin_ctzll(bits) : 0;
 }
 
-/* A second sweep, over a tile that is now in cache. */
+/* Sets the winners' positions, in a second pass over a tile that is now in cache. */
 static void locate_winners(const tile *t, vec *state) {
     if (t->form == ROWS) {
         for (int64_t line = 0; line < t->lines; line++) {
@@ -140,6 +142,7 @@ INLINE void merge_best(bool smallest, vec *a, const vec *b, int64_t lines) {
 static void merge_max(void *a, const void *b, int64_t lines) { merge_best(false, a, b, lines); }
 static void merge_min(void *a, const void *b, int64_t lines) { merge_best(true, a, b, lines); }
 
+/* `zero` is the semiring's zero. A line whose best value is `zero` has no winner, and gets -1. */
 INLINE void finish_best(real zero, const vec *s, int64_t lines, const results *to) {
     for (int64_t line = 0; line < lines; line += LANES, s += BEST_FIELDS) {
         store_result(to, 0, line, lines, s[BEST]);

@@ -2,7 +2,8 @@
 #include "exported.h"
 #include "reduce/log_domain.h"
 
-/* Forward */
+/* Forward, from the state of the log fold: softmax = exp(d) / mass, and log-softmax = d -
+ * log(mass). */
 
 enum { SHIFT, NORMALISER, FORWARD_FACTORS };
 
@@ -45,7 +46,11 @@ static void apply_log_softmax(const tile *t, const void *f) {
     write_lines(log_softmax_step, FORWARD_FACTORS, t, f);
 }
 
-/* Backward, from the output y and its gradient g: y (g - sum of y g), and g - exp(y) (sum of g). */
+/* Backward, from the output y and its upstream gradient g:
+ *
+ *     softmax       y (g - sum of y g)
+ *     log-softmax   g - exp(y) (sum of g)
+ */
 
 enum { Y, G };
 
@@ -53,7 +58,7 @@ INLINE void weighted_upstream_step(cursor at, const vec *state, head_start head,
     *sum += times(fetch_input(at, Y, 0), fetch_input(at, G, 0));
 }
 
-/* A log-probability of -inf does not move with the scores. */
+/* g, but 0 where y is -inf: such a log-probability does not move with the scores. */
 INLINE vec live_upstream(cursor at) {
     const mask live = vec_ne(fetch_input(at, Y, 0), vec_splat(-REAL_INF));
     return vec_keep(live, fetch_input(at, G, 0));

@@ -1,8 +1,10 @@
-/* The loops that carry a formula over a tile, so that it is written once for both forms.
+/* The loops that run a formula over a tile, so that each formula is written once for ROWS, for
+ * COLUMNS and for partial vectors.
  *
- * A formula is a `step` function for one vector, which it reaches through a cursor. It sees its
- * line's state with one value in every lane (ROWS) or with one line in each lane (COLUMNS). Steps
- * are always-inline functions passed as constants, so nothing is called at run time.
+ * A formula is a *step*: a function of one vector of the tile, which it reaches through a cursor.
+ * The step sees its line's state with the same value in every lane (ROWS), or with one line in each
+ * lane (COLUMNS). Steps are always-inline functions passed as constants, so nothing is called at
+ * run time.
  */
 #pragma once
 
@@ -14,9 +16,11 @@ enum { ALONE = -1 };
 typedef struct cursor {
     const tile *tile;
     form form;
-    int64_t line, position; /* of the group, if there is one */
+    int64_t line, position; /* of the vector, or of the first vector of its unrolled group */
     int64_t width;          /* the lanes in use, if fewer than LANES */
-    int slot;               /* in an unrolled group, where no score is +inf; or ALONE */
+    /* The vector's index in an unrolled group of GROUP, or ALONE. A group holds no score of +inf.
+     */
+    int slot;
 } cursor;
 
 INLINE int64_t vector_positions(form f) { return f == ROWS ? LANES : 1; }
@@ -26,7 +30,8 @@ INLINE cursor advanced(cursor at, int vectors) {
     return at;
 }
 
-/* Kept apart from the position, so that a group's addresses are one base and constant offsets. */
+/* The positions from the start of the group to this vector. They are kept apart from at.position so
+ * that a group's addresses are one base and constant offsets. */
 INLINE int64_t slot_positions(cursor at) {
     return at.slot == ALONE ? 0 : at.slot * vector_positions(at.form);
 }
@@ -37,7 +42,7 @@ INLINE real *cursor_address(cursor at, plane p) {
     return (real *)p.data + (at.position * p.step + at.line) + slot_positions(at) * p.step;
 }
 
-/* With `fill` in the lanes that are not in use. */
+/* Loads the vector at the cursor, with `fill` in the lanes that are not in use. */
 INLINE vec fetch(cursor at, plane p, real fill) {
     return vec_load_upto(cursor_address(at, p), at.width, vec_splat(fill));
 }
@@ -53,55 +58,62 @@ INLINE void put_output(cursor at, int output, vec v) {
     put(at, p, UNLIKELY(at.tile->accumulate) ? v + fetch(at, p, 0) : v);
 }
 
-/* Within the tile. */
+/* Each lane's position, counted from the start of the tile. */
 INLINE ivec cursor_positions(cursor at) {
     return (at.form == ROWS ? ivec_iota() : ivec_splat(0)) +
            (lane_int)(at.position + slot_positions(at));
 }
 
-/* Called amid arithmetic, so that the next rows arrive while this one is being worked on. Columns
- * are faster without: their tiles leave no room in cache for the next. */
+/* Steps call this amid their arithmetic, so that the next rows arrive while this row is being
+ * worked on. COLUMNS is faster without: its tiles leave no room in cache for the next tile. */
 INLINE void prefetch_input(cursor at, int input) {
     if (at.form == ROWS && (at.slot == ALONE || at.slot % CACHE_LINE_VECTORS == 0))
         prefetch((uintptr_t)cursor_address(at, at.tile->in[input]) + at.tile->ahead);
 }
 
-/* Folds.
+/* Folds
  *
- * An exp is a chain of about 40 cycles, and in program order its operations clog the CPU's
- * scheduler while they wait. So its first half is issued LEAD vectors early, and a group's sums are
- * added to the total one group late. Together that saves a sixth of logsumexp's time on Zen 3.
+ * The loops are software-pipelined. An exp is a dependency chain of about 40 cycles, and in program
+ * order its operations clog the CPU's scheduler while they wait. So the first half of each exp is
+ * issued LEAD vectors early, and a group's sums are added to the total one group late. Together
+ * that saves a sixth of logsumexp's time on Zen 3.
  */
 enum { LEAD = sizeof(vec) > 32 ? GROUP : 2 };
 
+/* The first half of exp(d), where d = score - maximum. */
 typedef struct head_start {
     vec d;
     exp_parts exp;
 } head_start;
 
+/* Begins the exp for the vector at the cursor. */
 typedef head_start fold_lead(cursor at, const vec *state);
 /* Folds the vector at the cursor into up to three partial results. */
 typedef void fold_step(cursor at, const vec *state, head_start head, vec *partial);
 
-/* One sweep over a tile, which leaves its results in the state. */
+/* One pass over a tile, which leaves its results in the state. */
 typedef struct pass {
     fold_step *step;
-    fold_lead *lead;  /* or NULL */
-    int sums, maxima; /* how many results of which kind: up to three, and not of both */
-    int fields;       /* of the whole state */
-    int reads;        /* how many of them the step looks at */
+    fold_lead *lead;  /* NULL if the step takes no exp */
+    int sums, maxima; /* how many results: up to three sums or up to three maxima, not both */
+    int fields;       /* how many fields the whole state has */
+    int reads;        /* the step reads the fields [0, reads) */
     int target;       /* the first field of the results */
-    bool infinite;    /* a score may be +inf: vectors go one by one, to the same bits */
-    bool one_chain;   /* which frees registers, where the bound allows 2 more epsilons */
+    /* A score may be +inf, which groups cannot handle. Vectors then go one by one, in an order that
+     * gives the same bits. */
+    bool infinite;
+    /* Sum in one chain instead of two. That frees registers and costs 2 more epsilons of error. */
+    bool one_chain;
 } pass;
 
 typedef struct partials {
     vec of[3];
 } partials;
 
+/* The fields that the results take: two for each compensated sum. */
 INLINE int pass_width(pass p) { return 2 * p.sums + p.maxima; }
 
-/* Compilers drop an addition to -0. */
+/* Sums start at -0, because compilers can drop an addition to -0, but not one to +0. */
 INLINE partials no_partials(pass p) {
     const vec identity = vec_splat(p.sums ? -0.0F : -REAL_INF);
     return (partials){{identity, identity, identity}};
@@ -123,7 +135,8 @@ INLINE void add_to_total(pass p, vec *total, partials group) {
         total[i] = vec_max(total[i], group.of[i]);
 }
 
-/* On the way, it adds the previous group, `late`, to its total. */
+/* Returns the partial results of the GROUP vectors from `at`. On the way, it adds those of the
+ * previous group, `late`, to `late_total`. */
 INLINE partials fold_group(pass p, cursor at, const vec *view, vec *late_total, partials late) {
     partials chains[2] = {no_partials(p), no_partials(p)};
     head_start heads[GROUP] = {0};
@@ -147,8 +160,8 @@ INLINE partials fold_group(pass p, cursor at, const vec *view, vec *late_total, 
     return combined(p, chains[0], chains[1]);
 }
 
-/* The same for a group that is short, ragged or infinite. It ends at the position `end` at the
- * latest. */
+/* As fold_group(), for a group that is short, has a partial vector or may hold +inf. It stops at
+ * the position `end` at the latest. */
 INLINE partials fold_singly(pass p, cursor at, int64_t end, const vec *view) {
     partials chain = no_partials(p), other = chain;
     end = least(end, at.position + GROUP * vector_positions(at.form));
@@ -177,7 +190,8 @@ INLINE vec group_maximum(const real *x) {
     return v[0];
 }
 
-/* With `peeks`, it returns the maximum of the row `next` as well, but may miss a NaN. */
+/* Folds one row. With `peeks`, it also returns the maximum of the row `next`, in which it may miss
+ * a NaN. */
 INLINE real fold_row(pass p, const tile *t, int64_t line, vec *state, bool peeks,
                      const real *next) {
     const int64_t span = (int64_t)GROUP * LANES, grouped = p.infinite ? 0 : t->length & -span;
@@ -209,8 +223,8 @@ INLINE real fold_row(pass p, const tile *t, int64_t line, vec *state, bool peeks
     return vec_max_lanes(peak);
 }
 
-/* Across the tile in bands of GROUP positions, not down it: memory is then read in a few sequential
- * streams, even where a power-of-two step puts a whole column in one cache set. */
+/* Goes across all lines in bands of GROUP positions, and not down each line. Memory is then read in
+ * a few sequential streams, even where a power-of-two step puts a whole line in one cache set. */
 INLINE void fold_columns(pass p, const tile *t, vec *state) {
     const int64_t grouped = p.infinite ? 0 : t->length & -(int64_t)GROUP;
     vec nowhere[6] = {0}, *late_total = nowhere;
@@ -226,7 +240,8 @@ INLINE void fold_columns(pass p, const tile *t, vec *state) {
     }
     add_to_total(p, late_total, late);
 
-    /* What is left: the last lines all the way down, and the last positions of the others. */
+    /* What is left: all positions of the last, partial vector of lines, and the last positions of
+     * the other lines. */
     const int64_t ragged = t->lines & -(int64_t)LANES;
     for (int64_t i = ragged < t->lines ? 0 : grouped; i < t->length; i += GROUP) {
         for (int64_t line = i < grouped ? ragged : 0; line < t->lines; line += LANES) {
@@ -245,7 +260,8 @@ INLINE void clear_totals(pass p, int64_t lines, vec *state) {
 }
 
 INLINE void fold(pass p, const tile *shared, vec *state) {
-    const tile t = *shared; /* a copy, which no store can alias */
+    /* A local copy, so that stores cannot force its fields to be reloaded. */
+    const tile t = *shared;
     clear_totals(p, t.lines, state);
     if (t.form == COLUMNS) {
         fold_columns(p, &t, state);
@@ -255,11 +271,12 @@ INLINE void fold(pass p, const tile *shared, vec *state) {
         fold_row(p, &t, line, state, false, NULL);
 }
 
-/* Spreads */
+/* Backward passes */
 
-/* Writes the outputs at the cursor. It reads each input before it writes there: they may be one. */
+/* Writes the outputs at the cursor. An output may be an input, so a step reads before it writes. */
 typedef void backward_step(cursor at, const vec *factors);
 
+/* Runs `step` on every vector of the tile. `factors` has `fields` fields for each line. */
 INLINE void write_lines(backward_step *step, int fields, const tile *shared, const vec *factors) {
     const tile t = *shared;
     if (t.form == ROWS) {

@@ -1,11 +1,13 @@
-/* Elements that are only moved: as wide as a real, or in float32's tables also of 1 or 2 bytes. */
+/* Sizes of elements that are moved without arithmetic. They are as wide as a real, or in float32's
+ * tables also 1 or 2 bytes. */
 #pragma once
 
 #include "simd/real.h"
 
 #include <string.h>
 
-/* Calls an inline function whose first parameter is the size. */
+/* Calls function(size, ...) with `size` as a constant, so that an inline function is compiled once
+ * for each size. */
 #define WITH_CONSTANT_SIZE(function, size, ...)                                                    \
     (REAL_BITS == 32 && (size) == 1   ? function(1, __VA_ARGS__)                                   \
      : REAL_BITS == 32 && (size) == 2 ? function(2, __VA_ARGS__)                                   \

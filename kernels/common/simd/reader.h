@@ -1,5 +1,5 @@
-/* Reading a line whose step is 1 or 0 without a test: in the second case it comes from a vector
- * that holds its one value. */
+/* Reads a line whose step is 1 or 0, without a branch in the loop. A line of step 0 is read from a
+ * vector that repeats its one value. */
 #pragma once
 
 #include "kernels/kernels.h"
@@ -10,6 +10,7 @@ typedef struct reader {
     int64_t step;
 } reader;
 
+/* `repeated` is room for that vector, and has to outlive the reader. */
 INLINE reader reader_of(plane p, int64_t line, vec *repeated) {
     const real *first = (const real *)p.data + line * p.line_stride;
     if (p.step)
@@ -18,7 +19,8 @@ INLINE reader reader_of(plane p, int64_t line, vec *repeated) {
     return (reader){(const real *)repeated, 0};
 }
 
-/* The next `count` lanes. The others hold 1, for which no formula takes a slow path. */
+/* Reads the next `count` elements. The other lanes hold 1, for which no formula takes a slow path.
+ */
 INLINE vec read_on(reader *r, int64_t count) {
     const vec v = vec_load_upto(r->at, count, vec_splat(1));
     r->at += count * r->step;

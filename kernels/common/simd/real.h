@@ -28,14 +28,15 @@ typedef uint64_t lane_uint;
 
 #define LN2 ((real)0x1.62e42fefa39efp-1)
 #define LOG2_E ((real)0x1.71547652b82fep0)
-/* ln 2 in two parts, of which the first times an exponent is exact. */
+/* ln 2 = LN2_HIGH + LN2_LOW. LN2_HIGH ends in enough zero bits that n * LN2_HIGH is exact for every
+ * exponent n (Cody and Waite's range reduction). */
 #define LN2_HIGH BY_PRECISION(0x1.62e4p-1F, 0x1.62e42fefa38p-1)
 #define LN2_LOW BY_PRECISION(0x1.7f7d1cp-20F, 0x1.ef35793c7673p-45)
 
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 /* UNROLL is for loops over arrays of registers, whose bounds are constant once inlined. */
-#if defined(DIOID_SANITIZED) /* instrumenting it all inlined takes ten minutes */
+#if defined(DIOID_SANITIZED) /* with forced inlining, instrumenting takes ten minutes */
 #define INLINE static inline
 #define UNROLL
 #else

@@ -1,9 +1,9 @@
-/* The contract that each kernels/<isa>/isa.h fulfils, and what follows from it.
+/* The contract that each kernels/<isa>/isa.h fulfils, and the functions that are built on it.
  *
- * A `vec` is LANES reals, an `ivec` is as many lane_ints, and a `mask` is as many truth values. The
- * first two are GCC vector types: they take C's operators and subscripts, and a cast between them
- * keeps the bits. HAS_FMA and VECTOR_REGISTERS describe the ISA. tests/simd checks every function
- * here against scalar code.
+ * A `vec` is LANES reals, an `ivec` is as many lane_ints, and a `mask` is as many truth values.
+ * `vec` and `ivec` are GCC vector types: they take C's operators and subscripts, and a cast between
+ * them keeps the bits. HAS_FMA and VECTOR_REGISTERS describe the ISA. tests/simd checks every
+ * function here against scalar code.
  */
 #pragma once
 
@@ -11,7 +11,8 @@
 
 // NOLINTBEGIN(readability-redundant-declaration)
 
-/* The first `count` (1 ... LANES) lanes. No other byte is touched. */
+/* Load or store the first `count` (1 ... LANES) lanes, and touch no other byte. A load takes the
+ * other lanes from `rest`. */
 INLINE vec vec_load_first(const real *from, int count, vec rest);
 INLINE void vec_store_first(real *to, int count, vec v);
 
@@ -31,7 +32,7 @@ INLINE vec vec_floor(vec v);
 /* The macro FROM_LIBRARY(name, ulps, v) applies one of C's functions, such as sin, to each lane by
  * itself. `ulps` is u10 or u35, for errors of 1 and 3.5 ULP. */
 
-/* Folds of all lanes. The sum goes by a fixed balanced tree; the maximum may drop a NaN. */
+/* Horizontal reductions. The sum goes by a fixed balanced tree; the maximum may drop a NaN. */
 INLINE real vec_sum_lanes(vec v);
 INLINE real vec_max_lanes(vec v);
 
@@ -77,7 +78,7 @@ INLINE vec vec_mantissa(vec v);
 #endif
 
 #ifdef HAS_STREAM
-/* A store past the caches, to an aligned address. Other threads see it after end_streaming(). */
+/* A non-temporal store to an aligned address. Other threads see it after end_streaming(). */
 INLINE void vec_stream(real *to, vec v);
 INLINE void end_streaming(void);
 #endif
@@ -93,7 +94,8 @@ INLINE vec vec_lookup(const real *table, ivec index);
 #endif
 
 #ifdef HAS_SHIFT_IN
-/* 2 bits + whether a <= b in all lanes, or if `negated` in none; where a vector is a cache line. */
+/* Returns 2 * bits + t, where t is 1 if a <= b holds in all lanes, or, if `negated`, in no lane.
+ * Only for an ISA whose vector is a cache line. */
 INLINE uint64_t shift_in_all_le(uint64_t bits, bool negated, vec a, vec b);
 #endif
 
@@ -137,7 +139,7 @@ INLINE mask is_finite(vec v) { return vec_lt(vec_abs(v), vec_splat(REAL_INF)); }
 INLINE vec vec_log(vec v) { return FROM_LIBRARY(log, u10, v); }
 INLINE ivec ivec_select(mask m, ivec a, ivec b) { return (ivec)vec_select(m, (vec)a, (vec)b); }
 
-/* The sign bit of `magnitude` has to be clear. */
+/* copysign(), for a `magnitude` whose sign bit is clear. */
 INLINE vec vec_with_sign(vec magnitude, vec sign) {
     return (vec)((ivec)magnitude | ((ivec)sign & ~LANE_INT_MAX));
 }
@@ -165,8 +167,8 @@ INLINE void vec_store_upto(real *to, int64_t count, vec v) {
 }
 
 #ifndef HAS_GATHER
-/* By scalar loads: the gather instructions are microcoded on Zen, and on Intel cores with the fix
- * for Downfall. */
+/* base[offsets[i]] in lane i, by scalar loads: the gather instructions are microcoded on Zen, and
+ * on Intel cores with the fix for Downfall. */
 INLINE vec vec_gather(const real *base, const lane_int *offsets) {
     vec v = vec_zero();
     UNROLL

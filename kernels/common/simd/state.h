@@ -4,7 +4,7 @@
 #include "kernels/reduce.h"
 #include "simd/simd.h"
 
-/* Where the state of a line's group of LANES begins. */
+/* The index, in vectors, of the first field for the LANES lines that include `line`. */
 INLINE int64_t state_offset(int64_t line, int fields) {
     return (int64_t)((uint64_t)line / LANES) * fields;
 }
@@ -18,7 +18,8 @@ INLINE void fill_field(vec *state, int fields, int64_t lines, int field, real va
         state[state_offset(line, fields) + field] = vec_splat(value);
 }
 
-/* A line's state as a step sees it. The compiler drops the fields that the step does not use. */
+/* Loads a state as a step of reduce/walk.h sees it: for ROWS, the fields of `line` in every lane;
+ * for COLUMNS, one line in each lane. The compiler drops the fields that the step does not use. */
 INLINE void view_state(form f, const vec *group, int fields, int64_t line, vec *view) {
     UNROLL
     for (int i = 0; i < fields; i++)
@@ -26,7 +27,7 @@ INLINE void view_state(form f, const vec *group, int fields, int64_t line, vec *
             f == ROWS ? vec_splat(((const real *)&group[i])[(uint64_t)line % LANES]) : group[i];
 }
 
-/* The values of up to LANES lines, from `line` on; 0 if the series is absent. */
+/* The values of up to LANES lines from `line` on, out of `lines`; 0 if the series is absent. */
 INLINE vec series_load(series s, int64_t line, int64_t lines) {
     if (!s.data)
         return vec_zero();
@@ -58,8 +59,10 @@ INLINE void store_result(const results *to, int component, int64_t line, int64_t
     series_store(s, line, lines, to->accumulate ? v + series_load(s, line, lines) : v);
 }
 
-/* Compensated sums: a high field, and after it a low one that collects the rounding errors. Without
- * them a line with one large term and a long flat tail is wrong by about its length in ULPs. */
+/* Compensated summation, by Dekker's fast two-sum. The sum is sum[0] + sum[1], where sum[1]
+ * collects the rounding errors of sum[0]; the error is captured exactly if |sum[0]| >= |term|.
+ * Without compensation, a line with one large term and a long flat tail is wrong by about its
+ * length in ULPs. */
 
 INLINE void sum_add(vec *sum, vec term) {
     const vec high = sum[0] + term;
@@ -67,14 +70,15 @@ INLINE void sum_add(vec *sum, vec term) {
     sum[0] = high;
 }
 
-/* An infinite sum has a meaningless low part. */
+/* The value of a compensated sum. If sum[0] is infinite, sum[1] is meaningless and is left out. */
 INLINE vec sum_value(const vec *sum) {
     const vec total = sum[0] + sum[1];
     return vec_select(vec_is_nan(total), sum[0], total);
 }
 
-/* Adds up the lanes with about one rounding. The largest term is usually near 1, so the whole
- * parts, whose sum is exact, are taken apart from the small remainders. */
+/* Adds up the lanes of a compensated sum with about one rounding. Each lane is split into a
+ * multiple of 2^-8 and a small remainder. The largest term is usually near 1, so the multiples add
+ * up exactly. */
 INLINE real sum_across_lanes(const vec *sum) {
     const vec rounder = vec_splat(BY_PRECISION(0x1.8p15F, 0x1.8p44));
     const vec whole = (sum[0] + rounder) - rounder, rest = (sum[0] - whole) + sum[1];
@@ -91,5 +95,6 @@ static inline void merge_sums(void *earlier, const void *later, int64_t lines) {
         sum_add(a, sum_value(b));
 }
 
-/* a * b, where 0 times anything is 0: the product of a weight or an upstream gradient. */
+/* a * b, where 0 times anything is 0, even times inf or NaN. For products with a weight or an
+ * upstream gradient. */
 INLINE vec times(vec a, vec b) { return vec_keep(mask_and(vec_nonzero(a), vec_nonzero(b)), a * b); }

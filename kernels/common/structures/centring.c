@@ -1,4 +1,5 @@
-/* Finding and subtracting the large constants in an item's scores. */
+/* Finds and subtracts the large constants in an item's scores. src/structures/centring.h says why.
+ */
 #include "structures/chart.h"
 
 bool EXPORTED(has_moderate_scores)(const score_view *views, const score_region *r, double limit) {

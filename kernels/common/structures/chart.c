@@ -1,4 +1,5 @@
-/* Laying out a chart, and staging operands in it. */
+/* Lays out a chart in memory, and stages the operands of rules in it. chart.h defines the fields.
+ */
 #include "structures/chart.h"
 
 #include "structures/matrix_vector.h"
@@ -32,7 +33,8 @@ static size_t lay_out(void *memory, const chart_size *largest, unsigned uses, in
     chart c = {.splats = matrix, .origin = matrix + terms * LANES};
     c.keeps_sums = uses & (FOR_FLOWS | FOR_OTHER_WEIGHTS);
     const int64_t sums = c.keeps_sums ? rows * pitch : pitch;
-    const int64_t cells = c.origin + rows * pitch + LANES; /* b is read a little past its row */
+    /* A rule's b may be read a little past its row. */
+    const int64_t cells = c.origin + rows * pitch + LANES;
     for (size_t i = 0; i < sizeof c.lines / sizeof *c.lines; i++)
         c.lines[i] = reals(&a, true, line);
     c.term_values[0] = take(&a, uses & FOR_WEIGHTS, line, sizeof(vec));
@@ -100,6 +102,8 @@ void EXPORTED(transpose_matrix)(const chart *c, const rule *r, const real *matri
                         r->count);
 }
 
+/* Takes each column's largest exponent out of the staged matrix, into column_tops, and stores the
+ * matrix as plain weights. */
 static void make_plain(const chart *c, inside_weights *w, const rule *r) {
     for (int64_t i = 0; i < r->count; i += LANES) {
         const int64_t end = r->terms * c->pitch;

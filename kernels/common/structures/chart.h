@@ -1,12 +1,19 @@
-/* A chart in memory, and what the passes over it share.
+/* A chart in memory, and what the passes over it share. kernels/structures.h defines charts and
+ * rules.
  *
- * A cell's weight is a mantissa near 1 times 2 to a whole exponent, which is a real of its own and
- * -inf for the weight 0. That has the range of a log and the precision of a probability, and a sum
- * needs neither exp nor log.
+ *     weight of a cell = mantissa * 2^exponent
  *
- * Each field of the cells is an array. Before its rows, it has room to stage the operands of a rule
- * with a matrix, so that one loop serves every form of rule: the matrix, and then each a[k] as a
- * whole vector. The lanes that fill up a row's last vector have the weight 0.
+ * The mantissa is near 1. The exponent is a whole number in a real of its own, and -inf for the
+ * weight 0. That has the range of a log and the precision of a probability, and a sum needs neither
+ * exp nor log. A *plain* weight is an ordinary real, without such an exponent.
+ *
+ * Each *field* of the cells, such as the mantissas, is one array:
+ *
+ *     [ the matrix b | each a[k] as a whole vector | row 0 | row 1 | ... ]
+ *
+ * The operands of a STEP or a CHOICE are *staged*: copied to the front of the field, so that one
+ * loop over terms serves every form of rule. The lanes that fill up a row's last vector have the
+ * weight 0.
  */
 #pragma once
 
@@ -14,7 +21,7 @@
 #include "kernels/structures.h"
 #include "math/whole_exp.h"
 
-/* Which shared matrix is staged. */
+/* Which shared matrix is staged, and its checksum. */
 typedef struct memo {
     bool valid;
     plane source;
@@ -24,42 +31,54 @@ typedef struct memo {
 /* The inside weights under one set of scores. */
 typedef struct inside_weights {
     real *mantissas, *exponents;
-    /* Sums. That of a cell's terms is mass 2^top. The surplus is log(mass / mantissa). */
+    /* For each cell, before its own score goes in:
+     *
+     *     sum of the cell's terms = masses[i] * 2^tops[i]
+     *     log_normalisers[i]      = log(masses[i] / the cell's mantissa)
+     */
     real *masses, *tops, *surpluses;
-    /* For each STEP: the exponent taken out of a, and whether plain weights were enough. */
+    /* For each STEP row: the exponent that was taken out of its a, and whether its sums were done
+     * in plain weights. */
     real *shifts;
     bool *plain;
-    /* A shared matrix is staged without each column's largest exponent, and also as plain weights.
-     */
+    /* A shared matrix is staged with each column's largest exponent taken out, into `column_tops`.
+     * `matrix` has the same entries as plain weights, and `transposed` their transpose. */
     real *column_tops, *matrix, *transposed;
     memo staged;
 } inside_weights;
 
-/* Shared matrices get their marginals from this many steps at a time. */
+/* The outside pass adds up a shared matrix's marginals over this many steps at a time. */
 enum { PENDING_STEPS = 64 };
 
-/* A derivation that follows its parent's up to a position, takes another term there, and goes on by
- * the best terms. */
+/* A derivation that follows derivation number `parent` up to its choice number `position`, takes
+ * `term` there, and goes on by the best terms. See derivations.c. */
 typedef struct detour {
     double score;
     int64_t parent, position, term;
 } detour;
 
 struct chart {
-    int64_t pitch;          /* of the current item's rows and matrices */
-    int64_t splats, origin; /* where those and row 0 lie in a field; the matrix is at 0 */
-    bool keeps_sums;        /* for a later pass; otherwise all rows use one place for them */
-    real *lines[3];         /* as long as a row, or as a rule's terms */
-    vec *term_values[2];    /* a vector for each term of a rule, between two sweeps over them */
+    int64_t pitch; /* the distance between the current item's rows, and its matrices' rows */
+    int64_t splats, origin; /* the offsets of the staged a and of row 0 in a field */
+    /* Whether masses, tops and the like are kept for each row, for a later pass. Otherwise all rows
+     * use the same place. */
+    bool keeps_sums;
+    real *lines[3];      /* scratch, each as long as a row or as a rule's terms */
+    vec *term_values[2]; /* scratch with a vector for each term of a rule */
     inside_weights p, q;
-    /* A quantity's mean given the cell, the same without the cell's own score (a sum), what each
-     * STEP takes out of a's means, and the shared matrix's weights times their quantities. */
+    /* See means.h. `means` has each cell's mean, and `centres` the same before the cell's own score
+     * goes in. `pivots` has what each STEP takes out of its a's means. `weighted` is the shared
+     * matrix's plain weights times their means. */
     real *means, *centres, *pivots, *weighted;
-    /* A cell's marginal, and its covariance with the quantity. */
+    /* See outside.c: each cell's marginal, its covariance with the quantity, and the operands of
+     * the plain steps that the shared matrix has yet to get its marginals from. */
     real *flows, *slopes, *pending_weights, *pending_shares;
-    real *maxima, *columns; /* the second is the shared matrix, transposed */
+    real *maxima, *columns; /* Viterbi scores, and the shared matrix's scores transposed */
     memo staged_scores;
+    /* the stack of a trace */
     cell *waiting;
+    /* The k best derivations so far, a heap of candidates for the next, and the deviations of the
+     * derivation being traced. */
     detour *found, *candidates, *route;
 };
 
@@ -77,7 +96,8 @@ void EXPORTED(subtract)(const score_view *views, const score_region *r, double c
 
 INLINE int64_t in_whole_vectors(int64_t count) { return (count + LANES - 1) & -(int64_t)LANES; }
 
-/* Terms go down the rows, which would crowd into a few sets of the cache at a power of two. */
+/* The pitch for rows of `width` cells. A rule's terms go down the rows, which would crowd into a
+ * few sets of the cache if the pitch were a large power of two. */
 INLINE int64_t pitch_for(int64_t width) {
     const int64_t whole = in_whole_vectors(width);
     return whole % (8 * CACHE_LINE_REALS) ? whole : whole + CACHE_LINE_REALS;
@@ -88,7 +108,7 @@ INLINE int64_t sums_at(const chart *c, int64_t row) { return c->keeps_sums ? row
 INLINE int64_t cell_at(const chart *c, cell at) { return row_at(c, at.row) + at.lane; }
 INLINE mask lanes_below(int64_t count, int64_t i) { return mask_first(least(count - i, LANES)); }
 
-/* The first term's operands for the lanes from i, and how far the next term's are. */
+/* The offsets in a field of a term's two operands, and their steps to the next term. */
 typedef struct terms_at {
     int64_t a, b, a_step, b_step;
 } terms_at;
@@ -96,7 +116,7 @@ typedef struct terms_at {
 INLINE terms_at locate_terms(const chart *c, const rule *r, int64_t i) {
     if (r->form == STEP)
         return (terms_at){c->splats, i, LANES, c->pitch};
-    if (r->form == CHOICE || r->terms == 0) /* such rules set no operands */
+    if (r->form == CHOICE || r->terms == 0) /* these rules leave r->a and r->b unset */
         return (terms_at){c->origin, i, 0, c->pitch};
     return (terms_at){cell_at(c, r->a.first) + i, cell_at(c, r->b.first) + i,
                       r->a.step.row * c->pitch + r->a.step.lane,
@@ -108,6 +128,7 @@ INLINE void next_term(terms_at *t) {
     t->b += t->b_step;
 }
 
+/* The sum of a field over a term's two operands. */
 INLINE vec both(const real *field, terms_at t) {
     return vec_load(field + t.a) + vec_load(field + t.b);
 }
@@ -124,11 +145,13 @@ INLINE vec scaled(vec x, vec n) {
 #endif
 }
 
+/* A weight mantissa * 2^exponent, with the log of its mantissa. */
 typedef struct wide {
     vec mantissa, exponent, log_mantissa;
 } wide;
 
-/* Of a huge score, only the exponent means anything. */
+/* exp(x) as a wide weight. For a huge x, only the exponent means anything, and the mantissa is 1.
+ */
 INLINE wide wide_exp(vec x) {
     const mask moderate = vec_lt(vec_abs(x), vec_splat(BY_PRECISION(0x1p21F, 0x1p50)));
     const vec kept = vec_keep(moderate, x);
@@ -145,7 +168,7 @@ INLINE vec plain_weight(const inside_weights *w, int64_t at, real shift) {
     return scaled(vec_load(w->mantissas + at), vec_load(w->exponents + at) - shift);
 }
 
-/* From this mass up, the terms that plain weights lose to underflow are below its rounding. */
+/* From this mass up, what plain weights lose to underflow is below the rounding of the mass. */
 #define PLAIN_FLOOR BY_PRECISION(0x1p-80F, 0x1p-900)
 
 INLINE vec inverse_of_plain(vec mass) {
@@ -154,8 +177,9 @@ INLINE vec inverse_of_plain(vec mass) {
 
 /* Scores */
 
-/* A probe adds up scores too faintly to overflow. It ends as NaN or +inf if there is no
- * distribution, and that is then the log partition. */
+/* A checksum adds up scores, scaled down so that finite ones cannot overflow. It ends as NaN or
+ * +inf if a score is one of those. The scores then define no distribution, and the checksum is
+ * returned as the log partition. */
 INLINE vec probed(vec probe, vec scores) { return vec_fma(scores, vec_splat(0x1p-64F), probe); }
 INLINE bool is_spoilt(real probe) { return !(probe <= REAL_MAX); }
 
@@ -164,7 +188,8 @@ INLINE int64_t stride_along(const score_view *v, unsigned axes) {
            (axes & 4 ? v->strides[2] : 0);
 }
 
-/* With a line for each term. */
+/* The scores of a strip, with a line for each term and a position for each lane. The data are NULL
+ * if there are none. */
 INLINE plane plane_of(const score_view *views, const strip *s) {
     const score_view *v = &views[s->first.tensor];
     if (!s->by_lane || !v->data)
@@ -175,7 +200,8 @@ INLINE plane plane_of(const score_view *views, const strip *s) {
                    stride_along(v, s->by_term), stride_along(v, s->by_lane)};
 }
 
-/* The rule's scores in a row, or NULL. They may be in the chart's first line. */
+/* The rule's scores as a contiguous array, or NULL if it has none. They may be a copy in
+ * c->lines[0]. */
 INLINE const real *row_scores(const chart *c, const score_view *views, const rule *r) {
     const plane from = plane_of(views, &r->scores);
     if (!from.data || (from.step == 1 && !r->bars_first))
@@ -192,7 +218,8 @@ INLINE vec load_scores(const real *scores, int64_t count, int64_t i) {
     return scores ? vec_load_upto(scores + i, count - i, vec_zero()) : vec_zero();
 }
 
-/* Whether the rule's matrix is the one in the memo, which it is afterwards. */
+/* Returns whether the rule's matrix is the one that `m` says is staged, and records it in `m`.
+ * After false, the caller has to stage it. */
 INLINE bool recall(memo *m, const model_item *item, const score_view *views, const rule *r) {
     const plane source = plane_of(views, &r->matrix);
     const bool known = m->valid && m->source.data == source.data &&
@@ -202,21 +229,22 @@ INLINE bool recall(memo *m, const model_item *item, const score_view *views, con
     return known;
 }
 
-/* Copies the rule's matrix to the start of a field, with zeros after each row. Returns its probe.
- */
+/* Copies the rule's matrix to the start of `field`, with zeros after each row. Returns its
+ * checksum. */
 real EXPORTED(stage_scores)(const chart *c, const score_view *views, const rule *r, real *field);
 
-/* The same as weights, unless they are there already. */
+/* Stages the rule's matrix as mantissas and exponents in `w`, unless it is there already. Returns
+ * its checksum. */
 real EXPORTED(stage_weights)(const chart *c, inside_weights *w, const model_item *item,
                              const score_view *views, const rule *r);
 
-/* Stages a STEP's a, less `offset`. */
+/* Stages a STEP's a in `field`: each a[k] - offset as a whole vector. */
 void EXPORTED(stage_splats)(const chart *c, const rule *r, real *field, real offset);
 
-/* Writes a row of the matrix for each column. */
+/* Writes the transpose of a staged `matrix` to `to`, with zeros after each row. */
 void EXPORTED(transpose_matrix)(const chart *c, const rule *r, const real *matrix, real *to);
 
-/* out[i] = the sum of x[k * x_step] * matrix[k * pitch + i], in whole vectors. */
+/* out[i] = the sum over k of x[k * x_step] * matrix[k * pitch + i], in whole vectors. */
 void EXPORTED(times_matrix)(const real *x, int64_t x_step, const real *matrix, int64_t pitch,
                             int64_t terms, int64_t count, real *out);
 

@@ -1,19 +1,22 @@
-/* Derivations, from the goal down: the best ones, and samples.
+/* Derivations, traced from the goal down: the k best, and samples.
  *
- * The k best need no lists in the cells. Number a derivation's choices in the order of its trace.
- * Every derivation but the best is a detour from exactly one better one: it has the next best term
- * at that one's last detour, or the second best at a later position. So tracing the best candidate
- * yields the next candidates, and the k best cost k traces.
+ * The k best need no lists in the cells, by Lawler's method. Number a derivation's choices of terms
+ * in the order of its trace: those are its *positions*. Every derivation but the best *deviates*
+ * from exactly one better derivation. It takes either the next best term at that derivation's last
+ * deviation, or the second best term at a later position. So tracing the best candidate yields the
+ * next candidates, and the k best cost k traces.
  */
 #include "structures/chart.h"
 
-/* Returns the term that a cell takes. */
+/* Returns the term that the cell in `lane` takes, as choice number `position` of a derivation. */
 typedef int64_t chooser(void *state, const rule *r, int64_t lane, int64_t position);
 
 INLINE cell operand_of(const cell_sequence *o, int64_t lane, int64_t term) {
     return (cell){o->first.row + term * o->step.row, o->first.lane + lane + term * o->step.lane};
 }
 
+/* Walks one derivation depth first, with the terms that `choose` picks, and writes it to
+ * `structure` unless that is absent. */
 INLINE void trace(const chart *c, const model_item *item, chooser *choose, void *state,
                   index_plane structure) {
     visit v = {&item->sentence, .structure = structure};
@@ -40,7 +43,7 @@ INLINE void trace(const chart *c, const model_item *item, chooser *choose, void 
     }
 }
 
-/* One lane's column of the rule's matrix. */
+/* Copies the column of the rule's matrix that belongs to `lane`. */
 static void read_column(const model_item *item, const rule *r, int64_t lane, real *to) {
     const plane from = plane_of(item->scores, &r->matrix);
     const real *column = from.data ? (const real *)from.data + lane * from.step : &(real){0};
@@ -52,12 +55,14 @@ INLINE vec terms_below(const rule *r, int64_t k, vec v) {
     return vec_select(lanes_below(r->terms, k), v, vec_splat(-REAL_INF));
 }
 
-/* The best */
+/* The k best */
 
 typedef struct ranking {
     const chart *c;
     const model_item *item;
-    const detour *next_turn; /* of the derivation being traced, whose first turn comes last */
+    /* The next deviation of the derivation being traced. It moves down c->route, which holds them
+     * last first. */
+    const detour *next_turn;
     int64_t current, candidates;
     bool branches; /* more derivations are wanted */
 } ranking;
@@ -88,7 +93,8 @@ INLINE real score_terms(const ranking *s, const rule *r, int64_t lane, real *to)
     return vec_max_lanes(best);
 }
 
-/* The first term with that score. It looks at 64 at a time, as a branch on each would be missed. */
+/* The first term that has `score`. It compares 64 terms at a time, as a branch on each would be
+ * mispredicted. */
 INLINE int64_t find_term(const real *scores, int64_t terms, real score) {
     for (int64_t start = 0; start < terms; start += 64) {
         uint64_t equal = 0;
@@ -101,7 +107,7 @@ INLINE int64_t find_term(const real *scores, int64_t terms, real score) {
     return 0;
 }
 
-/* Candidates are a heap. */
+/* The candidates are a binary max-heap by score. */
 static void push(ranking *s, detour d) {
     detour *heap = s->c->candidates;
     int64_t i = s->candidates++;
@@ -124,7 +130,8 @@ static detour pop(ranking *s) {
     return best;
 }
 
-/* Offers the term that ranks next after `term`, where ties go by index. */
+/* Adds the candidate that takes, at `position`, the term that ranks next after `term`. Ties go by
+ * index. It overwrites `scores`. */
 static void branch(ranking *s, const rule *r, real *scores, int64_t term, int64_t position) {
     const real own = scores[term];
     vec best = vec_splat(-REAL_INF);
@@ -188,7 +195,7 @@ typedef struct sampling {
     uint64_t seed;
 } sampling;
 
-/* Leaves the weights of a cell's terms in the first line, up to a common factor. */
+/* Leaves the plain weights of a cell's terms in c->lines[0], up to a common factor. */
 static void weigh_terms(const sampling *s, const rule *r, int64_t lane) {
     const chart *c = s->c;
     const inside_weights *w = &c->p;
@@ -220,6 +227,7 @@ static void weigh_terms(const sampling *s, const rule *r, int64_t lane) {
         vec_store(mantissas + k, scaled(vec_load(mantissas + k), vec_load(exponents + k) - shift));
 }
 
+/* Picks a term in proportion to its weight, by inverting the cumulative sum. */
 static int64_t choose_at_random(void *state, const rule *r, int64_t lane, int64_t position) {
     const sampling *s = state;
     weigh_terms(s, r, lane);

@@ -1,8 +1,15 @@
-/* The inside pass: each cell's weight, summed over its derivations, and on request a mean. */
+/* The inside pass: each cell's weight, summed over its derivations, and on request the mean that
+ * means.h defines. With m and e for the mantissas and exponents of a term's operands:
+ *
+ *     top    = max over the terms of e_a + e_b
+ *     mass   = sum over the terms of m_a m_b 2^(e_a + e_b - top)
+ *     weight = exp(score) mass 2^top
+ */
 #include "structures/means.h"
 
-/* The loads of cells bound these loops, so they keep the terms' exponents, and take the means
- * along. */
+/* Sets the tops and the masses of a row, from the offset `at`, and for a mean its centres. The
+ * loads of cells limit these loops' speed, so each term's exponent is kept from the first loop, and
+ * the means are summed in the same loop as the masses. */
 INLINE void sum_terms_of(expectation of, const averaging *s, const rule *r, int64_t at) {
     const chart *c = s->c;
     const inside_weights w = *s->p;
@@ -40,8 +47,8 @@ static void sum_terms(const averaging *s, const rule *r, int64_t at) {
     }
 }
 
-/* A STEP as a real product. Returns false if underflow may have cost a cell that is not forbidden
- * its accuracy. */
+/* Sums a STEP as a real vector-matrix product of plain weights. Returns false if underflow may have
+ * cost accuracy in a cell that is not forbidden anyway. */
 static bool sum_plainly(const chart *c, const inside_weights *w, const rule *r, int64_t at,
                         real shift, const real *scores) {
     const int64_t from = cell_at(c, r->a.first);
@@ -63,7 +70,8 @@ static bool sum_plainly(const chart *c, const inside_weights *w, const rule *r, 
     return true;
 }
 
-/* Taking a's largest exponent out at each step keeps the exponents small, and so exact. */
+/* Sums a STEP, in plain weights if possible. The largest exponent of a is taken out at each step,
+ * which keeps the exponents small, and so exact. */
 INLINE void sum_step(const averaging *s, const rule *r, int64_t row, const real *scores) {
     const chart *c = s->c;
     const inside_weights *w = s->p;
@@ -81,6 +89,8 @@ INLINE void sum_step(const averaging *s, const rule *r, int64_t row, const real 
     sum_terms(s, r, sums_at(c, row));
 }
 
+/* Multiplies a row's sums by exp(score), and splits them into mantissas and exponents. Returns
+ * `checksum` with the scores added. */
 INLINE vec finish_row(const chart *c, const inside_weights *w, const rule *r, int64_t row,
                       const real *scores, const real *column_tops, vec probe) {
     const int64_t at = sums_at(c, row), count = r->count;
@@ -109,7 +119,7 @@ INLINE vec finish_row(const chart *c, const inside_weights *w, const rule *r, in
     return probe;
 }
 
-/* log(mantissa 2^exponent), with the digits that the sum rounds away. */
+/* log(mantissa 2^exponent), with its rounding error. */
 static totals log_of_weight(double exponent, double mantissa) {
     const double ln2 = 0x1.62e42fefa39efp-1, rest_of_ln2 = 0x1.abc9e3b39803fp-56;
     const double whole = exponent * ln2, fraction = log(mantissa), total = whole + fraction;

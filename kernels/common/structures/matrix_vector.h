@@ -1,4 +1,5 @@
-/* A vector times a staged matrix, in the real or the max semiring. */
+/* A vector times a staged matrix: out[i] = the sum over k of x[k] * matrix[k][i], or, if `maximal`,
+ * the maximum over k of x[k] + matrix[k][i]. */
 #pragma once
 
 #include "simd/simd.h"
@@ -7,7 +8,8 @@ INLINE vec with_term(bool maximal, vec sum, real x, vec entry) {
     return maximal ? vec_max(sum, x + entry) : vec_fma(vec_splat(x), entry, sum);
 }
 
-/* The next step waits for this one, so few vectors are split into several chains of terms. */
+/* Computes up to four `vectors` of the result. A chain's next step waits for this one, so latency
+ * counts, and the terms are split among several independent accumulators. */
 INLINE void product_vectors(bool maximal, int vectors, const real *x, int64_t x_step,
                             const real *matrix, int64_t pitch, int64_t terms, real *out) {
     const int chains = vectors <= 2 ? 4 : 2;

@@ -1,10 +1,17 @@
-/* The mean of a quantity, given each cell.
+/* Means in the inside pass: the expectation semiring, normalised in each cell. A cell's mean is
+ * that of the quantity over the cell's derivations:
  *
- * Entropies are means of surprise: -log q of a derivation is the sum of -log q of its choices, and
- * the choice of a term has the probability m_a m_b 2^(e_a + e_b - top) / mass. A cell's mean leaves
- * out the log of its own mantissa, which cancels in its parent. So no term needs a log, and no
- * large numbers cancel, as they do in log Z minus the mean score. The divergence subtracts p's own
- * surprise term by term.
+ *     P(term) = m_a m_b 2^(e_a + e_b - top) / mass
+ *     centre  = sum over the terms of P(term) (mean of a + mean of b)
+ *     mean    = centre + the cell's own quantity
+ *
+ * m and e are the mantissas and exponents of a term's operands, as in inside.c.
+ *
+ * The entropy and the cross-entropy are means of the surprisal -log q, which for a derivation is
+ * the sum of -log P(term) under q over its choices. A cell's mean leaves out the log of its own
+ * mantissa, which would cancel in its parent. So no term needs a log, and no large numbers cancel,
+ * as they do in log Z minus the mean score. The divergence subtracts the surprisal under p term by
+ * term.
  */
 #pragma once
 
@@ -15,7 +22,7 @@ typedef struct averaging {
     chart *c;
     const model_item *item;
     expectation of;
-    inside_weights *p, *q; /* q is NULL unless it is a surprise, and p for the entropy */
+    inside_weights *p, *q; /* q is NULL for a quantity, and equals p for the entropy */
 } averaging;
 
 INLINE averaging begin_averaging(chart *c, const model_item *item, inside_weights *p,
@@ -23,13 +30,14 @@ INLINE averaging begin_averaging(chart *c, const model_item *item, inside_weight
     return (averaging){c, item, of, p, of < ENTROPY ? NULL : of == ENTROPY ? p : &c->q};
 }
 
-/* The surprise in these exponents. */
+/* The part of a surprisal that comes from exponents: -of_q ln 2, or for the divergence (of_p -
+ * of_q) ln 2. */
 INLINE vec surprise(const averaging *s, vec of_p, vec of_q) {
     return ((s->of == DIVERGENCE ? of_p : vec_zero()) - of_q) * LN2;
 }
 
-/* A term's mean, given its exponent below the top. `of` is a constant, in which CROSS_ENTROPY
- * stands for the divergence too. */
+/* The mean given a term, whose `exponent` is e_a + e_b - top under p. `of` is a constant, in which
+ * CROSS_ENTROPY stands for the divergence too. */
 INLINE vec term_mean(expectation of, const averaging *s, terms_at t, vec exponent, vec q_top) {
     const vec mean = both(s->c->means, t);
     if (of == ENTROPY)
@@ -38,7 +46,8 @@ INLINE vec term_mean(expectation of, const averaging *s, terms_at t, vec exponen
                                : mean;
 }
 
-/* The mean of a cell of the chart or the matrix, with its exponents below these shifts. */
+/* The mean of the cells or matrix entries at `at`, less `pivot`. It includes the surprisal of their
+ * exponents, less `p_shift` and `q_shift`. */
 INLINE vec whole_mean(const averaging *s, int64_t at, real pivot, real p_shift, real q_shift) {
     const vec mean = vec_load(s->c->means + at) - pivot;
     return s->q ? mean + surprise(s, vec_load(s->p->exponents + at) - p_shift,
@@ -46,6 +55,7 @@ INLINE vec whole_mean(const averaging *s, int64_t at, real pivot, real p_shift, 
                 : mean;
 }
 
+/* Stages the means of the entries of a rule's matrix, and for a shared matrix c->weighted too. */
 static inline void stage_means(const averaging *s, const rule *r) {
     chart *c = s->c;
     if (!s->q)
@@ -69,7 +79,7 @@ static inline void stage_means(const averaging *s, const rule *r) {
     }
 }
 
-/* All that the loop over a STEP's terms reads of a. */
+/* Stages every field of a STEP's a that the loop over its terms reads. */
 static inline void stage_step(const averaging *s, const rule *r, int64_t row) {
     const chart *c = s->c;
     EXPORTED(stage_splats)(c, r, s->p->mantissas, 0);
@@ -80,8 +90,13 @@ static inline void stage_step(const averaging *s, const rule *r, int64_t row) {
         EXPORTED(stage_splats)(c, r, s->q->exponents, s->q->shifts[row]);
 }
 
-/* A STEP as two real products. Returns false if a mean is not finite: the matrix's zeros may then
- * have failed to cancel it. */
+/* The centres of a STEP, by two real products of plain weights:
+ *
+ *     mass * centre = weights of a x (matrix * its means) + (weights * means of a) x matrix
+ *
+ * Returns false if a result is not finite: a weight of 0 in the matrix may then have met an
+ * infinite mean, which it should have cancelled.
+ */
 static inline bool average_plainly(const averaging *s, const rule *r, int64_t row) {
     const chart *c = s->c;
     const int64_t from = cell_at(c, r->a.first), at = sums_at(c, row);
@@ -106,8 +121,9 @@ static inline bool average_plainly(const averaging *s, const rule *r, int64_t ro
     return true;
 }
 
-/* Means grow along a chain, and their differences would be lost. Taking out the value nearest to 0
- * in their range makes none of them larger, whatever a cell without a future holds. */
+/* The constant to take out of the means of a STEP's a. Means grow along a chain, and would lose the
+ * digits of their differences. The pivot is the value nearest to 0 in their range, so that
+ * subtracting it makes none of them larger, even if a cell that leads nowhere has a huge mean. */
 static inline real choose_pivot(const averaging *s, const rule *r) {
     const int64_t from = cell_at(s->c, r->a.first);
     vec highest = vec_splat(-REAL_INF), negated_lowest = highest;
@@ -134,6 +150,7 @@ INLINE void finish_means(const averaging *s, const rule *r, int64_t row) {
     }
 }
 
+/* The mean of the whole item. `pivots` is the sum of all that the steps took out. */
 INLINE double mean_at_goal(const averaging *s, int64_t goal, double pivots) {
     const double mean = pivots + s->c->means[goal];
     if (!s->q)

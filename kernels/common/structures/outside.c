@@ -1,10 +1,17 @@
-/* The outside pass. The goal's probability of 1 flows down to the terms in proportion to their
- * weights, which gives each cell's marginal. Its derivative along a quantity is the cell's slope.
+/* The outside pass, as the backward pass of inside.c. The goal has the marginal 1, and each cell
+ * passes its marginal down to both operands of each of its terms:
+ *
+ *     P(term)          = m_a m_b 2^(e_a + e_b - top) / mass
+ *     marginal of a, b += P(term) * marginal of the cell
+ *
+ * A cell's covariance is that between the quantity and the cell's being used. It is the derivative
+ * of the marginal along the quantity, and the gradient of the mean at the cell's score.
  */
 #include "structures/means.h"
 
 #include <string.h>
 
+/* A chain's marginals are normalised again at every so many rows. */
 enum { NORMALISED_ROWS = 32 };
 
 typedef struct outside_pass {
@@ -13,7 +20,7 @@ typedef struct outside_pass {
     averaging means;
     real weight;
     bool slopes;
-    int64_t pending; /* plain steps that the matrix has yet to get its flows from */
+    int64_t pending; /* plain steps that are not yet in the matrix's marginals */
     double variance;
 } outside_pass;
 
@@ -44,11 +51,16 @@ static void outside_flows(const chart *c, const rule *r, int64_t row) {
     }
 }
 
-/* Passes flows and slopes down, and returns the variance that the choice among the terms adds.
+/* Passes a row's marginals and covariances down, and returns the variance that the choices among
+ * its terms add. With excess = the mean given a term - the cell's centre:
  *
- * A term with the probability p gets p (slope + flow excess), where its excess is its mean less the
- * cell's. The excesses have to average to 0, or the rounding of each cell's mean would flow down as
- * a covariance, and add up along a chain. So a first sweep finds their average, the `drift`. */
+ *     covariance of a, b += P(term) (covariance + marginal * excess)
+ *     variance           += P(term) marginal * excess^2
+ *
+ * The excesses have to average to 0, or the rounding of each cell's centre would pass down as a
+ * covariance, and add up along a chain. So a first loop finds their average, the `drift`, and the
+ * second subtracts it.
+ */
 INLINE real outside_slopes(expectation of, const averaging *s, const rule *r, int64_t row) {
     const chart *c = s->c;
     const inside_weights w = c->p;
@@ -119,13 +131,15 @@ INLINE void add_line(real *to, int64_t step, const real *from, int64_t begin, in
                                : from[i] * weight + to[i * step];
 }
 
-/* Rounding can lift the flow of a certain part just above the `most` times that it can occur. */
+/* Clamps marginals to `most`, the number of times that their part can occur. Rounding can lift that
+ * of a certain part just above it. */
 INLINE void cap_flows(real *flows, int64_t count, real most) {
     for (int64_t i = 0; i < count; i += LANES)
         vec_store(flows + i, vec_min(vec_splat(most), vec_load(flows + i)));
 }
 
-/* A token's flows add up to 1. Steps that round alike would let that sum drift with the length. */
+/* Scales the marginals of a STEP's a, one token's tags, to add up to 1. Steps that round alike
+ * would let that sum drift with the length. */
 static void normalise_flows(const chart *c, const rule *r) {
     real *flows = c->flows + cell_at(c, r->a.first);
     vec total = vec_zero();
@@ -140,8 +154,10 @@ INLINE const real *results_of(const outside_pass *s) {
     return s->slopes ? s->c->slopes : s->c->flows;
 }
 
-/* The matrix's flows from the plain steps: its weights times the product of theirs and their
- * shares. */
+/* Adds the pending plain steps to the shared matrix's marginals, as one matrix product:
+ *
+ *     marginal[k][i] += matrix[k][i] * sum over the steps of weights[k] * shares[i]
+ */
 static void settle_steps(const chart *c, const rule *r, int64_t steps) {
     enum { HEIGHT = LANES < 8 ? LANES : 8 };
     const int64_t pitch = c->pitch;
@@ -163,7 +179,8 @@ static void settle_steps(const chart *c, const rule *r, int64_t steps) {
     }
 }
 
-/* Adds what the staged matrix has gathered to its output, and starts it afresh. */
+/* Adds the staged matrix's marginals or covariances, from `steps` rules, to its output, and clears
+ * them. */
 static void drain_matrix(outside_pass *s, const rule *r, int64_t steps) {
     const chart *c = s->c;
     const plane to = plane_of(s->item->outputs, &r->matrix);
@@ -190,7 +207,13 @@ static void drain_matrix(outside_pass *s, const rule *r, int64_t steps) {
     clear(s, 0, r->terms * c->pitch);
 }
 
-/* A STEP as a real product. The matrix's flows are another one, over many steps. */
+/* The marginals of a STEP's a, by a real product of plain weights:
+ *
+ *     shares[i]        = marginal of cell i / its mass
+ *     marginal of a[k] = weights[k] * sum over i of matrix[k][i] * shares[i]
+ *
+ * The weights and the shares are kept for add_pending_steps().
+ */
 static void outside_plain_step(outside_pass *s, const rule *r, int64_t row) {
     const chart *c = s->c;
     const int64_t at = row_at(c, row), to = cell_at(c, r->a.first);
@@ -207,6 +230,7 @@ static void outside_plain_step(outside_pass *s, const rule *r, int64_t row) {
     }
 }
 
+/* Sums the lanes of each staged a[k] into its own cell. */
 static void fold_splats(const chart *c, const rule *r, real *field) {
     real *to = field + cell_at(c, r->a.first);
     for (int64_t k = 0; k < r->terms; k++)
@@ -245,7 +269,7 @@ double EXPORTED(outside)(chart *c, const model_item *item, double weight, expect
             outside_rule(&s, &r, row);
             continue;
         }
-        if (!item->shares_matrix) { /* a shared one is still staged */
+        if (!item->shares_matrix) { /* a shared matrix is still staged from the inside pass */
             EXPORTED(stage_weights)(c, &c->p, item, item->scores, &r);
             if (s.slopes)
                 stage_means(&s.means, &r);

@@ -1,5 +1,9 @@
-/* The inside pass in the max semiring. It keeps no back-pointers: a trace finds them again for the
- * few cells that it visits. */
+/* The Viterbi pass, which is the inside pass in the max semiring:
+ *
+ *     cell = score + max over the terms of (a + b)
+ *
+ * It keeps no back-pointers: a trace finds the best term again, for the few cells that it visits.
+ */
 #include "structures/chart.h"
 #include "structures/matrix_vector.h"
 
@@ -39,7 +43,8 @@ double EXPORTED(maximise)(chart *c, const model_item *item) {
         } else {
             probe += stage_matrix(c, item, &r);
             const real *a = c->maxima + (r.form == STEP ? cell_at(c, r.a.first) : c->origin);
-            /* Without it, a long chain's sums would grow too coarse to tell its choices apart. */
+            /* Each step takes out a's maximum. Otherwise a long chain's sums would grow too coarse
+             * to tell its choices apart. */
             const real top = r.form == STEP ? row_maximum(a, r.terms) : 0;
             shift = top == -REAL_INF ? 0 : top;
             shifted += shift;

@@ -1,7 +1,8 @@
-/* Top-k's order as integers: the better of two values has the larger key, and ties have equal keys.
+/* Top-k's order as integer *keys*: the better of two values has the larger key, and ties have equal
+ * keys.
  *
- * A key is the value's magnitude bits with its sign, so -0 and +0 meet at 0. All NaNs share the key
- * after +inf. For `smallest`, keys are negated.
+ * A key is the bits of the value's magnitude, negated for a negative value, so -0 and +0 both have
+ * the key 0. All NaNs share the key just above that of +inf. For `smallest`, keys are negated.
  */
 #pragma once
 
@@ -28,11 +29,11 @@ INLINE lane_int key_of(const real *x, bool smallest) {
     return smallest ? -key : key;
 }
 
-/* The value with this key; NaN for KEY_NONE. */
+/* The value that has this key, in every lane; NaN for KEY_NONE. */
 INLINE vec value_of(lane_int key, bool smallest) {
     const vec magnitude = (vec)ivec_splat(key < 0 ? -key : key);
     return (key < 0) != smallest ? -magnitude : magnitude;
 }
 
-/* What the places hold that no entry fills. */
+/* The value for the places of a result that no entry fills. */
 INLINE real padding_value(bool smallest) { return smallest ? REAL_INF : -REAL_INF; }

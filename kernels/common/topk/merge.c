@@ -1,4 +1,5 @@
-/* The k best entries of several sorted lists. */
+/* The k best entries of several sorted lists. There are three methods: a tournament for any one
+ * line, a merge with one line in each lane, and a merge path for two short lists. */
 #include "topk/lists.h"
 
 /* Merging one line */
@@ -20,7 +21,8 @@ static void pad(const merge_tile *t, int64_t line, int64_t place) {
     }
 }
 
-/* A list's head in a tournament: its key, and below that a number that favours earlier lists. */
+/* A list's head in the tournament: its key in the high half, and INT32_MAX - list in the low half,
+ * so that the earlier list wins a tie. */
 __extension__ typedef BY_PRECISION(int64_t, __int128) contender;
 #define KEY_UNIT ((contender)1 << REAL_BITS)
 
@@ -32,7 +34,8 @@ static size_t scratch(int64_t lists) {
     return (size_t)lists * (3 * sizeof(contender) + sizeof(int64_t));
 }
 
-/* A tree of losers: node i has the children 2i and 2i + 1, and list j is leaf lists + j. */
+/* A tree of losers (Knuth's tournament): node i has the children 2i and 2i + 1, and list j is the
+ * leaf lists + j. */
 static void merge_line(const merge_tile *shared, int64_t line, void *scratch) {
     const merge_tile t = *shared;
     contender *losers = scratch, *winners = losers + t.lists;
@@ -67,12 +70,14 @@ static void merge_line(const merge_tile *shared, int64_t line, void *scratch) {
     pad(shared, line, place);
 }
 
-/* Merging one line in each lane. A list's head is a key and an offset, which serves values and ids.
- * It takes ids of -1 for real, and leaves the lines in which it picked one to merge_line(). */
+/* Merging one line in each lane. A list's head is a key and an offset, which is the same in the
+ * values and in the ids. Ids are not looked at during the merge, so an id of -1 does not end its
+ * list: a line in which such an entry was picked is done again by merge_line(). */
 
 enum { MOST_LISTS = 48, ENDED = INT32_MIN };
 
-/* A round waits some 40 cycles for its gather, so two vectors of lines take turns. */
+/* A round, which picks one entry, waits some 40 cycles for its gather. So two vectors of lines take
+ * turns. */
 enum { TEAMS = 2, WIDTH = TEAMS * LANES };
 
 typedef struct heads {
@@ -98,11 +103,12 @@ INLINE void prefetch_span(const void *data, int64_t size, int64_t first, int64_t
         prefetch((uintptr_t)data + (uintptr_t)(first * size + i));
 }
 
-/* Asks for what a fair share of the places would take from each list of these lines. */
+/* Prefetches the entries that each list of these lines would give if all gave equally many. */
 INLINE void prefetch_heads(const merge_tile *t, int64_t line, int64_t lines) {
     const int64_t id_size = id_size_of(t), stride = t->in.line_stride;
     if (t->length <= CACHE_LINE_REALS) {
-        /* Short lists are taken whole. Their values are needed at once, so these are the next. */
+        /* Short lists are prefetched whole. These lines' values are needed too soon for that, so it
+         * is their ids and the next lines' values. */
         if (stride <= t->lists * t->length) {
             prefetch_span(t->ids.at.data, id_size, line * stride, lines * stride);
             prefetch_span(t->in.data, sizeof(real), (line + lines) * stride, lines * stride);
@@ -119,7 +125,8 @@ INLINE void prefetch_heads(const merge_tile *t, int64_t line, int64_t lines) {
     }
 }
 
-/* Some places of some lines, as offsets from the first line: offsets[place * WIDTH + line]. */
+/* The entries that were picked for some places of some lines. offsets[place * WIDTH + line] counts
+ * from the start of the first line. */
 typedef struct picks {
     int64_t first_line, lines, first_place, places;
     const real *values; /* of the first line */
@@ -134,7 +141,7 @@ INLINE picks picks_of(const merge_tile *t, int64_t line, int64_t lines, int64_t 
     return (picks){line, lines, place, places, list_of(t, line, 0), ids, offsets};
 }
 
-/* Returns a negative number if any id is one. */
+/* Copies `count` picked values and ids. Returns a negative number if any id is negative. */
 INLINE int64_t copy_picks(bool wide, int count, picks p, const lane_int *offsets, real *values,
                           void *ids) {
     int64_t signs = 0;
@@ -148,7 +155,8 @@ INLINE int64_t copy_picks(bool wide, int count, picks p, const lane_int *offsets
     return signs;
 }
 
-/* These return the lines in which an id was -1, as bits. */
+/* The emit functions write picks to the outputs. They return a bit for each line in which a picked
+ * id was -1. */
 
 INLINE uint64_t emit_dense(bool wide, const merge_tile *t, picks p) {
     enum { RUN = 8 };
@@ -196,13 +204,13 @@ static __attribute__((noinline)) uint64_t emit(const merge_tile *shared, picks p
     return t.ids.wide ? emit_dense(true, &t, p) : emit_dense(false, &t, p);
 }
 
-/* The winner of the last round, and what takes its place. */
+/* The offset of the last round's winner, and the offset and key of the next entry in its list. */
 typedef struct succession {
     ivec taken, offset, key;
 } succession;
 
-/* One sweep over the lists replaces the last winner and finds the next. Returns the end of its
- * list. */
+/* One pass over the lists replaces the last winner with its successor, and finds the next winner.
+ * If `may_end`, it returns the offset at which that winner's list ends. */
 INLINE ivec next_winner(bool may_end, heads *h, int64_t lists, succession *s) {
     ivec best = ivec_splat(KEY_NONE), winner = best, end = best;
     UNROLL_BY(2)
@@ -245,7 +253,8 @@ INLINE void load_heads(bool smallest, int64_t lists, const merge_tile *t, const 
     }
 }
 
-/* Returns the lines that have to be done again, as bits. Spare lanes repeat the last line. */
+/* Merges up to WIDTH lines, and returns a bit for each that merge_line() has to do again. `may_end`
+ * says that a list may run out. Spare lanes repeat the last line. */
 INLINE uint64_t merge_lanes(bool may_end, bool smallest, int64_t lists, const merge_tile *t,
                             int64_t line, int64_t lines) {
     enum { BATCH = 64 };
@@ -281,11 +290,13 @@ INLINE uint64_t merge_lanes(bool may_end, bool smallest, int64_t lists, const me
     return again;
 }
 
-/* Two short lists need no rounds, and so wait for no gathers. Of the first n places, the second
- * list takes as many as there are i < n at which its entry i beats the first list's entry n - 1 -
- * i. */
+/* Two short lists need no rounds, and so wait for no gathers. Counting along a diagonal of the
+ * merge path gives how many of the first n places the second list takes:
+ *
+ *     taken(n) = the number of i < n for which second[i] beats first[n - 1 - i]
+ */
 
-/* With more lines at a time, the prefetches come in bursts that stall. */
+/* PAIR_WIDTH lines go at a time. With more, the prefetches come in bursts that stall. */
 enum { SHORT_PAIR = 16, PAIR_WIDTH = WIDTH < 16 ? WIDTH : 16 };
 
 INLINE void load_square(bool smallest, int count, const real *x, int64_t stride, ivec *keys) {
@@ -314,7 +325,7 @@ INLINE void load_keys(bool smallest, const merge_tile *t, const real *x, ivec *k
         load_square(smallest, LANES, (const real *)staged, LANES, keys);
 }
 
-/* For PAIR_WIDTH lines. Returns as merge_lanes(). */
+/* Merges PAIR_WIDTH lines, and returns a bit for each that merge_line() has to do again. */
 static __attribute__((noinline)) uint64_t merge_short_pairs(const merge_tile *t, int64_t line) {
     lane_int picked[SHORT_PAIR * WIDTH];
     const int64_t k = t->k;
@@ -333,7 +344,8 @@ static __attribute__((noinline)) uint64_t merge_short_pairs(const merge_tile *t,
         for (int place = 0; place < SHORT_PAIR; place++) {
             if (place == k)
                 break;
-            if (place > 0) { /* what follows the end of a list need not be in order */
+            /* Entries after an id of -1 need not be in order, so force them to be. */
+            if (place > 0) {
                 keys[0][place] = ivec_min(keys[0][place], keys[0][place - 1]);
                 keys[1][place] = ivec_min(keys[1][place], keys[1][place - 1]);
             }

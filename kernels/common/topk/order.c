@@ -1,17 +1,20 @@
 /* The check that the lists of a merge are sorted. */
 #include "topk/lists.h"
 
-/* Compares a vector of entries with their successors. */
+/* Compares a vector of entries with their successors: true where the successor is better, or either
+ * is NaN. */
 INLINE mask may_rise(bool smallest, const real *at) {
     const vec before = vec_load(at), after = vec_load(at + 1);
     return smallest ? vec_not_le(before, after) : vec_not_le(after, before);
 }
 
-/* In bytes. The check does too little work for the CPU's own prefetcher to get ahead of it. */
+/* The prefetch distance in bytes. The check does too little work for the CPU's own prefetcher to
+ * get ahead of it. */
 enum { CHECK_AHEAD = 2048 };
 
-/* These two are true if some lines of contiguous lists are in order and free of NaNs: ids and keys
- * are rarely needed. */
+/* The quick checks, on contiguous lists and without ids or keys. They return true if the first
+ * `pairs` + 1 entries of each list are in order and free of NaNs. After false, first_rise()
+ * decides. */
 
 INLINE bool long_lists_sorted(bool smallest, const merge_tile *t, int64_t line, int64_t pairs) {
     mask doubt = mask_first(0);
@@ -27,7 +30,8 @@ INLINE bool long_lists_sorted(bool smallest, const merge_tile *t, int64_t line, 
     return !mask_any(doubt);
 }
 
-/* It loads whole vectors, which have to end within the view. */
+/* For pairs < LANES, on the lines [line, end). It loads whole vectors, which have to end within the
+ * tile. */
 INLINE bool short_lists_sorted(bool smallest, const merge_tile *t, int64_t line, int64_t end,
                                int64_t pairs) {
     mask doubt = mask_first(0);
@@ -47,8 +51,8 @@ INLINE bool plainly_sorted(bool smallest, const merge_tile *t, int64_t line, int
                           : short_lists_sorted(smallest, t, line, end, pairs);
 }
 
-/* The first lines, which plainly_sorted() can read. A short list borrows from the lines after it.
- */
+/* How many of the first lines plainly_sorted() may read. A vector from a short list runs on into
+ * the later lines, so the last lines are left out. */
 static int64_t plain_lines(const merge_tile *t) {
     const int64_t excess = LANES + 1 - t->length, stride = t->in.line_stride;
     if (t->in.step != 1 || (excess > 0 && stride <= 0))
@@ -56,6 +60,7 @@ static int64_t plain_lines(const merge_tile *t) {
     return excess <= 0 ? t->lines : t->lines - (excess + stride - 1) / stride;
 }
 
+/* The first rank whose entry is better than the one before it, or 0 if there is none. */
 static int64_t first_rise(const merge_tile *t, int64_t line, int64_t list, int64_t pairs) {
     lane_int before = key_at(t, line, list, 0);
     for (int64_t rank = 1; rank <= pairs && before != KEY_NONE; rank++) {

@@ -10,14 +10,16 @@
 
 enum { LEAF_VECTORS = LANES < 16 ? 4 : 2, LEAF = LEAF_VECTORS * LANES };
 
-/* Each array is readable for LEAF entries past its end. */
+/* Keys, and a tag that moves with each, such as its position. Both arrays are readable for LEAF
+ * entries past their end. */
 typedef struct entries {
     lane_int *keys, *tags;
 } entries;
 
 INLINE entries entries_from(entries e, int64_t i) { return (entries){e.keys + i, e.tags + i}; }
 
-/* Sorts without a branch: an entry's rank is the number of entries that beat it. */
+/* Sorts up to `vectors` of entries without a branch: an entry's rank is the number of entries that
+ * beat it. Writes the tags of at least the first `wanted` ranks to `sorted`. */
 INLINE void sort_by_counting(int vectors, entries e, int64_t count, int64_t wanted,
                              lane_int *sorted) {
     static const lane_int one_hot[2 * LANES] = {[LANES] = 1};
@@ -28,7 +30,9 @@ INLINE void sort_by_counting(int vectors, entries e, int64_t count, int64_t want
         const ivec key = ivec_select(mask_first(count - v * LANES), ivec_load(e.keys + v * LANES),
                                      ivec_splat(KEY_NONE));
         ivec_store(keys + v * LANES, key);
-        bar[v] = key - 1; /* an earlier entry wins a tie; the 1 comes back once it is our turn */
+        /* An earlier entry wins a tie, so it need only exceed key - 1. The 1 is added back when the
+         * rivals reach the entry itself. */
+        bar[v] = key - 1;
         rank[v] = ivec_splat(0);
     }
     UNROLL
@@ -57,8 +61,8 @@ INLINE void sort_by_counting(int vectors, entries e, int64_t count, int64_t want
             sorted[ranks[i]] = e.tags[i];
         return;
     }
-    /* More instructions than those stores, but later loads need not wait for its addresses. That
-     * makes a top-8 of 1024 a sixth faster on Zen 3. */
+    /* This takes more instructions than the scattered stores above, but later loads need not wait
+     * for store addresses. That makes a top-8 of 1024 a sixth faster on Zen 3. */
     ivec first = ivec_splat(0);
     UNROLL
     for (int i = 0; i < vectors * LANES; i++)
@@ -67,8 +71,8 @@ INLINE void sort_by_counting(int vectors, entries e, int64_t count, int64_t want
     ivec_store(sorted, first);
 }
 
-/* Two sizes only, so that the choice is predictable. Writes the first `wanted` tags, and up to
- * LEAF. */
+/* Sorts up to LEAF entries, in one of only two sizes so that the branch is predictable. Writes the
+ * first `wanted` tags, and may overwrite `sorted` up to LEAF. */
 static inline void sort_leaf(entries e, int64_t count, int64_t wanted, lane_int *sorted) {
     if (count <= LEAF / 2)
         sort_by_counting(LEAF_VECTORS / 2, e, count, wanted, sorted);
@@ -76,15 +80,16 @@ static inline void sort_leaf(entries e, int64_t count, int64_t wanted, lane_int 
         sort_by_counting(LEAF_VECTORS, e, count, wanted, sorted);
 }
 
-/* Stores the chosen lanes at `to`, writing at most `room` entries, and returns how many they are.
- */
+/* Stores the `chosen` lanes at `to`, and returns their number. It writes a whole vector, but no
+ * more than `room` entries. */
 INLINE int append(entries to, int64_t room, mask chosen, ivec keys, ivec tags) {
     vec_store_upto((real *)to.keys, room, (vec)ivec_compress(chosen, keys));
     vec_store_upto((real *)to.tags, room, (vec)ivec_compress(chosen, tags));
     return mask_count(chosen);
 }
 
-/* Keeps the entries above the pivot in `e`, moves the others to `spare`, and counts the former. */
+/* Keeps the entries above `pivot` in `e`, and moves the others to `spare`. Returns how many are
+ * above. */
 static int64_t partition(entries e, entries spare, int64_t count, lane_int pivot) {
     int64_t above = 0, i = 0;
     for (; i + LANES <= count; i += LANES) {
@@ -107,6 +112,7 @@ INLINE lane_int median_of_three(lane_int a, lane_int b, lane_int c) {
     return low > capped ? low : capped;
 }
 
+/* Tukey's ninther: the median of three medians of three. */
 INLINE lane_int sample_median(const lane_int *keys, int64_t count) {
     const int64_t gap = count / 9;
     lane_int m[3];
@@ -117,12 +123,14 @@ INLINE lane_int sample_median(const lane_int *keys, int64_t count) {
     return median_of_three(m[0], m[1], m[2]);
 }
 
-/* Some entries, with room for as many in `spare`, whose keys are known to lie in (low, high]. */
+/* `count` entries whose keys are known to lie in (low, high]. `spare` has room for as many. */
 typedef struct segment {
     entries entries, spare;
     int64_t count;
     lane_int low, high;
-    int patience; /* levels left before the pivot halves the key range, which bounds the depth */
+    /* The levels left with sampled pivots. After those, each pivot halves the range of keys, which
+     * bounds the depth. */
+    int patience;
 } segment;
 
 // NOLINTNEXTLINE(misc-no-recursion): at most patience + REAL_BITS deep
@@ -152,8 +160,8 @@ static void sort_segment(segment s, int64_t first, int64_t last, lane_int *sorte
         memcpy(sorted, s.entries.tags, (size_t)last * sizeof *sorted);
 }
 
-/* Writes the tags of the ranks [first, last) to those places of `sorted`, and anything to the other
- * places below last + LEAF. Destroys the entries. */
+/* Writes the tags of the ranks [first, last) to those places of `sorted`. The other places below
+ * last + LEAF may be overwritten, and so are `e` and `spare`. */
 INLINE void sort_ranks(entries e, entries spare, int64_t count, int64_t first, int64_t last,
                        lane_int *sorted) {
     if (count <= LEAF) {

@@ -1,4 +1,5 @@
-/* Top-k of contiguous rows, and of many short lines at once. */
+/* Top-k, by a threshold and a sort for contiguous rows, and by insertion for many short lines at
+ * once. Values are compared by the keys of key.h. */
 #include "exported.h"
 #include "topk/sort.h"
 
@@ -28,19 +29,20 @@ INLINE void emit(const topk_tile *t, int64_t line, const lane_int *chosen, int64
     }
 }
 
-/* Rows.
+/* Rows
  *
- * Only entries above a bar become candidates, and only those are sorted. The first bar comes from
- * one cheap sweep: cut the row into about 2k interleaved groups, and the k-th best of their maxima
- * has at least k entries at or above it, typically 1.4 k. Interleaving makes sorted rows the best
- * case, where a running k-th best would let every entry through. */
+ * Only the entries that beat a threshold become candidates, and only those are sorted. The first
+ * threshold comes from one cheap sweep. Split the row into about 2k interleaved groups: the k-th
+ * best of their maxima is reached by at least k entries, and typically by 1.4 k. Interleaving makes
+ * a sorted row the best case, whereas a running k-th best would let all its entries through.
+ */
 
 typedef struct selection {
     entries candidates, spare;
     lane_int *sorted;
     int64_t k, count, capacity;
     lane_int bar;
-    uintptr_t ahead; /* bytes to the next row */
+    uintptr_t ahead; /* how far ahead to prefetch, in bytes */
 } selection;
 
 INLINE int64_t round_to_cache_line(int64_t n) {
@@ -49,7 +51,8 @@ INLINE int64_t round_to_cache_line(int64_t n) {
 
 INLINE int64_t group_count(int64_t k) { return round_to_cache_line(2 * k); }
 
-/* Rows up to this long are sorted whole. */
+/* The candidates are cut back to k when there are this many. Rows up to this length are sorted
+ * whole. */
 INLINE int64_t candidate_capacity(int64_t k) { return 2 * group_count(k) + LEAF; }
 
 INLINE int64_t array_size(int64_t length, int64_t k) {
@@ -63,16 +66,16 @@ static size_t rows_scratch(int64_t length, int64_t k) {
 
 INLINE vec better(bool smallest, vec a, vec b) { return smallest ? vec_min(a, b) : vec_max(a, b); }
 
-/* At least k entries have this key or a better one. */
+/* A lower bound on the k-th best key: at least k entries have this key or a better one. */
 typedef struct bound {
     lane_int key;
-    bool crowded; /* several groups have it, so probably very many entries do */
+    bool crowded; /* several groups have this key, so probably very many entries do */
 } bound;
 
 enum { FEW_GROUPS = 16, FEW_VECTORS = FEW_GROUPS / LANES };
 
-/* The k-th best key is the worst that fewer than k others beat. That needs no sort, whose scattered
- * stores would hold up the loads that follow. */
+/* The bound from FEW_GROUPS `keys`. The k-th best key is the worst one that fewer than k others
+ * beat. That needs no sort, whose scattered stores would hold up the loads that follow. */
 INLINE bound bound_of_few(const lane_int *keys, int64_t k) {
     ivec own[FEW_VECTORS], beaten_by[FEW_VECTORS] = {0}, worst = ivec_splat(KEY_NAN);
     UNROLL
@@ -88,7 +91,7 @@ INLINE bound bound_of_few(const lane_int *keys, int64_t k) {
     UNROLL
     for (int v = 0; v < FEW_VECTORS; v++)
         last_place |= mask_bits(ivec_eq(beaten_by[v], ivec_splat((lane_int)k - 1))) << v * LANES;
-    if (last_place) /* as it is unless a tie spans that place */
+    if (last_place) /* some key is beaten exactly k - 1 times, unless a tie spans place k */
         return (bound){keys[__builtin_ctz(last_place)], last_place & (last_place - 1)};
 
     int contenders = 0;
@@ -105,15 +108,16 @@ INLINE bound bound_of_few(const lane_int *keys, int64_t k) {
     return (bound){key, contenders > k};
 }
 
-/* Needs length > groups. `skew` entries are left out after each round of the groups. A
- * group's result is one of its entries, whatever the ISA's maximum makes of a NaN, and that is all
- * that the bound relies on. */
+/* The bound from the maxima of `groups` interleaved groups of x. Needs length >= groups + skew.
+ * After each round of the groups, `skew` entries are left out, which shifts the groups against a
+ * periodic mask. Whatever the ISA's maximum makes of a NaN, a group's result is one of its entries,
+ * and that is all that the bound relies on. */
 INLINE bound sweep(bool smallest, const selection *s, const real *x, int64_t length, int64_t groups,
                    int skew) {
     enum { BAND = 8 };
     const int64_t pitch = groups + skew;
     const entries free = entries_from(s->candidates, s->count);
-    real few[FEW_GROUPS]; /* which can stay in registers */
+    real few[FEW_GROUPS]; /* a local array can stay in registers */
     real *best = groups == FEW_GROUPS ? few : (real *)free.tags;
     const real *so_far = x, *end = x + length;
     for (; end - x >= BAND * pitch; x += BAND * pitch, so_far = best) {
@@ -149,19 +153,21 @@ INLINE bound sweep(bool smallest, const selection *s, const real *x, int64_t len
     return (bound){s->sorted[s->k - 1], s->sorted[s->k - 1] == s->sorted[s->k]};
 }
 
-/* For largest the limit is the bar, which a NaN beats. For smallest it is the value just better. */
+/* Whether x beats the threshold. For the largest k, `limit` is the threshold's value, and a NaN
+ * beats it. For the smallest k, `limit` is the next better value, and x passes if x <= limit. */
 INLINE mask beats(bool smallest, vec x, vec limit) {
     return smallest ? mask_not(vec_not_le(x, limit)) : vec_not_le(x, limit);
 }
 
+/* Stores the positions of the lanes that pass at `to`, and returns their number. */
 INLINE int admit(lane_int *to, mask passes, int64_t position) {
     ivec_store(to, ivec_compress(passes, ivec_iota()) + (lane_int)position);
     return mask_count(passes);
 }
 
-/* Admits what passes in a cache line that holds some, and returns the new end of the candidates.
- * Where that is mostly one entry, finding its bit is half the work of compressing several vectors.
- */
+/* Admits the entries that pass in the cache line at x + first, and returns the new end of the
+ * candidates. `sparse` says that mostly one entry passes: finding its bit is then half the work of
+ * compressing several vectors. */
 INLINE lane_int *admit_cache_line(bool smallest, bool sparse, lane_int *to, const real *x,
                                   int64_t first, vec limit) {
     unsigned bits = 0;
@@ -178,7 +184,7 @@ INLINE lane_int *admit_cache_line(bool smallest, bool sparse, lane_int *to, cons
     return to;
 }
 
-/* A bit for each of up to 32 cache lines: whether anything in it passes. */
+/* A bit for each of up to 32 cache lines: whether any of its entries beats `limit`. */
 INLINE uint64_t lines_that_pass(bool smallest, const real *from, int64_t lines, vec limit,
                                 uintptr_t ahead) {
     const real *x = from + lines * CACHE_LINE_REALS;
@@ -213,8 +219,9 @@ INLINE uint64_t lines_that_pass(bool smallest, const real *from, int64_t lines, 
 #endif
 }
 
-/* Admits the positions from `position` on until the candidates are full, and returns how far it
- * got. It first finds the cache lines that hold any, which takes no branch to mispredict. */
+/* Admits the entries from `position` on that beat the threshold, until the candidates are full.
+ * Returns the position reached. It first marks the cache lines that hold any such entry, which
+ * takes no branch to mispredict. */
 INLINE int64_t filter_as(bool smallest, bool sparse, selection *s, const real *x, int64_t position,
                          int64_t length) {
     const vec limit = value_of(s->bar + smallest, smallest);
@@ -256,7 +263,7 @@ INLINE int64_t filter(bool smallest, selection *s, const real *x, int64_t positi
                : filter_as(smallest, false, s, x, position, length);
 }
 
-/* Admits the first k entries with this key, or a few more. */
+/* Admits the first k entries that have exactly this key, or a few more. */
 INLINE void admit_ties(bool smallest, selection *s, const real *x, int64_t length, lane_int key) {
     for (int64_t i = 0; i < length && s->count < s->k; i += LANES) {
         const ivec keys = keys_of(vec_load_upto(x + i, length - i, vec_zero()), smallest);
@@ -265,9 +272,11 @@ INLINE void admit_ties(bool smallest, selection *s, const real *x, int64_t lengt
     }
 }
 
+/* Loads the candidates' keys: until now they have only positions, in their tags. */
 INLINE void fetch_keys(bool smallest, const selection *s, const real *x) {
     const entries c = s->candidates;
-    const int64_t count = s->count > LEAF / 2 ? s->count : LEAF / 2; /* a predictable loop */
+    /* A minimum makes the loop's length predictable. */
+    const int64_t count = s->count > LEAF / 2 ? s->count : LEAF / 2;
     UNROLL
     for (int64_t i = 0; i < LEAF / 2; i += LANES)
         ivec_store(c.tags + s->count + i, ivec_splat(0));
@@ -275,7 +284,7 @@ INLINE void fetch_keys(bool smallest, const selection *s, const real *x) {
         ivec_store(c.keys + i, keys_of(vec_gather(x, c.tags + i), smallest));
 }
 
-/* Cuts the candidates down to the best k. Later entries have to beat the last of them. */
+/* Cuts the candidates down to the best k, of which the last becomes the threshold. */
 INLINE void prune(bool smallest, selection *s, const real *x) {
     fetch_keys(smallest, s, x);
     sort_ranks(s->candidates, s->spare, s->count, 0, s->k, s->sorted);
@@ -284,12 +293,14 @@ INLINE void prune(bool smallest, selection *s, const real *x) {
     s->bar = key_of(x + s->sorted[s->k - 1], smallest);
 }
 
-/* How far one sweep looks. It stays in cache for the filter, unless k is large. */
+/* How many of the `rest` of a row's entries one sweep reads. They stay in cache for the filter,
+ * unless k is large. */
 INLINE int64_t stretch(const selection *s, int64_t rest) {
     return least(128 * (s->k > 128 ? s->k : 128), rest);
 }
 
-/* With a constant number of groups, the sweep for the smallest k needs no address arithmetic. */
+/* FEW_GROUPS, which serves small k, is passed as a constant, so that its sweep needs no address
+ * arithmetic. */
 INLINE bound first_bound(bool smallest, const selection *s, const real *x, int64_t length) {
     const int64_t groups = group_count(s->k);
     return groups == FEW_GROUPS ? sweep(smallest, s, x, stretch(s, length), FEW_GROUPS, 0)
@@ -300,11 +311,12 @@ INLINE void find_candidates(bool smallest, selection *s, const real *x, int64_t 
                             bound first) {
     int64_t position = 0, swept = 0;
     s->bar = first.key - !first.crowded;
-    if (first.crowded) /* as the -inf of a masked row is */
+    if (first.crowded) /* as with the -inf of a masked row: admit only k of the ties */
         admit_ties(smallest, s, x, stretch(s, length), first.key);
     while (s->bar != KEY_NAN && (position = filter(smallest, s, x, position, length)) < length) {
         prune(smallest, s, x);
-        /* The row may be rising, and a mask with an even period may have emptied most groups. */
+        /* The threshold was too low: the row may be rising, or a mask with an even period may have
+         * emptied most groups. So sweep ahead again, with a skew. */
         if (position >= swept - group_count(s->k) && length - position > s->capacity) {
             swept = position + stretch(s, length - position);
             const lane_int bar =
@@ -342,7 +354,8 @@ INLINE void select_rows(bool smallest, const topk_tile *t, void *memory) {
             find_candidates(smallest, &s, row_of(t, line), t->length, first);
         else if (line >= 0)
             take_all(smallest, &s, row_of(t, line), t->length);
-        /* The next row's sweep goes here, so that neither the sort nor its filter has to wait. */
+        /* The next row's sweep comes before this row's sort, so that neither that sort nor the next
+         * row's filter has to wait for its input. */
         if (filters && line + 1 < t->lines)
             first = first_bound(smallest, &s, row_of(t, line + 1), t->length);
         if (line < 0)
@@ -359,7 +372,8 @@ static void rows(const topk_tile *t, void *scratch) {
         select_rows(false, t, scratch);
 }
 
-/* Columns: an insertion sort into `places` registers, with one line in each lane. */
+/* Columns: an insertion sort that keeps the best `places` entries in registers, with one line in
+ * each lane. */
 
 INLINE void insert_all(int places, const topk_tile *t, int64_t line, ivec *chosen) {
     const real *x = (const real *)t->in.data + line;
