@@ -7,6 +7,7 @@
  * even a zero.
  */
 #include "exported.h"
+#include "preconditions.h"
 #include "reduce/walk.h"
 
 enum { MANTISSA, EXPONENT, ZEROS, INFINITIES, NANS, FIELDS, UPSTREAM = FIELDS, FACTORS };
@@ -100,6 +101,7 @@ static void multiply_row(const tile *t, int64_t line, vec *state) {
 }
 
 static void absorb(const tile *shared, void *state) {
+    assert(can_absorb(shared, 1, state));
     const tile t = *shared;
     for (int64_t line = 0; line < t.lines; line += LANES) {
         vec *group = (vec *)state + state_offset(line, FIELDS), product[FIELDS];
@@ -116,6 +118,7 @@ static void absorb(const tile *shared, void *state) {
 }
 
 static void merge(void *earlier, const void *later, int64_t lines) {
+    assert(can_merge(earlier, later, lines));
     vec *a = earlier;
     const vec *b = later;
     for (int64_t line = 0; line < lines; line += LANES, a += FIELDS, b += FIELDS) {
@@ -125,6 +128,7 @@ static void merge(void *earlier, const void *later, int64_t lines) {
 }
 
 static void finish(const void *state, int64_t lines, const results *to) {
+    assert(is_state(state, lines));
     const vec *s = state;
     for (int64_t line = 0; line < lines; line += LANES, s += FIELDS)
         store_result(to, 0, line, lines, assembled(s));
@@ -132,6 +136,7 @@ static void finish(const void *state, int64_t lines, const results *to) {
 
 /* The upstream gradient joins the product as one more factor. */
 static void prepare(const void *state, int64_t lines, const results *upstream, void *factors) {
+    assert(is_state(state, lines) && is_state(factors, lines));
     const vec *s = state;
     vec *f = factors;
     for (int64_t line = 0; line < lines; line += LANES, s += FIELDS, f += FACTORS) {
@@ -153,7 +158,10 @@ INLINE void gradient_step(cursor at, const vec *f) {
     put_output(at, 0, vec_keep(vec_nonzero(f[UPSTREAM]), assembled(others)));
 }
 
-static void apply(const tile *t, const void *f) { write_lines(gradient_step, FACTORS, t, f); }
+static void apply(const tile *t, const void *f) {
+    assert(can_apply(t, f));
+    write_lines(gradient_step, FACTORS, t, f);
+}
 
 const axis_product_kernels EXPORTED(axis_product) = {
     {absorb, merge, finish, FIELDS, .rereads = true}, {prepare, apply}};

@@ -5,6 +5,7 @@
  * no NaN or +inf. Where a list is not, all pairs are tried.
  */
 #include "exported.h"
+#include "preconditions.h"
 #include "simd/state.h"
 
 enum { SHORT_LIST = 32, WIDTH = 64, VECTORS = WIDTH / LANES };
@@ -212,6 +213,8 @@ INLINE void rank_lanes(bool numbered, const kbest_tile *t, board *o, int64_t lin
 INLINE bool is_short(int64_t count) { return count >= 1 && count <= SHORT_LIST; }
 
 static void dot(const kbest_tile *shared, void *scratch) {
+    assert(shared->k >= 0 && shared->a.count >= 0 && shared->b.count >= 0);
+    assert(is_vector_aligned(scratch));
     const kbest_tile t = *shared;
     const bool in_lanes = is_short(t.k) && is_short(t.a.count) && is_short(t.b.count) &&
                           t.length >= 1 && t.length <= INT32_MAX / (SHORT_LIST * SHORT_LIST);
@@ -227,6 +230,7 @@ static void dot(const kbest_tile *shared, void *scratch) {
 }
 
 static size_t scratch_bytes(int64_t k) {
+    assert(k >= 0);
     return sizeof(board) + 2 * (size_t)room_for(k) * (sizeof(real) + sizeof(int64_t)) +
            EXPORTED(topk).rows_scratch(room_for(k), k);
 }

@@ -7,6 +7,7 @@
  * joins its total one run late.
  */
 #include "exported.h"
+#include "preconditions.h"
 #include "reduce/log_domain.h"
 
 enum { RUN = 4, STRIPS = LOG_DOT_LINES / LANES };
@@ -93,6 +94,9 @@ INLINE void exchange_terms(pipeline *p, vec *terms, int64_t length, vec *mass) {
 }
 
 static bool log_dot(const log_dot_tile *t) {
+    assert(t->a.first.line_stride == 1 && t->b.first.line_stride == 1);
+    assert(t->lines >= LANES && t->length <= LOG_DOT_LENGTH);
+    assert(t->a.count >= 1 && (t->lines + LANES - 1) / LANES * t->a.count <= STRIPS);
     vec terms[LOG_DOT_LENGTH], peaks[STRIPS], masses[STRIPS][2], nowhere[2] = {0};
     const int64_t length = t->length, strips = (t->lines + LANES - 1) / LANES * t->a.count;
     strip at = {0, 0};

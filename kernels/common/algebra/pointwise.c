@@ -1,12 +1,15 @@
 /* The semirings' operations on pairs of numbers, and the sums of broadcast gradients. */
 #include "exported.h"
 #include "math/formulas.h"
+#include "preconditions.h"
 #include "simd/reader.h"
 #include "simd/state.h"
 
 typedef vec operation(vec a, vec b);
 
 INLINE void combine(operation *op, plane to, plane a, plane b, int64_t lines, int64_t length) {
+    assert(is_contiguous(to.step, length));
+    assert(is_contiguous_or_repeated(a.step, length) && is_contiguous_or_repeated(b.step, length));
     for (int64_t line = 0; line < lines; line++) {
         vec repeated[2];
         reader x = reader_of(a, line, &repeated[0]), y = reader_of(b, line, &repeated[1]);
@@ -32,6 +35,7 @@ static void scale(OPERANDS) { combine(scaled_by, *to, *a, *b, lines, length); }
 
 static void replace(void *to, const void *other, const void *test, double wanted, double value,
                     int64_t count) {
+    assert(count >= 0);
     for (int64_t i = 0; i < count; i += LANES) {
         const vec tested = vec_load_upto((const real *)test + i, count - i, vec_zero());
         vec_store_upto((real *)to + i, count - i,
@@ -96,6 +100,7 @@ static void collect_lines(plane to, int64_t low, plane from, int64_t lines, int6
 
 static void collect(const plane *totals, int64_t low, const plane *terms, int64_t lines,
                     int64_t length) {
+    assert(is_contiguous(terms->step, length) && is_contiguous_or_repeated(totals->step, length));
     const plane to = *totals, from = *terms;
     if (!to.step) {
         collect_lines(to, low, from, lines, length);

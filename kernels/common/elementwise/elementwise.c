@@ -2,6 +2,7 @@
  * the macros at the end compile a loop for each. */
 #include "exported.h"
 #include "math/formulas.h"
+#include "preconditions.h"
 #include "simd/bit_lanes.h"
 #include "simd/reader.h"
 
@@ -119,6 +120,8 @@ INLINE writer writer_of(const elementwise_tile *t, int which, int64_t number, co
 }
 
 INLINE void walk(formula f, const elementwise_tile *given) {
+    assert(has_elementwise_steps(given));
+    assert(given->out[0].data || (f.slopes && given->out[1].data));
     const elementwise_tile own = *given, *t = &own; /* a local copy, which no store can alias */
     const plane guide = f.slopes && !t->out[0].data ? t->out[1] : t->out[0];
     ASSUME(guide.data);
@@ -167,6 +170,8 @@ INLINE void compare_on(formula f, bool is_far, reader *a, reader *b, int64_t cou
 }
 
 INLINE void walk_to_bytes(formula f, const elementwise_tile *t) {
+    assert(has_elementwise_steps(t));
+    assert(t->out[0].data && t->how[0] != ADD_TO);
     const bool is_far = t->how[0] == STREAM; /* the operands are too large for the caches */
     for (int64_t number = 0; number < t->lines; number++) {
         vec repeated[2];

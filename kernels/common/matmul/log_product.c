@@ -11,6 +11,7 @@
  */
 #include "exported.h"
 #include "math/formulas.h"
+#include "preconditions.h"
 #include "reduce/log_domain.h"
 
 #include <string.h>
@@ -24,6 +25,7 @@ INLINE int64_t whole_vectors(int64_t reals) { return (reals + LANES - 1) & -(int
 INLINE int64_t support_words(int64_t depth) { return (depth + 63) / 64; }
 
 static record_layout lay_out(int64_t depth, bool backward) {
+    assert(depth >= 0);
     record_layout l = {.depth = depth, .padded = whole_vectors(depth)};
     l.scores = whole_vectors(SUPPORT * (1 + support_words(depth)));
     l.weights = l.scores + l.padded;
@@ -72,6 +74,7 @@ static void weigh_line(const record_layout *layout, real *record, const real *fr
 
 static void exponentiate(const record_layout *l, void *records, const plane *scores,
                          int64_t lines) {
+    assert(l->padded == whole_vectors(l->depth));
     plane from = *scores;
     if (from.step != 1) {
         from = (plane){(real *)records + l->scores, l->pitch, 1};
@@ -178,6 +181,7 @@ INLINE const real *gather_peaks(const log_tile *t, real *peaks) {
 }
 
 static void finish(const log_tile *t, bool accumulate, void *scratch) {
+    assert(t->columns <= LOG_TILE_COLUMNS && is_contiguous(t->masses.step, t->columns));
     const record_layout *l = &t->layout;
     const real *peaks = gather_peaks(t, scratch);
     const int64_t columns = t->columns;
@@ -206,6 +210,7 @@ static void finish(const log_tile *t, bool accumulate, void *scratch) {
  */
 
 static bool divide(const log_tile *t, void *scratch) {
+    assert(t->columns <= LOG_TILE_COLUMNS && is_contiguous(t->masses.step, t->columns));
     const record_layout *l = &t->layout;
     const real *peaks = gather_peaks(t, scratch);
     mask any = mask_first(0);
@@ -229,6 +234,7 @@ static bool divide(const log_tile *t, void *scratch) {
 }
 
 static void apply_weights(const record_layout *l, void *records, int64_t lines) {
+    assert(l->pitch >= l->gradient + l->padded);
     for (real *record = records; lines > 0; lines--, record += l->pitch) {
         for (int64_t k = 0; k < l->padded; k += LANES)
             vec_store(record + l->gradient + k,
@@ -237,6 +243,7 @@ static void apply_weights(const record_layout *l, void *records, int64_t lines) 
 }
 
 static void add_rejected(const log_tile *t, void *scratch) {
+    assert(t->layout.pitch >= t->layout.gradient + t->layout.padded);
     const record_layout *l = &t->layout;
     real *weights = scratch;
     for (int64_t row = 0; row < t->rows; row++) {

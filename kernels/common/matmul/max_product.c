@@ -6,6 +6,7 @@
  * packing has met a NaN or +inf.
  */
 #include "exported.h"
+#include "preconditions.h"
 #include "simd/state.h"
 
 /* Some CPUs have FMA units apart from those that add and take maxima: see dio_has_separate_fmas().
@@ -278,6 +279,8 @@ static __attribute__((noinline)) void search_panel(const product_tile *t, const 
 }
 
 static void multiply(const product_tile *t, void *scratch) {
+    assert(t->rows <= MAX_PRODUCT_SIDE && t->columns <= MAX_PRODUCT_SIDE);
+    assert(t->c.data || (t->where.at.data && !t->accumulate));
     packed p = {.turned = scratch,
                 .rows = (t->rows + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS,
                 .sign = ivec_splat(t->smallest ? ~LANE_INT_MAX : 0)};

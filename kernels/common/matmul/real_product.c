@@ -1,6 +1,7 @@
 /* Real matrix products that are too small or too thin for BLIS, and the packing of BLIS's operands.
  */
 #include "exported.h"
+#include "preconditions.h"
 #include "simd/state.h"
 
 #include <string.h>
@@ -110,6 +111,8 @@ INLINE void take_dots(int count, const product_tile *t, int64_t column) {
 }
 
 static void multiply(const product_tile *restrict t, void *scratch) {
+    assert(is_contiguous(t->c.step, t->columns));
+    assert(t->depth >= 0 && t->depth <= 4 * PRODUCT_DEPTH);
     int64_t column = 0;
     if (t->rows == 1 && t->a.step == 1 && t->b.line_stride == 1) {
         for (; column + 4 <= t->columns; column += 4)
@@ -146,6 +149,7 @@ static void multiply(const product_tile *restrict t, void *scratch) {
 }
 
 static void add(const plane *to, const plane *from, int64_t rows, int64_t columns, double beta) {
+    assert(rows >= 0 && columns >= 0);
     if ((real)beta == 0) {
         EXPORTED(copy).copy(to, from, rows, columns);
         return;
@@ -205,6 +209,7 @@ static int64_t pack_by_transposing(real *to, const plane *from, int64_t panels, 
 }
 
 static void pack(void *packed, const plane *from, int64_t lines, int64_t depth, int width) {
+    assert(width >= 1 && lines >= 0 && depth >= 0);
     /* Whole vectors read `overhang` lines past their panel. Only the first `quick` panels have that
      * many lines after them, and can take a fast path. */
     const int64_t overhang = -width & (LANES - 1),

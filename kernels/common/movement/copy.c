@@ -1,5 +1,6 @@
 /* Copies between strided planes, which is how the drivers pack and unpack tiles. */
 #include "exported.h"
+#include "preconditions.h"
 #include "simd/simd.h"
 
 #include <string.h>
@@ -169,6 +170,7 @@ static bool turned(plane to, plane from, int64_t lines, int64_t length) {
 }
 
 static void copy(const plane *to, const plane *from, int64_t lines, int64_t length) {
+    assert(lines >= 0 && length >= 0);
     if (turned(*to, *from, lines, length) || turned(flipped(*to), flipped(*from), length, lines))
         return;
     /* Run along the target's unit stride, unless that side is too short to pay for a loop. */
@@ -193,6 +195,8 @@ INLINE void negate_run(real *restrict to, const void *restrict truth, int size, 
 
 static void negate_mask(const plane *to, const plane *truth, int size, int64_t lines,
                         int64_t length) {
+    assert(is_contiguous(to->line_stride, lines));
+    assert(size == 1 || size == 4 || size == 8);
     for (int64_t i = 0; i < length; i++) {
         real *target = (real *)to->data + i * to->step;
         const char *source = (const char *)truth->data + i * truth->step * size;

@@ -1,6 +1,7 @@
 /* Gathers and scatters of single elements, checks of indices, and the packing of segments. Gathers
  * are scalar loads, for the reason given at vec_gather(). */
 #include "exported.h"
+#include "preconditions.h"
 #include "simd/element_sizes.h"
 #include "simd/simd.h"
 
@@ -75,10 +76,17 @@ INLINE void move_indexed(direction d, const transfer *how, indexed_tile t) {
         WITH_CONSTANT_SIZE(walk_sized, how->size, false, 0, d, t, drift);
 }
 
-static void gather(const transfer *how, const indexed_tile *t) { move_indexed(GATHER, how, *t); }
-static void scatter(const transfer *how, const indexed_tile *t) { move_indexed(SCATTER, how, *t); }
+static void gather(const transfer *how, const indexed_tile *t) {
+    assert(is_transfer(how) && (how->adds || t->fill));
+    move_indexed(GATHER, how, *t);
+}
+static void scatter(const transfer *how, const indexed_tile *t) {
+    assert(is_transfer(how));
+    move_indexed(SCATTER, how, *t);
+}
 
 static bool are_within(series indices, int64_t count, int64_t low, int64_t high) {
+    assert(count >= 0);
     const lane_int *x = indices.data;
     const ivec lowest = ivec_splat((lane_int)(low < -LANE_INT_MAX ? -LANE_INT_MAX - 1 : low));
     const ivec highest = ivec_splat((lane_int)least(high, LANE_INT_MAX));
@@ -95,6 +103,7 @@ static bool are_within(series indices, int64_t count, int64_t low, int64_t high)
 }
 
 static int64_t longest_step(const void *offsets, int64_t count) {
+    assert(count >= 0 && *(const lane_int *)offsets >= 0);
     const lane_int *x = offsets;
     ivec longest = ivec_splat(0);
     mask falls = mask_first(0);
@@ -134,6 +143,8 @@ INLINE void load_segments(const segment_tile *t, int64_t first, int64_t position
 }
 
 static void pack_segments(const segment_tile *shared, double padding) {
+    assert(shared->columns.line_stride == 1);
+    assert(shared->columns.step % LANES == 0 && shared->columns.step >= shared->count);
     typedef int32_t length_lanes __attribute__((vector_size(4 * LANES), aligned(4)));
     const segment_tile t = *shared;
     for (int64_t first = 0; first < t.count; first += LANES) {
@@ -153,6 +164,7 @@ static void pack_segments(const segment_tile *shared, double padding) {
 }
 
 static void add_to_segments(const segment_tile *shared) {
+    assert(shared->columns.line_stride == 1);
     const segment_tile t = *shared;
     for (int64_t i = 0; i < t.count; i++) {
         real *to = (real *)t.line.data + t.begins[i] * t.line.stride;

@@ -1,6 +1,7 @@
 /* Kernels under a boolean mask: turning it into bits, compressing the true entries into a list, and
  * expanding a list back into them. */
 #include "exported.h"
+#include "preconditions.h"
 #include "simd/bit_lanes.h"
 #include "simd/element_sizes.h"
 
@@ -36,6 +37,7 @@ INLINE void read_words(int size, bit_mask *m, const char *from) {
 }
 
 static void read_mask(bit_mask *m, const void *from, int size) {
+    assert(m->length >= 0 && (size == 1 || size == sizeof(real)));
     if (size == 1)
         read_words(1, m, from);
     else
@@ -134,10 +136,12 @@ INLINE void compress_sized(int size, bool numbers, bit_mask m, move job) {
 }
 
 static void compress(const bit_mask *m, void *list, const void *from, int size) {
+    assert(is_counted(m) && is_element_size(size));
     WITH_CONSTANT_SIZE(compress_sized, size, false, *m, (move){list, from});
 }
 
 static void positions(const bit_mask *m, void *list, int64_t start) {
+    assert(is_counted(m));
     compress_sized(sizeof(real), true, *m, (move){list, NULL, start});
 }
 
@@ -168,10 +172,12 @@ INLINE void expand_sized(int size, bool one_value, bit_mask m, move job, const c
 }
 
 static void expand(const bit_mask *m, void *to, const void *list, const void *rest, int size) {
+    assert(is_counted(m) && is_element_size(size));
     WITH_CONSTANT_SIZE(expand_sized, size, false, *m, (move){to, list}, rest);
 }
 
 static void fill(const bit_mask *m, void *to, const void *value, const void *rest, int size) {
+    assert(is_counted(m) && is_element_size(size));
     WITH_CONSTANT_SIZE(expand_sized, size, true, *m, (move){to, value}, rest);
 }
 

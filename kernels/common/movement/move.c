@@ -1,6 +1,7 @@
 /* Copying and adding rows. A loop over rows is compiled for each class of their length, so that a
  * short row costs two loads and two stores. */
 #include "exported.h"
+#include "preconditions.h"
 #include "simd/element_sizes.h"
 #include "simd/simd.h"
 
@@ -304,6 +305,8 @@ INLINE void move_rows(const transfer *how, addressing a, rows r) {
 }
 
 static void move_list(const transfer *how, const row_list *l) {
+    assert(is_transfer(how));
+    assert(l->count <= ROW_BATCH && (l->length >= 1 || l->count == 0));
     move_rows(how, LISTED,
               (rows){l, .count = l->count, .length = l->length, .to_step = l->to_step,
                      .from_step = l->from_step});
@@ -311,6 +314,8 @@ static void move_list(const transfer *how, const row_list *l) {
 
 static void move_plane(const transfer *how, const plane *to, const plane *from, int64_t lines,
                        int64_t length) {
+    assert(is_transfer(how));
+    assert(lines >= 0 && length >= 0);
     if (lines == 0 || length == 0)
         return;
     const bool rowwise = length == 1 || (to->step == 1 && (from->step == 1 || from->step == 0));
@@ -325,6 +330,8 @@ static void move_plane(const transfer *how, const plane *to, const plane *from, 
 
 static void move_picked(const transfer *how, const plane *to, const plane *from, int64_t lines,
                         int64_t length, const row_picks *picks) {
+    assert(is_transfer(how));
+    assert(length >= 1 && is_contiguous(to->step, length) && is_contiguous(from->step, length));
     const rows r = {
         NULL,  to->data, from->data,    to->line_stride * how->size, from->line_stride * how->size,
         lines, length,   .picks = picks};
@@ -335,6 +342,9 @@ static void move_picked(const transfer *how, const plane *to, const plane *from,
 }
 
 static void move_strips(const transfer *how, const strip_list *l) {
+    assert(is_transfer(how));
+    assert(l->length >= 1 && l->band >= 1);
+    assert(l->band > 1 || l->length * how->size >= (int64_t)sizeof(vec));
     move_contiguous(how, STRIPED, (rows){.length = l->length, .strips = l});
 }
 

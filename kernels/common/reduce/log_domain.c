@@ -1,6 +1,7 @@
 /* The folds of the log, entropy, cross-entropy, KL and variance semirings. This file absorbs a
  * block into the state that log_domain.h defines, and uses that file's notation. */
 #include "exported.h"
+#include "preconditions.h"
 #include "reduce/log_domain_finish.h"
 #include "reduce/log_domain_merge.h"
 #include "reduce/near_divergence.h"
@@ -181,6 +182,7 @@ INLINE void absorb_mean(fold_step *step, bool infinite, const tile *t, vec *stat
 }
 
 static void absorb_log(const tile *t, void *state) {
+    assert(can_absorb(t, 1, state));
     if (t->weights[0].data)
         fold_mass(kept_mass_step, rounded_lead, t, state, LOG_FIELDS);
     else
@@ -188,6 +190,7 @@ static void absorb_log(const tile *t, void *state) {
 }
 
 static void absorb_entropy(const tile *t, void *state) {
+    assert(can_absorb(t, 1, state));
     find_centres(t, 1, state);
     absorb_mean(entropy_step, false, t, state);
 }
@@ -213,10 +216,12 @@ static __attribute__((noinline)) bool begin_pair(const tile *t, vec *state) {
 }
 
 static void absorb_cross_entropy(const tile *t, void *state) {
+    assert(can_absorb(t, 2, state));
     absorb_mean(cross_entropy_step, begin_pair(t, state), t, state);
 }
 
 static void absorb_kl(const tile *t, void *state) {
+    assert(can_absorb(t, 2, state));
     absorb_mean(kl_step, begin_pair(t, state), t, state);
 }
 
@@ -308,6 +313,8 @@ static bool absorb_moments(const tile *t, vec *state, bool may_move) {
 
 /* The first pass finds the mean of m, which is the pivot of the second. */
 static void absorb_variance(const tile *t, void *state) {
+    assert(can_absorb(t, 2, state));
+    assert(t->weights[0].data);
     find_centres(t, 2, state);
     absorb_mean(mean_step, false, t, state);
     vec *s = state;
@@ -327,10 +334,12 @@ INLINE void absorb_logits(logit_row_kernel *quick, absorb_kernel *general, const
 }
 
 static void absorb_any_entropy(const tile *t, void *state) {
+    assert(can_absorb(t, 1, state));
     absorb_logits(EXPORTED(logit_rows).entropy, absorb_logit_entropy, t, state);
 }
 
 static void absorb_any_cross_entropy(const tile *t, void *state) {
+    assert(can_absorb(t, 2, state));
     absorb_logits(EXPORTED(logit_rows).cross_entropy, absorb_logit_cross_entropy, t, state);
 }
 
@@ -375,6 +384,7 @@ static void refine_divergences(const tile *t, int64_t first, unsigned chosen, ve
 }
 
 static void absorb_any_kl(const tile *t, void *state) {
+    assert(can_absorb(t, 2, state));
     mask holds;
     if (looks_near(t, 0) && looks_near(t, t->lines - 1) && absorb_near_logits(t, state, &holds))
         return;

@@ -9,6 +9,7 @@
  * The logs of the masses are the same all along a line, and so drop out of t - T.
  */
 #include "exported.h"
+#include "preconditions.h"
 #include "reduce/log_domain.h"
 
 /* The factors of a line. Each semiring has those up to its own _FACTORS. */
@@ -76,6 +77,7 @@ INLINE void backward_logits(backward_step *step, int fields, int scores, const t
 /* Log */
 
 static void prepare_log(const void *state, int64_t lines, const results *upstream, void *factors) {
+    assert(is_state(state, lines) && is_state(factors, lines));
     const vec *s = state;
     vec *f = factors;
     for (int64_t line = 0; line < lines; line += LANES, s += LOG_FIELDS, f += LOG_FACTORS)
@@ -92,6 +94,7 @@ INLINE void kept_log_step(cursor at, const vec *f) {
 }
 
 static void apply_log(const tile *t, const void *f) {
+    assert(can_apply(t, f));
     if (overwrites_from_weights(t))
         write_lines(kept_log_step, LOG_FACTORS, t, f);
     else
@@ -102,6 +105,7 @@ static void apply_log(const tile *t, const void *f) {
 
 static void prepare_entropy(const void *state, int64_t lines, const results *upstream,
                             void *factors) {
+    assert(is_state(state, lines) && is_state(factors, lines));
     const vec *s = state;
     vec *f = factors;
     for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS, f += ENTROPY_FACTORS)
@@ -117,12 +121,14 @@ INLINE void entropy_step(cursor at, const vec *f) {
 }
 
 static void apply_entropy(const tile *t, const void *f) {
+    assert(can_apply(t, f));
     backward_logits(entropy_step, ENTROPY_FACTORS, 1, t, f);
 }
 
 /* Cross-entropy and KL. Through -E[log q], the gradient at u is q g_u + (q - p) g_t. */
 
 static void prepare_pair(const void *state, int64_t lines, const results *upstream, void *factors) {
+    assert(is_state(state, lines) && is_state(factors, lines));
     const vec *s = state;
     vec *f = factors;
     for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS, f += PAIR_FACTORS) {
@@ -155,10 +161,12 @@ INLINE void cross_entropy_step(cursor at, const vec *f) { pair_step(false, at, f
 INLINE void kl_step(cursor at, const vec *f) { pair_step(true, at, f); }
 
 static void apply_cross_entropy(const tile *t, const void *f) {
+    assert(can_apply(t, f));
     backward_logits(cross_entropy_step, PAIR_FACTORS, 2, t, f);
 }
 
 static void apply_kl(const tile *t, const void *f) {
+    assert(can_apply(t, f));
     backward_logits(kl_step, PAIR_FACTORS, 2, t, f);
 }
 
@@ -167,6 +175,7 @@ static void apply_kl(const tile *t, const void *f) {
 
 static void prepare_variance(const void *state, int64_t lines, const results *upstream,
                              void *factors) {
+    assert(is_state(state, lines) && is_state(factors, lines));
     const vec *s = state;
     vec *f = factors;
     for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS, f += VARIANCE_FACTORS) {
@@ -187,6 +196,7 @@ INLINE void variance_step(cursor at, const vec *f) {
 }
 
 static void apply_variance(const tile *t, const void *f) {
+    assert(can_apply(t, f));
     write_lines(variance_step, VARIANCE_FACTORS, t, f);
 }
 

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "preconditions.h"
 #include "reduce/log_domain.h"
 
 INLINE vec log_mass(const vec *state) { return log_of_normal(mass_or_one(state)); }
@@ -20,12 +21,14 @@ INLINE void store_logsumexp(const results *to, int component, int64_t line, int6
 }
 
 static void finish_log(const void *state, int64_t lines, const results *to) {
+    assert(is_state(state, lines));
     const vec *s = state;
     for (int64_t line = 0; line < lines; line += LANES, s += LOG_FIELDS)
         store_logsumexp(to, 0, line, lines, s);
 }
 
 static void finish_entropy(const void *state, int64_t lines, const results *to) {
+    assert(is_state(state, lines));
     const vec *s = state;
     for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS) {
         const vec logged = log_mass(s);
@@ -50,14 +53,17 @@ INLINE void finish_pair(bool kl, const vec *s, int64_t lines, const results *to)
 }
 
 static void finish_cross_entropy(const void *s, int64_t lines, const results *to) {
+    assert(is_state(s, lines));
     finish_pair(false, s, lines, to);
 }
 
 static void finish_kl(const void *s, int64_t lines, const results *to) {
+    assert(is_state(s, lines));
     finish_pair(true, s, lines, to);
 }
 
 static void finish_variance(const void *state, int64_t lines, const results *to) {
+    assert(is_state(state, lines));
     const vec *s = state;
     for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS) {
         store_logsumexp(to, 0, line, lines, s);

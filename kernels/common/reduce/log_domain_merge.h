@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "preconditions.h"
 #include "reduce/log_domain.h"
 
 /* sum + weight * term, where a weight of 0 cancels even an infinite or NaN term. */
@@ -72,6 +73,7 @@ INLINE void merge_terms(joined j, vec *a, const vec *b, vec added_a, vec added_b
 }
 
 static void merge_log(void *earlier, const void *later, int64_t lines) {
+    assert(can_merge(earlier, later, lines));
     vec *a = earlier;
     const vec *b = later;
     for (int64_t line = 0; line < lines; line += LANES, a += LOG_FIELDS, b += LOG_FIELDS)
@@ -79,6 +81,7 @@ static void merge_log(void *earlier, const void *later, int64_t lines) {
 }
 
 static void merge_entropy(void *earlier, const void *later, int64_t lines) {
+    assert(can_merge(earlier, later, lines));
     vec *a = earlier;
     const vec *b = later;
     for (int64_t line = 0; line < lines; line += LANES, a += MEAN_FIELDS, b += MEAN_FIELDS) {
@@ -95,11 +98,18 @@ INLINE void merge_pair(bool kl, vec *a, const vec *b, int64_t lines) {
     }
 }
 
-static void merge_cross_entropy(void *a, const void *b, int64_t n) { merge_pair(false, a, b, n); }
-static void merge_kl(void *a, const void *b, int64_t n) { merge_pair(true, a, b, n); }
+static void merge_cross_entropy(void *a, const void *b, int64_t n) {
+    assert(can_merge(a, b, n));
+    merge_pair(false, a, b, n);
+}
+static void merge_kl(void *a, const void *b, int64_t n) {
+    assert(can_merge(a, b, n));
+    merge_pair(true, a, b, n);
+}
 
 /* By the law of total variance: TERM = sum of share_i (TERM_i + (M_i - M)^2). */
 static void merge_variance(void *earlier, const void *later, int64_t lines) {
+    assert(can_merge(earlier, later, lines));
     vec *a = earlier;
     const vec *b = later;
     for (int64_t line = 0; line < lines; line += LANES, a += MEAN_FIELDS, b += MEAN_FIELDS) {

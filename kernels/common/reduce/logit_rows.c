@@ -2,6 +2,7 @@
  * and the notation are those of log_domain.h. A row whose peak is out of that exp's reach, or whose
  * sums are not finite, goes to the general kernel. */
 #include "exported.h"
+#include "preconditions.h"
 #include "reduce/log_domain.h"
 
 #ifdef HAS_LOOKUP
@@ -166,6 +167,7 @@ static void redo(const tile *t, int64_t line, absorb_kernel *general, vec *state
 }
 
 INLINE void absorb_rows(summand kind, const tile *t, absorb_kernel *general, vec *state) {
+    assert(t->form == ROWS && t->length >= GROUP * LANES);
     const bool pair = kind != OWN_SCORE;
     real peak = find_row_peak(t->in[0].data, t->length);
     real other_peak = pair ? find_row_peak(t->in[1].data, t->length) : 0;

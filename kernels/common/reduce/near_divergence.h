@@ -12,6 +12,7 @@
  */
 #pragma once
 
+#include "preconditions.h"
 #include "reduce/log_domain_finish.h"
 #include "reduce/log_domain_merge.h"
 
@@ -133,6 +134,7 @@ INLINE vec log_ratio_gap(const vec *a, const vec *b) {
  * 0. Beyond NEAR_REACH, the plain formula is taken instead.
  */
 static void merge_logit_kl(void *earlier, const void *later, int64_t lines) {
+    assert(can_merge(earlier, later, lines));
     vec *a = earlier;
     const vec *b = later;
     for (int64_t line = 0; line < lines; line += LANES, a += MEAN_FIELDS, b += MEAN_FIELDS) {
@@ -155,6 +157,7 @@ static void merge_logit_kl(void *earlier, const void *later, int64_t lines) {
 }
 
 static void finish_logit_kl(const void *state, int64_t lines, const results *to) {
+    assert(is_state(state, lines));
     const vec *s = state;
     for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS)
         store_result(to, 2, line, lines, s[DIVERGENCE]);

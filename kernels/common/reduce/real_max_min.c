@@ -1,5 +1,6 @@
 /* The folds and the gradients of the real, max and min semirings. */
 #include "exported.h"
+#include "preconditions.h"
 #include "reduce/walk.h"
 
 /* Real */
@@ -9,10 +10,12 @@ INLINE void sum_step(cursor at, const vec *state, head_start head, vec *sum) {
 }
 
 static void absorb_sum(const tile *t, void *state) {
+    assert(can_absorb(t, 1, state));
     fold((pass){sum_step, .sums = 1, .fields = SUM_FIELDS}, t, state);
 }
 
 static void finish_sum(const void *state, int64_t lines, const results *to) {
+    assert(is_state(state, lines));
     const vec *s = state;
     for (int64_t line = 0; line < lines; line += LANES, s += SUM_FIELDS)
         store_result(to, 0, line, lines, sum_value(s));
@@ -20,6 +23,7 @@ static void finish_sum(const void *state, int64_t lines, const results *to) {
 
 static void prepare_sum_gradient(const void *state, int64_t lines, const results *upstream,
                                  void *factors) {
+    assert(is_state(factors, lines));
     vec *f = factors;
     for (int64_t line = 0; line < lines; line += LANES)
         *f++ = series_load(upstream->values[0], line, lines);
@@ -28,6 +32,7 @@ static void prepare_sum_gradient(const void *state, int64_t lines, const results
 INLINE void sum_gradient_step(cursor at, const vec *factors) { put_output(at, 0, factors[0]); }
 
 static void apply_sum_gradient(const tile *t, const void *factors) {
+    assert(can_apply(t, factors));
     write_lines(sum_gradient_step, 1, t, factors);
 }
 
@@ -67,8 +72,14 @@ INLINE void absorb_best(bool smallest, const tile *t, vec *state) {
     }
 }
 
-static void absorb_max(const tile *t, void *state) { absorb_best(false, t, state); }
-static void absorb_min(const tile *t, void *state) { absorb_best(true, t, state); }
+static void absorb_max(const tile *t, void *state) {
+    assert(can_absorb(t, 1, state));
+    absorb_best(false, t, state);
+}
+static void absorb_min(const tile *t, void *state) {
+    assert(can_absorb(t, 1, state));
+    absorb_best(true, t, state);
+}
 
 INLINE mask is_winner(vec x, vec best) { return mask_or(vec_eq(x, best), vec_is_nan(x)); }
 
@@ -120,11 +131,13 @@ static void locate_winners(const tile *t, vec *state) {
 }
 
 static void absorb_argmax(const tile *t, void *state) {
+    assert(can_absorb(t, 1, state));
     absorb_max(t, state);
     locate_winners(t, state);
 }
 
 static void absorb_argmin(const tile *t, void *state) {
+    assert(can_absorb(t, 1, state));
     absorb_min(t, state);
     locate_winners(t, state);
 }
@@ -139,8 +152,14 @@ INLINE void merge_best(bool smallest, vec *a, const vec *b, int64_t lines) {
     }
 }
 
-static void merge_max(void *a, const void *b, int64_t lines) { merge_best(false, a, b, lines); }
-static void merge_min(void *a, const void *b, int64_t lines) { merge_best(true, a, b, lines); }
+static void merge_max(void *a, const void *b, int64_t lines) {
+    assert(can_merge(a, b, lines));
+    merge_best(false, a, b, lines);
+}
+static void merge_min(void *a, const void *b, int64_t lines) {
+    assert(can_merge(a, b, lines));
+    merge_best(true, a, b, lines);
+}
 
 /* `zero` is the semiring's zero. A line whose best value is `zero` has no winner, and gets -1. */
 INLINE void finish_best(real zero, const vec *s, int64_t lines, const results *to) {
@@ -159,10 +178,12 @@ INLINE void finish_best(real zero, const vec *s, int64_t lines, const results *t
 }
 
 static void finish_max(const void *s, int64_t lines, const results *to) {
+    assert(is_state(s, lines));
     finish_best(-REAL_INF, s, lines, to);
 }
 
 static void finish_min(const void *s, int64_t lines, const results *to) {
+    assert(is_state(s, lines));
     finish_best(REAL_INF, s, lines, to);
 }
 
@@ -178,10 +199,12 @@ INLINE void prepare_winner(real zero, const vec *s, int64_t lines, const results
 }
 
 static void prepare_max_gradient(const void *s, int64_t lines, const results *upstream, void *f) {
+    assert(is_state(s, lines) && is_state(f, lines));
     prepare_winner(-REAL_INF, s, lines, upstream, f);
 }
 
 static void prepare_min_gradient(const void *s, int64_t lines, const results *upstream, void *f) {
+    assert(is_state(s, lines) && is_state(f, lines));
     prepare_winner(REAL_INF, s, lines, upstream, f);
 }
 
@@ -194,6 +217,7 @@ INLINE void winner_gradient_step(cursor at, const vec *f) {
 }
 
 static void apply_winner_gradient(const tile *t, const void *factors) {
+    assert(can_apply(t, factors));
     write_lines(winner_gradient_step, BEST_FIELDS, t, factors);
 }
 

@@ -1,5 +1,6 @@
 /* Softmax and log-softmax, and their backward passes. */
 #include "exported.h"
+#include "preconditions.h"
 #include "reduce/log_domain.h"
 
 /* Forward, from the state of the log fold: softmax = exp(d) / mass, and log-softmax = d -
@@ -15,10 +16,12 @@ INLINE void prepare_forward(bool logarithm, const vec *s, int64_t lines, vec *f)
 }
 
 static void prepare_softmax(const void *s, int64_t lines, const results *upstream, void *f) {
+    assert(is_state(s, lines) && is_state(f, lines));
     prepare_forward(false, s, lines, f);
 }
 
 static void prepare_log_softmax(const void *s, int64_t lines, const results *upstream, void *f) {
+    assert(is_state(s, lines) && is_state(f, lines));
     prepare_forward(true, s, lines, f);
 }
 
@@ -36,6 +39,7 @@ INLINE void log_softmax_step(cursor at, const vec *f) {
 }
 
 static void apply_softmax(const tile *t, const void *f) {
+    assert(can_apply(t, f));
     if (overwrites_from_weights(t))
         write_lines(kept_softmax_step, FORWARD_FACTORS, t, f);
     else
@@ -43,6 +47,7 @@ static void apply_softmax(const tile *t, const void *f) {
 }
 
 static void apply_log_softmax(const tile *t, const void *f) {
+    assert(can_apply(t, f));
     write_lines(log_softmax_step, FORWARD_FACTORS, t, f);
 }
 
@@ -69,15 +74,18 @@ INLINE void live_upstream_step(cursor at, const vec *state, head_start head, vec
 }
 
 static void absorb_weighted_upstream(const tile *t, void *state) {
+    assert(can_absorb(t, 2, state));
     fold((pass){weighted_upstream_step, .sums = 1, .fields = SUM_FIELDS}, t, state);
 }
 
 static void absorb_live_upstream(const tile *t, void *state) {
+    assert(can_absorb(t, 2, state));
     fold((pass){live_upstream_step, .sums = 1, .fields = SUM_FIELDS}, t, state);
 }
 
 static void prepare_backward(const void *state, int64_t lines, const results *upstream,
                              void *factors) {
+    assert(is_state(state, lines) && is_state(factors, lines));
     const vec *s = state;
     vec *f = factors;
     for (int64_t line = 0; line < lines; line += LANES, s += SUM_FIELDS)
@@ -95,10 +103,12 @@ INLINE void log_softmax_gradient_step(cursor at, const vec *sum) {
 }
 
 static void apply_softmax_gradient(const tile *t, const void *f) {
+    assert(can_apply(t, f));
     write_lines(softmax_gradient_step, 1, t, f);
 }
 
 static void apply_log_softmax_gradient(const tile *t, const void *f) {
+    assert(can_apply(t, f));
     write_lines(log_softmax_gradient_step, 1, t, f);
 }
 

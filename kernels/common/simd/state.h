@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/reduce.h"
+#include "preconditions.h"
 #include "simd/simd.h"
 
 /* The index, in vectors, of the first field for the LANES lines that include `line`. */
@@ -89,6 +90,7 @@ INLINE real sum_across_lanes(const vec *sum) {
 enum { SUM_FIELDS = 2 };
 
 static inline void merge_sums(void *earlier, const void *later, int64_t lines) {
+    assert(can_merge(earlier, later, lines));
     vec *a = earlier;
     const vec *b = later;
     for (int64_t line = 0; line < lines; line += LANES, a += SUM_FIELDS, b += SUM_FIELDS)

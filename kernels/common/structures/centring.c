@@ -1,8 +1,10 @@
 /* Finds and subtracts the large constants in an item's scores. src/structures/centring.h says why.
  */
+#include "preconditions.h"
 #include "structures/chart.h"
 
 bool EXPORTED(has_moderate_scores)(const score_view *views, const score_region *r, double limit) {
+    assert(r->count >= 1 || r->lines <= 0);
     const plane scores = plane_of(views, &r->strip);
     for (int64_t line = 0; line < r->lines && scores.data; line++) {
         const real *at = (const real *)scores.data + line * scores.line_stride;
@@ -28,6 +30,7 @@ INLINE real line_maximum(const real *line, int64_t step, int64_t count) {
 }
 
 maxima_range EXPORTED(line_maxima)(const score_view *views, const score_region *r) {
+    assert(r->strip.first.tensor >= 0 && r->strip.first.tensor < MOST_SCORES);
     const plane scores = plane_of(views, &r->strip);
     if (!scores.data)
         return (maxima_range){0, 0};
@@ -42,6 +45,7 @@ maxima_range EXPORTED(line_maxima)(const score_view *views, const score_region *
 }
 
 void EXPORTED(subtract)(const score_view *views, const score_region *r, double constant) {
+    assert(r->lines <= 0 || is_contiguous(plane_of(views, &r->strip).step, r->count));
     const plane scores = plane_of(views, &r->strip);
     const vec taken = vec_splat((real)constant);
     for (int64_t line = 0; line < r->lines; line++) {

@@ -1,6 +1,7 @@
 /* Lays out a chart in memory, and stages the operands of rules in it. chart.h defines the fields.
  */
 #include "structures/chart.h"
+#include "preconditions.h"
 
 #include "structures/matrix_vector.h"
 
@@ -25,6 +26,8 @@ static real *reals(allotment *a, bool wanted, int64_t count) {
 }
 
 static size_t lay_out(void *memory, const chart_size *largest, unsigned uses, int64_t k) {
+    assert(is_vector_aligned(memory));
+    assert(k >= 1 || !(uses & FOR_MAXIMA));
     const int64_t pitch = pitch_for(largest->width), rows = largest->rows;
     const int64_t terms = in_whole_vectors(largest->matrix_terms), matrix = terms * pitch;
     const int64_t line = terms > pitch ? terms : pitch;

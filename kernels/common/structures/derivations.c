@@ -6,6 +6,7 @@
  * deviation, or the second best term at a later position. So tracing the best candidate yields the
  * next candidates, and the k best cost k traces.
  */
+#include "preconditions.h"
 #include "structures/chart.h"
 
 /* Returns the term that the cell in `lane` takes, as choice number `position` of a derivation. */
@@ -165,6 +166,8 @@ INLINE int64_t choose_ranked(void *state, const rule *r, int64_t lane, int64_t p
 
 int64_t EXPORTED(rank)(chart *c, const model_item *item, double best, double offset, int64_t k,
                        series scores, index_plane structures, int64_t stride) {
+    assert(isfinite(best) && k >= 1);
+    assert(c->maxima && c->waiting && c->pitch == pitch_for(item->width));
     ranking s = {c, item};
     push(&s, (detour){best, -1, -1, 0});
     for (; s.current < k && s.candidates > 0; s.current++) {
@@ -245,5 +248,6 @@ static int64_t choose_at_random(void *state, const rule *r, int64_t lane, int64_
 }
 
 void EXPORTED(sample)(chart *c, const model_item *item, uint64_t seed, index_plane structure) {
+    assert(c->p.mantissas && c->waiting && c->pitch == pitch_for(item->width));
     trace(c, item, choose_at_random, &(sampling){c, item, seed}, structure);
 }

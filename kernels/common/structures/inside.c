@@ -5,6 +5,7 @@
  *     mass   = sum over the terms of m_a m_b 2^(e_a + e_b - top)
  *     weight = exp(score) mass 2^top
  */
+#include "preconditions.h"
 #include "structures/means.h"
 
 /* Sets the tops and the masses of a row, from the offset `at`, and for a mean its centres. The
@@ -128,6 +129,10 @@ static totals log_of_weight(double exponent, double mantissa) {
 }
 
 totals EXPORTED(inside)(chart *c, const model_item *item, bool others, expectation of) {
+    assert(item->rows >= 1 && (others ? c->q.mantissas : c->p.mantissas));
+    assert(of == NO_MEAN || (c->means && !others));
+    assert(of < ENTROPY || c->p.surpluses);
+    assert(of <= ENTROPY || c->q.mantissas);
     inside_weights *w = others ? &c->q : &c->p;
     const score_view *views = others ? item->others : item->scores;
     const averaging s = begin_averaging(c, item, w, of);

@@ -7,6 +7,7 @@
  * A cell's covariance is that between the quantity and the cell's being used. It is the derivative
  * of the marginal along the quantity, and the gradient of the mean at the cell's score.
  */
+#include "preconditions.h"
 #include "structures/means.h"
 
 #include <string.h>
@@ -252,6 +253,8 @@ static void outside_step(outside_pass *s, const rule *r, int64_t row) {
 }
 
 double EXPORTED(outside)(chart *c, const model_item *item, double weight, expectation of) {
+    assert(c->flows && (of == NO_MEAN || (c->means && c->slopes)));
+    assert(c->pitch == pitch_for(item->width));
     outside_pass s = {c, item, begin_averaging(c, item, &c->p, of), (real)weight, of != NO_MEAN};
     clear(&s, 0, row_at(c, item->rows) + LANES);
     c->flows[row_at(c, item->rows - 1)] = 1;

@@ -4,6 +4,7 @@
  *
  * It keeps no back-pointers: a trace finds the best term again, for the few cells that it visits.
  */
+#include "preconditions.h"
 #include "structures/chart.h"
 #include "structures/matrix_vector.h"
 
@@ -29,6 +30,7 @@ static real stage_matrix(chart *c, const model_item *item, const rule *r) {
 }
 
 double EXPORTED(maximise)(chart *c, const model_item *item) {
+    assert(item->rows >= 1 && c->maxima);
     c->pitch = pitch_for(item->width);
     vec probes = vec_zero();
     real probe = 0;

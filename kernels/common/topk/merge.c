@@ -1,5 +1,6 @@
 /* The k best entries of several sorted lists. There are three methods: a tournament for any one
  * line, a merge with one line in each lane, and a merge path for two short lists. */
+#include "preconditions.h"
 #include "topk/lists.h"
 
 /* Merging one line */
@@ -31,6 +32,7 @@ INLINE contender contender_at(const merge_tile *t, int64_t line, int64_t list, i
 }
 
 static size_t scratch(int64_t lists) {
+    assert(lists >= 0 && lists <= INT32_MAX);
     return (size_t)lists * (3 * sizeof(contender) + sizeof(int64_t));
 }
 
@@ -383,6 +385,9 @@ static void merge_in_lanes(const merge_tile *shared, void *scratch) {
 }
 
 static void merge(const merge_tile *t, void *scratch) {
+    assert(t->k >= 1 && t->lists >= 0 && t->lists <= INT32_MAX);
+    assert(t->length >= 1 || t->lists == 0);
+    assert((uintptr_t)scratch % _Alignof(contender) == 0);
     if (suits_lanes(t)) {
         merge_in_lanes(t, scratch);
         return;

@@ -1,4 +1,5 @@
 /* The check that the lists of a merge are sorted. */
+#include "preconditions.h"
 #include "topk/lists.h"
 
 /* Compares a vector of entries with their successors: true where the successor is better, or either
@@ -73,6 +74,7 @@ static int64_t first_rise(const merge_tile *t, int64_t line, int64_t list, int64
 }
 
 bool EXPORTED(find_disorder)(const merge_tile *shared, disorder *found) {
+    assert(shared->k >= 1 && shared->lists >= 0);
     const merge_tile t = *shared;
     const int64_t pairs = least(t.length, t.k) - 1, plain = plain_lines(&t);
     for (int64_t line = 0, end; pairs > 0 && line < t.lines; line = end) {

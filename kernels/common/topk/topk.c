@@ -1,6 +1,7 @@
 /* Top-k, by a threshold and a sort for contiguous rows, and by insertion for many short lines at
  * once. Values are compared by the keys of key.h. */
 #include "exported.h"
+#include "preconditions.h"
 #include "topk/sort.h"
 
 INLINE const real *row_of(const topk_tile *t, int64_t line) {
@@ -61,6 +62,7 @@ INLINE int64_t array_size(int64_t length, int64_t k) {
 }
 
 static size_t rows_scratch(int64_t length, int64_t k) {
+    assert(length >= 0 && k >= 0);
     return 5 * (size_t)array_size(length, k) * sizeof(lane_int);
 }
 
@@ -366,6 +368,8 @@ INLINE void select_rows(bool smallest, const topk_tile *t, void *memory) {
 }
 
 static void rows(const topk_tile *t, void *scratch) {
+    assert(t->k >= 1 && t->k <= t->length && t->length <= INT32_MAX - 64);
+    assert(is_contiguous(t->in.step, t->length));
     if (t->smallest)
         select_rows(true, t, scratch);
     else
@@ -407,6 +411,8 @@ INLINE void insert_all(int places, const topk_tile *t, int64_t line, ivec *chose
 }
 
 static void columns(const topk_tile *t) {
+    assert(t->k >= 1 && t->k <= t->length && t->length <= INT32_MAX - 64);
+    assert(t->k <= TOPK_COLUMNS_MAX_K && is_contiguous(t->in.line_stride, t->lines));
     for (int64_t line = 0; line < t->lines; line += LANES) {
         ivec chosen[TOPK_COLUMNS_MAX_K];
         switch (t->k) {
