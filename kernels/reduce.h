@@ -25,10 +25,9 @@ typedef struct tile {
     /* Scratch in which a fold leaves exp(score - maximum) of in[0] and of in[1], so that the
      * backward pass need not compute them again. */
     plane weights[2];
-    uintptr_t ahead; /* How far ahead to prefetch in a row, in bytes. */
-    /* A backward pass adds to `out`, and does not overwrite it. */
-    bool accumulate;
-    bool for_backward; /* The state will go to a backward pass, and not to finish(). */
+    uintptr_t ahead;   /* how far ahead to prefetch in a row, in bytes */
+    bool accumulate;   /* a backward pass adds to `out`, and does not overwrite it */
+    bool for_backward; /* the state will go to a backward pass, and not to finish() */
 } tile;
 
 /* A reduction's results, or their upstream gradients. An absent series has NULL data. */

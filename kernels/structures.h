@@ -67,12 +67,10 @@ typedef enum rule_form {
 
 typedef struct rule {
     rule_form form;
-    /* the row's cells, and the terms of each */
-    int64_t count, terms;
+    int64_t count, terms; /* the row's cells, and the terms of each */
     cell_sequence a, b;
-    /* score[i], and the b of a STEP or a CHOICE */
-    strip scores, matrix;
-    bool bars_first; /* cell 0 is forbidden: its weight is zero, and it has no score */
+    strip scores, matrix; /* score[i], and the b of a STEP or a CHOICE */
+    bool bars_first;      /* cell 0 is forbidden: its weight is zero, and it has no score */
 } rule;
 
 /* All that a grammar knows of an item. */
@@ -82,8 +80,7 @@ typedef struct sentence {
 
 typedef struct chart_size {
     int64_t rows, width;
-    /* the most terms of a STEP or a CHOICE */
-    int64_t matrix_terms;
+    int64_t matrix_terms; /* the most terms of a STEP or a CHOICE */
     /* A bound both on the cells with terms in one derivation, and on the cells that wait on the
      * stack while a derivation is traced. */
     int64_t nodes;

@@ -26,14 +26,14 @@ typedef struct shortlist {
     real *values, *spare_values;
     int64_t *numbers, *spare_numbers;
     int64_t count, room, k;
-    real bar;
+    real threshold;
     void *topk_scratch;
 } shortlist;
 
 INLINE int64_t room_for(int64_t k) { return (2 * k + 128) & -64; }
 
 /* Keeps the best k of the shortlist, sorted, and raises the threshold. */
-static void thin_out(shortlist *s) {
+static void prune(shortlist *s) {
     const int64_t kept = least(s->count, s->k);
     if (kept == 0)
         return;
@@ -54,7 +54,7 @@ static void thin_out(shortlist *s) {
                      kept,
                      s->room,
                      s->k,
-                     kept == s->k ? s->spare_values[kept - 1] : s->bar,
+                     kept == s->k ? s->spare_values[kept - 1] : s->threshold,
                      s->topk_scratch};
 }
 
@@ -72,18 +72,18 @@ static void offer_pairs(shortlist *s, const kbest_tile *t, int64_t line, int64_t
     const real *a = list_at(t->a, line, position), *b = list_at(t->b, line, position);
     const bool regular =
         is_regular(a, t->a.stride, t->a.count) && is_regular(b, t->b.stride, t->b.count);
-    for (int64_t i = 0; i < t->a.count && !isnan(s->bar); i++) {
+    for (int64_t i = 0; i < t->a.count && !isnan(s->threshold); i++) {
         int64_t j = 0;
         for (; j < t->b.count && (!regular || (i + 1) * (j + 1) <= s->k); j++) {
             const real sum = (a[i * t->a.stride] + 0) + b[j * t->b.stride];
-            if (sum <= s->bar && regular)
+            if (sum <= s->threshold && regular)
                 break;
-            if (sum <= s->bar)
+            if (sum <= s->threshold)
                 continue;
             s->values[s->count] = isnan(sum) ? NAN : sum;
             s->numbers[s->count++] = (position * t->a.count + i) * t->b.count + j;
             if (s->count == s->room)
-                thin_out(s);
+                prune(s);
         }
         if (j == 0)
             break;
@@ -100,7 +100,7 @@ static void rank_line(const kbest_tile *t, int64_t line, plane best, index_plane
                    room,   t->k,          -REAL_INF, values + 2 * room};
     for (int64_t position = 0; position < t->length; position++)
         offer_pairs(&s, t, line, position);
-    thin_out(&s);
+    prune(&s);
     for (int64_t i = 0; i < t->k; i++) {
         if (best.data)
             ((real *)line_of(best, slot).data)[i * best.step] =
@@ -114,10 +114,10 @@ static void rank_line(const kbest_tile *t, int64_t line, plane best, index_plane
  * The pair (i, j) is inserted from place (i + 1)(j + 1) - 1, the best that it can reach. Irregular
  * lines are then done again by rank_line(). */
 
-typedef struct board {
+typedef struct lane_lists {
     vec a[SHORT_LIST][VECTORS], b[SHORT_LIST][VECTORS], best[SHORT_LIST][VECTORS];
     ivec numbers[SHORT_LIST][VECTORS];
-} board;
+} lane_lists;
 
 INLINE mask find_irregular(vec (*list)[VECTORS], int64_t v, int64_t count) {
     mask found = mask_first(0);
@@ -127,7 +127,7 @@ INLINE mask find_irregular(vec (*list)[VECTORS], int64_t v, int64_t count) {
     return found;
 }
 
-INLINE void insert(bool numbered, board *o, int64_t v, int64_t place, int64_t k, vec sum,
+INLINE void insert(bool numbered, lane_lists *o, int64_t v, int64_t place, int64_t k, vec sum,
                    int64_t number) {
     vec pushed = sum;
     ivec pushed_number = ivec_splat((lane_int)number);
@@ -145,7 +145,7 @@ INLINE void insert(bool numbered, board *o, int64_t v, int64_t place, int64_t k,
 }
 
 /* Starts the ranking with the pairs (0, j) of the first position, which are sorted already. */
-INLINE void begin_board(bool numbered, const kbest_tile *t, board *o, int64_t v) {
+INLINE void begin_ranking(bool numbered, const kbest_tile *t, lane_lists *o, int64_t v) {
     for (int64_t j = 0; j < t->k; j++) {
         const vec sum = j < t->b.count ? (o->a[0][v] + 0) + o->b[j][v] : vec_splat(-REAL_INF);
         o->best[j][v] = sum;
@@ -155,11 +155,11 @@ INLINE void begin_board(bool numbered, const kbest_tile *t, board *o, int64_t v)
     }
 }
 
-INLINE void insert_pairs(bool numbered, const kbest_tile *t, board *o, int64_t v,
+INLINE void insert_pairs(bool numbered, const kbest_tile *t, lane_lists *o, int64_t v,
                          int64_t position) {
     const int64_t k = t->k;
     if (position == 0)
-        begin_board(numbered, t, o, v);
+        begin_ranking(numbered, t, o, v);
     for (int64_t i = position == 0; i < least(t->a.count, k); i++) {
         /* Adding 0 keeps a sum from being -0, on which the ISAs' maxima differ. */
         const vec first = o->a[i][v] + 0;
@@ -181,7 +181,8 @@ static void load_lists(vec (*to)[VECTORS], planes from, int64_t line, int64_t li
         from.count);
 }
 
-INLINE void rank_lanes(bool numbered, const kbest_tile *t, board *o, int64_t line, int64_t lines) {
+INLINE void rank_lanes(bool numbered, const kbest_tile *t, lane_lists *o, int64_t line,
+                       int64_t lines) {
     uint64_t irregular = 0;
     for (int64_t position = 0; position < t->length; position++) {
         load_lists(o->a, t->a, line, lines, position);
@@ -231,7 +232,7 @@ static void dot(const kbest_tile *shared, void *scratch) {
 
 static size_t scratch_bytes(int64_t k) {
     assert(k >= 0);
-    return sizeof(board) + 2 * (size_t)room_for(k) * (sizeof(real) + sizeof(int64_t)) +
+    return sizeof(lane_lists) + 2 * (size_t)room_for(k) * (sizeof(real) + sizeof(int64_t)) +
            EXPORTED(topk).rows_scratch(room_for(k), k);
 }
 

@@ -93,7 +93,7 @@ INLINE vec sin_slope(vec x) { return FROM_LIBRARY(cos, u35, x); }
 INLINE vec cos_value(vec x) { return FROM_LIBRARY(cos, u35, x); }
 INLINE vec cos_slope(vec x) { return -FROM_LIBRARY(sin, u35, x); }
 
-/* exp(-|x|), which cannot overflow. With e for that:
+/* These functions go by e = exp(-|x|), which cannot overflow:
  *
  *     sigmoid(x)  = (x < 0 ? e : 1) / (1 + e)
  *     sigmoid'(x) = e / (1 + e)^2
@@ -149,7 +149,7 @@ INLINE vec pow_value(vec a, vec b) { return power(a, b); }
 /* The slopes of y = a^b are b a^(b - 1) and y log a. */
 INLINE slopes pow_slopes(vec a, vec b, bool needs_b) {
     const vec y = power(a, b);
-    vec lowered = y / a; /* y / a is more accurate than a^(b - 1), since b - 1 may be inexact. */
+    vec lowered = y / a; /* a^(b - 1), without b - 1, which may be inexact */
     const mask has_digits =
         mask_and(vec_lt(vec_splat(REAL_MIN), vec_abs(y)), vec_lt(vec_abs(y), vec_splat(REAL_INF)));
     if (UNLIKELY(!mask_all(has_digits)))

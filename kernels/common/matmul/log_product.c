@@ -49,7 +49,7 @@ INLINE uint64_t scan_scores(real *to, const real *from, int64_t count, vec *peak
     return support;
 }
 
-static void weigh_line(const record_layout *layout, real *record, const real *from) {
+static void exponentiate_line(const record_layout *layout, real *record, const real *from) {
     const record_layout l = *layout;
     real *scores = record + l.scores, *weights = record + l.weights;
     uint64_t *support = (uint64_t *)(record + SUPPORT);
@@ -81,7 +81,7 @@ static void exponentiate(const record_layout *l, void *records, const plane *sco
         EXPORTED(copy).copy(&from, scores, lines, l->depth);
     }
     for (int64_t line = 0; line < lines; line++)
-        weigh_line(l, (real *)records + line * l->pitch, line_of(from, line).data);
+        exponentiate_line(l, (real *)records + line * l->pitch, line_of(from, line).data);
 }
 
 /* Which masses can be trusted */
@@ -117,9 +117,9 @@ typedef struct direct_sum {
     real peak, mass;
 } direct_sum;
 
-/* The sum of exp(a + b - shift). With `keeps`, the exps are also stored in `weights`. `careful` is
- * needed if a term is +inf. */
-INLINE real mass_of(bool careful, bool keeps, const real *a, const real *b, int64_t length,
+/* The sum of exp(a + b - shift). With `keeps`, the exps are also stored in `weights`.
+ * `has_infinity` is needed if a term is +inf. */
+INLINE real mass_of(bool has_infinity, bool keeps, const real *a, const real *b, int64_t length,
                     vec shift, real *weights) {
     enum { RUN = 16 * LANES };
     vec total[2] = {vec_zero(), vec_zero()};
@@ -128,7 +128,7 @@ INLINE real mass_of(bool careful, bool keeps, const real *a, const real *b, int6
         UNROLL_BY(4)
         for (int64_t k = start; k < least(start + RUN, length); k += LANES) {
             const vec term = vec_load(a + k) + vec_load(b + k);
-            const vec e = vec_exp(careful ? shifted(term, shift) : term - shift);
+            const vec e = vec_exp(has_infinity ? shifted(term, shift) : term - shift);
             if (keeps)
                 vec_store(weights + k, e);
             sum += e;

@@ -32,7 +32,7 @@ enum {
  * panel. */
 typedef struct packed {
     real *a, *b, *best;
-    real *turned;         /* b transposed, with a row of PITCH for each column */
+    real *transposed;     /* b transposed, with a row of PITCH for each column */
     int64_t rows;         /* rounded up to whole tiles */
     int64_t start, depth; /* of the block of terms */
     ivec sign;
@@ -96,7 +96,7 @@ static void mark_nans(const product_tile *t, const packed *p, int64_t first_row,
         for (int64_t j = 0; j < least(PANEL, t->columns - column); j++) {
             for (int64_t k = 0; k < p->depth && !isnan(best[j]); k += LANES) {
                 const vec term =
-                    vec_load(p->a + row * PITCH + k) + vec_load(p->turned + j * PITCH + k);
+                    vec_load(p->a + row * PITCH + k) + vec_load(p->transposed + j * PITCH + k);
                 const unsigned nans =
                     mask_bits(mask_and(vec_is_nan(term), mask_first(p->depth - k)));
                 if (nans && t->where.at.data)
@@ -176,7 +176,7 @@ INLINE void locate_winners(bool wide, const product_tile *t, const packed *block
         for (uint64_t rest = all & raised; rest; rest &= rest - 1) {
             const int64_t j = __builtin_ctzll(rest), k = runs[j];
             store_index(winners, wide, j * where.step,
-                        p.start + k + first_equal(a + k, p.turned + j * PITCH + k, best[j]));
+                        p.start + k + first_equal(a + k, p.transposed + j * PITCH + k, best[j]));
         }
         for (uint64_t rest = p.start == 0 ? all & ~raised : 0; rest; rest &= rest - 1) {
             if (!isnan(best[__builtin_ctzll(rest)]))
@@ -257,7 +257,8 @@ static __attribute__((noinline)) void search_panel(const product_tile *t, const 
     special |= p->depth > 0 && pack(p->sign, (plane){b, PANEL, 1},
                                     from_entry(t->b, p->start, column), p->depth, width);
     if (special || t->where.at.data)
-        EXPORTED(copy).copy(&(plane){p->turned, 1, PITCH}, &(plane){b, PANEL, 1}, p->depth, width);
+        EXPORTED(copy).copy(&(plane){p->transposed, 1, PITCH}, &(plane){b, PANEL, 1}, p->depth,
+                            width);
     for (int64_t row = 0; row < t->rows; row += TILE_ROWS) {
         _Alignas(vec) lane_int runs[TILE_ROWS * PANEL];
         real *best = first && last ? p->best : p->best + column * p->rows + row * PANEL;
@@ -281,10 +282,10 @@ static __attribute__((noinline)) void search_panel(const product_tile *t, const 
 static void multiply(const product_tile *t, void *scratch) {
     assert(t->rows <= MAX_PRODUCT_SIDE && t->columns <= MAX_PRODUCT_SIDE);
     assert(t->c.data || (t->where.at.data && !t->accumulate));
-    packed p = {.turned = scratch,
+    packed p = {.transposed = scratch,
                 .rows = (t->rows + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS,
                 .sign = ivec_splat(t->smallest ? ~LANE_INT_MAX : 0)};
-    p.b = p.turned + PANEL * PITCH;
+    p.b = p.transposed + PANEL * PITCH;
     p.a = p.b + PANEL * DEPTH;
     p.best = p.a + p.rows * PITCH;
     do { /* runs once even if there are no terms, to write the semiring's zero */

@@ -197,11 +197,11 @@ static int64_t pack_by_transposing(real *to, const plane *from, int64_t panels, 
         for (int64_t k = 0; k < done; k += LANES, target += LANES * width) {
             /* Backwards, so that the vector that spills is stored first. */
             for (int i = (width - 1) & -LANES; i >= 0; i -= LANES) {
-                vec turned[LANES];
-                vec_load_transposed(source + i * stride + k, stride, turned);
+                vec transposed[LANES];
+                vec_load_transposed(source + i * stride + k, stride, transposed);
                 UNROLL
                 for (int j = 0; j < LANES; j++)
-                    vec_store(target + j * width + i, turned[j]);
+                    vec_store(target + j * width + i, transposed[j]);
             }
         }
     }

@@ -69,8 +69,8 @@ static void repeat_each(real *to, const real *from, int64_t lines, int64_t lengt
 /* Interleaves `few` arrays, a to d, of `count` elements into `groups`, or with `apart` does the
  * reverse. With a constant `few`, compilers make this shuffles, or NEON's structure loads and
  * stores. */
-INLINE void weave_by(int few, bool apart, real *restrict groups, real *restrict a, real *restrict b,
-                     real *restrict c, real *restrict d, int64_t count) {
+INLINE void interleave_by(int few, bool apart, real *restrict groups, real *restrict a,
+                          real *restrict b, real *restrict c, real *restrict d, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
         UNROLL
         for (int j = 0; j < few; j++) {
@@ -81,41 +81,45 @@ INLINE void weave_by(int few, bool apart, real *restrict groups, real *restrict 
     }
 }
 
-INLINE void weave(bool apart, real *groups, real *runs, int64_t pitch, int64_t few, int64_t count) {
+INLINE void interleave(bool apart, real *groups, real *runs, int64_t pitch, int64_t few,
+                       int64_t count) {
     if (few == 2)
-        weave_by(2, apart, groups, runs, runs + pitch, NULL, NULL, count);
+        interleave_by(2, apart, groups, runs, runs + pitch, NULL, NULL, count);
     else if (few == 3)
-        weave_by(3, apart, groups, runs, runs + pitch, runs + 2 * pitch, NULL, count);
+        interleave_by(3, apart, groups, runs, runs + pitch, runs + 2 * pitch, NULL, count);
     else
-        weave_by(4, apart, groups, runs, runs + pitch, runs + 2 * pitch, runs + 3 * pitch, count);
+        interleave_by(4, apart, groups, runs, runs + pitch, runs + 2 * pitch, runs + 3 * pitch,
+                      count);
 }
 
-static bool is_woven(int64_t few, int64_t stride) { return few >= 2 && few <= 4 && stride == few; }
+static bool is_interleaved(int64_t few, int64_t stride) {
+    return few >= 2 && few <= 4 && stride == few;
+}
 
 /* Transposes a square of LANES, and stores only its first `columns`. `most` is a constant bound on
  * `columns`, which spares the shuffles for the rest. */
 INLINE void transpose_first(int most, real *to, int64_t to_stride, const real *from,
                             int64_t from_stride, int64_t columns) {
-    vec turned[LANES];
-    vec_load_transposed(from, from_stride, turned);
+    vec transposed[LANES];
+    vec_load_transposed(from, from_stride, transposed);
     UNROLL
     for (int j = 0; j < most; j++) {
         if (j == columns)
             break;
-        vec_store(to + j * to_stride, turned[j]);
+        vec_store(to + j * to_stride, transposed[j]);
     }
 }
 
 static void transpose_edge(real *to, int64_t to_stride, const real *from, int64_t from_stride,
                            int64_t rows, int64_t columns) {
-    vec staged[LANES], turned[LANES];
+    vec staged[LANES], transposed[LANES];
     UNROLL
     for (int i = 0; i < LANES; i++)
         staged[i] =
             vec_load_first(from + least(i, rows - 1) * from_stride, (int)columns, vec_zero());
-    vec_load_transposed((const real *)staged, LANES, turned);
+    vec_load_transposed((const real *)staged, LANES, transposed);
     for (int j = 0; j < columns; j++)
-        vec_store_upto(to + j * to_stride, rows, turned[j]);
+        vec_store_upto(to + j * to_stride, rows, transposed[j]);
 }
 
 /* to[column][row] = from[row][column]. The last squares overlap their neighbours, so that only a
@@ -153,15 +157,15 @@ static void transpose(real *to, int64_t to_stride, const real *from, int64_t fro
 
 /* Copies by transposing, if `from` is contiguous along its lines and `to` across them. Returns
  * false, with nothing copied, for other strides or too thin a plane. */
-static bool turned(plane to, plane from, int64_t lines, int64_t length) {
+static bool copy_transposed(plane to, plane from, int64_t lines, int64_t length) {
     if (from.step != 1 || to.line_stride != 1)
         return false;
     if (from.line_stride == 0 && to.step == lines && lines > 1)
         repeat_each(to.data, from.data, length, lines);
-    else if (lines >= LANES && is_woven(length, from.line_stride))
-        weave(true, from.data, to.data, to.step, length, lines);
-    else if (length >= LANES && is_woven(lines, to.step))
-        weave(false, to.data, from.data, from.line_stride, lines, length);
+    else if (lines >= LANES && is_interleaved(length, from.line_stride))
+        interleave(true, from.data, to.data, to.step, length, lines);
+    else if (length >= LANES && is_interleaved(lines, to.step))
+        interleave(false, to.data, from.data, from.line_stride, lines, length);
     else if (2 * least(lines, length) > LANES / 2 + 1)
         transpose(to.data, to.step, from.data, from.line_stride, lines, length);
     else
@@ -171,7 +175,8 @@ static bool turned(plane to, plane from, int64_t lines, int64_t length) {
 
 static void copy(const plane *to, const plane *from, int64_t lines, int64_t length) {
     assert(lines >= 0 && length >= 0);
-    if (turned(*to, *from, lines, length) || turned(flipped(*to), flipped(*from), length, lines))
+    if (copy_transposed(*to, *from, lines, length) ||
+        copy_transposed(flipped(*to), flipped(*from), length, lines))
         return;
     /* Run along the target's unit stride, unless that side is too short to pay for a loop. */
     const bool along_lines = to->step == 1          ? length >= least(lines, LANES)

@@ -10,7 +10,7 @@
  * sum. Terms get that large when u is masked with the lowest float. */
 #define TERM_SCALE ((real)0.5 / MAX_BLOCK)
 
-INLINE void peak_step(cursor at, const vec *state, head_start head, vec *peak) {
+INLINE void peak_step(cursor at, const vec *state, begun_exp begun, vec *peak) {
     *peak = vec_max(*peak, fetch_input(at, 0, -REAL_INF));
 }
 
@@ -28,7 +28,7 @@ static bool find_column_peaks(const tile *shared, vec *state, int fields) {
 }
 
 /* AVX-512 has the registers to find the next row's peak in the loop over this row's exps. */
-enum { PEEKS = sizeof(vec) > 32 };
+enum { FINDS_NEXT_PEAK = sizeof(vec) > 32 };
 
 /* Finds the peaks, runs the pass `p` that needs them, and returns whether any peak was +inf. Each
  * row's peak is found one row early: the row is then in L1 for its exps, which need not wait for
@@ -46,89 +46,90 @@ INLINE bool fold_weights(pass p, const tile *shared, vec *state) {
     bool any = given;
     for (int64_t line = -1; line < t.lines; line++) {
         const real *next = line_of(t.in[0], least(line + 1, t.lines - 1)).data;
-        if (line + 1 < t.lines && (line < 0 || !PEEKS))
+        if (line + 1 < t.lines && (line < 0 || !FINDS_NEXT_PEAK))
             *state_lane(state, p.fields, line + 1, PEAK) = find_row_peak(next, t.length);
         if (line < 0)
             continue;
         p.infinite = given || *state_lane(state, p.fields, line, PEAK) == REAL_INF;
         any |= p.infinite;
-        // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): it is read where PEEKS is set
-        const real peak = fold_row(p, &t, line, state, PEEKS, next);
-        if (PEEKS && line + 1 < t.lines)
+        // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): it is read where FINDS_NEXT_PEAK is
+        // set
+        const real peak = fold_row(p, &t, line, state, FINDS_NEXT_PEAK, next);
+        if (FINDS_NEXT_PEAK && line + 1 < t.lines)
             *state_lane(state, p.fields, line + 1, PEAK) = peak;
     }
     return any;
 }
 
-INLINE head_start rounded_lead(cursor at, const vec *state) {
+INLINE begun_exp begin_rounded(cursor at, const vec *state) {
     return fetch_weight(ROUNDED_SHIFT, at, 0, shift_of(state[PEAK]));
 }
 
-INLINE head_start exact_lead(cursor at, const vec *state) {
+INLINE begun_exp begin_exact(cursor at, const vec *state) {
     return fetch_weight(EXACT_SHIFT, at, 0, shift_of(state[PEAK]));
 }
 
-INLINE void mass_step(cursor at, const vec *state, head_start head, vec *mass) {
-    *mass = vec_fma(exp_polynomial(head.exp.r), head.exp.scale, *mass);
+INLINE void mass_step(cursor at, const vec *state, begun_exp begun, vec *mass) {
+    *mass = vec_fma(exp_polynomial(begun.exp.r), begun.exp.scale, *mass);
 }
 
-INLINE void kept_mass_step(cursor at, const vec *state, head_start head, vec *mass) {
-    const vec e = exp_finish(head.exp);
+INLINE void kept_mass_step(cursor at, const vec *state, begun_exp begun, vec *mass) {
+    const vec e = exp_finish(begun.exp);
     put(at, at.tile->weights[0], e);
     *mass += e;
 }
 
-INLINE void logit_entropy_step(cursor at, const vec *state, head_start head, vec *sums) {
-    const vec e = exp_finish(head.exp);
+INLINE void logit_entropy_step(cursor at, const vec *state, begun_exp begun, vec *sums) {
+    const vec e = exp_finish(begun.exp);
     sums[0] += e;
-    sums[1] = vec_fma(e, head.d, sums[1]);
+    sums[1] = vec_fma(e, begun.d, sums[1]);
 }
 
-INLINE vec keep_weight(cursor at, head_start head) {
-    const vec e = exp_finish(head.exp);
+INLINE vec keep_weight(cursor at, begun_exp begun) {
+    const vec e = exp_finish(begun.exp);
     if (at.tile->weights[0].data)
         put(at, at.tile->weights[0], e);
     return e;
 }
 
 /* sums[0] += e and sums[1] += e * term * TERM_SCALE */
-INLINE void add_term(cursor at, head_start head, vec term, vec *sums) {
-    const vec e = keep_weight(at, head);
+INLINE void add_term(cursor at, begun_exp begun, vec term, vec *sums) {
+    const vec e = keep_weight(at, begun);
     sums[0] += e;
     sums[1] = add_weighted(sums[1], e, term * TERM_SCALE);
 }
 
 /* The mass of u, by the same arithmetic as add_term() uses for w, so that q equals p to the bit
  * when u equals w. */
-INLINE void second_mass_step(cursor at, const vec *state, head_start head, vec *mass) {
-    *mass += keep_weight(at, head);
+INLINE void second_mass_step(cursor at, const vec *state, begun_exp begun, vec *mass) {
+    *mass += keep_weight(at, begun);
 }
 
-INLINE void entropy_step(cursor at, const vec *state, head_start head, vec *sums) {
+INLINE void entropy_step(cursor at, const vec *state, begun_exp begun, vec *sums) {
     if (at.tile->in[1].data)
         prefetch_input(at, 1);
-    add_term(at, head, fetch_carried(at, 1, state[CENTRE]) - head.d, sums);
+    add_term(at, begun, fetch_carried(at, 1, state[CENTRE]) - begun.d, sums);
 }
 
-INLINE void cross_entropy_step(cursor at, const vec *state, head_start head, vec *sums) {
-    add_term(at, head,
+INLINE void cross_entropy_step(cursor at, const vec *state, begun_exp begun, vec *sums) {
+    add_term(at, begun,
              fetch_carried(at, 2, state[CENTRE]) - fetch_shifted(at, 1, shift_of(state[Q + PEAK])),
              sums);
 }
 
-INLINE void kl_step(cursor at, const vec *state, head_start head, vec *sums) {
+INLINE void kl_step(cursor at, const vec *state, begun_exp begun, vec *sums) {
     const vec d_u = fetch_shifted(at, 1, shift_of(state[Q + PEAK]));
-    add_term(at, head, fetch_carried(at, 2, state[CENTRE]) + (head.d - d_u), sums);
+    add_term(at, begun, fetch_carried(at, 2, state[CENTRE]) + (begun.d - d_u), sums);
 }
 
-INLINE void mean_step(cursor at, const vec *state, head_start head, vec *sums) {
+INLINE void mean_step(cursor at, const vec *state, begun_exp begun, vec *sums) {
     prefetch_input(at, 1);
     prefetch_input(at, 2);
-    add_term(at, head, fetch_input(at, 1, 0), sums);
+    add_term(at, begun, fetch_input(at, 1, 0), sums);
 }
 
 /* With c = m - pivot: sums[0] += e (v + c^2) and sums[1] += e c, both at TERM_SCALE. */
-INLINE void moments_step(cursor at, const vec *state, head_start head, vec *sums) {
+INLINE void moments_step(cursor at, const vec *state, begun_exp begun, vec *sums) {
     const vec e = fetch(at, at.tile->weights[0], 0);
     const vec centred = vec_keep(vec_nonzero(e), fetch_input(at, 1, 0) - state[PIVOT]);
     const vec scaled = centred * TERM_SCALE,
@@ -137,7 +138,7 @@ INLINE void moments_step(cursor at, const vec *state, head_start head, vec *sums
     sums[1] = vec_fma(e, scaled, sums[1]);
 }
 
-INLINE void centre_step(cursor at, const vec *state, head_start head, vec *centre) {
+INLINE void centre_step(cursor at, const vec *state, begun_exp begun, vec *centre) {
     const mask heaviest = vec_eq(fetch_input(at, 0, NAN), state[PEAK]);
     *centre = vec_select(heaviest, vec_max(*centre, fetch_input(at, 1, 0)), *centre);
 }
@@ -164,8 +165,10 @@ INLINE vec scaled_mean(const vec *state, int field) {
     return unscaled(sum_value(state + field) / mass_or_one(state), TERM_SCALE);
 }
 
-INLINE bool fold_mass(fold_step *step, fold_lead *lead, const tile *t, vec *state, int fields) {
-    const pass p = {step, lead, .sums = 1, .fields = fields, .reads = PEAK + 1, .target = MASS};
+INLINE bool fold_mass(fold_step *step, fold_begin *begin_exp, const tile *t, vec *state,
+                      int fields) {
+    const pass p = {step,          begin_exp, .sums = 1, .fields = fields, .reads = PEAK + 1,
+                    .target = MASS};
     return fold_weights(p, t, state);
 }
 
@@ -174,7 +177,7 @@ INLINE bool fold_mass(fold_step *step, fold_lead *lead, const tile *t, vec *stat
 INLINE void absorb_mean(fold_step *step, bool infinite, const tile *t, vec *state) {
     const int fields = MEAN_FIELDS;
     const pass p = {
-        step,           exact_lead,          .sums = 2, .fields = fields, .reads = fields,
+        step,           begin_exact,         .sums = 2, .fields = fields, .reads = fields,
         .target = MASS, .infinite = infinite};
     fold_weights(p, t, state);
     for (int64_t line = 0; line < t->lines; line += LANES, state += fields)
@@ -184,9 +187,9 @@ INLINE void absorb_mean(fold_step *step, bool infinite, const tile *t, vec *stat
 static void absorb_log(const tile *t, void *state) {
     assert(can_absorb(t, 1, state));
     if (t->weights[0].data)
-        fold_mass(kept_mass_step, rounded_lead, t, state, LOG_FIELDS);
+        fold_mass(kept_mass_step, begin_rounded, t, state, LOG_FIELDS);
     else
-        fold_mass(mass_step, rounded_lead, t, state, LOG_FIELDS);
+        fold_mass(mass_step, begin_rounded, t, state, LOG_FIELDS);
 }
 
 static void absorb_entropy(const tile *t, void *state) {
@@ -196,7 +199,7 @@ static void absorb_entropy(const tile *t, void *state) {
 }
 
 static void absorb_logit_entropy(const tile *t, void *state) {
-    const pass p = {logit_entropy_step, rounded_lead,   .sums = 2,        .fields = MEAN_FIELDS,
+    const pass p = {logit_entropy_step, begin_rounded,  .sums = 2,        .fields = MEAN_FIELDS,
                     .reads = PEAK + 1,  .target = MASS, .one_chain = true};
     fold_weights(p, t, state);
     vec *s = state;
@@ -212,7 +215,7 @@ static __attribute__((noinline)) bool begin_pair(const tile *t, vec *state) {
     u.in[0] = t->in[1];
     u.weights[0] = t->weights[1];
     find_centres(t, 2, state);
-    return fold_mass(second_mass_step, exact_lead, &u, state + Q, MEAN_FIELDS);
+    return fold_mass(second_mass_step, begin_exact, &u, state + Q, MEAN_FIELDS);
 }
 
 static void absorb_cross_entropy(const tile *t, void *state) {
@@ -230,46 +233,46 @@ static void absorb_kl(const tile *t, void *state) {
  * terms overflow, and the tile is then absorbed again with EXACT_SHIFT. */
 #define GUARD_SCALE BY_PRECISION(0x1p104F, 0x1p1000)
 
-INLINE void guarded_step(bool kl, cursor at, const vec *state, head_start head, vec *sums) {
-    const vec scale = vec_splat(GUARD_SCALE), fraction = exp_polynomial(head.exp.r);
+INLINE void guarded_step(bool kl, cursor at, const vec *state, begun_exp begun, vec *sums) {
+    const vec scale = vec_splat(GUARD_SCALE), fraction = exp_polynomial(begun.exp.r);
     const vec u = fetch_input(at, 1, 0), shift = shift_of(state[Q + PEAK]);
     const vec minus_d_u = HAS_FMA ? vec_fma(u, -scale, shift * scale) : (shift - u) * scale;
-    const vec term = kl ? vec_fma(head.d, scale, minus_d_u) : minus_d_u;
+    const vec term = kl ? vec_fma(begun.d, scale, minus_d_u) : minus_d_u;
     /* The same bits as mass_step() gives for u. */
-    sums[0] = vec_fma(fraction, head.exp.scale, sums[0]);
+    sums[0] = vec_fma(fraction, begun.exp.scale, sums[0]);
     sums[1] =
-        vec_fma(fraction, head.exp.scale * vec_keep_unless_zero(head.exp.scale, term), sums[1]);
+        vec_fma(fraction, begun.exp.scale * vec_keep_unless_zero(begun.exp.scale, term), sums[1]);
 }
 
-INLINE void guarded_cross_entropy_step(cursor at, const vec *state, head_start head, vec *sums) {
-    guarded_step(false, at, state, head, sums);
+INLINE void guarded_cross_entropy_step(cursor at, const vec *state, begun_exp begun, vec *sums) {
+    guarded_step(false, at, state, begun, sums);
 }
 
-INLINE void guarded_kl_step(cursor at, const vec *state, head_start head, vec *sums) {
-    guarded_step(true, at, state, head, sums);
+INLINE void guarded_kl_step(cursor at, const vec *state, begun_exp begun, vec *sums) {
+    guarded_step(true, at, state, begun, sums);
 }
 
 static __attribute__((noinline)) void absorb_second_logits(const tile *t, vec *state) {
     tile u = *t;
     u.in[0] = t->in[1];
-    fold_mass(mass_step, rounded_lead, &u, state + Q, MEAN_FIELDS);
+    fold_mass(mass_step, begin_rounded, &u, state + Q, MEAN_FIELDS);
 }
 
 /* Returns false if a mean is not finite, as after an overflow at GUARD_SCALE. */
 INLINE bool absorb_logit_pair(fold_step *step, const tile *t, vec *state) {
     const pass p = {
-        step,          rounded_lead, .sums = 2, .fields = MEAN_FIELDS, .reads = Q + PEAK + 1,
+        step,          begin_rounded, .sums = 2, .fields = MEAN_FIELDS, .reads = Q + PEAK + 1,
         .target = MASS};
     absorb_second_logits(t, state);
     fold_weights(p, t, state);
-    mask doubt = mask_first(0);
+    mask failed = mask_first(0);
     for (int64_t line = 0; line < t->lines; line += LANES, state += MEAN_FIELDS) {
         state[TERM] = sum_value(state + TERM) / mass_or_one(state) * (1 / GUARD_SCALE);
         state[CENTRE] = vec_zero();
-        doubt =
-            mask_or(doubt, mask_and(mask_first(t->lines - line), mask_not(is_finite(state[TERM]))));
+        failed = mask_or(failed,
+                         mask_and(mask_first(t->lines - line), mask_not(is_finite(state[TERM]))));
     }
-    return !mask_any(doubt);
+    return !mask_any(failed);
 }
 
 static void absorb_logit_cross_entropy(const tile *t, void *state) {
@@ -349,7 +352,7 @@ static bool absorb_near_logits(const tile *t, vec *state, mask *holds) {
     tile u = *t;
     u.in[0] = t->in[1];
     fold((pass){peak_step, .maxima = 1, .fields = MEAN_FIELDS, .target = OTHER_PEAK}, &u, state);
-    fold_weights((pass){near_step, rounded_lead, .sums = 3, .fields = MEAN_FIELDS,
+    fold_weights((pass){near_step, begin_rounded, .sums = 3, .fields = MEAN_FIELDS,
                         .reads = MEAN_FIELDS, .target = MASS, .one_chain = true},
                  t, state);
     bool all = true;

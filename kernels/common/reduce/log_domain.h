@@ -95,24 +95,24 @@ INLINE vec shift_error(vec score, vec shift, vec d) {
 /* Rounding d = score - shift costs the weight exp(d) up to |d| / 2 ULPs. That is nothing beside the
  * mass, but it shows where a small weight multiplies a huge term. So the semirings that carry terms
  * ask for EXACT_SHIFT, which adds the rounding error back inside the exp. */
-typedef enum care { ROUNDED_SHIFT, EXACT_SHIFT } care;
+typedef enum shift_precision { ROUNDED_SHIFT, EXACT_SHIFT } shift_precision;
 
 /* The first half of e = exp(d). d is clamped, so that e * d is 0 and not NaN at a score of -inf. */
-INLINE head_start begin_weight(care c, vec score, vec shift, vec d) {
-    const head_start head = {exp_clamp(d), exp_reduce(exp_clamp(d))};
+INLINE begun_exp begin_weight(shift_precision c, vec score, vec shift, vec d) {
+    const begun_exp begun = {exp_clamp(d), exp_reduce(exp_clamp(d))};
     if (c == ROUNDED_SHIFT)
-        return head;
-    return (head_start){head.d, {head.exp.r + shift_error(score, shift, d), head.exp.scale}};
+        return begun;
+    return (begun_exp){begun.d, {begun.exp.r + shift_error(score, shift, d), begun.exp.scale}};
 }
 
-INLINE head_start fetch_weight(care c, cursor at, int input, vec shift) {
+INLINE begun_exp fetch_weight(shift_precision c, cursor at, int input, vec shift) {
     prefetch_input(at, input);
     return begin_weight(c, fetch_input(at, input, -REAL_INF), shift,
                         fetch_shifted(at, input, shift));
 }
 
 /* For a backward pass: p at the cursor, from the fold's weights if the tile has them. */
-INLINE vec fetch_probability(care c, cursor at, int input, vec shift, vec inverse_mass) {
+INLINE vec fetch_probability(shift_precision c, cursor at, int input, vec shift, vec inverse_mass) {
     const plane kept = at.tile->weights[input];
     return inverse_mass *
            (kept.data ? fetch(at, kept, 0) : exp_finish(fetch_weight(c, at, input, shift).exp));

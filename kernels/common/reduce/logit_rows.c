@@ -32,9 +32,10 @@ typedef struct sums {
     vec mass, term;
 } sums;
 
-INLINE head_start begin(const row *r, vec score) {
+/* The coarse exp subtracts no peak, so the result's `d` is the clamped score itself. */
+INLINE begun_exp begin(const row *r, vec score) {
     const vec clamped = coarse_clamp(r->origin, score);
-    return (head_start){clamped, coarse_reduce(r->origin, clamped)};
+    return (begun_exp){clamped, coarse_reduce(r->origin, clamped)};
 }
 
 INLINE vec term_of(summand kind, const row *r, vec score, vec other) {
@@ -44,10 +45,10 @@ INLINE vec term_of(summand kind, const row *r, vec score, vec other) {
 }
 
 /* The mass is summed alike for w and u, so that q equals p to the bit when they are equal. */
-INLINE sums add_term(summand kind, const row *r, head_start head, vec score, vec other, sums s) {
-    const vec fraction = coarse_polynomial(head.exp.r), scale = head.exp.scale;
+INLINE sums add_term(summand kind, const row *r, begun_exp begun, vec score, vec other, sums s) {
+    const vec fraction = coarse_polynomial(begun.exp.r), scale = begun.exp.scale;
     const vec term = kind == OWN_SCORE
-                         ? r->peak - head.d
+                         ? r->peak - begun.d
                          : vec_keep_unless_zero(scale, term_of(kind, r, score, other));
     return (sums){vec_fma(fraction, scale, s.mass),
                   kind == NO_TERM ? s.term : vec_fma(fraction, scale * term, s.term)};
@@ -74,13 +75,13 @@ INLINE real sum_row(summand kind, const row *r, int64_t length, uintptr_t ahead,
     const vec masked = vec_splat(-REAL_INF);
     vec next_peak = masked;
     sums late = none;
-    head_start early = begin(r, vec_load(r->x));
+    begun_exp early = begin(r, vec_load(r->x));
     for (int64_t i = 0; i < grouped; i += SPAN) {
         sums halves[] = {none, none};
         UNROLL
         for (int64_t j = 0; j < GROUP; j++) {
             const int64_t at = i + j * LANES;
-            const head_start head = early;
+            const begun_exp begun = early;
             early = begin(
                 r, vec_load(r->x + (j + 1 < GROUP || at + LANES < grouped ? at + LANES : at)));
             if (j == 1)
@@ -88,7 +89,7 @@ INLINE real sum_row(summand kind, const row *r, int64_t length, uintptr_t ahead,
             if (j % CACHE_LINE_VECTORS == 0)
                 prefetch((uintptr_t)(r->x + at) + ahead);
             next_peak = vec_max(next_peak, vec_load(r->next + at));
-            halves[2 * j / GROUP] = add_term(kind, r, head, vec_load(r->x + at),
+            halves[2 * j / GROUP] = add_term(kind, r, begun, vec_load(r->x + at),
                                              vec_load(r->other + at), halves[2 * j / GROUP]);
         }
         late = (sums){halves[0].mass + halves[1].mass, halves[0].term + halves[1].term};
@@ -185,10 +186,10 @@ INLINE void absorb_rows(summand kind, const tile *t, absorb_kernel *general, vec
                         : absorb_row(kind, t, 0, first + i, peak, (real *)s + i);
         }
         s[TERM] /= s[MASS];
-        mask doubt = mask_or(mask_not(is_finite(s[TERM])), normalise(s));
+        mask failed = mask_or(mask_not(is_finite(s[TERM])), normalise(s));
         if (pair)
-            doubt = mask_or(doubt, normalise(s + Q));
-        for (unsigned left = mask_bits(mask_and(doubt, mask_first(count))); left; left &= left - 1)
+            failed = mask_or(failed, normalise(s + Q));
+        for (unsigned left = mask_bits(mask_and(failed, mask_first(count))); left; left &= left - 1)
             redo(t, first + __builtin_ctz(left), general, state);
     }
 }

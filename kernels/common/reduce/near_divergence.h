@@ -54,7 +54,7 @@ INLINE vec near_divergence(vec gap, vec remainder) {
 }
 
 /* Sums e, e t and e g(t). Where |t| is beyond NEAR_REACH, e g(t) = exp(d(u)) - e - e t. */
-INLINE void near_step(cursor at, const vec *state, head_start head, vec *sums) {
+INLINE void near_step(cursor at, const vec *state, begun_exp begun, vec *sums) {
     prefetch_input(at, 1);
     const vec w = fetch_input(at, 0, -REAL_INF), u = fetch_input(at, 1, -REAL_INF);
     const vec w_shift = shift_of(state[PEAK]), u_shift = shift_of(state[OTHER_PEAK]);
@@ -67,14 +67,14 @@ INLINE void near_step(cursor at, const vec *state, head_start head, vec *sums) {
         t += vec_keep(is_offset,
                       difference_error(u, w, own) - difference_error(u_shift, w_shift, common));
     const mask near = is_within_reach(t);
-    const vec e = exp_finish(head.exp), kept = vec_keep(near, t), d_u = u - u_shift;
+    const vec e = exp_finish(begun.exp), kept = vec_keep(near, t), d_u = u - u_shift;
     sums[0] += e;
     sums[1] = vec_fma(e, kept, sums[1]);
     sums[2] = vec_fma(e, exp_remainder_of(kept), sums[2]);
     const mask far =
-        mask_and(mask_not(near), vec_not_le(vec_max(head.d, d_u), vec_splat(EXP_FLOOR)));
+        mask_and(mask_not(near), vec_not_le(vec_max(begun.d, d_u), vec_splat(EXP_FLOOR)));
     if (UNLIKELY(mask_any(far))) {
-        const vec weighted_gap = vec_keep(far, times(e, d_u - head.d));
+        const vec weighted_gap = vec_keep(far, times(e, d_u - begun.d));
         sums[1] += weighted_gap;
         sums[2] += vec_keep(far, vec_exp(d_u) - e) - weighted_gap;
     }
@@ -99,11 +99,11 @@ INLINE mask conclude_near(vec *s) {
 /* Guesses whether p is near q, from up to 16 positions of a line. The guess decides only which
  * formula is tried first. */
 static bool looks_near(const tile *t, int64_t line) {
-    enum { PROBES = 16 };
+    enum { SAMPLES = 16 };
     const series w = line_of(t->in[0], line), u = line_of(t->in[1], line);
     real first = 0;
     int found = 0;
-    for (int64_t i = 0; i < t->length; i += t->length / PROBES + 1) {
+    for (int64_t i = 0; i < t->length; i += t->length / SAMPLES + 1) {
         const real score = ((const real *)w.data)[i * w.stride];
         const real gap = ((const real *)u.data)[i * u.stride] - score;
         if (!(score > -0x1p13F)) /* a masked score says nothing */

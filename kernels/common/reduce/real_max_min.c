@@ -5,7 +5,7 @@
 
 /* Real */
 
-INLINE void sum_step(cursor at, const vec *state, head_start head, vec *sum) {
+INLINE void sum_step(cursor at, const vec *state, begun_exp begun, vec *sum) {
     *sum += fetch_input(at, 0, 0);
 }
 
@@ -54,11 +54,11 @@ INLINE void best_step(bool smallest, cursor at, vec *best) {
     }
 }
 
-INLINE void max_step(cursor at, const vec *state, head_start head, vec *best) {
+INLINE void max_step(cursor at, const vec *state, begun_exp begun, vec *best) {
     best_step(false, at, best);
 }
 
-INLINE void min_step(cursor at, const vec *state, head_start head, vec *best) {
+INLINE void min_step(cursor at, const vec *state, begun_exp begun, vec *best) {
     best_step(true, at, best);
 }
 
@@ -84,7 +84,7 @@ static void absorb_min(const tile *t, void *state) {
 INLINE mask is_winner(vec x, vec best) { return mask_or(vec_eq(x, best), vec_is_nan(x)); }
 
 /* Keeps the maximum of -position over the matches, which is the first match. */
-INLINE void winner_step(cursor at, const vec *state, head_start head, vec *first) {
+INLINE void winner_step(cursor at, const vec *state, begun_exp begun, vec *first) {
     const vec here = vec_max(*first, vec_splat((real) - (at.position + slot_positions(at))));
     *first = vec_select(is_winner(fetch_input(at, 0, 0), state[BEST]), here, *first);
 }

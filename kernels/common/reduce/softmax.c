@@ -59,7 +59,7 @@ static void apply_log_softmax(const tile *t, const void *f) {
 
 enum { Y, G };
 
-INLINE void weighted_upstream_step(cursor at, const vec *state, head_start head, vec *sum) {
+INLINE void weighted_upstream_step(cursor at, const vec *state, begun_exp begun, vec *sum) {
     *sum += times(fetch_input(at, Y, 0), fetch_input(at, G, 0));
 }
 
@@ -69,7 +69,7 @@ INLINE vec live_upstream(cursor at) {
     return vec_keep(live, fetch_input(at, G, 0));
 }
 
-INLINE void live_upstream_step(cursor at, const vec *state, head_start head, vec *sum) {
+INLINE void live_upstream_step(cursor at, const vec *state, begun_exp begun, vec *sum) {
     *sum += live_upstream(at);
 }
 

@@ -75,30 +75,30 @@ INLINE void prefetch_input(cursor at, int input) {
  *
  * The loops are software-pipelined. An exp is a dependency chain of about 40 cycles, and in program
  * order its operations clog the CPU's scheduler while they wait. So the first half of each exp is
- * issued LEAD vectors early, and a group's sums are added to the total one group late. Together
- * that saves a sixth of logsumexp's time on Zen 3.
+ * issued LOOKAHEAD vectors early, and a group's sums are added to the total one group late.
+ * Together that saves a sixth of logsumexp's time on Zen 3.
  */
-enum { LEAD = sizeof(vec) > 32 ? GROUP : 2 };
+enum { LOOKAHEAD = sizeof(vec) > 32 ? GROUP : 2 };
 
 /* The first half of exp(d), where d = score - maximum. */
-typedef struct head_start {
+typedef struct begun_exp {
     vec d;
     exp_parts exp;
-} head_start;
+} begun_exp;
 
 /* Begins the exp for the vector at the cursor. */
-typedef head_start fold_lead(cursor at, const vec *state);
+typedef begun_exp fold_begin(cursor at, const vec *state);
 /* Folds the vector at the cursor into up to three partial results. */
-typedef void fold_step(cursor at, const vec *state, head_start head, vec *partial);
+typedef void fold_step(cursor at, const vec *state, begun_exp begun, vec *partial);
 
 /* One pass over a tile, which leaves its results in the state. */
 typedef struct pass {
     fold_step *step;
-    fold_lead *lead;  /* NULL if the step takes no exp */
-    int sums, maxima; /* how many results: up to three sums or up to three maxima, not both */
-    int fields;       /* how many fields the whole state has */
-    int reads;        /* the step reads the fields [0, reads) */
-    int target;       /* the first field of the results */
+    fold_begin *begin_exp; /* NULL if the step takes no exp */
+    int sums, maxima;      /* how many results: up to three sums or up to three maxima, not both */
+    int fields;            /* how many fields the whole state has */
+    int reads;             /* the step reads the fields [0, reads) */
+    int target;            /* the first field of the results */
     /* A score may be +inf, which groups cannot handle. Vectors then go one by one, in an order that
      * gives the same bits. */
     bool infinite;
@@ -139,21 +139,21 @@ INLINE void add_to_total(pass p, vec *total, partials group) {
  * previous group, `late`, to `late_total`. */
 INLINE partials fold_group(pass p, cursor at, const vec *view, vec *late_total, partials late) {
     partials chains[2] = {no_partials(p), no_partials(p)};
-    head_start heads[GROUP] = {0};
+    begun_exp begun[GROUP] = {0};
     const int abreast = p.sums >= 2 ? 1 : 2; /* a second sum leaves fewer registers */
     UNROLL
-    for (int j = -LEAD; j < GROUP; j += abreast) {
+    for (int j = -LOOKAHEAD; j < GROUP; j += abreast) {
         UNROLL
         for (int i = 0; i < abreast; i++) {
-            if (p.lead && j + LEAD < GROUP)
-                heads[j + LEAD + i] = p.lead(advanced(at, j + LEAD + i), view);
+            if (p.begin_exp && j + LOOKAHEAD < GROUP)
+                begun[j + LOOKAHEAD + i] = p.begin_exp(advanced(at, j + LOOKAHEAD + i), view);
         }
         if (j == 0)
             add_to_total(p, late_total, late);
         UNROLL
         for (int i = 0; i < abreast; i++) {
             if (j >= 0)
-                p.step(advanced(at, j + i), view, heads[j + i],
+                p.step(advanced(at, j + i), view, begun[j + i],
                        chains[p.one_chain ? 0 : (j + i) % 2].of);
         }
     }
@@ -169,7 +169,7 @@ INLINE partials fold_singly(pass p, cursor at, int64_t end, const vec *view) {
         if (at.form == ROWS)
             at.width = end - at.position;
         partials grown = chain;
-        p.step(at, view, p.lead ? p.lead(at, view) : (head_start){0}, grown.of);
+        p.step(at, view, p.begin_exp ? p.begin_exp(at, view) : (begun_exp){0}, grown.of);
         chain = p.one_chain ? grown : other;
         other = p.one_chain ? other : grown;
     }
@@ -190,9 +190,9 @@ INLINE vec group_maximum(const real *x) {
     return v[0];
 }
 
-/* Folds one row. With `peeks`, it also returns the maximum of the row `next`, in which it may miss
- * a NaN. */
-INLINE real fold_row(pass p, const tile *t, int64_t line, vec *state, bool peeks,
+/* Folds one row. With `finds_next_peak`, it also returns the maximum of the row `next`, in which it
+ * may miss a NaN. */
+INLINE real fold_row(pass p, const tile *t, int64_t line, vec *state, bool finds_next_peak,
                      const real *next) {
     const int64_t span = (int64_t)GROUP * LANES, grouped = p.infinite ? 0 : t->length & -span;
     vec view[MAX_FIELDS], total[6];
@@ -206,11 +206,11 @@ INLINE real fold_row(pass p, const tile *t, int64_t line, vec *state, bool peeks
     vec peak = vec_splat(-REAL_INF);
     for (; i < grouped; i += span) {
         late = fold_group(p, (cursor){t, ROWS, line, i, LANES, 0}, view, total, late);
-        if (peeks)
+        if (finds_next_peak)
             peak = vec_max(peak, group_maximum(next + i));
     }
     add_to_total(p, total, late);
-    for (int64_t j = i; peeks && j < t->length; j += LANES)
+    for (int64_t j = i; finds_next_peak && j < t->length; j += LANES)
         peak = vec_max(peak, vec_load_upto(next + j, t->length - j, peak));
     for (; i < t->length; i += span)
         add_to_total(p, total,

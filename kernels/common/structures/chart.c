@@ -48,7 +48,7 @@ static size_t lay_out(void *memory, const chart_size *largest, unsigned uses, in
         w->exponents = reals(&a, wanted, cells);
         w->masses = reals(&a, wanted, sums);
         w->tops = reals(&a, wanted, sums);
-        w->surpluses = reals(&a, wanted && uses & FOR_SURPRISE, sums);
+        w->log_normalisers = reals(&a, wanted && uses & FOR_SURPRISE, sums);
         w->shifts = reals(&a, wanted, rows);
         w->plain = take(&a, wanted, rows, sizeof(bool));
         w->column_tops = reals(&a, wanted, pitch);
@@ -59,16 +59,16 @@ static size_t lay_out(void *memory, const chart_size *largest, unsigned uses, in
     c.centres = reals(&a, uses & FOR_MEANS, sums);
     c.pivots = reals(&a, uses & FOR_MEANS, rows);
     c.weighted = reals(&a, uses & FOR_MEANS, matrix);
-    c.flows = reals(&a, uses & FOR_FLOWS, cells);
-    c.slopes = reals(&a, uses & FOR_SLOPES, cells);
+    c.marginals = reals(&a, uses & FOR_FLOWS, cells);
+    c.covariances = reals(&a, uses & FOR_SLOPES, cells);
     c.pending_weights = reals(&a, uses & FOR_FLOWS, PENDING_STEPS * pitch);
     c.pending_shares = reals(&a, uses & FOR_FLOWS, PENDING_STEPS * pitch);
     c.maxima = reals(&a, uses & FOR_MAXIMA, cells);
     c.columns = reals(&a, uses & FOR_MAXIMA, matrix);
     c.waiting = take(&a, uses & FOR_TRACES, largest->nodes, sizeof(cell));
-    c.found = take(&a, uses & FOR_MAXIMA, k, sizeof(detour));
-    c.candidates = take(&a, uses & FOR_MAXIMA, (k - 1) * largest->nodes + 1, sizeof(detour));
-    c.route = take(&a, uses & FOR_MAXIMA, largest->nodes + 1, sizeof(detour));
+    c.found = take(&a, uses & FOR_MAXIMA, k, sizeof(deviation));
+    c.candidates = take(&a, uses & FOR_MAXIMA, (k - 1) * largest->nodes + 1, sizeof(deviation));
+    c.route = take(&a, uses & FOR_MAXIMA, largest->nodes + 1, sizeof(deviation));
     if (placed)
         *placed = c;
     return a.used;
@@ -88,13 +88,13 @@ real EXPORTED(stage_scores)(const chart *c, const score_view *views, const rule 
     vec total = vec_zero();
     for (int64_t k = 0; k < r->terms; k++) {
         const real *scores = from.data ? (const real *)from.data + k * from.line_stride : NULL;
-        vec probe = vec_zero();
+        vec checksum = vec_zero();
         for (int64_t i = 0; i < r->count; i += LANES) {
             const vec v = load_scores(scores, r->count, i);
-            probe = probed(probe, v);
+            checksum = add_to_checksum(checksum, v);
             vec_store(field + k * c->pitch + i, v);
         }
-        total += probe;
+        total += checksum;
     }
     return vec_sum_lanes(total);
 }
@@ -125,10 +125,9 @@ static void make_plain(const chart *c, inside_weights *w, const rule *r) {
 
 real EXPORTED(stage_weights)(const chart *c, inside_weights *w, const model_item *item,
                              const score_view *views, const rule *r) {
-    if (recall(&w->staged, item, views, r))
-        return w->staged.probe;
-    EXPORTED(stage_scores)(c, views, r, w->exponents);
-    vec probe = vec_zero();
+    if (check_cache(&w->staged, item, views, r))
+        return w->staged.checksum;
+    w->staged.checksum = EXPORTED(stage_scores)(c, views, r, w->exponents);
     real *mantissas = w->mantissas, *exponents = w->exponents;
     for (int64_t i = 0; i < r->count; i += LANES) {
         for (int64_t at = i, end = r->terms * c->pitch; at < end; at += c->pitch) {
@@ -141,7 +140,7 @@ real EXPORTED(stage_weights)(const chart *c, inside_weights *w, const model_item
     w->staged.probe = vec_sum_lanes(probe);
     if (item->shares_matrix)
         make_plain(c, w, r);
-    return w->staged.probe;
+    return w->staged.checksum;
 }
 
 void EXPORTED(stage_splats)(const chart *c, const rule *r, real *field, real offset) {

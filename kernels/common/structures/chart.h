@@ -22,21 +22,21 @@
 #include "math/whole_exp.h"
 
 /* Which shared matrix is staged, and its checksum. */
-typedef struct memo {
+typedef struct matrix_cache {
     bool valid;
     plane source;
-    real probe;
-} memo;
+    real checksum;
+} matrix_cache;
 
 /* The inside weights under one set of scores. */
 typedef struct inside_weights {
     real *mantissas, *exponents;
-    /* For each cell, before its own score goes in:
+    /* For each cell:
      *
      *     sum of the cell's terms = masses[i] * 2^tops[i]
      *     log_normalisers[i]      = log(masses[i] / the cell's mantissa)
      */
-    real *masses, *tops, *surpluses;
+    real *masses, *tops, *log_normalisers;
     /* For each STEP row: the exponent that was taken out of its a, and whether its sums were done
      * in plain weights. */
     real *shifts;
@@ -44,7 +44,7 @@ typedef struct inside_weights {
     /* A shared matrix is staged with each column's largest exponent taken out, into `column_tops`.
      * `matrix` has the same entries as plain weights, and `transposed` their transpose. */
     real *column_tops, *matrix, *transposed;
-    memo staged;
+    matrix_cache staged;
 } inside_weights;
 
 /* The outside pass adds up a shared matrix's marginals over this many steps at a time. */
@@ -52,10 +52,10 @@ enum { PENDING_STEPS = 64 };
 
 /* A derivation that follows derivation number `parent` up to its choice number `position`, takes
  * `term` there, and goes on by the best terms. See derivations.c. */
-typedef struct detour {
+typedef struct deviation {
     double score;
     int64_t parent, position, term;
-} detour;
+} deviation;
 
 struct chart {
     int64_t pitch; /* the distance between the current item's rows, and its matrices' rows */
@@ -72,14 +72,13 @@ struct chart {
     real *means, *centres, *pivots, *weighted;
     /* See outside.c: each cell's marginal, its covariance with the quantity, and the operands of
      * the plain steps that the shared matrix has yet to get its marginals from. */
-    real *flows, *slopes, *pending_weights, *pending_shares;
+    real *marginals, *covariances, *pending_weights, *pending_shares;
     real *maxima, *columns; /* Viterbi scores, and the shared matrix's scores transposed */
-    memo staged_scores;
-    /* the stack of a trace */
-    cell *waiting;
+    matrix_cache staged_scores;
+    cell *waiting; /* the stack of a trace */
     /* The k best derivations so far, a heap of candidates for the next, and the deviations of the
      * derivation being traced. */
-    detour *found, *candidates, *route;
+    deviation *found, *candidates, *route;
 };
 
 totals EXPORTED(inside)(chart *c, const model_item *item, bool others, expectation of);
@@ -180,8 +179,10 @@ INLINE vec inverse_of_plain(vec mass) {
 /* A checksum adds up scores, scaled down so that finite ones cannot overflow. It ends as NaN or
  * +inf if a score is one of those. The scores then define no distribution, and the checksum is
  * returned as the log partition. */
-INLINE vec probed(vec probe, vec scores) { return vec_fma(scores, vec_splat(0x1p-64F), probe); }
-INLINE bool is_spoilt(real probe) { return !(probe <= REAL_MAX); }
+INLINE vec add_to_checksum(vec checksum, vec scores) {
+    return vec_fma(scores, vec_splat(0x1p-64F), checksum);
+}
+INLINE bool is_nan_or_plus_inf(real checksum) { return !(checksum <= REAL_MAX); }
 
 INLINE int64_t stride_along(const score_view *v, unsigned axes) {
     return (axes & 1 ? v->strides[0] : 0) + (axes & 2 ? v->strides[1] : 0) +
@@ -220,7 +221,8 @@ INLINE vec load_scores(const real *scores, int64_t count, int64_t i) {
 
 /* Returns whether the rule's matrix is the one that `m` says is staged, and records it in `m`.
  * After false, the caller has to stage it. */
-INLINE bool recall(memo *m, const model_item *item, const score_view *views, const rule *r) {
+INLINE bool check_cache(matrix_cache *m, const model_item *item, const score_view *views,
+                        const rule *r) {
     const plane source = plane_of(views, &r->matrix);
     const bool known = m->valid && m->source.data == source.data &&
                        m->source.line_stride == source.line_stride && m->source.step == source.step;

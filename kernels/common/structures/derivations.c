@@ -63,7 +63,7 @@ typedef struct ranking {
     const model_item *item;
     /* The next deviation of the derivation being traced. It moves down c->route, which holds them
      * last first. */
-    const detour *next_turn;
+    const deviation *next_deviation;
     int64_t current, candidates;
     bool branches; /* more derivations are wanted */
 } ranking;
@@ -109,17 +109,17 @@ INLINE int64_t find_term(const real *scores, int64_t terms, real score) {
 }
 
 /* The candidates are a binary max-heap by score. */
-static void push(ranking *s, detour d) {
-    detour *heap = s->c->candidates;
+static void push(ranking *s, deviation d) {
+    deviation *heap = s->c->candidates;
     int64_t i = s->candidates++;
     for (; i > 0 && heap[(i - 1) / 2].score < d.score; i = (i - 1) / 2)
         heap[i] = heap[(i - 1) / 2];
     heap[i] = d;
 }
 
-static detour pop(ranking *s) {
-    detour *heap = s->c->candidates;
-    const detour best = heap[0], last = heap[--s->candidates];
+static deviation pop(ranking *s) {
+    deviation *heap = s->c->candidates;
+    const deviation best = heap[0], last = heap[--s->candidates];
     int64_t i = 0;
     for (int64_t child = 1; child < s->candidates; i = child, child = 2 * i + 1) {
         child += child + 1 < s->candidates && heap[child + 1].score > heap[child].score;
@@ -146,19 +146,20 @@ static void branch(ranking *s, const rule *r, real *scores, int64_t term, int64_
         best = vec_max(best, left);
     }
     const real next = vec_max_lanes(best);
-    const detour *d = &s->c->found[s->current];
+    const deviation *d = &s->c->found[s->current];
     const double score = d->score - ((double)own - next);
     if (score >= -REAL_MAX)
-        push(s, (detour){score, position == d->position ? d->parent : s->current, position,
-                         find_term(scores, r->terms, next)});
+        push(s, (deviation){score, position == d->position ? d->parent : s->current, position,
+                            find_term(scores, r->terms, next)});
 }
 
 INLINE int64_t choose_ranked(void *state, const rule *r, int64_t lane, int64_t position) {
     ranking *s = state;
     real *scores = s->c->lines[0];
     const real best = score_terms(s, r, lane, scores);
-    const int64_t term = s->next_turn->position == position ? (s->next_turn--)->term
-                                                            : find_term(scores, r->terms, best);
+    const int64_t term = s->next_deviation->position == position
+                             ? (s->next_deviation--)->term
+                             : find_term(scores, r->terms, best);
     if (s->branches && position >= s->c->found[s->current].position)
         branch(s, r, scores, term, position);
     return term;
@@ -169,17 +170,17 @@ int64_t EXPORTED(rank)(chart *c, const model_item *item, double best, double off
     assert(isfinite(best) && k >= 1);
     assert(c->maxima && c->waiting && c->pitch == pitch_for(item->width));
     ranking s = {c, item};
-    push(&s, (detour){best, -1, -1, 0});
+    push(&s, (deviation){best, -1, -1, 0});
     for (; s.current < k && s.candidates > 0; s.current++) {
         c->found[s.current] = pop(&s);
         if (scores.data)
             ((real *)scores.data)[s.current * scores.stride] =
                 (real)(c->found[s.current].score + offset);
-        detour *turn = c->route;
-        turn->position = -1;
+        deviation *last = c->route;
+        last->position = -1;
         for (int64_t i = s.current; i > 0; i = c->found[i].parent)
-            *++turn = c->found[i];
-        s.next_turn = turn;
+            *++last = c->found[i];
+        s.next_deviation = last;
         s.branches = s.current + 1 < k;
         index_plane to = structures;
         if (to.at.data)
@@ -199,7 +200,7 @@ typedef struct sampling {
 } sampling;
 
 /* Leaves the plain weights of a cell's terms in c->lines[0], up to a common factor. */
-static void weigh_terms(const sampling *s, const rule *r, int64_t lane) {
+static void find_term_weights(const sampling *s, const rule *r, int64_t lane) {
     const chart *c = s->c;
     const inside_weights *w = &c->p;
     real *mantissas = c->lines[0], *exponents = c->lines[1];
@@ -233,7 +234,7 @@ static void weigh_terms(const sampling *s, const rule *r, int64_t lane) {
 /* Picks a term in proportion to its weight, by inverting the cumulative sum. */
 static int64_t choose_at_random(void *state, const rule *r, int64_t lane, int64_t position) {
     const sampling *s = state;
-    weigh_terms(s, r, lane);
+    find_term_weights(s, r, lane);
     const real *weights = s->c->lines[0];
     double total = 0, reached = 0;
     for (int64_t k = 0; k < r->terms; k++)

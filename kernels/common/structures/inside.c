@@ -93,13 +93,14 @@ INLINE void sum_step(const averaging *s, const rule *r, int64_t row, const real 
 /* Multiplies a row's sums by exp(score), and splits them into mantissas and exponents. Returns
  * `checksum` with the scores added. */
 INLINE vec finish_row(const chart *c, const inside_weights *w, const rule *r, int64_t row,
-                      const real *scores, const real *column_tops, vec probe) {
+                      const real *scores, const real *column_tops, vec checksum) {
     const int64_t at = sums_at(c, row), count = r->count;
     real *mantissas = w->mantissas + row_at(c, row), *exponents = w->exponents + row_at(c, row);
     for (int64_t i = 0; i < count; i += LANES) {
         wide own = {vec_splat(1), vec_zero()};
         if (scores) {
             const vec v = load_scores(scores, count, i);
+            checksum = add_to_checksum(checksum, v);
             own = wide_exp(v);
             probe =
                 probed(probe, own.exponent); /* which is +inf for the largest finite scores too */
@@ -114,10 +115,11 @@ INLINE vec finish_row(const chart *c, const inside_weights *w, const rule *r, in
             live = mask_and(live, mask_not(mask_first(1)));
         vec_store(mantissas + i, parts.r + 1);
         vec_store(exponents + i, vec_select(live, exponent, vec_splat(-REAL_INF)));
-        if (w->surpluses)
-            vec_store(w->surpluses + at + i, vec_fma(parts.n, vec_splat(LN2), -own.log_mantissa));
+        if (w->log_normalisers)
+            vec_store(w->log_normalisers + at + i,
+                      vec_fma(parts.n, vec_splat(LN2), -own.log_mantissa));
     }
-    return probe;
+    return checksum;
 }
 
 /* log(mantissa 2^exponent), with its rounding error. */
@@ -131,14 +133,14 @@ static totals log_of_weight(double exponent, double mantissa) {
 totals EXPORTED(inside)(chart *c, const model_item *item, bool others, expectation of) {
     assert(item->rows >= 1 && (others ? c->q.mantissas : c->p.mantissas));
     assert(of == NO_MEAN || (c->means && !others));
-    assert(of < ENTROPY || c->p.surpluses);
+    assert(of < ENTROPY || c->p.log_normalisers);
     assert(of <= ENTROPY || c->q.mantissas);
     inside_weights *w = others ? &c->q : &c->p;
     const score_view *views = others ? item->others : item->scores;
     const averaging s = begin_averaging(c, item, w, of);
     c->pitch = pitch_for(item->width);
-    vec probes = vec_zero();
-    real probe = 0;
+    vec checksums = vec_zero();
+    real checksum = 0;
     double shifts = 0, pivots = 0;
     bool is_staged = false;
     for (int64_t row = 0; row < item->rows; row++) {
@@ -146,7 +148,7 @@ totals EXPORTED(inside)(chart *c, const model_item *item, bool others, expectati
         item->grammar->describe(&item->sentence, row, &r);
         const real *scores = row_scores(c, views, &r);
         if (r.form != PAIRS && !is_staged) {
-            probe += EXPORTED(stage_weights)(c, w, item, views, &r);
+            checksum += EXPORTED(stage_weights)(c, w, item, views, &r);
             if (of != NO_MEAN)
                 stage_means(&s, &r);
             is_staged = item->shares_matrix;
@@ -159,13 +161,13 @@ totals EXPORTED(inside)(chart *c, const model_item *item, bool others, expectati
             sum_terms(&s, &r, sums_at(c, row));
         }
         const real *column_tops = r.form == STEP && item->shares_matrix ? w->column_tops : NULL;
-        probes = finish_row(c, w, &r, row, scores, column_tops, probes);
+        checksums = finish_row(c, w, &r, row, scores, column_tops, checksums);
         if (of != NO_MEAN)
             finish_means(&s, &r, row);
     }
-    probe += vec_sum_lanes(probes);
-    if (is_spoilt(probe))
-        return (totals){probe, NAN};
+    checksum += vec_sum_lanes(checksums);
+    if (is_nan_or_plus_inf(checksum))
+        return (totals){checksum, NAN};
     const int64_t goal = row_at(c, item->rows - 1);
     totals found = log_of_weight(shifts + w->exponents[goal], w->mantissas[goal]);
     found.mean = of == NO_MEAN ? 0 : mean_at_goal(&s, goal, pivots);

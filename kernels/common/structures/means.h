@@ -32,7 +32,7 @@ INLINE averaging begin_averaging(chart *c, const model_item *item, inside_weight
 
 /* The part of a surprisal that comes from exponents: -of_q ln 2, or for the divergence (of_p -
  * of_q) ln 2. */
-INLINE vec surprise(const averaging *s, vec of_p, vec of_q) {
+INLINE vec surprisal(const averaging *s, vec of_p, vec of_q) {
     return ((s->of == DIVERGENCE ? of_p : vec_zero()) - of_q) * LN2;
 }
 
@@ -42,7 +42,7 @@ INLINE vec term_mean(expectation of, const averaging *s, terms_at t, vec exponen
     const vec mean = both(s->c->means, t);
     if (of == ENTROPY)
         return vec_fma(exponent, vec_splat(-LN2), mean);
-    return of == CROSS_ENTROPY ? mean + surprise(s, exponent, both(s->q->exponents, t) - q_top)
+    return of == CROSS_ENTROPY ? mean + surprisal(s, exponent, both(s->q->exponents, t) - q_top)
                                : mean;
 }
 
@@ -50,8 +50,8 @@ INLINE vec term_mean(expectation of, const averaging *s, terms_at t, vec exponen
  * exponents, less `p_shift` and `q_shift`. */
 INLINE vec whole_mean(const averaging *s, int64_t at, real pivot, real p_shift, real q_shift) {
     const vec mean = vec_load(s->c->means + at) - pivot;
-    return s->q ? mean + surprise(s, vec_load(s->p->exponents + at) - p_shift,
-                                  vec_load(s->q->exponents + at) - q_shift)
+    return s->q ? mean + surprisal(s, vec_load(s->p->exponents + at) - p_shift,
+                                   vec_load(s->q->exponents + at) - q_shift)
                 : mean;
 }
 
@@ -143,9 +143,10 @@ INLINE void finish_means(const averaging *s, const rule *r, int64_t row) {
     const real *quantities = s->q ? NULL : row_scores(c, s->item->others, r);
     real *means = c->means + row_at(c, row);
     for (int64_t i = 0, at = sums_at(c, row); i < r->count; i += LANES, at += LANES) {
-        vec own = s->q ? vec_load(s->q->surpluses + at) : load_scores(quantities, r->count, i);
+        vec own =
+            s->q ? vec_load(s->q->log_normalisers + at) : load_scores(quantities, r->count, i);
         if (s->of == DIVERGENCE)
-            own -= vec_load(s->p->surpluses + at);
+            own -= vec_load(s->p->log_normalisers + at);
         vec_store(means + i, vec_load(c->centres + at) + own);
     }
 }

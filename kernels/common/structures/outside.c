@@ -20,7 +20,7 @@ typedef struct outside_pass {
     const model_item *item;
     averaging means;
     real weight;
-    bool slopes;
+    bool has_covariances;
     int64_t pending; /* plain steps that are not yet in the matrix's marginals */
     double variance;
 } outside_pass;
@@ -34,20 +34,21 @@ INLINE void add_to_both(real *field, terms_at t, vec v) {
     add_at(field, t.b, v);
 }
 
-static void outside_flows(const chart *c, const rule *r, int64_t row) {
+static void outside_marginals(const chart *c, const rule *r, int64_t row) {
     const inside_weights w = c->p;
-    real *flows = c->flows;
+    real *marginals = c->marginals;
     const int64_t terms = r->terms, at = row_at(c, row), sums = sums_at(c, row);
     for (int64_t i = 0; i < r->count; i += LANES) {
-        const vec flow = vec_load(flows + at + i);
-        const mask reached = vec_nonzero(flow);
+        const vec marginal = vec_load(marginals + at + i);
+        const mask reached = vec_nonzero(marginal);
         if (!mask_any(reached))
             continue;
-        const vec top = vec_load(w.tops + sums + i), share = flow / vec_load(w.masses + sums + i);
+        const vec top = vec_load(w.tops + sums + i),
+                  share = marginal / vec_load(w.masses + sums + i);
         terms_at t = locate_terms(c, r, i);
         for (int64_t k = 0; k < terms; k++, next_term(&t)) {
             const vec weight = scaled(term_mantissa(&w, t), both(w.exponents, t) - top);
-            add_to_both(flows, t, vec_keep(reached, weight * share));
+            add_to_both(marginals, t, vec_keep(reached, weight * share));
         }
     }
 }
@@ -62,16 +63,16 @@ static void outside_flows(const chart *c, const rule *r, int64_t row) {
  * covariance, and add up along a chain. So a first loop finds their average, the `drift`, and the
  * second subtracts it.
  */
-INLINE real outside_slopes(expectation of, const averaging *s, const rule *r, int64_t row) {
+INLINE real outside_covariances(expectation of, const averaging *s, const rule *r, int64_t row) {
     const chart *c = s->c;
     const inside_weights w = c->p;
-    real *flows = c->flows, *slopes = c->slopes;
+    real *marginals = c->marginals, *covariances = c->covariances;
     vec *weights = c->term_values[0], *excesses = c->term_values[1];
     const int64_t terms = r->terms, at = row_at(c, row), sums = sums_at(c, row);
     vec variance = vec_zero();
     for (int64_t i = 0; i < r->count && terms > 0; i += LANES) {
-        const vec flow = vec_load(flows + at + i), mass = vec_load(w.masses + sums + i);
-        const mask reached = vec_nonzero(flow);
+        const vec marginal = vec_load(marginals + at + i), mass = vec_load(w.masses + sums + i);
+        const mask reached = vec_nonzero(marginal);
         if (!mask_any(reached))
             continue;
         const vec top = vec_load(w.tops + sums + i), centre = vec_load(c->centres + sums + i);
@@ -87,14 +88,14 @@ INLINE real outside_slopes(expectation of, const averaging *s, const rule *r, in
             drift = vec_fma(weight, excesses[k], drift);
         }
         drift /= mass;
-        const vec share = flow / mass, slope = vec_load(slopes + at + i) / mass;
+        const vec share = marginal / mass, covariance = vec_load(covariances + at + i) / mass;
         t = first;
         for (int64_t k = 0; k < terms; k++, next_term(&t)) {
             const vec passed = vec_keep(reached, weights[k] * share);
             const mask live = vec_nonzero(passed);
             const vec excess = vec_keep(live, excesses[k] - drift), gained = passed * excess;
-            add_to_both(flows, t, passed);
-            add_to_both(slopes, t, vec_keep(live, vec_fma(weights[k], slope, gained)));
+            add_to_both(marginals, t, passed);
+            add_to_both(covariances, t, vec_keep(live, vec_fma(weights[k], covariance, gained)));
             variance = vec_fma(gained, excess, variance);
         }
     }
@@ -103,17 +104,17 @@ INLINE real outside_slopes(expectation of, const averaging *s, const rule *r, in
 
 static void outside_rule(outside_pass *s, const rule *r, int64_t row) {
     switch (s->means.of) {
-    case NO_MEAN: outside_flows(s->c, r, row); break;
-    case OF_QUANTITY: s->variance += outside_slopes(OF_QUANTITY, &s->means, r, row); break;
-    case ENTROPY: outside_slopes(ENTROPY, &s->means, r, row); break;
-    default: outside_slopes(CROSS_ENTROPY, &s->means, r, row);
+    case NO_MEAN: outside_marginals(s->c, r, row); break;
+    case OF_QUANTITY: s->variance += outside_covariances(OF_QUANTITY, &s->means, r, row); break;
+    case ENTROPY: outside_covariances(ENTROPY, &s->means, r, row); break;
+    default: outside_covariances(CROSS_ENTROPY, &s->means, r, row);
     }
 }
 
 static void clear(const outside_pass *s, int64_t at, int64_t count) {
-    memset(s->c->flows + at, 0, (size_t)count * sizeof(real));
-    if (s->slopes)
-        memset(s->c->slopes + at, 0, (size_t)count * sizeof(real));
+    memset(s->c->marginals + at, 0, (size_t)count * sizeof(real));
+    if (s->has_covariances)
+        memset(s->c->covariances + at, 0, (size_t)count * sizeof(real));
 }
 
 INLINE void add_run(real *to, int64_t count, real weight, vec v) {
@@ -134,32 +135,32 @@ INLINE void add_line(real *to, int64_t step, const real *from, int64_t begin, in
 
 /* Clamps marginals to `most`, the number of times that their part can occur. Rounding can lift that
  * of a certain part just above it. */
-INLINE void cap_flows(real *flows, int64_t count, real most) {
+INLINE void cap_marginals(real *marginals, int64_t count, real most) {
     for (int64_t i = 0; i < count; i += LANES)
-        vec_store(flows + i, vec_min(vec_splat(most), vec_load(flows + i)));
+        vec_store(marginals + i, vec_min(vec_splat(most), vec_load(marginals + i)));
 }
 
 /* Scales the marginals of a STEP's a, one token's tags, to add up to 1. Steps that round alike
  * would let that sum drift with the length. */
-static void normalise_flows(const chart *c, const rule *r) {
-    real *flows = c->flows + cell_at(c, r->a.first);
+static void normalise_marginals(const chart *c, const rule *r) {
+    real *marginals = c->marginals + cell_at(c, r->a.first);
     vec total = vec_zero();
     for (int64_t k = 0; k < r->terms; k += LANES)
-        total += vec_keep(lanes_below(r->terms, k), vec_load(flows + k));
+        total += vec_keep(lanes_below(r->terms, k), vec_load(marginals + k));
     const real sum = vec_sum_lanes(total);
     for (int64_t k = 0; k < r->terms && sum > 0; k += LANES)
-        vec_store(flows + k, vec_load(flows + k) / sum);
+        vec_store(marginals + k, vec_load(marginals + k) / sum);
 }
 
 INLINE const real *results_of(const outside_pass *s) {
-    return s->slopes ? s->c->slopes : s->c->flows;
+    return s->has_covariances ? s->c->covariances : s->c->marginals;
 }
 
 /* Adds the pending plain steps to the shared matrix's marginals, as one matrix product:
  *
  *     marginal[k][i] += matrix[k][i] * sum over the steps of weights[k] * shares[i]
  */
-static void settle_steps(const chart *c, const rule *r, int64_t steps) {
+static void add_pending_steps(const chart *c, const rule *r, int64_t steps) {
     enum { HEIGHT = LANES < 8 ? LANES : 8 };
     const int64_t pitch = c->pitch;
     for (int64_t k = 0; k < r->terms; k += HEIGHT) {
@@ -174,7 +175,7 @@ static void settle_steps(const chart *c, const rule *r, int64_t steps) {
             UNROLL
             for (int j = 0; j < HEIGHT; j++) {
                 const int64_t at = (k + j) * pitch + i;
-                add_at(c->flows, at, sums[j] * vec_load(c->p.matrix + at));
+                add_at(c->marginals, at, sums[j] * vec_load(c->p.matrix + at));
             }
         }
     }
@@ -182,22 +183,22 @@ static void settle_steps(const chart *c, const rule *r, int64_t steps) {
 
 /* Adds the staged matrix's marginals or covariances, from `steps` rules, to its output, and clears
  * them. */
-static void drain_matrix(outside_pass *s, const rule *r, int64_t steps) {
+static void flush_matrix(outside_pass *s, const rule *r, int64_t steps) {
     const chart *c = s->c;
     const plane to = plane_of(s->item->outputs, &r->matrix);
     if (to.data && s->pending)
-        settle_steps(c, r, s->pending);
+        add_pending_steps(c, r, s->pending);
     s->pending = 0;
-    if (to.data && !s->slopes)
-        cap_flows(c->flows, r->terms * c->pitch, (real)steps);
+    if (to.data && !s->has_covariances)
+        cap_marginals(c->marginals, r->terms * c->pitch, (real)steps);
     if (to.data && to.line_stride == 1 && to.step != 1) {
         for (int64_t i = 0; i < r->count; i += LANES) {
             for (int64_t k = 0; k < r->terms; k += LANES) {
-                vec turned[LANES];
-                vec_load_transposed(results_of(s) + k * c->pitch + i, c->pitch, turned);
+                vec transposed[LANES];
+                vec_load_transposed(results_of(s) + k * c->pitch + i, c->pitch, transposed);
                 for (int64_t j = 0; j < least(r->count - i, LANES); j++)
                     add_run((real *)to.data + (i + j) * to.step + k, r->terms - k, s->weight,
-                            turned[j]);
+                            transposed[j]);
             }
         }
     } else if (to.data) {
@@ -221,18 +222,19 @@ static void outside_plain_step(outside_pass *s, const rule *r, int64_t row) {
     real *weights = c->pending_weights + s->pending * c->pitch;
     real *shares = c->pending_shares + s->pending++ * c->pitch;
     for (int64_t i = 0; i < r->count; i += LANES)
-        vec_store(shares + i, vec_load(c->flows + at + i) *
+        vec_store(shares + i, vec_load(c->marginals + at + i) *
                                   inverse_of_plain(vec_load(c->p.masses + sums_at(c, row) + i)));
-    EXPORTED(times_matrix)(shares, 1, c->p.transposed, c->pitch, r->count, r->terms, c->flows + to);
+    EXPORTED(times_matrix)
+    (shares, 1, c->p.transposed, c->pitch, r->count, r->terms, c->marginals + to);
     for (int64_t k = 0; k < r->terms; k += LANES) {
         const vec weight = plain_weight(&c->p, to + k, c->p.shifts[row]);
         vec_store(weights + k, weight);
-        vec_store(c->flows + to + k, weight * vec_load(c->flows + to + k));
+        vec_store(c->marginals + to + k, weight * vec_load(c->marginals + to + k));
     }
 }
 
 /* Sums the lanes of each staged a[k] into its own cell. */
-static void fold_splats(const chart *c, const rule *r, real *field) {
+static void sum_splats(const chart *c, const rule *r, real *field) {
     real *to = field + cell_at(c, r->a.first);
     for (int64_t k = 0; k < r->terms; k++)
         to[k] = vec_sum_lanes(vec_load(field + c->splats + k * LANES));
@@ -240,31 +242,31 @@ static void fold_splats(const chart *c, const rule *r, real *field) {
 
 static void outside_step(outside_pass *s, const rule *r, int64_t row) {
     const chart *c = s->c;
-    if (c->p.plain[row] && !s->slopes) {
+    if (c->p.plain[row] && !s->has_covariances) {
         outside_plain_step(s, r, row);
         return;
     }
     stage_step(&s->means, r, row);
     clear(s, c->splats, r->terms * LANES);
     outside_rule(s, r, row);
-    fold_splats(c, r, c->flows);
-    if (s->slopes)
-        fold_splats(c, r, c->slopes);
+    sum_splats(c, r, c->marginals);
+    if (s->has_covariances)
+        sum_splats(c, r, c->covariances);
 }
 
 double EXPORTED(outside)(chart *c, const model_item *item, double weight, expectation of) {
-    assert(c->flows && (of == NO_MEAN || (c->means && c->slopes)));
+    assert(c->marginals && (of == NO_MEAN || (c->means && c->covariances)));
     assert(c->pitch == pitch_for(item->width));
     outside_pass s = {c, item, begin_averaging(c, item, &c->p, of), (real)weight, of != NO_MEAN};
     clear(&s, 0, row_at(c, item->rows) + LANES);
-    c->flows[row_at(c, item->rows - 1)] = 1;
+    c->marginals[row_at(c, item->rows - 1)] = 1;
     int64_t steps = 0;
-    rule r, undrained;
+    rule r, unflushed;
     for (int64_t row = item->rows - 1; row > 0; row--) {
         item->grammar->describe(&item->sentence, row, &r);
         const plane to = plane_of(item->outputs, &r.scores);
-        if (r.scores.by_lane && !s.slopes)
-            cap_flows(c->flows + row_at(c, row), r.count, 1);
+        if (r.scores.by_lane && !s.has_covariances)
+            cap_marginals(c->marginals + row_at(c, row), r.count, 1);
         if (to.data)
             add_line(to.data, to.step, results_of(&s) + row_at(c, row), r.bars_first, r.count,
                      s.weight);
@@ -274,7 +276,7 @@ double EXPORTED(outside)(chart *c, const model_item *item, double weight, expect
         }
         if (!item->shares_matrix) { /* a shared matrix is still staged from the inside pass */
             EXPORTED(stage_weights)(c, &c->p, item, item->scores, &r);
-            if (s.slopes)
+            if (s.has_covariances)
                 stage_means(&s.means, &r);
         }
         if (r.form == STEP)
@@ -282,15 +284,15 @@ double EXPORTED(outside)(chart *c, const model_item *item, double weight, expect
         else
             outside_rule(&s, &r, row);
         if (r.form == STEP && row % NORMALISED_ROWS == 0)
-            normalise_flows(c, &r);
+            normalise_marginals(c, &r);
         if (steps++ == 0)
-            undrained = r;
+            unflushed = r;
         if (!item->shares_matrix || steps == PENDING_STEPS) {
-            drain_matrix(&s, &undrained, steps);
+            flush_matrix(&s, &unflushed, steps);
             steps = 0;
         }
     }
     if (steps > 0)
-        drain_matrix(&s, &undrained, steps);
+        flush_matrix(&s, &unflushed, steps);
     return s.variance;
 }

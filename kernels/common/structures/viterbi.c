@@ -21,19 +21,19 @@ static void maximise_pairs(const chart *c, const rule *r, real *to) {
 }
 
 static real stage_matrix(chart *c, const model_item *item, const rule *r) {
-    if (!recall(&c->staged_scores, item, item->scores, r)) {
-        c->staged_scores.probe = EXPORTED(stage_scores)(c, item->scores, r, c->maxima);
+    if (!check_cache(&c->staged_scores, item, item->scores, r)) {
+        c->staged_scores.checksum = EXPORTED(stage_scores)(c, item->scores, r, c->maxima);
         if (item->shares_matrix)
             EXPORTED(transpose_matrix)(c, r, c->maxima, c->columns);
     }
-    return c->staged_scores.probe;
+    return c->staged_scores.checksum;
 }
 
 double EXPORTED(maximise)(chart *c, const model_item *item) {
     assert(item->rows >= 1 && c->maxima);
     c->pitch = pitch_for(item->width);
-    vec probes = vec_zero();
-    real probe = 0;
+    vec checksums = vec_zero();
+    real checksum = 0;
     double shifted = 0;
     for (int64_t row = 0; row < item->rows; row++) {
         rule r;
@@ -43,7 +43,7 @@ double EXPORTED(maximise)(chart *c, const model_item *item) {
         if (r.form == PAIRS) {
             maximise_pairs(c, &r, to);
         } else {
-            probe += stage_matrix(c, item, &r);
+            checksum += stage_matrix(c, item, &r);
             const real *a = c->maxima + (r.form == STEP ? cell_at(c, r.a.first) : c->origin);
             /* Each step takes out a's maximum. Otherwise a long chain's sums would grow too coarse
              * to tell its choices apart. */
@@ -54,13 +54,13 @@ double EXPORTED(maximise)(chart *c, const model_item *item) {
         }
         for (int64_t i = 0; i < r.count; i += LANES) {
             const vec own = load_scores(scores, r.count, i);
-            probes = probed(probes, own);
+            checksums = add_to_checksum(checksums, own);
             vec_store(to + i, vec_select(lanes_below(r.count, i), vec_load(to + i) - shift + own,
                                          vec_splat(-REAL_INF)));
         }
         if (r.bars_first)
             to[0] = -REAL_INF;
     }
-    probe += vec_sum_lanes(probes);
-    return is_spoilt(probe) ? probe : shifted + c->maxima[row_at(c, item->rows - 1)];
+    checksum += vec_sum_lanes(checksums);
+    return is_nan_or_plus_inf(checksum) ? checksum : shifted + c->maxima[row_at(c, item->rows - 1)];
 }

@@ -80,7 +80,7 @@ enum { MOST_LISTS = 48, ENDED = INT32_MIN };
 
 /* A round, which picks one entry, waits some 40 cycles for its gather. So two vectors of lines take
  * turns. */
-enum { TEAMS = 2, WIDTH = TEAMS * LANES };
+enum { LINE_VECTORS = 2, WIDTH = LINE_VECTORS * LANES };
 
 typedef struct heads {
     ivec key[MOST_LISTS], offset[MOST_LISTS], end[MOST_LISTS];
@@ -261,11 +261,11 @@ INLINE uint64_t merge_lanes(bool may_end, bool smallest, int64_t lists, const me
                             int64_t line, int64_t lines) {
     enum { BATCH = 64 };
     const real *x = list_of(t, line, 0);
-    const int64_t filled = least(t->k, t->lists * t->length), teams = (lines + LANES - 1) / LANES;
+    const int64_t filled = least(t->k, t->lists * t->length), vectors = (lines + LANES - 1) / LANES;
     lane_int picked[BATCH * WIDTH];
-    heads h[TEAMS];
-    succession s[TEAMS];
-    for (int64_t g = 0; g < teams; g++) {
+    heads h[LINE_VECTORS];
+    succession s[LINE_VECTORS];
+    for (int64_t g = 0; g < vectors; g++) {
         const ivec own =
             ivec_min(ivec_iota() + (lane_int)(g * LANES), ivec_splat((lane_int)lines - 1));
         load_heads(smallest, lists, t, x, own * (lane_int)t->in.line_stride, &h[g]);
@@ -277,7 +277,7 @@ INLINE uint64_t merge_lanes(bool may_end, bool smallest, int64_t lists, const me
         const int64_t count = least(BATCH, filled - place);
         for (int64_t i = 0; i < count; i++) {
             UNROLL_BY(2)
-            for (int64_t g = 0; g < teams; g++) {
+            for (int64_t g = 0; g < vectors; g++) {
                 lane_int *taken = picked + i * WIDTH + g * LANES;
                 const ivec end = next_winner(may_end, &h[g], lists, &s[g]);
                 ivec_spill(taken, s[g].taken);

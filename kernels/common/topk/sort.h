@@ -24,7 +24,7 @@ INLINE void sort_by_counting(int vectors, entries e, int64_t count, int64_t want
                              lane_int *sorted) {
     static const lane_int one_hot[2 * LANES] = {[LANES] = 1};
     lane_int keys[LEAF], ranks[LEAF];
-    ivec bar[LEAF_VECTORS], rank[LEAF_VECTORS];
+    ivec threshold[LEAF_VECTORS], rank[LEAF_VECTORS];
     UNROLL
     for (int64_t v = 0; v < vectors; v++) {
         const ivec key = ivec_select(mask_first(count - v * LANES), ivec_load(e.keys + v * LANES),
@@ -32,7 +32,7 @@ INLINE void sort_by_counting(int vectors, entries e, int64_t count, int64_t want
         ivec_store(keys + v * LANES, key);
         /* An earlier entry wins a tie, so it need only exceed key - 1. The 1 is added back when the
          * rivals reach the entry itself. */
-        bar[v] = key - 1;
+        threshold[v] = key - 1;
         rank[v] = ivec_splat(0);
     }
     UNROLL
@@ -40,10 +40,10 @@ INLINE void sort_by_counting(int vectors, entries e, int64_t count, int64_t want
         UNROLL
         for (int64_t lane = 0; lane < LANES; lane++) {
             const ivec rival = ivec_splat(keys[turn * LANES + lane]);
-            bar[turn] += ivec_load(one_hot + LANES - lane);
+            threshold[turn] += ivec_load(one_hot + LANES - lane);
             UNROLL
             for (int v = 0; v < vectors; v++)
-                rank[v] = ivec_increment(ivec_gt(rival, bar[v]), rank[v]);
+                rank[v] = ivec_increment(ivec_gt(rival, threshold[v]), rank[v]);
         }
     }
     if (vectors == 1 && wanted <= LANES / 2) {
@@ -130,28 +130,30 @@ typedef struct segment {
     lane_int low, high;
     /* The levels left with sampled pivots. After those, each pivot halves the range of keys, which
      * bounds the depth. */
-    int patience;
+    int sampled_levels;
 } segment;
 
-// NOLINTNEXTLINE(misc-no-recursion): at most patience + REAL_BITS deep
+// NOLINTNEXTLINE(misc-no-recursion): at most sampled_levels + REAL_BITS deep
 static void sort_segment(segment s, int64_t first, int64_t last, lane_int *sorted) {
     while (s.count > LEAF && s.low + 1 < s.high) {
-        lane_int pivot = s.patience-- > 0 ? sample_median(s.entries.keys, s.count)
-                                          : (s.low >> 1) + (s.high >> 1) + (s.low & s.high & 1);
+        lane_int pivot = s.sampled_levels-- > 0
+                             ? sample_median(s.entries.keys, s.count)
+                             : (s.low >> 1) + (s.high >> 1) + (s.low & s.high & 1);
         pivot -= pivot == s.high; /* splits off a run of ties */
         const int64_t above = partition(s.entries, s.spare, s.count, pivot),
                       below = s.count - above;
 
         /* Each side's spare room is what the other side left free in the other array. */
-        const segment winners = {s.entries, entries_from(s.spare, below), above, pivot, s.high,
-                                 s.patience};
+        const segment winners = {
+            s.entries, entries_from(s.spare, below), above, pivot, s.high, s.sampled_levels};
         if (last <= above) {
             s = winners;
             continue;
         }
         if (first < above && above > 0)
             sort_segment(winners, first, above, sorted);
-        s = (segment){s.spare, entries_from(s.entries, above), below, s.low, pivot, s.patience};
+        s = (segment){s.spare,         entries_from(s.entries, above), below, s.low, pivot,
+                      s.sampled_levels};
         first -= above, last -= above, sorted += above;
     }
     if (s.count <= LEAF)

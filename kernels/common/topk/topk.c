@@ -42,7 +42,7 @@ typedef struct selection {
     entries candidates, spare;
     lane_int *sorted;
     int64_t k, count, capacity;
-    lane_int bar;
+    lane_int threshold;
     uintptr_t ahead; /* how far ahead to prefetch, in bytes */
 } selection;
 
@@ -71,7 +71,7 @@ INLINE vec better(bool smallest, vec a, vec b) { return smallest ? vec_min(a, b)
 /* A lower bound on the k-th best key: at least k entries have this key or a better one. */
 typedef struct bound {
     lane_int key;
-    bool crowded; /* several groups have this key, so probably very many entries do */
+    bool has_ties; /* several groups have this key, so probably very many entries do */
 } bound;
 
 enum { FEW_GROUPS = 16, FEW_VECTORS = FEW_GROUPS / LANES };
@@ -226,7 +226,7 @@ INLINE uint64_t lines_that_pass(bool smallest, const real *from, int64_t lines, 
  * takes no branch to mispredict. */
 INLINE int64_t filter_as(bool smallest, bool sparse, selection *s, const real *x, int64_t position,
                          int64_t length) {
-    const vec limit = value_of(s->bar + smallest, smallest);
+    const vec limit = value_of(s->threshold + smallest, smallest);
     lane_int *const tags = s->candidates.tags, *const full = tags + s->capacity;
     lane_int *to = tags + s->count;
 
@@ -292,7 +292,7 @@ INLINE void prune(bool smallest, selection *s, const real *x) {
     sort_ranks(s->candidates, s->spare, s->count, 0, s->k, s->sorted);
     memcpy(s->candidates.tags, s->sorted, (size_t)s->k * sizeof(lane_int));
     s->count = s->k;
-    s->bar = key_of(x + s->sorted[s->k - 1], smallest);
+    s->threshold = key_of(x + s->sorted[s->k - 1], smallest);
 }
 
 /* How many of the `rest` of a row's entries one sweep reads. They stay in cache for the filter,
@@ -312,18 +312,19 @@ INLINE bound first_bound(bool smallest, const selection *s, const real *x, int64
 INLINE void find_candidates(bool smallest, selection *s, const real *x, int64_t length,
                             bound first) {
     int64_t position = 0, swept = 0;
-    s->bar = first.key - !first.crowded;
-    if (first.crowded) /* as with the -inf of a masked row: admit only k of the ties */
+    s->threshold = first.key - !first.has_ties;
+    if (first.has_ties) /* as with the -inf of a masked row: admit only k of the ties */
         admit_ties(smallest, s, x, stretch(s, length), first.key);
-    while (s->bar != KEY_NAN && (position = filter(smallest, s, x, position, length)) < length) {
+    while (s->threshold != KEY_NAN &&
+           (position = filter(smallest, s, x, position, length)) < length) {
         prune(smallest, s, x);
         /* The threshold was too low: the row may be rising, or a mask with an even period may have
          * emptied most groups. So sweep ahead again, with a skew. */
         if (position >= swept - group_count(s->k) && length - position > s->capacity) {
             swept = position + stretch(s, length - position);
-            const lane_int bar =
+            const lane_int threshold =
                 sweep(smallest, s, x + position, swept - position, group_count(s->k), 1).key - 1;
-            s->bar = bar > s->bar ? bar : s->bar;
+            s->threshold = threshold > s->threshold ? threshold : s->threshold;
         }
     }
     fetch_keys(smallest, s, x);
