@@ -120,8 +120,6 @@ INLINE writer writer_of(const elementwise_tile *t, int which, int64_t number, co
 }
 
 INLINE void walk(formula f, const elementwise_tile *given) {
-    assert(has_elementwise_steps(given));
-    assert(given->out[0].data || (f.slopes && given->out[1].data));
     const elementwise_tile own = *given, *t = &own; /* a local copy, which no store can alias */
     const plane guide = f.slopes && !t->out[0].data ? t->out[1] : t->out[0];
     ASSUME(guide.data);
@@ -170,7 +168,6 @@ INLINE void compare_on(formula f, bool is_far, reader *a, reader *b, int64_t cou
 }
 
 INLINE void walk_to_bytes(formula f, const elementwise_tile *t) {
-    assert(has_elementwise_steps(t));
     assert(t->out[0].data && t->how[0] != ADD_TO);
     const bool is_far = t->how[0] == STREAM; /* the operands are too large for the caches */
     for (int64_t number = 0; number < t->lines; number++) {
@@ -190,7 +187,10 @@ INLINE void walk_to_bytes(formula f, const elementwise_tile *t) {
 }
 
 #define KERNEL(name, loop, ...)                                                                    \
-    static void name(const elementwise_tile *t) { loop((formula){__VA_ARGS__}, t); }
+    static void name(const elementwise_tile *t) {                                                  \
+        assert(has_elementwise_steps(t));                                                          \
+        loop((formula){__VA_ARGS__}, t);                                                           \
+    }
 
 #define STEPPED_KERNELS(name) KERNEL(name##_forward, walk, .unary = name##_value)
 #define UNARY_KERNELS(name)                                                                        \
