@@ -127,17 +127,18 @@ real EXPORTED(stage_weights)(const chart *c, inside_weights *w, const model_item
                              const score_view *views, const rule *r) {
     if (check_cache(&w->staged, item, views, r))
         return w->staged.checksum;
-    w->staged.checksum = EXPORTED(stage_scores)(c, views, r, w->exponents);
+    EXPORTED(stage_scores)(c, views, r, w->exponents);
+    vec checksum = vec_zero(); /* of the exponents, as in the inside pass */
     real *mantissas = w->mantissas, *exponents = w->exponents;
     for (int64_t i = 0; i < r->count; i += LANES) {
         for (int64_t at = i, end = r->terms * c->pitch; at < end; at += c->pitch) {
             const wide entry = wide_exp(vec_load(exponents + at));
             vec_store(mantissas + at, entry.mantissa);
             vec_store(exponents + at, entry.exponent);
-            probe = probed(probe, entry.exponent);
+            checksum = add_to_checksum(checksum, entry.exponent);
         }
     }
-    w->staged.probe = vec_sum_lanes(probe);
+    w->staged.checksum = vec_sum_lanes(checksum);
     if (item->shares_matrix)
         make_plain(c, w, r);
     return w->staged.checksum;

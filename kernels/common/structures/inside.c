@@ -99,11 +99,9 @@ INLINE vec finish_row(const chart *c, const inside_weights *w, const rule *r, in
     for (int64_t i = 0; i < count; i += LANES) {
         wide own = {vec_splat(1), vec_zero()};
         if (scores) {
-            const vec v = load_scores(scores, count, i);
-            checksum = add_to_checksum(checksum, v);
-            own = wide_exp(v);
-            probe =
-                probed(probe, own.exponent); /* which is +inf for the largest finite scores too */
+            own = wide_exp(load_scores(scores, count, i));
+            /* The exponent is +inf for the largest finite scores too, which have to be centred. */
+            checksum = add_to_checksum(checksum, own.exponent);
         }
         if (column_tops)
             own.exponent += vec_load(column_tops + i);
