@@ -42,7 +42,7 @@ enum {
     DIOID_SMALLEST = 1 << 1,
     /* Negative indices count from the end. */
     DIOID_FROM_END = 1 << 2,
-    /* The scatter whose gradient this is copied, and did not add. */
+    /* For a scatter's backward pass: the forward pass copied, and did not accumulate. */
     DIOID_OVERWROTE = 1 << 3,
     /* Refuse a structure that has a -1 anywhere but in its padding. */
     DIOID_COMPLETE = 1 << 4

@@ -5,15 +5,17 @@
  * - The caller allocates all outputs. Floating-point arguments are all DIOID_F32 or all DIOID_F64.
  *   Indices are DIOID_I32 or DIOID_I64.
  * - Arguments come in this order: the context; a semiring, operator or factor; the operands; the
- *   axis and what indexes it; the outputs; the flags. A backward pass keeps what it needs of those
- *   in their order, and then takes the upstream gradient and the gradients to write.
+ *   axis and any indices along it; the outputs; the flags. A backward pass takes those of the
+ *   forward pass's arguments that it needs, in the same order, and then takes the upstream gradient
+ *   and the gradients to write.
  * - A negative axis counts from the end. A tensor of rank 0 acts as one axis of length 1.
  * - Arguments are checked before the first write. After a refusal the outputs are as they were, and
  *   dioid_last_error() names the cause.
- * - Nothing outside an output view is written, and nothing outside an input's span is read.
+ * - Nothing outside an output view is written. An input is read only between its lowest and its
+ *   highest address.
  * - An output must not share elements with itself or another argument, except where a function says
- *   that it works in place. That is decided exactly, and refused. So are views whose strides are so
- *   intricate that deciding would take longer than the operation.
+ *   that it works in place. Overlap is decided exactly, and refused. Views are also refused if
+ *   their strides are so intricate that deciding would take longer than the operation.
  * - Results have the same bits at any thread count and in any floating-point mode of the caller.
  * - The library never prints, exits or aborts, but the OpenMP runtime ends the process when it
  *   cannot start a thread.

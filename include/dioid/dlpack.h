@@ -9,7 +9,7 @@
 #include <dlpack/dlpack.h>
 #endif
 
-/* 0 for a type that dioid lacks. Booleans are DIOID_U8, which is what masks are. */
+/* 0 for a type that dioid lacks. Booleans become DIOID_U8, the dtype of masks. */
 static inline int32_t dioid_dtype_from_dlpack(DLDataType type) {
     if (type.lanes != 1)
         return 0;
@@ -24,12 +24,13 @@ static inline int32_t dioid_dtype_from_dlpack(DLDataType type) {
     return 0;
 }
 
-/* Refuses, without a message, memory that is not the CPU's (DIOID_ERROR_ARGUMENT), a rank above
- * DIOID_MAX_RANK (DIOID_ERROR_SHAPE) and other types (DIOID_ERROR_DTYPE).
+/* Makes a view of `source`. Refuses, without a message, memory that is not the CPU's
+ * (DIOID_ERROR_ARGUMENT), a rank above DIOID_MAX_RANK (DIOID_ERROR_SHAPE) and other types
+ * (DIOID_ERROR_DTYPE).
  *
  * Pinned memory (kDLCUDAHost, kDLROCMHost) is the CPU's. Managed memory (kDLCUDAManaged) is not,
- * since a GPU's queued kernels may still be writing it. To use it, synchronise the device and pass
- * a copy of `source` that says kDLCPU. */
+ * since a GPU's queued kernels may still be writing it. To use managed memory, synchronise the
+ * device and pass a copy of `source` that says kDLCPU. */
 static inline dioid_status dioid_tensor_from_dlpack(const DLTensor *source, dioid_tensor *view) {
     /* kDLCUDAHost and kDLROCMHost go by number, since DLPack's older headers lack the names. */
     const int32_t device = (int32_t)source->device.device_type;

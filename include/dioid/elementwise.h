@@ -1,12 +1,12 @@
-/* Elementwise operators, which are passed as data.
+/* Elementwise operators. The operator is an argument, such as DIOID_OP_EXP.
  *
  * - Operands are floats of one dtype, and broadcast by NumPy's rules. A scalar has rank 0.
- * - `out` has the shape that they broadcast to, and may be exactly an operand.
+ * - `out` has the shape that the operands broadcast to, and may be the same view as an operand.
  * - Special values follow Annex F of the C standard, and subnormals are kept. An element's result
  *   depends on its operands alone, not on its position or its neighbours.
- * - A gradient has the shape of its operand, and is summed over the axes that were broadcast.
- *   It may be exactly `grad_out`. Each term is `grad_out` times a slope, and is 0 if either of
- *   those is, even if the other is infinite or NaN.
+ * - A gradient has the shape of its operand, and is summed over the axes that were broadcast. It
+ *   may be the same view as `grad_out`. Each term is `grad_out` times the operator's derivative,
+ *   and is 0 if either factor is 0, even if the other is infinite or NaN.
  *
  * Flags: DIOID_ACCUMULATE, which adds the rounded result to an output of floats.
  */
@@ -26,12 +26,12 @@ enum {
     DIOID_OP_SUB = 1,
     DIOID_OP_MUL = 2,
     DIOID_OP_DIV = 3,
-    DIOID_OP_POW = 4,       /* its slope in a is 0 where b is 0, and that in b where a is 0 */
-    DIOID_OP_MINIMUM = 5,   /* NaN if either is; -0 is below +0; a tie or a NaN halves the slopes */
-    DIOID_OP_MAXIMUM = 6,   /* likewise */
-    DIOID_OP_LOGADDEXP = 7, /* its slopes are those of dioid_logsumexp() */
+    DIOID_OP_POW = 4,       /* d/da is 0 where b is 0, and d/db is 0 where a is 0 */
+    DIOID_OP_MINIMUM = 5,   /* NaN wins; -0 < +0; in a tie or with a NaN, d/da = d/db = 1/2 */
+    DIOID_OP_MAXIMUM = 6,   /* with the rules of DIOID_OP_MINIMUM */
+    DIOID_OP_LOGADDEXP = 7, /* its derivatives are those of dioid_logsumexp() */
 
-    /* For dioid_compare(). A NaN makes all false but the last. */
+    /* For dioid_compare(). With a NaN operand, only DIOID_OP_NE is true. */
     DIOID_OP_LT = 8,
     DIOID_OP_LE = 9,
     DIOID_OP_GT = 10,
@@ -40,7 +40,7 @@ enum {
     DIOID_OP_NE = 13,
 
     /* For dioid_unary() */
-    DIOID_OP_ABS = 14, /* its slope at 0 is 0 */
+    DIOID_OP_ABS = 14, /* its derivative at 0 is 0 */
     DIOID_OP_NEG = 15,
     DIOID_OP_SQUARE = 16,
     DIOID_OP_CUBE = 17,
@@ -62,22 +62,23 @@ enum {
     DIOID_OP_FLOOR = 33
 };
 
-/* Such as "log1p". The operators are numbered from 0 without gaps; past them, it is NULL. */
+/* The operator's name, such as "log1p". The operators are numbered from 0 without gaps, and the
+ * name is NULL past the last one. */
 DIOID_API const char *dioid_operator_name(dioid_operator op);
 
-/* 1 or 2; or 0 for an unknown operator. */
+/* The number of operands, 1 or 2; or 0 for an unknown operator. */
 DIOID_API int32_t dioid_operator_arity(dioid_operator op);
 
-/* 1 if it is for dioid_compare(), and otherwise 0. */
+/* 1 if the operator is for dioid_compare(), and otherwise 0. */
 DIOID_API int32_t dioid_operator_compares(dioid_operator op);
 
-/* 1 if the input with that number, from 0, has a gradient, and otherwise 0. Comparisons, sign, ceil
- * and floor have none, and their backward passes are refused. */
+/* 1 if operand number `input`, counted from 0, has a gradient, and otherwise 0. Comparisons, sign,
+ * ceil and floor have none, and their backward passes are refused. */
 DIOID_API int32_t dioid_operator_differentiable(dioid_operator op, int32_t input);
 
-/* Describes a dense `out`, with NULL data for the caller to fill in, or refuses with the reason why
- * there is none. The operands need no data, and `b` is NULL for a unary operator. A comparison gets
- * DIOID_U8. */
+/* Describes a dense `out`, with NULL data for the caller to fill in, or refuses operands that do
+ * not fit the operator. The operands need no data, and `b` is NULL for a unary operator. A
+ * comparison gets DIOID_U8. */
 DIOID_API dioid_status dioid_operator_shape(dioid_context *ctx, dioid_operator op,
                                             const dioid_tensor *a, const dioid_tensor *b,
                                             dioid_tensor *out);

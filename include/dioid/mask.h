@@ -1,10 +1,11 @@
 /* Selecting, scattering and filling by a mask.
  *
- * - A mask is DIOID_U8, DIOID_F32 or DIOID_F64. All but 0 is true, NaN too. It broadcasts to `x`.
+ * - A mask is DIOID_U8, DIOID_F32 or DIOID_F64. Every value but 0 is true, NaN too. The mask
+ *   broadcasts to `x`.
  * - The data have any one dtype, and keep their bits.
  * - Entries are taken in the row-major order of their indices, whatever the strides. A *list* is a
- *   tensor of any shape that is read or written in that order. It needs an element for each true
- *   entry, and may have more.
+ *   tensor of any shape that is read or written in that order. A list needs an element for each
+ *   true entry of the mask, and may have more.
  *
  * Flags: the backward passes take DIOID_ACCUMULATE, on floats.
  */
@@ -27,7 +28,8 @@ DIOID_API dioid_status dioid_mask_positions(dioid_context *ctx, const dioid_tens
                                             const dioid_tensor *out, int64_t *count,
                                             uint32_t flags);
 
-/* The same for the elements of `x` at those positions. */
+/* Writes the elements of `x` where the mask is true to the start of the list `out`, and their
+ * number to `count` unless that is NULL. */
 DIOID_API dioid_status dioid_masked_select(dioid_context *ctx, const dioid_tensor *x,
                                            const dioid_tensor *mask, const dioid_tensor *out,
                                            int64_t *count, uint32_t flags);
@@ -37,24 +39,25 @@ DIOID_API dioid_status dioid_masked_select_backward(dioid_context *ctx, const di
                                                     const dioid_tensor *grad_x, uint32_t flags);
 
 /* Writes the next element of the list `source` where the mask is true, and `x` elsewhere. `out` has
- * the shape of `x`, and may be exactly `x`. */
+ * the shape of `x`, and may be the same view as `x`. */
 DIOID_API dioid_status dioid_masked_scatter(dioid_context *ctx, const dioid_tensor *x,
                                             const dioid_tensor *mask, const dioid_tensor *source,
                                             const dioid_tensor *out, uint32_t flags);
 
-/* Either gradient may be NULL. `grad_x` may be exactly `grad_out`. */
+/* Either gradient may be NULL. `grad_x` may be the same view as `grad_out`. */
 DIOID_API dioid_status dioid_masked_scatter_backward(dioid_context *ctx, const dioid_tensor *mask,
                                                      const dioid_tensor *grad_out,
                                                      const dioid_tensor *grad_x,
                                                      const dioid_tensor *grad_source,
                                                      uint32_t flags);
 
-/* As dioid_masked_scatter(), with one `value` for all: a tensor of one element, or NULL for 0. */
+/* Writes `value` where the mask is true, and `x` elsewhere. `value` is a tensor of one element, or
+ * NULL for 0. `out` has the shape of `x`, and may be the same view as `x`. */
 DIOID_API dioid_status dioid_masked_fill(dioid_context *ctx, const dioid_tensor *x,
                                          const dioid_tensor *mask, const dioid_tensor *value,
                                          const dioid_tensor *out, uint32_t flags);
 
-/* `grad_x` may be exactly `grad_out`. */
+/* `grad_x` may be the same view as `grad_out`. */
 DIOID_API dioid_status dioid_masked_fill_backward(dioid_context *ctx, const dioid_tensor *mask,
                                                   const dioid_tensor *grad_out,
                                                   const dioid_tensor *grad_x, uint32_t flags);

@@ -1,7 +1,8 @@
 /* Distributions over chains and trees, with one call for each whole dynamic program.
  *
  * A structure's score is the sum of the scores of its parts, and its probability is proportional to
- * the exponential of that. A model holds the scores of a batch of B items.
+ * the exponential of that sum. The parts are the tags and transitions of a chain, the spans of a
+ * binary tree, or the arcs of a dependency tree. A model holds the scores of a batch of B items.
  *
  * DIOID_CHAIN
  *   scores[0]   emissions [B, T, C]
@@ -20,31 +21,34 @@
  *   scores[0]   arcs [B, N, N] as (dependent, head), where position 0 is the root
  *   A length counts words, up to N - 1. Trees are projective. A structure is [N] heads.
  *
- * - Whatever is no part of a structure is padding. It may hold anything, and its marginals are 0.
- *   Structures have -1 there. An item of length 0 has one structure, with the score 0.
+ * - An entry of the scores that no structure can use, such as one past an item's length, is
+ *   padding. It may hold anything, and its marginal is 0. Structures are padded with -1. An item of
+ *   length 0 has one structure, with the score 0.
  * - A score of -inf forbids a part. An item with no structure left has the log partition -inf, -1
  *   for its structures, and 0 for all other results.
  * - An item with a NaN or +inf among its scores has -1 for its structures, and NaN for all other
- *   results. Only its log partition is +inf, if no score is NaN or -inf.
- * - The exception is dioid_model_best(), where +inf forces a part. Only the structures with all the
- *   forced parts are ranked, by their other parts, and their scores are +inf. If there is none, the
- *   item counts as NaN. Of several forced tags of a token, heads of a word or labels of a span, any
- *   will do. A transition that all steps share is forced at each.
+ *   results. But its log partition is +inf if no score is NaN or -inf.
+ * - In dioid_model_best() alone, a score of +inf forces its part. Only the structures with all the
+ *   forced parts are ranked, by their other parts, and their scores are +inf. If no structure has
+ *   them all, the item is treated as one with a NaN. Of several forced tags of a token, heads of a
+ *   word or labels of a span, a structure needs only one. A transition that all steps share is
+ *   forced at every step.
  * - A constant of any size changes no probability if every structure has it equally often: on all
  *   tags of a token, all transitions, all arcs into a word or from a single root, a word's own span
  *   or all spans.
- * - Where every structure has some other score past 2^21, or 2^50 in float64, as under finite masks
- *   that contradict each other, sums that include it lose the small scores. In all queries but
- *   dioid_model_best() and dioid_model_score(), such a sum may be infinite from two thirds of the
- *   largest finite number on.
+ * - Other large scores cost digits. If every structure has a score whose magnitude is past 2^21, or
+ *   2^50 in float64, as under finite masks that contradict each other, then sums that include that
+ *   score lose the small scores. In all queries but dioid_model_best() and dioid_model_score(),
+ *   such a sum may become infinite once it reaches two thirds of the largest finite number.
  *
  * An argument that is "like the scores" is an array of `score_count` descriptors, each with one of
- * the shapes that its position allows. A descriptor with the dtype 0 is absent, here and in the
- * scores but for the first: an input is then all zeros, and an output is not computed. An output
- * without the axis B or T - 1 receives the sum along it.
+ * the shapes that the table above allows at its position. A descriptor with the dtype 0 is absent:
+ * an absent input is all zeros, and an absent output is not computed. The model's own scores may be
+ * absent too, except for scores[0]. An output without the axis B or T - 1 receives the sum along
+ * that axis.
  *
- * Flags: functions with outputs like the scores take DIOID_ACCUMULATE for those. Any other flag is
- * named at its function.
+ * Flags: functions with outputs like the scores take DIOID_ACCUMULATE, which applies to those
+ * outputs. Any other flag is named at its function.
  */
 #ifndef DIOID_MODEL_H
 #define DIOID_MODEL_H
@@ -67,7 +71,7 @@ typedef struct dioid_model {
     uint32_t size; /* sizeof(dioid_model) */
     dioid_structure kind;
     const dioid_tensor *scores;
-    int64_t score_count;         /* up to 4; those that follow are absent */
+    int64_t score_count;         /* up to 4; later scores are absent */
     const dioid_tensor *lengths; /* integers [B], or NULL if all items have the full length */
 } dioid_model;
 
@@ -83,10 +87,11 @@ DIOID_API dioid_status dioid_model_marginals(dioid_context *ctx, const dioid_mod
                                              const dioid_tensor *marginals,
                                              const dioid_tensor *log_partition, uint32_t flags);
 
-/* `out` is [B]: the log partition of `q`, which is like the scores, less that of the model. The two
- * cancel without loss of digits. It is -inf where q has no structure. If q is the scores with some
- * parts forbidden, this is the log-likelihood of a partial annotation. Its gradients are the
- * marginals of q, and minus those of the model. */
+/* `out` is [B]: the log partition of `q`, which is like the scores, minus the model's log
+ * partition. The two cancel without loss of digits. The result is -inf where q has no structure. If
+ * q is the scores with some parts forbidden, this is the log-likelihood of a partial annotation.
+ * Its gradient at q is the marginals of q, and its gradient at the scores is minus the model's
+ * marginals. */
 DIOID_API dioid_status dioid_model_log_ratio(dioid_context *ctx, const dioid_model *model,
                                              const dioid_tensor *q, const dioid_tensor *out,
                                              uint32_t flags);
@@ -97,16 +102,16 @@ DIOID_API dioid_status dioid_model_moments(dioid_context *ctx, const dioid_model
                                            const dioid_tensor *quantity, const dioid_tensor *mean,
                                            const dioid_tensor *variance, uint32_t flags);
 
-/* The covariance of that quantity with each part's presence, times the item's weight. `out` is like
- * the scores. It is the product of the marginals' Jacobian with `quantity`: their backward pass,
- * and that of the mean. */
+/* The covariance of `quantity`, as in dioid_model_moments(), with each part's presence, times the
+ * item's weight. `out` is like the scores. It is the product of the marginals' Jacobian with
+ * `quantity`, so it is the backward pass of the marginals and of the mean. */
 DIOID_API dioid_status dioid_model_covariance(dioid_context *ctx, const dioid_model *model,
                                               const dioid_tensor *quantity,
                                               const dioid_tensor *weights, const dioid_tensor *out,
                                               uint32_t flags);
 
-/* In nats, to `out` [B]. `q` is like the scores, and gives the second distribution over the same
- * structures. */
+/* These three write the entropy, the cross-entropy or the KL divergence to `out` [B], in nats. `q`
+ * is like the scores, and gives the second distribution over the same structures. */
 DIOID_API dioid_status dioid_model_entropy(dioid_context *ctx, const dioid_model *model,
                                            const dioid_tensor *out, uint32_t flags);
 
@@ -118,8 +123,8 @@ DIOID_API dioid_status dioid_model_kl_divergence(dioid_context *ctx, const dioid
                                                  const dioid_tensor *q, const dioid_tensor *out,
                                                  uint32_t flags);
 
-/* The gradients are like the scores, and where there are two, either may be NULL. An infinite
- * result has the gradient 0. */
+/* The gradients are like the scores, and in a function that writes two gradients, either may be
+ * NULL. An infinite result has the gradient 0. */
 DIOID_API dioid_status dioid_model_entropy_backward(dioid_context *ctx, const dioid_model *model,
                                                     const dioid_tensor *grad_out,
                                                     const dioid_tensor *grad_scores,
@@ -135,17 +140,17 @@ DIOID_API dioid_status dioid_model_kl_divergence_backward(
     const dioid_tensor *grad_out, const dioid_tensor *grad_scores, const dioid_tensor *grad_q,
     uint32_t flags);
 
-/* In the rest, `structures` is integers [B, k, ...] for k structures of each item, with `scores`
- * [B, k]. For one structure, both may lack the axis k. */
+/* In the functions below, `structures` is integers [B, k, ...] for k structures of each item, with
+ * `scores` [B, k]. For one structure, both may lack the axis k. */
 
 /* The k best distinct structures, best first. Ties fall the same way on every ISA. `counts` is
- * integers [B], and says how many of the k exist; the others have the score -inf. Any of the three
- * outputs may be NULL, but not both of the first two. */
+ * integers [B], and says how many of the k exist; the places left over have the score -inf. Any of
+ * the three outputs may be NULL, but not both `scores` and `structures`. */
 DIOID_API dioid_status dioid_model_best(dioid_context *ctx, const dioid_model *model,
                                         const dioid_tensor *scores, const dioid_tensor *structures,
                                         const dioid_tensor *counts, uint32_t flags);
 
-/* Independent draws. Each depends on the seed and on its index along B and k. */
+/* Independent draws. Each draw depends on the seed and on its index along B and k. */
 DIOID_API dioid_status dioid_model_sample(dioid_context *ctx, const dioid_model *model,
                                           uint64_t seed, const dioid_tensor *structures,
                                           uint32_t flags);
@@ -158,16 +163,17 @@ DIOID_API dioid_status dioid_model_score(dioid_context *ctx, const dioid_model *
                                          const dioid_tensor *structures, const dioid_tensor *scores,
                                          uint32_t flags);
 
-/* Adds up `weights`, or ones if it is NULL, at the structures' parts. `out` is like the scores.
- * This is the backward pass of dioid_model_best() too. */
+/* Sums each structure's weight into the entries of `out` for that structure's parts. NULL `weights`
+ * stands for ones. `out` is like the scores. This is the backward pass of dioid_model_best()
+ * too. */
 DIOID_API dioid_status dioid_model_score_backward(dioid_context *ctx, const dioid_model *model,
                                                   const dioid_tensor *structures,
                                                   const dioid_tensor *weights,
                                                   const dioid_tensor *out, uint32_t flags);
 
-/* The score less the log partition, to `out` [B] or [B, k]. The two cancel without loss of digits,
- * and the result is at most 0 if the parts form a structure. It is -inf if the score is, or if the
- * item has no structure.
+/* The score minus the log partition, to `out` [B] or [B, k]. The two cancel without loss of digits,
+ * and the result is at most 0 if the parts form a structure. The result is -inf if the score is
+ * -inf, or if the item has no structure.
  *
  * Flags: DIOID_COMPLETE. */
 DIOID_API dioid_status dioid_model_log_probability(dioid_context *ctx, const dioid_model *model,

@@ -13,11 +13,12 @@
 extern "C" {
 #endif
 
-/* To have elements of another type moved, give them the integer dtype of their size. */
+/* To gather, scatter, mask or join elements of another type, give them the integer dtype of the
+ * same size. */
 enum { DIOID_F32 = 1, DIOID_F64 = 2, DIOID_I32 = 3, DIOID_I64 = 4, DIOID_U8 = 5, DIOID_U16 = 6 };
 
-/* Strides may be negative, and an input's may be 0 or make it overlap itself. Entries of `shape`
- * and `strides` past `rank` are ignored. This layout never changes. */
+/* Strides may be negative, and an input's may be 0 or make the input overlap itself. Entries of
+ * `shape` and `strides` past `rank` are ignored. This layout never changes. */
 typedef struct dioid_tensor {
     void *data; /* element (0, ..., 0), aligned to its size; may be NULL if there are no elements */
     int32_t dtype;

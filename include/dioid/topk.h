@@ -9,7 +9,8 @@
 
 #include <dioid/tensor.h>
 
-/* The most places that top-k or a k-best sum can fill in one line. Lines may be longer. */
+/* The most places that top-k or a k-best sum can fill along the axis. The input may be longer than
+ * that. */
 #define DIOID_MAX_K (1 << 29)
 
 #ifdef __cplusplus
@@ -24,7 +25,8 @@ DIOID_API dioid_status dioid_topk(dioid_context *ctx, const dioid_tensor *x, int
                                   const dioid_tensor *values, const dioid_tensor *indices,
                                   uint32_t flags);
 
-/* Sends each entry of `grad_values` to its index in `grad_x`, and 0 to the rest. -1 is skipped.
+/* Sends each entry of `grad_values` to its index in `grad_x`, and 0 to the rest. An index of -1 is
+ * skipped.
  *
  * Flags: DIOID_ACCUMULATE. */
 DIOID_API dioid_status dioid_topk_backward(dioid_context *ctx, int32_t axis,
@@ -32,15 +34,15 @@ DIOID_API dioid_status dioid_topk_backward(dioid_context *ctx, int32_t axis,
                                            const dioid_tensor *grad_values,
                                            const dioid_tensor *grad_x, uint32_t flags);
 
-/* Merges the lists that are stacked along `list_axis` of `values`. Each runs along `axis`, best
- * first; a list whose first k values are out of order is refused. Ties go to the earlier list, so
- * merging the top-k of consecutive shards gives the top-k of the whole.
+/* Merges the lists that are stacked along `list_axis` of `values`. Each list runs along `axis`,
+ * best first; a list whose first k values are out of order is refused. Ties go to the earlier list,
+ * so merging the top-k of consecutive shards gives the top-k of the whole.
  *
  * `ids` has the shape of `values`. A list ends at its first id of -1, whatever values follow, so
- * pad shorter lists with that. `out_values` has the shape of `values` without `list_axis` and with
- * k along `axis`. So have `out_ids`, in the dtype of `ids`, and `where`, which receives list *
- * (length of the lists) + rank in that list. `ids`, `out_ids` and `where` may be NULL, but
- * `out_ids` needs `ids`.
+ * pad shorter lists with the id -1. `out_values` has the shape of `values` without `list_axis` and
+ * with k along `axis`. `out_ids` and `where` have the shape of `out_values`. `out_ids` has the
+ * dtype of `ids`. `where` receives each value's origin, as list * (length of the lists) + rank in
+ * that list. `ids`, `out_ids` and `where` may be NULL, but `out_ids` needs `ids`.
  *
  * Flags: DIOID_SMALLEST, for ascending lists. */
 DIOID_API dioid_status dioid_topk_merge(dioid_context *ctx, const dioid_tensor *values,
@@ -48,7 +50,9 @@ DIOID_API dioid_status dioid_topk_merge(dioid_context *ctx, const dioid_tensor *
                                         const dioid_tensor *out_values, const dioid_tensor *out_ids,
                                         const dioid_tensor *where, uint32_t flags);
 
-/* As dioid_topk_backward(). `grad_values` has the shape of `values`, and the axes count in it.
+/* Sends each entry of `grad_out` to the place in `grad_values` that `where` names, and 0 to the
+ * rest. -1 is skipped. `grad_values` has the shape of the merge's `values`, and `list_axis` and
+ * `axis` are its axes.
  *
  * Flags: DIOID_ACCUMULATE. */
 DIOID_API dioid_status dioid_topk_merge_backward(dioid_context *ctx, int32_t list_axis,
