@@ -1,7 +1,15 @@
 // Each kind of kernel beside what limits it on this machine, named limit/kernel/limit. The ratio is
 // the fraction of that limit which the kernel reaches, in float32 on one thread.
-#include "comparison.h"
-#include "movement.h"
+#include "baselines/baselines.h"
+#include "comparisons.h"
+#include "families/algebra.h"
+#include "families/elementwise.h"
+#include "families/matmul.h"
+#include "families/movement.h"
+#include "families/reduce.h"
+#include "families/structures.h"
+#include "families/topk.h"
+#include "harness/timing.h"
 
 namespace {
 
@@ -17,7 +25,8 @@ constexpr Limit copying = {
 constexpr Limit exps = {"exp", exp_peak}, fmas = {"fma", fma_peak},
                 maxima = {"add_and_max", add_and_max_peak};
 
-// `each` is the operations that an element needs. Without it, the limit is one of bytes.
+// `each` is how many of the limit's operations an element needs. If it is 0, the baseline reads or
+// copies as many bytes as the kernel is given.
 void add(const std::string &kernel, const Limit &limit, const Maker &ours, double each = 0) {
     const Maker baseline = [=] {
         const Workload work = ours();
@@ -29,8 +38,8 @@ void add(const std::string &kernel, const Limit &limit, const Maker &ours, doubl
     register_comparison("limit/" + kernel + "/" + limit.name, 0, ours, baseline);
 }
 
-// All that is not a product fits in 512 KiB for each operand, so that memory does not hide the
-// kernel.
+// Apart from the matrix products, each operand has 512 KiB, so that the kernel's speed shows and
+// not the memory's.
 const int64_t rows = 128, length = 1024;
 
 void add_reductions(const Setting &s) {
@@ -71,7 +80,8 @@ void add_products(const Setting &s) {
 }
 
 void add_models(const Setting &s) {
-    // A chain has 32 terms for each score, and a tree of n words n^3 / 6 or n^3 / 2 for (n + 1)^2.
+    // Terms for each score: a chain of 32 tags has 32. A tree of n words has (n + 1)^2 scores, and
+    // n^3 / 6 terms in CKY or n^3 / 2 in Eisner's algorithm.
     const double spans = 40. * 40 * 40 / 6 / (41 * 41);
     const struct {
         std::string name;

@@ -1,1 +1,1 @@
-"""dioid beside PyTorch, NumPy and SciPy. Run it with `scripts/bench --peers`."""
+"""dioid beside other libraries. Run it with `scripts/bench --peers` or `scripts/bench --page`."""

@@ -1,23 +1,14 @@
-"""Time dioid beside its peers, and write peers.md and peers.svg."""
+"""Time dioid beside its peers, and write every row to peers.md."""
 
 import argparse
 import re
 from itertools import product
 from pathlib import Path
 
-from . import elementwise, movement, products, reductions, shapes, structures
+from .families import FAMILIES
+from .machine import describe_machine
 from .measure import Result, measure
-from .report import describe_machine, draw_chart, mean_rows, table_head, table_row
-
-FAMILIES = {
-    "reductions": reductions.rows,
-    "products": products.rows,
-    "movement": movement.rows,
-    "elementwise": elementwise.rows,
-    "structures": structures.rows,
-    "shapes": shapes.rows,
-    "threads": shapes.thread_rows,
-}
+from .report import mean_rows, table_head, table_row
 
 
 def positive(text: str) -> int:
@@ -49,20 +40,18 @@ def main() -> None:
         print(line, flush=True)
 
     say(describe_machine())
-    groups: list[list[Result]] = []
     for threads, dtype in product(options.threads, options.dtypes):
-        groups.append([])
+        results: list[Result] = []
         for row in chosen:
             result = measure(row, dtype, threads, options.rounds)
-            if not groups[-1]:
+            if not results:
                 say(f"\n{table_head(result)}")
-            groups[-1].append(result)
+            results.append(result)
             say(table_row(result))
-        for line in mean_rows(groups[-1]):
+        for line in mean_rows(results):
             say(line)
     (options.output / "peers.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
-    draw_chart(groups, options.output / "peers.svg")
-    print(f"\nWrote peers.md and peers.svg in {options.output}")
+    print(f"\nWrote peers.md in {options.output}")
 
 
 if __name__ == "__main__":

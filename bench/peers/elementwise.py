@@ -1,8 +1,8 @@
 """The rows for elementwise operators.
 
-Forward, all write to a given output. Backward, both sides go through autograd. Alignment and 4 KiB
-aliasing matter more than the code does in the cheap rows, so all work in the same memory, which
-PyTorch allocates.
+Forward, all forms write to a given output. Backward, both sides go through autograd. Alignment and
+4 KiB aliasing matter more than the code does in the cheap rows, so all forms work in the same
+memory, which PyTorch allocates.
 """
 
 from collections.abc import Callable, Iterator
@@ -74,7 +74,7 @@ def forward(name: str, size: str, layout: str, dtype: str) -> Forms:
 
 
 def accumulated(name: str, size: str, dtype: str) -> Forms:
-    """Each adds to an array of its own, and the peers have a temporary ready."""
+    """Each form adds to its own array. The peers take two steps, with a temporary that is ready."""
     arrays = operands(name, size, dtype)
     ours, theirs, third, term = (aligned(np.full(arrays[0].shape, 1000), dtype) for _ in range(4))
     *given, total, temporary = tensors([*arrays, third, term])
@@ -97,21 +97,23 @@ def backward(name: str, size: str, dtype: str) -> Forms:
 
 
 def rows() -> Iterator[Row]:
-    def row(name: str, target: float | None, forms: Callable[[str], Forms], *means: Mean) -> Row:
-        return Row(name, target, forms, target, means, absolute=True)
-
+    row = partial(Row, absolute=True)
     transcendental = Mean("exp to softplus, 64K", 1.3)
     for size in SIDES:
+        sweep = f"operators, {size}"
         for name in OPERATORS:
-            means = [transcendental] * (name in TRANSCENDENTAL and size == "64K")
-            yield row(f"{name}, {size}", 0.9, partial(forward, name, size, ""), *means)
+            means: tuple[Mean, ...] = (transcendental,) * (name in TRANSCENDENTAL and size == "64K")
+            forms = partial(forward, name, size, "")
+            yield row(f"{name}, {size}", 0.9, forms, 0.9, means, sweep=(sweep, name))
         for layout in "row", "column", "transposed":
-            yield row(f"add, {size}, b {layout}", 1, partial(forward, "add", size, layout))
-        for title, forms, target, others in (
+            forms = partial(forward, "add", size, layout)
+            yield row(f"add, {size}, b {layout}", 1, forms, 1, sweep=(sweep, f"add ({layout})"))
+        for title, make, target, left_out in (
             ("accumulated", accumulated, 1.4, COMPARISONS),
             ("backward", backward, 1.5, COMPARISONS + STEPPED),
         ):
-            means = [Mean(f"{title}, {size}", None), Mean(f"{title}, both sizes", target)]
+            means = Mean(f"{title}, {size}", None), Mean(f"{title}, both sizes", target)
             for name in OPERATORS:
-                if name not in others:
-                    yield row(f"{name}, {size}, {title}", None, partial(forms, name, size), *means)
+                if name not in left_out:
+                    forms, case = partial(make, name, size), (f"{sweep}, {title}", name)
+                    yield row(f"{name}, {size}, {title}", None, forms, None, means, sweep=case)

@@ -14,6 +14,7 @@ import dioid
 from .row import OURS, Forms, Row
 
 TURN_SECONDS = 0.01
+SLOW_SECONDS = 0.2  # a call this long gains nothing measurable from a warm-up
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,19 @@ class Result:
         ]
         return min(forms, key=lambda name: median(self.seconds[name]), default=None)
 
+    def peer(self) -> str:
+        """Return the library that has the fastest of the peers' forms."""
+        return (self.fastest() or "").partition(":")[0]
+
+    def microseconds(self, library: str) -> float | None:
+        form = self.fastest(library)
+        return 1e6 * median(self.seconds[form]) if form else None
+
+    def least_speedup(self) -> float:
+        return min(self.speedups().values())
+
     def speedups(self) -> dict[str, float]:
-        """Over the fastest peer: the median of the rounds' ratios."""
+        """Return, for each of dioid's forms, the median of its ratios to the fastest peer."""
         peer = self.seconds[self.fastest() or ""]
         return {
             name: median(theirs / ours for theirs, ours in zip(peer, times, strict=True))
@@ -83,13 +95,20 @@ def wait_until_idle() -> None:
     raise RuntimeError("a thread pool keeps spinning; is OMP_WAIT_POLICY set to active?")
 
 
-def seconds_per_call(form: Callable[[], Any], calls: int) -> float:
+def seconds_per_call(form: Callable[[], Any], calls: int, warm_up: bool) -> float:
     wait_until_idle()
-    form()  # wakes its threads, and takes the caches back
+    if warm_up:
+        form()  # wakes its threads, and takes the caches back
     start = time.perf_counter()
     for _ in range(calls):
         form()
     return (time.perf_counter() - start) / calls
+
+
+def calls_per_turn(form: Callable[[], Any], cold_seconds: float) -> int:
+    if cold_seconds >= SLOW_SECONDS:
+        return 1
+    return 1 + int(TURN_SECONDS / seconds_per_call(form, 1, warm_up=True))
 
 
 def measure(row: Row, dtype: str, threads: int, rounds: int) -> Result:
@@ -97,9 +116,10 @@ def measure(row: Row, dtype: str, threads: int, rounds: int) -> Result:
     dioid.set_num_threads(threads)
     forms = row.forms(dtype)
     check_agreement(row, forms)
-    calls = {name: 1 + int(TURN_SECONDS / seconds_per_call(f, 1)) for name, f in forms.items()}
+    once = {name: seconds_per_call(form, 1, warm_up=False) for name, form in forms.items()}
+    calls = {name: calls_per_turn(form, once[name]) for name, form in forms.items()}
     seconds: dict[str, list[float]] = {name: [] for name in forms}
     for _ in range(rounds):
         for name, form in forms.items():
-            seconds[name].append(seconds_per_call(form, calls[name]))
+            seconds[name].append(seconds_per_call(form, calls[name], once[name] < SLOW_SECONDS))
     return Result(row, dtype, threads, seconds)

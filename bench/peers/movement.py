@@ -1,7 +1,6 @@
-"""The rows for masks, gathers, segments and joins."""
+"""The rows for masks, gathers, scatters and joins."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,18 +9,9 @@ from torch.nn.utils.rnn import pad_sequence
 import dioid
 import dioid.torch
 
-from .row import Array, Forms, Row
+from .row import Array, Forms, Row, both, values
 
 ELEMENTS = 1 << 20
-
-
-def both(a: Array) -> tuple[Array, torch.Tensor]:
-    return a, torch.tensor(a)
-
-
-def values(shape: tuple[int, ...], dtype: str) -> tuple[Array, torch.Tensor]:
-    """They are positive, so that sums can be compared relatively."""
-    return both(np.random.default_rng(0).uniform(1, 9, shape).astype(dtype))
 
 
 def random_mask(length: int, fraction: float) -> tuple[Array, torch.Tensor]:
@@ -129,29 +119,6 @@ def padded_stack(dtype: str) -> Forms:
     }
 
 
-def log_segments(dtype: str) -> Forms:
-    ends = np.random.default_rng(1).integers(1, 17, ELEMENTS).cumsum()
-    bounds, offsets = both(np.r_[0, ends[ends < ELEMENTS], ELEMENTS])
-    (a, x), lengths = values((ELEMENTS,), dtype), np.diff(bounds)
-    segment = torch.repeat_interleave(torch.tensor(lengths))
-
-    def in_torch() -> Any:
-        peaks = x.new_full(lengths.shape, -torch.inf).scatter_reduce_(0, segment, x, "amax")
-        weights = (x - peaks.index_select(0, segment)).exp_()
-        return torch.zeros_like(peaks).scatter_add_(0, segment, weights).log_().add_(peaks)
-
-    def in_numpy() -> Any:
-        peaks = np.maximum.reduceat(a, bounds[:-1])
-        return np.log(np.add.reduceat(np.exp(a - peaks.repeat(lengths)), bounds[:-1])) + peaks
-
-    return {
-        "dioid": lambda: dioid.segment_sum(a, bounds, semiring="log"),
-        "dioid.torch": lambda: dioid.torch.segment_sum(x, offsets, semiring="log"),
-        "PyTorch: scatter_reduce": in_torch,
-        "NumPy: reduceat": in_numpy,
-    }
-
-
 def rows() -> Iterator[Row]:
     selections = [
         (f"masked select, {size}, {percent}% true", target, masked_select(length, percent / 100))
@@ -168,6 +135,5 @@ def rows() -> Iterator[Row]:
         ("concatenate 8, 1M in rows of 8", 1.8, concatenate(8)),
         ("concatenate 8, 1M in rows of 256", None, concatenate(256)),
         ("padded stack, 64 of 20 to 100 × 256", 1.3, padded_stack),
-        ("log segment sum, 1M in runs of 1 to 16", 5, log_segments),
     ]:
         yield Row(name, target, forms, float64_target=None)

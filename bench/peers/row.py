@@ -1,7 +1,7 @@
-"""The work to compare, and each library's ways of doing it.
+"""A row is one piece of work to compare. A form is one library's way of doing that work.
 
-A peer has a form for its own function where it has one, and for what a careful user would write by
-hand. Its fastest form counts. A form's library is the part of its name before the colon.
+A peer has a form for its own function, if it has one, and for what a careful user would write by
+hand. The peer's fastest form counts. A form's name is "library" or "library: method".
 """
 
 from collections.abc import Callable
@@ -30,14 +30,16 @@ class Mean:
 @dataclass(frozen=True)
 class Row:
     name: str
-    target: float | None  # in float32 on one thread
-    forms: Callable[[str], Forms]  # from a dtype
-    float64_target: float | None = 1.5  # or `target`, if that is lower
-    means: tuple[Mean, ...] = ()  # that it counts toward
+    target: float | None  # the speed-up that we aim for, in float32 on one thread
+    forms: Callable[[str], Forms]  # makes the forms for a dtype
+    float64_target: float | None = 1.5  # the lower of this and `target` holds in float64
+    means: tuple[Mean, ...] = ()  # the means that include this row
     absolute: bool = False  # results may cancel, so their errors are measured against 1 as well
-    epsilons: float = 100  # within which they agree
-    # What of a result is compared, or None if the forms work on different inputs.
+    epsilons: float = 100  # how closely the forms' results must agree
+    # Turns a result into the array to compare. None if the forms work on different inputs.
     compared: Callable[[Any], Array] | None = np.asarray
+    # (sweep, case), if the performance page sums this row up with others like it.
+    sweep: tuple[str, str] | None = None
 
 
 def scores(shape: tuple[int, ...], dtype: str, seed: int = 0) -> tuple[Array, torch.Tensor]:
@@ -46,3 +48,12 @@ def scores(shape: tuple[int, ...], dtype: str, seed: int = 0) -> tuple[Array, to
     ranks = np.random.default_rng(seed).permutation(count).reshape(shape)
     a = scipy.special.ndtri((ranks + 0.5) / count).astype(dtype)
     return a, torch.tensor(a)
+
+
+def both(a: Array) -> tuple[Array, torch.Tensor]:
+    return a, torch.tensor(a)
+
+
+def values(shape: tuple[int, ...], dtype: str) -> tuple[Array, torch.Tensor]:
+    """Return positive values, so that sums can be compared relatively."""
+    return both(np.random.default_rng(0).uniform(1, 9, shape).astype(dtype))

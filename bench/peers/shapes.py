@@ -9,8 +9,9 @@ import torch
 
 import dioid
 
-from .reductions import topk_by_partition, topk_by_sort, weights
+from .reduce import weights
 from .row import Array, Forms, Row, scores
+from .topk import topk_by_partition, topk_by_sort
 
 ELEMENTS = 1 << 18
 
@@ -151,8 +152,15 @@ def rows() -> Iterator[Row]:
         for name in group(sample, sample):
             for layout in LAYOUTS:
                 forms = partial(beside_peers, group, name, layout)
-                # Plain sums of a whole row, as the peers have them, lose that much.
-                yield Row(f"{name}, {layout}", 1, forms, absolute=True, epsilons=20000)
+                # The peers' uncompensated sums of a whole row lose that many epsilons.
+                yield Row(
+                    f"{name}, {layout}",
+                    1,
+                    forms,
+                    absolute=True,
+                    epsilons=20000,
+                    sweep=(name, layout),
+                )
 
 
 def thread_rows() -> Iterator[Row]:

@@ -27,7 +27,7 @@ class Work:
     shape: tuple[int, int, int]
 
     def builders(self, dtype: str) -> list[Callable[[], Any]]:
-        """Of dioid's model for NumPy, of that for PyTorch, and of SuPar's."""
+        """Return functions that build the model in dioid, in dioid.torch and in SuPar."""
         name, for_numpy = self.classes
         a, x = scores(self.shape, dtype)
         arrays, tensors = [a], [x]
@@ -86,7 +86,7 @@ def entropy(work: Work, dtype: str) -> Forms:
 
 
 def best(work: Work, k: int | None, dtype: str) -> Forms:
-    """SuPar's forms leave out its lists, and the graph that it builds for a second derivative."""
+    """SuPar is spared making Python lists, and the graph for a second derivative."""
     model, ours, theirs = work.builders(dtype)
 
     def by_gradient() -> Any:
@@ -143,7 +143,7 @@ def layer(decodes: bool, forbids: bool, dtype: str) -> Forms:
 
 
 def hmm(decodes: bool, _: str) -> Forms:
-    """In float64, which is all that hmmlearn has. It is given its inputs in the form it wants."""
+    """hmmlearn has only float64. Its inputs are converted for it before the timing."""
     logs = scores((32, 100, 32), "float64")[0]
     step = scipy.special.log_softmax(scores((32, 32), "float64", 1)[0], 1)
     start = scipy.special.log_softmax(scores((32,), "float64", 2)[0])

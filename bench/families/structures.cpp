@@ -1,4 +1,6 @@
-#include "workloads.h"
+#include "structures.h"
+
+#include "bench/harness/timing.h"
 
 namespace {
 
@@ -65,4 +67,34 @@ Workload model_query(const Setting &setting, dioid_structure kind, const Shape &
         checked(setting, 0, 0, [=](dioid_context *ctx) { return ask(ctx, Query::best); });
     return checked(setting, scores.arrays[0].count, scores.bytes,
                    [=](dioid_context *ctx) { return ask(ctx, query); });
+}
+
+void register_structures(const Setting &s) {
+    const char *const queries[] = {
+        "log_partition", "marginals", "covariance", "entropy", "entropy_backward",    "kl",
+        "best",          "top8",      "sample",     "score",   "likelihood_gradient", "log_ratio"};
+    const struct {
+        const char *name;
+        dioid_structure kind;
+        std::vector<Shape> shapes;
+        bool stepwise;
+    } models[] = {
+        {"chain",
+         DIOID_CHAIN,
+         {{8, 100, 1}, {1, 100, 9}, {32, 100, 9}, {32, 100, 32}, {32, 1000, 32}, {32, 100, 256}}},
+        {"stepwise_chain", DIOID_CHAIN, {{32, 100, 32}}, true},
+        {"cky",
+         DIOID_BINARY_TREE,
+         {{1, 41, 41}, {32, 11, 11}, {32, 41, 41}, {32, 401, 401}, {32, 41, 41, 50}}},
+        {"eisner",
+         DIOID_DEPENDENCY_TREE,
+         {{1, 41, 41}, {32, 11, 11}, {32, 41, 41}, {32, 401, 401}}}};
+    for (const auto &m : models) {
+        for (const Shape &shape : m.shapes) {
+            for (size_t i = 0; i < std::size(queries); i++)
+                register_case(std::string(m.name) + "_" + queries[i], s, {shape, 1}, [=] {
+                    return model_query(s, m.kind, shape, m.stepwise, static_cast<Query>(i));
+                });
+        }
+    }
 }

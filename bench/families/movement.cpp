@@ -1,34 +1,9 @@
 #include "movement.h"
 
-#include <dlfcn.h>
-
-#include <algorithm>
-#include <numeric>
-#include <random>
+#include "bench/harness/timing.h"
+#include "row_plans.h"
 
 namespace {
-
-// From 0 to limit - 1, and the same in each run.
-class Draws {
-  public:
-    int32_t below(int64_t limit) {
-        return static_cast<int32_t>(engine() % static_cast<uint64_t>(limit));
-    }
-
-    Array indices(const Shape &shape, int64_t limit, bool distinct) {
-        Array drawn(DIOID_I64, shape);
-        auto *begin = drawn.data<int64_t>(), *end = begin + drawn.count;
-        std::generate(begin, end, [&] { return below(limit); });
-        if (distinct) {
-            std::iota(begin, end, 0);
-            std::shuffle(begin, end, engine);
-        }
-        return drawn;
-    }
-
-  private:
-    std::mt19937 engine{1}; // NOLINT(cert-msc32-c,cert-msc51-cpp)
-};
 
 // Arrays, and their descriptors side by side.
 struct Parts {
@@ -41,37 +16,6 @@ struct Parts {
     std::vector<Array> owners;
     std::vector<dioid_tensor> views;
 };
-
-Array even_offsets(int64_t rows, int terms) {
-    Array offsets(DIOID_I32, {rows + 1});
-    for (int32_t i = 0; i <= rows; i++)
-        offsets.data<int32_t>()[i] = i * terms;
-    return offsets;
-}
-
-constexpr int SOURCES = 4;
-
-Array pairs_of(Description d, int terms) {
-    Array pairs(DIOID_I32, {d.rows * terms, 2});
-    Draws draws;
-    for (int64_t i = 0; i < d.rows * terms; i++) {
-        int32_t *pair = pairs.data<int32_t>() + 2 * i;
-        pair[0] = d.regular ? static_cast<int32_t>(i % terms) : draws.below(SOURCES);
-        pair[1] = d.regular ? static_cast<int32_t>(i / terms) : draws.below(d.rows);
-    }
-    return pairs;
-}
-
-using KaldiLists = std::vector<std::vector<std::pair<int32_t, int32_t>>>;
-using KaldiSplit = void(const KaldiLists &, KaldiLists *);
-
-KaldiSplit *kaldi_function(Pass pass) {
-    const std::string name =
-        pass == Pass::backward ? "22SplitLocationsBackward" : "14SplitLocations";
-    const std::string symbol =
-        "_ZN5kaldi5nnet3" + name + "ERKSt6vectorIS1_ISt4pairIiiESaIS3_EESaIS5_EEPS7_";
-    return reinterpret_cast<KaldiSplit *>(dlsym(RTLD_DEFAULT, symbol.c_str()));
-}
 
 } // namespace
 
@@ -153,26 +97,6 @@ Workload routing(const Setting &setting, bool scatters, Pass pass, const Shape &
     });
 }
 
-Workload segments(const Setting &setting, dioid_semiring semiring, Pass pass, const Shape &shape,
-                  int axis, int64_t longest) {
-    const Array x(setting.dtype, shape, Values::normal), grad(setting.dtype, shape);
-    Shape reduced = shape, bounds;
-    int64_t &length = reduced[static_cast<size_t>(axis)];
-    Draws draws;
-    for (int64_t begin = 0; begin < length; begin = bounds.back())
-        bounds.insert(bounds.end(), {begin, std::min(length, begin + 1 + draws.below(longest))});
-    length = static_cast<int64_t>(bounds.size() / 2);
-    const Array ranges(DIOID_I64, {length, 2}), out(setting.dtype, reduced, Values::normal);
-    std::copy(bounds.begin(), bounds.end(), ranges.data<int64_t>());
-    return checked(setting, x.count, x.bytes() + out.bytes() + ranges.bytes(), [=](auto *ctx) {
-        return pass == Pass::backward
-                   ? dioid_segment_sum_backward(ctx, semiring, &x.view, axis, &ranges.view,
-                                                &out.view, &grad.view, 0)
-                   : dioid_segment_sum(ctx, semiring, &x.view, axis, &ranges.view, &out.view,
-                                       nullptr, 0);
-    });
-}
-
 Workload concatenation(const Setting &setting, Pass pass, int64_t count, const Shape &part,
                        int axis) {
     Parts parts;
@@ -205,35 +129,64 @@ Workload padded_stack(const Setting &setting, Pass pass, const Shape &shape) {
     });
 }
 
-Workload split_plan(const Setting &setting, Pass pass, Description description, bool counts_first) {
-    const Array pairs = pairs_of(description, 4), offsets = even_offsets(description.rows, 4);
-    const auto plan = [=](dioid_context *ctx, const dioid_tensor *out, int64_t *count) {
-        return (pass == Pass::backward ? dioid_plan_split_for_backward : dioid_plan_split)(
-            ctx, &offsets.view, &pairs.view, out, count, 0);
-    };
-    int64_t count = 0;
-    plan(nullptr, nullptr, &count);
-    const Array lists(DIOID_I32, {count, description.rows, 2});
-    return checked(setting, pairs.count / 2, pairs.bytes() + lists.bytes(), [=](auto *ctx) {
-        int64_t needed = 0;
-        const dioid_status status = counts_first ? plan(ctx, nullptr, &needed) : DIOID_OK;
-        return status ? status : plan(ctx, &lists.view, &needed);
-    });
+namespace {
+
+void add_masks(const Setting &s, Pass pass, const std::string &suffix) {
+    for (const auto &each : {std::pair{"mask_count", Masking::count},
+                             {"mask_positions", Masking::positions},
+                             {"masked_select", Masking::select},
+                             {"masked_scatter", Masking::scatter},
+                             {"masked_fill", Masking::fill}}) {
+        if (pass == Pass::backward && each.second <= Masking::positions)
+            continue;
+        for (const int percent : {1, 50, 99}) {
+            for (const int64_t length : {16, 1 << 18, 1 << 24})
+                register_case(each.first + ("_" + std::to_string(percent)) + suffix, s,
+                              {{1, length}, 1},
+                              [=] { return masking(s, each.second, pass, length, percent); });
+        }
+    }
 }
 
-bool has_kaldi() { return kaldi_function(Pass::forward) != nullptr; }
-
-Workload kaldi_split_plan(Pass pass, Description description) {
-    const Array pairs = pairs_of(description, 4);
-    KaldiLists rows(static_cast<size_t>(description.rows));
-    const int32_t *pair = pairs.data<int32_t>();
-    for (auto &row : rows) {
-        for (; row.size() < 4; pair += 2)
-            row.emplace_back(pair[0], pair[1]);
+void add_indexing(const Setting &s, Pass pass, const std::string &suffix) {
+    const Case cases[] = {{{1, 16}, 1},     {{1 << 20}, 0},   {{131072, 8}, 0},
+                          {{4096, 256}, 0}, {{4096, 256}, 1}, {{64, 400, 41}, 1}};
+    for (const Case &c : cases) {
+        for (const auto &each : {std::pair{"gather", Indexing::gather},
+                                 {"scatter", Indexing::scatter},
+                                 {"scatter_add", Indexing::scatter_add}}) {
+            register_case(each.first + suffix, s, c,
+                          [=] { return indexing(s, each.second, pass, c.shape, c.axis); });
+            register_case(each.first + ("_elements" + suffix), s, c,
+                          [=] { return indexing(s, each.second, pass, c.shape, c.axis, true); });
+        }
     }
-    const auto run = [rows, split = kaldi_function(pass)] {
-        KaldiLists lists;
-        split(rows, &lists);
-    };
-    return {run, pairs.count / 2, pairs.bytes()};
+    for (const Case &c : {Case{{32768, 8}, 0, 1}, Case{{32768, 8}, 0, 4}, Case{{1024, 256}, 0, 1},
+                          Case{{1024, 256}, 0, 4}}) {
+        for (const bool scatters : {false, true})
+            register_case((scatters ? "scatter_rows" : "gather_rows") + suffix, s, c, [=] {
+                return routing(s, scatters, pass, c.shape, static_cast<int>(c.k));
+            });
+    }
+}
+
+void add_joins(const Setting &s, Pass pass, const std::string &suffix) {
+    for (const Case &c : {Case{{1, 16}, 1, 2}, Case{{16384, 8}, 1, 8}, Case{{512, 256}, 1, 8},
+                          Case{{512, 256}, 0, 8}, Case{{262144, 1}, 1, 3}, Case{{4, 64}, 0, 4096}})
+        register_case("concatenate" + suffix, s, c,
+                      [=] { return concatenation(s, pass, c.k, c.shape, c.axis); });
+    for (const Shape &shape : {Shape{64, 100, 256}, Shape{1024, 50, 1}})
+        register_case("stack_padded" + suffix, s, {shape, 0},
+                      [=] { return padded_stack(s, pass, shape); });
+}
+
+} // namespace
+
+void register_movement(const Setting &s) {
+    for (const Pass pass : {Pass::forward, Pass::backward}) {
+        const std::string suffix = pass == Pass::backward ? "_backward" : "";
+        add_masks(s, pass, suffix);
+        add_indexing(s, pass, suffix);
+        add_joins(s, pass, suffix);
+    }
 }

@@ -1,6 +1,6 @@
-// What a careful programmer would write without dioid.
+#include "baselines.h"
+
 #include "vector_baselines.h"
-#include "workloads.h"
 
 #include <benchmark/benchmark.h>
 
@@ -50,7 +50,7 @@ void *open_blis() {
         throw std::runtime_error("the baseline needs libblis.so.4, from libblis4-openmp");
     const auto name_of = reinterpret_cast<const char *(*)(int)>(dlsym(blis, "bli_arch_string"));
     const std::string wanted = dioid_blis_configuration();
-    for (int id = 0; name_of(id) != std::string("generic"); id++) { // which is the last
+    for (int id = 0; name_of(id) != std::string("generic"); id++) { // "generic" is the last
         if (name_of(id) == wanted && wanted == "skx")
             setenv("BLIS_ARCH_TYPE", std::to_string(id).c_str(), 0);
     }
@@ -90,8 +90,8 @@ Workload libm_logsumexp(int64_t length) {
     return {run, length, x.bytes()};
 }
 
-// It takes the lists' order on trust, and knows nothing of NaN, ties or padding. k is at most the
-// length of a list, so none runs out.
+// The heap does less than dioid: it does not check the lists' order, or handle NaN, ties or
+// padding. k is at most the length of a list, so no list runs out.
 Workload heap_merge(const Shape &shape, int64_t k) {
     const Array x = sorted_lists(DIOID_F32, shape), ids = list_ids(shape);
     const Array out(DIOID_F32, {shape[0], k}), out_ids(DIOID_I64, {shape[0], k});

@@ -1,4 +1,4 @@
-#include "comparison.h"
+#include "timing.h"
 
 #include <benchmark/benchmark.h>
 
@@ -38,7 +38,38 @@ void compare(benchmark::State &state, const Workload &ours, const Workload &base
     state.counters["ratio"] = median(ratios);
 }
 
+std::string text(const Shape &shape) {
+    std::string joined;
+    for (const int64_t size : shape)
+        joined += (joined.empty() ? "" : "x") + std::to_string(size);
+    return joined;
+}
+
 } // namespace
+
+void register_case(const std::string &kernel, const Setting &setting, const Case &c,
+                   const Maker &make) {
+    const std::string name =
+        kernel + "/" + setting.isa + (setting.dtype == DIOID_F32 ? "/f32/" : "/f64/") +
+        text(c.shape) + (c.other.empty() ? "" : "," + text(c.other)) +
+        "/axis:" + std::to_string(c.axis) + (c.k ? "/k:" + std::to_string(c.k) : "") +
+        "/threads:" + std::to_string(setting.threads);
+    // Google Benchmark enters a benchmark several times, so the latest workload is kept.
+    const auto run = [name, make](benchmark::State &state) {
+        static std::string current;
+        static Workload work;
+        if (current != name) {
+            work = {};
+            work = make();
+            current = name;
+        }
+        for ([[maybe_unused]] auto iteration : state)
+            work.run();
+        state.SetItemsProcessed(state.iterations() * work.elements);
+        state.SetBytesProcessed(state.iterations() * work.bytes);
+    };
+    benchmark::RegisterBenchmark(name.c_str(), run)->UseRealTime()->Unit(benchmark::kMicrosecond);
+}
 
 void register_comparison(const std::string &name, double target, const Maker &ours,
                          const Maker &baseline) {

@@ -1,6 +1,7 @@
-"""The rows for reductions and selections."""
+"""The rows for the functions of logits, and for sums over segments."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,13 @@ import torch
 import dioid
 import dioid.torch
 
-from .row import Array, Forms, Row, scores
+from .row import Array, Forms, Row, both, scores, values
 
 USUAL = (256, 1024)
 
 
 def weights(a: Array, axis: int) -> tuple[Array, Array, Array]:
-    """Return a less its peak, the exponential of that, and its sum."""
+    """Return the scores less their maximum, those differences' exponentials, and their sum."""
     shifted = a - a.max(axis, keepdims=True)
     e = np.exp(shifted)
     return shifted, e, e.sum(axis, keepdims=True)
@@ -125,8 +126,11 @@ def entropy(dtype: str) -> Forms:
     }
 
 
-def kl_divergence(dtype: str) -> Forms:
+def kl_divergence(near: bool, dtype: str) -> Forms:
+    """On near rows dioid takes a second formula that keeps the digits, and the peers lose them."""
     (a, x), (b, y) = scores(USUAL, dtype), scores(USUAL, dtype, 1)
+    if near:
+        b, y = both(a + b * (1e-3 if dtype == "float32" else 1e-6))
 
     def in_torch() -> Any:
         log_p = torch.log_softmax(x, 1)
@@ -151,57 +155,28 @@ def kl_divergence(dtype: str) -> Forms:
     }
 
 
-def topk_by_partition(a: Array, k: int) -> tuple[Array, Array]:
-    indices = np.argpartition(a, -k, 1)[:, -k:]
-    values = np.take_along_axis(a, indices, 1)
-    order = np.argsort(values, 1)[:, ::-1]
-    return np.take_along_axis(values, order, 1), np.take_along_axis(indices, order, 1)
+def log_segments(dtype: str) -> Forms:
+    count = 1 << 20
+    ends = np.random.default_rng(1).integers(1, 17, count).cumsum()
+    bounds, offsets = both(np.r_[0, ends[ends < count], count])
+    (a, x), lengths = values((count,), dtype), np.diff(bounds)
+    segment = torch.repeat_interleave(torch.tensor(lengths))
 
+    def in_torch() -> Any:
+        peaks = x.new_full(lengths.shape, -torch.inf).scatter_reduce_(0, segment, x, "amax")
+        weights = (x - peaks.index_select(0, segment)).exp_()
+        return torch.zeros_like(peaks).scatter_add_(0, segment, weights).log_().add_(peaks)
 
-def topk_by_sort(a: Array, k: int) -> tuple[Array, Array]:
-    indices = np.argsort(a, 1)[:, : -k - 1 : -1]
-    return np.take_along_axis(a, indices, 1), indices
+    def in_numpy() -> Any:
+        peaks = np.maximum.reduceat(a, bounds[:-1])
+        return np.log(np.add.reduceat(np.exp(a - peaks.repeat(lengths)), bounds[:-1])) + peaks
 
-
-def topk(shape: tuple[int, int], k: int) -> Callable[[str], Forms]:
-    def forms(dtype: str) -> Forms:
-        a, x = scores(shape, dtype)
-        return {
-            "dioid": lambda: dioid.topk(a, k),
-            "dioid.torch": lambda: dioid.torch.topk(x, k),
-            "PyTorch: topk": lambda: torch.topk(x, k),
-            "NumPy: argpartition": lambda: topk_by_partition(a, k),
-            "NumPy: argsort": lambda: topk_by_sort(a, k),
-        }
-
-    return forms
-
-
-def merge(batch: int, lists: int, k: int) -> Callable[[str], Forms]:
-    """The lists are stacked, so that the peers get their concatenation for nothing."""
-
-    def forms(dtype: str) -> Forms:
-        a = -np.sort(scores((batch, lists, k), dtype)[0])
-        ids = np.random.default_rng(0).integers(1 << 40, size=a.shape)
-        x, torch_ids = torch.tensor(a), torch.tensor(ids)
-
-        def in_torch() -> Any:
-            values, positions = torch.topk(x.flatten(1), k)
-            return values, torch_ids.flatten(1).gather(1, positions)
-
-        def in_numpy(select: Callable[[Array, int], tuple[Array, Array]]) -> Any:
-            values, positions = select(a.reshape(batch, -1), k)
-            return values, np.take_along_axis(ids.reshape(batch, -1), positions, 1)
-
-        return {
-            "dioid": lambda: dioid.topk_merge(a, ids, list_axis=1),
-            "dioid.torch": lambda: dioid.torch.topk_merge(x, torch_ids, list_dim=1),
-            "PyTorch: topk": in_torch,
-            "NumPy: argpartition": lambda: in_numpy(topk_by_partition),
-            "NumPy: argsort": lambda: in_numpy(topk_by_sort),
-        }
-
-    return forms
+    return {
+        "dioid": lambda: dioid.segment_sum(a, bounds, semiring="log"),
+        "dioid.torch": lambda: dioid.torch.segment_sum(x, offsets, semiring="log"),
+        "PyTorch: scatter_reduce": in_torch,
+        "NumPy: reduceat": in_numpy,
+    }
 
 
 def rows() -> Iterator[Row]:
@@ -213,12 +188,8 @@ def rows() -> Iterator[Row]:
     yield Row("softmax, 256 × 1024", 1.5, softmax)
     yield Row("log-softmax, 256 × 1024", 1.5, log_softmax)
     yield Row("entropy, 256 × 1024", 6, entropy)
-    yield Row("KL, 256 × 1024", 6, kl_divergence)
-    yield Row("top-8 of 256 × 1024", 8, topk(USUAL, 8))
-    yield Row("top-50 of 1 × 50257", 4, topk((1, 50257), 50))
-    yield Row("top-8 of 8192 × 32", 3, topk((8192, 32), 8))
-    yield Row("top-1000 of 16 × 100000", 2, topk((16, 100000), 1000))
-    yield Row("merge of 8 × 100, 1024 times", 5, merge(1024, 8, 100))
-    yield Row("merge of 2 × 8, 32768 times", 5, merge(32768, 2, 8))
+    yield Row("KL, 256 × 1024", 6, partial(kl_divergence, False))
+    yield Row("KL of near rows, 256 × 1024", None, partial(kl_divergence, True), absolute=True)
     yield Row("logsumexp, 4 × 4 × 4, from NumPy", 1, tiny_from_numpy)
     yield Row("logsumexp, 4 × 4 × 4, from PyTorch", 1, tiny_from_torch)
+    yield Row("log segment sum, 1M in runs of 1 to 16", 5, log_segments, float64_target=None)

@@ -8,9 +8,9 @@ typedef struct vector_baselines {
     float (*read)(const float *x, int64_t count);
     /* A pass for the maximum and a pass over SLEEF's exp. `length` is a multiple of 16. */
     void (*sleef_logsumexp)(const float *x, int64_t rows, int64_t length, float *out);
-    /* That many adds and as many maxima, all in registers. */
+    /* `terms` adds and as many maxima, all in registers. */
     float (*add_and_max)(int64_t terms);
-    /* The same for FMAs, and for the kernels' own exp. */
+    /* `terms` FMAs, and `count` of the kernels' own exponentials, also in registers. */
     float (*fused_multiply_add)(int64_t terms);
     float (*exponentials)(int64_t count);
 } vector_baselines;

@@ -1,17 +1,12 @@
-"""The rows for products in semirings."""
+"""The rows for matrix products."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
-import numpy as np
 import torch
 import tropical_gemm
-from supar.structs import DependencyCRF
-from supar.structs import semiring as supar
 
 import dioid
 import dioid.torch
-from dioid.torch import semirings
 
 from .row import Forms, Row, scores
 
@@ -31,7 +26,9 @@ def small_products(dtype: str) -> Forms:
 def log_product(far_apart: bool) -> Callable[[str], Forms]:
     def forms(dtype: str) -> Forms:
         (a, x), (b, y) = scores((256, 256), dtype), scores((256, 256), dtype, 1)
-        if far_apart:  # each side's peak meets the other's lowest score, so the guard rejects all
+        if far_apart:
+            # Each row's peak meets each column's lowest score, so the product of the
+            # exponentials underflows. dioid rejects every entry of it, and sums term by term.
             a[:, 0] = x[:, 0] = b[1] = y[1] = 200
             a[:, 1] = x[:, 1] = b[0] = y[0] = -200
         return {
@@ -59,27 +56,6 @@ def max_product(side: int) -> Callable[[str], Forms]:
     return forms
 
 
-def kbest_product(dtype: str) -> Forms:
-    a, b = (-np.sort(scores((32768, 8), dtype, seed)[0]) + 10 for seed in (0, 1))
-    x, y, semiring = torch.tensor(a), torch.tensor(b), semirings.KMaxSemiring(8)
-    return {
-        "dioid": lambda: dioid.semiring_mul(a.T, b.T, "kbest").T,
-        "dioid.torch": lambda: semiring.mul(x, y),
-        "PyTorch: add and topk": lambda: (x[:, :, None] + y[:, None]).flatten(1).topk(8).values,
-    }
-
-
-def dependency_crf(ours: Any, theirs: Any) -> Callable[[str], Forms]:
-    def forms(dtype: str) -> Forms:
-        trees = DependencyCRF(scores((32, 41, 41), dtype)[1])
-        return {
-            "dioid.torch": lambda: trees.forward(ours),
-            "SuPar: its own class": lambda: trees.forward(theirs),
-        }
-
-    return forms
-
-
 def rows() -> Iterator[Row]:
     for name, target, forms in [
         ("real product, 4096 of 8³", 1.5, small_products),
@@ -87,16 +63,5 @@ def rows() -> Iterator[Row]:
         ("max product, 1024³", 1, max_product(1024)),
         ("log product, 256³", 150, log_product(far_apart=False)),
         ("log product, 256³, all rejected", 8, log_product(far_apart=True)),
-        ("8-best product, 32768 lists", 25, kbest_product),
-        (
-            "SuPar, 32 × 40 words, log partition",
-            1,
-            dependency_crf(semirings.LogSemiring, supar.LogSemiring),
-        ),
-        (
-            "SuPar, 32 × 40 words, 8 best",
-            5,
-            dependency_crf(semirings.KMaxSemiring(8), supar.KMaxSemiring(8)),
-        ),
     ]:
         yield Row(name, target, forms, float64_target=None)

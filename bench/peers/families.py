@@ -1,0 +1,15 @@
+"""All rows, by family."""
+
+from . import algebra, elementwise, matmul, movement, reduce, shapes, structures, topk
+
+FAMILIES = {
+    "reduce": reduce.rows,
+    "topk": topk.rows,
+    "algebra": algebra.rows,
+    "matmul": matmul.rows,
+    "movement": movement.rows,
+    "elementwise": elementwise.rows,
+    "structures": structures.rows,
+    "shapes": shapes.rows,
+    "threads": shapes.thread_rows,
+}
