@@ -15,7 +15,7 @@ import torch
 
 import dioid
 import dioid.torch
-from dioid._operators import OPERATORS
+from dioid._rules.elementwise import OPERATORS
 
 from .row import Array, Forms, Mean, Row
 
