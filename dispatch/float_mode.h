@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #if defined(__x86_64__)
+/* In MXCSR: the sticky exception flags; all traps masked; and that with FTZ and DAZ set. */
 enum { MODE_FLAGS = 0x3f, MODE_EXACT = 0x1f80, MODE_FLUSHED = MODE_EXACT | 0x8040 };
 
 static inline uint64_t read_float_mode(void) {
@@ -23,6 +24,7 @@ static inline void write_float_mode(uint64_t mode) {
 }
 
 #elif defined(__aarch64__)
+/* Bit 24 of FPCR is FZ. The exception flags are in another register. */
 enum { MODE_FLAGS = 0, MODE_EXACT = 0, MODE_FLUSHED = 1 << 24 };
 
 static inline uint64_t read_float_mode(void) {

@@ -1,21 +1,21 @@
-/* The choice of a kernel table. */
+/* Choosing the instruction set (ISA) whose kernel tables a context uses. */
 #pragma once
 
 #include "kernels/kernels.h"
 
 typedef struct isa {
     const char *name;
-    unsigned needs; /* CPU features */
+    unsigned needs; /* the CPU_* features that it requires */
     const kernels *f32, *f64;
 } isa;
 
-/* The ISAs of this build that this CPU can run, slowest first. NULL past the last. */
+/* Lists the ISAs of this build that this CPU can run, slowest first. NULL past the last `index`. */
 const isa *dio_available_isa(int index);
 
-/* The available ISA of that name, or NULL. A NULL name finds the fastest. */
+/* The available ISA called `name`, or NULL. A NULL `name` finds the fastest. */
 const isa *dio_find_isa(const char *name);
 
-/* On Zen, additions and maxima share two pipes while the two for FMAs stand idle, so adding by an
- * FMA is half as fast again. Intel's cores do all three in the same pipes, and there it costs 5%.
- */
+/* Whether the max product should add by FMA. On Zen, additions and maxima share two pipes while
+ * the two FMA pipes stand idle, so adding by FMA is 1.5 times as fast. Intel's cores do all
+ * three in the same pipes, and there it costs 5%. */
 bool dio_has_separate_fmas(void);

@@ -16,7 +16,8 @@ static algebra_driver *forward_driver(const broadcast_op *p) {
     }
 }
 
-/* Holds the result, and then adds it to the output. */
+/* For DIOID_ACCUMULATE: computes the result in ctx->held, and adds it to the output in the
+ * semiring. */
 static dioid_status accumulate(dioid_context *ctx, const broadcast_op *p) {
     const elements *out = &p->of[RESULT];
     broadcast_op stage = *p;
@@ -31,7 +32,8 @@ static dioid_status accumulate(dioid_context *ctx, const broadcast_op *p) {
     return forward_driver(&sum)(ctx, &sum);
 }
 
-/* A list of no scores makes every product the zero, along an axis that may be absurdly long. */
+/* A k-best list of no scores makes every product the semiring's zero. The axis may then be
+ * absurdly long, since the operand takes no memory, so it must not be looped over. */
 static bool has_empty_factor(const broadcast_op *p) {
     return p->operation != PAIR_SUM &&
            (p->of[A].components == 0 || (p->operation != AXIS_PRODUCT && p->of[B].components == 0));
@@ -48,6 +50,7 @@ dioid_status dio_algebra(dioid_context *ctx, const broadcast_op *p) {
     return (p->accumulate ? accumulate : forward_driver(p))(ctx, p);
 }
 
+/* The backward pass of k-best without `where`: it runs the forward pass to find the winners. */
 static dioid_status route_without_winners(dioid_context *ctx, const broadcast_op *p) {
     broadcast_op routing = *p;
     TRY(dio_hold_results(ctx, p, DIOID_I64, &routing.of[WHERE]));

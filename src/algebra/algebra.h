@@ -3,5 +3,5 @@
 
 #include "algebra/drivers.h"
 
-/* Any sum, product or dot, in any semiring. They choose among the drivers. */
+/* Any sum, product or dot, in any semiring: these two choose among the functions of drivers.h. */
 algebra_driver dio_algebra, dio_algebra_backward;

@@ -70,7 +70,7 @@ dioid_status dioid_dot_backward(dioid_context *ctx, dioid_semiring semiring, con
                     (pair_tensors){a, b, grad_out, where, grad_a, grad_b});
 }
 
-/* `reduced` is the output or its gradient. */
+/* Checks dioid_prod or its backward pass. `reduced` is the output or its gradient. */
 static dioid_status check_prod(dioid_context *ctx, dioid_semiring semiring, argument *x,
                                int32_t axis, argument *reduced, uint32_t flags, broadcast_op *p) {
     TRY(dio_check_floats(ctx, x, NULL));

@@ -1,5 +1,5 @@
-/* Fills, and the conversion of scores to elements. Their backward passes are the same operations,
- * with the real zero. */
+/* Fills, and the conversion of scores to semiring elements. The backward pass of each is the
+ * same operation on the gradient, filling with 0. */
 #include "algebra/algebra.h"
 #include "tensor/overlap.h"
 
@@ -15,7 +15,8 @@ static broadcast_op copying(const dioid_context *ctx, dioid_semiring semiring, d
     return p;
 }
 
-/* The filling is an identity of the semiring `of`. */
+/* `semiring` says which components the tensors have. What is filled in is the zero or the one
+ * (`value`) of the semiring `of`, which in a backward pass is the real one. */
 static dioid_status fill(dioid_context *ctx, dioid_semiring semiring, dioid_semiring of,
                          dioid_identity value, argument x, argument mask, argument out,
                          uint32_t flags) {
@@ -58,7 +59,8 @@ dioid_status dioid_fill_backward(dioid_context *ctx, dioid_semiring semiring,
                 (argument){"mask", mask}, (argument){"grad_x", grad_x}, flags);
 }
 
-/* Sets `layered` to whether the scores have an axis of components. */
+/* Checks `scores` against the elements `whole`, and sets `layered` to whether the scores have an
+ * axis of components. */
 static dioid_status check_scores(dioid_context *ctx, dioid_semiring semiring, argument *scores,
                                  argument *whole, bool *layered) {
     TRY(dio_check_floats(ctx, scores, NULL));

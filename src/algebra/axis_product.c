@@ -2,7 +2,7 @@
 #include "algebra/drivers.h"
 #include "reduce/reduce.h"
 
-/* With the components on axis 0 again. */
+/* The inverse of dio_set_elements(): one tensor, with the components on axis 0 if `layered`. */
 static dioid_tensor tensor_of(const elements *e, bool layered) {
     dioid_tensor t = {e->view.data,
                       e->view.dtype,
@@ -16,7 +16,7 @@ static dioid_tensor tensor_of(const elements *e, bool layered) {
     return t;
 }
 
-/* What is NULL is left out. */
+/* Runs dio_reduce() with the kernels of `how`. `x` or `grad_x` may be NULL. */
 static dioid_status reduce(dioid_context *ctx, const broadcast_op *p, recipe how, const elements *x,
                            const elements *grad_x, const elements *reduced) {
     const bool layered = has_components(p->semiring);
@@ -49,7 +49,9 @@ dioid_status dio_axis_product_backward(dioid_context *ctx, const broadcast_op *p
         return reduce(ctx, p, (recipe){&k->axis_product->fold, &k->axis_product->gradient},
                       &p->of[A], &p->of[GRAD_A], &p->of[RESULT]);
 
-    /* The product is found again, and replaced with the upstream gradient where it is not zero. */
+    /* Every factor gets the upstream gradient, except where the product is the semiring's zero.
+     * So compute the product again, replace it by the masked upstream gradient, and repeat that
+     * along the axis. */
     broadcast_op masking = {k, p->semiring, PAIR_PRODUCT,
                             shape_without(&p->of[RESULT].view, NO_AXIS), NO_AXIS};
     elements *held = &masking.of[A];

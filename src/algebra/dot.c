@@ -1,12 +1,13 @@
-/* The fused dot: each block of products goes through a sum's fold while it is in cache. The sum of
- * a pair is the same fold, over the two elements. */
+/* The fused dot: each block of products goes through the fold of the semiring's sum while it is
+ * in cache. The sum of a pair is the same fold, over a line that holds the two elements. */
 #include "algebra/drivers.h"
 #include "loop/fold.h"
 #include "loop/sweep.h"
 
 #include <string.h>
 
-/* Few long lines are cut into parts of at least PART_BLOCKS, to make up to ENOUGH_TASKS. */
+/* If lines are few and long, each is cut into parts of at least PART_BLOCKS blocks, to make up
+ * to ENOUGH_TASKS tasks. */
 enum { PART_BLOCKS = 4, ENOUGH_TASKS = 32 };
 
 typedef struct folding {
@@ -14,7 +15,7 @@ typedef struct folding {
     patch *patch;
     const broadcast_op *problem;
     char *block_scratch; /* where each block's scratch starts */
-    planes factors[2];   /* the operands of the block that is loaded */
+    planes factors[2];   /* the loaded block of A and of B */
 } folding;
 
 static recipe recipe_of(const sweep *s, bool backward) {
@@ -27,7 +28,7 @@ static int64_t state_bytes(const sweep *s) {
 
 static bool is_pair(const broadcast_op *p) { return p->operation == PAIR_SUM; }
 
-/* A pair's two positions take a plane each. */
+/* Scratch for a block of terms. In a pair's sum, each of the two positions takes its own plane. */
 static planes scratch_for_terms(patch *p, int64_t components) {
     if (!is_pair(p->sweep->problem))
         return dio_scratch_planes(p, components);
@@ -59,8 +60,8 @@ static void begin_folding(folding *f, patch *p, bool backward) {
     f->block_scratch = p->free;
 }
 
-/* The terms are the products of the operands, or for a pair's sum the two operands themselves. The
- * gradient of a real dot needs only the operands. */
+/* Loads a block's terms: the products of A and B, or in a pair's sum A and B themselves. The
+ * backward pass of a real dot has no fold, and needs only A and B. */
 static void load_terms(line_fold *lines, int64_t block) {
     folding *f = (folding *)lines;
     patch *p = f->patch;
@@ -131,6 +132,7 @@ static int64_t row_stride(const sweep *s, slot which) {
     return s->row_axis == NO_AXIS ? 0 : s->operands[which]->strides[s->row_axis];
 }
 
+/* Tries the kernel for short log dots on all rows of the patch. It may decline +inf and NaN. */
 static bool sum_log_rows(patch *p) {
     const sweep *s = p->sweep;
     const plane a = dio_read(p, A, false).first, b = dio_read(p, B, false).first;
@@ -159,7 +161,8 @@ static bool is_read_in_place(const sweep *s, slot which) {
     return s->operands[which]->strides[s->loops.tile_axis] == 1;
 }
 
-/* Two of weights, and for each component two of factors, two of terms and two of gradients. */
+/* The most planes that a step takes: four for weights (two for each position of a pair), and for
+ * each component two each for operands, terms and gradients. */
 static int64_t planes_for(const sweep *s) { return 4 + 6 * s->components[A]; }
 
 dioid_status dio_fold_terms(dioid_context *ctx, const broadcast_op *p) {

@@ -1,7 +1,8 @@
 /* Sums of pairs, products and dots of k-best lists. */
 #include "algebra/route.h"
 
-enum { POINTER_BYTES = 256 * KIB }; /* of a patch, unless one line has more */
+/* The most back-pointers of a patch, unless one line needs more. */
+enum { POINTER_BYTES = 256 * KIB };
 
 static const kbest_kernels *kernels_of(const patch *p) { return p->sweep->problem->kernels->kbest; }
 static int64_t places_of(const sweep *s) { return s->problem->of[RESULT].components; }
@@ -29,14 +30,14 @@ dioid_status dio_kbest_dot(dioid_context *ctx, const broadcast_op *p) {
     return run(ctx, &s, dot, 0, 0);
 }
 
-/* The one, as a list of a single score. */
+/* The semiring's one: a list with the single score 0. */
 static planes ones(void) {
-    static double zero; /* in either precision */
+    static double zero; /* its bytes are 0 as a float too */
     return (planes){{&zero}, 0, 1};
 }
 
-/* The sum is a dot with the one, over two positions that hold the two lists. Lists of different
- * lengths cannot be laid out so, and get a position for each score. */
+/* a + b is computed as a dot with the one, over two positions that hold the two lists. Lists of
+ * different lengths cannot be laid out so, and get a position for each score instead. */
 static void add(patch *p) {
     const sweep *s = p->sweep;
     const planes both = dio_scratch_planes(p, s->components[A] + s->components[B]);
@@ -67,8 +68,8 @@ static index_plane pointers_at(const patch *p, int64_t *pointers, int64_t positi
     return (index_plane){{pointers ? pointers + position * k * p->lines : NULL, k, 1}, true};
 }
 
-/* Returns the product, in one of the two planes of scratch. It keeps each step's back-pointers, if
- * asked. */
+/* Multiplies the lists along the axis, alternating between the two `staged` buffers, and returns
+ * the one with the product. Unless `pointers` is NULL, it receives each step's back-pointers. */
 static planes multiply_along(patch *p, const planes staged[2], int64_t *pointers) {
     const sweep *s = p->sweep;
     planes product = ones();

@@ -21,9 +21,9 @@ dioid_status dio_check_k(dioid_context *ctx, const argument *a) {
     return DIOID_OK;
 }
 
-/* What the shapes of a and b say. */
+/* What follows from the shapes of a and b. */
 typedef struct outline {
-    extents terms, result; /* the second with the components */
+    extents terms, result; /* the broadcast shape, without components; the result's, with them */
     int axis;
     int64_t length;
 } outline;
@@ -91,7 +91,7 @@ dioid_status dio_pair_shape(dioid_context *ctx, dioid_semiring semiring, pairing
     return dio_dense_view(ctx, NULL, a->dtype, &o.result, out);
 }
 
-/* Sets `winners` to the number of things that `where` may name. */
+/* Checks `where`, and sets `winners` to the number of terms that it may name. */
 static dioid_status check_where(dioid_context *ctx, pair_call *c, int64_t length,
                                 int64_t *winners) {
     const broadcast_op *p = &c->problem;
@@ -112,7 +112,7 @@ static dioid_status check_where(dioid_context *ctx, pair_call *c, int64_t length
     return dio_check_shape(ctx, where, &c->arguments[RESULT], NO_AXIS, NO_AXIS);
 }
 
-/* All but the gradients and overlap. */
+/* The checks that both directions share: all but those of the gradients and of overlap. */
 static dioid_status check_call(dioid_context *ctx, pair_call *c, dioid_semiring semiring,
                                pairing how, int32_t axis, uint32_t flags, int64_t *winners) {
     argument *all = c->arguments;
@@ -163,7 +163,7 @@ dioid_status dio_check_pair_backward(dioid_context *ctx, pair_call *c, dioid_sem
         all[which] = (argument){names[which], tensors[which]};
     for (int side = 0; side < 2; side++) {
         if (tensors[WHERE] && !tensors[A + side] && tensors[GRAD_A + side])
-            all[A + side] = all[GRAD_A + side]; /* for its shape */
+            all[A + side] = all[GRAD_A + side]; /* with `where`, only the input's shape is needed */
     }
     int64_t winners;
     TRY(check_call(ctx, c, semiring, how, axis, flags, &winners));

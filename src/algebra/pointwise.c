@@ -48,7 +48,8 @@ static void scale_by_other(patch *p) {
     }
 }
 
-/* B is absent if A is the product already. */
+/* The backward pass of a product in a log-domain semiring: both factors get the upstream
+ * gradient, except where the product is the semiring's zero. If B is absent, A is the product. */
 static void pass_on_unless_zero(patch *p) {
     const broadcast_op *problem = p->sweep->problem;
     const pointwise_kernels *k = problem->kernels->pointwise;
@@ -83,7 +84,7 @@ static double filling(const broadcast_op *p, int64_t component_index) {
                         component_index);
 }
 
-/* Fills the components from `first` on. */
+/* Writes the zero or one to the components of `out` from `first` on. */
 static void fill_components(const patch *p, planes out, int64_t first) {
     const broadcast_op *problem = p->sweep->problem;
     for (int64_t i = first; i < out.count; i++) {
@@ -109,7 +110,7 @@ static void fill_where_true(patch *p) {
     dio_write(p, RESULT, out);
 }
 
-/* A may be absent, or have too few or too many components. */
+/* Copies the components of A that fit the RESULT, and fills the rest. A may be absent. */
 static void extend(patch *p) {
     const planes out = dio_target(p, RESULT);
     dio_pack(p, out, A);

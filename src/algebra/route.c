@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-/* Dividing by a multiplication is several times as fast. The quotients are small, so the estimate
- * is off by 1 at most. */
+/* Multiplying by an inverse is several times as fast as dividing. The quotients are small, so
+ * the estimate is off by 1 at most, which quotient() corrects. */
 typedef struct divisor {
     int64_t value;
     double inverse;

@@ -36,7 +36,7 @@ static dioid_status check_known(dioid_context *ctx, dioid_operator op) {
                         : REFUSE(ctx, DIOID_ERROR_ARGUMENT, "op is %d, which is no operator", op);
 }
 
-/* `kind` is that of the entry point. */
+/* Checks that `op` suits an entry point that takes operators of that `kind`. */
 static dioid_status check_operator(dioid_context *ctx, dioid_operator op, operator_kind kind,
                                    bool backward) {
     static const char *const functions[] = {
@@ -82,7 +82,7 @@ dioid_status dioid_operator_shape(dioid_context *ctx, dioid_operator op, const d
                           out);
 }
 
-/* All but the gradients and overlap. */
+/* The checks that both directions share: all but those of the gradients and of overlap. */
 static dioid_status check_call(dioid_context *ctx, operator_kind kind, dioid_operator op,
                                argument *all, uint32_t flags, broadcast_op *p) {
     TRY(dio_check_floats(ctx, &all[A], NULL));

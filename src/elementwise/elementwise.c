@@ -1,12 +1,13 @@
-/* The step of a sweep that runs an elementwise operator, forward or backward. */
+/* A small call with plain strides goes straight to the operator's kernel. Any other is a sweep
+ * (see loop/sweep.h), whose steps are here. */
 #include "elementwise/elementwise.h"
 
 #include "kernels/elementwise.h"
 #include "loop/sweep.h"
 #include "runtime/threads.h"
 
-/* An output this large would be out of the caches before anyone read it. Streaming it spares the
- * reading of its old contents. */
+/* An output this large would be out of the caches before anyone read it. Streaming stores spare
+ * the CPU reading its old contents. */
 enum { STREAMED_BYTES = 32768 * KIB };
 
 enum { PLANES = 5, REPEATED_BYTES = 4 * KIB };
@@ -24,7 +25,8 @@ static elementwise_kernel *kernel_for(const broadcast_op *p) {
     return is_backward(p) ? k->backward : writes_bytes(p) ? k->to_bytes : k->forward;
 }
 
-/* Kernels run along their steps, where a flat sweep has its lines. */
+/* An input for the kernel. It is flipped, since a flat sweep counts its lines along the vectors,
+ * and the kernel its positions. */
 static plane input(patch *p, slot which) {
     const plane given = dio_view(p, which).first;
     const bool is_scalar = given.line_stride == 0 && given.step == 0;
@@ -42,8 +44,9 @@ static void join_lines(elementwise_tile *t, plane *all[PLANES], int64_t count) {
     t->length *= count;
 }
 
-/* Joins lines that follow one another in memory. An operand that repeats a row, such as a bias,
- * would prevent that, so several copies of the row stand in for it. */
+/* Runs the kernel, after joining lines that follow one another in memory into longer ones. An
+ * input that repeats a row, such as a bias, would prevent that, so several copies of the row
+ * stand in for it. */
 static void run(const broadcast_op *problem, elementwise_tile t) {
     const int size = element_size(problem->of[A].view.dtype);
     plane *all[PLANES] = {&t.a, &t.b, &t.upstream, &t.out[0], &t.out[1]}, *row = NULL;
@@ -84,7 +87,7 @@ static writing writing_of(const sweep *s, slot which) {
                                                              : OVERWRITE;
 }
 
-/* Runs the kernel with the wanted ones among `count` outputs from `first` on. */
+/* Runs the kernel for the `count` output slots from `first` on, as far as this pass wants them. */
 static void compute(patch *p, elementwise_tile *t, slot first, int count) {
     planes staged[2] = {{{0}}};
     for (int i = 0; i < count; i++) {
@@ -143,7 +146,8 @@ static void run_whole(const void *job, int worker, int64_t begin, int64_t end) {
     run(call->problem, call->tile);
 }
 
-/* Sees an operand as lines along the last axis of the shape, if one stride gets to them all. */
+/* Sets `lines` to the operand as lines along the last axis of `shape`. Returns false unless one
+ * stride leads from each line to the next, and the step is 0 or 1. */
 static bool as_lines(const elements *e, const extents *shape, plane *lines) {
     const int missing = shape->rank - e->view.rank, last = e->view.rank - 1;
     *lines = (plane){e->view.data, 0, last < 0 ? 0 : e->view.strides[last]};
@@ -158,7 +162,8 @@ static bool as_lines(const elements *e, const extents *shape, plane *lines) {
     return lines->step == 0 || lines->step == 1;
 }
 
-/* The usual call on one thread needs no plan, which takes as long as adding 2000 elements. */
+/* Runs the call without a sweep if it is plain and for one thread, and returns whether it did.
+ * Planning a sweep takes as long as adding 2000 elements. */
 static bool ran_whole(const dioid_context *ctx, const broadcast_op *p) {
     const int64_t count = dio_trusted(&p->of[RESULT].view).count;
     const int64_t length = p->shape.rank ? p->shape.sizes[p->shape.rank - 1] : 1;

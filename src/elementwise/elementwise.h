@@ -3,6 +3,6 @@
 
 #include "loop/broadcast.h"
 
-/* `p->operation` is the operator. It runs backward if a gradient is present. The RESULT has to have
- * elements. */
+/* problem->operation is the dioid_operator. It runs backward if a gradient is present. The
+ * RESULT must not be empty. */
 dioid_status dio_elementwise(dioid_context *ctx, const broadcast_op *p);

@@ -14,7 +14,7 @@ void dio_set_elements(elements *e, const dioid_tensor *t, bool layered) {
     e->view.data = empty ? &nothing : t->data;
     e->view.dtype = t->dtype;
     e->view.rank = t->rank - layered;
-    /* A stride that is never taken may hold anything. */
+    /* The caller's strides may hold anything where they are never taken, so those become 0. */
     for (int i = layered; i < t->rank; i++) {
         e->view.shape[i - layered] = t->shape[i];
         e->view.strides[i - layered] = empty || t->shape[i] == 1 ? 0 : t->strides[i];

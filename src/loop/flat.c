@@ -19,11 +19,12 @@ void dio_flatten(const dioid_context *ctx, const dioid_tensor *t, flat *f) {
     f->strides[1] = 0;
     for (int i = 0; i < loops.rank; i++)
         f->shape[i] = loops.shape[i], f->strides[i] = o->strides[i];
-    if (f->count == 1) /* which is contiguous */
+    if (f->count == 1) /* a single element counts as contiguous */
         f->strides[0] = 1;
 }
 
-/* Sets the indices of the two innermost axes, and returns the element's address. */
+/* Returns the address of element number `position`, and sets index[0] and index[1] to its
+ * indices along the two innermost axes. */
 static char *locate(const flat *f, int64_t position, int64_t *index) {
     int64_t offset = 0;
     index[0] = index[1] = 0;
@@ -46,7 +47,9 @@ void *dio_flat_span(const flat *f, int64_t begin, int64_t count) {
     return index[0] + count <= f->shape[0] ? first : NULL;
 }
 
-/* In planes: the rest of a run, or as many whole runs as there are. */
+/* Moves `count` elements from `dense` to the tensor if `writes`, and otherwise the other way.
+ * Each kernel call takes the rest of one run along the innermost axis, or as many whole runs as
+ * it can. */
 static void exchange(const flat *f, transfer how, bool writes, int64_t begin, int64_t count,
                      void *dense, int64_t step) {
     while (count > 0) {

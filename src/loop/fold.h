@@ -1,8 +1,10 @@
-/* The one driver of reductions: load a block of each line, absorb it into a state, merge the
- * states, and then either finish them or run the backward pass over the blocks.
+/* The one driver of reductions. A *fold* reduces each line to a small state, such as a maximum
+ * and a sum of exponentials. A long line is cut into *blocks* of positions. The driver loads
+ * each block, absorbs it into a state, and merges the states. The caller then finishes the state
+ * into results, or runs the backward pass, which writes whole lines from the state.
  *
- * Sums along an axis, dots and segment sums differ only in how they load a block, and in where its
- * gradient goes. They pass those two as constants, so that all of this is inlined.
+ * Sums along an axis, dots and segment sums differ only in how they load a block, and in where
+ * its gradient goes. They pass those two callbacks as constants, so that all of this is inlined.
  *
  * The states of a line's blocks are merged along a fixed binary tree. That keeps rounding errors
  * from growing with the length, and lets threads take whole subtrees without changing a bit.
@@ -11,29 +13,30 @@
 
 #include "kernels/reduce.h"
 
-/* A caller puts this first in a struct of its own, to which its callbacks cast the pointer. */
+/* A caller makes this the first member of its own struct, so its callbacks can cast back to
+ * that. */
 typedef struct line_fold {
     const fold_kernels *fold; /* NULL if a backward pass needs only the upstream gradient */
     const backward_kernels *backward;
-    char *states; /* room for stack_depth() of them; a fold leaves its result in the first */
+    char *states; /* scratch for stack_depth() states; a fold leaves its result in the first */
     int64_t state_bytes;
-    char *factors; /* what the backward kernel prepares for each line */
+    char *factors; /* scratch for backward->prepare(): what is constant along each line */
     tile tile;
 } line_fold;
 
-/* Points the tile at a block of the inputs, packing them if need be. */
+/* Points f->tile at block number `block` of the inputs, packing them if need be. */
 typedef void block_loader(line_fold *f, int64_t block);
 
-/* Runs the backward kernel on the block that is loaded, and stores what it gives. */
+/* Runs the backward kernel on the loaded block, and stores or adds its output. */
 typedef void block_writer(line_fold *f);
 
-/* The states that merging so many blocks holds at once. */
+/* The most states that fold_blocks() holds at once for a line of `blocks` blocks. */
 static inline int stack_depth(int64_t blocks) {
     return 65 - __builtin_clzll((unsigned long long)blocks);
 }
 
-/* The states form a stack. As in counting in binary, each carry joins two subtrees of one size, and
- * the last block joins all that are left. */
+/* Folds the blocks [begin, end) into the first state. The states form a stack. As in counting in
+ * binary, each carry joins two subtrees of one size, and the last block joins all that are left. */
 static inline void fold_blocks(line_fold *f, block_loader *load, int64_t begin, int64_t end) {
     char *top = f->states;
     for (int64_t block = begin; block < end; block++, top += f->state_bytes) {
@@ -45,8 +48,8 @@ static inline void fold_blocks(line_fold *f, block_loader *load, int64_t begin, 
     }
 }
 
-/* For lines that threads have shared: merges `count` states that lie side by side into the first.
- */
+/* For lines that threads have shared: merges `count` states, `bytes` apart, into the first,
+ * along the same tree as fold_blocks(). */
 static inline void merge_states(const fold_kernels *fold, char *states, int64_t bytes,
                                 int64_t lines, int64_t count) {
     for (int64_t gap = 1; gap < count; gap *= 2) {
@@ -55,8 +58,8 @@ static inline void merge_states(const fold_kernels *fold, char *states, int64_t 
     }
 }
 
-/* The factors have to be prepared. The fold kept the weights of one block at most, so the backward
- * kernel computes them again. */
+/* Runs the backward kernel on the blocks [begin, end). Call backward->prepare() first. The fold
+ * kept the weights (exponentials) of one block at most, so the kernel computes them again. */
 static inline void backward_blocks(line_fold *f, block_loader *load, block_writer *write,
                                    int64_t begin, int64_t end) {
     f->tile.weights[0].data = f->tile.weights[1].data = NULL;
@@ -66,7 +69,8 @@ static inline void backward_blocks(line_fold *f, block_loader *load, block_write
     }
 }
 
-/* The whole backward pass of some lines. A line of one block is still loaded after its fold. */
+/* The whole backward pass of the tile's lines. If a line is one block, that block and its
+ * weights are still there after the fold, and are used again. */
 static inline void fold_backward(line_fold *f, block_loader *load, block_writer *write,
                                  int64_t blocks, const results *upstream) {
     if (f->fold)

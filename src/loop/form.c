@@ -5,7 +5,7 @@
 /* In elements. Smaller tiles cost more to hand out than packing along a longer axis does. */
 enum { SMALLEST_TILE = 64 };
 
-/* Whether the next line is nearer in memory than the next position. */
+/* Whether neighbouring lines lie closer in memory than neighbouring positions of a line. */
 static bool lines_are_nearer(const operand *o) { return abs64(o->strides[0]) < abs64(o->step); }
 
 form dio_form_for_reduction(loop_nest *p, int64_t length, int lanes) {
@@ -27,8 +27,8 @@ form dio_form_for_segments(const loop_nest *p) {
     return p->shape[0] >= FEWEST_LINES && (x->step == 0 || lines_are_nearer(x)) ? COLUMNS : ROWS;
 }
 
-/* A rough time for each element, if vectors run along that axis or, for NO_AXIS, along the lines.
- */
+/* A rough time per element if vectors run along the nest's `axis`, or for NO_AXIS along the
+ * lines. */
 static double cost_of(const loop_nest *p, int axis, int64_t length, int lanes, unsigned counted,
                       const int64_t *components) {
     enum { ARITHMETIC = 4, BROADCAST = 1, SHUFFLE = 3, GATHER = 6 };
@@ -41,7 +41,7 @@ static double cost_of(const loop_nest *p, int axis, int64_t length, int lanes, u
     }
     const int64_t extent = axis == NO_AXIS ? length : p->shape[axis];
     const double filled = (double)extent, idle = (double)(-extent & (lanes - 1));
-    /* Each row has its lanes folded, and each tile of columns is set up. */
+    /* Overheads: the lanes of each row have to be folded, and each tile of columns set up. */
     const double fixed = axis == NO_AXIS ? 32.0 * lanes / filled : 2000 / (filled * (double)length);
     return cost * (1 + idle / filled) + fixed;
 }

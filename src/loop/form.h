@@ -8,17 +8,18 @@
 
 #include "loop/loop_nest.h"
 
-/* Lines this short are transposed into columns, which costs less than folding each one's lanes. */
+/* Short lines are transposed into columns, which costs less than folding each line's lanes. */
 static inline bool is_short_line(int64_t length, int lanes) { return length < 8 * (int64_t)lanes; }
 
-/* For operands that are laid out like the first. It may change the tile axis. */
+/* For operands that are laid out like the first, with lines of `length`. It may change the
+ * nest's tile_axis. */
 form dio_form_for_reduction(loop_nest *p, int64_t length, int lanes);
 
-/* For segments of lines. Rows mean that short segments of one line are packed side by side. */
+/* For segment sums. There, ROWS means that short segments of one line are packed side by side. */
 form dio_form_for_segments(const loop_nest *p);
 
-/* For operands with unrelated strides, by an estimate of the time. It also sets the tile axis that
- * suits columns best. `counted` has a bit for each operand that matters, and `components` their
- * numbers of components. */
+/* For operands with unrelated strides, by an estimate of the time. It also sets the tile_axis
+ * that suits columns best. Bit i of `counted` says that operand i matters, and components[i] is
+ * then its number of components. */
 form dio_form_for_broadcast(loop_nest *p, int64_t length, int lanes, unsigned counted,
                             const int64_t *components);

@@ -3,17 +3,17 @@
 
 #include "tensor/check.h"
 
-/* Each index has to be from `low` to limit - 1. An absent tensor passes. */
+/* Checks that every index is from `low` to limit - 1. An absent tensor passes. */
 dioid_status dio_check_index_range(dioid_context *ctx, const argument *indices, int64_t low,
                                    int64_t limit);
 
-/* A valid view of integers with the shape [n, width], or [n] for the width 0. */
+/* Checks for a view of integers with the shape [n, width], or [n] if `width` is 0. */
 dioid_status dio_check_index_table(dioid_context *ctx, argument *a, int64_t width);
 
-/* Offsets of one more than the rows, that rise from 0 to `pairs`. */
+/* Checks that `offsets` is [rows + 1] integers that start at 0, never fall, and end at `pairs`. */
 dioid_status dio_check_offsets(dioid_context *ctx, argument *offsets, int64_t pairs);
 
-/* A checked tensor of rank 1 or 2, with a line for each of its rows. */
+/* Reads a checked tensor of rank 1 or 2 as a plane with a line for each row. */
 static inline index_plane index_table(const dioid_tensor *t) {
     return (index_plane){{t->data, t->shape[0] > 1 ? t->strides[0] : 0,
                           t->rank > 1 && t->shape[1] > 1 ? t->strides[1] : 0},

@@ -13,7 +13,7 @@ operand *dio_loops_add(loop_nest *p, const argument *a, int axis, int second_axi
     o->step = o->second_step = 0;
     int rank = 0;
     for (int i = 0; i < t->rank; i++) {
-        /* A stride that is never taken may hold anything. */
+        /* The caller's strides may hold anything where they are never taken. */
         const int64_t stride = a->count && t->shape[i] > 1 ? t->strides[i] : 0;
         if (i == axis) {
             o->step = stride;
@@ -47,7 +47,8 @@ static void swap_axes(loop_nest *p, int a, int b) {
         swap(&o->strides[a], &o->strides[b]);
 }
 
-/* An axis that the first operand does not move along goes outermost. */
+/* The key that axes are sorted by: the first operand's stride. A stride of 0 wraps around to the
+ * largest key, so an axis that the operand is broadcast along goes outermost. */
 static uint64_t depth(const loop_nest *p, int axis) {
     return (uint64_t)abs64(p->operands[0].strides[axis]) - 1;
 }

@@ -1,22 +1,28 @@
-/* The loop planner. An operation works along one or two axes; the other axes, which all its
- * operands share, only number its lines. The planner orders and merges those, and hands the lines
- * out in tiles. */
+/* The loop nest of an operation. An operation works along one or two axes, and a *line* is one
+ * run of elements along the first of those. The other axes, which all operands share, only
+ * number the lines. The nest orders and merges the shared axes, and hands the lines out in
+ * *tiles* of neighbours.
+ *
+ * Call loops_begin(), dio_loops_add() for each tensor, dio_loops_simplify() and dio_loops_cut().
+ * Then dio_loops_locate() finds each tile, and plane_at() an operand's part of it.
+ */
 #pragma once
 
 #include "tensor/check.h"
 
 enum { MAX_OPERANDS = 9 };
 
-/* All strides are in elements. */
+/* A tensor in the nest. `step` and `second_step` are its strides along the axes of work, and
+ * `strides` those along the shared axes. All are in elements. */
 typedef struct operand {
     char *data; /* never NULL, even if there are no elements */
-    int size;   /* of an element as it is stored */
+    int size;   /* bytes of an element as it is stored */
     int64_t step, second_step;
     int64_t strides[DIOID_MAX_RANK];
 } operand;
 
 typedef struct loop_nest {
-    int rank; /* of the shared axes; once simplified, at least 1 and innermost first */
+    int rank; /* the number of shared axes; once simplified, at least 1, and axis 0 is innermost */
     int count;
     int64_t shape[DIOID_MAX_RANK];
     int64_t lines;
@@ -27,12 +33,12 @@ typedef struct loop_nest {
 
 static inline void loops_begin(loop_nest *p) { p->count = 0; }
 
-/* Adds a tensor that is worked on along `axis` and `second_axis`, either of which may be NO_AXIS.
- * The first operand gives the shape, and its strides decide the order of the loops. NULL gives
- * NULL. */
+/* Adds a tensor that is worked on along `axis` and `second_axis`, either of which may be
+ * NO_AXIS. Its other axes have to be those of all operands. The first operand's strides decide
+ * the order of the loops. Returns NULL if the tensor is absent. */
 operand *dio_loops_add(loop_nest *p, const argument *a, int axis, int second_axis);
 
-/* Adds a copy of an operand, one step further along its second axis. */
+/* Adds a copy of `previous`, one second_step further on: the next component of its elements. */
 operand *dio_loops_add_next(loop_nest *p, const operand *previous);
 
 /* Whether an outer axis goes on where an inner one ends, so that the two can be merged. */
@@ -43,12 +49,13 @@ static inline bool continues_axis(int64_t outer_stride, int64_t inner_stride, in
 /* As dio_loops_simplify(), but the lines keep their row-major order. */
 void dio_loops_merge_in_order(loop_nest *p);
 
-/* Drops unit axes, then orders and merges the rest. There must be at least one line. */
+/* Drops axes of length 1, then orders and merges the rest. There must be at least one line. */
 void dio_loops_simplify(loop_nest *p);
 
-/* Sets tile_axis: the innermost, unless that is shorter than `enough` and another is longer. */
+/* Sets tile_axis to the innermost axis of at least `enough` lines, or else to the longest. */
 void dio_loops_choose_axis(loop_nest *p, int64_t enough);
 
+/* Cuts tile_axis into pieces of `tile_lines`, and sets `tiles` to the number of tiles. */
 void dio_loops_cut(loop_nest *p, int64_t tile_lines);
 
 typedef struct tile_origin {
@@ -56,9 +63,10 @@ typedef struct tile_origin {
     int64_t lines;
 } tile_origin;
 
+/* Sets `at` to where the tile with that `number` lies. */
 void dio_loops_locate(const loop_nest *p, int64_t number, tile_origin *at);
 
-/* An operand's part of a tile; absent for NULL. */
+/* The lines of operand `o` in the tile `at`. The plane is absent if `o` is NULL. */
 static inline plane plane_at(const loop_nest *p, const operand *o, const tile_origin *at) {
     if (!o)
         return (plane){0};
@@ -77,7 +85,7 @@ static inline index_plane index_plane_at(const loop_nest *p, const operand *o,
     return (index_plane){plane_at(p, o, at), is_wide(o)};
 }
 
-/* The same lines from `position` on. */
+/* The lines of `p` from `position` on, for elements of `size` bytes. */
 static inline plane plane_from(plane p, int64_t position, int size) {
     p.data = (char *)p.data + position * p.step * size;
     return p;

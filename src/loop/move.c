@@ -10,18 +10,18 @@ enum {
     TRANSPOSED_RUN = 256,
     SMALLEST_TILE = 512,
     BAND = 4 * KIB,
-    LONG_PIECE = 512,     /* of a band's row, from which the whole is best gone through in order */
-    WIDE_PIECE = 4 * KIB, /* of a band's row, from which bands gain nothing */
+    LONG_PIECE = 512,     /* blocks with rows this long take turns row by row */
+    WIDE_PIECE = 4 * KIB, /* blocks with rows this long gain nothing from bands */
 };
 
 typedef struct block {
     transfer how;
     char *to;
     const char *from;
-    int rank; /* innermost first; axis 1 is valid even if it is not counted */
+    int rank; /* axis 0 is innermost; axis 1 is valid even if the rank is 1 */
     int64_t shape[DIOID_MAX_RANK], to_strides[DIOID_MAX_RANK], from_strides[DIOID_MAX_RANK];
     int line_axis;
-    int64_t run, lines; /* of a tile, along axis 0 and the line axis */
+    int64_t run, lines; /* a tile's lengths along axis 0 and along line_axis */
     int64_t end_task;
 } block;
 
@@ -57,7 +57,8 @@ dioid_tensor dio_without_repeats(const dioid_tensor *t) {
     return view;
 }
 
-/* The axis along which a source is contiguous that is not so along the runs, or else 0. */
+/* If the source is strided along axis 0 but contiguous along another axis, that axis. Otherwise
+ * 0. */
 static int transposed_axis(const block *b) {
     for (int i = 1; abs64(b->from_strides[0]) > 3 && i < b->rank; i++) {
         if (b->from_strides[i] == 1)
@@ -70,7 +71,7 @@ static int64_t tiles_along(const block *b, int axis) {
     return ceil_div(b->shape[axis], axis == 0 ? b->run : axis == b->line_axis ? b->lines : 1);
 }
 
-/* Returns the number of tiles. */
+/* Chooses the block's tile size, and returns its number of tiles. */
 static int64_t cut(block *b) {
     const int shift = __builtin_ctz((unsigned)b->how.size), turned = transposed_axis(b);
     b->run = min64(b->shape[0], (turned ? TRANSPOSED_RUN : TILE) >> shift);
@@ -162,7 +163,7 @@ enum { MOST_STRIPS = 64 };
 typedef struct banding {
     const block_list *list;
     int64_t rows, band;
-    strip_list alike; /* if the blocks are, which spares a call for each band of each */
+    strip_list alike; /* set if all blocks have one shape, which spares a call per band and block */
 } banding;
 
 static void move_bands(const void *context, int worker, int64_t begin, int64_t end) {
@@ -187,6 +188,7 @@ static void move_bands(const void *context, int worker, int64_t begin, int64_t e
     }
 }
 
+/* Sets j->alike, in `strips`, if the blocks are few, of one width, and have contiguous rows. */
 static void find_strips(banding *j, row_strip *strips) {
     const block *first = j->list->blocks;
     const int64_t count = j->list->count, size = first->how.size;
@@ -202,7 +204,7 @@ static void find_strips(banding *j, row_strip *strips) {
     j->alike = (strip_list){strips, count, pitch ? first->shape[0] : 1};
 }
 
-/* The rows that all blocks have, if they are matrices that bands suit; or else 0. */
+/* If all blocks are matrices that bands suit, with one number of rows, that number. Otherwise 0. */
 static int64_t common_rows(const block_list *list) {
     const int64_t rows = list->blocks->shape[list->blocks->rank - 1];
     for (const block *b = list->blocks; b < list->blocks + list->count; b++) {

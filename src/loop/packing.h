@@ -1,8 +1,9 @@
-/* Moving a block between an operand and scratch.
+/* Packing: copying a block of an operand to scratch, in the layout that a kernel needs, and
+ * back.
  *
- * An operand has the size of its stored type, and the kernels that of the type which they compute
- * in. Addresses in an operand go by the first, and everything in scratch by the second. Every block
- * that a fold or a sweep cannot use where it lies crosses between the two here.
+ * An operand has a stored type, and kernels have the type that they compute in. Addresses in an
+ * operand go by operand.size, and those in scratch by kernels.real_size. Every block that a fold
+ * or a sweep cannot use in place crosses between the two types here.
  */
 #pragma once
 
@@ -12,19 +13,19 @@ static inline bool is_computed_type(const kernels *k, const operand *o) {
     return o->size == k->real_size;
 }
 
-/* Whether kernels of that form can use a block of the operand where it lies. */
+/* Whether kernels of form `f` can use `block`, a part of the operand `o`, without packing. */
 static inline bool is_usable(const kernels *k, const operand *o, plane block, form f, int64_t lines,
                              int64_t length) {
     return is_computed_type(k, o) &&
            (f == ROWS ? block.step == 1 || length <= 1 : block.line_stride == 1 || lines <= 1);
 }
 
-/* A plane of scratch that kernels of that form can use. */
+/* A plane of scratch at `data` for kernels of form `f`. `pitch` is the stride that is not 1. */
 static inline plane packed_plane(void *data, form f, int64_t pitch) {
     return f == ROWS ? (plane){data, pitch, 1} : (plane){data, 1, pitch};
 }
 
-/* The only stored types so far are the computed ones, so both of these are strided copies. */
+/* Every stored type is also a computed one, so packing and unpacking are strided copies. */
 
 static inline void pack_block(const kernels *k, const operand *o, plane scratch, plane block,
                               int64_t lines, int64_t length) {

@@ -5,7 +5,8 @@
 
 static const kernels *kernels_of(const patch *p) { return p->sweep->problem->kernels; }
 
-/* As the pointwise kernels see it: with the vectors along its step. */
+/* A plane as pointwise kernels see it: with its step along the vectors. Its lines are then
+ * *runs*. */
 static plane along_vectors(const patch *p, plane any) {
     return p->sweep->form == ROWS ? any : flipped(any);
 }
@@ -29,6 +30,7 @@ planes dio_scratch_planes(patch *p, int64_t components) {
                     s->plane_bytes >> __builtin_ctz((unsigned)s->size), components};
 }
 
+/* Whether kernels can use the plane without packing. See dio_read() for `repeats`. */
 static bool suits(const patch *p, plane any, bool repeats) {
     const plane runs = along_vectors(p, any);
     if (p->sweep->gapless && p->length > 1)
@@ -36,12 +38,12 @@ static bool suits(const patch *p, plane any, bool repeats) {
     return runs.step == 1 || (runs.step == 0 && (repeats || run_length(p) <= 1));
 }
 
-/* Packs planes of an operand into scratch, or unpacks them from there. */
+/* Copies the operand's planes `stored` to `scratch` if `packs`, and otherwise the other way. */
 static void exchange(const patch *p, slot which, planes stored, planes scratch, bool packs) {
     const kernels *k = kernels_of(p);
     const operand *o = p->sweep->operands[which];
     const int64_t count = packs ? stored.count : scratch.count;
-    /* Lists that lie side by side are transposed, one run at a time. */
+    /* Where an element's many components are adjacent, transpose them one run at a time. */
     const bool by_runs = count >= 4 && (stored.stride == 1 || scratch.stride == 1);
     const plane own = along_vectors(p, stored.first), packed = along_vectors(p, scratch.first);
     if (by_runs) {
@@ -65,7 +67,7 @@ void dio_pack(const patch *p, planes to, slot which) {
     exchange(p, which, from, to, true);
 }
 
-/* Kernels step by 1 even along a run of one element. */
+/* Kernels need the step 1 even along a run of one element, where an operand may have 0. */
 static planes with_unit_step(const patch *p, planes any) {
     if (run_length(p) <= 1)
         *(p->sweep->form == ROWS ? &any.first.step : &any.first.line_stride) = 1;

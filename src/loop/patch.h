@@ -1,28 +1,29 @@
-/* What a step of a sweep sees: one patch of the operands, to read and to write. */
+/* What the step of a sweep (see sweep.h) works with: one patch of the operands, to read and
+ * write. */
 #pragma once
 
 #include "kernels/algebra.h"
 #include "loop/sweep_plan.h"
 
-/* What one pass over all patches writes. */
+/* The *totals* are the compensated sums of one patch of the owner. `totals` is their layout,
+ * without data. In memory, `total_count` high parts are followed by as many low parts. */
 typedef struct pass_outputs {
-    unsigned wanted; /* a bit for each slot */
-    slot owner;      /* the broadcast gradient that the pass sums, or SLOTS */
-    planes
-        totals; /* the layout of those sums, without data; their low parts follow the high ones */
+    unsigned wanted; /* a bit for each slot to write */
+    slot owner; /* the gradient of a broadcast operand that this pass sums, or SLOTS for none */
+    planes totals;
     int64_t total_count;
 } pass_outputs;
 
-/* One worker at one patch. */
+/* One worker at one patch: `lines` lines from `at` on, at the positions [start, start + length). */
 typedef struct patch {
     const sweep *sweep;
     const pass_outputs *pass;
     tile_origin at;
     int64_t rows, lines, start, length;
-    char *free;   /* the scratch that is not taken yet */
-    char *totals; /* of the gradient that is being summed */
-    int64_t part; /* of a program that has parts */
-    char *shared; /* what all parts of this patch have, one after another */
+    char *free;   /* the start of the scratch that is not taken yet */
+    char *totals; /* the sums of the pass's owner */
+    int64_t part; /* which part to do, if the program has parts */
+    char *shared; /* scratch of all parts of this patch: `part_bytes` for each in turn */
 } patch;
 
 static inline void *take_scratch(patch *p, int64_t bytes) {
@@ -36,38 +37,42 @@ static inline void enter_block(patch *p, int64_t block) {
     p->length = min64(p->sweep->block, p->sweep->length - p->start);
 }
 
-/* The operand where it lies, or absent planes. */
+/* The patch's share of an operand, in place and with any strides. It is absent if the operand
+ * is. */
 planes dio_view(const patch *p, slot which);
 
-/* Of RESULT or WHERE, with the components as its positions. */
+/* RESULT or WHERE as lists: a plane with a line for each element, whose positions are
+ * components. */
 static inline plane lists_of(const patch *p, slot which) {
     const planes all = dio_view(p, which);
     return (plane){all.first.data, all.first.line_stride, all.stride};
 }
 
-/* Scratch in the sweep's form. */
+/* Takes a plane of scratch for each of the `components`, in the sweep's form (rows or columns). */
 planes dio_scratch_planes(patch *p, int64_t components);
 
-/* The operand in the sweep's form. With `repeats`, its stride along vectors may also be 0. */
+/* An input in the sweep's form: in place if possible, and otherwise packed. With `repeats`, the
+ * caller also accepts the stride 0 along the vectors. */
 planes dio_read(patch *p, slot which, bool repeats);
 
-/* Where to compute an output: in its place if possible. */
+/* Where to compute an output: in place if possible, or else in scratch. Follow with dio_write(). */
 planes dio_target(patch *p, slot which);
 
-/* Whether a step that can accumulate by itself may use the output where it lies. */
+/* Whether a step may write the output in place, provided that it handles `accumulate` itself. */
 bool dio_is_reachable(const patch *p, slot which);
 
-/* Stores, adds or sums a draft or a target. It does nothing if the output is not wanted. */
+/* Delivers `from`, which is scratch or what dio_target() gave, to an output: it is stored,
+ * added, or summed into the totals. Nothing happens if this pass does not want the output. */
 void dio_write(const patch *p, slot which, planes from);
 
-/* Two gradients that are both summed take a pass each. */
+/* Whether this pass writes that output. Two gradients that are both summed take a pass each. */
 bool dio_is_wanted(const patch *p, slot which);
 
-/* Packs as many of the operand's components as `to` has room for. An absent operand has none. */
+/* Packs as many of the operand's components as `to` has planes for. An absent operand has none. */
 void dio_pack(const patch *p, planes to, slot which);
 
-/* Runs a kernel on one component of planes in the sweep's form. */
+/* to = combine(a, b) over the patch, for single planes in the sweep's form. */
 void dio_combine_planes(const patch *p, combine_kernel *combine, plane to, plane a, plane b);
 
-/* Stores or adds the patch's totals to the gradient that owns them. */
+/* Stores or adds the finished totals to the gradient that owns them. */
 void dio_deliver_totals(patch *p);

@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-/* The patches of a gradient are split into parts until there are this many tasks, or until the
- * parts' totals take this many bytes. */
+/* The patches that add to the same totals are split into parts, until there are ENOUGH_TASKS in
+ * all or the parts' totals take MOST_SHARED bytes. */
 enum { ENOUGH_TASKS = 32, MOST_SHARED = 512 * KIB };
 
 /* One run of a program over all patches. */
@@ -15,9 +15,11 @@ typedef struct pass {
     const program *program;
     pass_outputs outputs;
 
-    /* A patch has a pair of numbers. Those with the same `kept` add to the same totals, and a task
-     * takes one of the `parts` of them. */
-    int64_t counts[DIOID_MAX_RANK], pieces[DIOID_MAX_RANK]; /* of patches along each axis */
+    /* A patch has two numbers: `kept` counts along the axes that the summed gradient has, and
+     * `summed` along those that it is broadcast along. Patches with the same kept number add to
+     * the same totals, and each task takes one of `parts` shares of them. */
+    /* For each axis: how many patches, and how long each is. */
+    int64_t counts[DIOID_MAX_RANK], pieces[DIOID_MAX_RANK];
     int64_t kept, summed, parts;
     int64_t part_bytes, worker_bytes;
     char *workers, *shared;
@@ -27,6 +29,7 @@ static bool is_summed_along(const pass *w, int axis) {
     return w->outputs.owner != SLOTS && w->sweep->operands[w->outputs.owner]->strides[axis] == 0;
 }
 
+/* Whether the gradient's operand is broadcast, so that several results add to one element. */
 static bool is_summed(const sweep *s, slot which) {
     const operand *o = s->operands[which];
     bool summed = o->step == 0 && s->length > 1;
@@ -108,7 +111,8 @@ static void join_parts(const void *context, int worker, int64_t begin, int64_t e
     }
 }
 
-/* One patch of the owner, in the sweep's form, with the stride 0 wherever the owner has that. */
+/* Lays out the totals like one patch of their gradient: in the sweep's form, and with the stride
+ * 0 wherever the gradient is broadcast. */
 static void lay_out_totals(pass *w) {
     const sweep *s = w->sweep;
     const operand *o = s->operands[w->outputs.owner];

@@ -4,10 +4,10 @@
 #include "loop/form.h"
 
 enum {
-    PLANE = 16 * KIB, /* bytes, with up to FEW_COMPONENTS */
+    PLANE = 16 * KIB, /* bytes of a plane of scratch, for up to FEW_COMPONENTS */
     FEW_COMPONENTS = 4,
-    LONG_RUN = 256,       /* elements, from which a run is worth a patch of its own */
-    DIRECT_PLANES = 16,   /* in a patch that needs no scratch, and so need not fit in cache */
+    LONG_RUN = 256,     /* elements, from which a run is worth a patch of its own */
+    DIRECT_PLANES = 16, /* a patch without scratch need not fit in cache, and is this much larger */
     TRANSPOSED_RUN = 64,  /* elements */
     SMALLEST_PATCH = 128, /* elements */
     NARROWEST_COLUMNS = 64,
@@ -36,6 +36,7 @@ static void add_operand(sweep *s, slot which, bool component_axis) {
         o->strides[0] = e->component_stride;
 }
 
+/* Whether the operand is present and not broadcast. */
 static bool is_whole(const broadcast_op *problem, slot which) {
     const dioid_tensor *t = &problem->of[which].view;
     bool whole = is_present(&problem->of[which]) && t->rank >= problem->of[RESULT].view.rank;
@@ -69,7 +70,7 @@ static void add_operands(sweep *s, bool component_axis) {
     dio_loops_simplify(p);
 }
 
-/* An axis along which some operand is contiguous that is not so along the runs. */
+/* An axis along which some operand is contiguous while it is strided along axis 0, or NO_AXIS. */
 static int transposed_axis(const loop_nest *p) {
     for (const operand *o = p->operands; o < p->operands + p->count; o++) {
         for (int i = 1; abs64(o->strides[0]) > 3 && i < p->rank; i++) {
@@ -80,6 +81,7 @@ static int transposed_axis(const loop_nest *p) {
     return NO_AXIS;
 }
 
+/* Whether all operands are contiguous or repeated along the runs, and no gradient is summed. */
 static bool is_direct(const sweep *s) {
     bool direct = !s->gapless;
     for (slot which = A; which < SLOTS; which++) {
@@ -91,7 +93,8 @@ static bool is_direct(const sweep *s) {
     return direct;
 }
 
-/* Whether the runs follow one another in memory, apart from inputs that repeat theirs. */
+/* Whether each operand's runs follow one another in memory, except for inputs that repeat one
+ * run. */
 static bool runs_join(const sweep *s) {
     bool joined = true;
     for (slot which = A; which < SLOTS; which++) {
@@ -127,8 +130,8 @@ static void cut_flat(sweep *s, geometry g, int64_t room) {
 static void cut_lines(sweep *s, geometry g, int64_t room, int64_t most_lines) {
     loop_nest *p = &s->loops;
     const int lanes = s->problem->kernels->lanes;
-    unsigned streamed =
-        0; /* a result has one element for a whole line, so its layout hardly counts */
+    /* The operands whose layout counts. A result with one element for a whole line hardly does. */
+    unsigned streamed = 0;
     int64_t components[MAX_OPERANDS];
     for (slot which = A; which < SLOTS; which++) {
         const operand *o = s->operands[which];
@@ -141,7 +144,7 @@ static void cut_lines(sweep *s, geometry g, int64_t room, int64_t most_lines) {
     s->form = g == ANY_FORM ? cheapest : COLUMNS;
     const int64_t length = max64(s->length, 1), extent = p->shape[p->tile_axis];
 
-    /* Columns are cut into blocks once a cache line's width of them would not fit. */
+    /* Columns are cut into blocks once a cache line's width of whole lines would not fit. */
     const bool whole = s->form == ROWS || length <= room * s->size / CACHE_LINE;
     const int64_t narrowest = whole ? 1 : min64(round_up(extent, lanes), NARROWEST_COLUMNS);
     s->block = even_piece(length, max64(room / narrowest, 1), 1);

@@ -12,7 +12,8 @@ static const struct {
     [DIOID_MIN] = {dio_max_product, dio_max_product_backward},
 };
 
-/* The other semirings take a dot along K of [..., M, K, 1] and [..., 1, K, N]. */
+/* Semirings with components have no matrix kernel. This reshapes their operands to [..., M, K,
+ * 1] and [..., 1, K, N], for a dot along K. */
 static void as_dot(broadcast_op *dot) {
     for (slot which = A; which < SLOTS; which++) {
         dioid_tensor *t = &dot->of[which].view;
@@ -70,7 +71,8 @@ dioid_status dioid_gemm(dioid_context *ctx, double alpha, const dioid_tensor *a,
     pair_call c;
     TRY(dio_check_pair(ctx, &c, DIOID_REAL, MATRICES, 0, flags, (pair_tensors){a, b, out}));
     product p = product_of(&c);
-    p.alpha = a->dtype == DIOID_F32 ? (float)alpha : alpha; /* it may round to 0 */
+    /* Rounded here, since an alpha of 0 means that a and b are not read. */
+    p.alpha = a->dtype == DIOID_F32 ? (float)alpha : alpha;
     p.beta = beta;
     return c.arguments[RESULT].count ? dio_real_product(ctx, &p) : DIOID_OK;
 }
@@ -87,7 +89,8 @@ dioid_status dioid_matmul_backward(dioid_context *ctx, dioid_semiring semiring,
     const argument *all = c.arguments;
     if (has_components(semiring))
         as_dot(&c.problem);
-    if (has_components(semiring) || all[RESULT].count == 0) /* which only clears the gradients */
+    /* With an empty result, that call only clears the gradients. */
+    if (has_components(semiring) || all[RESULT].count == 0)
         return dio_algebra_backward(ctx, &c.problem);
     const product p = product_of(&c);
     return all[GRAD_A].count || all[GRAD_B].count ? drivers[semiring].backward(ctx, &p) : DIOID_OK;

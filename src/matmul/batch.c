@@ -56,7 +56,7 @@ void dio_batch_begin(batch *b, const dioid_tensor *const *tensors) {
         if (columns_of(t) <= 1)
             o->second_step = 1;
     }
-    dio_loops_simplify(p); /* which puts the summed axes outermost */
+    dio_loops_simplify(p); /* puts the summed axes outermost, as batch_item() needs */
     dio_loops_cut(p, 1);
     b->kept = dio_matrix_count(tensors[0]);
     b->summed = p->lines / b->kept;

@@ -7,23 +7,24 @@
 static inline int64_t rows_of(const dioid_tensor *t) { return t->shape[t->rank - 2]; }
 static inline int64_t columns_of(const dioid_tensor *t) { return t->shape[t->rank - 1]; }
 
-/* Saturates. */
+/* The number of matrices in `t`, or INT64_MAX if that overflows. */
 int64_t dio_matrix_count(const dioid_tensor *t);
 
 dioid_tensor dio_transposed(const dioid_tensor *t);
 
-/* Dense matrices of another size, one for each of `like`'s. */
+/* A view of dense `rows` x `columns` matrices at `data`, with the batch axes of `like`. */
 dioid_tensor dio_dense_matrices(const dioid_tensor *like, void *data, int32_t dtype, int64_t rows,
                                 int64_t columns);
 
-/* The first operand is the one that is written. Where it is broadcast, several matrices of the
- * others add up to one of its own, so an item is a pair of a `kept` and a `summed` number. */
+/* The first operand is the one that is written. Where it is broadcast, several products add up
+ * to one of its matrices. So an item of the batch has two numbers: `kept` says which matrix is
+ * written, and `summed` which of that matrix's products is meant. The fields count them. */
 typedef struct batch {
     int64_t kept, summed;
     loop_nest loops; /* an operand's step is between rows, and its second step between columns */
 } batch;
 
-/* The list ends with NULL, and no axis of the batch is empty. */
+/* `tensors` ends with NULL. No axis of the batch may be empty. */
 void dio_batch_begin(batch *b, const dioid_tensor *const *tensors);
 
 /* Sets matrices[i] to the item's matrix of operand i, with a line for each row. */
@@ -37,19 +38,20 @@ static inline void batch_item(const batch *b, int64_t kept, int64_t summed, plan
     }
 }
 
-/* The part of a matrix from an element on. */
+/* The part of the matrix `p` that starts at (row, column), for elements of `size` bytes. */
 static inline plane corner(plane p, int64_t row, int64_t column, int size) {
     p.data = (char *)p.data + (row * p.line_stride + column * p.step) * size;
     return p;
 }
 
-/* Tasks, each of which is one tile of one of the kept matrices. */
+/* How the written matrices are cut into tiles. A task is one tile of one matrix. */
 typedef struct grid {
     int64_t rows, columns, tile_rows, tile_columns;
-    int64_t across, tiles; /* of one matrix */
+    int64_t across, tiles; /* tiles across one matrix, and in all of it */
 } grid;
 
-/* Even tiles of at most that size, which is a multiple of 32 or the whole side. */
+/* Cuts the matrices of `t` evenly into tiles of at most `most_rows` x `most_columns`. Each limit
+ * has to be a multiple of 32, or cover the whole side. */
 grid dio_grid(const dioid_tensor *t, int64_t most_rows, int64_t most_columns);
 
 typedef struct grid_tile {

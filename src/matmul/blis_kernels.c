@@ -5,8 +5,8 @@
 
 #include <blis.h>
 
-/* One micro-tile: c = alpha a b + beta c, where a has `depth` columns of the kernel's rows, one
- * after the other, and b has `depth` rows of its columns. */
+/* The arguments of a micro-kernel: c = alpha a b + beta c. `a` is packed column by column, and
+ * `b` row by row, `depth` of each. */
 typedef struct micro_tile {
     dim_t rows, columns, depth;
     void *alpha, *a, *b, *beta, *c;
@@ -20,13 +20,14 @@ struct blis_kernel {
     int size;
     void (*multiply)(micro_tile *t);
     int rows, columns;   /* of a micro-tile: BLIS's MR and NR */
-    int block_rows;      /* of a, packed to stay in L2: BLIS's MC */
+    int block_rows;      /* rows of a that are packed to stay in L2: BLIS's MC */
     bool stores_columns; /* its vectors run down the columns of c */
 };
 
 enum { LARGEST_MICRO_TILE = 32 * 12 };
 
-/* The kernels take the tile's size from BLIS 0.9 on, which also brought this macro. */
+/* From BLIS 0.9 on, kernels take the tile's rows and columns. That release also brought the
+ * macro GEMM_UKR_SETUP_CT, so it tells the two apart. */
 #ifdef GEMM_UKR_SETUP_CT
 #define SIZES(t) (t)->rows, (t)->columns, (t)->depth
 #else

@@ -10,11 +10,11 @@
 
 typedef struct blis_kernel blis_kernel;
 
-/* The kernel for an ISA that needs these CPU features, and for elements of `size` bytes, or NULL.
- */
+/* The kernel for the ISA whose isa.needs is `features`, and for elements of `size` bytes. NULL
+ * if none is linked. */
 const blis_kernel *dio_blis_kernel(unsigned features, int size);
 
-/* BLIS's name for the set of kernels, and "generic" for NULL. */
+/* BLIS's name for the configuration that `kernel` belongs to, or "generic" for NULL. */
 const char *dio_blis_name(const blis_kernel *kernel);
 
 /* c = alpha a b + beta c, where c has the step 1 and the depth is 1 ... PRODUCT_DEPTH. `scratch` is

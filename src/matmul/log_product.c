@@ -1,7 +1,15 @@
-/* The log product: shift, exp, a real product and log, with a guard against underflow.
+/* The log product, out[i][j] = log sum over k of exp(a[i][k] + b[k][j]), by way of a real one:
  *
- * Each row of a and each column of b is a *line* of K scores, and gets a record in scratch, so the
- * two sides are alike. kernels/common/log_product.c has the arithmetic and the guard.
+ *     weights      u[i][k] = exp(a[i][k] - s[i]),   v[k][j] = exp(b[k][j] - t[j])
+ *     masses       m = u v
+ *     out[i][j]  = s[i] + t[j] + log m[i][j]
+ *
+ * The shifts s and t come from the maxima of a's rows and b's columns. An entry whose mass is
+ * too small to trust is *rejected*, and summed directly.
+ *
+ * Each row of a and each column of b is a line of K scores, and gets a *record* in scratch with
+ * its scores and weights, so the two sides are alike. kernels/common/matmul/log_product.c has
+ * the arithmetic and the test for rejection.
  */
 #include "matmul/product.h"
 
@@ -20,13 +28,13 @@ typedef struct job {
     atomic_bool any_rejected;
 } job;
 
-/* One pass of a kernel over rows of the first tensor. */
+/* One pass of a step over the tiles of a batch's first tensor. */
 typedef struct stage stage;
 typedef void stage_step(const stage *s, grid_tile c, char *scratch);
 struct stage {
     job *job;
     stage_step *step;
-    int64_t partners; /* the lines of the other side */
+    int64_t partners; /* in a gradient's stage, how many lines the other side has */
     grid grid;
     batch batch;
 };
@@ -46,7 +54,7 @@ static void run_stage(job *j, stage_step *step, int64_t most_columns, int64_t pa
     dio_run(j->w.team, run_steps, &s, s.batch.kept * s.grid.tiles);
 }
 
-/* A field of the records, as matrices of K columns. */
+/* The field at `offset` in one side's records, as matrices with K columns. */
 static dioid_tensor field_of(const job *j, int side, int64_t offset) {
     dioid_tensor t = j->records[side];
     t.data = (char *)t.data + offset * j->size;
@@ -54,7 +62,7 @@ static dioid_tensor field_of(const job *j, int side, int64_t offset) {
     return t;
 }
 
-/* Tensors: the records and the scores. */
+/* The batch's tensors are the records and the scores. */
 // NOLINTNEXTLINE(readability-non-const-parameter): steps share one signature
 static void exponentiate(const stage *s, grid_tile c, char *scratch) {
     (void)scratch;
@@ -65,7 +73,7 @@ static void exponentiate(const stage *s, grid_tile c, char *scratch) {
     j->kernels->exponentiate(&j->layout, corner(m[0], c.row, 0, j->size).data, &scores, c.rows);
 }
 
-/* The tensors of the other steps. A gradient's step has the transposes for b. */
+/* The batch's tensors in all other steps. For the gradient of b, they are transposed. */
 enum { WRITTEN, OWN, OTHER, MASSES, VALUES };
 
 static log_tile tile_at(const stage *s, grid_tile c, int64_t summed, int64_t columns, plane *m) {
@@ -114,14 +122,14 @@ static int64_t bytes_of(const dioid_tensor *t) {
                       CACHE_LINE);
 }
 
-/* Fills the records and the masses. */
+/* What both directions share: it reserves scratch, and computes the records and the masses. */
 static dioid_status begin(job *j, dioid_context *ctx, const product *p, bool backward) {
     const dioid_tensor lines[] = {*p->a, dio_transposed(p->b)};
     const int32_t dtype = p->a->dtype;
     j->p = p;
     j->kernels = p->kernels->log_product;
     j->size = element_size(dtype);
-    /* No memory holds a longer line, and the layout's sums cannot overflow with this one. */
+    /* No memory holds a longer line than this limit, which keeps the layout from overflowing. */
     j->layout = j->kernels->lay_out(min64(columns_of(p->a), INT64_MAX / 64), backward);
     j->any_rejected = false;
 
@@ -163,8 +171,12 @@ dioid_status dio_log_product(dioid_context *ctx, const product *given) {
     return DIOID_OK;
 }
 
-/* With the ratios R = upstream / masses, a line's gradient is its weights times R x the other
- * side's weights. Rejected entries have R = 0, and are added one by one. */
+/* With the ratios R = upstream / masses, and * for the elementwise product:
+ *
+ *     grad_a = u * (R v^T),   grad_b = v * (u^T R)
+ *
+ * `side` is 0 for a and 1 for b. Rejected entries have R = 0, and are added one by one.
+ */
 static void gradient_of(job *j, int side, const dioid_tensor *target) {
     const dioid_tensor lines = side ? dio_transposed(target) : *target;
     const dioid_tensor ratios = side ? dio_transposed(&j->masses) : j->masses;

@@ -59,8 +59,8 @@ dioid_status dio_max_product(dioid_context *ctx, const product *p) {
     return DIOID_OK;
 }
 
-/* Backward. Row i of grad_a takes row i of the upstream gradient, each entry at its winner. So does
- * grad_b, in the transposes. */
+/* The backward pass: grad_a[i][where[i][j]] += upstream[i][j]. The same loop over the transposes
+ * gives grad_b. */
 
 enum { TARGET, WINNERS, UPSTREAM };
 

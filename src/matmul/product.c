@@ -2,7 +2,7 @@
 
 dioid_status dio_reserve_workspace(dioid_context *ctx, const product *p, int64_t worker_bytes,
                                    int64_t shared_bytes, workspace *w) {
-    /* A short side costs about as much as a long one would in loads, stores and idle lanes. */
+    /* Each side counts 4 more, for the loads, stores and idle lanes that thin matrices pay for. */
     const int64_t sides[] = {rows_of(p->out), columns_of(p->out), columns_of(p->a)};
     int64_t terms = dio_matrix_count(p->out);
     for (int i = 0; i < 3; i++)

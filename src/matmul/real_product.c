@@ -4,18 +4,20 @@
 
 #include <math.h>
 
-/* From these sizes on, BLIS makes up for its set-up and its packing. With 512-bit vectors, our tile
- * stays ahead up to a cube whose side has WIDE_SIDE_BYTES, as timed on Zen 4 and 5. */
+/* BLIS makes up for its set-up and packing once every side is BLIS_SIDE and there are BLIS_TERMS
+ * multiply-adds. With 512-bit vectors, our tile stays ahead up to a cube whose side has
+ * WIDE_SIDE_BYTES, as timed on Zen 4 and 5. */
 enum { BLIS_SIDE = 64, BLIS_TERMS = 128 * 128 * 128, WIDE_SIDE_BYTES = 2 * KIB };
 
-/* Scratch holds the packed operands, and after them a tile of partial sums. Without those, a tile
- * may be twice as wide. */
+/* Scratch holds the packed operands, and from the offset PARTIAL_SUMS on a tile of partial sums.
+ * A tile that needs no partial sums may be twice as wide. */
 enum { TILE_SIDE = 512, PARTIAL_SUMS = (TILE_SIDE + BLIS_MARGIN) * PRODUCT_DEPTH };
 _Static_assert(PARTIAL_SUMS + TILE_SIDE * TILE_SIDE <= PRODUCT_SCRATCH, "the partial sums fit");
 _Static_assert((2 * TILE_SIDE + BLIS_MARGIN) * PRODUCT_DEPTH <= PRODUCT_SCRATCH,
                "a wide tile fits");
 
-/* More pieces of an entry than this are added up in two levels, for accuracy. */
+/* The depth is cut into *pieces*, one for each kernel call. With more than this many, runs of
+ * about sqrt(pieces) are summed in scratch first, for accuracy. */
 enum { MOST_PIECES = 32 };
 
 enum { OUT, A, B };
@@ -26,8 +28,9 @@ typedef struct job {
     int size;
     bool blis;
     int64_t depth, piece_depth;
-    int64_t pieces;     /* of an entry, over all of its summed matrices */
-    int64_t run_pieces; /* that are summed in scratch at a time; 0 if they go straight to `out` */
+    int64_t pieces; /* pieces of an entry, over all the products that add up to it */
+    /* Pieces that are summed in scratch at a time; 0 if they go straight to `out`. */
+    int64_t run_pieces;
     grid grid;
     batch batch;
 } job;
@@ -67,7 +70,8 @@ static void multiply_tile(const job *j, grid_tile c, char *scratch) {
     }
 }
 
-/* Where each matrix is one piece, finding it anew would take as long as a product of 8 cubed. */
+/* For products that are one kernel call each. It steps from matrix to matrix by their strides,
+ * because batch_item() takes as long as a whole 8 x 8 x 8 product. */
 static void multiply_neighbours(const job *j, int64_t begin, int64_t end, char *scratch) {
     const loop_nest *p = &j->batch.loops;
     product_tile t = {.rows = j->grid.rows,
@@ -102,8 +106,8 @@ static void multiply_tiles(const void *context, int worker, int64_t begin, int64
         multiply_tile(j, tile_of_task(&j->grid, task), worker_scratch(j->w, worker));
 }
 
-/* A lone tile is halved, for a second thread. Columns cut at multiples of 32 leave no ragged edge.
- */
+/* If the whole job is one large tile, that is halved for a second thread. Cuts at multiples of
+ * 32 columns leave no ragged edge. */
 static grid grid_for_blis(const dioid_tensor *out, int64_t matrices, int64_t widest) {
     const grid g = dio_grid(out, TILE_SIDE, widest);
     if (g.tiles > 1 || matrices > 1 || max64(g.rows, g.columns) < 3 * BLIS_SIDE)
@@ -125,7 +129,8 @@ static void choose_tiles(job *j) {
         saturating_mul(rows * columns, j->depth) >= (wide ? side * side * side + 1 : BLIS_TERMS);
     const bool out_suits = m[OUT].step == 1;
 
-    /* One row takes dot products along b's columns, or streams a few of b's rows at a time. */
+    /* If `out` is one row, the kernel streams a few of b's rows at a time, or takes dot products
+     * along b's columns. */
     const bool streams = rows == 1 && m[B].step == 1 && columns > PRODUCT_DEPTH;
     const bool dots = rows == 1 && m[A].step == 1 && m[B].line_stride == 1;
     j->piece_depth = streams ? 16 : dots ? 4 * PRODUCT_DEPTH : PRODUCT_DEPTH;
@@ -139,9 +144,10 @@ static void choose_tiles(job *j) {
         j->grid = dio_grid(out, wide ? 128 : 96, streams ? 4096 : 256);
 }
 
-/* Joins the innermost axis of the batch to an axis of the matrices that it continues in both `x`
- * and `y`, where `shared` is the same for all of it. Axes count from the end. Many vectors times
- * one matrix so become one product. */
+/* Merges the batch axis `from_end` into the matrix axes `x_axis` of `x` and `y_axis` of `y`, if
+ * their strides allow that and the third tensor, `shared`, is broadcast along it. Many vectors
+ * times one matrix so become one product. The last axis is -1 for `x_axis` and `y_axis`, and 1
+ * for `from_end`. */
 static bool absorb_batch_axis(dioid_tensor *x, int x_axis, dioid_tensor *y, int y_axis,
                               const dioid_tensor *shared, int from_end) {
     dioid_tensor *pair[] = {x, y};

@@ -6,7 +6,7 @@
 
 enum { INDEXING_FLAGS = DIOID_ACCUMULATE | DIOID_FROM_END };
 
-/* The indices with the table's rank, and the shape of what they gather. */
+/* Sets `shape` to that of the gathered tensor, and `view` to the indices broadcast to it. */
 static dioid_status spread_indices(dioid_context *ctx, const argument *table, int axis,
                                    const argument *indices, dioid_tensor *view, extents *shape) {
     const dioid_tensor t = with_an_axis(table->tensor), own = with_an_axis(indices->tensor);
@@ -76,7 +76,8 @@ dioid_status dioid_gather(dioid_context *ctx, double alpha, const dioid_tensor *
     return DIOID_OK;
 }
 
-/* It `sums` into zeros if it is a backward pass that does not accumulate. */
+/* With `sums`, `out` is cleared and then added to, as in a backward pass that does not
+ * accumulate. */
 static dioid_status scatter(dioid_context *ctx, double alpha, argument x, int32_t axis,
                             const dioid_tensor *indices, argument out, uint32_t flags, bool sums) {
     argument inputs[] = {x, {"indices", indices}};

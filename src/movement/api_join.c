@@ -9,13 +9,13 @@
 typedef struct joining {
     tensor_array parts;
     argument whole;
-    dioid_tensor view; /* of the whole, with at least one axis */
+    dioid_tensor view; /* `whole`, with at least one axis */
     int axis;
     bool padded;
     transfer how;
 } joining;
 
-/* A part with the rank of the whole. */
+/* `part` with the whole's `rank`: if it lacks `axis`, that is inserted with length 1. */
 static dioid_tensor lifted(const dioid_tensor *part, int rank, int axis) {
     dioid_tensor view = *part;
     if (part->rank == rank)
@@ -82,7 +82,8 @@ static void narrow(dioid_tensor *view, int axis, int64_t begin, int64_t length) 
     view->shape[axis] = length;
 }
 
-/* Adds the blocks that pad `share`, with `value` unless that is NULL, and crops it to `part`. */
+/* Crops `share`, a part's share of the whole, to the shape of `part`. Unless `value` is NULL, it
+ * also adds blocks to `list` that fill what was cropped away with `value`. */
 static void crop(block_list *list, transfer how, const void *value, dioid_tensor *share,
                  const dioid_tensor *part) {
     for (int axis = 0; axis < share->rank; axis++) {
@@ -99,8 +100,9 @@ static void crop(block_list *list, transfer how, const void *value, dioid_tensor
     }
 }
 
-/* The share of `whole`, or of its mask, for part i, which begins at `*position`. It advances that.
- * The part gets the mask's length on the axes that it fills. */
+/* Returns the share of part i in `whole`, which is j->view or the validity mask. The share
+ * begins at `*position`, which is advanced past it. `part` receives the lifted part. Along the
+ * axes that it fills, it takes the length of `whole`, which in a mask may be 1. */
 static dioid_tensor next_share(const joining *j, const dioid_tensor *whole, int64_t i,
                                int64_t *position, dioid_tensor *part) {
     *part = lifted(&j->parts.tensors[i], whole->rank, j->axis);
@@ -128,7 +130,8 @@ static dioid_status begin_blocks(dioid_context *ctx, const joining *j, block_lis
                             list);
 }
 
-/* A NULL `padding` moves from the whole to the parts. */
+/* Moves the parts into the whole, and pads them with `padding`. If that is NULL, it moves the
+ * whole into the parts instead. */
 static dioid_status move_parts(dioid_context *ctx, const joining *j, const uint64_t *padding) {
     block_list list;
     TRY(begin_blocks(ctx, j, &list));
@@ -189,9 +192,9 @@ dioid_status dioid_unstack_padded(dioid_context *ctx, const dioid_tensor *x, int
     return move_parts(ctx, &j, NULL);
 }
 
-/* The validity mask */
+/* The validity mask of a padded stack, which is true where an element came from a part */
 
-/* A part's own mask, lifted as the part is. `share` is the part's cropped share of the result. */
+/* Checks the `mask` that comes with one part. `share` is that part's cropped share of out_mask. */
 static dioid_status check_own_mask(dioid_context *ctx, const joining *j, const dioid_tensor *mask,
                                    const argument *outputs, const dioid_tensor *share) {
     argument given = {"masks", mask};

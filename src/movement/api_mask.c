@@ -2,7 +2,7 @@
 #include "movement/masks.h"
 #include "tensor/overlap.h"
 
-/* Checks the mask against `full`, and sets `view` to it in that shape. */
+/* Checks that `mask` broadcasts to the shape of `full`, and sets `view` to the broadcast mask. */
 static dioid_status check_mask(dioid_context *ctx, argument *mask, const argument *full,
                                dioid_tensor *view) {
     const extents shape = shape_without(full->tensor, NO_AXIS);
@@ -64,7 +64,7 @@ dioid_status dioid_masked_select_backward(dioid_context *ctx, const dioid_tensor
     return dio_mask(ctx, &m, NULL);
 }
 
-/* What scatters and fills share. It leaves `truth` as the masking's mask. */
+/* The checks that scatters and fills share. m->mask points to `truth`, which has to outlive it. */
 static dioid_status check_replacement(dioid_context *ctx, argument *x, argument *mask,
                                       argument *out, uint32_t flags, dioid_tensor *truth,
                                       masking *m) {

@@ -80,7 +80,8 @@ dioid_status dioid_gather_rows(dioid_context *ctx, double alpha, const dioid_ten
     return DIOID_OK;
 }
 
-/* It `sums` into zeros if it is a backward pass that does not accumulate. */
+/* With `sums`, the targets are cleared and then added to, as in a backward pass that does not
+ * accumulate. */
 static dioid_status scatter(dioid_context *ctx, double alpha, argument x,
                             const dioid_tensor *offsets, const dioid_tensor *pairs,
                             tensor_array targets, uint32_t flags, bool sums) {

@@ -9,11 +9,11 @@
 #include "row_plans/labels.h"
 #include "runtime/threads.h"
 
-/* In bytes. A row or an element costs as much as MOVE_COST more. */
+/* In bytes. MOVE_COST is the overhead of moving one row or element, and TASK a task's size. */
 enum { MOVE_COST = 16, TASK = 64 * KIB };
 
-/* Looking through the indices costs more than moving a shorter row, unless that misses the cache.
- */
+/* In bytes. Threads that split a scatter's destinations each read all indices. That pays only
+ * for rows of SHARED_ROW or more, or for a table that is too large for the cache. */
 enum { SHARED_ROW = 128, CACHED_TABLE = 16384 * KIB };
 
 enum { TASKS_PER_WORKER = 4 };
@@ -24,7 +24,8 @@ typedef struct job {
     bool scatters;
     const operand *dense, *table, *indices;
     int64_t length;
-    int64_t parts, part; /* of the positions in a gather, and of the destinations in a scatter */
+    /* How many parts, and how long: of a gather's positions, or a scatter's destinations. */
+    int64_t parts, part;
     loop_nest loops;
 } job;
 
@@ -39,8 +40,8 @@ static void set_length(const job *j, row_list *rows, int64_t length) {
     rows->length = length;
 }
 
-/* Lists the rows of the positions [begin, end) whose index is in [low, low + span). Returns whether
- * it has left any out. */
+/* Appends to `rows` the moves for the positions [begin, end) whose index is in [low, low +
+ * span). Returns whether it left any position out. */
 static inline __attribute__((always_inline)) bool list_rows(const job *j, bool scatters,
                                                             const tile_origin *at, int64_t begin,
                                                             int64_t end, int64_t low, int64_t span,
@@ -70,6 +71,7 @@ static inline __attribute__((always_inline)) bool list_rows(const job *j, bool s
     return listed < end - begin;
 }
 
+/* Writes the fill value to the rows of a gather whose index is negative. */
 static void fill_rows(const job *j, const tile_origin *at, int64_t begin, int64_t end) {
     const plane dense = flipped(plane_at(&j->loops, j->dense, at));
     const index_plane indices = index_plane_at(&j->loops, j->indices, at);
@@ -86,7 +88,8 @@ static void fill_rows(const job *j, const tile_origin *at, int64_t begin, int64_
     }
 }
 
-/* The same without a list, if all indices are wanted. The low half of a wide one is then enough. */
+/* Moves the rows without listing them, where can_pick() allows it. Indices fit in 32 bits then,
+ * so the kernel reads only the low half of a wide one. Returns whether any index named no row. */
 static bool move_picked(const job *j, const tile_origin *at, int64_t begin, int64_t end) {
     const plane own = flipped(plane_from(plane_at(&j->loops, j->dense, at), begin, j->dense->size));
     const plane named = flipped(plane_at(&j->loops, j->table, at));
@@ -216,7 +219,8 @@ void dio_gather_along(const dioid_context *ctx, const indexing *g) { run(ctx, g,
 void dio_scatter_along(const dioid_context *ctx, const indexing *g) { run(ctx, g, true); }
 
 dioid_status dio_keep_last(dioid_context *ctx, indexing *g) {
-    /* Along the axis itself, even broadcast indices differ in whether they are the last. */
+    /* Indices that are broadcast along the axis itself are expanded: only the last of them
+     * stays. */
     dioid_tensor given = dio_without_repeats(&g->indices), copy;
     const int64_t length = given.shape[g->axis] = g->indices.shape[g->axis];
     const argument own = dio_trusted(&given);

@@ -3,7 +3,8 @@
 
 #include "loop/move.h"
 
-/* The table is the side that the indices point into. All three have one rank, of at least 1. */
+/* The indices point into `table`. A gather reads it and writes `dense`; a scatter does the
+ * reverse. The three tensors have one rank, of at least 1. */
 typedef struct indexing {
     dioid_tensor table, dense;
     dioid_tensor indices; /* with the shape of `dense` */
@@ -13,9 +14,10 @@ typedef struct indexing {
     uint64_t fill;
 } indexing;
 
-/* They need no scratch. */
+/* Neither needs scratch. */
 void dio_gather_along(const dioid_context *ctx, const indexing *g);
 void dio_scatter_along(const dioid_context *ctx, const indexing *g);
 
-/* Replaces the indices by a copy in ctx->held, in which each that a later one repeats is -1. */
+/* Replaces the indices by a copy in ctx->held, in which an index is -1 if a later one of its
+ * line repeats it. What is left are the elements that an overwriting scatter kept. */
 dioid_status dio_keep_last(dioid_context *ctx, indexing *g);

@@ -11,7 +11,7 @@
 
 enum { CHUNK = 1 << 14, MOST_PARTS = 256, PARTS_PER_WORKER = 8 };
 
-/* A worker has room for a chunk of each of these, and for its bits. */
+/* A worker's scratch has a chunk of each of these, and then the chunk's bits. */
 enum { STAGED_X, STAGED_LIST, STAGED_OUT, STAGES };
 
 typedef struct job {
@@ -20,7 +20,7 @@ typedef struct job {
     flat mask, x, out, list;
     team team;
     int64_t parts, part, stage_bytes;
-    int64_t *places; /* in the list, of each part and of the end */
+    int64_t *places; /* where each part's share of the list begins, and where the last ends */
 } job;
 
 static int64_t stage_bytes(int64_t elements) {
@@ -70,7 +70,7 @@ static void count_parts(const void *context, int worker, int64_t first, int64_t 
     }
 }
 
-/* Returns the number of true entries. */
+/* Counts each part's true entries to set j->places, and returns their total. */
 static int64_t find_places(const job *j) {
     dio_run(j->team, count_parts, j, j->parts);
     for (int64_t part = 1; part < j->parts; part++)
@@ -78,7 +78,8 @@ static int64_t find_places(const job *j) {
     return j->places[j->parts];
 }
 
-/* Tensors of one shape, with their axes in the order of the first one's memory. */
+/* Reorders and merges the axes of `views`, which have one shape, so that row-major order follows
+ * the memory of views[0]. */
 static void order_by_memory(dioid_tensor *views, int count) {
     loop_nest p;
     loops_begin(&p);
@@ -110,7 +111,8 @@ dioid_status dio_count_true(dioid_context *ctx, const dioid_tensor *mask, int64_
     return DIOID_OK;
 }
 
-/* Where to write elements: in their place if possible. */
+/* Where a kernel writes the elements [begin, begin + count) of `f`: in place if possible, or
+ * else in scratch, from which deliver() moves them. */
 static void *target_of(const job *j, int worker, const flat *f, int64_t begin, int64_t count) {
     void *span = j->masking->how.adds ? NULL : dio_flat_span(f, begin, count);
     return span ? span : stage(j, worker, STAGED_OUT);
@@ -169,8 +171,9 @@ static void run_parts(const void *context, int worker, int64_t first, int64_t la
     }
 }
 
-/* A list with room for all entries spares one thread the count. A mask that repeats itself is
- * counted by its distinct entries first, so that an absurd one is refused at once. */
+/* Refuses a list that is too short, and sets j->places if there are several parts. A single part
+ * needs no count if the list could hold every entry. A broadcast mask is first counted by its
+ * distinct entries, so that an absurdly large one is refused at once. */
 static dioid_status check_list(dioid_context *ctx, const job *j) {
     const argument *list = j->masking->list;
     const dioid_tensor distinct = dio_without_repeats(j->masking->mask);
@@ -193,7 +196,8 @@ dioid_status dio_mask(dioid_context *ctx, const masking *m, int64_t *count) {
     job j;
     j.masking = m;
     j.places = places;
-    if (m->operation == FILL && m->x && dio_trusted(m->x).count > 0) { /* it may go in any order */
+    /* A fill has no list, so any order will do. */
+    if (m->operation == FILL && m->x && dio_trusted(m->x).count > 0) {
         dioid_tensor views[] = {*m->out, *m->x, *m->mask};
         order_by_memory(views, 3);
         dio_flatten(ctx, &views[0], &j.out);

@@ -1,4 +1,4 @@
-/* The drivers of mask.h's operations. Their arguments have been checked. */
+/* The drivers of the operations in <dioid/mask.h>. Their arguments have been checked. */
 #pragma once
 
 #include "loop/move.h"
@@ -8,17 +8,19 @@ typedef enum masked_operation { SELECT, POSITIONS, EXPAND, FILL } masked_operati
 typedef struct masking {
     masked_operation operation;
     transfer how;
-    const dioid_tensor *mask, *x, *out; /* of one shape; an absent `x` is 0 */
-    const argument *list;               /* what is selected to, or expanded from */
-    bool clears_rest;                   /* of the list, in a selection */
-    uint64_t value;                     /* of a fill */
+    const dioid_tensor *mask, *x, *out; /* all of one shape; an absent `x` counts as zeros */
+    const argument *list; /* an element for each true entry: EXPAND reads it, others write it */
+    bool clears_rest;     /* SELECT writes zeros to the rest of the list */
+    uint64_t value;       /* the bytes that FILL writes */
 } masking;
 
-/* It refuses a list that is too short. `count` is NULL, or receives the number of true entries.
- * After one call, another on elements of the same size and the same shape needs no more scratch. */
+/* Refuses a list that is too short. `count` is NULL, or receives the number of true entries.
+ * After one call, another with the same shape and element size needs no more scratch, and so
+ * cannot run out of memory. */
 dioid_status dio_mask(dioid_context *ctx, const masking *m, int64_t *count);
 
 dioid_status dio_count_true(dioid_context *ctx, const dioid_tensor *mask, int64_t *count);
 
-/* Reserves the scratch of any dio_mask() on up to that many elements, so that none can fail. */
+/* Reserves the scratch of any dio_mask() on up to `elements`, so that none can run out of
+ * memory. */
 dioid_status dio_reserve_for_masks(dioid_context *ctx, int64_t elements);

@@ -1,11 +1,13 @@
-/* The threads of a gather share out the dense rows. Those of a scatter each own a fixed share
- * of every matrix's rows, and look through all pairs for those, which keeps their order. */
+/* The threads of a gather share out the dense rows. The threads of a scatter each own a fixed
+ * share of every matrix's rows, and read all pairs to find theirs. So a row gets its sources in
+ * their order, at any thread count. */
 #include "movement/rows.h"
 
 #include "row_plans/labels.h"
 #include "runtime/threads.h"
 
-/* In bytes. A row costs as much as MOVE_COST more. */
+/* In bytes. MOVE_COST is the overhead of moving one row. A gather that clears does so
+ * CLEARED_BAND at a time, so the rows are in cache when it adds to them. */
 enum { MOVE_COST = 32, CLEARED_BAND = 8 * KIB };
 
 /* A scatter deals runs of 2^OWNED_SHIFT rows to its parts, by a hash. */
@@ -17,7 +19,7 @@ typedef struct job {
     int64_t width, band, parts;
 } job;
 
-/* A list that is being filled. Its count stays in a register. */
+/* A row_list that is being filled. The count is kept apart, so that it can stay in a register. */
 typedef struct batch {
     const job *job;
     row_list *rows;
@@ -45,7 +47,8 @@ static inline batch begin_batch(const job *j, row_list *rows, int64_t to_step, i
     return (batch){j, rows};
 }
 
-/* `step` is the one of the list that belongs to the matrices. */
+/* A list has one step for all its rows, so it is flushed when `matrix` has another. `step`
+ * points to the list's to_step or from_step, whichever is on the matrices' side. */
 static inline void follow_step(batch *b, int64_t *step, const dioid_tensor *matrix) {
     if (*step != step_of(b->job, matrix)) {
         flush(b);

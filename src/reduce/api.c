@@ -1,4 +1,4 @@
-/* dioid_sum and its backward pass. */
+/* dioid_sum and its backward pass: the semiring sum along an axis. */
 #include "reduce/reduce.h"
 #include "reduce/semiring.h"
 #include "runtime/sizes.h"
@@ -12,7 +12,7 @@ const char *dioid_semiring_name(dioid_semiring semiring) {
     return traits ? traits->name : NULL;
 }
 
-/* What the shape of a sum's input says. */
+/* What check_input() learns from the semiring and the input's shape. */
 typedef struct sum {
     const semiring_traits *semiring;
     int axis, component_axis;
@@ -31,7 +31,7 @@ static dioid_status check_input(dioid_context *ctx, dioid_semiring semiring, con
     return DIOID_OK;
 }
 
-/* `reduced` is the output or its gradient. */
+/* Checks `reduced`, which is the output or its gradient, and `where` against the input `x`. */
 static dioid_status check_reduced(dioid_context *ctx, const sum *s, const argument *x,
                                   argument *reduced, argument *where) {
     TRY(dio_check_floats(ctx, reduced, x));

@@ -1,5 +1,5 @@
-/* The functions of logits. Each is a semiring's reduction with its components in separate tensors.
- */
+/* Logsumexp, entropy, cross-entropy, KL and the softmaxes, with their backward passes. Each is a
+ * semiring's reduction whose components come in separate tensors. */
 #include "reduce/reduce.h"
 #include "tensor/overlap.h"
 
@@ -8,10 +8,11 @@ typedef struct call {
     const kernels *kernels;
     int axis;
     uint32_t flags;
-    /* The inputs have one shape, and the first is required. So has each output that is there. */
+    /* All tensors but `reduced` have the shape of in[0]. */
     int inputs, outputs;
     argument in[3], out[2];
-    /* The results, as the one output, or their gradient, as the last input; or NULL. */
+    /* The tensor without the axis: out[0] in a reduction, or the last input, grad_out, in its
+     * backward pass. NULL for the softmaxes. */
     argument *reduced;
 } call;
 
@@ -50,7 +51,8 @@ static dioid_status check(call *c, int32_t axis) {
     return dio_check_overlap(c->ctx, c->out, c->outputs, c->in, c->inputs, c->reduced != c->out);
 }
 
-/* `component` is the one of the semiring's results that the function returns. */
+/* Folds each line, and then runs `backward` over it unless that is NULL. `component` is the
+ * component of the semiring's sum that the public function returns. */
 static dioid_status run(call *c, const fold_kernels *fold, const backward_kernels *backward,
                         int component) {
     const argument *written = c->out[0].tensor ? &c->out[0] : &c->out[1];
@@ -71,7 +73,7 @@ static dioid_status run(call *c, const fold_kernels *fold, const backward_kernel
     return dio_reduce(c->ctx, &r);
 }
 
-/* The kinds of signature */
+/* The checks for each kind of signature */
 
 static void add_pair(call *c, const dioid_tensor *p_logits, const dioid_tensor *q_logits) {
     add_input(c, "p_logits", p_logits);

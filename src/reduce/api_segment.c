@@ -7,8 +7,9 @@
 
 #include <inttypes.h>
 
-/* Returns the first range that does not fit, or their number. Short segments take little longer to
- * sum than to look at, so `wide` is a constant. */
+/* Returns the index of the first range that does not fit `length`. If all fit, it returns their
+ * count, and sets `total`, `longest` and `disjoint` of `s`. Short segments take little longer to
+ * sum than to check, so this is inlined for each value of `wide`. */
 static inline __attribute__((always_inline)) int64_t scan_ranges(bool wide, int64_t length,
                                                                  segmenting *s) {
     const plane ranges = s->ranges.at;
@@ -36,7 +37,8 @@ static inline __attribute__((always_inline)) int64_t scan_ranges(bool wide, int6
     return count;
 }
 
-/* The usual ranges, which vectors can check. */
+/* The usual case, which vectors can check: the ranges are a view of rising offsets, so each
+ * begins where the last one ends. If so, it sets what scan_ranges() sets, and `adjoin`. */
 static bool are_offsets(const dioid_context *ctx, int64_t length, segmenting *s) {
     if (s->count == 0 || s->ranges.at.line_stride != 1 || s->ranges.at.step != 1)
         return false;

@@ -5,9 +5,9 @@
 #include "loop/packing.h"
 #include "runtime/sizes.h"
 
-/* In bytes. They keep a thread's scratch under 1 MiB. With one block to a line that is WHOLE_LINES
- * and three states. With several it is L2_SHARE, STATE_STACK and factors, and reduce.c's
- * SHARED_BYTES. */
+/* In bytes. These keep a thread's scratch under 1 MiB. If a line is one block, the scratch is
+ * WHOLE_LINES and three states. Otherwise it is L2_SHARE, STATE_STACK, the backward factors, and
+ * SHARED_BYTES of reduce.c. */
 enum {
     L1_TILE = 16 * KIB,   /* of one plane */
     ROWS_TILE = 64 * KIB, /* of one plane: enough rows to share the cost of a tile and of a log */
@@ -21,29 +21,30 @@ enum {
     PREFETCH_DISTANCE = 4 * KIB,
 };
 
-/* The low part of a compensated sum is itself exact enough for this many terms in a lane. */
+/* The low part of a compensated sum is itself accurate enough for this many terms in a lane. */
 enum { TALLEST_COLUMNS = 4096 };
 
-/* What the choices start from. */
+/* What the sizes of tiles and blocks are chosen from. */
 typedef struct problem {
     const reduction *r;
-    int64_t length, extent; /* of a line, and of the axis that tiles are cut from */
+    int64_t length, extent; /* the lengths of a line, and of the axis that tiles are cut from */
     int lanes, shift;       /* bytes >> shift are elements */
-    int planes;             /* operands and weights */
-    int64_t most_lines;     /* whose state is small enough */
+    int planes;             /* the number of full operands and planes of weights */
+    int64_t most_lines;     /* the most lines whose state is small enough */
 } problem;
 
 static int64_t plane_room(const problem *q, int64_t total) {
     return min64(LARGEST_TILE, total / q->planes) >> q->shift;
 }
 
-/* The elements of a tile that holds whole lines. A spread that can follow its fold at once finds
- * them in cache and their weights ready, which is worth a tile that overflows L2. */
+/* The most elements in a plane of whole lines, or 0 if whole lines gain nothing. A backward pass
+ * that directly follows its fold finds the lines in cache and their weights ready, which is
+ * worth a tile that overflows L2. */
 static int64_t whole_room(const problem *q) {
     return q->r->backward && q->r->fold ? plane_room(q, WHOLE_LINES) - q->lanes : 0;
 }
 
-/* These two set the block, and return the most lines for a tile. */
+/* cut_rows() and cut_columns() set b->block, and return the most lines for a tile. */
 
 static int64_t cut_rows(const problem *q, blocking *b) {
     const int64_t cached = L1_TILE >> q->shift;
@@ -74,7 +75,8 @@ static int64_t cut_columns(const problem *q, blocking *b) {
     return width;
 }
 
-/* Beyond the row whose peak is found early, unless that is too far to stay in L1. */
+/* In bytes. A kernel finds the next row's maximum early, so the prefetch aims beyond that row. A
+ * tile of one line prefetches one block ahead, unless that is too far to stay in L1. */
 static uintptr_t prefetch_distance(const problem *q, const blocking *b, int64_t lines) {
     const loop_nest *p = &q->r->loops;
     if (b->form == COLUMNS || b->packed_planes || p->lines * b->blocks == 1)

@@ -6,15 +6,17 @@
 
 typedef struct blocking {
     form form;
+    /* Positions in a block, and blocks in a line. */
     int64_t block, blocks;
-    int weights;            /* planes that the fold leaves its weights in */
-    bool weights_in_output; /* instead, so that its cache misses overlap with the exps */
-    int packed_planes;      /* operands that have to go through scratch */
-    uintptr_t ahead;        /* for the tiles */
-    int levels;             /* states that merging the blocks holds at once */
-    int64_t pitch;          /* of a plane of scratch */
+    int weights; /* planes of scratch that the fold leaves its exponentials in */
+    /* One such plane is the output, whose cache misses so overlap with the exps. */
+    bool weights_in_output;
+    int packed_planes; /* the number of operands that go through scratch */
+    uintptr_t ahead;   /* the prefetch distance, for tile.ahead */
+    int levels;        /* stack_depth() of the blocks */
+    int64_t pitch;     /* the stride that is not 1, in a plane of scratch */
     int64_t state_bytes, factor_bytes, plane_bytes;
 } blocking;
 
-/* Also cuts the plan, which has been simplified. */
+/* Fills in `b`, and cuts r->loops into tiles. The loop nest has to be simplified. */
 void dio_choose_blocking(reduction *r, blocking *b);

@@ -1,5 +1,6 @@
-/* Threads share out aligned runs of 2^n blocks. Those are subtrees of the merge tree, so any number
- * of them gives the same bits. */
+/* Threads share out whole tiles if there are enough. Otherwise they split the lines into *runs*
+ * of 2^n blocks. Aligned runs are subtrees of the tree that fold.h merges along, so any number
+ * of runs gives the same bits. */
 #include "reduce/reduce.h"
 
 #include "dispatch/float_mode.h"
@@ -14,7 +15,7 @@
 /* With fewer tiles than this for each worker, the lines themselves are split. */
 enum { TASKS_PER_WORKER = 8 };
 
-/* For each worker: what split lines may keep in states, and the most runs that are worth having. */
+/* When lines are split: the most bytes of states, and the most runs, for each worker. */
 enum { SHARED_BYTES = 320 * KIB, RUNS_PER_WORKER = 32 };
 
 typedef struct job {
@@ -22,7 +23,8 @@ typedef struct job {
     blocking b;
     char *scratch;
     int64_t worker_bytes;
-    /* When lines are split: a state for each run of blocks, and then the factors, for each tile. */
+    /* When lines are split, each tile has here a state for each run, and then its backward
+     * factors. */
     char *shared;
     int64_t run_blocks, runs;
 } job;
@@ -62,8 +64,8 @@ static plane block_of(const site *s, const operand *o) {
     return plane_from(plane_at(&s->job->r->loops, o, &s->at), s->f.tile.start, o->size);
 }
 
-/* The operand's block itself if the kernels can use it, and otherwise a plane of scratch, into
- * which the block is packed if it is going to be `read`. */
+/* Returns the current block of `o` if the kernels can use it in place. Otherwise it returns a
+ * plane of scratch, into which it packs the block if that is going to be `read`. */
 static inline plane stage(site *s, const operand *o, bool read) {
     if (!o)
         return (plane){0};
@@ -120,7 +122,7 @@ static results results_at(const site *s) {
     return reduced;
 }
 
-/* Folds the old results, as lines of one element, into `state`. */
+/* To accumulate in the semiring: folds the `old` results, as lines of one element, into `state`. */
 static void absorb_old_results(const site *s, const results *old, void *state) {
     const fold_kernels *fold = s->f.fold;
     tile t = {.form = ROWS, .lines = s->f.tile.lines, .length = 1};
@@ -157,8 +159,8 @@ static void run_tiles(const void *context, int worker, int64_t begin, int64_t en
     }
 }
 
-/* Split lines. A task is a run of one tile's blocks, and neighbouring tasks have the same run of
- * different tiles, so that a worker's share of columns is one stretch of memory. */
+/* Split lines. A task is one run of one tile. Neighbouring tasks have the same run of different
+ * tiles, so that in the form COLUMNS a worker's share is one stretch of memory. */
 
 static int64_t shared_tile_bytes(const job *j) {
     return j->runs * j->b.state_bytes + j->b.factor_bytes;
@@ -251,7 +253,7 @@ static __attribute__((noinline)) dioid_status reduce_in_tiles(dioid_context *ctx
 /* A few short rows need no blocking, scratch or team, and setting those up would take longer than
  * the arithmetic. */
 
-enum { SHORT_LENGTH = 2048 }; /* one block in either precision, so the bits are the same */
+enum { SHORT_LENGTH = 2048 }; /* one block in either precision, so both paths give the same bits */
 
 static bool is_a_few_short_rows(const reduction *r) {
     const loop_nest *p = &r->loops;

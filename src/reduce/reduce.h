@@ -1,5 +1,5 @@
-/* Runs a reduction: a fold along each line, and then either its results or a spread over the line.
- */
+/* Runs a reduction along an axis: a fold of each line (see loop/fold.h), and then either its
+ * results or a backward pass over the line. Softmax counts as a backward pass here. */
 #pragma once
 
 #include "kernels/reduce.h"
@@ -11,21 +11,22 @@ typedef enum accumulation {
     ADD_IN_SEMIRING /* the old results are one more element of each line */
 } accumulation;
 
-/* Absent operands are NULL. */
+/* Each array has an operand for each component. Absent operands are NULL. */
 typedef struct reduction {
     const kernels *kernels;
-    const fold_kernels *fold; /* NULL if the spread needs nothing but the upstream gradient */
+    const fold_kernels *fold; /* NULL if the backward pass needs only the upstream gradient */
     const backward_kernels *backward; /* NULL to write the fold's results */
     const operand *in[MAX_COMPONENTS], *out[MAX_COMPONENTS];
-    const operand *reduced[MAX_COMPONENTS]; /* the results, or a spread's upstream gradient */
+    /* The results, or in a backward pass the upstream gradient. */
+    const operand *reduced[MAX_COMPONENTS];
     const operand *where;
     accumulation accumulation;
     int64_t length;
-    int full_operands; /* the inputs and outputs, which come first in the loop_nest */
+    int full_operands; /* the number of `in` and `out` operands, which come first in `loops` */
     loop_nest loops;
 } reduction;
 
-/* Leaves the plan's arrays as they are: clearing them would show in the time of a small call. */
+/* Leaves the loop nest's arrays unset: clearing them would show in the time of a small call. */
 static inline void reduction_begin(reduction *r, const kernels *k, const fold_kernels *fold,
                                    const backward_kernels *backward, int64_t length) {
     r->kernels = k;

@@ -1,5 +1,6 @@
-/* Segments go through the kernels of the other reductions. Lines that lie side by side fill the
- * vectors by themselves. Otherwise short segments are packed side by side, padded with the zero. */
+/* Segments go through the fold kernels of the other reductions. If several lines lie side by
+ * side in memory (`abreast`), they fill the vectors, one segment at a time. Otherwise the short
+ * segments of one line are packed side by side, and padded with the semiring's zero. */
 #include "reduce/segments.h"
 
 #include "loop/fold.h"
@@ -11,12 +12,12 @@
 #include "runtime/threads.h"
 
 enum {
-    WIDEST = 256,     /* lines of a tile */
-    PACKED = 64,      /* segments at a time */
-    SHORT = 128,      /* positions, for a segment to be packed */
-    PLANE = 8192,     /* elements, which holds those */
-    TASK = 1 << 14,   /* elements */
-    SEGMENT_COST = 8, /* elements */
+    WIDEST = 256,     /* the most lines in a tile */
+    PACKED = 64,      /* segments that are packed at a time */
+    SHORT = 128,      /* the longest segment that is packed */
+    PLANE = 8192,     /* elements in a plane of scratch: PACKED * SHORT */
+    TASK = 1 << 14,   /* elements of work in a task */
+    SEGMENT_COST = 8, /* a segment's overhead, in elements of work */
 };
 
 typedef struct job {
@@ -26,13 +27,13 @@ typedef struct job {
     const operand *x, *reduced, *where, *grad_x;
     bool abreast;
     int size;
-    int64_t length, group, groups; /* of a line; segments of a task; tasks of a tile */
+    int64_t length, group, groups; /* positions in a line; segments in a task; tasks in a tile */
     char *scratch;
     int64_t state_bytes, levels, worker_bytes;
     loop_nest loops;
 } job;
 
-/* One worker at some lines, whose planes have their step along the axis. */
+/* One worker at one tile: its operands, with their steps along the axis, and its scratch. */
 typedef struct site {
     const job *job;
     plane x, reduced, where, grad_x;
@@ -49,7 +50,7 @@ static plane position_from(plane p, int64_t position, int size) {
 
 static int where_size(const job *j) { return j->where ? j->where->size : 0; }
 
-/* The results from a segment on: those of the next lines, or else of the next segments. */
+/* The results for `segment`. The series run across lines if `by_line`, or else across segments. */
 static results results_at(const site *s, int64_t segment, bool by_line) {
     const plane values = position_from(s->reduced, segment, s->job->size);
     const plane where = position_from(s->where, segment, where_size(s->job));
@@ -80,7 +81,7 @@ static int64_t block_for(const job *j, int64_t lines) {
     return j->abreast ? round_down(PLANE / round_up(lines, j->kernels->lanes), GROUP) : PLANE;
 }
 
-/* The positions [begin, end) of some lines, in blocks of `block`. */
+/* The fold of the positions [begin, end) of some lines, in blocks of `block` positions. */
 typedef struct segment_fold {
     line_fold lines;
     const site *site;
@@ -116,7 +117,7 @@ static inline void add_gradient(line_fold *lines) {
                                 t->length);
 }
 
-/* One segment of `lines` lines. */
+/* Sums segment number `segment`, the positions [begin, end), in each of `lines` lines. */
 static void run_segment(const site *s, int64_t lines, int64_t segment, int64_t begin, int64_t end) {
     const job *j = s->job;
     segment_fold f = {{j->x ? j->recipe.fold : NULL,
@@ -146,7 +147,8 @@ typedef struct packed_bounds {
     bool any_long;
 } packed_bounds;
 
-/* A long segment counts as empty. `wide` is a constant. */
+/* Reads `count` ranges from `first` on into `begins` and `lengths`. A segment longer than SHORT
+ * is read as empty. It is inlined for each value of `wide`. */
 static inline __attribute__((always_inline)) packed_bounds read_ranges(bool wide, plane ranges,
                                                                        int64_t first, int64_t count,
                                                                        int64_t *begins,
@@ -167,7 +169,8 @@ static inline __attribute__((always_inline)) packed_bounds read_ranges(bool wide
     return b;
 }
 
-/* The same for PACKED short segments that adjoin, in loops that compilers vectorise. */
+/* read_ranges() for exactly PACKED short segments that adjoin, in loops that compilers
+ * vectorise. */
 static packed_bounds read_offsets(index_plane ranges, int64_t first, int64_t *restrict begins,
                                   int32_t *restrict lengths) {
     if (ranges.wide) {
@@ -185,7 +188,7 @@ static packed_bounds read_offsets(index_plane ranges, int64_t first, int64_t *re
     return (packed_bounds){longest, begins[PACKED - 1]};
 }
 
-/* Up to PACKED segments of one line. The long ones are then taken by themselves. */
+/* Packs and sums up to PACKED segments of one line. Long ones then go through run_segment(). */
 static void run_packed(const site *s, int64_t first, int64_t count) {
     const job *j = s->job;
     const index_plane ranges = j->s->ranges;
@@ -225,7 +228,7 @@ static void run_packed(const site *s, int64_t first, int64_t count) {
     }
 }
 
-/* The kernels count a winner's position from the start of its segment. */
+/* Kernels count a winner's position from the start of its segment, but `where` from the line's. */
 static void offset_winners(const site *s, int64_t lines, int64_t first, int64_t last) {
     const index_plane where = {s->where, is_wide(s->job->where)};
     for (int64_t segment = first; segment < last; segment++) {
@@ -274,7 +277,7 @@ static void run_tasks(const void *context, int worker, int64_t begin, int64_t en
     }
 }
 
-/* Returns the work of one line. */
+/* Chooses the form, the tiles and the groups of segments. Returns the work of one line. */
 static int64_t cut(job *j) {
     const segmenting *s = j->s;
     loop_nest *p = &j->loops;
@@ -282,7 +285,7 @@ static int64_t cut(job *j) {
     const int64_t work = saturating_add(s->total, saturating_mul(s->count, SEGMENT_COST));
     dio_loops_cut(p, j->abreast ? even_piece(p->shape[0], WIDEST, CACHE_LINE)
                                 : min64(p->shape[0], ceil_div(TASK, work)));
-    /* Segments that may overlap add to a gradient on one thread. */
+    /* Segments that may overlap stay in one task, or two threads would add to one gradient. */
     j->group = ceil_div(TASK, saturating_mul(work / s->count, p->tile_lines));
     j->group = j->grad_x && !s->disjoint ? s->count
                : j->group > PACKED       ? round_up(j->group, PACKED)

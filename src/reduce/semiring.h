@@ -20,10 +20,10 @@ static inline bool has_components(dioid_semiring semiring) { return semiring >= 
 
 dioid_status dio_check_semiring(dioid_context *ctx, dioid_semiring semiring);
 
-/* That a checked descriptor has the semiring's components on axis 0. */
+/* Checks that the descriptor `a` has the semiring's components on axis 0. */
 dioid_status dio_check_components(dioid_context *ctx, dioid_semiring semiring, const argument *a);
 
-/* A component of the zero or of the one. */
+/* Component `index` of the semiring's zero or one. */
 double dio_identity(dioid_semiring semiring, dioid_identity which, int64_t index);
 
 typedef struct recipe {
@@ -31,8 +31,9 @@ typedef struct recipe {
     const backward_kernels *gradient;
 } recipe;
 
-/* The sum of any but k-best. With `locate`, max and min find their winner's position too. */
+/* The kernels of a semiring's sum, for all but k-best. With `locate`, max and min also find
+ * their winner's position. */
 recipe dio_recipe(const kernels *k, dioid_semiring semiring, bool locate);
 
-/* The sum of pairs, in a semiring without components. */
+/* The kernel for a + b in a semiring whose elements are single numbers. */
 combine_kernel *dio_scalar_sum(const kernels *k, dioid_semiring semiring);

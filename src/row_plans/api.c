@@ -1,4 +1,5 @@
-/* The row plans. */
+/* Row plans: splitting a ragged table of (source, row) pairs into lists that one gather or
+ * scatter each can run, and the queries on such lists. */
 #include "loop/indices.h"
 #include "loop/move.h"
 #include "row_plans/labels.h"
@@ -8,7 +9,7 @@
 #include <inttypes.h>
 
 typedef struct planning {
-    argument inputs[2], out; /* the pairs or values, and the offsets or what to skip */
+    argument inputs[2], out; /* inputs: the pairs or values; then the offsets or `skip` */
 } planning;
 
 static dioid_status check_length(dioid_context *ctx, const argument *a) {
@@ -27,7 +28,8 @@ static dioid_status begin_planning(dioid_context *ctx, planning *p, bool of_pair
     return check_length(ctx, &p->inputs[0]);
 }
 
-/* `shape` is the least that `out` may have: its axis 0 may be longer. */
+/* Checks that `out` has `shape`, except that its axis 0 may be longer, and that its dtype holds
+ * `lowest` and `highest`. */
 static dioid_status check_output(dioid_context *ctx, planning *p, extents shape, int64_t lowest,
                                  int64_t highest) {
     TRY(dio_check_indices(ctx, &p->out, 0));
@@ -123,7 +125,7 @@ dioid_status dioid_plan_to_indices(dioid_context *ctx, const dioid_tensor *pairs
     return DIOID_OK;
 }
 
-/* The distinct entries of the first input, without the one that is `skipped`. */
+/* Finds the distinct entries of the first input, except `skipped` if that is not NULL. */
 static dioid_status find_distinct(dioid_context *ctx, const planning *p, const int64_t *skipped,
                                   distinct_keys *d) {
     const dioid_tensor *t = p->inputs[0].tensor;
@@ -138,7 +140,8 @@ static dioid_status find_distinct(dioid_context *ctx, const planning *p, const i
     return DIOID_OK;
 }
 
-/* One column is the value, two are the pair, and three the value and its range of rows. */
+/* Writes a row for each key. With 1 column that is the value, with 2 the pair, and with 3 the
+ * value and the range of its positions. */
 static dioid_status write_distinct(dioid_context *ctx, planning *p, const distinct_keys *d,
                                    int columns, int64_t *count) {
     int64_t lowest = 0, highest = 0;

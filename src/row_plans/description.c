@@ -17,12 +17,15 @@ dioid_status dio_check_row_pair(dioid_context *ctx, index_plane pairs, int64_t p
                   position, source, id);
 }
 
-/* Bounds over the pairs that are not none. The readers leave the ids' low halves as labels. */
+/* A lower bound of all ids, and upper bounds of the sources and rows, nones aside. The two
+ * readers that find them also copy the ids' low 32 bits to `source` and `key`, as provisional
+ * labels. */
 typedef struct id_bounds {
     int64_t lowest, source, row;
 } id_bounds;
 
-/* A loop that compilers vectorise. Its bounds hold unless the lowest is negative. */
+/* Reads contiguous int32 pairs, in a loop that compilers vectorise. A bitwise or stands in for
+ * the maximum, so the upper bounds hold only if `lowest` is not negative. */
 static id_bounds read_dense(const int32_t *restrict pairs, int64_t count, int32_t *restrict source,
                             int32_t *restrict key) {
     int32_t sources = 0, rows = 0;
@@ -47,7 +50,8 @@ static id_bounds read_any(index_plane table, bool of_pairs, description d) {
     return b;
 }
 
-/* Where ids are too large to be their own labels. `scratch` is for dio_find_distinct(). */
+/* Labels the sources by their rank, if the ids are too large to be their own labels. `scratch`
+ * is for dio_find_distinct(). */
 
 static void rank_sources(index_plane table, description *d, int64_t *scratch) {
     const distinct_keys found = dio_find_distinct(table, false, d->count, scratch);
@@ -78,7 +82,7 @@ static void find_keys(index_plane table, id_bounds b, description *d) {
     d->keys = (int32_t)(b.source + 1) << shift;
 }
 
-/* Where they are, or else in `room`. */
+/* Returns the offsets as contiguous int32: in place if they are so, and otherwise in `buffer`. */
 static const int32_t *read_offsets(const dioid_tensor *offsets, int32_t *room, int32_t rows) {
     const index_plane table = offsets ? index_table(offsets) : (index_plane){0};
     if (!table.wide && table.at.line_stride == 1)
@@ -121,7 +125,8 @@ dioid_status dio_read_description(dioid_context *ctx, const dioid_tensor *table,
     return DIOID_OK;
 }
 
-/* `bytes` is that of a pair that is contiguous and of one type on both sides, or else 0. */
+/* `bytes` is the size of a pair if pairs are contiguous and of one dtype on both sides, or else
+ * 0. It is a constant at each call, so the memcpy() becomes one move. */
 static inline __attribute__((always_inline)) void write_entries(int bytes, description d,
                                                                 index_plane from, dioid_tensor to) {
     const bool wide = to.dtype == DIOID_I64;

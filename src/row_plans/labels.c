@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The number of values from the lowest key to the highest, or INT64_MAX. */
+/* Sets `lowest`, and returns highest key - lowest key + 1, or INT64_MAX if that overflows. */
 static int64_t range_of(const int64_t *keys, int64_t count, int64_t *lowest) {
     int64_t low = keys[0], high = low, span;
     for (int64_t i = 1; i < count; i++) {
@@ -22,7 +22,8 @@ static uint64_t mixed(uint64_t key) {
     return (key ^ key >> 32) * 0x9e3779b97f4a7c15U;
 }
 
-/* A slot holds one more than the position of its key's first occurrence. */
+/* Numbers the keys in order of first occurrence, and returns how many differ. A slot of `table`
+ * holds 0, or 1 + the position where its key first occurs. */
 static int64_t hash_labels(const int64_t *first, const int64_t *second, int64_t count,
                            int64_t *labels, int64_t *table) {
     const int shift = __builtin_clzll((unsigned long long)count) - 1;
@@ -47,7 +48,8 @@ static int64_t hash_labels(const int64_t *first, const int64_t *second, int64_t 
     return distinct;
 }
 
-/* Returns a number above all labels. `table` has label_limit() entries. */
+/* Sets `labels`, and returns a number above them all. `table` is scratch of label_limit()
+ * entries. */
 static int64_t label(const int64_t *first, const int64_t *second, int64_t count, int64_t *labels,
                      int64_t *table) {
     if (count == 0)
@@ -95,7 +97,8 @@ static int by_key(const void *a, const void *b) {
 
 distinct_keys dio_find_distinct(index_plane table, bool pairs, int64_t count, int64_t *scratch) {
     distinct_keys d = dio_label_table(table, pairs, count, scratch);
-    int64_t *places = memset(d.by_label, 0, (size_t)d.limit * sizeof *places); /* counted from 1 */
+    /* For each label, 1 + its index in d.keys, or 0. */
+    int64_t *places = memset(d.by_label, 0, (size_t)d.limit * sizeof *places);
     d.keys = (distinct_key *)(places + d.limit);
     for (int64_t i = 0; i < count; i++) {
         int64_t *own = &places[d.labels[i]];

@@ -10,20 +10,22 @@ static void *take_zeroed(int32_t **free, int64_t count, size_t size) {
     return taken;
 }
 
-/* Splitting by source. A pair's *rank* is the number of its source's pairs before it in its row.
- * Round r takes the pairs of rank r from the sources that are still frequent. */
+/* Splitting by source. A pair's *rank* is the number of pairs with the same source before it in
+ * its row. In round r, each source that has more than rows / 2 pairs left gets a new list for
+ * its pairs of rank r. The pairs that no round takes go to lists that all sources share. */
 
 enum { SHARED = -2 };
 
-/* A source has a tally for each rank that it could have. That counts the rank's pairs, and then
- * holds their list or SHARED. */
+/* A source has a *tally* for each rank that it could have. A tally first counts the source's
+ * pairs of that rank, and later holds their list or SHARED. */
 typedef struct source {
     int32_t left;   /* pairs that no round has taken */
-    int32_t tally;  /* of rank 0, and later for the next round */
+    int32_t tally;  /* the index of its tally for rank 0, and later for the next round */
     int32_t latest; /* the offset of its latest pair's row, plus that pair's rank, plus 1 */
 } source;
 
-/* Leaves each pair's tally in place of its list. `sources` is indexed from NONE. */
+/* Counts the tallies, and leaves the index of each pair's tally in d.list. `sources` starts at
+ * the index NONE, which is -1. */
 static void count_ranks(description d, source *sources, int32_t *tallies) {
     for (int64_t i = 0, count = d.offsets[d.rows]; i < count; i++)
         sources[d.source[i]].left++;
@@ -46,7 +48,8 @@ static void assign_rest(source s, int32_t *tallies, int32_t list) {
     }
 }
 
-/* Returns the number of lists that sources get to themselves. It uses up `sources`. */
+/* Turns each tally into its list, and returns the number of lists that sources get to
+ * themselves. It overwrites `sources`. */
 static int32_t play_rounds(const description *d, source *sources, int32_t *tallies) {
     int32_t lists = 0;
     assign_rest(sources[NONE], tallies, NONE);
@@ -91,13 +94,16 @@ typedef struct entry {
     int32_t position, row, key;
 } entry;
 
-/* A pair's latest occurrence. One from an earlier old list has no effect: its list is too low. */
+/* The latest occurrence of a pair. split_each_list() need not clear these between lists: a
+ * sighting from an earlier list is at most deal()'s `first`, and so has no effect. */
 typedef struct sighting {
-    int32_t lists; /* one more than its list */
+    int32_t lists; /* 1 + the list that it went to */
     int32_t row;
 } sighting;
 
-/* Returns the number of lists after those from `first` on have received these entries. */
+/* Gives each entry in [e, end) the list after the one that its pair last went to, and at least
+ * `first`. With `keeps_runs`, a pair that was in the row before stays in its list. Returns the
+ * new number of lists. */
 static int32_t deal(description d, const entry *e, const entry *end, bool keeps_runs,
                     sighting *latest, int32_t first) {
     int32_t lists = first;
@@ -126,7 +132,8 @@ void dio_split_repeats(description *d, bool keeps_runs) {
     d->lists = deal(*d, entries, end, keeps_runs, latest, 0);
 }
 
-/* Each list is in the order of its rows, after the nones. ends[1 + l] is where list l ends. */
+/* A counting sort: the nones come first, and then each list in the order of its rows. ends[1 +
+ * l] is then where list l ends. */
 static void sort_by_list(description d, entry *sorted, int32_t *ends) {
     for (int32_t i = 0; i < d.count; i++)
         ends[d.list[i] + 2]++;
@@ -157,9 +164,10 @@ static int32_t split_each_list(description d) {
     return lists;
 }
 
-/* A layer that sums the same terms in each row has the same plan for each. */
+/* Often every row has the same sources, as in a layer that sums the same terms for each frame.
+ * One row's lists then serve for all. */
 
-/* The length of a row if all have the same sources, and otherwise 0. */
+/* The length of a row if all rows have the same sources, and otherwise 0. */
 static int32_t period_of(description d) {
     const int32_t period = d.rows > 1 ? d.offsets[1] : 0;
     if (period == 0 ||
@@ -171,7 +179,8 @@ static int32_t period_of(description d) {
     return differences ? 0 : period;
 }
 
-/* Then no list returns to a pair that it has left. */
+/* Whether no key is below the one a row earlier. If so, no list returns to a pair that it has
+ * left, and none needs splitting for the backward pass. */
 static bool keys_rise(description d, int32_t period) {
     int32_t falls = 0;
     for (int32_t i = period; i < d.count; i++)

@@ -1,3 +1,4 @@
+/* The library's version and the names of its statuses. */
 #include <dioid/base.h>
 
 #define TEXT(number) #number

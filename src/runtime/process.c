@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Leaves "" if the file cannot be read. */
+/* Reads a file's first line into `text`, or "" if the file cannot be read. */
 static void read_line(const char *path, char *text, int size) {
     FILE *file = fopen(path, "re");
     if (!file || !fgets(text, size, file))
@@ -32,7 +32,8 @@ int dio_affinity_cpus(void) {
     return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : INT_MAX;
 }
 
-/* The first two numbers of a file; 0 for a missing one, and for version 2's "max". */
+/* Reads the first two numbers of a group's file. A missing number gives 0, as does the "max" of
+ * cgroup version 2. */
 static void read_numbers(const char *mount, const char *group, const char *name, int64_t *numbers) {
     char path[PATH_MAX], text[64] = "", *rest;
     if (snprintf(path, sizeof path, "%s%s/%s", mount, group, name) < PATH_MAX)
@@ -70,7 +71,7 @@ int dio_cpu_quota(const char *membership, const char *mount) {
         bool has_cpu = version_2;
         while (controllers && !has_cpu)
             has_cpu = strcmp(strsep(&controllers, ","), "cpu") == 0;
-        /* Up to the root, which is the container's own group when it sees only that. */
+        /* Walk up to the root, which in a container may be the container's own group. */
         while (has_cpu) {
             cpus = min64(cpus, group_quota(version_2 ? mount : version_1_mount, group, version_2));
             char *slash = strrchr(group, '/');

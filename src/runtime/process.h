@@ -1,12 +1,12 @@
-/* What Linux knows about this process and OpenMP runtimes overlook. */
+/* What Linux knows about this process and OpenMP runtimes overlook: forks and CPU limits. */
 #pragma once
 
 #include <stdbool.h>
 
-/* Whether it was forked and has not called exec since. */
+/* Whether this process was forked and has not called exec since. */
 bool dio_is_forked_child(void);
 
-/* The CPUs in the calling thread's affinity mask, or INT_MAX. */
+/* The number of CPUs in the calling thread's affinity mask, or INT_MAX if that is unknown. */
 int dio_affinity_cpus(void);
 
 /* The tightest quota on the process's control group and its ancestors, in CPUs rounded up, or

@@ -17,7 +17,7 @@ static void note_fork(void) { forked = true; }
 
 /* OpenMP's setting when nobody has chosen one: the CPUs of the affinity mask at start-up. */
 static int untouched_setting;
-static bool has_chosen_setting; /* by OMP_NUM_THREADS */
+static bool has_chosen_setting; /* OMP_NUM_THREADS is set */
 
 __attribute__((constructor)) static void on_load(void) {
     forked = dio_is_forked_child(); /* the host may have used OpenMP before it loaded us */
@@ -35,11 +35,12 @@ int dio_thread_limit(int32_t setting) {
     if (setting > 0)
         return setting;
     int64_t limit = omp_get_max_threads();
-    /* A changed setting does not lift the quota: PyTorch changes it unasked. */
+    /* Only OMP_NUM_THREADS overrides the quota: PyTorch calls omp_set_num_threads() unasked. */
     if (!has_chosen_setting) {
         static pthread_once_t once = PTHREAD_ONCE_INIT;
         pthread_once(&once, read_quota);
-        /* With binding, the mask is just this thread's place. */
+        /* With thread binding, the affinity mask shows only this thread's CPUs, so it is no
+         * limit. */
         if (limit == untouched_setting && omp_get_proc_bind() == omp_proc_bind_false)
             limit = min64(limit, dio_affinity_cpus());
         limit = min64(limit, quota);
@@ -56,9 +57,9 @@ team dio_team(int32_t setting, int64_t work, grain unit) {
     return (team){.workers = (int)min64(size, work / unit), .size = size};
 }
 
-/* Each worker starts on a fixed share of half the tasks, which finds its data in the same core's
- * cache from call to call. The rest go in shrinking pieces to whoever is free, as cores are rarely
- * equal. */
+/* Half of the tasks are split into a fixed share for each worker, which so finds its data in the
+ * same core's cache from call to call. The other half go in shrinking pieces to whichever worker
+ * is free, since cores are rarely equally fast. */
 static void take_tasks(task_range *run, const void *job, int64_t count, int worker, int64_t workers,
                        _Atomic int64_t *claimed) {
     const int64_t share = count / (2 * workers), fixed = share * workers;

@@ -1,16 +1,16 @@
-/* Running work on several threads. */
+/* Running numbered tasks on several threads. Only threads.c uses OpenMP. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The most threads that a call may use now, given a context's setting. */
+/* The most threads that a call may use now. `setting` is ctx->threads. */
 int dio_thread_limit(int32_t setting);
 
 typedef struct team {
     int workers; /* threads that get work */
     int size;    /* threads that OpenMP is asked for */
-    bool flush;  /* subnormals to zero while the work runs */
+    bool flush;  /* flush subnormals to zero while the work runs */
 } team;
 
 /* The least work that pays for one more thread, in the unit that each line names. Waking a thread
@@ -28,12 +28,11 @@ typedef enum grain {
     GRAIN_CHART = 60000,           /* terms of a dynamic program, at a few operations each */
 } grain;
 
-/* A team with a worker for each `unit` of `work`, up to the thread limit. `setting` is the
- * context's. */
+/* A team with one worker for each `unit` of `work`, up to dio_thread_limit(setting). */
 team dio_team(int32_t setting, int64_t work, grain unit);
 
-/* Does the tasks [begin, end). No two run at once with the same `worker`, which is below the team's
- * number of workers. */
+/* Does the tasks [begin, end) of `job`. No two calls run at once with the same `worker`, which
+ * is below team.workers and so can select a share of scratch. */
 typedef void task_range(const void *job, int worker, int64_t begin, int64_t end);
 
 /* Does the tasks [0, count) in the kernels' floating-point mode, and returns when all are done. */

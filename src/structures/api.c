@@ -1,4 +1,4 @@
-/* The queries of a model. */
+/* The public queries of a model. Each checks its arguments into a model_query, and runs that. */
 #include "structures/driver.h"
 #include "structures/given_structures.h"
 #include "structures/query_checks.h"
@@ -64,6 +64,7 @@ dioid_status dioid_model_covariance(dioid_context *ctx, const dioid_model *model
     return answer(&call, MOMENTS, NULL);
 }
 
+/* Entropy, cross-entropy and KL are all means of a *surprise*: -log p, -log q or log(p / q). */
 static dioid_status surprise(dioid_context *ctx, const char *function, expectation of,
                              const dioid_model *model, const dioid_tensor *q,
                              const dioid_tensor *out, uint32_t flags) {

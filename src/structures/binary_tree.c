@@ -1,8 +1,17 @@
-/* Binary trees, by CKY. A row has the spans of one width, with a lane for each start. */
+/* Binary trees, by CKY. With w(i, j) = exp(score of the span between the fenceposts i and j),
+ * the inside weight of a span is
+ *
+ *     I(i, i + 1) = w(i, i + 1)
+ *     I(i, j)     = w(i, j) * sum over i < k < j of I(i, k) * I(k, j)
+ *
+ * and the partition function is I(0, n). With labels, w(i, j) is the sum over the labels l of
+ * exp(score[i][j][l]). A row of the chart has the spans of one width, with a lane for each start
+ * i.
+ */
 #include "structures/chart_queries.h"
 #include "structures/types.h"
 
-/* The spans of a width lie in row `period` * width. */
+/* The sum over the split points k of spans of `width`. I of width m lies in row `period` * m. */
 static void split_spans(rule *r, int64_t width, int64_t period) {
     set_pairs(r, width - 1, (cell_sequence){{period, 0}, {period, 0}},
               (cell_sequence){{period * (width - 1), 1}, {-period, 1}});
@@ -33,7 +42,8 @@ static void note_span(visit *v) {
         append_span(v, v->at.lane, v->at.row);
 }
 
-/* With labels, each width has three rows. */
+/* With labels, each width m has three rows: w in row 3 m - 2 (LABELS), the sum over k in row 3 m
+ * - 1 (SPLITS), and their product I in row 3 m (SPANS). */
 enum { SPANS, LABELS, SPLITS, LABELLED_PERIOD };
 
 static chart_size measure_labelled(const sentence *s) {
@@ -96,25 +106,29 @@ static bool spans_form_tree(const sentence *s, index_plane spans) {
     return true;
 }
 
-/* The spans (start, first_end) ... (start, last_end), with a line for each. */
+/* The scores of the spans (start, first_end) ... (start, last_end), with a line of labels for
+ * each. */
 static score_region spans_from(const sentence *s, int64_t start, int64_t first_end,
                                int64_t last_end) {
     return (score_region){
         {{0, {start, first_end}}, AXIS_2, AXIS_1}, max64(last_end - first_end + 1, 0), s->choices};
 }
 
-/* Those that are neither one word nor the whole sentence. A tree has n - 2 of them. */
+/* The *inner* spans from `start`: neither one word nor the whole sentence. A tree of n words has
+ * n - 2 inner spans in all. */
 static score_region inner_spans_from(const sentence *s, int64_t start) {
     return spans_from(s, start, start + 2, s->length - (start == 0));
 }
 
+/* Sets the scores of `r` to -inf. If one of them is forced too, no tree has all forced spans. */
 static void forbid(centring *c, score_region r) {
     if (top_score(c, r) == INFINITY)
         dio_add_offset(c, NAN, 1);
     dio_subtract_constant(c, r, INFINITY);
 }
 
-/* A tree has the span (i, j) exactly if it has none that crosses it. */
+/* Forces each inner span whose score is +inf. A tree has the span (i, j) exactly if it has no
+ * span that crosses it, so those are forbidden. */
 static void force_inner_spans(centring *c, const sentence *s) {
     for (int64_t i = 0; i < s->length; i++) {
         for (int64_t j = i + 2; j <= s->length && !isnan(c->offset.high); j++) {
@@ -133,11 +147,13 @@ static score_region word_spans(const sentence *s) {
     return (score_region){{{0, {0, 1}}, AXIS_2, DIAGONAL}, s->length, s->choices};
 }
 
-/* The spans of the left-branching tree. */
+/* Looks at the spans of one tree, the left-branching one. */
 static bool glance_at_spans(const centring *c, const sentence *s) {
     return is_moderate(c, word_spans(s)) && is_moderate(c, spans_from(s, 0, 2, s->length));
 }
 
+/* Each word's span is a choice among its labels, and so is the whole sentence's. The inner spans
+ * can lose only a constant that they all share. */
 static void centre_spans(centring *c, const sentence *s) {
     const int64_t n = s->length;
     dio_centre_choices(c, word_spans(s));

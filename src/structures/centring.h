@@ -1,15 +1,16 @@
 /* Centring: taking large constants out of an item's scores before a dynamic program sees them.
  *
- * Every structure has exactly one tag at each token, or one head for each word. Call such a set of
- * parts a *choice*. A constant on all parts of a choice changes no probability, but a large one,
- * such as a mask of -1e9, would round away the other scores in every sum. So where the best score
- * of a choice is large, the program runs on a copy in which that score is subtracted from the
- * choice, and the subtracted total, the *offset*, is added to the results that need it.
+ * Every structure has exactly one tag at each token, or one head for each word. Call such a set
+ * of parts a *choice*. A constant on all parts of a choice changes no probability, but a large
+ * one, such as a mask of -1e9, would round away the other scores in every sum. So where the best
+ * score of a choice is large, the program runs on a copy in which that score is subtracted from
+ * the choice. The subtracted total, the *offset*, is added to the results that need it.
  *
- * A structure's `centre` function names its choices. It first runs on the caller's scores, only to
- * survey them, and if that finds a large constant it runs again on a copy. A survey reads every
- * score, which costs up to half of a pass. So it is left out if a glance at a few scores finds a
- * moderate one in each choice, until a total that is suspiciously high calls for it.
+ * A structure's `centre` function names its choices. It first runs on the caller's scores
+ * without writing, as a *survey*, and if that finds a large constant it runs again on a copy. A
+ * survey reads every score, which costs up to half of a pass. So a *glance* comes first, which
+ * stops at the first moderate score of each choice. If it finds one in each, the survey is left
+ * out, unless the pass then gives a suspiciously high total.
  */
 #pragma once
 
@@ -26,7 +27,7 @@ enum { LARGE_SCORE = 256 };
 
 typedef enum centring_goal {
     LARGE_CONSTANTS,
-    FORCED_PARTS, /* as well: a score of +inf forbids the parts that compete with it */
+    FORCED_PARTS, /* also: a score of +inf forbids the parts that compete with it */
     ALL_CONSTANTS /* so that two models that differ only by constants get the same scores */
 } centring_goal;
 
@@ -40,7 +41,7 @@ typedef struct centring {
     exact_sum offset; /* +inf once a part is forced, and NaN if forced parts exclude each other */
 } centring;
 
-/* For the glance: whether each line of a region has a score that is not large. */
+/* For the glance: whether each line of `r` has a score of magnitude at most LARGE_SCORE. */
 static inline bool is_moderate(const centring *c, score_region r) {
     return c->kernels->has_moderate_scores(c->scores, &r, LARGE_SCORE);
 }
@@ -57,20 +58,20 @@ static inline double constant_for(const centring *c, double top) {
     return fabs(top) > LARGE_SCORE || c->goal == ALL_CONSTANTS ? top : 0;
 }
 
-/* Notes that each structure's score falls by `times` the constant. */
+/* Adds `times` * `constant` to the offset: that is what every structure's score has lost. */
 void dio_add_offset(centring *c, double constant, int64_t times);
 
 /* Subtracts the constant from a region, unless this is the survey. */
 void dio_subtract_constant(const centring *c, score_region r, double constant);
 
-/* For a region that is one choice. */
+/* Centres a region that is one choice. */
 void dio_centre_choice(centring *c, score_region r);
 
-/* For a region with a choice in each line. */
+/* Centres a region that has a choice in each line. */
 void dio_centre_choices(centring *c, score_region r);
 
 /* Where every structure has the same number of parts from a set, but more than one, only a
- * constant that all of the set share may go. This folds a region into that constant, which starts
- * as +inf: it is the score nearest to 0, or 0 as soon as one is not large. For
- * ALL_CONSTANTS it is the largest score. */
+ * constant that the whole set shares may be taken out. Call this for each region of the set,
+ * with the last result as `so_far`, or +inf at first. The result is the score nearest to 0, or 0
+ * as soon as one score is not large. For ALL_CONSTANTS it is the largest score. */
 double dio_shared_constant(const centring *c, score_region r, double so_far);

@@ -1,4 +1,12 @@
-/* Linear chains. A token's row has the paths that end in each tag. */
+/* Linear chains, by the forward algorithm. For n tokens, with i and j running over the tags:
+ *
+ *     alpha[0][j] = exp(emission[0][j]) * exp(start[j])
+ *     alpha[t][j] = exp(emission[t][j]) * sum over i of alpha[t-1][i] * exp(transition[t-1][i][j])
+ *     Z           = sum over j of alpha[n-1][j] * exp(end[j])
+ *
+ * The chart's rows are: ones, exp(start), exp(end), alpha[0] ... alpha[n-1], and Z. A lane is a
+ * tag.
+ */
 #include "structures/chart_queries.h"
 #include "structures/types.h"
 
@@ -74,6 +82,8 @@ static score_region matrix_of_step(const sentence *s, int64_t step) {
     return (score_region){{{TRANSITIONS, {step}}, AXIS_2, AXIS_1}, s->choices, s->choices};
 }
 
+/* Each step's matrix is one choice. A matrix that several steps share counts once for each, and
+ * loses only a constant that all its entries share. */
 static void centre_transitions(centring *c, const sentence *s) {
     const int64_t steps = s->length - 1;
     if (steps <= 1 || c->scores[TRANSITIONS].strides[0] != 0) {
@@ -90,7 +100,7 @@ static void centre_transitions(centring *c, const sentence *s) {
     }
 }
 
-/* Of a matrix, only the diagonal is looked at. */
+/* Of each matrix of transitions, only the diagonal is looked at. */
 static bool glance_at_chain(const centring *c, const sentence *s) {
     const int64_t steps = s->length - 1;
     const int64_t matrices = c->scores[TRANSITIONS].strides[0] ? steps : min64(steps, 1);

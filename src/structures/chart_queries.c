@@ -6,30 +6,31 @@
 #include <float.h>
 #include <inttypes.h>
 
-/* The scores of the model, and those of q. */
+/* Whose scores: the model's (p), or the second distribution's (q). */
 typedef enum whose { OWN, OTHER, SIDES } whose;
 
-/* The start of a worker's scratch. The chart and the room for copies follow it. */
+/* The start of a worker's scratch. The chart and the copies of the scores follow it. */
 typedef struct item_task {
     const model_query *q;
     const model_kernels *kernels;
     const copy_kernels *copy;
     chart *chart;
     unsigned uses;
-    char *room[SIDES]; /* for copies; the second only if the query compares models */
+    /* Scratch for centred scores; the second only if the query compares models. */
+    char *room[SIDES];
 
     model_item item;
-    const score_view *other_outputs; /* the gradient at q */
+    const score_view *other_outputs; /* the gradient of the scores of q */
     int64_t index;
     bool is_surveyed[SIDES];
-    exact_sum offsets[SIDES]; /* that centring took out, in OFFSET_UNITs */
+    exact_sum offsets[SIDES]; /* what centring took out, in OFFSET_UNITs */
 } item_task;
 
 static bool compares_models(const model_query *q) {
     return q->question == RATIO || (q->question == SURPRISE && q->of != ENTROPY);
 }
 
-/* What the chart needs room for. */
+/* The FOR_* flags of the arrays that the chart needs for this query. */
 static unsigned chart_uses(const model_query *q) {
     const bool has_outputs = has_any(q->outputs);
     switch (q->question) {
@@ -59,7 +60,7 @@ static void centre(item_task *t, whose which, centring_goal goal) {
     t->offsets[which] = c.offset;
 }
 
-/* Centres the scores if they need it, and returns whether they did. */
+/* Centres the scores if they have a large constant, and returns whether they had. */
 static bool survey(item_task *t, whose which) {
     centring c = {t->kernels, t->q->dtype, scores_of(t, which), .is_survey = true};
     t->is_surveyed[which] = true;
@@ -77,8 +78,8 @@ static void glance(item_task *t, whose which) {
         survey(t, which);
 }
 
-/* A glance overlooks a large bonus on some parts of a choice, but the total shows it. Returns
- * whether the pass that gave the total has to run again. */
+/* A glance overlooks a large bonus on some parts of a choice, but a pass's `total` shows it.
+ * This then centres the scores after all, and returns whether that pass has to run again. */
 static bool centre_late(item_task *t, whose which, double total) {
     const double ordinary = LARGE_SCORE * (1 + (double)t->item.sentence.length / 4);
     return !(total <= ordinary) && !t->is_surveyed[which] && survey(t, which);
@@ -95,7 +96,7 @@ static totals inside_of(item_task *t, whose which, expectation of) {
 
 static totals inside(item_task *t, expectation of) { return inside_of(t, OWN, of); }
 
-/* From here on, the passes run on the scores of q. */
+/* From here on, the passes for OWN run on the scores of the second distribution. */
 static void switch_to_other(item_task *t) {
     memcpy(t->item.scores, t->item.others, sizeof t->item.scores);
     t->is_surveyed[OWN] = t->is_surveyed[OTHER];
@@ -115,7 +116,7 @@ static void set_value(const dioid_tensor *t, int64_t item, int64_t rank, double 
         store_real(value_at(t, item, rank), t->dtype, value);
 }
 
-/* What a mean is where the log partition is not finite. */
+/* The value of a mean if `log_partition` is not finite: 0 if there is no structure, or else NaN. */
 static double mean_without_distribution(double log_partition) {
     return log_partition < 0 ? 0 : NAN;
 }
@@ -143,13 +144,15 @@ static double log_probability(const item_task *t, index_plane structure, totals 
     const bool has_parts = score.high != -INFINITY;
     if (!has_parts || !q->type->is_well_formed || q->type->is_well_formed(s, structure))
         return result > 0 ? 0 : result;
-    /* Parts that form no structure need not have one of each choice, and so not the offset. */
+    /* Parts that form no structure need not include one of each choice, so the offset does not
+     * cancel. Score them on the caller's own scores. */
     score_view given[MOST_SCORES];
     view_item(q->scores, t->index, 0, given);
     return sum_difference(dio_structure_score(q, s, structure, given),
                           sum_plus(exact_log_partition(found), offset_of(t)));
 }
 
+/* log p(y) = score(y) - log Z. Its gradient is the counts of y's parts, less the marginals. */
 static void answer_probability(item_task *t) {
     const model_query *q = t->q;
     const totals found = inside(t, NO_MEAN);
@@ -206,10 +209,10 @@ static double find_surprise(item_task *t, bool *is_possible) {
     return isfinite(other) ? found.mean : other < 0 ? INFINITY : NAN;
 }
 
-/* The inside pass finds a divergence to about an epsilon for each word, which is all of a small
- * one. With d the scores of q less those of p, KL = Var(d) / 2 + O(d^3), and a variance is a sum
- * of squares that keeps its digits. It replaces the first result if the two agree within the
- * first's error, as they do where d is small. */
+/* The inside pass finds a divergence with an error of about one epsilon for each word, which
+ * swamps a small divergence. With d the scores of q less those of p, KL = Var(d) / 2 + O(d^3),
+ * and a variance is a sum of squares that keeps its digits. This returns that estimate if it
+ * agrees with `divergence` within the error, as it does where d is small. */
 static double refine_divergence(item_task *t, double divergence) {
     enum { ENOUGH_DIGITS = 256 };
     const double epsilon = t->q->dtype == DIOID_F32 ? FLT_EPSILON : DBL_EPSILON;
@@ -231,7 +234,9 @@ static double refine_divergence(item_task *t, double divergence) {
     return fabs(estimate - divergence) <= error ? estimate : divergence;
 }
 
-/* A result that is infinite, or 0 for want of structures, stays so when the scores change. */
+/* Entropy, cross-entropy or KL, or else their gradients. A result that is infinite, or 0 for
+ * want of structures, stays so when the scores change, and so has no gradient. The gradient for
+ * q is q's marginals less p's. */
 static void answer_surprise(item_task *t) {
     const model_query *q = t->q;
     double weight = weight_of(q, t->index, 0);
@@ -258,7 +263,7 @@ static void answer_surprise(item_task *t) {
     outside(t, weight, NO_MEAN);
 }
 
-/* The ranks from `found` on get the score `rest`. */
+/* Gives the score `rest` to the item's ranks from `found` on, and writes `found` as its count. */
 static void finish_ranks(const model_query *q, int64_t index, int64_t found, double rest) {
     for (int64_t rank = found; rank < q->k && q->values; rank++)
         set_value(q->values, index, rank, rest);
@@ -298,14 +303,15 @@ static void answer_best(item_task *t) {
 static void answer_samples(item_task *t) {
     if (!isfinite(inside(t, NO_MEAN).log_partition))
         return;
-    /* Mixed first, or seeds one increment apart would give shifted batches. */
+    /* The seed is mixed first, or seeds one increment apart would give the same draws, one item
+     * apart. */
     const uint64_t seed = random_bits(random_bits(t->q->seed, 0), t->index);
     for (int64_t rank = 0; rank < t->q->k; rank++)
         t->kernels->sample(t->chart, &t->item, random_bits(seed, rank),
                            structure_of(t->q, t->index, rank));
 }
 
-/* There are words, but no tags or labels for them. */
+/* For an item that has words but no tags or labels to give them, and so no structure. */
 static void answer_without_choices(const model_query *q, int64_t index) {
     const bool is_mean = q->question == MOMENTS || q->question == SURPRISE;
     finish_ranks(q, index, 0, is_mean ? 0 : -INFINITY);

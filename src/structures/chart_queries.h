@@ -1,4 +1,5 @@
-/* The algorithm of every structure that has a grammar: each query is a pass or two over a chart. */
+/* The queries of every structure that has a grammar. Each is a pass or two over a chart: inside
+ * for totals and means, outside for marginals and gradients, and a trace for structures. */
 #pragma once
 
 #include "structures/query.h"

@@ -1,6 +1,16 @@
-/* Projective dependency trees, by Eisner's algorithm. For each width, the spans from i to i + width
- * have five rows: two halves that face each other; those under an arc to the left, or to the right;
- * and the complete ones, whose head has all its dependents to the left, or to the right. */
+/* Projective dependency trees, by Eisner's algorithm. Position 0 is the root, and w(d, h) is
+ * exp(score of the arc from the head h to the dependent d). A span from i to j has five weights:
+ *
+ *     FACING          F(i, j)  = sum over i <= k < j of RC(i, k) * LC(k + 1, j)
+ *     LEFT_ARC        LA(i, j) = w(i, j) * F(i, j)      j is the head of i; 0 for i = 0
+ *     RIGHT_ARC       RA(i, j) = w(j, i) * F(i, j)      i is the head of j
+ *     LEFT_COMPLETE   LC(i, j) = sum over i <= k < j of LC(i, k) * LA(k, j)
+ *     RIGHT_COMPLETE  RC(i, j) = sum over i < k <= j of RA(i, k) * RC(k, j)
+ *
+ * In a complete span, the head (j in LC, i in RC) has all its dependents on that side. LC(i, i)
+ * and RC(i, i) are 1, and the partition function is RC(0, n). The chart has these five rows for
+ * each width j - i, with a lane for each start i.
+ */
 #include "structures/chart_queries.h"
 #include "structures/score_access.h"
 #include "structures/types.h"
@@ -12,12 +22,13 @@ static chart_size measure_arcs(const sentence *s) {
                         saturating_add(saturating_mul(s->length, 4), 1)};
 }
 
-/* Term k's span starts at i, with the width `width` + k. */
+/* The cells of one `kind` in which term k is the span from i, of width `width` + k. */
 static cell_sequence growing(int kind, int64_t width) {
     return (cell_sequence){{ARC_PERIOD * width + kind, 0}, {ARC_PERIOD, 0}};
 }
 
-/* Term k's span starts at i + `start` + k, with the width `width` - k. */
+/* The cells of one `kind` in which term k is the span from i + `start` + k, of width `width` -
+ * k. */
 static cell_sequence shrinking(int kind, int64_t start, int64_t width) {
     return (cell_sequence){{ARC_PERIOD * width + kind, start}, {-ARC_PERIOD, 1}};
 }
@@ -45,7 +56,7 @@ static void describe_forest(const sentence *s, int64_t row, rule *r) {
     }
 }
 
-/* A second child of the root would need a complete span that stops short of the end. */
+/* Allows the root only one child. A second would need RC(0, j) with 0 < j < n, so those are 0. */
 static void describe_rooted(const sentence *s, int64_t row, rule *r) {
     describe_forest(s, row, r);
     r->bars_first |= row % ARC_PERIOD == RIGHT_COMPLETE && r->terms > 0 && r->count > 1;
@@ -94,12 +105,12 @@ static bool heads_form_tree(const sentence *s, index_plane heads) {
     return root_children <= 1 && heads_form_forest(s, heads);
 }
 
-/* The arcs into a word from the heads `first` ... `last`. */
+/* The scores of the arcs into `word` from the heads `first` ... `last`. */
 static score_region arcs_into(int64_t word, int64_t first, int64_t last) {
     return (score_region){{{0, {word, first}}, AXIS_1}, 1, last - first + 1};
 }
 
-/* These two take the heads from `first` on, but for the word itself. */
+/* top_arc() and lower_arcs() take the arcs into `word` from all other heads from `first` on. */
 static double top_arc(const centring *c, const sentence *s, int64_t word, int64_t first) {
     const double left = top_score(c, arcs_into(word, first, word - 1));
     const double right = top_score(c, arcs_into(word, word + 1, s->length));
@@ -112,7 +123,7 @@ static void lower_arcs(const centring *c, const sentence *s, int64_t word, int64
     dio_subtract_constant(c, arcs_into(word, word + 1, s->length), constant);
 }
 
-/* The arcs of the tree in which each word hangs from the one before it. */
+/* Looks at the arcs of one tree: that in which each word's head is the position before it. */
 static bool glance_at_arcs(const centring *c, const sentence *s) {
     return is_moderate(c, (score_region){{{0, {1, 0}}, AXIS_2, DIAGONAL}, s->length, 1});
 }
@@ -129,7 +140,8 @@ static double root_arc(const centring *c, int64_t word) {
     return load_score(c->scores, c->dtype, (part){0, {word, 0}});
 }
 
-/* With one root child, the root's arcs are a choice too, and so the other arcs number n - 1. */
+/* The survey for trees with one root child. There the root's arcs are a choice too, and every
+ * tree has n - 1 other arcs, so a constant on either set can be taken out. */
 static void survey_tree(centring *c, const sentence *s) {
     double top_root = -INFINITY, top_other = -INFINITY;
     for (int64_t word = 1; word <= s->length; word++) {
@@ -141,7 +153,8 @@ static void survey_tree(centring *c, const sentence *s) {
     c->is_needed |= constant_for(c, top_root) != 0 || constant_for(c, top_other) != 0;
 }
 
-/* What a word gains as the root's child, next to the constant of its other arcs. */
+/* The score of the root's arc to `word`, less the constant of the word's other arcs. It is +inf
+ * if the word can have no other head. */
 static exact_sum root_advantage(const centring *c, const sentence *s, int64_t word) {
     const double other = top_arc(c, s, word, 1);
     if (other == -INFINITY)
@@ -149,9 +162,14 @@ static exact_sum root_advantage(const centring *c, const sentence *s, int64_t wo
     return sum_plus((exact_sum){root_arc(c, word)}, -constant_for(c, other));
 }
 
-/* The root's choice shares an arc with each word's, so they are centred together. With u[d] the
- * constant of the word d's other arcs, and v the largest root arc less its u, an arc (d, h) loses
- * u[d], and a root arc v as well. u and v may be huge and cancel, which the exact sums allow. */
+/* The root's choice shares an arc with each word's, so they are centred together:
+ *
+ *     u[d] = the constant of the arcs into the word d from other words
+ *     v    = the largest score(d, 0) - u[d]
+ *
+ * Every arc into d loses u[d], and a root arc loses v as well. u and v may be huge and cancel,
+ * so they are subtracted in exact sums.
+ */
 static void centre_tree(centring *c, const sentence *s) {
     if (c->is_survey) {
         survey_tree(c, s);

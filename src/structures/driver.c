@@ -3,7 +3,9 @@
 #include "loop/move.h"
 #include "runtime/threads.h"
 
-/* An output without a batch axis is summed in groups of items, which the shapes alone decide. */
+/* An output without a batch axis is summed in groups of items, each into its own copy. The
+ * shapes alone decide the groups, so the thread count changes no bit. GROUP_BUDGET is in
+ * elements. */
 enum { FEWEST_GROUPS = 16, MOST_GROUPS = 256, GROUP_BUDGET = 1 << 18 };
 
 typedef struct model_job {
@@ -12,10 +14,11 @@ typedef struct model_job {
     size_t worker_bytes;
     int64_t group_size;
     score_tensor outputs[MOST_OUTPUTS];
-    dioid_tensor sums[MOST_OUTPUTS]; /* the first group's; absent ones have the dtype 0 */
+    /* Group 0's copy of each shared output; the dtype is 0 if there is none. */
+    dioid_tensor sums[MOST_OUTPUTS];
 } model_job;
 
-/* Just before they are added to, so that they are in cache then. */
+/* Zeroes one item's outputs just before they are added to, so that they are in cache then. */
 static void clear_item(const model_job *j, int64_t index) {
     for (const score_tensor *t = j->q->outputs; t < j->q->outputs + MOST_OUTPUTS; t++) {
         if (t->tensor && t->has_batch) {

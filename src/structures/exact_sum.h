@@ -15,7 +15,7 @@ static inline exact_sum sum_plus(exact_sum sum, double term) {
     return (exact_sum){high, sum.low + ((sum.high - (high - taken)) + (term - taken))};
 }
 
-/* Past an infinite term, `low` is NaN and means nothing. */
+/* After an infinite term, `low` is NaN and has to be ignored. */
 static inline double sum_value(exact_sum sum) {
     return isfinite(sum.high) ? sum.high + sum.low : sum.high;
 }

@@ -1,4 +1,4 @@
-/* This takes one step for each word, so it stays on one thread. */
+/* Scoring or counting a structure takes only one step for each word, so it stays on one thread. */
 #include "structures/given_structures.h"
 
 #include "loop/move.h"
@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* The first place that has no parts to give for that reason, or -1. */
+/* The first place of `structure` with that `fault`, NO_STRUCTURE or OUT_OF_RANGE, or else -1. */
 static int64_t find_fault(const model_query *q, const sentence *s, index_plane structure,
                           int fault) {
     part found[MOST_PARTS];

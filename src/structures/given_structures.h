@@ -3,9 +3,9 @@
 
 #include "structures/query.h"
 
-/* Refuses structures whose parts lie outside their items, and if they have to be `complete`, those
- * with a -1. */
+/* Refuses structures with a part outside their item, and with `complete` also those with a -1. */
 dioid_status dio_check_parts(dioid_context *ctx, const model_query *q, bool complete);
+/* The first writes each structure's score to q->values. The second is its backward pass. */
 void dio_score_parts(const model_query *q);
 void dio_count_parts(const dioid_context *ctx, const model_query *q);
 
@@ -13,6 +13,6 @@ void dio_count_parts(const dioid_context *ctx, const model_query *q);
 exact_sum dio_structure_score(const model_query *q, const sentence *s, index_plane structure,
                               const score_view *scores);
 
-/* Adds the weight to the outputs at each of its parts, unless it has a -1. */
+/* Adds `weight` to `outputs` at each part of `structure`, unless the structure has a -1. */
 void dio_count_structure(const model_query *q, const sentence *s, index_plane structure,
                          double weight, const score_view *outputs);

@@ -7,15 +7,16 @@
 
 #include <string.h>
 
-/* A tensor that is like the scores, with the stride 0 on the axes that it lacks. */
+/* A tensor that is "like the scores" (see <dioid/model.h>), with the stride 0 on axes that it
+ * lacks. */
 typedef struct score_tensor {
     const dioid_tensor *tensor; /* NULL if it is absent or empty */
     bool has_batch;
-    int first_axis; /* of the three, from which on the tensor has them */
+    int first_axis; /* which of a part's three indices is the tensor's first axis after the batch */
     int64_t batch_stride, strides[SCORE_AXES];
 } score_tensor;
 
-/* k structures for each item. */
+/* The caller's array of k structures for each item. `first` is structure 0 of item 0. */
 typedef struct structure_array {
     const dioid_tensor *tensor;
     index_plane first;
@@ -31,14 +32,14 @@ typedef struct model_query {
     int32_t dtype;
     int64_t batch, full_length, longest, choices;
     const dioid_tensor *lengths;
-    bool stepwise; /* some tensor has a matrix for each step */
+    bool stepwise; /* some tensor has its own matrix for each step */
     score_tensor scores[MOST_SCORES], others[MOST_SCORES];
-    score_tensor outputs[MOST_OUTPUTS]; /* for the scores, and then for the others */
+    score_tensor outputs[MOST_OUTPUTS]; /* the gradients of `scores`, and then those of `others` */
 
     question question;
-    expectation of; /* for SURPRISE */
+    expectation of; /* which mean a SURPRISE is: entropy, cross-entropy or KL */
     bool accumulate;
-    /* [B] or [B, k], and any may be NULL. `values` are the question's first answer. */
+    /* Each is [B] or [B, k], or NULL. `values` receives the main result. */
     const dioid_tensor *weights, *values, *variances, *counts;
     structure_array structures;
     int64_t k;
@@ -48,17 +49,17 @@ typedef struct model_query {
 /* What one worker needs for the longest item of a query. */
 typedef struct item_needs {
     size_t scratch_bytes;
-    int64_t terms; /* of work */
-    bool flushes;  /* subnormals to zero */
+    int64_t terms; /* an estimate of the work, in the unit of GRAIN_CHART */
+    bool flushes;  /* subnormals have to be flushed to zero */
 } item_needs;
 
 /* How a structure answers its queries, one item at a time. */
 struct model_algorithm {
-    /* Refuses a query that is too large. */
+    /* Sets `needs`, or refuses a query that is too large. */
     dioid_status (*measure)(dioid_context *ctx, const model_query *q, item_needs *needs);
     /* Sets up a worker's scratch, which then serves any number of items. */
     void (*begin)(const model_query *q, const kernels *k, void *scratch);
-    /* Writes the item's values and structures, and adds to its MOST_OUTPUTS `outputs`. */
+    /* Writes the values and structures of item `index`, and adds to its MOST_OUTPUTS `outputs`. */
     void (*answer)(void *scratch, int64_t index, const score_view *outputs);
 };
 
@@ -73,7 +74,7 @@ static inline void *element_at(const dioid_tensor *t, int64_t offset) {
     return (char *)t->data + offset * element_size(t->dtype);
 }
 
-/* Of a tensor [B] or [B, k]. */
+/* The address of an entry of `t`, which is [B] or [B, k]. */
 static inline void *value_at(const dioid_tensor *t, int64_t item, int64_t rank) {
     return element_at(t, item * t->strides[0] + (t->rank > 1 ? rank * t->strides[1] : 0));
 }
@@ -97,7 +98,8 @@ static inline bool has_any(const score_tensor *set) {
     return any;
 }
 
-/* A tensor without a batch axis has a copy for each group of items. */
+/* Sets `views` to the share of item `index` in MOST_SCORES `tensors`. An output without a batch
+ * axis has a copy for each group of items, which `group` selects. */
 static inline void view_item(const score_tensor *tensors, int64_t index, int64_t group,
                              score_view *views) {
     for (int i = 0; i < MOST_SCORES; i++) {

@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 
-/* In bytes. A larger size is more likely garbage than a struct. */
+/* In bytes. A larger dioid_model.size is more likely garbage than a later release's struct. */
 enum { LARGEST_MODEL = 1024 };
 
 static argument *enlist(model_call *call, role r, const char *name, const dioid_tensor *t) {
@@ -17,9 +17,9 @@ static argument *enlist(model_call *call, role r, const char *name, const dioid_
     return a;
 }
 
-/* Sets how the tensor's axes are read, and returns the shape that it has to have, given its rank.
- * The first tensor always has the axis B. Another has it if it has an axis to spare, and then a
- * copy for each step if it has one more. */
+/* Returns the shape that score tensor number `tensor` has to have, given its `rank`, and notes
+ * its axes in `view`. Tensor 0 always has the axis B. Another has B if its rank is one above the
+ * least, and also a copy for each step if it is two above. */
 static extents expected_shape(model_query *q, int tensor, int rank, score_tensor *view) {
     const sentence full = {q->full_length, q->choices};
     const score_shape plain = q->type->shape_of(&full, tensor, false);
@@ -59,9 +59,9 @@ dioid_status dio_take_like_scores(model_call *call, role r, member_names names,
     return DIOID_OK;
 }
 
-/* A later release may add fields to dioid_model, whose zeros will mean what a model means today. So
- * any size from the first release's on is taken: fields that the caller lacks are 0, and fields
- * that this library lacks have to be. */
+/* A later release may add fields to dioid_model, whose zeros will mean what a model means now.
+ * So any size from the first release's on is accepted: fields that the caller lacks are read as
+ * 0, and fields that this library lacks have to be 0. */
 static dioid_status read_model(model_call *call, const dioid_model *given) {
     const size_t first_size = offsetof(dioid_model, lengths) + sizeof(void *),
                  known = sizeof *given;

@@ -1,4 +1,4 @@
-/* Single scores of an item, in either precision. */
+/* Reading and writing single scores of an item, in either precision. */
 #pragma once
 
 #include "kernels/structures.h"

@@ -3,8 +3,9 @@
 /* No memory holds more, and a few such sizes add up without overflow. */
 static const int64_t MOST_BYTES = (int64_t)1 << 60;
 
-/* A tensor's copy has one layout for the scores and the others, so either can take the place of
- * the other. Returns its elements. */
+/* Sets the `shape` of the copy of score tensor number `tensor`, and returns its number of
+ * elements. The query's scores and others get the same shape, so either copy can replace the
+ * other. */
 static int64_t shape_of_copy(const model_query *q, const sentence *s, int tensor,
                              int64_t shape[SCORE_AXES]) {
     const score_tensor *own = &q->scores[tensor], *other = &q->others[tensor];
@@ -37,7 +38,7 @@ static void lay_out_copy(const model_query *q, const sentence *s, char *room, sc
     }
 }
 
-/* Axes `first` and `first` + 1, at an index along axis 0. */
+/* The axes `first` and `first` + 1 of one tensor as a plane, starting at `index` along axis 0. */
 static plane plane_in(const score_view *views, int32_t dtype, int tensor, int64_t index,
                       int first) {
     const int64_t *strides = views[tensor].strides;

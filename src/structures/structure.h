@@ -5,11 +5,13 @@
 #include "runtime/sizes.h"
 #include "structures/centring.h"
 
-/* The most parts that one place of a written structure stands for, and why it may have none. */
+/* A structure is written as an array of *places*, such as a tag for each token. A place stands
+ * for up to MOST_PARTS parts, each of which is one score. The other two say why it may have
+ * none. */
 enum { MOST_PARTS = 3, NO_STRUCTURE = -1, OUT_OF_RANGE = -2 };
 
-/* One item's share of a tensor of scores. A part has three indices, of which the tensor has axes
- * for those from `first_axis` to before `end_axis`. The sizes of the others are 1. */
+/* The shape of one item's share of a tensor of scores. A part has three indices, and the tensor
+ * has axes for those in [first_axis, end_axis). The sizes for the other indices are 1. */
 typedef struct score_shape {
     int64_t sizes[SCORE_AXES];
     int first_axis, end_axis;
@@ -20,40 +22,44 @@ typedef struct model_algorithm model_algorithm; /* see query.h */
 
 struct structure_type {
     /* Shapes */
-    const char *first_shape; /* that scores[0] may have, in words */
-    int tensors;             /* of scores */
-    /* Reads the full length and the choices from scores[0]. Returns the type that fits its shape,
-     * which may be a variant of this one, or NULL. */
+    const char *first_shape; /* the shapes that scores[0] may have, in words, for messages */
+    int tensors;             /* the number of tensors of scores */
+    /* Reads the full length and the number of tags or labels from scores[0], which is `first`.
+     * Returns the type that fits the shape, which may be a variant of this one, or NULL. */
     const structure_type *(*read_shape)(const dioid_tensor *first, sentence *full);
-    /* `per_step` asks for the form with a copy for each step, if the tensor has one. */
+    /* The shape of a tensor of scores. `per_step` asks for its form with a copy for each step,
+     * if it has one. */
     score_shape (*shape_of)(const sentence *s, int tensor, bool per_step);
 
     /* A written structure is [places], or [places, columns] if `columns` is not 0. */
     int64_t (*places)(int64_t length);
     int columns;
-    bool holds_positions; /* and not only tags or labels */
-    /* Finds the parts that a place stands for, and returns their number, NO_STRUCTURE for a -1, or
-     * OUT_OF_RANGE. It may rely on the earlier places being in range. */
+    bool holds_positions; /* a written structure holds positions, and not only tags or labels */
+    /* Writes the parts that `place` stands for to `found`. Returns their number, NO_STRUCTURE
+     * for a -1, or OUT_OF_RANGE. It may rely on the earlier places being in range. */
     int (*parts)(const sentence *s, index_plane structure, int64_t place, part *found);
-    /* Whether places that all have parts make up a structure, as crossing arcs do not. NULL if they
-     * always do. */
+    /* Whether places that are all in range make up a structure, which crossing arcs, for
+     * example, do not. NULL if they always do. */
     bool (*is_well_formed)(const sentence *s, index_plane structure);
 
     const model_algorithm *algorithm;
 
     /* For dio_chart_algorithm */
     grammar grammar;
-    bool can_share_matrix; /* among its STEP rules, if no tensor has one for each step */
-    /* See centring.h. The length is not 0. `glance` returns whether all looks moderate. */
+    /* Its STEP rules use one matrix, unless a tensor has one for each step. */
+    bool can_share_matrix;
+    /* See centring.h. Neither gets a sentence of length 0. `glance` returns whether every choice
+     * seems to have a moderate score. */
     bool (*glance)(const centring *c, const sentence *s);
     void (*centre)(centring *c, const sentence *s);
 };
 
-/* For writing rules */
+/* Helpers for writing a grammar's rules (see kernels/structures.h) */
 
 enum { AXIS_0 = 1, AXIS_1 = 2, AXIS_2 = 4, DIAGONAL = AXIS_0 | AXIS_1 };
 
-/* Field by field, since clearing the whole rule would take longer than a small step. */
+/* Starts a rule for `count` cells, without terms or scores. It sets single fields, since
+ * clearing the whole rule would take longer than a small step. */
 static inline void begin_rule(rule *r, int64_t count) {
     r->form = PAIRS;
     r->count = count;
@@ -63,12 +69,14 @@ static inline void begin_rule(rule *r, int64_t count) {
     r->bars_first = false;
 }
 
+/* Makes each cell the sum over `terms` terms k of a[k] * b[k]. */
 static inline void set_pairs(rule *r, int64_t terms, cell_sequence a, cell_sequence b) {
     r->terms = terms;
     r->a = a;
     r->b = b;
 }
 
+/* For a rule with one term, or a STEP: lane i reads cell i of `row`. */
 static inline cell_sequence whole_row(int64_t row) { return (cell_sequence){{row, 0}, {0, 0}}; }
 
 /* For trees, whose scores are [B, N, N] or, with `rank` 4, [B, N, N, labels]. */

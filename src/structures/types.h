@@ -1,4 +1,4 @@
-/* The structures, each of which is defined in a file of its own. */
+/* The structures, which chain.c, binary_tree.c and dependency_tree.c define. */
 #pragma once
 
 #include "structures/structure.h"

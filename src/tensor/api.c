@@ -1,4 +1,4 @@
-/* The helpers that build views. */
+/* The public helpers that build views: dense, sliced, transposed and broadcast. */
 #include "tensor/describe.h"
 
 #include "runtime/sizes.h"

@@ -30,7 +30,8 @@ argument dio_trusted(const dioid_tensor *t) {
     return (argument){"", t, count};
 }
 
-/* Returns false if the count, or the span in bytes, does not fit. */
+/* Sets `count`, `low` and `high` of `a`, for elements of `size` bytes. Returns false if the
+ * count or the span in bytes overflows. */
 static inline bool measure(argument *a, int size) {
     const dioid_tensor *t = a->tensor;
     int64_t count = 1, down = 0, up = 0, span;

@@ -1,4 +1,8 @@
-/* Checks of tensor arguments. Each refusal names the argument and its values. */
+/* Checks of tensor arguments. Each refusal names the argument and its values.
+ *
+ * A *descriptor* is a dioid_tensor whose dtype, rank, shape and strides are valid. A *view* is a
+ * descriptor that also has aligned data, unless it is empty.
+ */
 #pragma once
 
 #include "runtime/context.h"
@@ -6,8 +10,8 @@
 typedef struct argument {
     const char *name;
     const dioid_tensor *tensor;
-    /* Set by the first check: */
-    int64_t count;       /* of elements */
+    /* Set by dio_check_descriptor(), and by every check for a view: */
+    int64_t count;       /* the number of elements */
     uintptr_t low, high; /* the addresses of the lowest and the highest element */
 } argument;
 
@@ -30,48 +34,49 @@ static inline int element_size(int32_t dtype) {
 
 static inline bool is_float(int32_t dtype) { return dtype == DIOID_F32 || dtype == DIOID_F64; }
 
-/* An argument for a tensor that is known to be valid. It has no addresses. */
+/* Wraps a tensor that is known to be valid. It sets `count`, but not `low` and `high`. */
 argument dio_trusted(const dioid_tensor *t);
 
-/* A valid descriptor, whose data may be NULL. */
+/* Checks for a descriptor, so the data may be NULL. */
 dioid_status dio_check_descriptor(dioid_context *ctx, argument *a);
 
-/* A valid view of floats: of either precision, or of the same as `like`. */
+/* Checks for a view of floats, with the dtype of `like` unless that is NULL. */
 dioid_status dio_check_floats(dioid_context *ctx, argument *a, const argument *like);
 
-/* The same for the dtype alone. */
+/* Only the dtype's part of dio_check_floats(). */
 dioid_status dio_check_float_type(dioid_context *ctx, const argument *a, const argument *like);
 
-/* A valid view of any dtype, or of the same as `like`. */
+/* Checks for a view of any dtype, or with the dtype of `like` unless that is NULL. */
 dioid_status dio_check_elements(dioid_context *ctx, argument *a, const argument *like);
 
-/* One element of the dtype of `like`, or an absent tensor for 0. It fills in the element's bytes.
- */
+/* Checks that `a` is one element with the dtype of `like`, and copies that element to `bytes`.
+ * An absent tensor gives 0. */
 dioid_status dio_check_value(dioid_context *ctx, argument a, const argument *like, uint64_t *bytes);
 
-/* A valid view of integers that can hold 0 ... limit - 1. */
+/* Checks for a view of integers whose dtype can hold 0 ... limit - 1. It reads no element. */
 dioid_status dio_check_indices(dioid_context *ctx, argument *a, int64_t limit);
 
-/* A valid view of bytes or floats. */
+/* Checks for a view of bytes or floats. */
 dioid_status dio_check_mask(dioid_context *ctx, argument *a);
 
 dioid_status dio_check_same_dtype(dioid_context *ctx, const argument *a, const argument *like);
 
-/* The shape of `like` without its axis `dropped`, with any length along the axis `loose` of `a`.
- * Either may be NO_AXIS. */
+/* Checks that `a` has the shape of `like` without the axis `dropped`. Along its own axis
+ * `loose`, `a` may have any length. Either axis may be NO_AXIS. */
 dioid_status dio_check_shape(dioid_context *ctx, const argument *a, const argument *like,
                              int dropped, int loose);
 
-/* Exactly that shape. */
+/* Checks that `a` has exactly `shape`. */
 dioid_status dio_check_extents(dioid_context *ctx, const argument *a, const extents *shape);
 
-/* By NumPy's rules. Returns whether they allow it. */
+/* Sets `both` to the shape that `a` and `b` broadcast to by NumPy's rules, or returns false. */
 bool dio_broadcast(const extents *a, const extents *b, extents *both);
 
-/* That `a` can be repeated to exactly that shape. */
+/* Checks that `a` broadcasts to exactly `shape`. */
 dioid_status dio_check_broadcasts(dioid_context *ctx, const argument *a, const extents *shape);
 
-/* Turns an axis that counts from `first`, or from the end, into an axis of the tensor. */
+/* Sets `resolved` to the tensor's axis for the caller's `axis`, which counts from the axis
+ * `first`, or from the end if it is negative. `name` is what messages call `axis`. */
 dioid_status dio_check_axis(dioid_context *ctx, const argument *a, int first, const char *name,
                             int32_t axis, int *resolved);
 
@@ -82,7 +87,7 @@ static inline int64_t size_along(const dioid_tensor *t, int axis) {
     return axis != NO_AXIS && axis < t->rank ? t->shape[axis] : 1;
 }
 
-/* The same view, with one axis of length 1 if it has none. */
+/* `t` itself, except that a tensor of rank 0 gets one axis of length 1. */
 static inline dioid_tensor with_an_axis(const dioid_tensor *t) {
     return t->rank > 0 ? *t : (dioid_tensor){t->data, t->dtype, 1, {1}};
 }
@@ -97,6 +102,7 @@ static inline extents shape_without(const dioid_tensor *t, int axis) {
     return s;
 }
 
+/* `s` with a new axis of length `size` inserted at `axis`. */
 static inline extents extents_with(extents s, int axis, int64_t size) {
     for (int i = s.rank++; i > axis; i--)
         s.sizes[i] = s.sizes[i - 1];
@@ -104,7 +110,7 @@ static inline extents extents_with(extents s, int axis, int64_t size) {
     return s;
 }
 
-/* "[2, 3]" */
+/* A shape or strides as text for a message, such as "[2, 3]". */
 typedef struct list_text {
     char text[DIOID_MAX_RANK * 22 + 3];
 } list_text;

@@ -1,14 +1,18 @@
-/* Both questions become one: is there an x with 0 <= x[i] <= most[i], for which the sum of
- * stride[i] x[i] is a given target? All strides are made positive. */
+/* Both searches ask whether this equation has a solution in integers:
+ *
+ *     sum over i of stride[i] * x[i] = target,   with 0 <= x[i] <= most[i]
+ *
+ * Each axis of a view gives one term, with the absolute value of its stride.
+ */
 #include "tensor/intersection.h"
 
+/* `reach` is the largest sum of this term and those before it, and `divisor` their strides' gcd. */
 typedef struct term {
     uint64_t stride, most;
-    uint64_t reach,
-        divisor; /* of this term and those before it: their largest sum, and their gcd */
+    uint64_t reach, divisor;
 } term;
 
-/* The terms are in the order of their strides. */
+/* The terms are sorted by stride, smallest first. */
 typedef struct equation {
     term terms[2 * DIOID_MAX_RANK + 1];
     int count;
@@ -31,7 +35,8 @@ static uint64_t gcd(uint64_t a, uint64_t b) {
     return b;
 }
 
-/* A term whose stride the one before it reaches without a gap only lengthens that one. */
+/* Sets each term's `reach` and `divisor`, and merges neighbours whose sums leave no gap: 1 * (0
+ * ... 3) + 4 * (0 ... 2) is just 1 * (0 ... 11). */
 static void simplify(equation *e) {
     int kept = 0;
     for (int i = 0; i < e->count; i++) {
@@ -82,8 +87,9 @@ static uint64_t distance_along(const dioid_tensor *t, int axis) {
     return t->shape[axis] > 1 ? (uint64_t)abs64(t->strides[axis]) : 0;
 }
 
-/* From a's first byte upward and b's last downward, the two paths have to meet. The unit is the
- * smaller element, to which both views are aligned. */
+/* A byte is shared if steps up from a's first byte and steps down from b's last byte add up to
+ * the distance between those two. All is counted in the smaller element size, to which both
+ * views are aligned. The term of stride 1 moves within the larger element. */
 sharing dio_search_shared(const argument *a, const argument *b, int64_t *budget) {
     const dioid_tensor *views[] = {a->tensor, b->tensor};
     const int sizes[] = {element_size(views[0]->dtype), element_size(views[1]->dtype)};
@@ -101,7 +107,8 @@ sharing dio_search_shared(const argument *a, const argument *b, int64_t *budget)
     return solve(&e, ((end_of(b) - a->low) >> shift) - 1, budget);
 }
 
-/* As in any slice of a dense array: each axis steps over all those with shorter strides. */
+/* The quick case, true of any slice of a dense array: each axis's stride exceeds the whole reach
+ * of the axes with shorter strides, so no two elements coincide. */
 static bool is_nested(const dioid_tensor *t) {
     for (int i = 0; i < t->rank; i++) {
         uint64_t inner_reach = 0;
@@ -115,7 +122,9 @@ static bool is_nested(const dioid_tensor *t) {
     return true;
 }
 
-/* Two indices first differ along some axis, by 1 ... n - 1, and then by -(n - 1) ... n - 1. */
+/* Looks for a difference of two indices that moves the address by 0. Along the `first` axis
+ * where they differ it is 1 ... n - 1, and along each later axis -(n - 1) ... n - 1, for that
+ * axis's length n. Both ranges are offset to start at 0. */
 sharing dio_search_repeated(const argument *a, int64_t *budget) {
     const dioid_tensor *t = a->tensor;
     if (is_nested(t))

@@ -7,18 +7,19 @@
 
 typedef enum sharing { DISJOINT, SHARED, UNDECIDED } sharing;
 
-/* For a refusal, between the names of two views. */
+/* The words of a refusal that stand between the names of two views. */
 static inline const char *sharing_text(sharing found) {
     return found == SHARED ? "shares elements with" : "is too intricate to prove apart from";
 }
 
-/* The steps that a search may take: about as many as the operation has elements to work on. */
+/* The steps that a search may take: about as many as the operation has `elements` to work on. */
 static inline int64_t search_budget(int64_t elements) {
     return (1 << 16) + min64(elements, 1 << 24);
 }
 
-/* These take checked views with elements, and subtract their steps from the budget. */
+/* Both searches take checked views that are not empty, and subtract their steps from `budget`. */
 
+/* Whether `a` and `b` have a byte in common. */
 sharing dio_search_shared(const argument *a, const argument *b, int64_t *budget);
 
 /* Whether two of the view's own elements coincide. */

@@ -26,7 +26,7 @@ static __attribute__((noinline)) dioid_status check_meeting(dioid_context *ctx, 
                   sharing_text(found), b->name, b->tensor->data);
 }
 
-/* `a` has elements. */
+/* `a` must not be empty. With `may_be_same`, `b` may be exactly the same view. */
 static inline dioid_status check_apart(dioid_context *ctx, const argument *a, const argument *b,
                                        bool may_be_same) {
     if (!has_elements(b) || !spans_meet(a, b) || (may_be_same && same_view(a->tensor, b->tensor)))

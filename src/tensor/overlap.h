@@ -1,4 +1,4 @@
-/* Refusing outputs that share elements, or that cannot be shown not to. */
+/* Refusing outputs that share elements with other arguments, or that cannot be shown not to. */
 #pragma once
 
 #include "tensor/check.h"
@@ -14,15 +14,15 @@ typedef struct tensor_array {
     int64_t count;
 } tensor_array;
 
-/* Checks each as a view with the dtype of `like`, and that it shares no element with `others`. If
- * they are the `outputs`, each is also held against itself and the other members, which may use the
- * scratch. */
+/* Checks that each member of `array` is a view with the dtype of `like`, and shares no element
+ * with `others`. If the members are `outputs`, none may overlap itself or another member either.
+ * That last check may use the context's scratch. */
 dioid_status dio_check_array(dioid_context *ctx, tensor_array array, bool outputs,
                              const argument *like, const argument *others, int other_count);
 
-/* The last of those checks, for members that have passed the others. */
+/* Checks that no two members of `array` share an element. They have to be valid views. */
 dioid_status dio_check_members_apart(dioid_context *ctx, tensor_array array);
 
-/* Adds to a refusal's message which member of an array it is about. It passes DIOID_OK through. */
+/* Returns `status`. If that is a refusal, it first appends ", at name[index]" to the message. */
 dioid_status dio_for_member(dioid_context *ctx, dioid_status status, const char *name,
                             int64_t index);

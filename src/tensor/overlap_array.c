@@ -40,8 +40,9 @@ static dioid_status compare(array_check *c, const member *a, const member *b) {
                   max64(i, j), sharing_text(found), c->array.name, min64(i, j));
 }
 
-/* Sets the intervals to the addresses from `base` modulo the period, and sorts by them. Returns how
- * many pairs of them meet, but stops counting at `enough`. */
+/* Sets each member's interval to its addresses, counted from `base`, modulo `period`, and sorts
+ * the members by interval. Returns how many pairs of intervals meet, but stops counting at
+ * `enough`. */
 static int64_t project(member *members, int64_t count, uintptr_t base, uintptr_t period,
                        int64_t enough) {
     for (member *m = members; m < members + count; m++) {
@@ -66,7 +67,8 @@ static int64_t project(member *members, int64_t count, uintptr_t base, uintptr_t
     return pairs;
 }
 
-/* The period, among the first member's strides, that leaves the fewest pairs. */
+/* Projects the members with the period, among the first member's strides, that leaves the fewest
+ * pairs to compare. */
 static void separate(member *members, int64_t count) {
     const argument first = members->view;
     const dioid_tensor *t = first.tensor;

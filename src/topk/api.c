@@ -5,7 +5,8 @@
 #include "topk/merge.h"
 #include "topk/select.h"
 
-/* Checks `chosen`, which is like `source` without `dropped`, and has any length along `k_axis`. */
+/* Checks that `chosen` has the shape of `source` without the axis `dropped`, except for any
+ * length along `k_axis`. */
 static dioid_status check_chosen(dioid_context *ctx, argument *chosen, const argument *source,
                                  int dropped, int k_axis) {
     TRY(dio_check_floats(ctx, chosen, source));
@@ -60,10 +61,10 @@ dioid_status dioid_topk_backward(dioid_context *ctx, int32_t axis, const dioid_t
 
 typedef struct merge_axes {
     int list, along;
-    int k; /* `along`, in a tensor that lacks the axis of lists */
+    int k; /* the axis `along`, as numbered in a tensor without the axis `list` */
 } merge_axes;
 
-/* Checks stacked lists, and the merged list or its gradient. */
+/* Checks the `stacked` lists and the `merged` list, or their gradients, and sets `axes`. */
 static dioid_status check_merge(dioid_context *ctx, argument *stacked, argument *merged,
                                 int32_t list_axis, int32_t axis, merge_axes *axes) {
     TRY(dio_check_floats(ctx, stacked, NULL));

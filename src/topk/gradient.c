@@ -32,7 +32,7 @@ void dio_scatter_tile(const operand *target, plane to, int64_t ranks, index_plan
                       plane gradients, int64_t lines, int64_t k) {
     const bool narrow = target->size == sizeof(float);
     const int64_t rank_step = ranks == 1 ? to.step : target->second_step;
-    /* Where the entries are evenly spaced, their number needs no division. */
+    /* Where the entries are evenly spaced, an index gives its offset without a division. */
     if (to.step == ranks * rank_step)
         add_lines(narrow, false, ranks, rank_step, to, indices, gradients, lines, k);
     else

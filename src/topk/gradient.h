@@ -3,12 +3,13 @@
 
 #include "loop/loop_nest.h"
 
-/* The entries of a target's line are numbered position * (number of ranks) + rank. */
+/* In a line of `target`, an index names the entry position * (number of ranks) + rank. A rank
+ * counts within a k-best element, or within one list of a merge. */
 typedef struct scatter {
     const argument *target;
-    int position_axis, rank_axis; /* the second may be NO_AXIS */
+    int position_axis, rank_axis; /* axes of `target`; rank_axis may be NO_AXIS */
     const argument *indices, *gradients;
-    int k_axis; /* of those two, or NO_AXIS if each line has one */
+    int k_axis; /* the axis of `indices` and `gradients`, or NO_AXIS if a line has one entry */
 } scatter;
 
 /* Checks the indices, then clears the target unless accumulating, and adds the gradients. */

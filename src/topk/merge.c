@@ -7,7 +7,7 @@
 
 enum { TILE_PLACES = 1 << 12 };
 
-/* Each worker's scratch starts with this. */
+/* Whether a worker found a list out of order, and where. It starts the worker's scratch. */
 typedef struct verdict {
     bool disordered;
     disorder at;

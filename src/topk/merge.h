@@ -4,7 +4,7 @@
 #include "kernels/topk.h"
 #include "loop/loop_nest.h"
 
-/* The inputs' first axis of work runs along a list, and their second from list to list. */
+/* In `values` and `ids`, `step` runs along a list, and `second_step` from list to list. */
 typedef struct merge {
     const kernels *kernels;
     const operand *values, *ids, *out_values, *out_ids, *where; /* NULL if absent */
@@ -13,5 +13,5 @@ typedef struct merge {
     loop_nest loops;
 } merge;
 
-/* Refuses lists that are out of order. */
+/* Refuses lists that are out of order, before it writes anything. */
 dioid_status dio_merge(dioid_context *ctx, merge *m);

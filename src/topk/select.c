@@ -1,6 +1,6 @@
-/* A line that has to be packed, or is shared among threads, is taken in segments. The best of each
- * are put behind the best so far and selected from again; earlier entries stay in front, so ties
- * come out as they would in one go. */
+/* A line that has to be packed, or is shared among threads, is taken in segments. The best
+ * entries of each segment are appended to the best so far, and the top k of both are selected
+ * again. Earlier entries stay in front, so ties come out as they would in one go. */
 #include "topk/select.h"
 
 #include "loop/move.h"
@@ -25,16 +25,17 @@ typedef struct job {
     form form;
     bool packs, direct;
     int size;
-    int64_t kept;    /* the most places that are filled */
-    int64_t segment; /* in positions */
+    int64_t kept;    /* the most of the k places that can be filled */
+    int64_t segment; /* positions in a segment */
     int64_t pitch;   /* of the packed plane */
-    int64_t parts;   /* of each line, for as many threads */
-    int64_t tile;    /* the one being split */
+    int64_t parts;   /* how many parts each line is split into, one for each thread */
+    int64_t tile;    /* the tile whose lines are being split */
     char *scratch;
     int64_t kernel_bytes, packed_bytes, ranking_bytes, worker_bytes;
 } job;
 
-/* The best entries so far of a tile's lines, with room for as many again, twice over. */
+/* The best `count` entries so far of each line of a tile. values[0] and indices[0] hold them,
+ * with space to append as many again. values[1] and indices[1] receive the next selection. */
 typedef struct ranking {
     int64_t *count;
     plane values[2];
@@ -96,7 +97,7 @@ static int64_t select_segment(const job *j, const ranking *r, const tile_origin 
     return t.k;
 }
 
-/* Takes in the `added` entries that stand behind the ranking's own. */
+/* Selects again from the ranking's entries and the `added` ones that were appended to them. */
 static void rerank(const job *j, const ranking *r, int64_t lines, int64_t added) {
     const int64_t total = *r->count + added;
     const bool sorted = *r->count == 0 || added == 0;
@@ -133,7 +134,8 @@ static double value_at(const job *j, plane p, int64_t line, int64_t i) {
                                     : ((const double *)p.data)[offset];
 }
 
-/* Gives -1 to the places from `filled` to k, and in the semiring to the zeros before them. */
+/* Sets the indices from `filled` to k to -1. In a k-best sum, so are those of trailing -inf
+ * values. */
 static void mark_missing(const job *j, plane values, index_plane indices, int64_t lines,
                          int64_t filled, int64_t k) {
     if (!indices.at.data || (filled == k && !j->s->semiring))
@@ -169,7 +171,7 @@ static void deliver(const job *j, const ranking *r, const tile_origin *at) {
         return;
     }
     if (s->accumulate) {
-        /* In two steps, so that old values come out sorted even if they are alone. */
+        /* Sort the old values first, since rerank() does not if they are the only entries. */
         const plane behind = plane_from(r->values[0], *r->count, j->size);
         const topk_tile old = {r->values[1],
                                at->lines,
@@ -236,8 +238,8 @@ static void join_parts(const void *context, int worker, int64_t begin, int64_t e
     deliver(j, &all, &at);
 }
 
-/* Insertion costs in proportion to the entries and to k, shared among the lanes. The row kernel has
- * a fixed cost instead, which doubles if the row has to be packed. */
+/* The column kernel inserts, at a cost in proportion to `entries` and to k, shared among the
+ * lanes. The row kernel has a fixed cost instead, which doubles if the row has to be packed. */
 static bool wants_columns(const job *j, int64_t entries) {
     const selection *s = j->s;
     const int64_t row_cost = s->ranks > 1 || s->x->step != 1 ? 400 : 170;

@@ -6,17 +6,18 @@
 
 #include <string.h>
 
-/* Entries are numbered as in scatter.h. Absent operands are NULL. */
+/* A line has `positions` elements of `ranks` scores each; a plain top-k has one rank. An entry's
+ * index is position * ranks + rank. Absent operands are NULL. */
 typedef struct selection {
     const kernels *kernels;
     const operand *x;
     const operand *values; /* the output; with `grad_x`, the upstream gradient */
     const operand *indices, *grad_x;
-    const argument *cleared; /* set to 0 before gradients are added to it */
+    const argument *cleared; /* NULL, or a tensor to set to 0 before gradients are added to it */
     int64_t positions, ranks, k;
     bool smallest;
-    bool semiring;   /* -inf is the zero, and has no index */
-    bool accumulate; /* the old values take part */
+    bool semiring;   /* a k-best sum, where -inf is the zero and gets the index -1 */
+    bool accumulate; /* the old contents of `values` compete too */
     loop_nest loops;
 } selection;
 
