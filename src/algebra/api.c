@@ -7,7 +7,7 @@ static dioid_status forward(dioid_context *ctx, const char *function, dioid_semi
     BEGIN_CALL(ctx, function, flags, DIOID_ACCUMULATE);
     pair_call c;
     TRY(dio_check_pair(ctx, &c, semiring, how, axis, flags, tensors));
-    return dio_algebra(ctx, &c.problem);
+    return dio_algebra(ctx, &c.op);
 }
 
 static dioid_status backward(dioid_context *ctx, const char *function, dioid_semiring semiring,
@@ -15,7 +15,7 @@ static dioid_status backward(dioid_context *ctx, const char *function, dioid_sem
     BEGIN_CALL(ctx, function, flags, DIOID_ACCUMULATE);
     pair_call c;
     TRY(dio_check_pair_backward(ctx, &c, semiring, how, axis, flags, tensors));
-    return dio_algebra_backward(ctx, &c.problem);
+    return dio_algebra_backward(ctx, &c.op);
 }
 
 dioid_status dioid_mul_shape(dioid_context *ctx, dioid_semiring semiring, const dioid_tensor *a,
@@ -72,7 +72,7 @@ dioid_status dioid_dot_backward(dioid_context *ctx, dioid_semiring semiring, con
 
 /* Checks dioid_prod or its backward pass. `reduced` is the output or its gradient. */
 static dioid_status check_prod(dioid_context *ctx, dioid_semiring semiring, argument *x,
-                               int32_t axis, argument *reduced, uint32_t flags, broadcast_op *p) {
+                               int32_t axis, argument *reduced, uint32_t flags, broadcast_op *op) {
     TRY(dio_check_floats(ctx, x, NULL));
     TRY(dio_check_components(ctx, semiring, x));
     const bool layered = has_components(semiring), kbest = semiring == DIOID_KBEST;
@@ -84,14 +84,14 @@ static dioid_status check_prod(dioid_context *ctx, dioid_semiring semiring, argu
         TRY(dio_check_k(ctx, x));
         TRY(dio_check_k(ctx, reduced));
     }
-    *p = (broadcast_op){kernels_for(ctx, x->tensor->dtype),
-                        semiring,
-                        AXIS_PRODUCT,
-                        shape_without(x->tensor, layered ? 0 : NO_AXIS),
-                        resolved < x->tensor->rank ? resolved - layered : NO_AXIS,
-                        .accumulate = flags & DIOID_ACCUMULATE};
-    dio_set_elements(&p->of[A], x->tensor, layered);
-    dio_set_elements(&p->of[RESULT], reduced->tensor, layered);
+    *op = (broadcast_op){kernels_for(ctx, x->tensor->dtype),
+                         semiring,
+                         AXIS_PRODUCT,
+                         shape_without(x->tensor, layered ? 0 : NO_AXIS),
+                         resolved < x->tensor->rank ? resolved - layered : NO_AXIS,
+                         .accumulate = flags & DIOID_ACCUMULATE};
+    dio_set_elements(&op->of[A], x->tensor, layered);
+    dio_set_elements(&op->of[RESULT], reduced->tensor, layered);
     return DIOID_OK;
 }
 
@@ -99,10 +99,10 @@ dioid_status dioid_prod(dioid_context *ctx, dioid_semiring semiring, const dioid
                         int32_t axis, const dioid_tensor *out, uint32_t flags) {
     BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     argument input = {"x", x}, output = {"out", out};
-    broadcast_op p;
-    TRY(check_prod(ctx, semiring, &input, axis, &output, flags, &p));
+    broadcast_op op;
+    TRY(check_prod(ctx, semiring, &input, axis, &output, flags, &op));
     TRY(dio_check_overlap(ctx, &output, 1, &input, 1, false));
-    return dio_algebra(ctx, &p);
+    return dio_algebra(ctx, &op);
 }
 
 dioid_status dioid_prod_backward(dioid_context *ctx, dioid_semiring semiring, const dioid_tensor *x,
@@ -110,11 +110,11 @@ dioid_status dioid_prod_backward(dioid_context *ctx, dioid_semiring semiring, co
                                  const dioid_tensor *grad_x, uint32_t flags) {
     BEGIN_CALL(ctx, __func__, flags, DIOID_ACCUMULATE);
     argument inputs[] = {{"x", x}, {"grad_out", grad_out}}, output = {"grad_x", grad_x};
-    broadcast_op p;
-    TRY(check_prod(ctx, semiring, &inputs[0], axis, &inputs[1], flags, &p));
+    broadcast_op op;
+    TRY(check_prod(ctx, semiring, &inputs[0], axis, &inputs[1], flags, &op));
     TRY(dio_check_floats(ctx, &output, inputs));
     TRY(dio_check_shape(ctx, &output, inputs, NO_AXIS, NO_AXIS));
     TRY(dio_check_overlap(ctx, &output, 1, inputs, 2, false));
-    dio_set_elements(&p.of[GRAD_A], grad_x, has_components(semiring));
-    return dio_algebra_backward(ctx, &p);
+    dio_set_elements(&op.of[GRAD_A], grad_x, has_components(semiring));
+    return dio_algebra_backward(ctx, &op);
 }

@@ -5,14 +5,14 @@
 
 static broadcast_op copying(const dioid_context *ctx, dioid_semiring semiring, dioid_identity value,
                             const dioid_tensor *out, bool layered, uint32_t flags) {
-    broadcast_op p = {kernels_for(ctx, out->dtype),
-                      semiring,
-                      value == DIOID_ONE ? FILL_ONE : FILL_ZERO,
-                      .shape = shape_without(out, layered ? 0 : NO_AXIS),
-                      .axis = NO_AXIS,
-                      .accumulate = flags & DIOID_ACCUMULATE};
-    dio_set_elements(&p.of[RESULT], out, layered);
-    return p;
+    broadcast_op op = {kernels_for(ctx, out->dtype),
+                       semiring,
+                       value == DIOID_ONE ? FILL_ONE : FILL_ZERO,
+                       .shape = shape_without(out, layered ? 0 : NO_AXIS),
+                       .axis = NO_AXIS,
+                       .accumulate = flags & DIOID_ACCUMULATE};
+    dio_set_elements(&op.of[RESULT], out, layered);
+    return op;
 }
 
 /* `semiring` says which components the tensors have. What is filled in is the zero or the one
@@ -22,23 +22,23 @@ static dioid_status fill(dioid_context *ctx, dioid_semiring semiring, dioid_semi
                          uint32_t flags) {
     TRY(dio_check_floats(ctx, &out, NULL));
     TRY(dio_check_components(ctx, semiring, &out));
-    broadcast_op p = copying(ctx, of, value, out.tensor, has_components(semiring), flags);
+    broadcast_op op = copying(ctx, of, value, out.tensor, has_components(semiring), flags);
     if (x.tensor || mask.tensor) {
         TRY(dio_check_floats(ctx, &x, &out));
         TRY(dio_check_shape(ctx, &out, &x, NO_AXIS, NO_AXIS));
     }
     if (mask.tensor) {
         TRY(dio_check_mask(ctx, &mask));
-        TRY(dio_check_broadcasts(ctx, &mask, &p.shape));
+        TRY(dio_check_broadcasts(ctx, &mask, &op.shape));
     }
     TRY(dio_check_overlap(ctx, &out, 1, (argument[]){x, mask}, 2, true));
     if (out.count == 0)
         return DIOID_OK;
     if (!mask.tensor)
-        return dio_convert(ctx, &p);
-    dio_set_elements(&p.of[A], x.tensor, has_components(semiring));
-    dio_set_elements(&p.of[WHERE], mask.tensor, false);
-    return dio_fill(ctx, &p);
+        return dio_convert(ctx, &op);
+    dio_set_elements(&op.of[A], x.tensor, has_components(semiring));
+    dio_set_elements(&op.of[WHERE], mask.tensor, false);
+    return dio_fill(ctx, &op);
 }
 
 dioid_status dioid_fill(dioid_context *ctx, dioid_semiring semiring, dioid_identity value,
@@ -84,9 +84,9 @@ dioid_status dioid_convert(dioid_context *ctx, dioid_semiring semiring, const di
     bool layered;
     TRY(check_scores(ctx, semiring, &input, &output, &layered));
     TRY(dio_check_overlap(ctx, &output, 1, &input, 1, false));
-    broadcast_op p = copying(ctx, semiring, DIOID_ONE, out, has_components(semiring), flags);
-    dio_set_elements(&p.of[A], scores, layered);
-    return output.count ? dio_convert(ctx, &p) : DIOID_OK;
+    broadcast_op op = copying(ctx, semiring, DIOID_ONE, out, has_components(semiring), flags);
+    dio_set_elements(&op.of[A], scores, layered);
+    return output.count ? dio_convert(ctx, &op) : DIOID_OK;
 }
 
 dioid_status dioid_convert_backward(dioid_context *ctx, dioid_semiring semiring,
@@ -97,7 +97,7 @@ dioid_status dioid_convert_backward(dioid_context *ctx, dioid_semiring semiring,
     bool layered;
     TRY(check_scores(ctx, semiring, &output, &input, &layered));
     TRY(dio_check_overlap(ctx, &output, 1, &input, 1, false));
-    broadcast_op p = copying(ctx, DIOID_REAL, DIOID_ZERO, grad_scores, layered, flags);
-    dio_set_elements(&p.of[A], grad_out, has_components(semiring));
-    return output.count ? dio_convert(ctx, &p) : DIOID_OK;
+    broadcast_op op = copying(ctx, DIOID_REAL, DIOID_ZERO, grad_scores, layered, flags);
+    dio_set_elements(&op.of[A], grad_out, has_components(semiring));
+    return output.count ? dio_convert(ctx, &op) : DIOID_OK;
 }

@@ -17,12 +17,12 @@ static dioid_tensor tensor_of(const elements *e, bool layered) {
 }
 
 /* Runs dio_reduce() with the kernels of `how`. `x` or `grad_x` may be NULL. */
-static dioid_status reduce(dioid_context *ctx, const broadcast_op *p, recipe how, const elements *x,
-                           const elements *grad_x, const elements *reduced) {
-    const bool layered = has_components(p->semiring);
-    const int axis = p->axis == NO_AXIS ? NO_AXIS : p->axis + layered;
+static dioid_status reduce(dioid_context *ctx, const broadcast_op *op, recipe how,
+                           const elements *x, const elements *grad_x, const elements *reduced) {
+    const bool layered = has_components(op->semiring);
+    const int axis = op->axis == NO_AXIS ? NO_AXIS : op->axis + layered;
     reduction r;
-    reduction_begin(&r, p->kernels, how.fold, how.gradient, length_of(p));
+    reduction_begin(&r, op->kernels, how.fold, how.gradient, length_of(op));
     const elements *all[] = {x, grad_x, reduced};
     const operand **operands[] = {r.in, r.out, r.reduced};
     for (int i = 0; i < 3; i++) {
@@ -33,33 +33,34 @@ static dioid_status reduce(dioid_context *ctx, const broadcast_op *p, recipe how
         const argument a = dio_trusted(&t);
         *operands[i] = dio_loops_add(&r.loops, &a, all[i] == reduced ? NO_AXIS : axis, NO_AXIS);
     }
-    r.accumulation = grad_x && p->accumulate ? ADD_TO_RESULTS : STORE_RESULTS;
+    r.accumulation = grad_x && op->accumulate ? ADD_TO_RESULTS : STORE_RESULTS;
     return dio_reduce(ctx, &r);
 }
 
-dioid_status dio_axis_product(dioid_context *ctx, const broadcast_op *p) {
-    const kernels *k = p->kernels;
-    const recipe how = {p->semiring == DIOID_REAL ? &k->axis_product->fold : &k->real_max_min->sum};
-    return reduce(ctx, p, how, &p->of[A], NULL, &p->of[RESULT]);
+dioid_status dio_axis_product(dioid_context *ctx, const broadcast_op *op) {
+    const kernels *k = op->kernels;
+    const recipe how = {op->semiring == DIOID_REAL ? &k->axis_product->fold
+                                                   : &k->real_max_min->sum};
+    return reduce(ctx, op, how, &op->of[A], NULL, &op->of[RESULT]);
 }
 
-dioid_status dio_axis_product_backward(dioid_context *ctx, const broadcast_op *p) {
-    const kernels *k = p->kernels;
-    if (p->semiring == DIOID_REAL)
-        return reduce(ctx, p, (recipe){&k->axis_product->fold, &k->axis_product->gradient},
-                      &p->of[A], &p->of[GRAD_A], &p->of[RESULT]);
+dioid_status dio_axis_product_backward(dioid_context *ctx, const broadcast_op *op) {
+    const kernels *k = op->kernels;
+    if (op->semiring == DIOID_REAL)
+        return reduce(ctx, op, (recipe){&k->axis_product->fold, &k->axis_product->gradient},
+                      &op->of[A], &op->of[GRAD_A], &op->of[RESULT]);
 
     /* Every factor gets the upstream gradient, except where the product is the semiring's zero.
      * So compute the product again, replace it by the masked upstream gradient, and repeat that
      * along the axis. */
-    broadcast_op masking = {k, p->semiring, PAIR_PRODUCT,
-                            shape_without(&p->of[RESULT].view, NO_AXIS), NO_AXIS};
+    broadcast_op masking = {k, op->semiring, PAIR_PRODUCT,
+                            shape_without(&op->of[RESULT].view, NO_AXIS), NO_AXIS};
     elements *held = &masking.of[A];
-    TRY(dio_hold_results(ctx, p, p->of[RESULT].view.dtype, held));
-    TRY(reduce(ctx, p, (recipe){&k->real_max_min->sum}, &p->of[A], NULL, held));
-    masking.of[RESULT] = p->of[RESULT];
+    TRY(dio_hold_results(ctx, op, op->of[RESULT].view.dtype, held));
+    TRY(reduce(ctx, op, (recipe){&k->real_max_min->sum}, &op->of[A], NULL, held));
+    masking.of[RESULT] = op->of[RESULT];
     masking.of[GRAD_A] = *held;
     TRY(dio_combine_backward(ctx, &masking));
-    return reduce(ctx, p, (recipe){NULL, &k->real_max_min->sum_gradient}, NULL, &p->of[GRAD_A],
+    return reduce(ctx, op, (recipe){NULL, &k->real_max_min->sum_gradient}, NULL, &op->of[GRAD_A],
                   held);
 }

@@ -13,24 +13,24 @@ enum { PART_BLOCKS = 4, ENOUGH_TASKS = 32 };
 typedef struct folding {
     line_fold lines;
     patch *patch;
-    const broadcast_op *problem;
+    const broadcast_op *op;
     char *block_scratch; /* where each block's scratch starts */
     planes factors[2];   /* the loaded block of A and of B */
 } folding;
 
 static recipe recipe_of(const sweep *s, bool backward) {
-    return dio_recipe(s->problem->kernels, s->problem->semiring, backward || s->operands[WHERE]);
+    return dio_recipe(s->op->kernels, s->op->semiring, backward || s->operands[WHERE]);
 }
 
 static int64_t state_bytes(const sweep *s) {
     return round_up(s->loops.tile_lines, CACHE_LINE / 4) * MAX_FIELDS * s->size;
 }
 
-static bool is_pair(const broadcast_op *p) { return p->operation == PAIR_SUM; }
+static bool is_pair(const broadcast_op *op) { return op->operation == PAIR_SUM; }
 
 /* Scratch for a block of terms. In a pair's sum, each of the two positions takes its own plane. */
 static planes scratch_for_terms(patch *p, int64_t components) {
-    if (!is_pair(p->sweep->problem))
+    if (!is_pair(p->sweep->op))
         return dio_scratch_planes(p, components);
     planes pair = dio_scratch_planes(p, 2 * components);
     pair.first.step = pair.stride;
@@ -47,8 +47,8 @@ static void begin_folding(folding *f, patch *p, bool backward) {
     const recipe how = recipe_of(s, backward);
     line_fold *lines = &f->lines;
     f->patch = p;
-    f->problem = s->problem;
-    lines->fold = backward && s->problem->semiring == DIOID_REAL ? NULL : how.fold;
+    f->op = s->op;
+    lines->fold = backward && s->op->semiring == DIOID_REAL ? NULL : how.fold;
     lines->backward = how.gradient;
     lines->state_bytes = state_bytes(s);
     lines->states = take_scratch(p, stack_depth(s->blocks) * lines->state_bytes);
@@ -57,7 +57,7 @@ static void begin_folding(folding *f, patch *p, bool backward) {
     for (int i = 0; i < weights; i++)
         lines->tile.weights[i] = scratch_for_terms(p, 1).first;
     lines->factors = backward ? take_scratch(p, lines->state_bytes) : NULL;
-    f->block_scratch = p->free;
+    f->block_scratch = p->spare;
 }
 
 /* Loads a block's terms: the products of A and B, or in a pair's sum A and B themselves. The
@@ -65,9 +65,9 @@ static void begin_folding(folding *f, patch *p, bool backward) {
 static void load_terms(line_fold *lines, int64_t block) {
     folding *f = (folding *)lines;
     patch *p = f->patch;
-    const bool pair = is_pair(f->problem);
+    const bool pair = is_pair(f->op);
     const int size = p->sweep->size;
-    p->free = f->block_scratch;
+    p->spare = f->block_scratch;
     enter_block(p, block);
     lines->tile.start = p->start;
     lines->tile.length = pair ? 2 : p->length;
@@ -75,14 +75,14 @@ static void load_terms(line_fold *lines, int64_t block) {
         f->factors[side] = dio_read(p, side, true);
     if (!lines->fold)
         return;
-    const pointwise_kernels *k = f->problem->kernels->pointwise;
+    const pointwise_kernels *k = f->op->kernels->pointwise;
     const planes terms = scratch_for_terms(p, p->sweep->components[A]);
     for (slot side = A; side <= B && pair; side++)
         dio_pack(p, side_of(terms, (int)side, size), side);
     for (int i = 0; i < terms.count; i++) {
         lines->tile.in[i] = component(terms, i, size);
         if (!pair)
-            dio_combine_planes(p, f->problem->semiring == DIOID_REAL ? k->times : k->plus,
+            dio_combine_planes(p, f->op->semiring == DIOID_REAL ? k->times : k->plus,
                                lines->tile.in[i], component(f->factors[A], i, size),
                                component(f->factors[B], i, size));
     }
@@ -137,7 +137,7 @@ static bool sum_log_rows(patch *p) {
     const sweep *s = p->sweep;
     const plane a = dio_read(p, A, false).first, b = dio_read(p, B, false).first;
     const plane out = dio_view(p, RESULT).first;
-    return s->problem->kernels->log_dot->dot(
+    return s->op->kernels->log_dot->dot(
         &(log_dot_tile){{a, row_stride(s, A), p->rows},
                         {b, row_stride(s, B), p->rows},
                         p->lines,
@@ -146,13 +146,13 @@ static bool sum_log_rows(patch *p) {
 }
 
 static void sum_short_log_terms(patch *p) {
-    char *free = p->free;
-    if (p->lines >= p->sweep->problem->kernels->lanes && sum_log_rows(p))
+    char *spare = p->spare;
+    if (p->lines >= p->sweep->op->kernels->lanes && sum_log_rows(p))
         return;
     for (int64_t row = 0; row < p->rows; row++) {
         if (row > 0)
             p->at.index[p->sweep->row_axis]++;
-        p->free = free;
+        p->spare = spare;
         sum_terms(p);
     }
 }
@@ -165,21 +165,21 @@ static bool is_read_in_place(const sweep *s, slot which) {
  * each component two each for operands, terms and gradients. */
 static int64_t planes_for(const sweep *s) { return 4 + 6 * s->components[A]; }
 
-dioid_status dio_fold_terms(dioid_context *ctx, const broadcast_op *p) {
+dioid_status dio_fold_terms(dioid_context *ctx, const broadcast_op *op) {
     sweep s;
-    dio_plan_sweep(&s, p, is_pair(p) ? IN_COLUMNS : ANY_FORM, INT64_MAX);
-    const bool short_log = p->semiring == DIOID_LOG && s.form == COLUMNS && s.blocks == 1 &&
+    dio_plan_sweep(&s, op, is_pair(op) ? IN_COLUMNS : ANY_FORM, INT64_MAX);
+    const bool short_log = op->semiring == DIOID_LOG && s.form == COLUMNS && s.blocks == 1 &&
                            s.length <= LOG_DOT_LENGTH;
     if (short_log && is_read_in_place(&s, A) && is_read_in_place(&s, B))
         dio_stack_rows(&s, LOG_DOT_LINES);
-    const program g = {short_log ? sum_short_log_terms : sum_terms,
-                       planes_for(&s),
-                       stack_depth(s.blocks) * state_bytes(&s),
-                       recipe_of(&s, false).fold->exponential,
-                       parts_of(&s),
-                       state_bytes(&s),
-                       join_parts};
-    return dio_run_sweep(ctx, &s, &g);
+    const program prog = {short_log ? sum_short_log_terms : sum_terms,
+                          planes_for(&s),
+                          stack_depth(s.blocks) * state_bytes(&s),
+                          recipe_of(&s, false).fold->exponential,
+                          parts_of(&s),
+                          state_bytes(&s),
+                          join_parts};
+    return dio_run_sweep(ctx, &s, &prog);
 }
 
 static void write_gradients(line_fold *lines) {
@@ -193,10 +193,10 @@ static void write_gradients(line_fold *lines) {
         const slot gradient = side == A ? GRAD_A : GRAD_B;
         if (!dio_is_wanted(p, gradient))
             continue;
-        planes from = is_pair(f->problem) ? side_of(of_terms, side, p->sweep->size) : of_terms;
-        if (f->problem->semiring == DIOID_REAL) {
+        planes from = is_pair(f->op) ? side_of(of_terms, side, p->sweep->size) : of_terms;
+        if (f->op->semiring == DIOID_REAL) {
             from = dio_target(p, gradient);
-            dio_combine_planes(p, f->problem->kernels->pointwise->scale, from.first, of_terms.first,
+            dio_combine_planes(p, f->op->kernels->pointwise->scale, from.first, of_terms.first,
                                f->factors[!side].first);
         }
         dio_write(p, gradient, from);
@@ -210,10 +210,10 @@ static void backward_to_terms(patch *p) {
     fold_backward(&f.lines, load_terms, write_gradients, p->sweep->blocks, &upstream);
 }
 
-dioid_status dio_backward_to_terms(dioid_context *ctx, const broadcast_op *p) {
-    _Static_assert((int)BACKWARD_FACTORS <= MAX_FIELDS, "the factors fit a state's room");
+dioid_status dio_backward_to_terms(dioid_context *ctx, const broadcast_op *op) {
+    _Static_assert((int)BACKWARD_FACTORS <= MAX_FIELDS, "the factors fit a state's scratch");
     sweep s;
-    dio_plan_sweep(&s, p, is_pair(p) ? IN_COLUMNS : ANY_FORM, INT64_MAX);
+    dio_plan_sweep(&s, op, is_pair(op) ? IN_COLUMNS : ANY_FORM, INT64_MAX);
     return dio_run_sweep(ctx, &s,
                          &(program){backward_to_terms, planes_for(&s),
                                     (stack_depth(s.blocks) + 1) * state_bytes(&s),

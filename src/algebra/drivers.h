@@ -7,7 +7,7 @@
 /* The values of broadcast_op.operation. The fills write the semiring's zero or one. */
 enum { PAIR_SUM, PAIR_PRODUCT, DOT, AXIS_PRODUCT, FILL_ZERO, FILL_ONE };
 
-typedef dioid_status algebra_driver(dioid_context *ctx, const broadcast_op *p);
+typedef dioid_status algebra_driver(dioid_context *ctx, const broadcast_op *op);
 
 /* Every driver needs a RESULT that is not empty, and a backward one also a reduced axis that is
  * not empty. Forward sums, products and dots overwrite the RESULT, whatever `accumulate` says. */

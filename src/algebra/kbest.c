@@ -4,8 +4,8 @@
 /* The most back-pointers of a patch, unless one line needs more. */
 enum { POINTER_BYTES = 256 * KIB };
 
-static const kbest_kernels *kernels_of(const patch *p) { return p->sweep->problem->kernels->kbest; }
-static int64_t places_of(const sweep *s) { return s->problem->of[RESULT].components; }
+static const kbest_kernels *kernels_of(const patch *p) { return p->sweep->op->kernels->kbest; }
+static int64_t places_of(const sweep *s) { return s->op->of[RESULT].components; }
 
 static index_plane where_of(const patch *p) {
     return (index_plane){lists_of(p, WHERE), is_wide(p->sweep->operands[WHERE])};
@@ -14,19 +14,19 @@ static index_plane where_of(const patch *p) {
 static void dot(patch *p) {
     const kbest_tile t = {dio_view(p, A),      dio_view(p, B),      p->lines,   p->sweep->length,
                           places_of(p->sweep), lists_of(p, RESULT), where_of(p)};
-    kernels_of(p)->dot(&t, p->free);
+    kernels_of(p)->dot(&t, p->spare);
 }
 
 static dioid_status run(dioid_context *ctx, const sweep *s, patch_step *step, int64_t staged,
                         int64_t bytes) {
-    const size_t for_kernel = s->problem->kernels->kbest->scratch(places_of(s));
+    const size_t for_kernel = s->op->kernels->kbest->scratch(places_of(s));
     return dio_run_sweep(ctx, s,
                          &(program){step, staged, saturating_add(bytes, (int64_t)for_kernel)});
 }
 
-dioid_status dio_kbest_dot(dioid_context *ctx, const broadcast_op *p) {
+dioid_status dio_kbest_dot(dioid_context *ctx, const broadcast_op *op) {
     sweep s;
-    dio_plan_sweep(&s, p, IN_COLUMNS, INT64_MAX);
+    dio_plan_sweep(&s, op, IN_COLUMNS, INT64_MAX);
     return run(ctx, &s, dot, 0, 0);
 }
 
@@ -50,12 +50,12 @@ static void add(patch *p) {
     const kbest_tile t = {
         ones(),     lists, p->lines, alike ? 2 : both.count, places_of(s), lists_of(p, RESULT),
         where_of(p)};
-    kernels_of(p)->dot(&t, p->free);
+    kernels_of(p)->dot(&t, p->spare);
 }
 
-dioid_status dio_kbest_add(dioid_context *ctx, const broadcast_op *p) {
+dioid_status dio_kbest_add(dioid_context *ctx, const broadcast_op *op) {
     sweep s;
-    dio_plan_sweep(&s, p, IN_COLUMNS, INT64_MAX);
+    dio_plan_sweep(&s, op, IN_COLUMNS, INT64_MAX);
     return run(ctx, &s, add, s.components[A] + s.components[B], 0);
 }
 
@@ -81,7 +81,7 @@ static planes multiply_along(patch *p, const planes staged[2], int64_t *pointers
                               places_of(s),
                               as_lists(staged[p->start % 2]),
                               pointers_at(p, pointers, p->start)};
-        kernels_of(p)->dot(&t, p->free);
+        kernels_of(p)->dot(&t, p->spare);
         product = staged[p->start % 2];
     }
     return product;
@@ -94,9 +94,9 @@ static void axis_product(patch *p) {
     dio_write(p, RESULT, multiply_along(p, staged, NULL));
 }
 
-dioid_status dio_kbest_axis_product(dioid_context *ctx, const broadcast_op *p) {
+dioid_status dio_kbest_axis_product(dioid_context *ctx, const broadcast_op *op) {
     sweep s;
-    dio_plan_sweep(&s, p, IN_COLUMNS, INT64_MAX);
+    dio_plan_sweep(&s, op, IN_COLUMNS, INT64_MAX);
     return run(ctx, &s, axis_product, 2 * places_of(&s), 0);
 }
 
@@ -122,11 +122,11 @@ static void axis_product_backward(patch *p) {
     }
 }
 
-dioid_status dio_kbest_axis_product_backward(dioid_context *ctx, const broadcast_op *p) {
+dioid_status dio_kbest_axis_product_backward(dioid_context *ctx, const broadcast_op *op) {
     const int64_t line_bytes =
-        saturating_mul(saturating_mul(length_of(p), p->of[RESULT].components), sizeof(int64_t));
+        saturating_mul(saturating_mul(length_of(op), op->of[RESULT].components), sizeof(int64_t));
     sweep s;
-    dio_plan_sweep(&s, p, IN_COLUMNS, max64(POINTER_BYTES / line_bytes, 1));
+    dio_plan_sweep(&s, op, IN_COLUMNS, max64(POINTER_BYTES / line_bytes, 1));
     return run(ctx, &s, axis_product_backward, 2 * places_of(&s) + s.components[A],
                saturating_add(line_bytes * s.loops.tile_lines, CACHE_LINE));
 }

@@ -94,18 +94,18 @@ dioid_status dio_pair_shape(dioid_context *ctx, dioid_semiring semiring, pairing
 /* Checks `where`, and sets `winners` to the number of terms that it may name. */
 static dioid_status check_where(dioid_context *ctx, pair_call *c, int64_t length,
                                 int64_t *winners) {
-    const broadcast_op *p = &c->problem;
-    const int64_t a = p->of[A].components, b = p->of[B].components;
+    const broadcast_op *op = &c->op;
+    const int64_t a = op->of[A].components, b = op->of[B].components;
     argument *where = &c->arguments[WHERE];
-    *winners = p->operation == PAIR_SUM ? a + b : saturating_mul(length, a * b);
-    if (p->semiring == DIOID_KBEST && *winners == INT64_MAX)
+    *winners = op->operation == PAIR_SUM ? a + b : saturating_mul(length, a * b);
+    if (op->semiring == DIOID_KBEST && *winners == INT64_MAX)
         return REFUSE(ctx, DIOID_ERROR_OVERFLOW,
                       "%" PRId64 " positions of %" PRId64 " pairs are too many to number", length,
                       a * b);
     if (!where->tensor)
         return DIOID_OK;
-    const semiring_traits *traits = dio_traits(p->semiring);
-    if (p->operation == PAIR_PRODUCT ? p->semiring != DIOID_KBEST : !traits->selects)
+    const semiring_traits *traits = dio_traits(op->semiring);
+    if (op->operation == PAIR_PRODUCT ? op->semiring != DIOID_KBEST : !traits->selects)
         return REFUSE(ctx, DIOID_ERROR_ARGUMENT,
                       "where is given, but the %s semiring has no winners here", traits->name);
     TRY(dio_check_indices(ctx, where, *winners));
@@ -127,18 +127,18 @@ static dioid_status check_call(dioid_context *ctx, pair_call *c, dioid_semiring 
     }
     TRY(dio_check_extents(ctx, &all[RESULT], &o.result));
 
-    broadcast_op *p = &c->problem;
-    p->kernels = kernels_for(ctx, all[A].tensor->dtype);
-    p->semiring = semiring;
-    p->operation = how == ADDED ? PAIR_SUM : how == MULTIPLIED ? PAIR_PRODUCT : DOT;
-    p->shape = o.terms;
-    p->axis = o.axis;
-    p->accumulate = flags & DIOID_ACCUMULATE;
+    broadcast_op *op = &c->op;
+    op->kernels = kernels_for(ctx, all[A].tensor->dtype);
+    op->semiring = semiring;
+    op->operation = how == ADDED ? PAIR_SUM : how == MULTIPLIED ? PAIR_PRODUCT : DOT;
+    op->shape = o.terms;
+    op->axis = o.axis;
+    op->accumulate = flags & DIOID_ACCUMULATE;
     for (slot which = A; which < SLOTS; which++)
-        dio_set_elements(&p->of[which], which <= RESULT ? all[which].tensor : NULL,
+        dio_set_elements(&op->of[which], which <= RESULT ? all[which].tensor : NULL,
                          has_components(semiring));
     TRY(check_where(ctx, c, o.length, winners));
-    dio_set_elements(&p->of[WHERE], all[WHERE].tensor, has_components(semiring));
+    dio_set_elements(&op->of[WHERE], all[WHERE].tensor, has_components(semiring));
     return DIOID_OK;
 }
 
@@ -149,7 +149,7 @@ dioid_status dio_check_pair(dioid_context *ctx, pair_call *c, dioid_semiring sem
         c->arguments[which] = (argument){names[which], tensors[which]};
     int64_t winners;
     TRY(check_call(ctx, c, semiring, how, axis, flags, &winners));
-    if (c->problem.accumulate && tensors[WHERE])
+    if (c->op.accumulate && tensors[WHERE])
         return REFUSE(ctx, DIOID_ERROR_ARGUMENT, "where cannot be combined with DIOID_ACCUMULATE");
     return dio_check_overlap(ctx, c->arguments + RESULT, 2, c->arguments, 2, how <= MULTIPLIED);
 }
@@ -175,7 +175,7 @@ dioid_status dio_check_pair_backward(dioid_context *ctx, pair_call *c, dioid_sem
             continue;
         TRY(dio_check_floats(ctx, gradient, &all[side]));
         TRY(dio_check_shape(ctx, gradient, &all[side], NO_AXIS, NO_AXIS));
-        dio_set_elements(&c->problem.of[GRAD_A + side], gradient->tensor, has_components(semiring));
+        dio_set_elements(&c->op.of[GRAD_A + side], gradient->tensor, has_components(semiring));
     }
     TRY(dio_check_overlap(ctx, all + GRAD_A, 2, inputs, WHERE + 1, false));
     return dio_check_index_range(ctx, &all[WHERE], -1, winners);

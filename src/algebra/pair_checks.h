@@ -8,11 +8,11 @@ typedef enum pairing { ADDED, MULTIPLIED, DOTTED, MATRICES } pairing;
 /* A call's tensors, indexed by slot. */
 typedef const dioid_tensor *const pair_tensors[SLOTS];
 
-/* A checked call. For MATRICES, problem.shape is [..., M, K, N] if that rank is allowed, but the
+/* A checked call. For MATRICES, op.shape is [..., M, K, N] if that rank is allowed, but the
  * operands keep their shapes [..., M, K] and [..., K, N]. */
 typedef struct pair_call {
     argument arguments[SLOTS];
-    broadcast_op problem;
+    broadcast_op op;
 } pair_call;
 
 /* Describes the result in `out`. `axis` is read only if `how` is DOTTED. */

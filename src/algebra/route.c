@@ -62,9 +62,9 @@ void dio_route_patch(const patch *p, planes to, numbering n, index_plane where, 
     add_queued(queue, queued, to.first.data, upstream.data, size);
 }
 
-static numbering numbering_for(const broadcast_op *p, slot gradient) {
-    const int64_t a = p->of[A].components, b = p->of[B].components;
-    if (p->operation == PAIR_SUM)
+static numbering numbering_for(const broadcast_op *op, slot gradient) {
+    const int64_t a = op->of[A].components, b = op->of[B].components;
+    if (op->operation == PAIR_SUM)
         return gradient == GRAD_A ? (numbering){0, a, a} : (numbering){a, b, b};
     return (numbering){0, a * b, b, gradient == GRAD_A};
 }
@@ -72,23 +72,23 @@ static numbering numbering_for(const broadcast_op *p, slot gradient) {
 static void route(patch *p) {
     const sweep *s = p->sweep;
     const index_plane where = {lists_of(p, WHERE), is_wide(s->operands[WHERE])};
-    char *free = p->free;
+    char *spare = p->spare;
     for (int64_t block = 0; block < s->blocks; block++) {
         enter_block(p, block);
         for (slot side = GRAD_A; side <= GRAD_B; side++) {
             if (!dio_is_wanted(p, side))
                 continue;
-            p->free = free;
+            p->spare = spare;
             const planes gradient = dio_scratch_planes(p, s->components[side]);
-            dio_route_patch(p, gradient, numbering_for(s->problem, side), where,
-                            lists_of(p, RESULT), s->components[RESULT]);
+            dio_route_patch(p, gradient, numbering_for(s->op, side), where, lists_of(p, RESULT),
+                            s->components[RESULT]);
             dio_write(p, side, gradient);
         }
     }
 }
 
-dioid_status dio_route(dioid_context *ctx, const broadcast_op *p) {
-    broadcast_op unread = *p;
+dioid_status dio_route(dioid_context *ctx, const broadcast_op *op) {
+    broadcast_op unread = *op;
     unread.of[A].view.data = unread.of[B].view.data = NULL;
     sweep s;
     dio_plan_sweep(&s, &unread, ANY_FORM, INT64_MAX);

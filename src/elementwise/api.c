@@ -84,24 +84,24 @@ dioid_status dioid_operator_shape(dioid_context *ctx, dioid_operator op, const d
 
 /* The checks that both directions share: all but those of the gradients and of overlap. */
 static dioid_status check_call(dioid_context *ctx, operator_kind kind, dioid_operator op,
-                               argument *all, uint32_t flags, broadcast_op *p) {
+                               argument *all, uint32_t flags, broadcast_op *call) {
     TRY(dio_check_floats(ctx, &all[A], NULL));
     if (kind != UNARY)
         TRY(dio_check_floats(ctx, &all[B], &all[A]));
-    TRY(broadcast(ctx, all, &p->shape));
+    TRY(broadcast(ctx, all, &call->shape));
     argument *result = &all[RESULT];
     const bool to_bytes = kind == COMPARISON && result->tensor && result->tensor->dtype == DIOID_U8;
     TRY(to_bytes ? dio_check_elements(ctx, result, NULL) : dio_check_floats(ctx, result, &all[A]));
-    TRY(dio_check_extents(ctx, result, &p->shape));
-    p->accumulate = flags & DIOID_ACCUMULATE;
-    if (to_bytes && p->accumulate)
+    TRY(dio_check_extents(ctx, result, &call->shape));
+    call->accumulate = flags & DIOID_ACCUMULATE;
+    if (to_bytes && call->accumulate)
         return REFUSE(ctx, DIOID_ERROR_DTYPE, "out is uint8, but DIOID_ACCUMULATE needs floats");
-    p->kernels = kernels_for(ctx, all[A].tensor->dtype);
-    p->semiring = DIOID_REAL;
-    p->operation = op;
-    p->axis = NO_AXIS;
+    call->kernels = kernels_for(ctx, all[A].tensor->dtype);
+    call->semiring = DIOID_REAL;
+    call->operation = op;
+    call->axis = NO_AXIS;
     for (slot which = A; which < SLOTS; which++)
-        dio_set_elements(&p->of[which], which <= RESULT ? all[which].tensor : NULL, false);
+        dio_set_elements(&call->of[which], which <= RESULT ? all[which].tensor : NULL, false);
     return DIOID_OK;
 }
 
@@ -109,10 +109,10 @@ static dioid_status forward(dioid_context *ctx, const char *function, operator_k
                             dioid_operator op, argument *all, uint32_t flags) {
     BEGIN_CALL(ctx, function, flags, DIOID_ACCUMULATE);
     TRY(check_operator(ctx, op, kind, false));
-    broadcast_op p;
-    TRY(check_call(ctx, kind, op, all, flags, &p));
+    broadcast_op call;
+    TRY(check_call(ctx, kind, op, all, flags, &call));
     TRY(dio_check_overlap(ctx, all + RESULT, 1, all, 2, true));
-    return all[RESULT].count ? dio_elementwise(ctx, &p) : DIOID_OK;
+    return all[RESULT].count ? dio_elementwise(ctx, &call) : DIOID_OK;
 }
 
 static dioid_status backward(dioid_context *ctx, const char *function, operator_kind kind,
@@ -120,19 +120,19 @@ static dioid_status backward(dioid_context *ctx, const char *function, operator_
                              uint32_t flags) {
     BEGIN_CALL(ctx, function, flags, DIOID_ACCUMULATE);
     TRY(check_operator(ctx, op, kind, true));
-    broadcast_op p;
-    TRY(check_call(ctx, kind, op, all, flags, &p));
+    broadcast_op call;
+    TRY(check_call(ctx, kind, op, all, flags, &call));
     const int arity = dioid_operator_arity(op);
     for (int side = 0; side < arity; side++) {
         if (!gradients[side].tensor && kind == BINARY)
             continue;
         TRY(dio_check_floats(ctx, &gradients[side], &all[side]));
         TRY(dio_check_shape(ctx, &gradients[side], &all[side], NO_AXIS, NO_AXIS));
-        dio_set_elements(&p.of[GRAD_A + side], gradients[side].tensor, false);
+        dio_set_elements(&call.of[GRAD_A + side], gradients[side].tensor, false);
     }
     TRY(dio_check_overlap(ctx, gradients, arity, all, 2, false));
     TRY(dio_check_overlap(ctx, gradients, arity, all + RESULT, 1, true));
-    return dio_prepare_gradients(ctx, &p, true) ? dio_elementwise(ctx, &p) : DIOID_OK;
+    return dio_prepare_gradients(ctx, &call, true) ? dio_elementwise(ctx, &call) : DIOID_OK;
 }
 
 dioid_status dioid_unary(dioid_context *ctx, dioid_operator op, const dioid_tensor *x,

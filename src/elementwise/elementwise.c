@@ -12,17 +12,17 @@ enum { STREAMED_BYTES = 32768 * KIB };
 
 enum { PLANES = 5, REPEATED_BYTES = 4 * KIB };
 
-static bool is_backward(const broadcast_op *p) {
-    return is_present(&p->of[GRAD_A]) || is_present(&p->of[GRAD_B]);
+static bool is_backward(const broadcast_op *op) {
+    return is_present(&op->of[GRAD_A]) || is_present(&op->of[GRAD_B]);
 }
-static bool is_costly(const broadcast_op *p) {
-    return p->kernels->operators[p->operation].cost == COSTLY;
+static bool is_costly(const broadcast_op *op) {
+    return op->kernels->operators[op->operation].cost == COSTLY;
 }
-static bool writes_bytes(const broadcast_op *p) { return !is_float(p->of[RESULT].view.dtype); }
+static bool writes_bytes(const broadcast_op *op) { return !is_float(op->of[RESULT].view.dtype); }
 
-static elementwise_kernel *kernel_for(const broadcast_op *p) {
-    const operator_kernels *k = &p->kernels->operators[p->operation];
-    return is_backward(p) ? k->backward : writes_bytes(p) ? k->to_bytes : k->forward;
+static elementwise_kernel *kernel_for(const broadcast_op *op) {
+    const operator_kernels *k = &op->kernels->operators[op->operation];
+    return is_backward(op) ? k->backward : writes_bytes(op) ? k->to_bytes : k->forward;
 }
 
 /* An input for the kernel. It is flipped, since a flat sweep counts its lines along the vectors,
@@ -47,8 +47,8 @@ static void join_lines(elementwise_tile *t, plane *all[PLANES], int64_t count) {
 /* Runs the kernel, after joining lines that follow one another in memory into longer ones. An
  * input that repeats a row, such as a bias, would prevent that, so several copies of the row
  * stand in for it. */
-static void run(const broadcast_op *problem, elementwise_tile t) {
-    const int size = element_size(problem->of[A].view.dtype);
+static void run(const broadcast_op *op, elementwise_tile t) {
+    const int size = element_size(op->of[A].view.dtype);
     plane *all[PLANES] = {&t.a, &t.b, &t.upstream, &t.out[0], &t.out[1]}, *row = NULL;
     int apart = 0;
     for (int i = 0; i < PLANES && t.lines > 1; i++) {
@@ -61,20 +61,20 @@ static void run(const broadcast_op *problem, elementwise_tile t) {
     if (apart == 0) {
         join_lines(&t, all, t.lines);
     } else if (copies > 1) {
-        problem->kernels->copy->copy(&(plane){repeated, t.length, 1}, row, copies, t.length);
+        op->kernels->copy->copy(&(plane){repeated, t.length, 1}, row, copies, t.length);
         row->data = repeated;
         const int64_t rest = t.lines % copies * t.length;
         join_lines(&t, all, copies);
-        kernel_for(problem)(&t);
+        kernel_for(op)(&t);
         for (int i = 0; i < PLANES; i++) {
-            const int own = i == 3 && writes_bytes(problem) ? 1 : size;
+            const int own = i == 3 && writes_bytes(op) ? 1 : size;
             all[i]->data =
                 all[i]->data ? (char *)all[i]->data + t.lines * all[i]->line_stride * own : NULL;
         }
         t.lines = rest > 0;
         t.length = rest;
     }
-    kernel_for(problem)(&t);
+    kernel_for(op)(&t);
 }
 
 static writing writing_of(const sweep *s, slot which) {
@@ -82,7 +82,7 @@ static writing writing_of(const sweep *s, slot which) {
     bool is_read = false;
     for (slot other = A; other <= RESULT; other++)
         is_read |= other != which && s->operands[other] && s->operands[other]->data == target;
-    return s->problem->accumulate                            ? ADD_TO
+    return s->op->accumulate                                 ? ADD_TO
            : !is_read && s->work >= STREAMED_BYTES / s->size ? STREAM
                                                              : OVERWRITE;
 }
@@ -102,7 +102,7 @@ static void compute(patch *p, elementwise_tile *t, slot first, int count) {
             t->out[i] = flipped(staged[i].first);
         }
     }
-    run(p->sweep->problem, *t);
+    run(p->sweep->op, *t);
     for (int i = 0; i < count; i++) {
         if (staged[i].count)
             dio_write(p, (slot)((int)first + i), staged[i]);
@@ -127,7 +127,7 @@ static void compare_to_bytes(patch *p) {
     elementwise_tile t = {input(p, A), input(p, B), .out = {to}, .lines = p->length,
                           .length = p->lines};
     t.how[0] = writing_of(p->sweep, RESULT);
-    run(p->sweep->problem, t);
+    run(p->sweep->op, t);
     for (int64_t line = 0; !reachable && line < p->length; line++) {
         const uint8_t *truths = (const uint8_t *)to.data + line * to.line_stride;
         for (int64_t i = 0, length = p->lines; i < length; i++)
@@ -136,14 +136,14 @@ static void compare_to_bytes(patch *p) {
 }
 
 typedef struct whole_call {
-    const broadcast_op *problem;
+    const broadcast_op *op;
     elementwise_tile tile;
 } whole_call;
 
 static void run_whole(const void *job, int worker, int64_t begin, int64_t end) {
     (void)worker, (void)begin, (void)end;
     const whole_call *call = job;
-    run(call->problem, call->tile);
+    run(call->op, call->tile);
 }
 
 /* Sets `lines` to the operand as lines along the last axis of `shape`. Returns false unless one
@@ -164,42 +164,42 @@ static bool as_lines(const elements *e, const extents *shape, plane *lines) {
 
 /* Runs the call without a sweep if it is plain and for one thread, and returns whether it did.
  * Planning a sweep takes as long as adding 2000 elements. */
-static bool ran_whole(const dioid_context *ctx, const broadcast_op *p) {
-    const int64_t count = dio_trusted(&p->of[RESULT].view).count;
-    const int64_t length = p->shape.rank ? p->shape.sizes[p->shape.rank - 1] : 1;
+static bool ran_whole(const dioid_context *ctx, const broadcast_op *op) {
+    const int64_t count = dio_trusted(&op->of[RESULT].view).count;
+    const int64_t length = op->shape.rank ? op->shape.sizes[op->shape.rank - 1] : 1;
     plane all[SLOTS] = {{0}};
     for (slot which = A; which < SLOTS; which++) {
-        const elements *e = &p->of[which];
+        const elements *e = &op->of[which];
         if (!is_present(e))
             continue;
-        const bool is_output = which >= GRAD_A || (which == RESULT && !is_backward(p));
-        if (!as_lines(e, &p->shape, &all[which]) ||
+        const bool is_output = which >= GRAD_A || (which == RESULT && !is_backward(op));
+        if (!as_lines(e, &op->shape, &all[which]) ||
             (is_output && (!all[which].step || dio_trusted(&e->view).count < count)) ||
-            (length * element_size(p->of[RESULT].view.dtype) < SHORT_RUN && count > length &&
+            (length * element_size(op->of[RESULT].view.dtype) < SHORT_RUN && count > length &&
              !is_joined(all[which], length)))
             return false;
     }
     const team t =
-        dio_team(ctx->threads, count, is_costly(p) ? GRAIN_EXPONENTIAL : GRAIN_READ_WRITE);
+        dio_team(ctx->threads, count, is_costly(op) ? GRAIN_EXPONENTIAL : GRAIN_READ_WRITE);
     if (t.workers > 1 || count >= STREAMED_BYTES / (int64_t)sizeof(double))
         return false;
-    const writing how = p->accumulate ? ADD_TO : OVERWRITE;
-    const plane out = all[is_backward(p) ? GRAD_A : RESULT];
+    const writing how = op->accumulate ? ADD_TO : OVERWRITE;
+    const plane out = all[is_backward(op) ? GRAD_A : RESULT];
     dio_run(
         t, run_whole,
         &(whole_call){
-            p,
+            op,
             {all[A], all[B], all[RESULT], {out, all[GRAD_B]}, {how, how}, count / length, length}},
         1);
     return true;
 }
 
-dioid_status dio_elementwise(dioid_context *ctx, const broadcast_op *p) {
-    if (ran_whole(ctx, p))
+dioid_status dio_elementwise(dioid_context *ctx, const broadcast_op *op) {
+    if (ran_whole(ctx, op))
         return DIOID_OK;
     sweep s;
-    dio_plan_sweep(&s, p, RUNS, 0);
-    patch_step *step = is_backward(p) ? backward : writes_bytes(p) ? compare_to_bytes : forward;
+    dio_plan_sweep(&s, op, RUNS, 0);
+    patch_step *step = is_backward(op) ? backward : writes_bytes(op) ? compare_to_bytes : forward;
     return dio_run_sweep(ctx, &s,
-                         &(program){step, s.direct ? 0 : s.loops.count, .costly = is_costly(p)});
+                         &(program){step, s.direct ? 0 : s.loops.count, .costly = is_costly(op)});
 }

@@ -3,6 +3,6 @@
 
 #include "loop/broadcast.h"
 
-/* problem->operation is the dioid_operator. It runs backward if a gradient is present. The
+/* op->operation is the dioid_operator. It runs backward if a gradient is present. The
  * RESULT must not be empty. */
-dioid_status dio_elementwise(dioid_context *ctx, const broadcast_op *p);
+dioid_status dio_elementwise(dioid_context *ctx, const broadcast_op *op);

@@ -23,10 +23,10 @@ void dio_set_elements(elements *e, const dioid_tensor *t, bool layered) {
     e->component_stride = empty || e->components == 1 ? 0 : t->strides[0];
 }
 
-dioid_status dio_hold_results(dioid_context *ctx, const broadcast_op *p, int32_t dtype,
+dioid_status dio_hold_results(dioid_context *ctx, const broadcast_op *op, int32_t dtype,
                               elements *held) {
-    const int64_t components = p->of[RESULT].components;
-    dioid_tensor view = p->of[RESULT].view;
+    const int64_t components = op->of[RESULT].components;
+    dioid_tensor view = op->of[RESULT].view;
     int64_t count = 1;
     for (int i = view.rank - 1; i >= 0; count *= view.shape[i--])
         view.strides[i] = view.shape[i] > 1 ? count : 0;
@@ -45,15 +45,15 @@ static void clear(const dioid_context *ctx, const elements *e) {
     }
 }
 
-bool dio_prepare_gradients(const dioid_context *ctx, const broadcast_op *p, bool may_have_terms) {
-    const bool has_terms = may_have_terms && !is_empty(&p->of[RESULT]) && length_of(p) > 0;
+bool dio_prepare_gradients(const dioid_context *ctx, const broadcast_op *op, bool may_have_terms) {
+    const bool has_terms = may_have_terms && !is_empty(&op->of[RESULT]) && length_of(op) > 0;
     bool wanted = false;
     for (slot side = GRAD_A; side <= GRAD_B; side++) {
-        if (!is_present(&p->of[side]) || is_empty(&p->of[side]))
+        if (!is_present(&op->of[side]) || is_empty(&op->of[side]))
             continue;
         wanted = true;
-        if (!has_terms && !p->accumulate)
-            clear(ctx, &p->of[side]);
+        if (!has_terms && !op->accumulate)
+            clear(ctx, &op->of[side]);
     }
     return wanted && has_terms;
 }

@@ -36,15 +36,15 @@ typedef struct broadcast_op {
     bool accumulate;
 } broadcast_op;
 
-static inline int64_t length_of(const broadcast_op *p) {
-    return p->axis == NO_AXIS ? 1 : p->shape.sizes[p->axis];
+static inline int64_t length_of(const broadcast_op *op) {
+    return op->axis == NO_AXIS ? 1 : op->shape.sizes[op->axis];
 }
 
 /* Allocates dense elements of `dtype` in ctx->held, shaped like the RESULT, and sets `held`. */
-dioid_status dio_hold_results(dioid_context *ctx, const broadcast_op *p, int32_t dtype,
+dioid_status dio_hold_results(dioid_context *ctx, const broadcast_op *op, int32_t dtype,
                               elements *held);
 
 /* Returns whether a backward pass has anything to compute. It has not if the result is empty or
  * sums no terms, or if `may_have_terms` is false. The gradients are then set to 0, unless they
  * accumulate. */
-bool dio_prepare_gradients(const dioid_context *ctx, const broadcast_op *p, bool may_have_terms);
+bool dio_prepare_gradients(const dioid_context *ctx, const broadcast_op *op, bool may_have_terms);

@@ -13,13 +13,13 @@ static inline bool is_short_line(int64_t length, int lanes) { return length < 8 
 
 /* For operands that are laid out like the first, with lines of `length`. It may change the
  * nest's tile_axis. */
-form dio_form_for_reduction(loop_nest *p, int64_t length, int lanes);
+form dio_form_for_reduction(loop_nest *nest, int64_t length, int lanes);
 
 /* For segment sums. There, ROWS means that short segments of one line are packed side by side. */
-form dio_form_for_segments(const loop_nest *p);
+form dio_form_for_segments(const loop_nest *nest);
 
 /* For operands with unrelated strides, by an estimate of the time. It also sets the tile_axis
  * that suits columns best. Bit i of `counted` says that operand i matters, and components[i] is
  * then its number of components. */
-form dio_form_for_broadcast(loop_nest *p, int64_t length, int lanes, unsigned counted,
+form dio_form_for_broadcast(loop_nest *nest, int64_t length, int lanes, unsigned counted,
                             const int64_t *components);

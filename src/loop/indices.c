@@ -10,17 +10,17 @@ dioid_status dio_check_index_range(dioid_context *ctx, const argument *indices, 
     if (!indices->tensor || indices->count == 0)
         return DIOID_OK;
     const dioid_tensor distinct = dio_without_repeats(indices->tensor);
-    loop_nest p;
-    loops_begin(&p);
-    dio_loops_add(&p, &(argument){.tensor = &distinct, .count = 1}, NO_AXIS, NO_AXIS);
-    dio_loops_simplify(&p);
-    dio_loops_choose_axis(&p, 8);
-    dio_loops_cut(&p, p.shape[p.tile_axis]);
-    const index_kernels *k = kernels_for_size(ctx, p.operands[0].size)->indexed;
-    for (int64_t number = 0; number < p.tiles; number++) {
+    loop_nest nest;
+    loops_begin(&nest);
+    dio_loops_add(&nest, &(argument){.tensor = &distinct, .count = 1}, NO_AXIS, NO_AXIS);
+    dio_loops_simplify(&nest);
+    dio_loops_choose_axis(&nest, 8);
+    dio_loops_cut(&nest, nest.shape[nest.tile_axis]);
+    const index_kernels *k = kernels_for_size(ctx, nest.operands[0].size)->indexed;
+    for (int64_t number = 0; number < nest.tiles; number++) {
         tile_origin at;
-        dio_loops_locate(&p, number, &at);
-        const index_plane run = index_plane_at(&p, p.operands, &at);
+        dio_loops_locate(&nest, number, &at);
+        const index_plane run = index_plane_at(&nest, nest.operands, &at);
         if (k->are_within((series){run.at.data, run.at.line_stride}, at.lines, low, limit - 1))
             continue;
         int64_t line = 0;

@@ -31,15 +31,15 @@ typedef struct loop_nest {
     operand operands[MAX_OPERANDS];
 } loop_nest;
 
-static inline void loops_begin(loop_nest *p) { p->count = 0; }
+static inline void loops_begin(loop_nest *nest) { nest->count = 0; }
 
 /* Adds a tensor that is worked on along `axis` and `second_axis`, either of which may be
  * NO_AXIS. Its other axes have to be those of all operands. The first operand's strides decide
  * the order of the loops. Returns NULL if the tensor is absent. */
-operand *dio_loops_add(loop_nest *p, const argument *a, int axis, int second_axis);
+operand *dio_loops_add(loop_nest *nest, const argument *a, int axis, int second_axis);
 
 /* Adds a copy of `previous`, one second_step further on: the next component of its elements. */
-operand *dio_loops_add_next(loop_nest *p, const operand *previous);
+operand *dio_loops_add_next(loop_nest *nest, const operand *previous);
 
 /* Whether an outer axis goes on where an inner one ends, so that the two can be merged. */
 static inline bool continues_axis(int64_t outer_stride, int64_t inner_stride, int64_t inner_size) {
@@ -47,16 +47,16 @@ static inline bool continues_axis(int64_t outer_stride, int64_t inner_stride, in
 }
 
 /* As dio_loops_simplify(), but the lines keep their row-major order. */
-void dio_loops_merge_in_order(loop_nest *p);
+void dio_loops_merge_in_order(loop_nest *nest);
 
 /* Drops axes of length 1, then orders and merges the rest. There must be at least one line. */
-void dio_loops_simplify(loop_nest *p);
+void dio_loops_simplify(loop_nest *nest);
 
 /* Sets tile_axis to the innermost axis of at least `enough` lines, or else to the longest. */
-void dio_loops_choose_axis(loop_nest *p, int64_t enough);
+void dio_loops_choose_axis(loop_nest *nest, int64_t enough);
 
 /* Cuts tile_axis into pieces of `tile_lines`, and sets `tiles` to the number of tiles. */
-void dio_loops_cut(loop_nest *p, int64_t tile_lines);
+void dio_loops_cut(loop_nest *nest, int64_t tile_lines);
 
 typedef struct tile_origin {
     int64_t index[DIOID_MAX_RANK]; /* of the tile's first line */
@@ -64,25 +64,25 @@ typedef struct tile_origin {
 } tile_origin;
 
 /* Sets `at` to where the tile with that `number` lies. */
-void dio_loops_locate(const loop_nest *p, int64_t number, tile_origin *at);
+void dio_loops_locate(const loop_nest *nest, int64_t number, tile_origin *at);
 
 /* The lines of operand `o` in the tile `at`. The plane is absent if `o` is NULL. */
-static inline plane plane_at(const loop_nest *p, const operand *o, const tile_origin *at) {
+static inline plane plane_at(const loop_nest *nest, const operand *o, const tile_origin *at) {
     if (!o)
         return (plane){0};
     int64_t offset = 0;
-    for (int i = 0; i < p->rank; i++)
+    for (int i = 0; i < nest->rank; i++)
         offset += at->index[i] * o->strides[i];
-    return (plane){o->data + offset * o->size, o->strides[p->tile_axis], o->step};
+    return (plane){o->data + offset * o->size, o->strides[nest->tile_axis], o->step};
 }
 
 static inline bool is_wide(const operand *indices) {
     return indices && indices->size == sizeof(int64_t);
 }
 
-static inline index_plane index_plane_at(const loop_nest *p, const operand *o,
+static inline index_plane index_plane_at(const loop_nest *nest, const operand *o,
                                          const tile_origin *at) {
-    return (index_plane){plane_at(p, o, at), is_wide(o)};
+    return (index_plane){plane_at(nest, o, at), is_wide(o)};
 }
 
 /* The lines of `p` from `position` on, for elements of `size` bytes. */

@@ -96,23 +96,23 @@ void dio_add_block(block_list *list, transfer how, const dioid_tensor *to,
     const argument target = dio_trusted(to);
     if (target.count == 0)
         return;
-    loop_nest p;
-    loops_begin(&p);
-    dio_loops_add(&p, &target, NO_AXIS, NO_AXIS);
-    dio_loops_add(&p, &(argument){.tensor = from, .count = target.count}, NO_AXIS, NO_AXIS);
-    dio_loops_simplify(&p);
+    loop_nest nest;
+    loops_begin(&nest);
+    dio_loops_add(&nest, &target, NO_AXIS, NO_AXIS);
+    dio_loops_add(&nest, &(argument){.tensor = from, .count = target.count}, NO_AXIS, NO_AXIS);
+    dio_loops_simplify(&nest);
 
     block *b = &list->blocks[list->count++];
     b->how = how;
     b->to = to->data;
     b->from = from->data;
-    b->rank = p.rank;
+    b->rank = nest.rank;
     b->shape[1] = 1;
     b->to_strides[1] = b->from_strides[1] = 0;
-    for (int i = 0; i < p.rank; i++) {
-        b->shape[i] = p.shape[i];
-        b->to_strides[i] = p.operands[0].strides[i];
-        b->from_strides[i] = p.operands[1].strides[i];
+    for (int i = 0; i < nest.rank; i++) {
+        b->shape[i] = nest.shape[i];
+        b->to_strides[i] = nest.operands[0].strides[i];
+        b->from_strides[i] = nest.operands[1].strides[i];
     }
     b->end_task = list->tasks += cut(b);
     list->bytes += target.count * how.size;

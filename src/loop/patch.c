@@ -3,7 +3,7 @@
 #include "kernels/matmul.h"
 #include "loop/packing.h"
 
-static const kernels *kernels_of(const patch *p) { return p->sweep->problem->kernels; }
+static const kernels *kernels_of(const patch *p) { return p->sweep->op->kernels; }
 
 /* A plane as pointwise kernels see it: with its step along the vectors. Its lines are then
  * *runs*. */
@@ -53,11 +53,11 @@ static void exchange(const patch *p, slot which, planes stored, planes scratch, 
     const int64_t lines = by_runs ? run_length(p) : p->lines, length = by_runs ? count : p->length;
     for (int64_t i = 0; i < (by_runs ? runs_of(p) : count); i++) {
         const plane block = component(stored, i, o->size),
-                    room = component(scratch, i, k->real_size);
+                    staged = component(scratch, i, k->real_size);
         if (packs)
-            pack_block(k, o, room, block, lines, length);
+            pack_block(k, o, staged, block, lines, length);
         else
-            unpack_block(k, o, block, room, lines, length);
+            unpack_block(k, o, block, staged, lines, length);
     }
 }
 
@@ -92,14 +92,14 @@ bool dio_is_reachable(const patch *p, slot which) {
 
 planes dio_target(patch *p, slot which) {
     const planes target = dio_view(p, which);
-    const bool in_place = !p->sweep->problem->accumulate && dio_is_reachable(p, which) &&
+    const bool in_place = !p->sweep->op->accumulate && dio_is_reachable(p, which) &&
                           is_computed_type(kernels_of(p), p->sweep->operands[which]);
     return in_place ? with_unit_step(p, target) : dio_scratch_planes(p, target.count);
 }
 
 static void store(const patch *p, slot which, planes from) {
     const planes to = dio_view(p, which);
-    if (!p->sweep->problem->accumulate) {
+    if (!p->sweep->op->accumulate) {
         exchange(p, which, to, from, false);
         return;
     }
@@ -120,7 +120,7 @@ void dio_write(const patch *p, slot which, planes from) {
     if (!dio_is_wanted(p, which))
         return;
     if (which != p->pass->owner) {
-        if (dio_view(p, which).first.data != from.first.data || p->sweep->problem->accumulate)
+        if (dio_view(p, which).first.data != from.first.data || p->sweep->op->accumulate)
             store(p, which, from);
         return;
     }

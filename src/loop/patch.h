@@ -20,15 +20,15 @@ typedef struct patch {
     const pass_outputs *pass;
     tile_origin at;
     int64_t rows, lines, start, length;
-    char *free;   /* the start of the scratch that is not taken yet */
+    char *spare;  /* the start of the scratch that is not taken yet */
     char *totals; /* the sums of the pass's owner */
     int64_t part; /* which part to do, if the program has parts */
     char *shared; /* scratch of all parts of this patch: `part_bytes` for each in turn */
 } patch;
 
 static inline void *take_scratch(patch *p, int64_t bytes) {
-    void *taken = p->free;
-    p->free += round_up(bytes, CACHE_LINE);
+    void *taken = p->spare;
+    p->spare += round_up(bytes, CACHE_LINE);
     return taken;
 }
 

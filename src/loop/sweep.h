@@ -23,4 +23,4 @@ typedef struct program {
     bool costly; /* an element takes long, so that fewer of them pay for a thread */
 } program;
 
-dioid_status dio_run_sweep(dioid_context *ctx, const sweep *s, const program *g);
+dioid_status dio_run_sweep(dioid_context *ctx, const sweep *s, const program *prog);

@@ -21,7 +21,7 @@ typedef enum geometry {
 } geometry;
 
 typedef struct sweep {
-    const broadcast_op *problem;
+    const broadcast_op *op;
     /* NULL if absent; second_step goes from component to component. */
     const operand *operands[SLOTS];
     int64_t components[SLOTS];
@@ -38,7 +38,7 @@ typedef struct sweep {
 } sweep;
 
 /* Sets up `s`. `most_lines` limits the lines of a patch, except in the three flat geometries. */
-void dio_plan_sweep(sweep *s, const broadcast_op *problem, geometry g, int64_t most_lines);
+void dio_plan_sweep(sweep *s, const broadcast_op *op, geometry layout, int64_t most_lines);
 
 /* Extends each patch along a second axis, to about `lines` lines in all. The step has to loop
  * over the patch's `rows` itself. */

@@ -30,19 +30,19 @@ static void as_dot(broadcast_op *dot) {
 }
 
 static product product_of(const pair_call *c) {
-    const broadcast_op *p = &c->problem;
+    const broadcast_op *op = &c->op;
     const argument *all = c->arguments;
-    return (product){p->kernels,
+    return (product){op->kernels,
                      all[A].tensor,
                      all[B].tensor,
                      all[RESULT].tensor,
                      all[WHERE].tensor,
                      all[GRAD_A].tensor,
                      all[GRAD_B].tensor,
-                     .accumulate = p->accumulate,
-                     .smallest = p->semiring == DIOID_MIN,
+                     .accumulate = op->accumulate,
+                     .smallest = op->semiring == DIOID_MIN,
                      .alpha = 1,
-                     .beta = p->accumulate};
+                     .beta = op->accumulate};
 }
 
 dioid_status dioid_matmul_shape(dioid_context *ctx, dioid_semiring semiring, const dioid_tensor *a,
@@ -57,8 +57,8 @@ dioid_status dioid_matmul(dioid_context *ctx, dioid_semiring semiring, const dio
     pair_call c;
     TRY(dio_check_pair(ctx, &c, semiring, MATRICES, 0, flags, (pair_tensors){a, b, out, where}));
     if (has_components(semiring)) {
-        as_dot(&c.problem);
-        return dio_algebra(ctx, &c.problem);
+        as_dot(&c.op);
+        return dio_algebra(ctx, &c.op);
     }
     const product p = product_of(&c);
     return c.arguments[RESULT].count ? drivers[semiring].forward(ctx, &p) : DIOID_OK;
@@ -88,10 +88,10 @@ dioid_status dioid_matmul_backward(dioid_context *ctx, dioid_semiring semiring,
                                 (pair_tensors){a, b, grad_out, where, grad_a, grad_b}));
     const argument *all = c.arguments;
     if (has_components(semiring))
-        as_dot(&c.problem);
+        as_dot(&c.op);
     /* With an empty result, that call only clears the gradients. */
     if (has_components(semiring) || all[RESULT].count == 0)
-        return dio_algebra_backward(ctx, &c.problem);
+        return dio_algebra_backward(ctx, &c.op);
     const product p = product_of(&c);
     return all[GRAD_A].count || all[GRAD_B].count ? drivers[semiring].backward(ctx, &p) : DIOID_OK;
 }

@@ -41,8 +41,8 @@ void dio_batch_begin(batch *b, const dioid_tensor *const *tensors) {
             full.shape[i] = max64(full.shape[i], i < missing ? 1 : (*t)->shape[i - missing]);
     }
 
-    loop_nest *p = &b->loops;
-    loops_begin(p);
+    loop_nest *nest = &b->loops;
+    loops_begin(nest);
     for (const dioid_tensor *const *each = tensors; *each; each++) {
         const dioid_tensor *t = *each;
         for (int i = 0, own = t->rank - rank; i < rank; i++, own++)
@@ -52,14 +52,14 @@ void dio_batch_begin(batch *b, const dioid_tensor *const *tensors) {
         full.shape[rank - 2] = rows_of(t);
         full.shape[rank - 1] = columns_of(t);
         const argument any = {.tensor = &full, .count = rows_of(t) && columns_of(t)};
-        operand *o = dio_loops_add(p, &any, rank - 2, rank - 1);
+        operand *o = dio_loops_add(nest, &any, rank - 2, rank - 1);
         if (columns_of(t) <= 1)
             o->second_step = 1;
     }
-    dio_loops_simplify(p); /* puts the summed axes outermost, as batch_item() needs */
-    dio_loops_cut(p, 1);
+    dio_loops_simplify(nest); /* puts the summed axes outermost, as batch_item() needs */
+    dio_loops_cut(nest, 1);
     b->kept = dio_matrix_count(tensors[0]);
-    b->summed = p->lines / b->kept;
+    b->summed = nest->lines / b->kept;
 }
 
 grid dio_grid(const dioid_tensor *t, int64_t most_rows, int64_t most_columns) {

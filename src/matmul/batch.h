@@ -29,12 +29,12 @@ void dio_batch_begin(batch *b, const dioid_tensor *const *tensors);
 
 /* Sets matrices[i] to the item's matrix of operand i, with a line for each row. */
 static inline void batch_item(const batch *b, int64_t kept, int64_t summed, plane *matrices) {
-    const loop_nest *p = &b->loops;
+    const loop_nest *nest = &b->loops;
     tile_origin at;
-    dio_loops_locate(p, summed * b->kept + kept, &at);
-    for (int i = 0; i < p->count; i++) {
-        const operand *o = &p->operands[i];
-        matrices[i] = (plane){plane_at(p, o, &at).data, o->step, o->second_step};
+    dio_loops_locate(nest, summed * b->kept + kept, &at);
+    for (int i = 0; i < nest->count; i++) {
+        const operand *o = &nest->operands[i];
+        matrices[i] = (plane){plane_at(nest, o, &at).data, o->step, o->second_step};
     }
 }
 

@@ -163,8 +163,8 @@ static void run_on_entries(job *j, stage_step *step) {
 }
 
 dioid_status dio_log_product(dioid_context *ctx, const product *given) {
-    dioid_tensor room[4];
-    const product p = dio_oriented(given, room);
+    dioid_tensor transposes[4];
+    const product p = dio_oriented(given, transposes);
     job j;
     TRY(begin(&j, ctx, &p, false));
     run_on_entries(&j, finish);

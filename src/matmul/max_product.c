@@ -40,8 +40,8 @@ static void search_tiles(const void *context, int worker, int64_t begin, int64_t
 }
 
 static void search(const workspace *w, const product *given, bool keeps_values) {
-    dioid_tensor room[4];
-    const product p = dio_oriented(given, room);
+    dioid_tensor transposes[4];
+    const product p = dio_oriented(given, transposes);
     job j = {w, &p, keeps_values};
     dio_batch_begin(&j.batch, (const dioid_tensor *[]){p.out, p.a, p.b, p.where, NULL});
     int64_t rows = MAX_PRODUCT_SIDE, columns = MAX_PRODUCT_SIDE;

@@ -19,7 +19,7 @@ dioid_status dio_reserve_workspace(dioid_context *ctx, const product *p, int64_t
     return DIOID_OK;
 }
 
-product dio_oriented(const product *p, dioid_tensor room[4]) {
+product dio_oriented(const product *p, dioid_tensor transposes[4]) {
     const int64_t rows = rows_of(p->out), columns = columns_of(p->out);
     const int64_t *strides = p->out->strides + p->out->rank - 2;
     const bool thin = 2 * min64(rows, columns) <= p->kernels->lanes;
@@ -29,8 +29,8 @@ product dio_oriented(const product *p, dioid_tensor room[4]) {
     const dioid_tensor *from[] = {p->b, p->a, p->out, p->where};
     const dioid_tensor **to[] = {&turned.a, &turned.b, &turned.out, &turned.where};
     for (int i = 0; i < 4 && from[i]; i++) {
-        room[i] = dio_transposed(from[i]);
-        *to[i] = &room[i];
+        transposes[i] = dio_transposed(from[i]);
+        *to[i] = &transposes[i];
     }
     return turned;
 }

@@ -34,7 +34,7 @@ static inline char *worker_scratch(const workspace *w, int worker) {
 
 /* Returns `p`, or the equal product out^T = b^T a^T if that gives `out` longer or contiguous
  * rows, along which the vectors run. The result may point into `transposes`. */
-product dio_oriented(const product *p, dioid_tensor room[4]);
+product dio_oriented(const product *p, dioid_tensor transposes[4]);
 
 /* The real product, as one stage of a call. Where `out` is broadcast along the batch, it
  * receives the sum of the products. */

@@ -73,7 +73,7 @@ static void multiply_tile(const job *j, grid_tile c, char *scratch) {
 /* For products that are one kernel call each. It steps from matrix to matrix by their strides,
  * because batch_item() takes as long as a whole 8 x 8 x 8 product. */
 static void multiply_neighbours(const job *j, int64_t begin, int64_t end, char *scratch) {
-    const loop_nest *p = &j->batch.loops;
+    const loop_nest *nest = &j->batch.loops;
     product_tile t = {.rows = j->grid.rows,
                       .columns = j->grid.columns,
                       .depth = j->depth,
@@ -81,11 +81,11 @@ static void multiply_neighbours(const job *j, int64_t begin, int64_t end, char *
                       .beta = j->p->beta};
     int64_t bytes[3];
     for (int i = 0; i < 3; i++)
-        bytes[i] = p->operands[i].strides[0] * j->size;
+        bytes[i] = nest->operands[i].strides[0] * j->size;
     for (int64_t count; begin < end; begin += count) {
         plane m[3];
         batch_item(&j->batch, begin, 0, m);
-        count = min64(end - begin, p->shape[0] - begin % p->shape[0]);
+        count = min64(end - begin, nest->shape[0] - begin % nest->shape[0]);
         t.a = m[A], t.b = m[B], t.c = m[OUT];
         for (int64_t i = 0; i < count; i++) {
             t.a.data = (char *)m[A].data + i * bytes[A];
@@ -174,7 +174,7 @@ static bool absorb_batch_axis(dioid_tensor *x, int x_axis, dioid_tensor *y, int 
 }
 
 void dio_multiply(const workspace *w, const product *given) {
-    dioid_tensor a = *given->a, b = *given->b, out = *given->out, room[4];
+    dioid_tensor a = *given->a, b = *given->b, out = *given->out, transposes[4];
     const int64_t rank = columns_of(&a) ? max64(a.rank, b.rank) : 0;
     for (int from_end = 3; from_end <= rank; from_end++) {
         if (!absorb_batch_axis(&a, -2, &out, -2, &b, from_end) &&
@@ -183,7 +183,7 @@ void dio_multiply(const workspace *w, const product *given) {
     }
     const product joined = {given->kernels,     &a, &b, &out, .alpha = given->alpha,
                             .beta = given->beta};
-    const product p = dio_oriented(&joined, room);
+    const product p = dio_oriented(&joined, transposes);
 
     job j;
     j.w = w;

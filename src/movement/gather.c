@@ -19,7 +19,7 @@ enum { SHARED_ROW = 128, CACHED_TABLE = 16384 * KIB };
 enum { TASKS_PER_WORKER = 4 };
 
 typedef struct job {
-    const indexing *g;
+    const indexing *args;
     const kernels *kernels;
     bool scatters;
     const operand *dense, *table, *indices;
@@ -30,7 +30,7 @@ typedef struct job {
 } job;
 
 static void flush(const job *j, row_list *rows) {
-    j->kernels->move->rows(&j->g->how, rows);
+    j->kernels->move->rows(&j->args->how, rows);
     rows->count = 0;
 }
 
@@ -49,7 +49,7 @@ static inline __attribute__((always_inline)) bool list_rows(const job *j, bool s
     const plane dense = plane_at(&j->loops, j->dense, at),
                 table = plane_at(&j->loops, j->table, at);
     const plane indices = plane_at(&j->loops, j->indices, at);
-    const int64_t size = j->g->how.size, wrap = j->g->wrap;
+    const int64_t size = j->args->how.size, wrap = j->args->wrap;
     const bool wide = is_wide(j->indices);
     int64_t listed = 0;
     for (int64_t i = begin; i < end;) {
@@ -80,8 +80,8 @@ static void fill_rows(const job *j, const tile_origin *at, int64_t begin, int64_
     rows.length = at->lines;
     rows.to_step = dense.step;
     for (int64_t i = begin; i < end; i++) {
-        rows.to[rows.count] = (char *)dense.data + i * dense.line_stride * j->g->how.size;
-        rows.from[rows.count] = (const char *)&j->g->fill;
+        rows.to[rows.count] = (char *)dense.data + i * dense.line_stride * j->args->how.size;
+        rows.from[rows.count] = (const char *)&j->args->fill;
         rows.count += index_at(indices, 0, i) < 0;
         if (rows.count == ROW_BATCH || i + 1 == end)
             flush(j, &rows);
@@ -95,15 +95,15 @@ static bool move_picked(const job *j, const tile_origin *at, int64_t begin, int6
     const plane named = flipped(plane_at(&j->loops, j->table, at));
     const plane indices = plane_from(plane_at(&j->loops, j->indices, at), begin, j->indices->size);
     bool any_none = false;
-    const row_picks picks = {indices.data, indices.step * (j->indices->size / 4), j->g->wrap,
+    const row_picks picks = {indices.data, indices.step * (j->indices->size / 4), j->args->wrap,
                              j->scatters, &any_none};
-    j->kernels->move->picked(&j->g->how, j->scatters ? &named : &own, j->scatters ? &own : &named,
-                             end - begin, at->lines, &picks);
+    j->kernels->move->picked(&j->args->how, j->scatters ? &named : &own,
+                             j->scatters ? &own : &named, end - begin, at->lines, &picks);
     return any_none;
 }
 
 static bool can_pick(const job *j, const row_list *rows) {
-    const int64_t length = j->g->table.shape[j->g->axis];
+    const int64_t length = j->args->table.shape[j->args->axis];
     return rows->to_step == 1 && rows->from_step == 1 && length > 0 && length <= INT32_MAX &&
            (!j->scatters || j->parts == 1);
 }
@@ -128,7 +128,7 @@ static void move_rows(const void *context, int worker, int64_t first, int64_t la
                              : j->scatters
                                  ? list_rows(j, true, &at, begin, end, share, j->part, &rows)
                                  : list_rows(j, false, &at, begin, end, 0, INT64_MAX, &rows);
-        if (skipped && !j->scatters && !j->g->how.adds)
+        if (skipped && !j->scatters && !j->args->how.adds)
             fill_rows(j, &at, begin, end);
     }
     flush(j, &rows);
@@ -137,94 +137,98 @@ static void move_rows(const void *context, int worker, int64_t first, int64_t la
 static void move_elements(const void *context, int worker, int64_t first, int64_t last) {
     (void)worker;
     const job *j = context;
-    const loop_nest *p = &j->loops;
+    const loop_nest *nest = &j->loops;
     for (int64_t task = first; task < last; task++) {
         const int64_t begin = task % j->parts * j->part;
         tile_origin at;
-        dio_loops_locate(p, task / j->parts, &at);
-        const indexed_tile t = {plane_from(plane_at(p, j->dense, &at), begin, j->dense->size),
-                                plane_at(p, j->table, &at),
-                                {plane_from(plane_at(p, j->indices, &at), begin, j->indices->size),
-                                 is_wide(j->indices)},
-                                at.lines,
-                                min64(j->part, j->length - begin),
-                                j->g->wrap,
-                                &j->g->fill};
-        (j->scatters ? j->kernels->indexed->scatter : j->kernels->indexed->gather)(&j->g->how, &t);
+        dio_loops_locate(nest, task / j->parts, &at);
+        const indexed_tile t = {
+            plane_from(plane_at(nest, j->dense, &at), begin, j->dense->size),
+            plane_at(nest, j->table, &at),
+            {plane_from(plane_at(nest, j->indices, &at), begin, j->indices->size),
+             is_wide(j->indices)},
+            at.lines,
+            min64(j->part, j->length - begin),
+            j->args->wrap,
+            &j->args->fill};
+        (j->scatters ? j->kernels->indexed->scatter : j->kernels->indexed->gather)(&j->args->how,
+                                                                                   &t);
     }
 }
 
-static bool is_cached(const indexing *g) {
-    return dio_trusted(&g->table).count <= CACHED_TABLE / g->how.size;
+static bool is_cached(const indexing *args) {
+    return dio_trusted(&args->table).count <= CACHED_TABLE / args->how.size;
 }
 
 static void run_rows(job *j, team t) {
-    loop_nest *p = &j->loops;
-    const int64_t size = j->g->how.size;
-    dio_loops_cut(p, even_piece(p->shape[0], TASK / size, CACHE_LINE));
+    loop_nest *nest = &j->loops;
+    const int64_t size = j->args->how.size;
+    dio_loops_cut(nest, even_piece(nest->shape[0], TASK / size, CACHE_LINE));
     if (j->scatters) {
-        const bool pays = p->tile_lines * size >= SHARED_ROW || !is_cached(j->g);
-        j->parts = pays && p->tiles < (int64_t)TASKS_PER_WORKER * t.workers ? t.workers : 1;
-        j->part = ceil_div(j->g->table.shape[j->g->axis], j->parts);
+        const bool pays = nest->tile_lines * size >= SHARED_ROW || !is_cached(j->args);
+        j->parts = pays && nest->tiles < (int64_t)TASKS_PER_WORKER * t.workers ? t.workers : 1;
+        j->part = ceil_div(j->args->table.shape[j->args->axis], j->parts);
     } else {
-        j->part = t.workers == 1 ? j->length : ceil_div(TASK, p->tile_lines * size);
+        j->part = t.workers == 1 ? j->length : ceil_div(TASK, nest->tile_lines * size);
         j->parts = ceil_div(j->length, j->part);
     }
-    dio_run(t, move_rows, j, p->tiles * j->parts);
+    dio_run(t, move_rows, j, nest->tiles * j->parts);
 }
 
 static void run_elements(job *j, team t) {
-    loop_nest *p = &j->loops;
-    const int64_t room = TASK / j->g->how.size;
-    dio_loops_choose_axis(p, 8);
-    const int64_t extent = p->shape[p->tile_axis];
+    loop_nest *nest = &j->loops;
+    const int64_t capacity = TASK / j->args->how.size;
+    dio_loops_choose_axis(nest, 8);
+    const int64_t extent = nest->shape[nest->tile_axis];
     /* Lines that are side by side in memory stay together, as far as the threads allow. */
-    const bool across = abs64(j->dense->strides[p->tile_axis]) < abs64(j->dense->step);
-    int64_t lines = min64(across ? room : ceil_div(room, j->length), extent);
-    if (j->scatters && p->lines / lines < t.workers)
+    const bool across = abs64(j->dense->strides[nest->tile_axis]) < abs64(j->dense->step);
+    int64_t lines = min64(across ? capacity : ceil_div(capacity, j->length), extent);
+    if (j->scatters && nest->lines / lines < t.workers)
         lines = min64(lines, round_up(ceil_div(extent, t.workers), across ? 16 : 1));
-    dio_loops_cut(p, lines);
-    j->part = j->scatters ? j->length : ceil_div(room, lines);
+    dio_loops_cut(nest, lines);
+    j->part = j->scatters ? j->length : ceil_div(capacity, lines);
     j->parts = ceil_div(j->length, j->part);
-    dio_run(t, move_elements, j, p->tiles * j->parts);
+    dio_run(t, move_elements, j, nest->tiles * j->parts);
 }
 
-static void run(const dioid_context *ctx, const indexing *g, bool scatters) {
-    const argument dense = dio_trusted(&g->dense), table = dio_trusted(&g->table);
-    if (dense.count == 0 || (table.count == 0 && (scatters || g->how.adds)))
+static void run(const dioid_context *ctx, const indexing *args, bool scatters) {
+    const argument dense = dio_trusted(&args->dense), table = dio_trusted(&args->table);
+    if (dense.count == 0 || (table.count == 0 && (scatters || args->how.adds)))
         return;
-    job j = {g, kernels_for_size(ctx, g->how.size), scatters, .length = g->dense.shape[g->axis]};
-    loop_nest *p = &j.loops;
+    job j = {args, kernels_for_size(ctx, args->how.size), scatters,
+             .length = args->dense.shape[args->axis]};
+    loop_nest *nest = &j.loops;
     /* The output decides the order of the loops. */
     if (scatters)
-        j.table = dio_loops_add(p, &table, g->axis, NO_AXIS);
-    j.dense = dio_loops_add(p, &dense, g->axis, NO_AXIS);
+        j.table = dio_loops_add(nest, &table, args->axis, NO_AXIS);
+    j.dense = dio_loops_add(nest, &dense, args->axis, NO_AXIS);
     if (!scatters)
-        j.table = dio_loops_add(p, &table, g->axis, NO_AXIS);
-    j.indices = dio_loops_add(p, &(argument){.tensor = &g->indices, .count = 1}, g->axis, NO_AXIS);
-    dio_loops_simplify(p);
+        j.table = dio_loops_add(nest, &table, args->axis, NO_AXIS);
+    j.indices =
+        dio_loops_add(nest, &(argument){.tensor = &args->indices, .count = 1}, args->axis, NO_AXIS);
+    dio_loops_simplify(nest);
 
-    const operand *output = p->operands;
-    const bool in_rows = j.indices->strides[0] == 0 && p->shape[0] > 1 &&
+    const operand *output = nest->operands;
+    const bool in_rows = j.indices->strides[0] == 0 && nest->shape[0] > 1 &&
                          (output->step == 0 || abs64(output->strides[0]) < abs64(output->step));
-    const int64_t moves = in_rows ? dense.count / p->shape[0] : dense.count;
-    const int64_t cost =
-        saturating_add(saturating_mul(dense.count, g->how.size), saturating_mul(moves, MOVE_COST));
+    const int64_t moves = in_rows ? dense.count / nest->shape[0] : dense.count;
+    const int64_t cost = saturating_add(saturating_mul(dense.count, args->how.size),
+                                        saturating_mul(moves, MOVE_COST));
     const team t = dio_team(ctx->threads, cost, GRAIN_COPY);
-    const bool lone_line = scatters && p->lines == 1 && t.workers > 1 && !is_cached(g);
+    const bool lone_line = scatters && nest->lines == 1 && t.workers > 1 && !is_cached(args);
     (in_rows || lone_line ? run_rows : run_elements)(&j, t);
 }
 
-void dio_gather_along(const dioid_context *ctx, const indexing *g) { run(ctx, g, false); }
-void dio_scatter_along(const dioid_context *ctx, const indexing *g) { run(ctx, g, true); }
+void dio_gather_along(const dioid_context *ctx, const indexing *args) { run(ctx, args, false); }
+void dio_scatter_along(const dioid_context *ctx, const indexing *args) { run(ctx, args, true); }
 
-dioid_status dio_keep_last(dioid_context *ctx, indexing *g) {
+dioid_status dio_keep_last(dioid_context *ctx, indexing *args) {
     /* Indices that are broadcast along the axis itself are expanded: only the last of them
      * stays. */
-    dioid_tensor given = dio_without_repeats(&g->indices), copy;
-    const int64_t length = given.shape[g->axis] = g->indices.shape[g->axis];
+    dioid_tensor given = dio_without_repeats(&args->indices), copy;
+    const int64_t length = given.shape[args->axis] = args->indices.shape[args->axis];
     const argument own = dio_trusted(&given);
-    if (dio_trusted(&g->dense).count == 0)
+    if (dio_trusted(&args->dense).count == 0)
         return DIOID_OK;
     TRY(dio_hold(ctx, (size_t)own.count, sizeof(int64_t)));
     TRY(dio_reserve(ctx, (size_t)saturating_add(length, label_limit(length)), sizeof(int64_t)));
@@ -233,29 +237,29 @@ dioid_status dio_keep_last(dioid_context *ctx, indexing *g) {
     copy.dtype = DIOID_I64;
     int64_t stride = length;
     for (int i = 0; i < copy.rank; i++) {
-        copy.strides[i] = i == g->axis ? 1 : stride;
-        stride *= i == g->axis ? 1 : copy.shape[i];
+        copy.strides[i] = i == args->axis ? 1 : stride;
+        stride *= i == args->axis ? 1 : copy.shape[i];
     }
 
-    loop_nest p;
-    loops_begin(&p);
+    loop_nest nest;
+    loops_begin(&nest);
     const operand *to =
-        dio_loops_add(&p, &(argument){.tensor = &copy, .count = 1}, g->axis, NO_AXIS);
-    const operand *from = dio_loops_add(&p, &own, g->axis, NO_AXIS);
+        dio_loops_add(&nest, &(argument){.tensor = &copy, .count = 1}, args->axis, NO_AXIS);
+    const operand *from = dio_loops_add(&nest, &own, args->axis, NO_AXIS);
     ASSUME(to && from);
-    dio_loops_simplify(&p);
-    dio_loops_cut(&p, 1);
-    for (int64_t line = 0; line < p.tiles; line++) {
+    dio_loops_simplify(&nest);
+    dio_loops_cut(&nest, 1);
+    for (int64_t line = 0; line < nest.tiles; line++) {
         tile_origin at;
-        dio_loops_locate(&p, line, &at);
-        const index_plane source = index_plane_at(&p, from, &at);
-        int64_t *indices = plane_at(&p, to, &at).data;
+        dio_loops_locate(&nest, line, &at);
+        const index_plane source = index_plane_at(&nest, from, &at);
+        int64_t *indices = plane_at(&nest, to, &at).data;
         for (int64_t i = 0; i < length; i++)
-            indices[i] = index_at(source, 0, i) + (index_at(source, 0, i) < 0 ? g->wrap : 0);
+            indices[i] = index_at(source, 0, i) + (index_at(source, 0, i) < 0 ? args->wrap : 0);
         dio_drop_repeats(indices, NULL, length, (int64_t *)ctx->scratch);
     }
-    const extents shape = shape_without(&g->indices, NO_AXIS);
-    g->indices = dio_stretched(&copy, &shape);
-    g->wrap = 0;
+    const extents shape = shape_without(&args->indices, NO_AXIS);
+    args->indices = dio_stretched(&copy, &shape);
+    args->wrap = 0;
     return DIOID_OK;
 }

@@ -15,9 +15,9 @@ typedef struct indexing {
 } indexing;
 
 /* Neither needs scratch. */
-void dio_gather_along(const dioid_context *ctx, const indexing *g);
-void dio_scatter_along(const dioid_context *ctx, const indexing *g);
+void dio_gather_along(const dioid_context *ctx, const indexing *args);
+void dio_scatter_along(const dioid_context *ctx, const indexing *args);
 
 /* Replaces the indices by a copy in ctx->held, in which an index is -1 if a later one of its
  * line repeats it. What is left are the elements that an overwriting scatter kept. */
-dioid_status dio_keep_last(dioid_context *ctx, indexing *g);
+dioid_status dio_keep_last(dioid_context *ctx, indexing *args);

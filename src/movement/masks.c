@@ -81,16 +81,16 @@ static int64_t find_places(const job *j) {
 /* Reorders and merges the axes of `views`, which have one shape, so that row-major order follows
  * the memory of views[0]. */
 static void order_by_memory(dioid_tensor *views, int count) {
-    loop_nest p;
-    loops_begin(&p);
+    loop_nest nest;
+    loops_begin(&nest);
     for (int i = 0; i < count; i++)
-        dio_loops_add(&p, &(argument){.tensor = &views[i], .count = 1}, NO_AXIS, NO_AXIS);
-    dio_loops_simplify(&p);
+        dio_loops_add(&nest, &(argument){.tensor = &views[i], .count = 1}, NO_AXIS, NO_AXIS);
+    dio_loops_simplify(&nest);
     for (int i = 0; i < count; i++) {
-        views[i].rank = p.rank;
-        for (int axis = 0; axis < p.rank; axis++) {
-            views[i].shape[p.rank - 1 - axis] = p.shape[axis];
-            views[i].strides[p.rank - 1 - axis] = p.operands[i].strides[axis];
+        views[i].rank = nest.rank;
+        for (int axis = 0; axis < nest.rank; axis++) {
+            views[i].shape[nest.rank - 1 - axis] = nest.shape[axis];
+            views[i].strides[nest.rank - 1 - axis] = nest.operands[i].strides[axis];
         }
     }
 }

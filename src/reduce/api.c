@@ -46,11 +46,11 @@ static dioid_status check_reduced(dioid_context *ctx, const sum *s, const argume
     return dio_check_shape(ctx, where, reduced, NO_AXIS, NO_AXIS);
 }
 
-static void add_components(loop_nest *p, const sum *s, const argument *a, int axis,
+static void add_components(loop_nest *nest, const sum *s, const argument *a, int axis,
                            const operand **to) {
-    to[0] = dio_loops_add(p, a, axis, s->component_axis);
+    to[0] = dio_loops_add(nest, a, axis, s->component_axis);
     for (int i = 1; i < s->components; i++)
-        to[i] = dio_loops_add_next(p, to[i - 1]);
+        to[i] = dio_loops_add_next(nest, to[i - 1]);
 }
 
 static void begin_kbest(selection *job, const dioid_context *ctx, const sum *s, const argument *x,

@@ -30,131 +30,131 @@ typedef struct job {
 } job;
 
 /* One worker at one tile. */
-typedef struct site {
+typedef struct tile_worker {
     line_fold f;
     const job *job;
     tile_origin at;
     char *weights, *packed; /* scratch */
-    char *free;             /* the part of `packed` that the current block has not taken */
-} site;
+    char *spare;            /* the part of `packed` that the current block has not taken */
+} tile_worker;
 
-static void visit(site *s, const job *j, int worker, int64_t tile_index) {
+static void enter_tile(tile_worker *here, const job *j, int worker, int64_t tile_index) {
     const blocking *b = &j->b;
-    line_fold *f = &s->f;
-    s->job = j;
+    line_fold *f = &here->f;
+    here->job = j;
     f->fold = j->r->fold;
     f->backward = j->r->backward;
     f->state_bytes = b->state_bytes;
     f->states = j->scratch + worker * j->worker_bytes;
     f->factors = f->states + b->levels * b->state_bytes;
-    s->weights = f->factors + b->factor_bytes;
-    s->packed = s->weights + b->weights * b->plane_bytes;
-    dio_loops_locate(&j->r->loops, tile_index, &s->at);
+    here->weights = f->factors + b->factor_bytes;
+    here->packed = here->weights + b->weights * b->plane_bytes;
+    dio_loops_locate(&j->r->loops, tile_index, &here->at);
     f->tile.form = b->form;
-    f->tile.lines = s->at.lines;
+    f->tile.lines = here->at.lines;
     f->tile.ahead = b->ahead;
     f->tile.for_backward = f->backward != NULL;
     f->tile.accumulate = j->r->accumulation == ADD_TO_RESULTS;
     for (int i = 0; i < 2; i++)
-        f->tile.weights[i] = packed_plane(i < b->weights ? s->weights + i * b->plane_bytes : NULL,
-                                          b->form, b->pitch);
+        f->tile.weights[i] = packed_plane(
+            i < b->weights ? here->weights + i * b->plane_bytes : NULL, b->form, b->pitch);
 }
 
-static plane block_of(const site *s, const operand *o) {
-    return plane_from(plane_at(&s->job->r->loops, o, &s->at), s->f.tile.start, o->size);
+static plane block_of(const tile_worker *here, const operand *o) {
+    return plane_from(plane_at(&here->job->r->loops, o, &here->at), here->f.tile.start, o->size);
 }
 
 /* Returns the current block of `o` if the kernels can use it in place. Otherwise it returns a
  * plane of scratch, into which it packs the block if that is going to be `read`. */
-static inline plane stage(site *s, const operand *o, bool read) {
+static inline plane place_block(tile_worker *here, const operand *o, bool read) {
     if (!o)
         return (plane){0};
-    const kernels *k = s->job->r->kernels;
-    const tile *t = &s->f.tile;
-    const plane block = block_of(s, o);
+    const kernels *k = here->job->r->kernels;
+    const tile *t = &here->f.tile;
+    const plane block = block_of(here, o);
     if (is_usable(k, o, block, t->form, t->lines, t->length))
         return block;
-    const plane packed = packed_plane(s->free, t->form, s->job->b.pitch);
-    s->free += s->job->b.plane_bytes;
+    const plane packed = packed_plane(here->spare, t->form, here->job->b.pitch);
+    here->spare += here->job->b.plane_bytes;
     if (read)
         pack_block(k, o, packed, block, t->lines, t->length);
     return packed;
 }
 
 static void load_block(line_fold *f, int64_t block) {
-    site *s = (site *)f;
-    const reduction *r = s->job->r;
-    s->free = s->packed;
-    f->tile.start = block * s->job->b.block;
-    f->tile.length = min64(s->job->b.block, r->length - f->tile.start);
+    tile_worker *here = (tile_worker *)f;
+    const reduction *r = here->job->r;
+    here->spare = here->packed;
+    f->tile.start = block * here->job->b.block;
+    f->tile.length = min64(here->job->b.block, r->length - f->tile.start);
     for (int i = 0; i < MAX_COMPONENTS; i++)
-        f->tile.in[i] = stage(s, r->in[i], true);
+        f->tile.in[i] = place_block(here, r->in[i], true);
 }
 
 static void write_block(line_fold *f) {
-    site *s = (site *)f;
-    const reduction *r = s->job->r;
+    tile_worker *here = (tile_worker *)f;
+    const reduction *r = here->job->r;
     tile *t = &f->tile;
-    const char *first_output = s->free;
+    const char *first_output = here->spare;
     for (int i = 0; i < MAX_COMPONENTS; i++)
-        t->out[i] = stage(s, r->out[i], t->accumulate);
+        t->out[i] = place_block(here, r->out[i], t->accumulate);
     f->backward->apply(t, f->factors);
-    for (int i = 0; i < MAX_COMPONENTS && s->free != first_output; i++) {
-        if (r->out[i] && t->out[i].data != block_of(s, r->out[i]).data)
-            unpack_block(r->kernels, r->out[i], block_of(s, r->out[i]), t->out[i], t->lines,
+    for (int i = 0; i < MAX_COMPONENTS && here->spare != first_output; i++) {
+        if (r->out[i] && t->out[i].data != block_of(here, r->out[i]).data)
+            unpack_block(r->kernels, r->out[i], block_of(here, r->out[i]), t->out[i], t->lines,
                          t->length);
     }
 }
 
-static series series_at(const site *s, const operand *o) {
-    const plane p = plane_at(&s->job->r->loops, o, &s->at);
+static series series_at(const tile_worker *here, const operand *o) {
+    const plane p = plane_at(&here->job->r->loops, o, &here->at);
     return (series){p.data, p.line_stride};
 }
 
 /* The tile's results, or in a backward pass their upstream gradients. */
-static results results_at(const site *s) {
-    const reduction *r = s->job->r;
-    results reduced = {.where = series_at(s, r->where),
+static results results_at(const tile_worker *here) {
+    const reduction *r = here->job->r;
+    results reduced = {.where = series_at(here, r->where),
                        .wide_where = is_wide(r->where),
                        .accumulate = r->accumulation == ADD_TO_RESULTS};
     for (int i = 0; i < MAX_COMPONENTS; i++)
-        reduced.values[i] = series_at(s, r->reduced[i]);
+        reduced.values[i] = series_at(here, r->reduced[i]);
     return reduced;
 }
 
 /* To accumulate in the semiring: folds the `old` results, as lines of one element, into `state`. */
-static void absorb_old_results(const site *s, const results *old, void *state) {
-    const fold_kernels *fold = s->f.fold;
-    tile t = {.form = ROWS, .lines = s->f.tile.lines, .length = 1};
+static void absorb_old_results(const tile_worker *here, const results *old, void *state) {
+    const fold_kernels *fold = here->f.fold;
+    tile t = {.form = ROWS, .lines = here->f.tile.lines, .length = 1};
     for (int i = 0; i < MAX_COMPONENTS; i++)
         t.in[i] = (plane){old->values[i].data, old->values[i].stride, 1};
     if (fold->weights)
-        t.weights[0] = (plane){s->weights, 1, 1};
-    void *extra = s->f.states + s->f.state_bytes;
+        t.weights[0] = (plane){here->weights, 1, 1};
+    void *extra = here->f.states + here->f.state_bytes;
     fold->absorb(&t, extra);
     fold->merge(state, extra, t.lines);
 }
 
 /* Turns the state of whole lines into their results. */
-static void finish(const site *s, void *state, const results *to) {
-    if (s->job->r->accumulation == ADD_IN_SEMIRING)
-        absorb_old_results(s, to, state);
-    s->f.fold->finish(state, s->f.tile.lines, to);
+static void finish(const tile_worker *here, void *state, const results *to) {
+    if (here->job->r->accumulation == ADD_IN_SEMIRING)
+        absorb_old_results(here, to, state);
+    here->f.fold->finish(state, here->f.tile.lines, to);
 }
 
 static void run_tiles(const void *context, int worker, int64_t begin, int64_t end) {
     const job *j = context;
     for (int64_t index = begin; index < end; index++) {
-        site s;
-        visit(&s, j, worker, index);
+        tile_worker here;
+        enter_tile(&here, j, worker, index);
         if (j->b.weights_in_output)
-            s.f.tile.weights[0] = plane_at(&j->r->loops, j->r->out[0], &s.at);
-        const results reduced = results_at(&s);
-        if (s.f.backward) {
-            fold_backward(&s.f, load_block, write_block, j->b.blocks, &reduced);
+            here.f.tile.weights[0] = plane_at(&j->r->loops, j->r->out[0], &here.at);
+        const results reduced = results_at(&here);
+        if (here.f.backward) {
+            fold_backward(&here.f, load_block, write_block, j->b.blocks, &reduced);
         } else {
-            fold_blocks(&s.f, load_block, 0, j->b.blocks);
-            finish(&s, s.f.states, &reduced);
+            fold_blocks(&here.f, load_block, 0, j->b.blocks);
+            finish(&here, here.f.states, &reduced);
         }
     }
 }
@@ -174,14 +174,14 @@ static void run_split(const job *j, bool is_backward, int worker, int64_t begin,
     for (int64_t task = begin; task < end; task++) {
         const int64_t index = task % j->r->loops.tiles, run = task / j->r->loops.tiles;
         const int64_t first = run * j->run_blocks, last = min64(first + j->run_blocks, j->b.blocks);
-        site s;
-        visit(&s, j, worker, index);
+        tile_worker here;
+        enter_tile(&here, j, worker, index);
         if (is_backward) {
-            s.f.factors = shared_slot(j, index, j->runs);
-            backward_blocks(&s.f, load_block, write_block, first, last);
+            here.f.factors = shared_slot(j, index, j->runs);
+            backward_blocks(&here.f, load_block, write_block, first, last);
         } else {
-            fold_blocks(&s.f, load_block, first, last);
-            memcpy(shared_slot(j, index, run), s.f.states, (size_t)j->b.state_bytes);
+            fold_blocks(&here.f, load_block, first, last);
+            memcpy(shared_slot(j, index, run), here.f.states, (size_t)j->b.state_bytes);
         }
     }
 }
@@ -197,25 +197,25 @@ static void backward_runs(const void *j, int worker, int64_t begin, int64_t end)
 static void join_runs(const void *context, int worker, int64_t begin, int64_t end) {
     const job *j = context;
     for (int64_t index = begin; index < end; index++) {
-        site s;
-        visit(&s, j, worker, index);
+        tile_worker here;
+        enter_tile(&here, j, worker, index);
         if (j->r->fold)
-            merge_states(j->r->fold, shared_slot(j, index, 0), j->b.state_bytes, s.f.tile.lines,
+            merge_states(j->r->fold, shared_slot(j, index, 0), j->b.state_bytes, here.f.tile.lines,
                          j->runs);
-        const results reduced = results_at(&s);
-        if (s.f.backward)
-            s.f.backward->prepare(shared_slot(j, index, 0), s.f.tile.lines, &reduced,
-                                  shared_slot(j, index, j->runs));
+        const results reduced = results_at(&here);
+        if (here.f.backward)
+            here.f.backward->prepare(shared_slot(j, index, 0), here.f.tile.lines, &reduced,
+                                     shared_slot(j, index, j->runs));
         else
-            finish(&s, shared_slot(j, index, 0), &reduced);
+            finish(&here, shared_slot(j, index, 0), &reduced);
     }
 }
 
 static dioid_status reduce_split(dioid_context *ctx, job *j, team t) {
     const int64_t tiles = j->r->loops.tiles;
-    const int64_t room = SHARED_BYTES * (int64_t)t.workers / tiles - j->b.factor_bytes;
+    const int64_t capacity = SHARED_BYTES * (int64_t)t.workers / tiles - j->b.factor_bytes;
     const int64_t most_runs =
-        min64(RUNS_PER_WORKER * (int64_t)t.workers / tiles, room / max64(j->b.state_bytes, 1));
+        min64(RUNS_PER_WORKER * (int64_t)t.workers / tiles, capacity / max64(j->b.state_bytes, 1));
     for (j->run_blocks = 1; ceil_div(j->b.blocks, j->run_blocks) > most_runs;)
         j->run_blocks *= 2;
     j->runs = ceil_div(j->b.blocks, j->run_blocks);
@@ -256,11 +256,12 @@ static __attribute__((noinline)) dioid_status reduce_in_tiles(dioid_context *ctx
 enum { SHORT_LENGTH = 2048 }; /* one block in either precision, so both paths give the same bits */
 
 static bool is_a_few_short_rows(const reduction *r) {
-    const loop_nest *p = &r->loops;
-    bool simple = p->rank == 1 && 2 * p->lines <= r->kernels->lanes && r->length <= SHORT_LENGTH &&
-                  !r->backward && !r->fold->weights && r->accumulation != ADD_IN_SEMIRING;
+    const loop_nest *nest = &r->loops;
+    bool simple = nest->rank == 1 && 2 * nest->lines <= r->kernels->lanes &&
+                  r->length <= SHORT_LENGTH && !r->backward && !r->fold->weights &&
+                  r->accumulation != ADD_IN_SEMIRING;
     for (int i = 0; i < r->full_operands; i++)
-        simple &= p->operands[i].step == 1 && is_computed_type(r->kernels, &p->operands[i]);
+        simple &= nest->operands[i].step == 1 && is_computed_type(r->kernels, &nest->operands[i]);
     return simple;
 }
 

@@ -34,11 +34,11 @@ typedef struct job {
 } job;
 
 /* One worker at one tile: its operands, with their steps along the axis, and its scratch. */
-typedef struct site {
+typedef struct tile_worker {
     const job *job;
     plane x, reduced, where, grad_x;
     char *staged, *weights, *factors, *results, *states;
-} site;
+} tile_worker;
 
 static plane line_from(plane p, int64_t line, int size) {
     return p.data ? flipped(plane_from(flipped(p), line, size)) : p;
@@ -51,30 +51,30 @@ static plane position_from(plane p, int64_t position, int size) {
 static int where_size(const job *j) { return j->where ? j->where->size : 0; }
 
 /* The results for `segment`. The series run across lines if `by_line`, or else across segments. */
-static results results_at(const site *s, int64_t segment, bool by_line) {
-    const plane values = position_from(s->reduced, segment, s->job->size);
-    const plane where = position_from(s->where, segment, where_size(s->job));
+static results results_at(const tile_worker *here, int64_t segment, bool by_line) {
+    const plane values = position_from(here->reduced, segment, here->job->size);
+    const plane where = position_from(here->where, segment, where_size(here->job));
     return (results){{{values.data, by_line ? values.line_stride : values.step}},
                      {where.data, by_line ? where.line_stride : where.step},
-                     is_wide(s->job->where)};
+                     is_wide(here->job->where)};
 }
 
-static void finish(const site *s, int64_t lines, const results *to) {
-    const job *j = s->job;
+static void finish(const tile_worker *here, int64_t lines, const results *to) {
+    const job *j = here->job;
     if (!j->s->accumulate) {
-        j->recipe.fold->finish(s->states, lines, to);
+        j->recipe.fold->finish(here->states, lines, to);
         return;
     }
     const plane old = {to->values[0].data, 0, to->values[0].stride};
-    const plane own = {s->results, 0, 1}, packed = {s->factors, 0, 1};
-    j->recipe.fold->finish(s->states, lines, &(results){{{own.data, 1}}});
+    const plane own = {here->results, 0, 1}, packed = {here->factors, 0, 1};
+    j->recipe.fold->finish(here->states, lines, &(results){{{own.data, 1}}});
     j->kernels->copy->copy(&packed, &old, 1, lines);
     dio_scalar_sum(j->kernels, j->s->semiring)(&own, &packed, &own, 1, lines);
     j->kernels->copy->copy(&old, &own, 1, lines);
 }
 
-static plane staging(const site *s, const tile *t, char *data) {
-    return packed_plane(data, t->form, round_up(t->lines, s->job->kernels->lanes));
+static plane staging(const tile_worker *here, const tile *t, char *data) {
+    return packed_plane(data, t->form, round_up(t->lines, here->job->kernels->lanes));
 }
 
 static int64_t block_for(const job *j, int64_t lines) {
@@ -84,21 +84,21 @@ static int64_t block_for(const job *j, int64_t lines) {
 /* The fold of the positions [begin, end) of some lines, in blocks of `block` positions. */
 typedef struct segment_fold {
     line_fold lines;
-    const site *site;
+    const tile_worker *here;
     int64_t begin, end, block;
 } segment_fold;
 
 static inline void load_block(line_fold *lines, int64_t block) {
     const segment_fold *f = (const segment_fold *)lines;
-    const job *j = f->site->job;
+    const job *j = f->here->job;
     tile *t = &lines->tile;
     t->start = block * f->block;
     t->length = min64(f->block, f->end - f->begin - t->start);
     if (!j->x)
         return;
-    const plane x = plane_from(f->site->x, t->length ? f->begin + t->start : 0, j->x->size);
+    const plane x = plane_from(f->here->x, t->length ? f->begin + t->start : 0, j->x->size);
     const bool in_place = is_usable(j->kernels, j->x, x, t->form, t->lines, t->length);
-    t->in[0] = in_place ? x : staging(f->site, t, f->site->staged);
+    t->in[0] = in_place ? x : staging(f->here, t, f->here->staged);
     if (!in_place)
         pack_block(j->kernels, j->x, t->in[0], x, t->lines, t->length);
 }
@@ -106,11 +106,11 @@ static inline void load_block(line_fold *lines, int64_t block) {
 /* Segments may overlap, so their gradients are added. */
 static inline void add_gradient(line_fold *lines) {
     const segment_fold *f = (const segment_fold *)lines;
-    const job *j = f->site->job;
+    const job *j = f->here->job;
     tile *t = &lines->tile;
-    const plane target = plane_from(f->site->grad_x, f->begin + t->start, j->grad_x->size);
+    const plane target = plane_from(f->here->grad_x, f->begin + t->start, j->grad_x->size);
     t->accumulate = is_usable(j->kernels, j->grad_x, target, t->form, t->lines, t->length);
-    t->out[0] = t->accumulate ? target : staging(f->site, t, f->site->staged);
+    t->out[0] = t->accumulate ? target : staging(f->here, t, f->here->staged);
     lines->backward->apply(t, lines->factors);
     if (!t->accumulate)
         j->kernels->move->plane(&(transfer){j->size, true, 1}, &target, &t->out[0], t->lines,
@@ -118,26 +118,27 @@ static inline void add_gradient(line_fold *lines) {
 }
 
 /* Sums segment number `segment`, the positions [begin, end), in each of `lines` lines. */
-static void run_segment(const site *s, int64_t lines, int64_t segment, int64_t begin, int64_t end) {
-    const job *j = s->job;
+static void run_segment(const tile_worker *here, int64_t lines, int64_t segment, int64_t begin,
+                        int64_t end) {
+    const job *j = here->job;
     segment_fold f = {{j->x ? j->recipe.fold : NULL,
                        j->recipe.gradient,
-                       s->states,
+                       here->states,
                        j->state_bytes,
-                       s->factors,
+                       here->factors,
                        {j->abreast ? COLUMNS : ROWS, lines, .for_backward = j->grad_x != NULL}},
-                      s,
+                      here,
                       begin,
                       end,
                       block_for(j, lines)};
     const int64_t blocks = max64(ceil_div(end - begin, f.block), 1);
-    const results reduced = results_at(s, segment, true);
+    const results reduced = results_at(here, segment, true);
     if (!j->grad_x) {
         fold_blocks(&f.lines, load_block, 0, blocks);
-        finish(s, lines, &reduced);
+        finish(here, lines, &reduced);
     } else if (begin < end) {
         if (blocks == 1 && j->recipe.gradient->weights)
-            f.lines.tile.weights[0] = staging(s, &f.lines.tile, s->weights);
+            f.lines.tile.weights[0] = staging(here, &f.lines.tile, here->weights);
         fold_backward(&f.lines, load_block, add_gradient, blocks, &reduced);
     }
 }
@@ -189,8 +190,8 @@ static packed_bounds read_offsets(index_plane ranges, int64_t first, int64_t *re
 }
 
 /* Packs and sums up to PACKED segments of one line. Long ones then go through run_segment(). */
-static void run_packed(const site *s, int64_t first, int64_t count) {
-    const job *j = s->job;
+static void run_packed(const tile_worker *here, int64_t first, int64_t count) {
+    const job *j = here->job;
     const index_plane ranges = j->s->ranges;
     int64_t begins[PACKED];
     int32_t lengths[PACKED];
@@ -203,36 +204,41 @@ static void run_packed(const site *s, int64_t first, int64_t count) {
         begins[i] = lengths[i] = 0;
 
     tile t = {COLUMNS, count, b.longest, .for_backward = j->grad_x != NULL};
-    t.in[0] = t.out[0] = staging(s, &t, s->staged);
-    segment_tile packing = {
-        {s->x.data, s->x.step}, j->length - b.highest, begins, lengths, count, b.longest, t.in[0]};
-    const results reduced = results_at(s, first, false);
+    t.in[0] = t.out[0] = staging(here, &t, here->staged);
+    segment_tile packing = {{here->x.data, here->x.step},
+                            j->length - b.highest,
+                            begins,
+                            lengths,
+                            count,
+                            b.longest,
+                            t.in[0]};
+    const results reduced = results_at(here, first, false);
     if (j->grad_x && j->recipe.gradient->weights)
-        t.weights[0] = staging(s, &t, s->weights);
-    if (s->x.data) {
+        t.weights[0] = staging(here, &t, here->weights);
+    if (here->x.data) {
         j->kernels->indexed->pack_segments(&packing, dio_identity(j->s->semiring, DIOID_ZERO, 0));
-        j->recipe.fold->absorb(&t, s->states);
+        j->recipe.fold->absorb(&t, here->states);
     }
     if (j->grad_x) {
-        j->recipe.gradient->prepare(s->states, count, &reduced, s->factors);
-        j->recipe.gradient->apply(&t, s->factors);
-        packing.line = (series){s->grad_x.data, s->grad_x.step};
+        j->recipe.gradient->prepare(here->states, count, &reduced, here->factors);
+        j->recipe.gradient->apply(&t, here->factors);
+        packing.line = (series){here->grad_x.data, here->grad_x.step};
         j->kernels->indexed->add_to_segments(&packing);
     } else {
-        finish(s, count, &reduced);
+        finish(here, count, &reduced);
     }
     for (int64_t i = 0; b.any_long && i < count; i++) {
         const int64_t begin = index_at(ranges, first + i, 0), end = index_at(ranges, first + i, 1);
         if (end - begin > SHORT)
-            run_segment(s, 1, first + i, begin, end);
+            run_segment(here, 1, first + i, begin, end);
     }
 }
 
 /* Kernels count a winner's position from the start of its segment, but `where` from the line's. */
-static void offset_winners(const site *s, int64_t lines, int64_t first, int64_t last) {
-    const index_plane where = {s->where, is_wide(s->job->where)};
+static void offset_winners(const tile_worker *here, int64_t lines, int64_t first, int64_t last) {
+    const index_plane where = {here->where, is_wide(here->job->where)};
     for (int64_t segment = first; segment < last; segment++) {
-        const int64_t begin = index_at(s->job->s->ranges, segment, 0);
+        const int64_t begin = index_at(here->job->s->ranges, segment, 0);
         for (int64_t line = 0; line < lines; line++) {
             const int64_t position = index_at(where, line, segment);
             set_index(where, line, segment, position < 0 ? -1 : position + begin);
@@ -240,53 +246,53 @@ static void offset_winners(const site *s, int64_t lines, int64_t first, int64_t 
     }
 }
 
-static void run_group(const site *s, int64_t lines, int64_t first, int64_t last) {
-    const job *j = s->job;
+static void run_group(const tile_worker *here, int64_t lines, int64_t first, int64_t last) {
+    const job *j = here->job;
     for (int64_t i = first; j->abreast && i < last; i++)
-        run_segment(s, lines, i, index_at(j->s->ranges, i, 0), index_at(j->s->ranges, i, 1));
+        run_segment(here, lines, i, index_at(j->s->ranges, i, 0), index_at(j->s->ranges, i, 1));
     for (int64_t line = 0; !j->abreast && line < lines; line++) {
-        site one = *s;
-        one.x = line_from(s->x, line, j->size);
-        one.reduced = line_from(s->reduced, line, j->size);
-        one.where = line_from(s->where, line, where_size(j));
-        one.grad_x = line_from(s->grad_x, line, j->size);
+        tile_worker one = *here;
+        one.x = line_from(here->x, line, j->size);
+        one.reduced = line_from(here->reduced, line, j->size);
+        one.where = line_from(here->where, line, where_size(j));
+        one.grad_x = line_from(here->grad_x, line, j->size);
         for (int64_t i = first; i < last; i += PACKED)
             run_packed(&one, i, min64(PACKED, last - i));
     }
     if (j->where)
-        offset_winners(s, lines, first, last);
+        offset_winners(here, lines, first, last);
 }
 
 static void run_tasks(const void *context, int worker, int64_t begin, int64_t end) {
     const job *j = context;
-    const loop_nest *p = &j->loops;
-    site s = {j, .staged = j->scratch + worker * j->worker_bytes};
-    s.weights = s.staged + (int64_t)PLANE * j->size;
-    s.factors = s.weights + (int64_t)PLANE * j->size;
-    s.results = s.factors + (int64_t)WIDEST * BACKWARD_FACTORS * j->size;
-    s.states = s.results + (int64_t)WIDEST * j->size;
+    const loop_nest *nest = &j->loops;
+    tile_worker here = {j, .staged = j->scratch + worker * j->worker_bytes};
+    here.weights = here.staged + (int64_t)PLANE * j->size;
+    here.factors = here.weights + (int64_t)PLANE * j->size;
+    here.results = here.factors + (int64_t)WIDEST * BACKWARD_FACTORS * j->size;
+    here.states = here.results + (int64_t)WIDEST * j->size;
     for (int64_t task = begin; task < end; task++) {
         tile_origin at;
-        dio_loops_locate(p, task % p->tiles, &at);
-        s.x = plane_at(p, j->x, &at);
-        s.reduced = plane_at(p, j->reduced, &at);
-        s.where = plane_at(p, j->where, &at);
-        s.grad_x = plane_at(p, j->grad_x, &at);
-        const int64_t first = task / p->tiles * j->group;
-        run_group(&s, at.lines, first, min64(first + j->group, j->s->count));
+        dio_loops_locate(nest, task % nest->tiles, &at);
+        here.x = plane_at(nest, j->x, &at);
+        here.reduced = plane_at(nest, j->reduced, &at);
+        here.where = plane_at(nest, j->where, &at);
+        here.grad_x = plane_at(nest, j->grad_x, &at);
+        const int64_t first = task / nest->tiles * j->group;
+        run_group(&here, at.lines, first, min64(first + j->group, j->s->count));
     }
 }
 
 /* Chooses the form, the tiles and the groups of segments. Returns the work of one line. */
 static int64_t cut(job *j) {
     const segmenting *s = j->s;
-    loop_nest *p = &j->loops;
-    j->abreast = dio_form_for_segments(p) == COLUMNS;
+    loop_nest *nest = &j->loops;
+    j->abreast = dio_form_for_segments(nest) == COLUMNS;
     const int64_t work = saturating_add(s->total, saturating_mul(s->count, SEGMENT_COST));
-    dio_loops_cut(p, j->abreast ? even_piece(p->shape[0], WIDEST, CACHE_LINE)
-                                : min64(p->shape[0], ceil_div(TASK, work)));
+    dio_loops_cut(nest, j->abreast ? even_piece(nest->shape[0], WIDEST, CACHE_LINE)
+                                   : min64(nest->shape[0], ceil_div(TASK, work)));
     /* Segments that may overlap stay in one task, or two threads would add to one gradient. */
-    j->group = ceil_div(TASK, saturating_mul(work / s->count, p->tile_lines));
+    j->group = ceil_div(TASK, saturating_mul(work / s->count, nest->tile_lines));
     j->group = j->grad_x && !s->disjoint ? s->count
                : j->group > PACKED       ? round_up(j->group, PACKED)
                                          : j->group;

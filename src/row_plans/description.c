@@ -73,7 +73,7 @@ static void label_keys(index_plane table, description *d, int64_t *scratch) {
 static void find_keys(index_plane table, id_bounds b, description *d) {
     const int shift = 64 - __builtin_clzll((uint64_t)b.row | 1);
     if (b.lowest < 0 || b.source >= label_limit(d->count) >> shift) {
-        label_keys(table, d, (int64_t *)d->free);
+        label_keys(table, d, (int64_t *)d->spare);
         return;
     }
     const description own = *d;
@@ -83,13 +83,13 @@ static void find_keys(index_plane table, id_bounds b, description *d) {
 }
 
 /* Returns the offsets as contiguous int32: in place if they are so, and otherwise in `buffer`. */
-static const int32_t *read_offsets(const dioid_tensor *offsets, int32_t *room, int32_t rows) {
+static const int32_t *read_offsets(const dioid_tensor *offsets, int32_t *buffer, int32_t rows) {
     const index_plane table = offsets ? index_table(offsets) : (index_plane){0};
     if (!table.wide && table.at.line_stride == 1)
         return table.at.data;
     for (int32_t i = 0; i <= rows; i++)
-        room[i] = offsets ? (int32_t)index_at(table, i, 0) : i;
-    return room;
+        buffer[i] = offsets ? (int32_t)index_at(table, i, 0) : i;
+    return buffer;
 }
 
 dioid_status dio_read_description(dioid_context *ctx, const dioid_tensor *table,
@@ -104,7 +104,7 @@ dioid_status dio_read_description(dioid_context *ctx, const dioid_tensor *table,
                        .source = scratch,
                        .key = scratch + count,
                        .list = scratch + 2 * count,
-                       .free = scratch + own};
+                       .spare = scratch + own};
 
     const index_plane entries = index_table(table);
     const bool of_pairs = table->rank == 2;
@@ -121,7 +121,7 @@ dioid_status dio_read_description(dioid_context *ctx, const dioid_tensor *table,
     if (b.source < label_limit(count))
         d->sources = (int32_t)b.source + 1;
     else
-        rank_sources(entries, d, (int64_t *)d->free);
+        rank_sources(entries, d, (int64_t *)d->spare);
     return DIOID_OK;
 }
 

@@ -17,7 +17,7 @@ typedef struct description {
     int32_t *key, keys;       /* a label of the whole pair, below `keys` */
     int32_t *list, lists;     /* the result: a list below `lists`, or NONE */
     int64_t lowest, highest;  /* bounds of the ids */
-    int32_t *free;            /* spare scratch, of the size distinct_scratch(count) */
+    int32_t *spare;           /* spare scratch, of the size distinct_scratch(count) */
 } description;
 
 /* Fills in `d` from checked arguments. `table` holds pairs, or single values, which count as

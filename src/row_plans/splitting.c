@@ -4,9 +4,9 @@
 
 #include <string.h>
 
-static void *take_zeroed(int32_t **free, int64_t count, size_t size) {
-    void *taken = memset(*free, 0, (size_t)count * size);
-    *free += (size_t)count * size / sizeof **free;
+static void *take_zeroed(int32_t **spare, int64_t count, size_t size) {
+    void *taken = memset(*spare, 0, (size_t)count * size);
+    *spare += (size_t)count * size / sizeof **spare;
     return taken;
 }
 
@@ -50,7 +50,7 @@ static void assign_rest(source s, int32_t *tallies, int32_t list) {
 
 /* Turns each tally into its list, and returns the number of lists that sources get to
  * themselves. It overwrites `sources`. */
-static int32_t play_rounds(const description *d, source *sources, int32_t *tallies) {
+static int32_t assign_own_lists(const description *d, source *sources, int32_t *tallies) {
     int32_t lists = 0;
     assign_rest(sources[NONE], tallies, NONE);
     for (const source *end = sources + d->sources; end > sources;) {
@@ -71,10 +71,10 @@ static int32_t play_rounds(const description *d, source *sources, int32_t *talli
 
 /* Returns the number of lists. */
 static int32_t split_by_source(description d) {
-    source *sources = (source *)take_zeroed(&d.free, 1 + d.sources, sizeof *sources) + 1;
-    int32_t *tallies = take_zeroed(&d.free, d.offsets[d.rows], sizeof *tallies);
+    source *sources = (source *)take_zeroed(&d.spare, 1 + d.sources, sizeof *sources) + 1;
+    int32_t *tallies = take_zeroed(&d.spare, d.offsets[d.rows], sizeof *tallies);
     count_ranks(d, sources, tallies);
-    const int32_t own_lists = play_rounds(&d, sources, tallies);
+    const int32_t own_lists = assign_own_lists(&d, sources, tallies);
     int32_t lists = own_lists;
     for (int64_t row = 1, i = 0; row <= d.rows; row++) {
         int32_t shared = own_lists;
@@ -121,9 +121,9 @@ static int32_t deal(description d, const entry *e, const entry *end, bool keeps_
 }
 
 void dio_split_repeats(description *d, bool keeps_runs) {
-    int32_t *free = d->free;
-    sighting *latest = take_zeroed(&free, d->keys, sizeof *latest);
-    entry *entries = (entry *)free, *end = entries;
+    int32_t *spare = d->spare;
+    sighting *latest = take_zeroed(&spare, d->keys, sizeof *latest);
+    entry *entries = (entry *)spare, *end = entries;
     for (int32_t i = 0; i < d->count; i++) {
         d->list[i] = NONE;
         *end = (entry){i, i, d->key[i]};
@@ -153,9 +153,9 @@ static bool has_lone_source(const description *d, const entry *begin, const entr
 }
 
 static int32_t split_each_list(description d) {
-    sighting *latest = take_zeroed(&d.free, d.keys, sizeof *latest);
-    int32_t *ends = take_zeroed(&d.free, d.lists + 2, sizeof *ends), lists = 0;
-    entry *sorted = (entry *)d.free;
+    sighting *latest = take_zeroed(&d.spare, d.keys, sizeof *latest);
+    int32_t *ends = take_zeroed(&d.spare, d.lists + 2, sizeof *ends), lists = 0;
+    entry *sorted = (entry *)d.spare;
     sort_by_list(d, sorted, ends);
     for (int32_t old = 0; old < d.lists; old++) {
         const entry *begin = sorted + ends[old], *end = sorted + ends[old + 1];

@@ -17,7 +17,7 @@ typedef struct item_task {
     chart *chart;
     unsigned uses;
     /* Scratch for centred scores; the second only if the query compares models. */
-    char *room[SIDES];
+    char *copies[SIDES];
 
     model_item item;
     const score_view *other_outputs; /* the gradient of the scores of q */
@@ -54,7 +54,7 @@ static score_view *scores_of(item_task *t, whose which) {
 /* Points the item at a centred copy of its scores. */
 static void centre(item_task *t, whose which, centring_goal goal) {
     centring c = {t->kernels, t->q->dtype, scores_of(t, which), goal};
-    dio_copy_scores(t->q, t->copy, &t->item.sentence, scores_of(t, which), t->room[which]);
+    dio_copy_scores(t->q, t->copy, &t->item.sentence, scores_of(t, which), t->copies[which]);
     t->kernels->forget_matrices(t->chart);
     t->q->type->centre(&c, &t->item.sentence);
     t->offsets[which] = c.offset;
@@ -138,7 +138,7 @@ static double log_probability(const item_task *t, index_plane structure, totals 
     if (!isfinite(found.log_partition))
         return found.log_partition < 0 ? -INFINITY : NAN;
     const double result = sum_difference(score, exact_log_partition(found));
-    const bool is_centred = t->item.scores[0].data == t->room[OWN];
+    const bool is_centred = t->item.scores[0].data == t->copies[OWN];
     if (result <= 0 && !is_centred)
         return result;
     const bool has_parts = score.high != -INFINITY;
@@ -227,7 +227,7 @@ static double refine_divergence(item_task *t, double divergence) {
         centre(t, OTHER, ALL_CONSTANTS);
     }
     t->is_surveyed[OWN] = true;
-    dio_subtract_scores(t->q, &t->item.sentence, t->item.others, t->item.scores, t->room[OTHER]);
+    dio_subtract_scores(t->q, &t->item.sentence, t->item.others, t->item.scores, t->copies[OTHER]);
     t->kernels->forget_matrices(t->chart);
     inside(t, OF_QUANTITY);
     const double estimate = outside(t, 1, OF_QUANTITY) / 2;
@@ -382,8 +382,8 @@ static void begin(const model_query *q, const kernels *k, void *scratch) {
     item_task *t = scratch;
     const chart_size size = largest_chart(q);
     *t = (item_task){q, k->models, k->copy, (chart *)((char *)scratch + TASK_BYTES), chart_uses(q)};
-    t->room[OWN] = (char *)t->chart + t->kernels->lay_out(t->chart, &size, t->uses, ranked_of(q));
-    t->room[OTHER] = t->room[OWN] + dio_score_copy_bytes(q);
+    t->copies[OWN] = (char *)t->chart + t->kernels->lay_out(t->chart, &size, t->uses, ranked_of(q));
+    t->copies[OTHER] = t->copies[OWN] + dio_score_copy_bytes(q);
 }
 
 const model_algorithm dio_chart_algorithm = {measure, begin, answer_item};

@@ -25,16 +25,16 @@ int64_t dio_score_copy_bytes(const model_query *q) {
                     CACHE_LINE);
 }
 
-static void lay_out_copy(const model_query *q, const sentence *s, char *room, score_view *views,
+static void lay_out_copy(const model_query *q, const sentence *s, char *buffer, score_view *views,
                          int64_t shapes[][SCORE_AXES]) {
     for (int i = 0; i < MOST_SCORES; i++) {
         const int64_t elements = shape_of_copy(q, s, i, shapes[i]), *shape = shapes[i];
         views[i] = (score_view){0};
         if (elements > 0)
-            views[i] = (score_view){room, {shape[0] > 1 ? shape[1] * shape[2] : 0, shape[2], 1}};
+            views[i] = (score_view){buffer, {shape[0] > 1 ? shape[1] * shape[2] : 0, shape[2], 1}};
         else
             shapes[i][0] = 0;
-        room += elements * element_size(q->dtype);
+        buffer += elements * element_size(q->dtype);
     }
 }
 
@@ -47,10 +47,10 @@ static plane plane_in(const score_view *views, int32_t dtype, int tensor, int64_
 }
 
 void dio_copy_scores(const model_query *q, const copy_kernels *copier, const sentence *s,
-                     score_view *views, char *room) {
+                     score_view *views, char *buffer) {
     score_view copies[MOST_SCORES];
     int64_t shapes[MOST_SCORES][SCORE_AXES];
-    lay_out_copy(q, s, room, copies, shapes);
+    lay_out_copy(q, s, buffer, copies, shapes);
     for (int i = 0; i < MOST_SCORES; i++) {
         if (!views[i].data || !copies[i].data)
             continue;
@@ -66,10 +66,10 @@ void dio_copy_scores(const model_query *q, const copy_kernels *copier, const sen
 }
 
 void dio_subtract_scores(const model_query *q, const sentence *s, score_view *views,
-                         const score_view *subtracted, char *room) {
+                         const score_view *subtracted, char *buffer) {
     score_view differences[MOST_SCORES];
     int64_t shapes[MOST_SCORES][SCORE_AXES];
-    lay_out_copy(q, s, room, differences, shapes);
+    lay_out_copy(q, s, buffer, differences, shapes);
     for (part p = {0}; p.tensor < MOST_SCORES; p.tensor++) {
         const int64_t *shape = shapes[p.tensor];
         for (p.at[0] = 0; p.at[0] < shape[0]; p.at[0]++) {

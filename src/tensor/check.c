@@ -165,19 +165,20 @@ refuse_shape(dioid_context *ctx, const argument *a, const argument *like, int dr
 
 dioid_status dio_check_shape(dioid_context *ctx, const argument *a, const argument *like,
                              int dropped, int loose) {
-    const dioid_tensor *t = a->tensor, *model = like->tensor;
-    const bool drops = dropped != NO_AXIS && dropped < model->rank;
-    bool same = t->rank == model->rank - drops || (model->rank == 0 && t->rank == 1 && loose == 0);
+    const dioid_tensor *t = a->tensor, *reference = like->tensor;
+    const bool drops = dropped != NO_AXIS && dropped < reference->rank;
+    bool same =
+        t->rank == reference->rank - drops || (reference->rank == 0 && t->rank == 1 && loose == 0);
     for (int i = 0; same && i < t->rank; i++)
-        same = i == loose || t->shape[i] == model->shape[i + (drops && i >= dropped)];
+        same = i == loose || t->shape[i] == reference->shape[i + (drops && i >= dropped)];
     return same ? DIOID_OK : refuse_shape(ctx, a, like, dropped, loose);
 }
 
 dioid_status dio_check_extents(dioid_context *ctx, const argument *a, const extents *shape) {
-    dioid_tensor model;
-    model.rank = shape->rank;
-    memcpy(model.shape, shape->sizes, sizeof model.shape);
-    return dio_check_shape(ctx, a, &(argument){.tensor = &model}, NO_AXIS, NO_AXIS);
+    dioid_tensor reference;
+    reference.rank = shape->rank;
+    memcpy(reference.shape, shape->sizes, sizeof reference.shape);
+    return dio_check_shape(ctx, a, &(argument){.tensor = &reference}, NO_AXIS, NO_AXIS);
 }
 
 bool dio_broadcast(const extents *a, const extents *b, extents *both) {

@@ -48,38 +48,38 @@ typedef struct job {
 static void scatter_tiles(const void *context, int worker, int64_t begin, int64_t end) {
     (void)worker;
     const job *s = context;
-    const loop_nest *p = &s->loops;
+    const loop_nest *nest = &s->loops;
     ASSUME(s->target && s->indices && s->gradients);
     for (int64_t index = begin; index < end; index++) {
         tile_origin at;
-        dio_loops_locate(p, index, &at);
-        dio_scatter_tile(s->target, plane_at(p, s->target, &at), s->ranks,
-                         index_plane_at(p, s->indices, &at), plane_at(p, s->gradients, &at),
+        dio_loops_locate(nest, index, &at);
+        dio_scatter_tile(s->target, plane_at(nest, s->target, &at), s->ranks,
+                         index_plane_at(nest, s->indices, &at), plane_at(nest, s->gradients, &at),
                          at.lines, s->k);
     }
 }
 
 dioid_status dio_scatter(dioid_context *ctx, const scatter *s, bool accumulate) {
     job j;
-    loop_nest *p = &j.loops;
+    loop_nest *nest = &j.loops;
     const bool any = s->gradients->count > 0;
     if (any) {
         j.positions = size_along(s->target->tensor, s->position_axis);
         j.ranks = size_along(s->target->tensor, s->rank_axis);
         j.k = size_along(s->gradients->tensor, s->k_axis);
-        loops_begin(p);
-        j.target = dio_loops_add(p, s->target, s->position_axis, s->rank_axis);
-        j.indices = dio_loops_add(p, s->indices, s->k_axis, NO_AXIS);
-        j.gradients = dio_loops_add(p, s->gradients, s->k_axis, NO_AXIS);
-        dio_loops_simplify(p);
-        dio_loops_choose_axis(p, 8);
-        dio_loops_cut(p, ceil_div(TILE_ENTRIES, j.k));
+        loops_begin(nest);
+        j.target = dio_loops_add(nest, s->target, s->position_axis, s->rank_axis);
+        j.indices = dio_loops_add(nest, s->indices, s->k_axis, NO_AXIS);
+        j.gradients = dio_loops_add(nest, s->gradients, s->k_axis, NO_AXIS);
+        dio_loops_simplify(nest);
+        dio_loops_choose_axis(nest, 8);
+        dio_loops_cut(nest, ceil_div(TILE_ENTRIES, j.k));
         TRY(dio_check_index_range(ctx, s->indices, -1, saturating_mul(j.positions, j.ranks)));
     }
     if (!accumulate)
         dio_clear(ctx, s->target->tensor);
     if (any)
         dio_run(dio_team(ctx->threads, s->gradients->count, GRAIN_TOPK_GRADIENT), scatter_tiles, &j,
-                p->tiles);
+                nest->tiles);
     return DIOID_OK;
 }

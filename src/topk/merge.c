@@ -24,11 +24,11 @@ static verdict *verdict_of(const job *j, int worker) {
 }
 
 static merge_tile tile_at(const merge *m, int64_t index) {
-    const loop_nest *p = &m->loops;
+    const loop_nest *nest = &m->loops;
     tile_origin at;
-    dio_loops_locate(p, index, &at);
-    return (merge_tile){.in = plane_at(p, m->values, &at),
-                        .ids = index_plane_at(p, m->ids, &at),
+    dio_loops_locate(nest, index, &at);
+    return (merge_tile){.in = plane_at(nest, m->values, &at),
+                        .ids = index_plane_at(nest, m->ids, &at),
                         .list_stride = m->values->second_step,
                         .id_list_stride = m->ids ? m->ids->second_step : 0,
                         .lines = at.lines,
@@ -36,9 +36,9 @@ static merge_tile tile_at(const merge *m, int64_t index) {
                         .length = m->length,
                         .k = m->k,
                         .smallest = m->smallest,
-                        .values = plane_at(p, m->out_values, &at),
-                        .out_ids = index_plane_at(p, m->out_ids, &at),
-                        .where = index_plane_at(p, m->where, &at)};
+                        .values = plane_at(nest, m->out_values, &at),
+                        .out_ids = index_plane_at(nest, m->out_ids, &at),
+                        .where = index_plane_at(nest, m->where, &at)};
 }
 
 static void check_tiles(const void *context, int worker, int64_t begin, int64_t end) {
@@ -59,18 +59,19 @@ static void merge_tiles(const void *context, int worker, int64_t begin, int64_t 
 }
 
 dioid_status dio_merge(dioid_context *ctx, merge *m) {
-    loop_nest *p = &m->loops;
+    loop_nest *nest = &m->loops;
     const int lanes = m->kernels->lanes;
     if (m->length == 0)
         m->lists = 0;
     if (m->lists > INT32_MAX)
         return REFUSE(ctx, DIOID_ERROR_OVERFLOW,
                       "values has %" PRId64 " lists, and the limit is %d", m->lists, INT32_MAX);
-    dio_loops_simplify(p);
-    dio_loops_choose_axis(p, 2 * (int64_t)lanes);
-    dio_loops_cut(p, round_up(ceil_div(TILE_PLACES, m->k), 2 * (int64_t)lanes));
+    dio_loops_simplify(nest);
+    dio_loops_choose_axis(nest, 2 * (int64_t)lanes);
+    dio_loops_cut(nest, round_up(ceil_div(TILE_PLACES, m->k), 2 * (int64_t)lanes));
 
-    const team t = dio_team(ctx->threads, saturating_mul(p->lines, m->k + m->lists), GRAIN_MERGE);
+    const team t =
+        dio_team(ctx->threads, saturating_mul(nest->lines, m->k + m->lists), GRAIN_MERGE);
     const int64_t kernel_bytes = (int64_t)m->kernels->merge->scratch(m->lists);
     job j = {m, NULL, CACHE_LINE + round_up(kernel_bytes, CACHE_LINE)};
     TRY(dio_reserve(ctx, (size_t)t.workers, (size_t)j.worker_bytes));
@@ -78,7 +79,7 @@ dioid_status dio_merge(dioid_context *ctx, merge *m) {
 
     for (int worker = 0; worker < t.workers; worker++)
         verdict_of(&j, worker)->disordered = false;
-    dio_run(t, check_tiles, &j, p->tiles);
+    dio_run(t, check_tiles, &j, nest->tiles);
     for (int worker = 0; worker < t.workers; worker++) {
         const verdict *v = verdict_of(&j, worker);
         if (v->disordered)
@@ -88,6 +89,6 @@ dioid_status dio_merge(dioid_context *ctx, merge *m) {
                           m->smallest ? "smallest" : "largest", v->at.list, v->at.before,
                           v->at.value, v->at.rank);
     }
-    dio_run(t, merge_tiles, &j, p->tiles);
+    dio_run(t, merge_tiles, &j, nest->tiles);
     return DIOID_OK;
 }

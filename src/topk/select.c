@@ -248,32 +248,33 @@ static bool wants_columns(const job *j, int64_t entries) {
 }
 
 static void cut(job *j, selection *s, int64_t entries, int workers) {
-    loop_nest *p = &s->loops;
+    loop_nest *nest = &s->loops;
     const int lanes = s->kernels->lanes;
     if (wants_columns(j, entries))
-        dio_loops_choose_axis(p, 2 * (int64_t)lanes);
-    const int64_t extent = p->shape[p->tile_axis], ranks = max64(s->ranks, 1);
-    const plane x = {NULL, s->x->strides[p->tile_axis], s->x->step};
+        dio_loops_choose_axis(nest, 2 * (int64_t)lanes);
+    const int64_t extent = nest->shape[nest->tile_axis], ranks = max64(s->ranks, 1);
+    const plane x = {NULL, s->x->strides[nest->tile_axis], s->x->step};
     j->form = wants_columns(j, entries) && 2 * extent > lanes ? COLUMNS : ROWS;
     j->packs = s->ranks > 1 || !is_usable(s->kernels, s->x, x, j->form, extent, s->positions);
 
     int64_t lines;
     j->segment = max64(s->positions, 1);
     if (j->form == COLUMNS) {
-        const int64_t room = COLUMNS_TILE / j->size / max64(max64(entries, j->kept), 16);
-        lines = even_piece(extent, max64(round_down(room, lanes), lanes), lanes);
+        const int64_t capacity = COLUMNS_TILE / j->size / max64(max64(entries, j->kept), 16);
+        lines = even_piece(extent, max64(round_down(capacity, lanes), lanes), lanes);
         j->pitch = round_up(lines, lanes);
     } else {
         /* Lines that share cache lines are packed together. */
-        const int64_t room = ROWS_TILE / j->size, together = min64(extent, CACHE_LINE / j->size);
+        const int64_t capacity = ROWS_TILE / j->size,
+                      together = min64(extent, CACHE_LINE / j->size);
         const int64_t longest =
-            j->packs ? max64(room / together, SEGMENT_PER_K * j->kept) : LONGEST_SEGMENT;
+            j->packs ? max64(capacity / together, SEGMENT_PER_K * j->kept) : LONGEST_SEGMENT;
         j->segment = min64(j->segment, max64(min64(longest, LONGEST_SEGMENT) / ranks, 1));
         j->pitch = round_up(j->segment * ranks, lanes);
-        lines = min64(room / max64(j->pitch, 32 * j->kept), j->packs ? 64 : 256);
+        lines = min64(capacity / max64(j->pitch, 32 * j->kept), j->packs ? 64 : 256);
         lines = max64(min64(lines, j->packs ? extent : ceil_div(extent, 4 * (int64_t)workers)), 1);
     }
-    dio_loops_cut(p, lines);
+    dio_loops_cut(nest, lines);
     j->packed_bytes = j->packs ? j->pitch * (j->form == ROWS ? lines : entries) * j->size : 0;
 }
 
@@ -285,8 +286,8 @@ static dioid_status check_limits(dioid_context *ctx, const job *j) {
 }
 
 dioid_status dio_select(dioid_context *ctx, selection *s) {
-    loop_nest *p = &s->loops;
-    dio_loops_simplify(p);
+    loop_nest *nest = &s->loops;
+    dio_loops_simplify(nest);
     const int64_t entries = s->positions * s->ranks;
     job j = {.s = s,
              .size = s->x->size,
@@ -296,20 +297,20 @@ dioid_status dio_select(dioid_context *ctx, selection *s) {
 
     /* Sorting an entry costs about as much as scanning 64. */
     const int64_t line_work = min64(entries, INT64_MAX / 2) + 64 * min64(s->k, DIOID_MAX_K);
-    team t = dio_team(ctx->threads, saturating_mul(p->lines, line_work), GRAIN_TOPK);
+    team t = dio_team(ctx->threads, saturating_mul(nest->lines, line_work), GRAIN_TOPK);
     cut(&j, s, entries, t.workers);
-    if (p->tiles < t.workers) {
+    if (nest->tiles < t.workers) {
         const int64_t worthwhile = entries / max64(GRAIN_TOPK, SEGMENT_PER_K * j.kept);
         j.parts = max64(min64(t.workers, worthwhile), 1);
-        j.parts = j.parts > p->tiles ? j.parts : 1;
-        t.workers = (int)max64(j.parts, p->tiles);
+        j.parts = j.parts > nest->tiles ? j.parts : 1;
+        t.workers = (int)max64(j.parts, nest->tiles);
     }
     j.direct = j.parts == 1 && j.segment >= s->positions && !s->accumulate && !s->grad_x;
 
     const int64_t longest = max64(j.segment * s->ranks, j.direct ? 0 : 2 * j.kept);
     j.kernel_bytes = (int64_t)s->kernels->topk->rows_scratch(longest, j.kept);
     j.packed_bytes = round_up(j.packed_bytes, CACHE_LINE);
-    j.ranking_bytes = j.direct ? 0 : round_up(p->tile_lines * 2 * j.kept * 8, CACHE_LINE);
+    j.ranking_bytes = j.direct ? 0 : round_up(nest->tile_lines * 2 * j.kept * 8, CACHE_LINE);
     j.worker_bytes = CACHE_LINE + j.kernel_bytes + j.packed_bytes + 4 * j.ranking_bytes;
     TRY(dio_reserve(ctx, (size_t)t.workers, (size_t)j.worker_bytes));
     j.scratch = ctx->scratch;
@@ -317,8 +318,8 @@ dioid_status dio_select(dioid_context *ctx, selection *s) {
     if (s->cleared)
         dio_clear(ctx, s->cleared->tensor);
     if (j.parts == 1)
-        dio_run(t, run_tiles, &j, p->tiles);
-    for (; j.parts > 1 && j.tile < p->tiles; j.tile++) {
+        dio_run(t, run_tiles, &j, nest->tiles);
+    for (; j.parts > 1 && j.tile < nest->tiles; j.tile++) {
         dio_run(t, rank_parts, &j, j.parts);
         dio_run((team){.workers = 1}, join_parts, &j, j.parts);
     }
