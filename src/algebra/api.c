@@ -1,4 +1,5 @@
 /* Sums and products of pairs, the fused dot, and the product along an axis. */
+#include "algebra/algebra.h"
 #include "algebra/pair_checks.h"
 #include "tensor/overlap.h"
 

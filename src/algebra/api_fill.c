@@ -1,6 +1,6 @@
 /* Fills, and the conversion of scores to semiring elements. The backward pass of each is the
  * same operation on the gradient, filling with 0. */
-#include "algebra/algebra.h"
+#include "algebra/drivers.h"
 #include "tensor/overlap.h"
 
 static broadcast_op copying(const dioid_context *ctx, dioid_semiring semiring, dioid_identity value,

@@ -1,5 +1,6 @@
 /* Sums of pairs, products and dots of k-best lists. */
 #include "algebra/route.h"
+#include "loop/sweep.h"
 
 /* The most back-pointers of a patch, unless one line needs more. */
 enum { POINTER_BYTES = 256 * KIB };

@@ -1,7 +1,7 @@
 /* The checks of the operations on two tensors of elements. */
 #pragma once
 
-#include "algebra/algebra.h"
+#include "algebra/drivers.h"
 
 typedef enum pairing { ADDED, MULTIPLIED, DOTTED, MATRICES } pairing;
 

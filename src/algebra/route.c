@@ -1,5 +1,7 @@
 #include "algebra/route.h"
 
+#include "loop/sweep.h"
+
 #include <string.h>
 
 /* Multiplying by an inverse is several times as fast as dividing. The quotients are small, so

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "algebra/drivers.h"
-#include "loop/sweep.h"
+#include "loop/patch.h"
 
 /* The backward pass of any operation whose WHERE is given. */
 algebra_driver dio_route;

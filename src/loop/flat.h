@@ -1,7 +1,8 @@
 /* Reading and writing a strided tensor as the sequence of its elements in row-major order. */
 #pragma once
 
-#include "loop/move.h"
+#include "kernels/movement.h"
+#include "tensor/check.h"
 
 typedef struct flat {
     const move_kernels *kernels;

@@ -1,4 +1,5 @@
 /* Matrix products and their backward pass. */
+#include "algebra/algebra.h"
 #include "algebra/pair_checks.h"
 #include "matmul/blis_kernels.h"
 #include "matmul/product.h"

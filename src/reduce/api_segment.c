@@ -1,6 +1,6 @@
 /* dioid_segment_sum and its backward pass. */
+#include "kernels/movement.h"
 #include "loop/indices.h"
-#include "loop/move.h"
 #include "reduce/segments.h"
 #include "runtime/sizes.h"
 #include "tensor/overlap.h"

@@ -2,7 +2,7 @@
  * shapes and strides alone, never on the number of threads. */
 #pragma once
 
-#include "reduce/reduce.h"
+#include "reduce/reduction.h"
 
 typedef struct blocking {
     form form;

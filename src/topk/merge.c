@@ -1,5 +1,6 @@
 #include "topk/merge.h"
 
+#include "kernels/topk.h"
 #include "runtime/sizes.h"
 #include "runtime/threads.h"
 

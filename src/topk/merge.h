@@ -1,7 +1,6 @@
 /* Runs a merge of sorted lists. */
 #pragma once
 
-#include "kernels/topk.h"
 #include "loop/loop_nest.h"
 
 /* In `values` and `ids`, `step` runs along a list, and `second_step` from list to list. */

@@ -3,6 +3,7 @@
  * again. Earlier entries stay in front, so ties come out as they would in one go. */
 #include "topk/select.h"
 
+#include "kernels/topk.h"
 #include "loop/move.h"
 #include "loop/packing.h"
 #include "runtime/sizes.h"
@@ -11,7 +12,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 enum {
     COLUMNS_TILE = 16 * KIB,

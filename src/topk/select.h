@@ -1,7 +1,6 @@
 /* Runs a top-k, or a sum in the k-best semiring, which is the top-k of all its elements' scores. */
 #pragma once
 
-#include "kernels/topk.h"
 #include "loop/loop_nest.h"
 
 #include <string.h>
