@@ -15,11 +15,11 @@ typedef struct sweep_pass {
     const program *program;
     pass_outputs outputs;
 
+    /* For each axis: how many patches, and how long each is. */
+    int64_t counts[DIOID_MAX_RANK], pieces[DIOID_MAX_RANK];
     /* A patch has two numbers: `kept` counts along the axes that the summed gradient has, and
      * `summed` along those that it is broadcast along. Patches with the same kept number add to
      * the same totals, and each task takes one of `parts` shares of them. */
-    /* For each axis: how many patches, and how long each is. */
-    int64_t counts[DIOID_MAX_RANK], pieces[DIOID_MAX_RANK];
     int64_t kept, summed, parts;
     int64_t part_bytes, worker_bytes;
     char *workers, *shared;

@@ -17,9 +17,9 @@ const blis_kernel *dio_blis_kernel(unsigned features, int size);
 /* BLIS's name for the configuration that `kernel` belongs to, or "generic" for NULL. */
 const char *dio_blis_name(const blis_kernel *kernel);
 
-/* c = alpha a b + beta c, where c has the step 1 and the depth is 1 ... PRODUCT_DEPTH. `scratch` is
- * aligned to a cache line, and holds (n + BLIS_MARGIN) PRODUCT_DEPTH elements, for the longer side
- * n of c. */
+/* c = alpha a b + beta c for the `given` tile, where c has the step 1 and the depth is 1 ...
+ * PRODUCT_DEPTH. `scratch` is aligned to a cache line, and holds (n + BLIS_MARGIN) PRODUCT_DEPTH
+ * elements, for the longer side n of c. */
 enum { BLIS_MARGIN = 512 };
-void dio_blis_multiply(const blis_kernel *kernel, const real_product_kernels *helpers,
-                       const product_tile *t, char *scratch);
+void dio_blis_multiply(const blis_kernel *k, const real_product_kernels *helpers,
+                       const product_tile *given, char *scratch);

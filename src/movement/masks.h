@@ -9,7 +9,7 @@ typedef struct masking {
     masked_operation operation;
     transfer how;
     const dioid_tensor *mask, *x, *out; /* all of one shape; an absent `x` counts as zeros */
-    const argument *list; /* an element for each true entry: EXPAND reads it, others write it */
+    const argument *list; /* an element for each true entry: EXPAND reads it, and FILL has none */
     bool clears_rest;     /* SELECT writes zeros to the rest of the list */
     uint64_t value;       /* the bytes that FILL writes */
 } masking;

@@ -9,7 +9,7 @@
 #include <inttypes.h>
 
 typedef struct planning {
-    argument inputs[2], out; /* inputs: the pairs or values; then the offsets or `skip` */
+    argument inputs[2], out; /* the inputs are the pairs or values, and the offsets or `skip` */
 } planning;
 
 static dioid_status check_length(dioid_context *ctx, const argument *a) {

@@ -4,8 +4,8 @@
  *     alpha[t][j] = exp(emission[t][j]) * sum over i of alpha[t-1][i] * exp(transition[t-1][i][j])
  *     Z           = sum over j of alpha[n-1][j] * exp(end[j])
  *
- * The chart's rows are: ones, exp(start), exp(end), alpha[0] ... alpha[n-1], and Z. A lane is a
- * tag.
+ * The chart has a lane for each tag. Its rows are: ones, exp(start), exp(end), alpha[0] ...
+ * alpha[n-1], and Z.
  */
 #include "structures/chart_queries.h"
 #include "structures/types.h"

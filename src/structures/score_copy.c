@@ -25,7 +25,7 @@ int64_t dio_score_copy_bytes(const model_query *q) {
                     CACHE_LINE);
 }
 
-static void lay_out_copy(const model_query *q, const sentence *s, char *buffer, score_view *views,
+static void lay_out_copy(const model_query *q, const sentence *s, void *buffer, score_view *views,
                          int64_t shapes[][SCORE_AXES]) {
     for (int i = 0; i < MOST_SCORES; i++) {
         const int64_t elements = shape_of_copy(q, s, i, shapes[i]), *shape = shapes[i];
@@ -34,7 +34,7 @@ static void lay_out_copy(const model_query *q, const sentence *s, char *buffer, 
             views[i] = (score_view){buffer, {shape[0] > 1 ? shape[1] * shape[2] : 0, shape[2], 1}};
         else
             shapes[i][0] = 0;
-        buffer += elements * element_size(q->dtype);
+        buffer = (char *)buffer + elements * element_size(q->dtype);
     }
 }
 

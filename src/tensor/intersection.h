@@ -12,10 +12,8 @@ static inline const char *sharing_text(sharing found) {
     return found == SHARED ? "shares elements with" : "is too intricate to prove apart from";
 }
 
-/* The steps that a search may take: about as many as the operation has `elements` to work on. */
-static inline int64_t search_budget(int64_t elements) {
-    return (1 << 16) + min64(elements, 1 << 24);
-}
+/* The steps that a search may take: about as many as the operation has elements, `count`. */
+static inline int64_t search_budget(int64_t count) { return (1 << 16) + min64(count, 1 << 24); }
 
 /* Both searches take checked views that are not empty, and subtract their steps from `budget`. */
 
