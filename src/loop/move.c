@@ -243,8 +243,13 @@ void dio_move(const dioid_context *ctx, transfer how, const dioid_tensor *to,
     dio_move_blocks(&list, false);
 }
 
-void dio_clear(const dioid_context *ctx, const dioid_tensor *target) {
-    static const uint64_t zero;
-    const dioid_tensor zeros = dio_repeated(&zero, target);
-    dio_move(ctx, copy_of(target->dtype), target, &zeros);
+static void fill(const dioid_context *ctx, const dioid_tensor *target, int64_t bits) {
+    const dioid_tensor repeated = dio_repeated(&bits, target);
+    dio_move(ctx, copy_of(target->dtype), target, &repeated);
+}
+
+void dio_clear(const dioid_context *ctx, const dioid_tensor *target) { fill(ctx, target, 0); }
+
+void dio_clear_indices(const dioid_context *ctx, const dioid_tensor *target) {
+    fill(ctx, target, -1);
 }

@@ -26,6 +26,9 @@ void dio_move(const dioid_context *ctx, transfer how, const dioid_tensor *to,
               const dioid_tensor *from);
 void dio_clear(const dioid_context *ctx, const dioid_tensor *target);
 
+/* Sets every integer of `target` to -1. It needs no scratch either. */
+void dio_clear_indices(const dioid_context *ctx, const dioid_tensor *target);
+
 /* Several moves that one team of threads shares. Here a block is one pair of tensors. */
 typedef struct block_list {
     const dioid_context *ctx;

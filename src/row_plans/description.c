@@ -148,8 +148,7 @@ void dio_write_lists(const dioid_context *ctx, const description *d, const dioid
                      const dioid_tensor *out) {
     dioid_tensor used = *out;
     used.shape[0] = d->lists;
-    const dioid_tensor nones = dio_repeated(&(int64_t){-1}, &used);
-    dio_move(ctx, copy_of(used.dtype), &used, &nones);
+    dio_clear_indices(ctx, &used);
     const index_plane from = index_table(table);
     if (from.at.line_stride != 2 || from.at.step != 1 || out->strides[2] != 1 ||
         out->dtype != table->dtype)

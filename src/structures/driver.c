@@ -93,12 +93,6 @@ static void add_sums(const dioid_context *ctx, const model_job *j, int64_t group
     }
 }
 
-static void clear_structures(const dioid_context *ctx, const dioid_tensor *t) {
-    static const int64_t none = -1;
-    const dioid_tensor repeated = dio_repeated(&none, t);
-    dio_move(ctx, copy_of(t->dtype), t, &repeated);
-}
-
 static void clear_shared(const dioid_context *ctx, const model_query *q) {
     for (int i = 0; i < MOST_OUTPUTS && !q->accumulate; i++) {
         if (q->outputs[i].tensor && !q->outputs[i].has_batch)
@@ -124,7 +118,7 @@ dioid_status dio_answer(dioid_context *ctx, const model_query *q) {
 
     clear_shared(ctx, q);
     if (q->structures.tensor && q->question != PROBABILITY)
-        clear_structures(ctx, q->structures.tensor);
+        dio_clear_indices(ctx, q->structures.tensor);
     dio_run(t, answer_groups, &j, groups);
     add_sums(ctx, &j, groups);
     return DIOID_OK;
