@@ -20,13 +20,7 @@ static void as_dot(broadcast_op *dot) {
         dioid_tensor *t = &dot->of[which].view;
         if (!is_present(&dot->of[which]) || which == RESULT || which == WHERE)
             continue;
-        const int added = which == A || which == GRAD_A ? t->rank : t->rank - 2;
-        for (int i = t->rank++; i > added; i--) {
-            t->shape[i] = t->shape[i - 1];
-            t->strides[i] = t->strides[i - 1];
-        }
-        t->shape[added] = 1;
-        t->strides[added] = 0;
+        insert_unit_axis(t, which == A || which == GRAD_A ? t->rank : t->rank - 2);
     }
 }
 

@@ -18,14 +18,8 @@ typedef struct joining {
 /* `part` with the whole's `rank`: if it lacks `axis`, that is inserted with length 1. */
 static dioid_tensor lifted(const dioid_tensor *part, int rank, int axis) {
     dioid_tensor view = *part;
-    if (part->rank == rank)
-        return view;
-    for (int i = view.rank++; i > axis; i--) {
-        view.shape[i] = view.shape[i - 1];
-        view.strides[i] = view.strides[i - 1];
-    }
-    view.shape[axis] = 1;
-    view.strides[axis] = 0;
+    if (part->rank != rank)
+        insert_unit_axis(&view, axis);
     return view;
 }
 

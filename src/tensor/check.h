@@ -92,6 +92,16 @@ static inline dioid_tensor with_an_axis(const dioid_tensor *t) {
     return t->rank > 0 ? *t : (dioid_tensor){t->data, t->dtype, 1, {1}};
 }
 
+/* Gives `t` a new axis of length 1 at `axis`. Its rank has to be below DIOID_MAX_RANK. */
+static inline void insert_unit_axis(dioid_tensor *t, int axis) {
+    for (int i = t->rank++; i > axis; i--) {
+        t->shape[i] = t->shape[i - 1];
+        t->strides[i] = t->strides[i - 1];
+    }
+    t->shape[axis] = 1;
+    t->strides[axis] = 0;
+}
+
 static inline extents shape_without(const dioid_tensor *t, int axis) {
     extents s;
     s.rank = 0;
