@@ -3,6 +3,7 @@
 
 #include "algebra/drivers.h"
 
+/* The call: dioid_add, dioid_mul, dioid_dot or dioid_matmul. */
 typedef enum pairing { ADDED, MULTIPLIED, DOTTED, MATRICES } pairing;
 
 /* A call's tensors, indexed by slot. */

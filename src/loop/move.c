@@ -243,6 +243,7 @@ void dio_move(const dioid_context *ctx, transfer how, const dioid_tensor *to,
     dio_move_blocks(&list, false);
 }
 
+/* `bits` has to be 0 or -1, whose bytes mean the same in every element size. */
 static void fill(const dioid_context *ctx, const dioid_tensor *target, int64_t bits) {
     const dioid_tensor repeated = dio_repeated(&bits, target);
     dio_move(ctx, copy_of(target->dtype), target, &repeated);

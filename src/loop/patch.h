@@ -1,5 +1,4 @@
-/* What the step of a sweep (see sweep.h) works with: one patch of the operands, to read and
- * write. */
+/* What the step of a sweep (see sweep.h) reads and writes: one patch of the operands. */
 #pragma once
 
 #include "kernels/algebra.h"
@@ -37,12 +36,10 @@ static inline void enter_block(patch *p, int64_t block) {
     p->length = min64(p->sweep->block, p->sweep->length - p->start);
 }
 
-/* The patch's share of an operand, in place and with any strides. It is absent if the operand
- * is. */
+/* The patch's share of an operand, in place and with any strides; or absent planes. */
 planes dio_view(const patch *p, slot which);
 
-/* RESULT or WHERE as lists: a plane with a line for each element, whose positions are
- * components. */
+/* RESULT or WHERE as lists: a line for each element, and a position for each component. */
 static inline plane lists_of(const patch *p, slot which) {
     const planes all = dio_view(p, which);
     return (plane){all.first.data, all.first.line_stride, all.stride};

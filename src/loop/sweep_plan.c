@@ -6,8 +6,8 @@
 enum {
     PLANE = 16 * KIB, /* bytes of a plane of scratch, for up to FEW_COMPONENTS */
     FEW_COMPONENTS = 4,
-    LONG_RUN = 256,     /* elements, from which a run is worth a patch of its own */
-    DIRECT_PLANES = 16, /* a patch without scratch need not fit in cache, and is this much larger */
+    LONG_RUN = 256,       /* elements, from which a run is worth a patch of its own */
+    DIRECT_PLANES = 16,   /* PLANEs in a patch that needs no scratch, so need not fit in cache */
     TRANSPOSED_RUN = 64,  /* elements */
     SMALLEST_PATCH = 128, /* elements */
     NARROWEST_COLUMNS = 64,

@@ -103,8 +103,7 @@ static void multiply_edge(const blis_kernel *k, const real_product_kernels *help
         helpers->add(&c, &from, rows, columns, beta);
 }
 
-/* The loops of Goto and van de Geijn: a panel of b stays in L1 while a block of a streams from L2.
- */
+/* Goto and van de Geijn's loops: a panel of b stays in L1 while a block of a streams from L2. */
 void dio_blis_multiply(const blis_kernel *k, const real_product_kernels *helpers,
                        const product_tile *given, char *scratch) {
     product_tile t = *given;

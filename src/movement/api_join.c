@@ -110,6 +110,7 @@ static dioid_tensor next_share(const joining *j, const dioid_tensor *whole, int6
     return share;
 }
 
+/* Whether the parts alternate in the whole's memory: some other axis has a longer stride. */
 static bool is_interleaved(const joining *j) {
     const dioid_tensor *t = &j->view;
     for (int i = 0; j->whole.count > 0 && t->shape[j->axis] > 1 && i < t->rank; i++) {

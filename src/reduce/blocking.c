@@ -33,6 +33,7 @@ typedef struct constraints {
     int64_t most_lines;     /* the most lines whose state is small enough */
 } constraints;
 
+/* The most elements in one plane, if all planes together may take `total` bytes. */
 static int64_t plane_capacity(const constraints *c, int64_t total) {
     return min64(LARGEST_TILE, total / c->planes) >> c->shift;
 }

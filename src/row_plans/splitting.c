@@ -41,6 +41,7 @@ static void count_ranks(description d, source *sources, int32_t *tallies) {
     }
 }
 
+/* Gives `list` to all the pairs of `s` that no round has taken. */
 static void assign_rest(source s, int32_t *tallies, int32_t list) {
     for (int32_t *t = &tallies[s.tally]; s.left > 0; t++) {
         s.left -= *t;

@@ -35,8 +35,7 @@ int dio_thread_limit(int32_t setting) {
     if (setting > 0)
         return setting;
     int64_t limit = omp_get_max_threads();
-    /* OMP_NUM_THREADS lifts the quota, but not omp_set_num_threads(), which PyTorch calls unasked.
-     */
+    /* Only OMP_NUM_THREADS lifts the quota, since PyTorch calls omp_set_num_threads() unasked. */
     if (!has_chosen_setting) {
         static pthread_once_t once = PTHREAD_ONCE_INIT;
         pthread_once(&once, read_quota);

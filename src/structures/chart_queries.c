@@ -70,6 +70,7 @@ static bool survey(item_task *t, whose which) {
     return c.is_needed;
 }
 
+/* Starts an item's centring (see centring.h): only scores that fail the glance are surveyed. */
 static void glance(item_task *t, whose which) {
     const centring c = {t->kernels, t->q->dtype, scores_of(t, which)};
     t->offsets[which] = (exact_sum){0};

@@ -1,5 +1,4 @@
-/* Sums in twice a double's precision, for totals that are about to be subtracted from each other.
- */
+/* Sums in twice a double's precision, for totals that will be subtracted from each other. */
 #pragma once
 
 #include <math.h>

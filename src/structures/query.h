@@ -25,6 +25,8 @@ typedef struct structure_array {
 
 enum { MOST_OUTPUTS = 2 * MOST_SCORES };
 
+/* PARTITION includes the marginals, and MOMENTS the covariance. A SURPRISE is an entropy, a
+ * cross-entropy or a KL divergence. */
 typedef enum question { PARTITION, PROBABILITY, RATIO, MOMENTS, SURPRISE, BEST, SAMPLES } question;
 
 typedef struct model_query {

@@ -23,6 +23,7 @@ enum {
 typedef struct job {
     const selection *s;
     form form;
+    /* `packs`: the input goes through scratch. `direct`: the kernel writes the outputs itself. */
     bool packs, direct;
     int size;
     int64_t kept;    /* the most of the k places that can be filled */
@@ -161,6 +162,7 @@ static void pad(const job *j, plane values, index_plane indices, int64_t lines, 
     s->kernels->copy->copy(&rest, &worst, lines, s->k - filled);
 }
 
+/* Writes a finished ranking to the outputs, or adds the gradients at the ranked entries. */
 static void deliver(const job *j, const ranking *r, const tile_origin *at) {
     const selection *s = j->s;
     const plane values = plane_at(&s->loops, s->values, at);
