@@ -70,7 +70,7 @@ typedef struct rule {
     int64_t count, terms; /* the row's cells, and the terms of each */
     cell_sequence a, b;
     strip scores, matrix; /* score[i], and the b of a STEP or a CHOICE */
-    bool bars_first;      /* cell 0 is forbidden: its weight is zero, and it has no score */
+    bool forbids_first;   /* cell 0 is forbidden: its weight is zero, and it has no score */
 } rule;
 
 /* All that a grammar knows of an item. */
@@ -118,11 +118,11 @@ enum {
     FOR_WEIGHTS = 1 << 0,       /* inside weights under `scores` */
     FOR_OTHER_WEIGHTS = 1 << 1, /* inside weights under `others` */
     FOR_MEANS = 1 << 2,         /* a mean for each cell */
-    FOR_FLOWS = 1 << 3,         /* marginals */
-    FOR_SLOPES = 1 << 4,        /* covariances, which are the gradient of a mean */
+    FOR_MARGINALS = 1 << 3,     /* marginals */
+    FOR_COVARIANCES = 1 << 4,   /* covariances, which are the gradient of a mean */
     FOR_MAXIMA = 1 << 5,        /* Viterbi scores, and the k best derivations */
     FOR_TRACES = 1 << 6,        /* the stack for tracing a derivation */
-    FOR_SURPRISE = 1 << 7       /* what entropies and divergences need beyond means */
+    FOR_SURPRISAL = 1 << 7      /* what entropies and divergences need beyond means */
 };
 
 /* The mean that a pass computes under p, the distribution of the item's `scores`. OF_QUANTITY

@@ -64,10 +64,10 @@ dioid_status dioid_model_covariance(dioid_context *ctx, const dioid_model *model
     return answer(&call, MOMENTS, NULL);
 }
 
-/* Entropy, cross-entropy and KL are all means of a *surprise*: -log p, -log q or log(p / q). */
-static dioid_status surprise(dioid_context *ctx, const char *function, expectation of,
-                             const dioid_model *model, const dioid_tensor *q,
-                             const dioid_tensor *out, uint32_t flags) {
+/* Entropy, cross-entropy and KL are all means of a *surprisal*: -log p, -log q or log(p / q). */
+static dioid_status surprisal(dioid_context *ctx, const char *function, expectation of,
+                              const dioid_model *model, const dioid_tensor *q,
+                              const dioid_tensor *out, uint32_t flags) {
     BEGIN_CALL(ctx, function, flags, 0);
     model_call call;
     TRY(dio_begin_query(&call, ctx, model, flags));
@@ -75,30 +75,31 @@ static dioid_status surprise(dioid_context *ctx, const char *function, expectati
         TRY(dio_take_like_scores(&call, READ, MEMBERS_OF("q"), q, call.query.others));
     TRY(dio_take_values(&call, WRITTEN, "out", out));
     call.query.of = of;
-    return answer(&call, SURPRISE, out);
+    return answer(&call, SURPRISAL, out);
 }
 
 dioid_status dioid_model_entropy(dioid_context *ctx, const dioid_model *model,
                                  const dioid_tensor *out, uint32_t flags) {
-    return surprise(ctx, __func__, ENTROPY, model, NULL, out, flags);
+    return surprisal(ctx, __func__, ENTROPY, model, NULL, out, flags);
 }
 
 dioid_status dioid_model_cross_entropy(dioid_context *ctx, const dioid_model *model,
                                        const dioid_tensor *q, const dioid_tensor *out,
                                        uint32_t flags) {
-    return surprise(ctx, __func__, CROSS_ENTROPY, model, q, out, flags);
+    return surprisal(ctx, __func__, CROSS_ENTROPY, model, q, out, flags);
 }
 
 dioid_status dioid_model_kl_divergence(dioid_context *ctx, const dioid_model *model,
                                        const dioid_tensor *q, const dioid_tensor *out,
                                        uint32_t flags) {
-    return surprise(ctx, __func__, DIVERGENCE, model, q, out, flags);
+    return surprisal(ctx, __func__, DIVERGENCE, model, q, out, flags);
 }
 
-static dioid_status surprise_backward(dioid_context *ctx, const char *function, expectation of,
-                                      const dioid_model *model, const dioid_tensor *q,
-                                      const dioid_tensor *grad_out, const dioid_tensor *grad_scores,
-                                      const dioid_tensor *grad_q, uint32_t flags) {
+static dioid_status surprisal_backward(dioid_context *ctx, const char *function, expectation of,
+                                       const dioid_model *model, const dioid_tensor *q,
+                                       const dioid_tensor *grad_out,
+                                       const dioid_tensor *grad_scores, const dioid_tensor *grad_q,
+                                       uint32_t flags) {
     BEGIN_CALL(ctx, function, flags, DIOID_ACCUMULATE);
     model_call call;
     TRY(dio_begin_query(&call, ctx, model, flags));
@@ -113,30 +114,30 @@ static dioid_status surprise_backward(dioid_context *ctx, const char *function, 
                                  outputs + MOST_SCORES));
     call.query.of = of;
     call.query.weights = grad_out;
-    return answer(&call, SURPRISE, NULL);
+    return answer(&call, SURPRISAL, NULL);
 }
 
 dioid_status dioid_model_entropy_backward(dioid_context *ctx, const dioid_model *model,
                                           const dioid_tensor *grad_out,
                                           const dioid_tensor *grad_scores, uint32_t flags) {
-    return surprise_backward(ctx, __func__, ENTROPY, model, NULL, grad_out, grad_scores, NULL,
-                             flags);
+    return surprisal_backward(ctx, __func__, ENTROPY, model, NULL, grad_out, grad_scores, NULL,
+                              flags);
 }
 
 dioid_status dioid_model_cross_entropy_backward(dioid_context *ctx, const dioid_model *model,
                                                 const dioid_tensor *q, const dioid_tensor *grad_out,
                                                 const dioid_tensor *grad_scores,
                                                 const dioid_tensor *grad_q, uint32_t flags) {
-    return surprise_backward(ctx, __func__, CROSS_ENTROPY, model, q, grad_out, grad_scores, grad_q,
-                             flags);
+    return surprisal_backward(ctx, __func__, CROSS_ENTROPY, model, q, grad_out, grad_scores, grad_q,
+                              flags);
 }
 
 dioid_status dioid_model_kl_divergence_backward(dioid_context *ctx, const dioid_model *model,
                                                 const dioid_tensor *q, const dioid_tensor *grad_out,
                                                 const dioid_tensor *grad_scores,
                                                 const dioid_tensor *grad_q, uint32_t flags) {
-    return surprise_backward(ctx, __func__, DIVERGENCE, model, q, grad_out, grad_scores, grad_q,
-                             flags);
+    return surprisal_backward(ctx, __func__, DIVERGENCE, model, q, grad_out, grad_scores, grad_q,
+                              flags);
 }
 
 dioid_status dioid_model_best(dioid_context *ctx, const dioid_model *model,

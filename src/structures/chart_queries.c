@@ -27,7 +27,7 @@ typedef struct item_task {
 } item_task;
 
 static bool compares_models(const model_query *q) {
-    return q->question == RATIO || (q->question == SURPRISE && q->of != ENTROPY);
+    return q->question == RATIO || (q->question == SURPRISAL && q->of != ENTROPY);
 }
 
 /* The FOR_* flags of the arrays that the chart needs for this query. */
@@ -36,12 +36,14 @@ static unsigned chart_uses(const model_query *q) {
     switch (q->question) {
     case PARTITION:
     case PROBABILITY:
-    case RATIO: return FOR_WEIGHTS | (has_outputs ? FOR_FLOWS : 0);
+    case RATIO: return FOR_WEIGHTS | (has_outputs ? FOR_MARGINALS : 0);
     case MOMENTS:
-        return FOR_WEIGHTS | FOR_MEANS | (has_outputs || q->variances ? FOR_FLOWS | FOR_SLOPES : 0);
-    case SURPRISE:
-        return FOR_WEIGHTS | FOR_MEANS | FOR_SURPRISE | (q->of == ENTROPY ? 0 : FOR_OTHER_WEIGHTS) |
-               (q->values && q->of != DIVERGENCE ? 0 : FOR_FLOWS | FOR_SLOPES);
+        return FOR_WEIGHTS | FOR_MEANS |
+               (has_outputs || q->variances ? FOR_MARGINALS | FOR_COVARIANCES : 0);
+    case SURPRISAL:
+        return FOR_WEIGHTS | FOR_MEANS | FOR_SURPRISAL |
+               (q->of == ENTROPY ? 0 : FOR_OTHER_WEIGHTS) |
+               (q->values && q->of != DIVERGENCE ? 0 : FOR_MARGINALS | FOR_COVARIANCES);
     case BEST: return FOR_MAXIMA | FOR_TRACES;
     default: return FOR_WEIGHTS | FOR_TRACES;
     }
@@ -123,7 +125,7 @@ static double mean_without_distribution(double log_partition) {
 }
 
 static void answer_partition(item_task *t) {
-    const double weight = t->uses & FOR_FLOWS ? weight_of(t->q, t->index, 0) : 0;
+    const double weight = t->uses & FOR_MARGINALS ? weight_of(t->q, t->index, 0) : 0;
     if (weight == 0 && !t->q->values)
         return;
     const double total = inside(t, NO_MEAN).log_partition;
@@ -161,7 +163,7 @@ static void answer_probability(item_task *t) {
     for (int64_t rank = 0; rank < q->k; rank++) {
         const index_plane structure = structure_of(q, t->index, rank);
         const double result = log_probability(t, structure, found);
-        const double weight = t->uses & FOR_FLOWS ? weight_of(q, t->index, rank) : 0;
+        const double weight = t->uses & FOR_MARGINALS ? weight_of(q, t->index, rank) : 0;
         set_value(q->values, t->index, rank, result);
         if (weight == 0 || result == -INFINITY)
             continue;
@@ -194,13 +196,13 @@ static void answer_moments(item_task *t) {
     const totals found = inside(t, OF_QUANTITY);
     const double total = found.log_partition, otherwise = mean_without_distribution(total);
     double variance = 0;
-    if (t->uses & FOR_SLOPES && total != -INFINITY)
+    if (t->uses & FOR_COVARIANCES && total != -INFINITY)
         variance = outside(t, isfinite(total) ? weight : NAN, OF_QUANTITY);
     set_value(t->q->values, t->index, 0, isfinite(total) ? found.mean : otherwise);
     set_value(t->q->variances, t->index, 0, isfinite(total) ? variance : otherwise);
 }
 
-static double find_surprise(item_task *t, bool *is_possible) {
+static double find_surprisal(item_task *t, bool *is_possible) {
     const expectation of = t->q->of;
     const double other = of == ENTROPY ? 0 : inside_of(t, OTHER, NO_MEAN).log_partition;
     const totals found = inside(t, of);
@@ -238,21 +240,21 @@ static double refine_divergence(item_task *t, double divergence) {
 /* Entropy, cross-entropy or KL, or else their gradients. A result that is infinite, or 0 for
  * want of structures, stays so when the scores change, and so has no gradient. The gradient for
  * q is q's marginals less p's. */
-static void answer_surprise(item_task *t) {
+static void answer_surprisal(item_task *t) {
     const model_query *q = t->q;
     double weight = weight_of(q, t->index, 0);
     if (weight == 0)
         return;
     bool is_possible;
-    const double surprise = find_surprise(t, &is_possible);
+    const double surprisal = find_surprisal(t, &is_possible);
     if (q->values) {
         const bool refines = q->of == DIVERGENCE && is_possible;
-        set_value(q->values, t->index, 0, refines ? refine_divergence(t, surprise) : surprise);
+        set_value(q->values, t->index, 0, refines ? refine_divergence(t, surprisal) : surprisal);
         return;
     }
-    if (!is_possible || surprise == INFINITY)
+    if (!is_possible || surprisal == INFINITY)
         return;
-    weight = isnan(surprise) ? NAN : weight;
+    weight = isnan(surprisal) ? NAN : weight;
     if (has_any(q->outputs))
         outside(t, weight, q->of);
     if (!has_any(q->outputs + MOST_SCORES))
@@ -314,7 +316,7 @@ static void answer_samples(item_task *t) {
 
 /* For an item that has words but no tags or labels to give them, and so no structure. */
 static void answer_without_choices(const model_query *q, int64_t index) {
-    const bool is_mean = q->question == MOMENTS || q->question == SURPRISE;
+    const bool is_mean = q->question == MOMENTS || q->question == SURPRISAL;
     finish_ranks(q, index, 0, is_mean ? 0 : -INFINITY);
     set_value(q->variances, index, 0, 0);
 }
@@ -346,7 +348,7 @@ static void answer_item(void *scratch, int64_t index, const score_view *outputs)
     case PROBABILITY: answer_probability(t); break;
     case RATIO: answer_ratio(t); break;
     case MOMENTS: answer_moments(t); break;
-    case SURPRISE: answer_surprise(t); break;
+    case SURPRISAL: answer_surprisal(t); break;
     case BEST: answer_best(t); break;
     case SAMPLES: answer_samples(t); break;
     }

@@ -50,7 +50,7 @@ static void describe_forest(const sentence *s, int64_t row, rule *r) {
         break;
     default:
         set_pairs(r, 1, whole_row(row - kind), whole_row(0));
-        r->bars_first = kind == LEFT_ARC; /* the root has no head */
+        r->forbids_first = kind == LEFT_ARC; /* the root has no head */
         r->scores =
             (strip){kind == LEFT_ARC ? (part){0, {0, width}} : (part){0, {width, 0}}, DIAGONAL};
     }
@@ -59,7 +59,7 @@ static void describe_forest(const sentence *s, int64_t row, rule *r) {
 /* Allows the root only one child. A second would need RC(0, j) with 0 < j < n, so those are 0. */
 static void describe_rooted(const sentence *s, int64_t row, rule *r) {
     describe_forest(s, row, r);
-    r->bars_first |= row % ARC_PERIOD == RIGHT_COMPLETE && r->terms > 0 && r->count > 1;
+    r->forbids_first |= row % ARC_PERIOD == RIGHT_COMPLETE && r->terms > 0 && r->count > 1;
 }
 
 static void note_arc(visit *v) {

@@ -25,9 +25,9 @@ typedef struct structure_array {
 
 enum { MOST_OUTPUTS = 2 * MOST_SCORES };
 
-/* PARTITION includes the marginals, and MOMENTS the covariance. A SURPRISE is an entropy, a
+/* PARTITION includes the marginals, and MOMENTS the covariance. A SURPRISAL is an entropy, a
  * cross-entropy or a KL divergence. */
-typedef enum question { PARTITION, PROBABILITY, RATIO, MOMENTS, SURPRISE, BEST, SAMPLES } question;
+typedef enum question { PARTITION, PROBABILITY, RATIO, MOMENTS, SURPRISAL, BEST, SAMPLES } question;
 
 typedef struct model_query {
     const structure_type *type;
@@ -39,7 +39,7 @@ typedef struct model_query {
     score_tensor outputs[MOST_OUTPUTS]; /* the gradients of `scores`, and then those of `others` */
 
     question question;
-    expectation of; /* which mean a SURPRISE is: entropy, cross-entropy or KL */
+    expectation of; /* which mean a SURPRISAL is: entropy, cross-entropy or KL */
     bool accumulate;
     /* Each is [B] or [B, k], or NULL. `values` receives the main result. */
     const dioid_tensor *weights, *values, *variances, *counts;

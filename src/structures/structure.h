@@ -66,7 +66,7 @@ static inline void begin_rule(rule *r, int64_t count) {
     r->terms = 0;
     r->scores.first.tensor = 0;
     r->scores.by_lane = 0;
-    r->bars_first = false;
+    r->forbids_first = false;
 }
 
 /* Makes each cell the sum over `terms` terms k of a[k] * b[k]. */

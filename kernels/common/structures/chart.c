@@ -34,35 +34,35 @@ static size_t lay_out(void *memory, const chart_size *largest, unsigned uses, in
     allotment a = {memory, 0};
     chart *placed = take(&a, true, 1, sizeof(chart));
     chart c = {.splats = matrix, .origin = matrix + terms * LANES};
-    c.keeps_sums = uses & (FOR_FLOWS | FOR_OTHER_WEIGHTS);
+    c.keeps_sums = uses & (FOR_MARGINALS | FOR_OTHER_WEIGHTS);
     const int64_t sums = c.keeps_sums ? rows * pitch : pitch;
     /* A rule's b may be read a little past its row. */
     const int64_t cells = c.origin + rows * pitch + LANES;
     for (size_t i = 0; i < sizeof c.lines / sizeof *c.lines; i++)
         c.lines[i] = reals(&a, true, line);
     c.term_values[0] = take(&a, uses & FOR_WEIGHTS, line, sizeof(vec));
-    c.term_values[1] = take(&a, uses & FOR_SLOPES, line, sizeof(vec));
+    c.term_values[1] = take(&a, uses & FOR_COVARIANCES, line, sizeof(vec));
     for (inside_weights *w = &c.p; w; w = w == &c.p ? &c.q : NULL) {
         const bool wanted = uses & (w == &c.p ? FOR_WEIGHTS : FOR_OTHER_WEIGHTS);
         w->mantissas = reals(&a, wanted, cells);
         w->exponents = reals(&a, wanted, cells);
         w->masses = reals(&a, wanted, sums);
         w->tops = reals(&a, wanted, sums);
-        w->log_normalisers = reals(&a, wanted && uses & FOR_SURPRISE, sums);
+        w->log_normalisers = reals(&a, wanted && uses & FOR_SURPRISAL, sums);
         w->shifts = reals(&a, wanted, rows);
         w->plain = take(&a, wanted, rows, sizeof(bool));
         w->column_tops = reals(&a, wanted, pitch);
         w->matrix = reals(&a, wanted, matrix);
-        w->transposed = reals(&a, wanted && uses & FOR_FLOWS, matrix);
+        w->transposed = reals(&a, wanted && uses & FOR_MARGINALS, matrix);
     }
     c.means = reals(&a, uses & FOR_MEANS, cells);
     c.centres = reals(&a, uses & FOR_MEANS, sums);
     c.pivots = reals(&a, uses & FOR_MEANS, rows);
     c.weighted = reals(&a, uses & FOR_MEANS, matrix);
-    c.marginals = reals(&a, uses & FOR_FLOWS, cells);
-    c.covariances = reals(&a, uses & FOR_SLOPES, cells);
-    c.pending_weights = reals(&a, uses & FOR_FLOWS, PENDING_STEPS * pitch);
-    c.pending_shares = reals(&a, uses & FOR_FLOWS, PENDING_STEPS * pitch);
+    c.marginals = reals(&a, uses & FOR_MARGINALS, cells);
+    c.covariances = reals(&a, uses & FOR_COVARIANCES, cells);
+    c.pending_weights = reals(&a, uses & FOR_MARGINALS, PENDING_STEPS * pitch);
+    c.pending_shares = reals(&a, uses & FOR_MARGINALS, PENDING_STEPS * pitch);
     c.maxima = reals(&a, uses & FOR_MAXIMA, cells);
     c.columns = reals(&a, uses & FOR_MAXIMA, matrix);
     c.waiting = take(&a, uses & FOR_TRACES, largest->nodes, sizeof(cell));

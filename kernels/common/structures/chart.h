@@ -205,12 +205,12 @@ INLINE plane plane_of(const score_view *views, const strip *s) {
  * c->lines[0]. */
 INLINE const real *row_scores(const chart *c, const score_view *views, const rule *r) {
     const plane from = plane_of(views, &r->scores);
-    if (!from.data || (from.step == 1 && !r->bars_first))
+    if (!from.data || (from.step == 1 && !r->forbids_first))
         return from.data;
     real *line = c->lines[0];
     line[0] = 0;
     UNROLL_BY(4)
-    for (int64_t i = r->bars_first, count = r->count; i < count; i++)
+    for (int64_t i = r->forbids_first, count = r->count; i < count; i++)
         line[i] = ((const real *)from.data)[i * from.step];
     return line;
 }

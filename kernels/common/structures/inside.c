@@ -109,7 +109,7 @@ INLINE vec finish_row(const chart *c, const inside_weights *w, const rule *r, in
         const log_parts parts = log_reduce(weight);
         const vec exponent = (vec_load(w->tops + at + i) + own.exponent) + parts.n;
         mask live = mask_and(lanes_below(count, i), vec_nonzero(weight));
-        if (r->bars_first && i == 0)
+        if (r->forbids_first && i == 0)
             live = mask_and(live, mask_not(mask_first(1)));
         vec_store(mantissas + i, parts.r + 1);
         vec_store(exponents + i, vec_select(live, exponent, vec_splat(-REAL_INF)));

@@ -268,7 +268,7 @@ double EXPORTED(outside)(chart *c, const model_item *item, double weight, expect
         if (r.scores.by_lane && !s.has_covariances)
             cap_marginals(c->marginals + row_at(c, row), r.count, 1);
         if (to.data)
-            add_line(to.data, to.step, results_of(&s) + row_at(c, row), r.bars_first, r.count,
+            add_line(to.data, to.step, results_of(&s) + row_at(c, row), r.forbids_first, r.count,
                      s.weight);
         if (r.form == PAIRS) {
             outside_rule(&s, &r, row);

@@ -58,7 +58,7 @@ double EXPORTED(maximise)(chart *c, const model_item *item) {
             vec_store(to + i, vec_select(lanes_below(r.count, i), vec_load(to + i) - shift + own,
                                          vec_splat(-REAL_INF)));
         }
-        if (r.bars_first)
+        if (r.forbids_first)
             to[0] = -REAL_INF;
     }
     checksum += vec_sum_lanes(checksums);
