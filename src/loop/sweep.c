@@ -1,3 +1,9 @@
+/* Hands the patches of a sweep to threads, and runs the program's step on each: see sweep.h.
+ *
+ * A call is one *pass* over the patches, or two if both operands are broadcast and have gradients.
+ * A pass that sums such a gradient visits the patches in groups: all those that add to one patch of
+ * the gradient go into the same compensated *totals*, which are delivered once.
+ */
 #include "loop/sweep.h"
 
 #include "loop/packing.h"
@@ -17,17 +23,20 @@ typedef struct sweep_pass {
 
     /* For each axis: how many patches, and how long each is. */
     int64_t counts[DIOID_MAX_RANK], pieces[DIOID_MAX_RANK];
-    /* A patch has two numbers: `kept` counts along the axes that the summed gradient has, and
-     * `summed` along those that it is broadcast along. Patches with the same kept number add to
-     * the same totals, and each task takes one of `parts` shares of them. */
-    int64_t kept, summed, parts;
+    /* There are `kept` groups of `summed` patches each. A group's number runs along the axes that
+     * the gradient has, and a patch's number in it along those that it is broadcast along. In a
+     * pass that sums nothing, each patch is a group. */
+    int64_t kept, summed;
+    /* Tasks for each group: shares of its patches, or else the parts that the program asks for. */
+    int64_t parts;
     int64_t part_bytes, worker_bytes;
     char *workers, *shared;
 } sweep_pass;
 
+static bool sums_gradient(const sweep_pass *pass) { return pass->outputs.owner != SLOTS; }
+
 static bool is_summed_along(const sweep_pass *pass, int axis) {
-    return pass->outputs.owner != SLOTS &&
-           pass->sweep->operands[pass->outputs.owner]->strides[axis] == 0;
+    return sums_gradient(pass) && pass->sweep->operands[pass->outputs.owner]->strides[axis] == 0;
 }
 
 /* Whether the gradient's operand is broadcast, so that several results add to one element. */
@@ -39,6 +48,7 @@ static bool is_summed(const sweep *s, slot which) {
     return summed;
 }
 
+/* Points `p` at patch number `summed` of group number `kept`. */
 static void enter_patch(patch *p, const sweep_pass *pass, int worker, int64_t kept,
                         int64_t summed) {
     const sweep *s = pass->sweep;
@@ -49,6 +59,7 @@ static void enter_patch(patch *p, const sweep_pass *pass, int worker, int64_t ke
     p->shared = pass->parts > 1 ? pass->shared + kept * pass->parts * pass->part_bytes : NULL;
     for (int i = 0; i < nest->rank; i++) {
         int64_t *number = is_summed_along(pass, i) ? &summed : &kept;
+        /* *number / counts[i], without the slow division where it can be helped */
         const int64_t outer = *number < pass->counts[i] ? 0
                               : pass->counts[i] == 1    ? *number
                                                         : *number / pass->counts[i];
@@ -61,7 +72,7 @@ static void enter_patch(patch *p, const sweep_pass *pass, int worker, int64_t ke
     p->rows = s->row_axis == NO_AXIS
                   ? 1
                   : min64(s->rows, nest->shape[s->row_axis] - p->at.index[s->row_axis]);
-    p->length = s->flat ? p->rows : p->length;
+    p->length = s->flat ? p->rows : p->length; /* there, the positions count the runs */
 }
 
 static void sum_patches(const sweep_pass *pass, int worker, int64_t kept, int64_t part) {
@@ -87,7 +98,7 @@ static void run_tasks(const void *context, int worker, int64_t begin, int64_t en
     for (int64_t task = begin; task < end; task++) {
         const int64_t part = pass->parts > 1 ? task / pass->kept : 0,
                       kept = task - part * pass->kept;
-        if (pass->outputs.owner != SLOTS) {
+        if (sums_gradient(pass)) {
             sum_patches(pass, worker, kept, part);
             continue;
         }
@@ -103,10 +114,11 @@ static void join_parts(const void *context, int worker, int64_t begin, int64_t e
     for (int64_t kept = begin; kept < end; kept++) {
         patch p;
         enter_patch(&p, pass, worker, kept, 0);
-        if (pass->outputs.owner == SLOTS) {
+        if (!sums_gradient(pass)) {
             pass->program->join(&p);
             continue;
         }
+        /* Add the other parts to the first. A high part is its sum, rounded, so it will do. */
         p.totals = p.shared;
         const plane parts = {p.shared + pass->part_bytes, pass->part_bytes / pass->sweep->size, 1};
         pass->sweep->op->kernels->pointwise->collect(&(plane){p.totals, 0, 1},
@@ -130,8 +142,9 @@ static void lay_out_totals(sweep_pass *pass) {
                  lines * positions,
                  s->components[pass->outputs.owner]};
     pass->outputs.total_count = pass->outputs.totals.stride * pass->outputs.totals.count;
-    pass->part_bytes =
-        round_up(saturating_mul(pass->outputs.total_count, 2 * s->size) / 2, CACHE_LINE) * 2;
+    /* The high parts, and the low parts. Halving the saturated size leaves room to round it up. */
+    const int64_t half = saturating_mul(pass->outputs.total_count, 2 * s->size) / 2;
+    pass->part_bytes = 2 * round_up(half, CACHE_LINE);
 }
 
 static void begin_pass(sweep_pass *pass, const sweep *s, const program *prog, slot owner) {
@@ -151,7 +164,7 @@ static void begin_pass(sweep_pass *pass, const sweep *s, const program *prog, sl
     pass->parts = max64(prog->parts, 1);
     pass->part_bytes = round_up(prog->part_bytes, CACHE_LINE);
     pass->worker_bytes = saturating_add(saturating_mul(prog->planes, s->plane_bytes), prog->bytes);
-    if (owner != SLOTS) {
+    if (sums_gradient(pass)) {
         lay_out_totals(pass);
         const int64_t tasks =
             min64(min64(ENOUGH_TASKS, MOST_SHARED / pass->part_bytes), s->work / GRAIN_EXPONENTIAL);
@@ -165,7 +178,7 @@ static void begin_pass(sweep_pass *pass, const sweep *s, const program *prog, sl
 dioid_status dio_run_sweep(dioid_context *ctx, const sweep *s, const program *prog) {
     sweep_pass passes[2];
     int count = 0;
-    unsigned plain = 1U << RESULT;
+    unsigned plain = 1U << RESULT; /* the outputs that are not summed; the first pass writes them */
     for (slot side = GRAD_A; side <= GRAD_B; side++) {
         if (s->components[side] == 0)
             continue;

@@ -81,6 +81,7 @@ static inline void *value_at(const dioid_tensor *t, int64_t item, int64_t rank) 
     return element_at(t, item * t->strides[0] + (t->rank > 1 ? rank * t->strides[1] : 0));
 }
 
+/* The upstream gradient of a result. Without one it is 1, as for marginals. */
 static inline double weight_of(const model_query *q, int64_t item, int64_t rank) {
     return q->weights ? load_real(value_at(q->weights, item, rank), q->dtype) : 1;
 }

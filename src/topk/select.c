@@ -1,4 +1,6 @@
-/* A line that has to be packed, or is shared among threads, is taken in segments. The best
+/* Cuts a selection (see select.h) into tiles of lines, and runs the top-k kernels on them.
+ *
+ * A line that has to be packed, or is shared among threads, is taken in segments. The best
  * entries of each segment are appended to the best so far, and the top k of both are selected
  * again. Earlier entries stay in front, so ties come out as they would in one go. */
 #include "topk/select.h"
@@ -14,10 +16,10 @@
 #include <math.h>
 
 enum {
-    COLUMNS_TILE = 16 * KIB,
-    ROWS_TILE = 256 * KIB,
-    LONGEST_SEGMENT = 1 << 30, /* kernels count positions in 32 bits */
-    SEGMENT_PER_K = 16,        /* so that selecting again is a small part of the work */
+    COLUMNS_TILE = 16 * KIB,   /* the bytes of a tile's input, to stay in L1 */
+    ROWS_TILE = 256 * KIB,     /* the same, for L2 */
+    LONGEST_SEGMENT = 1 << 30, /* in entries, which kernels count in 32 bits */
+    SEGMENT_PER_K = 16, /* a segment is at least this many times k, so selecting again is cheap */
 };
 
 typedef struct job {
@@ -81,7 +83,7 @@ static int64_t select_segment(const job *j, const ranking *r, const tile_origin 
                    indices};
     if (t.k == 0)
         return 0;
-    if (j->packs) {
+    if (j->packs) { /* a k-best element has `ranks` scores, which go side by side into one line */
         const plane source = t.in;
         t.in = packed_plane(r->packed, j->form, j->pitch);
         for (int64_t rank = 0; rank < s->ranks; rank++) {

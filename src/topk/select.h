@@ -16,7 +16,7 @@ typedef struct selection {
     int64_t positions, ranks, k;
     bool smallest;
     bool semiring;   /* a k-best sum, where -inf is the zero and gets the index -1 */
-    bool accumulate; /* the old contents of `values` compete too */
+    bool accumulate; /* the old `values` compete too; only in a k-best sum without `indices` */
     loop_nest loops;
 } selection;
 

@@ -1,5 +1,5 @@
-/* The KL divergence of logits, with its digits kept where p is near q. The notation is that of
- * log_domain.h.
+/* The KL divergence of logits, with its digits kept where p is near q. As in log_domain.h, w and u
+ * are the logits of p and q, d and d(u) the same less their maxima, and e = exp(d).
  *
  * With the *gap* t = d(u) - d, KL = log E[exp t] - E[t] under p. Where p is near q, both terms are
  * of the order of t and their difference of t^2, so subtracting them leaves only noise. With the
@@ -24,11 +24,12 @@ enum {
     OTHER_PEAK = CENTRE,
 };
 
-/* The series of g and h are summed up to this size of their arguments. */
+/* The series hold while t, E[t] and E[g(t)] are at most this large. h is log_shortfall(), which
+ * holds for the sum of the last two. */
 #define NEAR_REACH ((real)0.125)
 
 /* Below this divergence, the few epsilons of error in plain_divergence() would be over about 0.5%
- * of the result in float32. */
+ * of the result in float32. The fold then takes the block again, by near_step(). */
 #define SMALL_DIVERGENCE BY_PRECISION(0x1p-14F, 0x1p-26)
 
 /* g(t), by Taylor's series to t^LAST. For |t| <= NEAR_REACH, the first term left out is 2 |t|^(LAST
@@ -86,7 +87,7 @@ INLINE mask conclude_near(vec *s) {
     const vec mass = sum_value(s + MASS), gaps = sum_value(s + GAP_SUM);
     const vec remainders = sum_value(s + REMAINDER_SUM), reach = mass * NEAR_REACH;
     const vec gap = gaps / mass_or_one(s);
-    s[TERM] = -gap;
+    s[TERM] = -gap; /* E[d - d(u)] */
     s[DIVERGENCE] = near_divergence(gap, remainders / mass_or_one(s));
     s[Q + PEAK] = s[OTHER_PEAK];
     s[Q + MASS] = s[MASS];
@@ -143,11 +144,12 @@ static void merge_logit_kl(void *earlier, const void *later, int64_t lines) {
         merge_terms(p, a, b, p.drop[0] - q.drop[0], p.drop[1] - q.drop[1]);
 
         const vec t = heavier(p, -a_over_b, a_over_b), light = heavier(p, p.share[1], p.share[0]);
-        const vec light_in_q = heavier(p, p.share[0], p.share[1]) *
-                               heavier(p, q.share[1] / q.share[0], q.share[0] / q.share[1]);
+        /* light * exp(t), from the shares, since exp(t) alone may overflow */
+        const vec tilted = heavier(p, p.share[0], p.share[1]) *
+                           heavier(p, q.share[1] / q.share[0], q.share[0] / q.share[1]);
         const vec gap = times(light, t);
         const vec remainder =
-            vec_select(is_within_reach(t), light * exp_remainder_of(t), (light_in_q - light) - gap);
+            vec_select(is_within_reach(t), light * exp_remainder_of(t), (tilted - light) - gap);
         const vec chained = mix(p, a[DIVERGENCE], b[DIVERGENCE]) + near_divergence(gap, remainder);
         const vec plain = plain_divergence(a);
         const mask holds = mask_and(mask_and(is_within_reach(gap), is_within_reach(remainder)),

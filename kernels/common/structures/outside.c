@@ -4,8 +4,13 @@
  *     P(term)          = m_a m_b 2^(e_a + e_b - top) / mass
  *     marginal of a, b += P(term) * marginal of the cell
  *
- * A cell's covariance is that between the quantity and the cell's being used. It is the derivative
- * of the marginal along the quantity, and the gradient of the mean at the cell's score.
+ * m and e are the mantissas and exponents of the operands, and the cell's terms add up to mass *
+ * 2^top. chart.h defines those, and plain weights and staging.
+ *
+ * A *quantity* is a number that adds up over a structure's parts; means.h has its mean, and each
+ * cell's centre. A cell's covariance is that between the quantity and the cell's being used. It is
+ * the derivative of the marginal along the quantity, and the gradient of the mean at the cell's
+ * score.
  */
 #include "preconditions.h"
 #include "structures/means.h"
@@ -107,7 +112,7 @@ static void outside_rule(outside_pass *s, const rule *r, int64_t row) {
     case NO_MEAN: outside_marginals(s->c, r, row); break;
     case OF_QUANTITY: s->variance += outside_covariances(OF_QUANTITY, &s->means, r, row); break;
     case ENTROPY: outside_covariances(ENTROPY, &s->means, r, row); break;
-    default: outside_covariances(CROSS_ENTROPY, &s->means, r, row);
+    default: outside_covariances(CROSS_ENTROPY, &s->means, r, row); /* and the divergence */
     }
 }
 
@@ -182,7 +187,7 @@ static void add_pending_steps(const chart *c, const rule *r, int64_t steps) {
 }
 
 /* Adds the staged matrix's marginals or covariances, from `steps` rules, to its output, and clears
- * them. */
+ * them. They lie at the start of each field. */
 static void flush_matrix(outside_pass *s, const rule *r, int64_t steps) {
     const chart *c = s->c;
     const plane to = plane_of(s->item->outputs, &r->matrix);
