@@ -1,10 +1,12 @@
 /* Sums of pairs, products and dots of k-best lists. */
 #include "algebra/route.h"
+#include "loop/sweep.h"
 
-enum { POINTER_BYTES = 256 * KIB }; /* of a patch, unless one line has more */
+/* The most back-pointers of a patch, unless one line needs more. */
+enum { POINTER_BYTES = 256 * KIB };
 
-static const kbest_kernels *kernels_of(const patch *p) { return p->sweep->problem->kernels->kbest; }
-static int64_t places_of(const sweep *s) { return s->problem->of[RESULT].components; }
+static const kbest_kernels *kernels_of(const patch *p) { return p->sweep->op->kernels->kbest; }
+static int64_t places_of(const sweep *s) { return s->op->of[RESULT].components; }
 
 static index_plane where_of(const patch *p) {
     return (index_plane){lists_of(p, WHERE), is_wide(p->sweep->operands[WHERE])};
@@ -13,48 +15,48 @@ static index_plane where_of(const patch *p) {
 static void dot(patch *p) {
     const kbest_tile t = {dio_view(p, A),      dio_view(p, B),      p->lines,   p->sweep->length,
                           places_of(p->sweep), lists_of(p, RESULT), where_of(p)};
-    kernels_of(p)->dot(&t, p->free);
+    kernels_of(p)->dot(&t, p->spare);
 }
 
 static dioid_status run(dioid_context *ctx, const sweep *s, patch_step *step, int64_t staged,
                         int64_t bytes) {
-    const size_t for_kernel = s->problem->kernels->kbest->scratch(places_of(s));
+    const size_t for_kernel = s->op->kernels->kbest->scratch(places_of(s));
     return dio_run_sweep(ctx, s,
                          &(program){step, staged, saturating_add(bytes, (int64_t)for_kernel)});
 }
 
-dioid_status dio_kbest_dot(dioid_context *ctx, const algebra *p) {
+dioid_status dio_kbest_dot(dioid_context *ctx, const broadcast_op *op) {
     sweep s;
-    dio_plan_sweep(&s, p, IN_COLUMNS, INT64_MAX);
+    dio_plan_sweep(&s, op, IN_COLUMNS, INT64_MAX);
     return run(ctx, &s, dot, 0, 0);
 }
 
-/* The one, as a list of a single score. */
+/* The semiring's one: a list with the single score 0. */
 static planes ones(void) {
-    static double zero; /* in either precision */
+    static double zero; /* its bytes are 0 as a float too */
     return (planes){{&zero}, 0, 1};
 }
 
-/* The sum is a dot with the one, over two positions that hold the two lists. Lists of different
- * lengths cannot be laid out so, and get a position for each score. */
+/* a + b is computed as a dot with the one, over two positions that hold the two lists. Lists of
+ * different lengths cannot be laid out so, and get a position for each score instead. */
 static void add(patch *p) {
     const sweep *s = p->sweep;
     const planes both = dio_scratch_planes(p, s->components[A] + s->components[B]);
-    dio_copy_planes(p, both, dio_view(p, A));
-    dio_copy_planes(p, (planes){component(both, s->components[A], s->size), both.stride},
-                    dio_view(p, B));
+    dio_pack(p, both, A);
+    dio_pack(p, (planes){component(both, s->components[A], s->size), both.stride, s->components[B]},
+             B);
     const bool alike = s->components[A] == s->components[B];
     const int64_t ranks = alike ? s->components[A] : 1;
     const planes lists = {{both.first.data, 1, ranks * both.stride}, both.stride, ranks};
     const kbest_tile t = {
         ones(),     lists, p->lines, alike ? 2 : both.count, places_of(s), lists_of(p, RESULT),
         where_of(p)};
-    kernels_of(p)->dot(&t, p->free);
+    kernels_of(p)->dot(&t, p->spare);
 }
 
-dioid_status dio_kbest_add(dioid_context *ctx, const algebra *p) {
+dioid_status dio_kbest_add(dioid_context *ctx, const broadcast_op *op) {
     sweep s;
-    dio_plan_sweep(&s, p, IN_COLUMNS, INT64_MAX);
+    dio_plan_sweep(&s, op, IN_COLUMNS, INT64_MAX);
     return run(ctx, &s, add, s.components[A] + s.components[B], 0);
 }
 
@@ -67,7 +69,8 @@ static index_plane pointers_at(const patch *p, int64_t *pointers, int64_t positi
     return (index_plane){{pointers ? pointers + position * k * p->lines : NULL, k, 1}, true};
 }
 
-/* Returns the product, in one of the two staged. It keeps each step's back-pointers, if asked. */
+/* Multiplies the lists along the axis, alternating between the two `staged` buffers, and returns
+ * the one with the product. Unless `pointers` is NULL, it receives each step's back-pointers. */
 static planes multiply_along(patch *p, const planes staged[2], int64_t *pointers) {
     const sweep *s = p->sweep;
     planes product = ones();
@@ -79,26 +82,26 @@ static planes multiply_along(patch *p, const planes staged[2], int64_t *pointers
                               places_of(s),
                               as_lists(staged[p->start % 2]),
                               pointers_at(p, pointers, p->start)};
-        kernels_of(p)->dot(&t, p->free);
+        kernels_of(p)->dot(&t, p->spare);
         product = staged[p->start % 2];
     }
     return product;
 }
 
-static void prod(patch *p) {
+static void axis_product(patch *p) {
     p->length = 1;
     const planes staged[] = {dio_scratch_planes(p, places_of(p->sweep)),
                              dio_scratch_planes(p, places_of(p->sweep))};
     dio_write(p, RESULT, multiply_along(p, staged, NULL));
 }
 
-dioid_status dio_kbest_axis_product(dioid_context *ctx, const algebra *p) {
+dioid_status dio_kbest_axis_product(dioid_context *ctx, const broadcast_op *op) {
     sweep s;
-    dio_plan_sweep(&s, p, IN_COLUMNS, INT64_MAX);
-    return run(ctx, &s, prod, 2 * places_of(&s), 0);
+    dio_plan_sweep(&s, op, IN_COLUMNS, INT64_MAX);
+    return run(ctx, &s, axis_product, 2 * places_of(&s), 0);
 }
 
-static void prod_backward(patch *p) {
+static void axis_product_backward(patch *p) {
     const sweep *s = p->sweep;
     const int64_t k = places_of(s), ranks = s->components[A];
     p->length = 1;
@@ -120,11 +123,11 @@ static void prod_backward(patch *p) {
     }
 }
 
-dioid_status dio_kbest_axis_product_backward(dioid_context *ctx, const algebra *p) {
+dioid_status dio_kbest_axis_product_backward(dioid_context *ctx, const broadcast_op *op) {
     const int64_t line_bytes =
-        saturating_mul(saturating_mul(length_of(p), p->of[RESULT].components), sizeof(int64_t));
+        saturating_mul(saturating_mul(length_of(op), op->of[RESULT].components), sizeof(int64_t));
     sweep s;
-    dio_plan_sweep(&s, p, IN_COLUMNS, max64(POINTER_BYTES / line_bytes, 1));
-    return run(ctx, &s, prod_backward, 2 * places_of(&s) + s.components[A],
+    dio_plan_sweep(&s, op, IN_COLUMNS, max64(POINTER_BYTES / line_bytes, 1));
+    return run(ctx, &s, axis_product_backward, 2 * places_of(&s) + s.components[A],
                saturating_add(line_bytes * s.loops.tile_lines, CACHE_LINE));
 }

@@ -6,23 +6,22 @@
 
 /* In bytes. */
 enum {
-    GRAIN = 256 * KIB,
     TILE = 128 * KIB,
     TRANSPOSED_RUN = 256,
     SMALLEST_TILE = 512,
     BAND = 4 * KIB,
-    LONG_PIECE = 512,     /* of a band's row, from which the whole is best gone through in order */
-    WIDE_PIECE = 4 * KIB, /* of a band's row, from which bands gain nothing */
+    LONG_PIECE = 512,     /* blocks with rows this long take turns row by row */
+    WIDE_PIECE = 4 * KIB, /* blocks with rows this long gain nothing from bands */
 };
 
 typedef struct block {
     transfer how;
     char *to;
     const char *from;
-    int rank; /* innermost first; axis 1 is valid even if it is not counted */
+    int rank; /* axis 0 is innermost; axis 1 is valid even if the rank is 1 */
     int64_t shape[DIOID_MAX_RANK], to_strides[DIOID_MAX_RANK], from_strides[DIOID_MAX_RANK];
     int line_axis;
-    int64_t run, lines; /* of a tile, along axis 0 and the line axis */
+    int64_t run, lines; /* a tile's lengths along axis 0 and along line_axis */
     int64_t end_task;
 } block;
 
@@ -58,7 +57,8 @@ dioid_tensor dio_without_repeats(const dioid_tensor *t) {
     return view;
 }
 
-/* The axis along which a source is contiguous that is not so along the runs, or else 0. */
+/* If the source is strided along axis 0 but contiguous along another axis, that axis. Otherwise
+ * 0. */
 static int transposed_axis(const block *b) {
     for (int i = 1; abs64(b->from_strides[0]) > 3 && i < b->rank; i++) {
         if (b->from_strides[i] == 1)
@@ -71,7 +71,7 @@ static int64_t tiles_along(const block *b, int axis) {
     return ceil_div(b->shape[axis], axis == 0 ? b->run : axis == b->line_axis ? b->lines : 1);
 }
 
-/* Returns the number of tiles. */
+/* Chooses the block's tile size, and returns its number of tiles. */
 static int64_t cut(block *b) {
     const int shift = __builtin_ctz((unsigned)b->how.size), turned = transposed_axis(b);
     b->run = min64(b->shape[0], (turned ? TRANSPOSED_RUN : TILE) >> shift);
@@ -96,23 +96,23 @@ void dio_add_block(block_list *list, transfer how, const dioid_tensor *to,
     const argument target = dio_trusted(to);
     if (target.count == 0)
         return;
-    loop_nest p;
-    loops_begin(&p);
-    dio_loops_add(&p, &target, NO_AXIS, NO_AXIS);
-    dio_loops_add(&p, &(argument){.tensor = from, .count = target.count}, NO_AXIS, NO_AXIS);
-    dio_loops_simplify(&p);
+    loop_nest nest;
+    loops_begin(&nest);
+    dio_loops_add(&nest, &target, NO_AXIS, NO_AXIS);
+    dio_loops_add(&nest, &(argument){.tensor = from, .count = target.count}, NO_AXIS, NO_AXIS);
+    dio_loops_simplify(&nest);
 
     block *b = &list->blocks[list->count++];
     b->how = how;
     b->to = to->data;
     b->from = from->data;
-    b->rank = p.rank;
+    b->rank = nest.rank;
     b->shape[1] = 1;
     b->to_strides[1] = b->from_strides[1] = 0;
-    for (int i = 0; i < p.rank; i++) {
-        b->shape[i] = p.shape[i];
-        b->to_strides[i] = p.operands[0].strides[i];
-        b->from_strides[i] = p.operands[1].strides[i];
+    for (int i = 0; i < nest.rank; i++) {
+        b->shape[i] = nest.shape[i];
+        b->to_strides[i] = nest.operands[0].strides[i];
+        b->from_strides[i] = nest.operands[1].strides[i];
     }
     b->end_task = list->tasks += cut(b);
     list->bytes += target.count * how.size;
@@ -163,7 +163,7 @@ enum { MOST_STRIPS = 64 };
 typedef struct banding {
     const block_list *list;
     int64_t rows, band;
-    strip_list alike; /* if the blocks are, which spares a call for each band of each */
+    strip_list alike; /* set if all blocks have one shape, which spares a call per band and block */
 } banding;
 
 static void move_bands(const void *context, int worker, int64_t begin, int64_t end) {
@@ -188,6 +188,7 @@ static void move_bands(const void *context, int worker, int64_t begin, int64_t e
     }
 }
 
+/* Sets j->alike, in `strips`, if the blocks are few, of one width, and have contiguous rows. */
 static void find_strips(banding *j, row_strip *strips) {
     const block *first = j->list->blocks;
     const int64_t count = j->list->count, size = first->how.size;
@@ -203,7 +204,7 @@ static void find_strips(banding *j, row_strip *strips) {
     j->alike = (strip_list){strips, count, pitch ? first->shape[0] : 1};
 }
 
-/* The rows that all blocks have, if they are matrices that bands suit; or else 0. */
+/* If all blocks are matrices that bands suit, with one number of rows, that number. Otherwise 0. */
 static int64_t common_rows(const block_list *list) {
     const int64_t rows = list->blocks->shape[list->blocks->rank - 1];
     for (const block *b = list->blocks; b < list->blocks + list->count; b++) {
@@ -216,7 +217,7 @@ static int64_t common_rows(const block_list *list) {
 void dio_move_blocks(const block_list *list, bool interleaved) {
     if (list->count == 0)
         return;
-    const team t = dio_team(list->ctx->threads, list->bytes, GRAIN);
+    const team t = dio_team(list->ctx->threads, list->bytes, GRAIN_COPY);
     const int64_t rows = interleaved && list->bytes > BAND ? common_rows(list) : 0;
     if (rows == 0) {
         dio_run(t, move_tiles, list, list->tasks);
@@ -242,8 +243,14 @@ void dio_move(const dioid_context *ctx, transfer how, const dioid_tensor *to,
     dio_move_blocks(&list, false);
 }
 
-void dio_clear(const dioid_context *ctx, const dioid_tensor *target) {
-    static const uint64_t zero;
-    const dioid_tensor zeros = dio_repeated(&zero, target);
-    dio_move(ctx, copy_of(target->dtype), target, &zeros);
+/* `bits` has to be 0 or -1, whose bytes mean the same in every element size. */
+static void fill(const dioid_context *ctx, const dioid_tensor *target, int64_t bits) {
+    const dioid_tensor repeated = dio_repeated(&bits, target);
+    dio_move(ctx, copy_of(target->dtype), target, &repeated);
+}
+
+void dio_clear(const dioid_context *ctx, const dioid_tensor *target) { fill(ctx, target, 0); }
+
+void dio_clear_indices(const dioid_context *ctx, const dioid_tensor *target) {
+    fill(ctx, target, -1);
 }

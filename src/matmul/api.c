@@ -1,4 +1,5 @@
 /* Matrix products and their backward pass. */
+#include "algebra/algebra.h"
 #include "algebra/pair_checks.h"
 #include "matmul/blis_kernels.h"
 #include "matmul/product.h"
@@ -12,36 +13,31 @@ static const struct {
     [DIOID_MIN] = {dio_max_product, dio_max_product_backward},
 };
 
-/* The other semirings take a dot along K of [..., M, K, 1] and [..., 1, K, N]. */
-static void as_dot(algebra *dot) {
+/* Semirings with components have no matrix kernel. This reshapes their operands to [..., M, K,
+ * 1] and [..., 1, K, N], for a dot along K. */
+static void as_dot(broadcast_op *dot) {
     for (slot which = A; which < SLOTS; which++) {
         dioid_tensor *t = &dot->of[which].view;
         if (!is_present(&dot->of[which]) || which == RESULT || which == WHERE)
             continue;
-        const int added = which == A || which == GRAD_A ? t->rank : t->rank - 2;
-        for (int i = t->rank++; i > added; i--) {
-            t->shape[i] = t->shape[i - 1];
-            t->strides[i] = t->strides[i - 1];
-        }
-        t->shape[added] = 1;
-        t->strides[added] = 0;
+        insert_unit_axis(t, which == A || which == GRAD_A ? t->rank : t->rank - 2);
     }
 }
 
 static product product_of(const pair_call *c) {
-    const algebra *p = &c->problem;
+    const broadcast_op *op = &c->op;
     const argument *all = c->arguments;
-    return (product){p->kernels,
+    return (product){op->kernels,
                      all[A].tensor,
                      all[B].tensor,
                      all[RESULT].tensor,
                      all[WHERE].tensor,
                      all[GRAD_A].tensor,
                      all[GRAD_B].tensor,
-                     .accumulate = p->accumulate,
-                     .smallest = p->semiring == DIOID_MIN,
+                     .accumulate = op->accumulate,
+                     .smallest = op->semiring == DIOID_MIN,
                      .alpha = 1,
-                     .beta = p->accumulate};
+                     .beta = op->accumulate};
 }
 
 dioid_status dioid_matmul_shape(dioid_context *ctx, dioid_semiring semiring, const dioid_tensor *a,
@@ -56,8 +52,8 @@ dioid_status dioid_matmul(dioid_context *ctx, dioid_semiring semiring, const dio
     pair_call c;
     TRY(dio_check_pair(ctx, &c, semiring, MATRICES, 0, flags, (pair_tensors){a, b, out, where}));
     if (has_components(semiring)) {
-        as_dot(&c.problem);
-        return dio_algebra(ctx, &c.problem);
+        as_dot(&c.op);
+        return dio_algebra(ctx, &c.op);
     }
     const product p = product_of(&c);
     return c.arguments[RESULT].count ? drivers[semiring].forward(ctx, &p) : DIOID_OK;
@@ -70,7 +66,8 @@ dioid_status dioid_gemm(dioid_context *ctx, double alpha, const dioid_tensor *a,
     pair_call c;
     TRY(dio_check_pair(ctx, &c, DIOID_REAL, MATRICES, 0, flags, (pair_tensors){a, b, out}));
     product p = product_of(&c);
-    p.alpha = a->dtype == DIOID_F32 ? (float)alpha : alpha; /* it may round to 0 */
+    /* Rounded here, since an alpha of 0 means that a and b are not read. */
+    p.alpha = a->dtype == DIOID_F32 ? (float)alpha : alpha;
     p.beta = beta;
     return c.arguments[RESULT].count ? dio_real_product(ctx, &p) : DIOID_OK;
 }
@@ -86,9 +83,10 @@ dioid_status dioid_matmul_backward(dioid_context *ctx, dioid_semiring semiring,
                                 (pair_tensors){a, b, grad_out, where, grad_a, grad_b}));
     const argument *all = c.arguments;
     if (has_components(semiring))
-        as_dot(&c.problem);
-    if (has_components(semiring) || all[RESULT].count == 0) /* which only clears the gradients */
-        return dio_algebra_backward(ctx, &c.problem);
+        as_dot(&c.op);
+    /* With an empty result, that call only clears the gradients. */
+    if (has_components(semiring) || all[RESULT].count == 0)
+        return dio_algebra_backward(ctx, &c.op);
     const product p = product_of(&c);
     return all[GRAD_A].count || all[GRAD_B].count ? drivers[semiring].backward(ctx, &p) : DIOID_OK;
 }

@@ -40,8 +40,8 @@ static void search_tiles(const void *context, int worker, int64_t begin, int64_t
 }
 
 static void search(const workspace *w, const product *given, bool keeps_values) {
-    dioid_tensor room[4];
-    const product p = dio_oriented(given, room);
+    dioid_tensor transposes[4];
+    const product p = dio_oriented(given, transposes);
     job j = {w, &p, keeps_values};
     dio_batch_begin(&j.batch, (const dioid_tensor *[]){p.out, p.a, p.b, p.where, NULL});
     int64_t rows = MAX_PRODUCT_SIDE, columns = MAX_PRODUCT_SIDE;
@@ -59,8 +59,8 @@ dioid_status dio_max_product(dioid_context *ctx, const product *p) {
     return DIOID_OK;
 }
 
-/* Backward. Row i of grad_a takes row i of the upstream gradient, each entry at its winner. So does
- * grad_b, in the transposes. */
+/* The backward pass: grad_a[i][where[i][j]] += upstream[i][j]. The same loop over the transposes
+ * gives grad_b. */
 
 enum { TARGET, WINNERS, UPSTREAM };
 

@@ -1,15 +1,13 @@
 #include "matmul/product.h"
 
-enum { GRAIN = 1 << 19 }; /* terms */
-
 dioid_status dio_reserve_workspace(dioid_context *ctx, const product *p, int64_t worker_bytes,
                                    int64_t shared_bytes, workspace *w) {
-    /* A short side costs about as much as a long one would in loads, stores and idle lanes. */
+    /* Each side counts 4 more, for the loads, stores and idle lanes that thin matrices pay for. */
     const int64_t sides[] = {rows_of(p->out), columns_of(p->out), columns_of(p->a)};
     int64_t terms = dio_matrix_count(p->out);
     for (int i = 0; i < 3; i++)
         terms = saturating_mul(terms, saturating_add(sides[i], 4));
-    w->team = dio_team(ctx->threads, terms, GRAIN);
+    w->team = dio_team(ctx->threads, terms, GRAIN_MATMUL);
     w->blis = dio_blis_kernel(ctx->isa->needs, element_size(p->a->dtype));
 
     worker_bytes = saturating_add(worker_bytes, PRODUCT_SCRATCH * element_size(p->a->dtype));
@@ -21,7 +19,7 @@ dioid_status dio_reserve_workspace(dioid_context *ctx, const product *p, int64_t
     return DIOID_OK;
 }
 
-product dio_oriented(const product *p, dioid_tensor room[4]) {
+product dio_oriented(const product *p, dioid_tensor transposes[4]) {
     const int64_t rows = rows_of(p->out), columns = columns_of(p->out);
     const int64_t *strides = p->out->strides + p->out->rank - 2;
     const bool thin = 2 * min64(rows, columns) <= p->kernels->lanes;
@@ -31,8 +29,8 @@ product dio_oriented(const product *p, dioid_tensor room[4]) {
     const dioid_tensor *from[] = {p->b, p->a, p->out, p->where};
     const dioid_tensor **to[] = {&turned.a, &turned.b, &turned.out, &turned.where};
     for (int i = 0; i < 4 && from[i]; i++) {
-        room[i] = dio_transposed(from[i]);
-        *to[i] = &room[i];
+        transposes[i] = dio_transposed(from[i]);
+        *to[i] = &transposes[i];
     }
     return turned;
 }

@@ -4,18 +4,20 @@
 
 #include <math.h>
 
-/* From these sizes on, BLIS makes up for its set-up and its packing. With 512-bit vectors, our tile
- * stays ahead up to a cube whose side has WIDE_SIDE_BYTES, as timed on Zen 4 and 5. */
+/* BLIS makes up for its set-up and packing once every side is BLIS_SIDE and there are BLIS_TERMS
+ * multiply-adds. With 512-bit vectors, our tile stays ahead up to a cube whose side has
+ * WIDE_SIDE_BYTES, as timed on Zen 4 and 5. */
 enum { BLIS_SIDE = 64, BLIS_TERMS = 128 * 128 * 128, WIDE_SIDE_BYTES = 2 * KIB };
 
-/* Scratch holds the packed operands, and after them a tile of partial sums. Without those, a tile
- * may be twice as wide. */
+/* Scratch holds the packed operands, and from the offset PARTIAL_SUMS on a tile of partial sums.
+ * A tile that needs no partial sums may be twice as wide. */
 enum { TILE_SIDE = 512, PARTIAL_SUMS = (TILE_SIDE + BLIS_MARGIN) * PRODUCT_DEPTH };
 _Static_assert(PARTIAL_SUMS + TILE_SIDE * TILE_SIDE <= PRODUCT_SCRATCH, "the partial sums fit");
 _Static_assert((2 * TILE_SIDE + BLIS_MARGIN) * PRODUCT_DEPTH <= PRODUCT_SCRATCH,
                "a wide tile fits");
 
-/* More pieces of an entry than this are added up in two levels, for accuracy. */
+/* The depth is cut into *pieces*, one for each kernel call. With more than this many, runs of
+ * about sqrt(pieces) are summed in scratch first, for accuracy. */
 enum { MOST_PIECES = 32 };
 
 enum { OUT, A, B };
@@ -26,8 +28,9 @@ typedef struct job {
     int size;
     bool blis;
     int64_t depth, piece_depth;
-    int64_t pieces;     /* of an entry, over all of its summed matrices */
-    int64_t run_pieces; /* that are summed in scratch at a time; 0 if they go straight to `out` */
+    int64_t pieces; /* pieces of an entry, over all the products that add up to it */
+    /* Pieces that are summed in scratch at a time; 0 if they go straight to `out`. */
+    int64_t run_pieces;
     grid grid;
     batch batch;
 } job;
@@ -67,9 +70,10 @@ static void multiply_tile(const job *j, grid_tile c, char *scratch) {
     }
 }
 
-/* Where each matrix is one piece, finding it anew would take as long as a product of 8 cubed. */
+/* For products that are one kernel call each. It steps from matrix to matrix by their strides,
+ * because batch_item() takes as long as a whole 8 x 8 x 8 product. */
 static void multiply_neighbours(const job *j, int64_t begin, int64_t end, char *scratch) {
-    const loop_nest *p = &j->batch.loops;
+    const loop_nest *nest = &j->batch.loops;
     product_tile t = {.rows = j->grid.rows,
                       .columns = j->grid.columns,
                       .depth = j->depth,
@@ -77,11 +81,11 @@ static void multiply_neighbours(const job *j, int64_t begin, int64_t end, char *
                       .beta = j->p->beta};
     int64_t bytes[3];
     for (int i = 0; i < 3; i++)
-        bytes[i] = p->operands[i].strides[0] * j->size;
+        bytes[i] = nest->operands[i].strides[0] * j->size;
     for (int64_t count; begin < end; begin += count) {
         plane m[3];
         batch_item(&j->batch, begin, 0, m);
-        count = min64(end - begin, p->shape[0] - begin % p->shape[0]);
+        count = min64(end - begin, nest->shape[0] - begin % nest->shape[0]);
         t.a = m[A], t.b = m[B], t.c = m[OUT];
         for (int64_t i = 0; i < count; i++) {
             t.a.data = (char *)m[A].data + i * bytes[A];
@@ -102,8 +106,8 @@ static void multiply_tiles(const void *context, int worker, int64_t begin, int64
         multiply_tile(j, tile_of_task(&j->grid, task), worker_scratch(j->w, worker));
 }
 
-/* A lone tile is halved, for a second thread. Columns cut at multiples of 32 leave no ragged edge.
- */
+/* If the whole job is one large tile, that is halved for a second thread. Cuts at multiples of
+ * 32 columns leave no ragged edge. */
 static grid grid_for_blis(const dioid_tensor *out, int64_t matrices, int64_t widest) {
     const grid g = dio_grid(out, TILE_SIDE, widest);
     if (g.tiles > 1 || matrices > 1 || max64(g.rows, g.columns) < 3 * BLIS_SIDE)
@@ -125,7 +129,8 @@ static void choose_tiles(job *j) {
         saturating_mul(rows * columns, j->depth) >= (wide ? side * side * side + 1 : BLIS_TERMS);
     const bool out_suits = m[OUT].step == 1;
 
-    /* One row takes dot products along b's columns, or streams a few of b's rows at a time. */
+    /* If `out` is one row, the kernel streams a few of b's rows at a time, or takes dot products
+     * along b's columns. */
     const bool streams = rows == 1 && m[B].step == 1 && columns > PRODUCT_DEPTH;
     const bool dots = rows == 1 && m[A].step == 1 && m[B].line_stride == 1;
     j->piece_depth = streams ? 16 : dots ? 4 * PRODUCT_DEPTH : PRODUCT_DEPTH;
@@ -139,9 +144,10 @@ static void choose_tiles(job *j) {
         j->grid = dio_grid(out, wide ? 128 : 96, streams ? 4096 : 256);
 }
 
-/* Joins the innermost axis of the batch to an axis of the matrices that it continues in both `x`
- * and `y`, where `shared` is the same for all of it. Axes count from the end. Many vectors times
- * one matrix so become one product. */
+/* Merges the batch axis `from_end` into the matrix axes `x_axis` of `x` and `y_axis` of `y`, if
+ * their strides allow that and the third tensor, `shared`, is broadcast along it. Many vectors
+ * times one matrix so become one product. The last axis is -1 for `x_axis` and `y_axis`, and 1
+ * for `from_end`. */
 static bool absorb_batch_axis(dioid_tensor *x, int x_axis, dioid_tensor *y, int y_axis,
                               const dioid_tensor *shared, int from_end) {
     dioid_tensor *pair[] = {x, y};
@@ -152,7 +158,8 @@ static bool absorb_batch_axis(dioid_tensor *x, int x_axis, dioid_tensor *y, int 
         const dioid_tensor *t = pair[i];
         const int outer = t->rank - from_end, inner = axes[i];
         if (outer < 0 || t->shape[outer] == 1 ||
-            (t->shape[inner] > 1 && t->strides[outer] != t->strides[inner] * t->shape[inner]))
+            (t->shape[inner] > 1 &&
+             !continues_axis(t->strides[outer], t->strides[inner], t->shape[inner])))
             return false;
     }
     for (int i = 0; i < 2; i++) {
@@ -167,7 +174,7 @@ static bool absorb_batch_axis(dioid_tensor *x, int x_axis, dioid_tensor *y, int 
 }
 
 void dio_multiply(const workspace *w, const product *given) {
-    dioid_tensor a = *given->a, b = *given->b, out = *given->out, room[4];
+    dioid_tensor a = *given->a, b = *given->b, out = *given->out, transposes[4];
     const int64_t rank = columns_of(&a) ? max64(a.rank, b.rank) : 0;
     for (int from_end = 3; from_end <= rank; from_end++) {
         if (!absorb_batch_axis(&a, -2, &out, -2, &b, from_end) &&
@@ -176,7 +183,7 @@ void dio_multiply(const workspace *w, const product *given) {
     }
     const product joined = {given->kernels,     &a, &b, &out, .alpha = given->alpha,
                             .beta = given->beta};
-    const product p = dio_oriented(&joined, room);
+    const product p = dio_oriented(&joined, transposes);
 
     job j;
     j.w = w;

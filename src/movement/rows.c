@@ -1,12 +1,14 @@
-/* The threads of a gather share out the dense rows. Those of a scatter each own a fixed share
- * of every matrix's rows, and look through all pairs for those, which keeps their order. */
+/* The threads of a gather share out the dense rows. The threads of a scatter each own a fixed
+ * share of every matrix's rows, and read all pairs to find theirs. So a row gets its sources in
+ * their order, at any thread count. */
 #include "movement/rows.h"
 
 #include "row_plans/labels.h"
 #include "runtime/threads.h"
 
-/* In bytes. A row costs as much as MOVE_COST more. */
-enum { GRAIN = 256 * KIB, MOVE_COST = 32, CLEARED_BAND = 8 * KIB };
+/* In bytes. MOVE_COST is the overhead of moving one row. A gather that clears does so
+ * CLEARED_BAND at a time, so the rows are in cache when it adds to them. */
+enum { MOVE_COST = 32, CLEARED_BAND = 8 * KIB };
 
 /* A scatter deals runs of 2^OWNED_SHIFT rows to its parts, by a hash. */
 enum { OWNED_SHIFT = 3 };
@@ -17,7 +19,7 @@ typedef struct job {
     int64_t width, band, parts;
 } job;
 
-/* A list that is being filled. Its count stays in a register. */
+/* A row_list that is being filled. The count is kept apart, so that it can stay in a register. */
 typedef struct batch {
     const job *job;
     row_list *rows;
@@ -45,7 +47,8 @@ static inline batch begin_batch(const job *j, row_list *rows, int64_t to_step, i
     return (batch){j, rows};
 }
 
-/* `step` is the one of the list that belongs to the matrices. */
+/* A list has one step for all its rows, so it is flushed when `matrix` has another. `step`
+ * points to the list's to_step or from_step, whichever is on the matrices' side. */
 static inline void follow_step(batch *b, int64_t *step, const dioid_tensor *matrix) {
     if (*step != step_of(b->job, matrix)) {
         flush(b);
@@ -135,7 +138,7 @@ static team begin_job(const dioid_context *ctx, const routing *r, job *j) {
     *j = (job){r, kernels_for_size(ctx, r->how.size)->move, r->dense->shape[1]};
     const int64_t moves = max64(r->pair_count, r->dense->shape[0]);
     const int64_t row_cost = saturating_add(saturating_mul(j->width, r->how.size), MOVE_COST);
-    return dio_team(ctx->threads, saturating_mul(moves, row_cost), GRAIN);
+    return dio_team(ctx->threads, saturating_mul(moves, row_cost), GRAIN_COPY);
 }
 
 void dio_gather_rows(const dioid_context *ctx, const routing *r) {
@@ -144,7 +147,7 @@ void dio_gather_rows(const dioid_context *ctx, const routing *r) {
     job j;
     const team t = begin_job(ctx, r, &j);
     j.band = r->clears ? ceil_div(CLEARED_BAND, j.width * r->how.size)
-                       : min64(ceil_div(GRAIN / 4, j.width * r->how.size), ROW_BATCH);
+                       : min64(ceil_div(GRAIN_COPY / 4, j.width * r->how.size), ROW_BATCH);
     dio_run(t, gather_bands, &j, ceil_div(r->dense->shape[0], j.band));
 }
 

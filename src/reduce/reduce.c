@@ -1,22 +1,21 @@
-/* Threads share out aligned runs of 2^n blocks. Those are subtrees of the merge tree, so any number
- * of them gives the same bits. */
+/* Threads share out whole tiles if there are enough. Otherwise they split the lines into *runs*
+ * of 2^n blocks. Aligned runs are subtrees of the tree that fold.h merges along, so any number
+ * of runs gives the same bits. */
 #include "reduce/reduce.h"
 
 #include "dispatch/float_mode.h"
 #include "loop/fold.h"
+#include "loop/packing.h"
 #include "reduce/blocking.h"
 #include "runtime/sizes.h"
 #include "runtime/threads.h"
 
 #include <string.h>
 
-/* Elements that pay for waking a thread. */
-enum { EXPONENTIAL_GRAIN = 1 << 15, STREAMING_GRAIN = 1 << 17 };
-
 /* With fewer tiles than this for each worker, the lines themselves are split. */
 enum { TASKS_PER_WORKER = 8 };
 
-/* For each worker: what split lines may keep in states, and the most runs that are worth having. */
+/* When lines are split: the most bytes of states, and the most runs, for each worker. */
 enum { SHARED_BYTES = 320 * KIB, RUNS_PER_WORKER = 32 };
 
 typedef struct job {
@@ -24,159 +23,144 @@ typedef struct job {
     blocking b;
     char *scratch;
     int64_t worker_bytes;
-    /* When lines are split: a state for each run of blocks, and then the factors, for each tile. */
+    /* When lines are split, each tile has here a state for each run, and then its backward
+     * factors. */
     char *shared;
     int64_t run_blocks, runs;
 } job;
 
 /* One worker at one tile. */
-typedef struct site {
+typedef struct tile_worker {
+    line_fold f;
     const job *job;
     tile_origin at;
-    char *states, *factors, *weights, *packed;
-    tile tile;
-} site;
+    char *weights, *packed; /* scratch */
+    char *spare;            /* the part of `packed` that the current block has not taken */
+} tile_worker;
 
-static void visit(site *s, const job *j, int worker, int64_t tile_index) {
+static void enter_tile(tile_worker *here, const job *j, int worker, int64_t tile_index) {
     const blocking *b = &j->b;
-    s->job = j;
-    s->states = j->scratch + worker * j->worker_bytes;
-    s->factors = s->states + b->levels * b->state_bytes;
-    s->weights = s->factors + b->factor_bytes;
-    s->packed = s->weights + b->weights * b->plane_bytes;
-    dio_loops_locate(&j->r->loops, tile_index, &s->at);
-    s->tile.form = b->form;
-    s->tile.lines = s->at.lines;
-    s->tile.ahead = b->ahead;
-    s->tile.for_backward = j->r->backward != NULL;
-    s->tile.accumulate = j->r->accumulation == ADD_TO_RESULTS;
+    line_fold *f = &here->f;
+    here->job = j;
+    f->fold = j->r->fold;
+    f->backward = j->r->backward;
+    f->state_bytes = b->state_bytes;
+    f->states = j->scratch + worker * j->worker_bytes;
+    f->factors = f->states + b->levels * b->state_bytes;
+    here->weights = f->factors + b->factor_bytes;
+    here->packed = here->weights + b->weights * b->plane_bytes;
+    dio_loops_locate(&j->r->loops, tile_index, &here->at);
+    f->tile.form = b->form;
+    f->tile.lines = here->at.lines;
+    f->tile.ahead = b->ahead;
+    f->tile.for_backward = f->backward != NULL;
+    f->tile.accumulate = j->r->accumulation == ADD_TO_RESULTS;
     for (int i = 0; i < 2; i++)
-        s->tile.weights[i] = packed_plane(i < b->weights ? s->weights + i * b->plane_bytes : NULL,
-                                          b->form, b->pitch);
+        f->tile.weights[i] = packed_plane(
+            i < b->weights ? here->weights + i * b->plane_bytes : NULL, b->form, b->pitch);
 }
 
-static plane block_of(const site *s, const operand *o) {
-    return plane_from(plane_at(&s->job->r->loops, o, &s->at), s->tile.start, o->size);
+static plane block_of(const tile_worker *here, const operand *o) {
+    return plane_from(plane_at(&here->job->r->loops, o, &here->at), here->f.tile.start, o->size);
 }
 
-/* The plane itself if the kernels can use it, and otherwise the next free one of scratch. */
-static plane stage(const site *s, plane p, bool read, char **free) {
-    const blocking *b = &s->job->b;
-    if (suits_form(p, b->form, s->tile.lines, s->tile.length))
-        return p;
-    const plane packed = packed_plane(*free, b->form, b->pitch);
-    *free += b->plane_bytes;
+/* Returns the current block of `o` if the kernels can use it in place. Otherwise it returns a
+ * plane of scratch, into which it packs the block if that is going to be `read`. */
+static inline plane place_block(tile_worker *here, const operand *o, bool read) {
+    if (!o)
+        return (plane){0};
+    const kernels *k = here->job->r->kernels;
+    const tile *t = &here->f.tile;
+    const plane block = block_of(here, o);
+    if (is_usable(k, o, block, t->form, t->lines, t->length))
+        return block;
+    const plane packed = packed_plane(here->spare, t->form, here->job->b.pitch);
+    here->spare += here->job->b.plane_bytes;
     if (read)
-        s->job->r->kernels->copy->copy(&packed, &p, s->tile.lines, s->tile.length);
+        pack_block(k, o, packed, block, t->lines, t->length);
     return packed;
 }
 
-/* Points the tile at a block of the inputs, and returns the scratch that is still free. */
-static char *load_block(site *s, int64_t block) {
-    const reduction *r = s->job->r;
-    const blocking *b = &s->job->b;
-    tile *t = &s->tile;
-    char *free = s->packed;
-    t->start = block * b->block;
-    t->length = min64(b->block, r->length - t->start);
-    for (int i = 0; i < MAX_COMPONENTS; i++) {
-        if (!r->in[i]) {
-            t->in[i] = (plane){0};
-            continue;
-        }
-        t->in[i] = stage(s, block_of(s, r->in[i]), true, &free);
-    }
-    return free;
+static void load_block(line_fold *f, int64_t block) {
+    tile_worker *here = (tile_worker *)f;
+    const reduction *r = here->job->r;
+    here->spare = here->packed;
+    f->tile.start = block * here->job->b.block;
+    f->tile.length = min64(here->job->b.block, r->length - f->tile.start);
+    for (int i = 0; i < MAX_COMPONENTS; i++)
+        f->tile.in[i] = place_block(here, r->in[i], true);
 }
 
-/* Leaves the state of the blocks [begin, end) first in s->states. Returns as load_block(). */
-static char *fold_blocks(site *s, int64_t begin, int64_t end) {
-    const fold_kernels *fold = s->job->r->fold;
-    const int64_t bytes = s->job->b.state_bytes;
-    char *top = s->states, *free = s->packed;
-    for (int64_t block = begin; block < end; block++) {
-        free = load_block(s, block);
-        fold->absorb(&s->tile, top);
-        top = push_state(fold, s->states, top, bytes, s->tile.lines,
-                         block + 1 < end ? block + 1 - begin : 0);
-    }
-    return free;
-}
-
-static void backward_block(site *s, char *free, const void *factors) {
-    const reduction *r = s->job->r;
-    tile *t = &s->tile;
-    plane targets[MAX_COMPONENTS];
-    for (int i = 0; i < MAX_COMPONENTS; i++) {
-        targets[i] = r->out[i] ? block_of(s, r->out[i]) : (plane){0};
-        t->out[i] = r->out[i] ? stage(s, targets[i], t->accumulate, &free) : targets[i];
-    }
-    r->backward->apply(t, factors);
-    for (int i = 0; i < MAX_COMPONENTS; i++) {
-        if (t->out[i].data != targets[i].data)
-            r->kernels->copy->copy(&targets[i], &t->out[i], t->lines, t->length);
+static void write_block(line_fold *f) {
+    tile_worker *here = (tile_worker *)f;
+    const reduction *r = here->job->r;
+    tile *t = &f->tile;
+    const char *first_output = here->spare;
+    for (int i = 0; i < MAX_COMPONENTS; i++)
+        t->out[i] = place_block(here, r->out[i], t->accumulate);
+    f->backward->apply(t, f->factors);
+    for (int i = 0; i < MAX_COMPONENTS && here->spare != first_output; i++) {
+        if (r->out[i] && t->out[i].data != block_of(here, r->out[i]).data)
+            unpack_block(r->kernels, r->out[i], block_of(here, r->out[i]), t->out[i], t->lines,
+                         t->length);
     }
 }
 
-static void backward_blocks(site *s, int64_t begin, int64_t end, const void *factors) {
-    s->tile.weights[0].data = s->tile.weights[1].data = NULL; /* they are one block's at most */
-    for (int64_t block = begin; block < end; block++)
-        backward_block(s, load_block(s, block), factors);
-}
-
-static series series_at(const site *s, const operand *o) {
-    const plane p = plane_at(&s->job->r->loops, o, &s->at);
+static series series_at(const tile_worker *here, const operand *o) {
+    const plane p = plane_at(&here->job->r->loops, o, &here->at);
     return (series){p.data, p.line_stride};
 }
 
-/* Folds the old results, as lines of one element, into `state`. */
-static void absorb_old_results(const site *s, const results *old, void *state) {
-    const reduction *r = s->job->r;
-    tile t = {.form = ROWS, .lines = s->tile.lines, .length = 1};
-    for (int i = 0; i < MAX_COMPONENTS; i++)
-        t.in[i] = (plane){old->values[i].data, old->values[i].stride, 1};
-    if (r->fold->weights)
-        t.weights[0] = (plane){s->weights, 1, 1};
-    void *extra = s->states + s->job->b.state_bytes;
-    r->fold->absorb(&t, extra);
-    r->fold->merge(state, extra, t.lines);
-}
-
-/* Turns the state of whole lines into their results, or into the factors of their spread. */
-static void conclude(const site *s, void *state, void *factors) {
-    const reduction *r = s->job->r;
-    results reduced = {.where = series_at(s, r->where),
+/* The tile's results, or in a backward pass their upstream gradients. */
+static results results_at(const tile_worker *here) {
+    const reduction *r = here->job->r;
+    results reduced = {.where = series_at(here, r->where),
                        .wide_where = is_wide(r->where),
                        .accumulate = r->accumulation == ADD_TO_RESULTS};
     for (int i = 0; i < MAX_COMPONENTS; i++)
-        reduced.values[i] = series_at(s, r->reduced[i]);
-    if (r->backward) {
-        r->backward->prepare(state, s->tile.lines, &reduced, factors);
-        return;
-    }
-    if (r->accumulation == ADD_IN_SEMIRING)
-        absorb_old_results(s, &reduced, state);
-    r->fold->finish(state, s->tile.lines, &reduced);
+        reduced.values[i] = series_at(here, r->reduced[i]);
+    return reduced;
+}
+
+/* To accumulate in the semiring: folds the `old` results, as lines of one element, into `state`. */
+static void absorb_old_results(const tile_worker *here, const results *old, void *state) {
+    const fold_kernels *fold = here->f.fold;
+    tile t = {.form = ROWS, .lines = here->f.tile.lines, .length = 1};
+    for (int i = 0; i < MAX_COMPONENTS; i++)
+        t.in[i] = (plane){old->values[i].data, old->values[i].stride, 1};
+    if (fold->weights)
+        t.weights[0] = (plane){here->weights, 1, 1};
+    void *extra = here->f.states + here->f.state_bytes;
+    fold->absorb(&t, extra);
+    fold->merge(state, extra, t.lines);
+}
+
+/* Turns the state of whole lines into their results. */
+static void finish(const tile_worker *here, void *state, const results *to) {
+    if (here->job->r->accumulation == ADD_IN_SEMIRING)
+        absorb_old_results(here, to, state);
+    here->f.fold->finish(state, here->f.tile.lines, to);
 }
 
 static void run_tiles(const void *context, int worker, int64_t begin, int64_t end) {
     const job *j = context;
     for (int64_t index = begin; index < end; index++) {
-        site s;
-        visit(&s, j, worker, index);
+        tile_worker here;
+        enter_tile(&here, j, worker, index);
         if (j->b.weights_in_output)
-            s.tile.weights[0] = plane_at(&j->r->loops, j->r->out[0], &s.at);
-        char *free = j->r->fold ? fold_blocks(&s, 0, j->b.blocks) : NULL;
-        conclude(&s, s.states, s.factors);
-        if (j->r->backward && j->r->fold && j->b.blocks == 1)
-            backward_block(&s, free, s.factors);
-        else if (j->r->backward)
-            backward_blocks(&s, 0, j->b.blocks, s.factors);
+            here.f.tile.weights[0] = plane_at(&j->r->loops, j->r->out[0], &here.at);
+        const results reduced = results_at(&here);
+        if (here.f.backward) {
+            fold_backward(&here.f, load_block, write_block, j->b.blocks, &reduced);
+        } else {
+            fold_blocks(&here.f, load_block, 0, j->b.blocks);
+            finish(&here, here.f.states, &reduced);
+        }
     }
 }
 
-/* Split lines. A task is a run of one tile's blocks, and neighbouring tasks have the same run of
- * different tiles, so that a worker's share of columns is one stretch of memory. */
+/* Split lines. A task is one run of one tile. Neighbouring tasks have the same run of different
+ * tiles, so that in the form COLUMNS a worker's share is one stretch of memory. */
 
 static int64_t shared_tile_bytes(const job *j) {
     return j->runs * j->b.state_bytes + j->b.factor_bytes;
@@ -190,13 +174,14 @@ static void run_split(const job *j, bool is_backward, int worker, int64_t begin,
     for (int64_t task = begin; task < end; task++) {
         const int64_t index = task % j->r->loops.tiles, run = task / j->r->loops.tiles;
         const int64_t first = run * j->run_blocks, last = min64(first + j->run_blocks, j->b.blocks);
-        site s;
-        visit(&s, j, worker, index);
+        tile_worker here;
+        enter_tile(&here, j, worker, index);
         if (is_backward) {
-            backward_blocks(&s, first, last, shared_slot(j, index, j->runs));
+            here.f.factors = shared_slot(j, index, j->runs);
+            backward_blocks(&here.f, load_block, write_block, first, last);
         } else {
-            fold_blocks(&s, first, last);
-            memcpy(shared_slot(j, index, run), s.states, (size_t)j->b.state_bytes);
+            fold_blocks(&here.f, load_block, first, last);
+            memcpy(shared_slot(j, index, run), here.f.states, (size_t)j->b.state_bytes);
         }
     }
 }
@@ -212,20 +197,25 @@ static void backward_runs(const void *j, int worker, int64_t begin, int64_t end)
 static void join_runs(const void *context, int worker, int64_t begin, int64_t end) {
     const job *j = context;
     for (int64_t index = begin; index < end; index++) {
-        site s;
-        visit(&s, j, worker, index);
+        tile_worker here;
+        enter_tile(&here, j, worker, index);
         if (j->r->fold)
-            merge_states(j->r->fold, shared_slot(j, index, 0), j->b.state_bytes, s.tile.lines,
+            merge_states(j->r->fold, shared_slot(j, index, 0), j->b.state_bytes, here.f.tile.lines,
                          j->runs);
-        conclude(&s, shared_slot(j, index, 0), shared_slot(j, index, j->runs));
+        const results reduced = results_at(&here);
+        if (here.f.backward)
+            here.f.backward->prepare(shared_slot(j, index, 0), here.f.tile.lines, &reduced,
+                                     shared_slot(j, index, j->runs));
+        else
+            finish(&here, shared_slot(j, index, 0), &reduced);
     }
 }
 
 static dioid_status reduce_split(dioid_context *ctx, job *j, team t) {
     const int64_t tiles = j->r->loops.tiles;
-    const int64_t room = SHARED_BYTES * (int64_t)t.workers / tiles - j->b.factor_bytes;
+    const int64_t capacity = SHARED_BYTES * (int64_t)t.workers / tiles - j->b.factor_bytes;
     const int64_t most_runs =
-        min64(RUNS_PER_WORKER * (int64_t)t.workers / tiles, room / max64(j->b.state_bytes, 1));
+        min64(RUNS_PER_WORKER * (int64_t)t.workers / tiles, capacity / max64(j->b.state_bytes, 1));
     for (j->run_blocks = 1; ceil_div(j->b.blocks, j->run_blocks) > most_runs;)
         j->run_blocks *= 2;
     j->runs = ceil_div(j->b.blocks, j->run_blocks);
@@ -250,7 +240,7 @@ static __attribute__((noinline)) dioid_status reduce_in_tiles(dioid_context *ctx
 
     const bool exponential = r->fold && r->fold->exponential;
     team t = dio_team(ctx->threads, r->loops.lines * max64(r->length, 1),
-                      exponential ? EXPONENTIAL_GRAIN : STREAMING_GRAIN);
+                      exponential ? GRAIN_EXPONENTIAL : GRAIN_READ_ONLY);
     t.flush = exponential;
     if (t.workers > 1 && j.b.blocks > 1 && r->loops.tiles < (int64_t)TASKS_PER_WORKER * t.workers)
         return reduce_split(ctx, &j, t);
@@ -263,14 +253,15 @@ static __attribute__((noinline)) dioid_status reduce_in_tiles(dioid_context *ctx
 /* A few short rows need no blocking, scratch or team, and setting those up would take longer than
  * the arithmetic. */
 
-enum { SHORT_LENGTH = 2048 }; /* one block in either precision, so the bits are the same */
+enum { SHORT_LENGTH = 2048 }; /* one block in either precision, so both paths give the same bits */
 
 static bool is_a_few_short_rows(const reduction *r) {
-    const loop_nest *p = &r->loops;
-    bool simple = p->rank == 1 && 2 * p->lines <= r->kernels->lanes && r->length <= SHORT_LENGTH &&
-                  !r->backward && !r->fold->weights && r->accumulation != ADD_IN_SEMIRING;
+    const loop_nest *nest = &r->loops;
+    bool simple = nest->rank == 1 && 2 * nest->lines <= r->kernels->lanes &&
+                  r->length <= SHORT_LENGTH && !r->backward && !r->fold->weights &&
+                  r->accumulation != ADD_IN_SEMIRING;
     for (int i = 0; i < r->full_operands; i++)
-        simple &= p->operands[i].step == 1;
+        simple &= nest->operands[i].step == 1 && is_computed_type(r->kernels, &nest->operands[i]);
     return simple;
 }
 

@@ -1,22 +1,23 @@
-/* Segments go through the kernels of the other reductions. Lines that lie side by side fill the
- * vectors by themselves. Otherwise short segments are packed side by side, padded with the zero. */
+/* Segments go through the fold kernels of the other reductions. If several lines lie side by
+ * side in memory (`abreast`), they fill the vectors, one segment at a time. Otherwise the short
+ * segments of one line are packed side by side, and padded with the semiring's zero. */
 #include "reduce/segments.h"
 
 #include "loop/fold.h"
+#include "loop/form.h"
 #include "loop/loop_nest.h"
 #include "loop/move.h"
+#include "loop/packing.h"
 #include "runtime/sizes.h"
 #include "runtime/threads.h"
 
 enum {
-    WIDEST = 256,       /* lines of a tile */
-    PACKED = 64,        /* segments at a time */
-    SHORT = 128,        /* positions, for a segment to be packed */
-    PLANE = 8192,       /* elements, which holds those */
-    TASK = 1 << 14,     /* elements */
-    SEGMENT_COST = 8,   /* elements */
-    GRAIN = 1 << 15,    /* elements */
-    FEWEST_ABREAST = 4, /* lines */
+    WIDEST = 256,     /* the most lines in a tile */
+    PACKED = 64,      /* segments that are packed at a time */
+    SHORT = 128,      /* the longest segment that is packed */
+    PLANE = 8192,     /* elements in a plane of scratch: PACKED * SHORT */
+    TASK = 1 << 14,   /* elements of work in a task */
+    SEGMENT_COST = 8, /* a segment's overhead, in elements of work */
 };
 
 typedef struct job {
@@ -26,18 +27,18 @@ typedef struct job {
     const operand *x, *reduced, *where, *grad_x;
     bool abreast;
     int size;
-    int64_t length, group, groups; /* of a line; segments of a task; tasks of a tile */
+    int64_t length, group, groups; /* positions in a line; segments in a task; tasks in a tile */
     char *scratch;
     int64_t state_bytes, levels, worker_bytes;
     loop_nest loops;
 } job;
 
-/* One worker at some lines, whose planes have their step along the axis. */
-typedef struct site {
+/* One worker at one tile: its operands, with their steps along the axis, and its scratch. */
+typedef struct tile_worker {
     const job *job;
     plane x, reduced, where, grad_x;
     char *staged, *weights, *factors, *results, *states;
-} site;
+} tile_worker;
 
 static plane line_from(plane p, int64_t line, int size) {
     return p.data ? flipped(plane_from(flipped(p), line, size)) : p;
@@ -49,88 +50,96 @@ static plane position_from(plane p, int64_t position, int size) {
 
 static int where_size(const job *j) { return j->where ? j->where->size : 0; }
 
-/* The results from a segment on: those of the next lines, or else of the next segments. */
-static results results_at(const site *s, int64_t segment, bool by_line) {
-    const plane values = position_from(s->reduced, segment, s->job->size);
-    const plane where = position_from(s->where, segment, where_size(s->job));
+/* The results for `segment`. The series run across lines if `by_line`, or else across segments. */
+static results results_at(const tile_worker *here, int64_t segment, bool by_line) {
+    const plane values = position_from(here->reduced, segment, here->job->size);
+    const plane where = position_from(here->where, segment, where_size(here->job));
     return (results){{{values.data, by_line ? values.line_stride : values.step}},
                      {where.data, by_line ? where.line_stride : where.step},
-                     is_wide(s->job->where)};
+                     is_wide(here->job->where)};
 }
 
-static void finish(const site *s, int64_t lines, const results *to) {
-    const job *j = s->job;
+static void finish(const tile_worker *here, int64_t lines, const results *to) {
+    const job *j = here->job;
     if (!j->s->accumulate) {
-        j->recipe.fold->finish(s->states, lines, to);
+        j->recipe.fold->finish(here->states, lines, to);
         return;
     }
     const plane old = {to->values[0].data, 0, to->values[0].stride};
-    const plane own = {s->results, 0, 1}, packed = {s->factors, 0, 1};
-    j->recipe.fold->finish(s->states, lines, &(results){{{own.data, 1}}});
+    const plane own = {here->results, 0, 1}, packed = {here->factors, 0, 1};
+    j->recipe.fold->finish(here->states, lines, &(results){{{own.data, 1}}});
     j->kernels->copy->copy(&packed, &old, 1, lines);
     dio_scalar_sum(j->kernels, j->s->semiring)(&own, &packed, &own, 1, lines);
     j->kernels->copy->copy(&old, &own, 1, lines);
 }
 
-static plane staging(const site *s, const tile *t, char *data) {
-    return packed_plane(data, t->form, round_up(t->lines, s->job->kernels->lanes));
-}
-
-static void load_block(const site *s, tile *t, int64_t begin, int64_t end, int64_t block) {
-    t->length = min64(block, end - begin - t->start);
-    if (!s->x.data)
-        return;
-    t->in[0] = plane_from(s->x, t->length ? begin + t->start : 0, s->job->size);
-    if (suits_form(t->in[0], t->form, t->lines, t->length))
-        return;
-    const plane packed = staging(s, t, s->staged);
-    s->job->kernels->copy->copy(&packed, &t->in[0], t->lines, t->length);
-    t->in[0] = packed;
-}
-
-static void add_gradient(const site *s, tile *t, int64_t begin) {
-    const job *j = s->job;
-    const plane target = plane_from(s->grad_x, begin + t->start, j->size);
-    t->accumulate = suits_form(target, t->form, t->lines, t->length);
-    t->out[0] = t->accumulate ? target : staging(s, t, s->staged);
-    j->recipe.gradient->apply(t, s->factors);
-    if (!t->accumulate)
-        j->kernels->move->plane(&(transfer){j->size, true, 1}, &target, &t->out[0], t->lines,
-                                t->length);
+static plane staging(const tile_worker *here, const tile *t, char *data) {
+    return packed_plane(data, t->form, round_up(t->lines, here->job->kernels->lanes));
 }
 
 static int64_t block_for(const job *j, int64_t lines) {
     return j->abreast ? round_down(PLANE / round_up(lines, j->kernels->lanes), GROUP) : PLANE;
 }
 
-/* One segment of `lines` lines. */
-static void run_segment(const site *s, int64_t lines, int64_t segment, int64_t begin, int64_t end) {
-    const job *j = s->job;
-    const int64_t block = block_for(j, lines), blocks = max64(ceil_div(end - begin, block), 1);
-    const results reduced = results_at(s, segment, true);
-    tile t = {j->abreast ? COLUMNS : ROWS, lines, .for_backward = j->grad_x != NULL};
-    if (j->grad_x && blocks == 1 && j->recipe.gradient->weights)
-        t.weights[0] = staging(s, &t, s->weights);
-    char *top = s->states;
-    for (int64_t i = 0; i < blocks; i++) {
-        t.start = i * block;
-        load_block(s, &t, begin, end, block);
-        if (!s->x.data)
-            break;
-        j->recipe.fold->absorb(&t, top);
-        top = push_state(j->recipe.fold, s->states, top, j->state_bytes, lines,
-                         i + 1 < blocks ? i + 1 : 0);
-    }
-    if (!j->grad_x) {
-        finish(s, lines, &reduced);
+/* The fold of the positions [begin, end) of some lines, in blocks of `block` positions. */
+typedef struct segment_fold {
+    line_fold lines;
+    const tile_worker *here;
+    int64_t begin, end, block;
+} segment_fold;
+
+static inline void load_block(line_fold *lines, int64_t block) {
+    const segment_fold *f = (const segment_fold *)lines;
+    const job *j = f->here->job;
+    tile *t = &lines->tile;
+    t->start = block * f->block;
+    t->length = min64(f->block, f->end - f->begin - t->start);
+    if (!j->x)
         return;
-    }
-    j->recipe.gradient->prepare(s->states, lines, &reduced, s->factors);
-    for (int64_t i = 0; i < blocks && begin < end; i++) {
-        t.start = i * block;
-        if (blocks > 1)
-            load_block(s, &t, begin, end, block);
-        add_gradient(s, &t, begin);
+    const plane x = plane_from(f->here->x, t->length ? f->begin + t->start : 0, j->x->size);
+    const bool in_place = is_usable(j->kernels, j->x, x, t->form, t->lines, t->length);
+    t->in[0] = in_place ? x : staging(f->here, t, f->here->staged);
+    if (!in_place)
+        pack_block(j->kernels, j->x, t->in[0], x, t->lines, t->length);
+}
+
+/* Segments may overlap, so their gradients are added. */
+static inline void add_gradient(line_fold *lines) {
+    const segment_fold *f = (const segment_fold *)lines;
+    const job *j = f->here->job;
+    tile *t = &lines->tile;
+    const plane target = plane_from(f->here->grad_x, f->begin + t->start, j->grad_x->size);
+    t->accumulate = is_usable(j->kernels, j->grad_x, target, t->form, t->lines, t->length);
+    t->out[0] = t->accumulate ? target : staging(f->here, t, f->here->staged);
+    lines->backward->apply(t, lines->factors);
+    if (!t->accumulate)
+        j->kernels->move->plane(&(transfer){j->size, true, 1}, &target, &t->out[0], t->lines,
+                                t->length);
+}
+
+/* Sums segment number `segment`, the positions [begin, end), in each of `lines` lines. */
+static void run_segment(const tile_worker *here, int64_t lines, int64_t segment, int64_t begin,
+                        int64_t end) {
+    const job *j = here->job;
+    segment_fold f = {{j->x ? j->recipe.fold : NULL,
+                       j->recipe.gradient,
+                       here->states,
+                       j->state_bytes,
+                       here->factors,
+                       {j->abreast ? COLUMNS : ROWS, lines, .for_backward = j->grad_x != NULL}},
+                      here,
+                      begin,
+                      end,
+                      block_for(j, lines)};
+    const int64_t blocks = max64(ceil_div(end - begin, f.block), 1);
+    const results reduced = results_at(here, segment, true);
+    if (!j->grad_x) {
+        fold_blocks(&f.lines, load_block, 0, blocks);
+        finish(here, lines, &reduced);
+    } else if (begin < end) {
+        if (blocks == 1 && j->recipe.gradient->weights)
+            f.lines.tile.weights[0] = staging(here, &f.lines.tile, here->weights);
+        fold_backward(&f.lines, load_block, add_gradient, blocks, &reduced);
     }
 }
 
@@ -139,7 +148,8 @@ typedef struct packed_bounds {
     bool any_long;
 } packed_bounds;
 
-/* A long segment counts as empty. `wide` is a constant. */
+/* Reads `count` ranges from `first` on into `begins` and `lengths`. A segment longer than SHORT
+ * is read as empty. It is inlined for each value of `wide`. */
 static inline __attribute__((always_inline)) packed_bounds read_ranges(bool wide, plane ranges,
                                                                        int64_t first, int64_t count,
                                                                        int64_t *begins,
@@ -160,7 +170,8 @@ static inline __attribute__((always_inline)) packed_bounds read_ranges(bool wide
     return b;
 }
 
-/* The same for PACKED short segments that adjoin, in loops that compilers vectorise. */
+/* read_ranges() for exactly PACKED short segments that adjoin, in loops that compilers
+ * vectorise. */
 static packed_bounds read_offsets(index_plane ranges, int64_t first, int64_t *restrict begins,
                                   int32_t *restrict lengths) {
     if (ranges.wide) {
@@ -178,9 +189,9 @@ static packed_bounds read_offsets(index_plane ranges, int64_t first, int64_t *re
     return (packed_bounds){longest, begins[PACKED - 1]};
 }
 
-/* Up to PACKED segments of one line. The long ones are then taken by themselves. */
-static void run_packed(const site *s, int64_t first, int64_t count) {
-    const job *j = s->job;
+/* Packs and sums up to PACKED segments of one line. Long ones then go through run_segment(). */
+static void run_packed(const tile_worker *here, int64_t first, int64_t count) {
+    const job *j = here->job;
     const index_plane ranges = j->s->ranges;
     int64_t begins[PACKED];
     int32_t lengths[PACKED];
@@ -193,36 +204,41 @@ static void run_packed(const site *s, int64_t first, int64_t count) {
         begins[i] = lengths[i] = 0;
 
     tile t = {COLUMNS, count, b.longest, .for_backward = j->grad_x != NULL};
-    t.in[0] = t.out[0] = staging(s, &t, s->staged);
-    segment_tile packing = {
-        {s->x.data, s->x.step}, j->length - b.highest, begins, lengths, count, b.longest, t.in[0]};
-    const results reduced = results_at(s, first, false);
+    t.in[0] = t.out[0] = staging(here, &t, here->staged);
+    segment_tile packing = {{here->x.data, here->x.step},
+                            j->length - b.highest,
+                            begins,
+                            lengths,
+                            count,
+                            b.longest,
+                            t.in[0]};
+    const results reduced = results_at(here, first, false);
     if (j->grad_x && j->recipe.gradient->weights)
-        t.weights[0] = staging(s, &t, s->weights);
-    if (s->x.data) {
+        t.weights[0] = staging(here, &t, here->weights);
+    if (here->x.data) {
         j->kernels->indexed->pack_segments(&packing, dio_identity(j->s->semiring, DIOID_ZERO, 0));
-        j->recipe.fold->absorb(&t, s->states);
+        j->recipe.fold->absorb(&t, here->states);
     }
     if (j->grad_x) {
-        j->recipe.gradient->prepare(s->states, count, &reduced, s->factors);
-        j->recipe.gradient->apply(&t, s->factors);
-        packing.line = (series){s->grad_x.data, s->grad_x.step};
+        j->recipe.gradient->prepare(here->states, count, &reduced, here->factors);
+        j->recipe.gradient->apply(&t, here->factors);
+        packing.line = (series){here->grad_x.data, here->grad_x.step};
         j->kernels->indexed->add_to_segments(&packing);
     } else {
-        finish(s, count, &reduced);
+        finish(here, count, &reduced);
     }
     for (int64_t i = 0; b.any_long && i < count; i++) {
         const int64_t begin = index_at(ranges, first + i, 0), end = index_at(ranges, first + i, 1);
         if (end - begin > SHORT)
-            run_segment(s, 1, first + i, begin, end);
+            run_segment(here, 1, first + i, begin, end);
     }
 }
 
-/* The kernels count a winner's position from the start of its segment. */
-static void offset_winners(const site *s, int64_t lines, int64_t first, int64_t last) {
-    const index_plane where = {s->where, is_wide(s->job->where)};
+/* Kernels count a winner's position from the start of its segment, but `where` from the line's. */
+static void offset_winners(const tile_worker *here, int64_t lines, int64_t first, int64_t last) {
+    const index_plane where = {here->where, is_wide(here->job->where)};
     for (int64_t segment = first; segment < last; segment++) {
-        const int64_t begin = index_at(s->job->s->ranges, segment, 0);
+        const int64_t begin = index_at(here->job->s->ranges, segment, 0);
         for (int64_t line = 0; line < lines; line++) {
             const int64_t position = index_at(where, line, segment);
             set_index(where, line, segment, position < 0 ? -1 : position + begin);
@@ -230,55 +246,53 @@ static void offset_winners(const site *s, int64_t lines, int64_t first, int64_t 
     }
 }
 
-static void run_group(const site *s, int64_t lines, int64_t first, int64_t last) {
-    const job *j = s->job;
+static void run_group(const tile_worker *here, int64_t lines, int64_t first, int64_t last) {
+    const job *j = here->job;
     for (int64_t i = first; j->abreast && i < last; i++)
-        run_segment(s, lines, i, index_at(j->s->ranges, i, 0), index_at(j->s->ranges, i, 1));
+        run_segment(here, lines, i, index_at(j->s->ranges, i, 0), index_at(j->s->ranges, i, 1));
     for (int64_t line = 0; !j->abreast && line < lines; line++) {
-        site one = *s;
-        one.x = line_from(s->x, line, j->size);
-        one.reduced = line_from(s->reduced, line, j->size);
-        one.where = line_from(s->where, line, where_size(j));
-        one.grad_x = line_from(s->grad_x, line, j->size);
+        tile_worker one = *here;
+        one.x = line_from(here->x, line, j->size);
+        one.reduced = line_from(here->reduced, line, j->size);
+        one.where = line_from(here->where, line, where_size(j));
+        one.grad_x = line_from(here->grad_x, line, j->size);
         for (int64_t i = first; i < last; i += PACKED)
             run_packed(&one, i, min64(PACKED, last - i));
     }
     if (j->where)
-        offset_winners(s, lines, first, last);
+        offset_winners(here, lines, first, last);
 }
 
 static void run_tasks(const void *context, int worker, int64_t begin, int64_t end) {
     const job *j = context;
-    const loop_nest *p = &j->loops;
-    site s = {j, .staged = j->scratch + worker * j->worker_bytes};
-    s.weights = s.staged + (int64_t)PLANE * j->size;
-    s.factors = s.weights + (int64_t)PLANE * j->size;
-    s.results = s.factors + (int64_t)WIDEST * BACKWARD_FACTORS * j->size;
-    s.states = s.results + (int64_t)WIDEST * j->size;
+    const loop_nest *nest = &j->loops;
+    tile_worker here = {j, .staged = j->scratch + worker * j->worker_bytes};
+    here.weights = here.staged + (int64_t)PLANE * j->size;
+    here.factors = here.weights + (int64_t)PLANE * j->size;
+    here.results = here.factors + (int64_t)WIDEST * BACKWARD_FACTORS * j->size;
+    here.states = here.results + (int64_t)WIDEST * j->size;
     for (int64_t task = begin; task < end; task++) {
         tile_origin at;
-        dio_loops_locate(p, task % p->tiles, &at);
-        s.x = plane_at(p, j->x, &at);
-        s.reduced = plane_at(p, j->reduced, &at);
-        s.where = plane_at(p, j->where, &at);
-        s.grad_x = plane_at(p, j->grad_x, &at);
-        const int64_t first = task / p->tiles * j->group;
-        run_group(&s, at.lines, first, min64(first + j->group, j->s->count));
+        dio_loops_locate(nest, task % nest->tiles, &at);
+        here.x = plane_at(nest, j->x, &at);
+        here.reduced = plane_at(nest, j->reduced, &at);
+        here.where = plane_at(nest, j->where, &at);
+        here.grad_x = plane_at(nest, j->grad_x, &at);
+        const int64_t first = task / nest->tiles * j->group;
+        run_group(&here, at.lines, first, min64(first + j->group, j->s->count));
     }
 }
 
-/* Returns the work of one line. */
+/* Chooses the form, the tiles and the groups of segments. Returns the work of one line. */
 static int64_t cut(job *j) {
     const segmenting *s = j->s;
-    loop_nest *p = &j->loops;
-    const operand *full = p->operands;
-    j->abreast = p->shape[0] >= FEWEST_ABREAST &&
-                 (full->step == 0 || abs64(full->strides[0]) < abs64(full->step));
+    loop_nest *nest = &j->loops;
+    j->abreast = dio_form_for_segments(nest) == COLUMNS;
     const int64_t work = saturating_add(s->total, saturating_mul(s->count, SEGMENT_COST));
-    dio_loops_cut(p, j->abreast ? even_piece(p->shape[0], WIDEST, CACHE_LINE)
-                                : min64(p->shape[0], ceil_div(TASK, work)));
-    /* Segments that may overlap add to a gradient on one thread. */
-    j->group = ceil_div(TASK, saturating_mul(work / s->count, p->tile_lines));
+    dio_loops_cut(nest, j->abreast ? even_piece(nest->shape[0], WIDEST, CACHE_LINE)
+                                   : min64(nest->shape[0], ceil_div(TASK, work)));
+    /* Segments that may overlap stay in one task, or two threads would add to one gradient. */
+    j->group = ceil_div(TASK, saturating_mul(work / s->count, nest->tile_lines));
     j->group = j->grad_x && !s->disjoint ? s->count
                : j->group > PACKED       ? round_up(j->group, PACKED)
                                          : j->group;
@@ -303,7 +317,7 @@ dioid_status dio_sum_segments(dioid_context *ctx, const segmenting *s) {
     j.where = dio_loops_add(&j.loops, s->where, s->axis, NO_AXIS);
     dio_loops_simplify(&j.loops);
 
-    team t = dio_team(ctx->threads, saturating_mul(cut(&j), j.loops.lines), GRAIN);
+    team t = dio_team(ctx->threads, saturating_mul(cut(&j), j.loops.lines), GRAIN_SEGMENTS);
     t.flush = j.recipe.fold->exponential;
     j.state_bytes = (int64_t)WIDEST * j.recipe.fold->fields * j.size;
     j.levels = stack_depth(max64(ceil_div(s->longest, block_for(&j, j.loops.tile_lines)), 1));

@@ -17,12 +17,15 @@ dioid_status dio_check_row_pair(dioid_context *ctx, index_plane pairs, int64_t p
                   position, source, id);
 }
 
-/* Bounds over the pairs that are not none. The readers leave the ids' low halves as labels. */
+/* A lower bound of all ids, and upper bounds of the sources and rows, nones aside. The two
+ * readers that find them also copy the ids' low 32 bits to `source` and `key`, as provisional
+ * labels. */
 typedef struct id_bounds {
     int64_t lowest, source, row;
 } id_bounds;
 
-/* A loop that compilers vectorise. Its bounds hold unless the lowest is negative. */
+/* Reads contiguous int32 pairs, in a loop that compilers vectorise. A bitwise or stands in for
+ * the maximum, so the upper bounds hold only if `lowest` is not negative. */
 static id_bounds read_dense(const int32_t *restrict pairs, int64_t count, int32_t *restrict source,
                             int32_t *restrict key) {
     int32_t sources = 0, rows = 0;
@@ -47,7 +50,8 @@ static id_bounds read_any(index_plane table, bool of_pairs, description d) {
     return b;
 }
 
-/* Where ids are too large to be their own labels. `scratch` is for dio_find_distinct(). */
+/* Labels the sources by their rank, if the ids are too large to be their own labels. `scratch`
+ * is for dio_find_distinct(). */
 
 static void rank_sources(index_plane table, description *d, int64_t *scratch) {
     const distinct_keys found = dio_find_distinct(table, false, d->count, scratch);
@@ -69,7 +73,7 @@ static void label_keys(index_plane table, description *d, int64_t *scratch) {
 static void find_keys(index_plane table, id_bounds b, description *d) {
     const int shift = 64 - __builtin_clzll((uint64_t)b.row | 1);
     if (b.lowest < 0 || b.source >= label_limit(d->count) >> shift) {
-        label_keys(table, d, (int64_t *)d->free);
+        label_keys(table, d, (int64_t *)d->spare);
         return;
     }
     const description own = *d;
@@ -78,14 +82,14 @@ static void find_keys(index_plane table, id_bounds b, description *d) {
     d->keys = (int32_t)(b.source + 1) << shift;
 }
 
-/* Where they are, or else in `room`. */
-static const int32_t *read_offsets(const dioid_tensor *offsets, int32_t *room, int32_t rows) {
+/* Returns the offsets as contiguous int32: in place if they are so, and otherwise in `buffer`. */
+static const int32_t *read_offsets(const dioid_tensor *offsets, int32_t *buffer, int32_t rows) {
     const index_plane table = offsets ? index_table(offsets) : (index_plane){0};
     if (!table.wide && table.at.line_stride == 1)
         return table.at.data;
     for (int32_t i = 0; i <= rows; i++)
-        room[i] = offsets ? (int32_t)index_at(table, i, 0) : i;
-    return room;
+        buffer[i] = offsets ? (int32_t)index_at(table, i, 0) : i;
+    return buffer;
 }
 
 dioid_status dio_read_description(dioid_context *ctx, const dioid_tensor *table,
@@ -100,7 +104,7 @@ dioid_status dio_read_description(dioid_context *ctx, const dioid_tensor *table,
                        .source = scratch,
                        .key = scratch + count,
                        .list = scratch + 2 * count,
-                       .free = scratch + own};
+                       .spare = scratch + own};
 
     const index_plane entries = index_table(table);
     const bool of_pairs = table->rank == 2;
@@ -117,11 +121,12 @@ dioid_status dio_read_description(dioid_context *ctx, const dioid_tensor *table,
     if (b.source < label_limit(count))
         d->sources = (int32_t)b.source + 1;
     else
-        rank_sources(entries, d, (int64_t *)d->free);
+        rank_sources(entries, d, (int64_t *)d->spare);
     return DIOID_OK;
 }
 
-/* `bytes` is that of a pair that is contiguous and of one type on both sides, or else 0. */
+/* `bytes` is the size of a pair if pairs are contiguous and of one dtype on both sides, or else
+ * 0. It is a constant at each call, so the memcpy() becomes one move. */
 static inline __attribute__((always_inline)) void write_entries(int bytes, description d,
                                                                 index_plane from, dioid_tensor to) {
     const bool wide = to.dtype == DIOID_I64;
@@ -143,8 +148,7 @@ void dio_write_lists(const dioid_context *ctx, const description *d, const dioid
                      const dioid_tensor *out) {
     dioid_tensor used = *out;
     used.shape[0] = d->lists;
-    const dioid_tensor nones = dio_repeated(&(int64_t){-1}, &used);
-    dio_move(ctx, copy_of(used.dtype), &used, &nones);
+    dio_clear_indices(ctx, &used);
     const index_plane from = index_table(table);
     if (from.at.line_stride != 2 || from.at.step != 1 || out->strides[2] != 1 ||
         out->dtype != table->dtype)

@@ -1,5 +1,4 @@
-/* Sums in twice a double's precision, for totals that are about to be subtracted from each other.
- */
+/* Sums in twice a double's precision, for totals that will be subtracted from each other. */
 #pragma once
 
 #include <math.h>
@@ -15,7 +14,7 @@ static inline exact_sum sum_plus(exact_sum sum, double term) {
     return (exact_sum){high, sum.low + ((sum.high - (high - taken)) + (term - taken))};
 }
 
-/* Past an infinite term, `low` is NaN and means nothing. */
+/* After an infinite term, `low` is NaN and has to be ignored. */
 static inline double sum_value(exact_sum sum) {
     return isfinite(sum.high) ? sum.high + sum.low : sum.high;
 }

@@ -1,40 +1,44 @@
-/* A line that has to be packed, or is shared among threads, is taken in segments. The best of each
- * are put behind the best so far and selected from again; earlier entries stay in front, so ties
- * come out as they would in one go. */
+/* Cuts a selection (see select.h) into tiles of lines, and runs the top-k kernels on them.
+ *
+ * A line that has to be packed, or is shared among threads, is taken in segments. The best
+ * entries of each segment are appended to the best so far, and the top k of both are selected
+ * again. Earlier entries stay in front, so ties come out as they would in one go. */
 #include "topk/select.h"
 
+#include "kernels/topk.h"
 #include "loop/move.h"
+#include "loop/packing.h"
 #include "runtime/sizes.h"
 #include "runtime/threads.h"
 #include "topk/gradient.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 enum {
-    GRAIN = 1 << 16,
-    COLUMNS_TILE = 16 * KIB,
-    ROWS_TILE = 256 * KIB,
-    LONGEST_SEGMENT = 1 << 30, /* kernels count positions in 32 bits */
-    SEGMENT_PER_K = 16,        /* so that selecting again is a small part of the work */
+    COLUMNS_TILE = 16 * KIB,   /* the bytes of a tile's input, to stay in L1 */
+    ROWS_TILE = 256 * KIB,     /* the same, for L2 */
+    LONGEST_SEGMENT = 1 << 30, /* in entries, which kernels count in 32 bits */
+    SEGMENT_PER_K = 16, /* a segment is at least this many times k, so selecting again is cheap */
 };
 
 typedef struct job {
     const selection *s;
     form form;
+    /* `packs`: the input goes through scratch. `direct`: the kernel writes the outputs itself. */
     bool packs, direct;
     int size;
-    int64_t kept;    /* the most places that are filled */
-    int64_t segment; /* in positions */
+    int64_t kept;    /* the most of the k places that can be filled */
+    int64_t segment; /* positions in a segment */
     int64_t pitch;   /* of the packed plane */
-    int64_t parts;   /* of each line, for as many threads */
-    int64_t tile;    /* the one being split */
+    int64_t parts;   /* how many parts each line is split into, one for each thread */
+    int64_t tile;    /* the tile whose lines are being split */
     char *scratch;
     int64_t kernel_bytes, packed_bytes, ranking_bytes, worker_bytes;
 } job;
 
-/* The best entries so far of a tile's lines, with room for as many again, twice over. */
+/* The best `count` entries so far of each line of a tile. values[0] and indices[0] hold them,
+ * with space to append as many again. values[1] and indices[1] receive the next selection. */
 typedef struct ranking {
     int64_t *count;
     plane values[2];
@@ -79,14 +83,14 @@ static int64_t select_segment(const job *j, const ranking *r, const tile_origin 
                    indices};
     if (t.k == 0)
         return 0;
-    if (j->packs) {
+    if (j->packs) { /* a k-best element has `ranks` scores, which go side by side into one line */
         const plane source = t.in;
         t.in = packed_plane(r->packed, j->form, j->pitch);
         for (int64_t rank = 0; rank < s->ranks; rank++) {
             plane from = source, to = plane_from(t.in, rank, j->size);
             from.data = (char *)from.data + rank * s->x->second_step * j->size;
             to.step *= s->ranks;
-            s->kernels->copy->copy(&to, &from, at->lines, count);
+            pack_block(s->kernels, s->x, to, from, at->lines, count);
         }
     }
     if (j->form == ROWS)
@@ -96,7 +100,7 @@ static int64_t select_segment(const job *j, const ranking *r, const tile_origin 
     return t.k;
 }
 
-/* Takes in the `added` entries that stand behind the ranking's own. */
+/* Selects again from the ranking's entries and the `added` ones that were appended to them. */
 static void rerank(const job *j, const ranking *r, int64_t lines, int64_t added) {
     const int64_t total = *r->count + added;
     const bool sorted = *r->count == 0 || added == 0;
@@ -133,7 +137,8 @@ static double value_at(const job *j, plane p, int64_t line, int64_t i) {
                                     : ((const double *)p.data)[offset];
 }
 
-/* Gives -1 to the places from `filled` to k, and in the semiring to the zeros before them. */
+/* Sets the indices from `filled` to k to -1. In a k-best sum, so are those of trailing -inf
+ * values. */
 static void mark_missing(const job *j, plane values, index_plane indices, int64_t lines,
                          int64_t filled, int64_t k) {
     if (!indices.at.data || (filled == k && !j->s->semiring))
@@ -159,6 +164,7 @@ static void pad(const job *j, plane values, index_plane indices, int64_t lines, 
     s->kernels->copy->copy(&rest, &worst, lines, s->k - filled);
 }
 
+/* Writes a finished ranking to the outputs, or adds the gradients at the ranked entries. */
 static void deliver(const job *j, const ranking *r, const tile_origin *at) {
     const selection *s = j->s;
     const plane values = plane_at(&s->loops, s->values, at);
@@ -169,7 +175,7 @@ static void deliver(const job *j, const ranking *r, const tile_origin *at) {
         return;
     }
     if (s->accumulate) {
-        /* In two steps, so that old values come out sorted even if they are alone. */
+        /* Sort the old values first, since rerank() does not if they are the only entries. */
         const plane behind = plane_from(r->values[0], *r->count, j->size);
         const topk_tile old = {r->values[1],
                                at->lines,
@@ -236,8 +242,8 @@ static void join_parts(const void *context, int worker, int64_t begin, int64_t e
     deliver(j, &all, &at);
 }
 
-/* Insertion costs in proportion to the entries and to k, shared among the lanes. The row kernel has
- * a fixed cost instead, which doubles if the row has to be packed. */
+/* The column kernel inserts, at a cost in proportion to `entries` and to k, shared among the
+ * lanes. The row kernel has a fixed cost instead, which doubles if the row has to be packed. */
 static bool wants_columns(const job *j, int64_t entries) {
     const selection *s = j->s;
     const int64_t row_cost = s->ranks > 1 || s->x->step != 1 ? 400 : 170;
@@ -246,32 +252,33 @@ static bool wants_columns(const job *j, int64_t entries) {
 }
 
 static void cut(job *j, selection *s, int64_t entries, int workers) {
-    loop_nest *p = &s->loops;
+    loop_nest *nest = &s->loops;
     const int lanes = s->kernels->lanes;
     if (wants_columns(j, entries))
-        dio_loops_choose_axis(p, 2 * (int64_t)lanes);
-    const int64_t extent = p->shape[p->tile_axis], ranks = max64(s->ranks, 1);
-    const plane x = {NULL, s->x->strides[p->tile_axis], s->x->step};
+        dio_loops_choose_axis(nest, 2 * (int64_t)lanes);
+    const int64_t extent = nest->shape[nest->tile_axis], ranks = max64(s->ranks, 1);
+    const plane x = {NULL, s->x->strides[nest->tile_axis], s->x->step};
     j->form = wants_columns(j, entries) && 2 * extent > lanes ? COLUMNS : ROWS;
-    j->packs = s->ranks > 1 || !suits_form(x, j->form, extent, s->positions);
+    j->packs = s->ranks > 1 || !is_usable(s->kernels, s->x, x, j->form, extent, s->positions);
 
     int64_t lines;
     j->segment = max64(s->positions, 1);
     if (j->form == COLUMNS) {
-        const int64_t room = COLUMNS_TILE / j->size / max64(max64(entries, j->kept), 16);
-        lines = even_piece(extent, max64(round_down(room, lanes), lanes), lanes);
+        const int64_t capacity = COLUMNS_TILE / j->size / max64(max64(entries, j->kept), 16);
+        lines = even_piece(extent, max64(round_down(capacity, lanes), lanes), lanes);
         j->pitch = round_up(lines, lanes);
     } else {
         /* Lines that share cache lines are packed together. */
-        const int64_t room = ROWS_TILE / j->size, together = min64(extent, CACHE_LINE / j->size);
+        const int64_t capacity = ROWS_TILE / j->size,
+                      together = min64(extent, CACHE_LINE / j->size);
         const int64_t longest =
-            j->packs ? max64(room / together, SEGMENT_PER_K * j->kept) : LONGEST_SEGMENT;
+            j->packs ? max64(capacity / together, SEGMENT_PER_K * j->kept) : LONGEST_SEGMENT;
         j->segment = min64(j->segment, max64(min64(longest, LONGEST_SEGMENT) / ranks, 1));
         j->pitch = round_up(j->segment * ranks, lanes);
-        lines = min64(room / max64(j->pitch, 32 * j->kept), j->packs ? 64 : 256);
+        lines = min64(capacity / max64(j->pitch, 32 * j->kept), j->packs ? 64 : 256);
         lines = max64(min64(lines, j->packs ? extent : ceil_div(extent, 4 * (int64_t)workers)), 1);
     }
-    dio_loops_cut(p, lines);
+    dio_loops_cut(nest, lines);
     j->packed_bytes = j->packs ? j->pitch * (j->form == ROWS ? lines : entries) * j->size : 0;
 }
 
@@ -283,8 +290,8 @@ static dioid_status check_limits(dioid_context *ctx, const job *j) {
 }
 
 dioid_status dio_select(dioid_context *ctx, selection *s) {
-    loop_nest *p = &s->loops;
-    dio_loops_simplify(p);
+    loop_nest *nest = &s->loops;
+    dio_loops_simplify(nest);
     const int64_t entries = s->positions * s->ranks;
     job j = {.s = s,
              .size = s->x->size,
@@ -294,20 +301,20 @@ dioid_status dio_select(dioid_context *ctx, selection *s) {
 
     /* Sorting an entry costs about as much as scanning 64. */
     const int64_t line_work = min64(entries, INT64_MAX / 2) + 64 * min64(s->k, DIOID_MAX_K);
-    team t = dio_team(ctx->threads, saturating_mul(p->lines, line_work), GRAIN);
+    team t = dio_team(ctx->threads, saturating_mul(nest->lines, line_work), GRAIN_TOPK);
     cut(&j, s, entries, t.workers);
-    if (p->tiles < t.workers) {
-        const int64_t worthwhile = entries / max64(GRAIN, SEGMENT_PER_K * j.kept);
+    if (nest->tiles < t.workers) {
+        const int64_t worthwhile = entries / max64(GRAIN_TOPK, SEGMENT_PER_K * j.kept);
         j.parts = max64(min64(t.workers, worthwhile), 1);
-        j.parts = j.parts > p->tiles ? j.parts : 1;
-        t.workers = (int)max64(j.parts, p->tiles);
+        j.parts = j.parts > nest->tiles ? j.parts : 1;
+        t.workers = (int)max64(j.parts, nest->tiles);
     }
     j.direct = j.parts == 1 && j.segment >= s->positions && !s->accumulate && !s->grad_x;
 
     const int64_t longest = max64(j.segment * s->ranks, j.direct ? 0 : 2 * j.kept);
     j.kernel_bytes = (int64_t)s->kernels->topk->rows_scratch(longest, j.kept);
     j.packed_bytes = round_up(j.packed_bytes, CACHE_LINE);
-    j.ranking_bytes = j.direct ? 0 : round_up(p->tile_lines * 2 * j.kept * 8, CACHE_LINE);
+    j.ranking_bytes = j.direct ? 0 : round_up(nest->tile_lines * 2 * j.kept * 8, CACHE_LINE);
     j.worker_bytes = CACHE_LINE + j.kernel_bytes + j.packed_bytes + 4 * j.ranking_bytes;
     TRY(dio_reserve(ctx, (size_t)t.workers, (size_t)j.worker_bytes));
     j.scratch = ctx->scratch;
@@ -315,8 +322,8 @@ dioid_status dio_select(dioid_context *ctx, selection *s) {
     if (s->cleared)
         dio_clear(ctx, s->cleared->tensor);
     if (j.parts == 1)
-        dio_run(t, run_tiles, &j, p->tiles);
-    for (; j.parts > 1 && j.tile < p->tiles; j.tile++) {
+        dio_run(t, run_tiles, &j, nest->tiles);
+    for (; j.parts > 1 && j.tile < nest->tiles; j.tile++) {
         dio_run(t, rank_parts, &j, j.parts);
         dio_run((team){.workers = 1}, join_parts, &j, j.parts);
     }

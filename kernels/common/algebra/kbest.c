@@ -1,10 +1,11 @@
-/* The k-best product, summed along a line.
+/* The dot product of the k-best semiring: the k best sums a[i] + b[j] over all positions of a line.
  *
- * In sorted lists the pair of the ranks i and j loses to (i + 1)(j + 1) - 1 others, so only about
- * k ln k pairs can win. Lists are *regular* if they are sorted and hold no NaN or +inf. Of others,
- * all pairs are tried.
+ * If both lists are sorted, the pair of the ranks i and j loses to (i + 1)(j + 1) - 1 other pairs,
+ * so only about k ln k pairs can be among the best k. A list is *regular* if it is sorted and holds
+ * no NaN or +inf. Where a list is not, all pairs are tried.
  */
 #include "exported.h"
+#include "preconditions.h"
 #include "simd/state.h"
 
 enum { SHORT_LIST = 32, WIDTH = 64, VECTORS = WIDTH / LANES };
@@ -17,20 +18,22 @@ INLINE plane lines_from(plane p, int64_t line) {
     return (plane){line_of(p, line).data, p.line_stride, p.step};
 }
 
-/* One line at a time. Sums that beat the k-th best so far are collected, and thinned out by top-k.
- * They stay in the order of their numbers wherever they tie. */
+/* The general method, one line at a time. Sums that beat the threshold, the k-th best so far, are
+ * collected in a shortlist. When that is full, top-k cuts it back to k. Sums that tie stay in the
+ * order of their numbers, which kbest_tile defines. */
 
 typedef struct shortlist {
     real *values, *spare_values;
     int64_t *numbers, *spare_numbers;
     int64_t count, room, k;
-    real bar;
+    real threshold;
     void *topk_scratch;
 } shortlist;
 
 INLINE int64_t room_for(int64_t k) { return (2 * k + 128) & -64; }
 
-static void thin_out(shortlist *s) {
+/* Keeps the best k of the shortlist, sorted, and raises the threshold. */
+static void prune(shortlist *s) {
     const int64_t kept = least(s->count, s->k);
     if (kept == 0)
         return;
@@ -51,7 +54,7 @@ static void thin_out(shortlist *s) {
                      kept,
                      s->room,
                      s->k,
-                     kept == s->k ? s->spare_values[kept - 1] : s->bar,
+                     kept == s->k ? s->spare_values[kept - 1] : s->threshold,
                      s->topk_scratch};
 }
 
@@ -69,25 +72,25 @@ static void offer_pairs(shortlist *s, const kbest_tile *t, int64_t line, int64_t
     const real *a = list_at(t->a, line, position), *b = list_at(t->b, line, position);
     const bool regular =
         is_regular(a, t->a.stride, t->a.count) && is_regular(b, t->b.stride, t->b.count);
-    for (int64_t i = 0; i < t->a.count && !isnan(s->bar); i++) {
+    for (int64_t i = 0; i < t->a.count && !isnan(s->threshold); i++) {
         int64_t j = 0;
         for (; j < t->b.count && (!regular || (i + 1) * (j + 1) <= s->k); j++) {
             const real sum = (a[i * t->a.stride] + 0) + b[j * t->b.stride];
-            if (sum <= s->bar && regular)
+            if (sum <= s->threshold && regular)
                 break;
-            if (sum <= s->bar)
+            if (sum <= s->threshold)
                 continue;
             s->values[s->count] = isnan(sum) ? NAN : sum;
             s->numbers[s->count++] = (position * t->a.count + i) * t->b.count + j;
             if (s->count == s->room)
-                thin_out(s);
+                prune(s);
         }
         if (j == 0)
             break;
     }
 }
 
-/* It writes to the line `slot` of the outputs, of which either may be absent. */
+/* Ranks one line, and writes to the line `slot` of `best` and `where`. Either may be absent. */
 static void rank_line(const kbest_tile *t, int64_t line, plane best, index_plane where,
                       int64_t slot, void *scratch) {
     const int64_t room = room_for(t->k);
@@ -97,7 +100,7 @@ static void rank_line(const kbest_tile *t, int64_t line, plane best, index_plane
                    room,   t->k,          -REAL_INF, values + 2 * room};
     for (int64_t position = 0; position < t->length; position++)
         offer_pairs(&s, t, line, position);
-    thin_out(&s);
+    prune(&s);
     for (int64_t i = 0; i < t->k; i++) {
         if (best.data)
             ((real *)line_of(best, slot).data)[i * best.step] =
@@ -107,13 +110,14 @@ static void rank_line(const kbest_tile *t, int64_t line, plane best, index_plane
     }
 }
 
-/* Short lists, one line in each lane. Each pair is inserted from the best place that it can have.
- */
+/* The method for short lists: an insertion sort with one line in each lane, WIDTH lines at a time.
+ * The pair (i, j) is inserted from place (i + 1)(j + 1) - 1, the best that it can reach. Irregular
+ * lines are then done again by rank_line(). */
 
-typedef struct board {
+typedef struct lane_lists {
     vec a[SHORT_LIST][VECTORS], b[SHORT_LIST][VECTORS], best[SHORT_LIST][VECTORS];
     ivec numbers[SHORT_LIST][VECTORS];
-} board;
+} lane_lists;
 
 INLINE mask find_irregular(vec (*list)[VECTORS], int64_t v, int64_t count) {
     mask found = mask_first(0);
@@ -123,7 +127,7 @@ INLINE mask find_irregular(vec (*list)[VECTORS], int64_t v, int64_t count) {
     return found;
 }
 
-INLINE void insert(bool numbered, board *o, int64_t v, int64_t place, int64_t k, vec sum,
+INLINE void insert(bool numbered, lane_lists *o, int64_t v, int64_t place, int64_t k, vec sum,
                    int64_t number) {
     vec pushed = sum;
     ivec pushed_number = ivec_splat((lane_int)number);
@@ -140,8 +144,8 @@ INLINE void insert(bool numbered, board *o, int64_t v, int64_t place, int64_t k,
     }
 }
 
-/* The first row of pairs is sorted already. */
-INLINE void begin_board(bool numbered, const kbest_tile *t, board *o, int64_t v) {
+/* Starts the ranking with the pairs (0, j) of the first position, which are sorted already. */
+INLINE void begin_ranking(bool numbered, const kbest_tile *t, lane_lists *o, int64_t v) {
     for (int64_t j = 0; j < t->k; j++) {
         const vec sum = j < t->b.count ? (o->a[0][v] + 0) + o->b[j][v] : vec_splat(-REAL_INF);
         o->best[j][v] = sum;
@@ -151,16 +155,17 @@ INLINE void begin_board(bool numbered, const kbest_tile *t, board *o, int64_t v)
     }
 }
 
-INLINE void insert_pairs(bool numbered, const kbest_tile *t, board *o, int64_t v,
+INLINE void insert_pairs(bool numbered, const kbest_tile *t, lane_lists *o, int64_t v,
                          int64_t position) {
     const int64_t k = t->k;
     if (position == 0)
-        begin_board(numbered, t, o, v);
+        begin_ranking(numbered, t, o, v);
     for (int64_t i = position == 0; i < least(t->a.count, k); i++) {
-        const vec first = o->a[i][v] + 0; /* so that no sum is -0, on which the ISAs differ */
+        /* Adding 0 keeps a sum from being -0, on which the ISAs' maxima differ. */
+        const vec first = o->a[i][v] + 0;
         for (int64_t j = 0, place = i; j < t->b.count && place < k; j++, place += i + 1) {
             const vec sum = first + o->b[j][v];
-            /* At the first position this is too hard to predict. */
+            /* At the first position, this branch would be too hard to predict. */
             if (position > 0 && !mask_any(vec_lt(o->best[k - 1][v], sum)))
                 break;
             insert(numbered, o, v, place, k, sum, (position * t->a.count + i) * t->b.count + j);
@@ -176,7 +181,8 @@ static void load_lists(vec (*to)[VECTORS], planes from, int64_t line, int64_t li
         from.count);
 }
 
-INLINE void rank_lanes(bool numbered, const kbest_tile *t, board *o, int64_t line, int64_t lines) {
+INLINE void rank_lanes(bool numbered, const kbest_tile *t, lane_lists *o, int64_t line,
+                       int64_t lines) {
     uint64_t irregular = 0;
     for (int64_t position = 0; position < t->length; position++) {
         load_lists(o->a, t->a, line, lines, position);
@@ -208,6 +214,8 @@ INLINE void rank_lanes(bool numbered, const kbest_tile *t, board *o, int64_t lin
 INLINE bool is_short(int64_t count) { return count >= 1 && count <= SHORT_LIST; }
 
 static void dot(const kbest_tile *shared, void *scratch) {
+    assert(shared->k >= 0 && shared->a.count >= 0 && shared->b.count >= 0);
+    assert(is_vector_aligned(scratch));
     const kbest_tile t = *shared;
     const bool in_lanes = is_short(t.k) && is_short(t.a.count) && is_short(t.b.count) &&
                           t.length >= 1 && t.length <= INT32_MAX / (SHORT_LIST * SHORT_LIST);
@@ -223,7 +231,8 @@ static void dot(const kbest_tile *shared, void *scratch) {
 }
 
 static size_t scratch_bytes(int64_t k) {
-    return sizeof(board) + 2 * (size_t)room_for(k) * (sizeof(real) + sizeof(int64_t)) +
+    assert(k >= 0);
+    return sizeof(lane_lists) + 2 * (size_t)room_for(k) * (sizeof(real) + sizeof(int64_t)) +
            EXPORTED(topk).rows_scratch(room_for(k), k);
 }
 

@@ -1,5 +1,6 @@
-/* Packing and unpacking of strided tiles. */
+/* Copies between strided planes, which is how the drivers pack and unpack tiles. */
 #include "exported.h"
+#include "preconditions.h"
 #include "simd/simd.h"
 
 #include <string.h>
@@ -10,8 +11,8 @@ INLINE void copy_run(real *restrict to, int64_t to_step, const real *restrict fr
         memcpy(to + i * to_step, from + i * from_step, sizeof(real));
 }
 
-/* The constant steps are those of broadcast, reversed and interleaved data. Given one, compilers
- * turn the loop into shuffles. */
+/* Copies line by line. The constant steps are those of reversed, broadcast and interleaved data:
+ * given a constant, compilers turn the loop into shuffles. */
 static void copy_lines(plane to, plane from, int64_t lines, int64_t length) {
     for (int64_t line = 0; line < lines; line++) {
         real *target = (real *)to.data + line * to.line_stride;
@@ -35,8 +36,9 @@ static void copy_lines(plane to, plane from, int64_t lines, int64_t length) {
     }
 }
 
-/* Each line repeats one element, and the lines follow one another. Stores of `width` elements run
- * into the next lines, which overwrite them. */
+/* Fills each of `lines` adjacent lines of `to` with one element of `from`. A store of `width`
+ * elements may run into the next lines, which then overwrite it; the last lines are filled exactly.
+ */
 INLINE void repeat_by(int width, real *to, const real *from, int64_t lines, int64_t length) {
     const int64_t whole = lines - (width + length - 2) / length;
     int64_t line = 0;
@@ -64,10 +66,11 @@ static void repeat_each(real *to, const real *from, int64_t lines, int64_t lengt
         repeat_by(LANES, to, from, lines, length);
 }
 
-/* Between `count` groups of a few elements and as many runs. With a constant `few`, compilers make
- * it shuffles, or NEON's structure loads and stores. */
-INLINE void weave_by(int few, bool apart, real *restrict groups, real *restrict a, real *restrict b,
-                     real *restrict c, real *restrict d, int64_t count) {
+/* Interleaves `few` arrays, a to d, of `count` elements into `groups`, or with `apart` does the
+ * reverse. With a constant `few`, compilers make this shuffles, or NEON's structure loads and
+ * stores. */
+INLINE void interleave_by(int few, bool apart, real *restrict groups, real *restrict a,
+                          real *restrict b, real *restrict c, real *restrict d, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
         UNROLL
         for (int j = 0; j < few; j++) {
@@ -78,40 +81,45 @@ INLINE void weave_by(int few, bool apart, real *restrict groups, real *restrict 
     }
 }
 
-INLINE void weave(bool apart, real *groups, real *runs, int64_t pitch, int64_t few, int64_t count) {
+INLINE void interleave(bool apart, real *groups, real *runs, int64_t pitch, int64_t few,
+                       int64_t count) {
     if (few == 2)
-        weave_by(2, apart, groups, runs, runs + pitch, NULL, NULL, count);
+        interleave_by(2, apart, groups, runs, runs + pitch, NULL, NULL, count);
     else if (few == 3)
-        weave_by(3, apart, groups, runs, runs + pitch, runs + 2 * pitch, NULL, count);
+        interleave_by(3, apart, groups, runs, runs + pitch, runs + 2 * pitch, NULL, count);
     else
-        weave_by(4, apart, groups, runs, runs + pitch, runs + 2 * pitch, runs + 3 * pitch, count);
+        interleave_by(4, apart, groups, runs, runs + pitch, runs + 2 * pitch, runs + 3 * pitch,
+                      count);
 }
 
-static bool is_woven(int64_t few, int64_t stride) { return few >= 2 && few <= 4 && stride == few; }
+static bool is_interleaved(int64_t few, int64_t stride) {
+    return few >= 2 && few <= 4 && stride == few;
+}
 
-/* `most` is a constant, which spares the shuffles of the columns past it. */
+/* Transposes a square of LANES, and stores only its first `columns`. `most` is a constant bound on
+ * `columns`, which spares the shuffles for the rest. */
 INLINE void transpose_first(int most, real *to, int64_t to_stride, const real *from,
                             int64_t from_stride, int64_t columns) {
-    vec turned[LANES];
-    vec_load_transposed(from, from_stride, turned);
+    vec transposed[LANES];
+    vec_load_transposed(from, from_stride, transposed);
     UNROLL
     for (int j = 0; j < most; j++) {
         if (j == columns)
             break;
-        vec_store(to + j * to_stride, turned[j]);
+        vec_store(to + j * to_stride, transposed[j]);
     }
 }
 
 static void transpose_edge(real *to, int64_t to_stride, const real *from, int64_t from_stride,
                            int64_t rows, int64_t columns) {
-    vec staged[LANES], turned[LANES];
+    vec staged[LANES], transposed[LANES];
     UNROLL
     for (int i = 0; i < LANES; i++)
         staged[i] =
             vec_load_first(from + least(i, rows - 1) * from_stride, (int)columns, vec_zero());
-    vec_load_transposed((const real *)staged, LANES, turned);
+    vec_load_transposed((const real *)staged, LANES, transposed);
     for (int j = 0; j < columns; j++)
-        vec_store_upto(to + j * to_stride, rows, turned[j]);
+        vec_store_upto(to + j * to_stride, rows, transposed[j]);
 }
 
 /* to[column][row] = from[row][column]. The last squares overlap their neighbours, so that only a
@@ -121,7 +129,7 @@ static void transpose(real *to, int64_t to_stride, const real *from, int64_t fro
     const int64_t height = least(rows, LANES), width = least(columns, LANES);
     for (int64_t next_row = 0; next_row < rows; next_row += LANES) {
         const int64_t row = least(next_row, rows - height);
-        /* Loads that run past the end of a row then stay among the later rows. */
+        /* With enough rows below, a load past the end of a row stays within the matrix. */
         const bool may_overrun = from_stride > 0 && (rows - row - LANES) * from_stride >= LANES;
         for (int64_t next_column = 0; next_column < columns; next_column += LANES) {
             const int64_t left = columns - next_column;
@@ -147,16 +155,17 @@ static void transpose(real *to, int64_t to_stride, const real *from, int64_t fro
     }
 }
 
-/* Copies a plane that is contiguous along its lines in `from` and across them in `to`, if it is. */
-static bool turned(plane to, plane from, int64_t lines, int64_t length) {
+/* Copies by transposing, if `from` is contiguous along its lines and `to` across them. Returns
+ * false, with nothing copied, for other strides or too thin a plane. */
+static bool copy_transposed(plane to, plane from, int64_t lines, int64_t length) {
     if (from.step != 1 || to.line_stride != 1)
         return false;
     if (from.line_stride == 0 && to.step == lines && lines > 1)
         repeat_each(to.data, from.data, length, lines);
-    else if (lines >= LANES && is_woven(length, from.line_stride))
-        weave(true, from.data, to.data, to.step, length, lines);
-    else if (length >= LANES && is_woven(lines, to.step))
-        weave(false, to.data, from.data, from.line_stride, lines, length);
+    else if (lines >= LANES && is_interleaved(length, from.line_stride))
+        interleave(true, from.data, to.data, to.step, length, lines);
+    else if (length >= LANES && is_interleaved(lines, to.step))
+        interleave(false, to.data, from.data, from.line_stride, lines, length);
     else if (2 * least(lines, length) > LANES / 2 + 1)
         transpose(to.data, to.step, from.data, from.line_stride, lines, length);
     else
@@ -165,7 +174,9 @@ static bool turned(plane to, plane from, int64_t lines, int64_t length) {
 }
 
 static void copy(const plane *to, const plane *from, int64_t lines, int64_t length) {
-    if (turned(*to, *from, lines, length) || turned(flipped(*to), flipped(*from), length, lines))
+    assert(lines >= 0 && length >= 0);
+    if (copy_transposed(*to, *from, lines, length) ||
+        copy_transposed(flipped(*to), flipped(*from), length, lines))
         return;
     /* Run along the target's unit stride, unless that side is too short to pay for a loop. */
     const bool along_lines = to->step == 1          ? length >= least(lines, LANES)
@@ -189,6 +200,8 @@ INLINE void negate_run(real *restrict to, const void *restrict truth, int size, 
 
 static void negate_mask(const plane *to, const plane *truth, int size, int64_t lines,
                         int64_t length) {
+    assert(is_contiguous(to->line_stride, lines));
+    assert(size == 1 || size == 4 || size == 8);
     for (int64_t i = 0; i < length; i++) {
         real *target = (real *)to->data + i * to->step;
         const char *source = (const char *)truth->data + i * truth->step * size;

@@ -1,5 +1,7 @@
-/* Single elements and segments, by their indices. Gathers are scalar loads: see vec_gather(). */
+/* Gathers and scatters of single elements, checks of indices, and the packing of segments. Gathers
+ * are scalar loads, for the reason given at vec_gather(). */
 #include "exported.h"
+#include "preconditions.h"
 #include "simd/element_sizes.h"
 #include "simd/simd.h"
 
@@ -14,7 +16,8 @@ INLINE void move_element(int size, bool adds, real alpha, char *to, const char *
         memcpy(to, from, (size_t)size);
 }
 
-/* The table's step is for the index. It moves by `drift` as well for each inner entry. */
+/* Entry i of a dense line goes with table[index * table.step + i * drift]. `drift` is 0 unless
+ * move_indexed() has exchanged the two loops. */
 INLINE void walk(int size, bool adds, real alpha, direction d, bool wide, indexed_tile t,
                  int64_t drift) {
     for (int64_t line = 0; line < t.lines; line++) {
@@ -42,7 +45,8 @@ INLINE void walk_sized(int size, bool adds, real alpha, direction d, indexed_til
                        int64_t drift) {
     if (t.indices.wide && drift == 0 && t.dense.step == 1 && t.table.step == 1 &&
         t.indices.at.step == 1) {
-        t.dense.step = t.table.step = t.indices.at.step = 1; /* now constants */
+        /* Tells the compiler that these are constants. */
+        t.dense.step = t.table.step = t.indices.at.step = 1;
         walk(size, adds, alpha, d, true, t, 0);
     } else if (t.indices.wide) {
         walk(size, adds, alpha, d, true, t, drift);
@@ -51,7 +55,8 @@ INLINE void walk_sized(int size, bool adds, real alpha, direction d, indexed_til
     }
 }
 
-/* With either loop inside, a line's positions are visited in their order. */
+/* Puts the loop over lines inside where that is the better order for memory. Either way, each
+ * line's positions are visited in order, which a scatter with repeated indices needs. */
 INLINE void move_indexed(direction d, const transfer *how, indexed_tile t) {
     int64_t drift = 0;
     const bool lines_are_nearer = llabs(t.dense.line_stride) < llabs(t.dense.step);
@@ -71,10 +76,17 @@ INLINE void move_indexed(direction d, const transfer *how, indexed_tile t) {
         WITH_CONSTANT_SIZE(walk_sized, how->size, false, 0, d, t, drift);
 }
 
-static void gather(const transfer *how, const indexed_tile *t) { move_indexed(GATHER, how, *t); }
-static void scatter(const transfer *how, const indexed_tile *t) { move_indexed(SCATTER, how, *t); }
+static void gather(const transfer *how, const indexed_tile *t) {
+    assert(is_transfer(how) && (how->adds || t->fill));
+    move_indexed(GATHER, how, *t);
+}
+static void scatter(const transfer *how, const indexed_tile *t) {
+    assert(is_transfer(how));
+    move_indexed(SCATTER, how, *t);
+}
 
 static bool are_within(series indices, int64_t count, int64_t low, int64_t high) {
+    assert(count >= 0);
     const lane_int *x = indices.data;
     const ivec lowest = ivec_splat((lane_int)(low < -LANE_INT_MAX ? -LANE_INT_MAX - 1 : low));
     const ivec highest = ivec_splat((lane_int)least(high, LANE_INT_MAX));
@@ -91,6 +103,7 @@ static bool are_within(series indices, int64_t count, int64_t low, int64_t high)
 }
 
 static int64_t longest_step(const void *offsets, int64_t count) {
+    assert(count >= 0 && *(const lane_int *)offsets >= 0);
     const lane_int *x = offsets;
     ivec longest = ivec_splat(0);
     mask falls = mask_first(0);
@@ -112,7 +125,8 @@ static int64_t longest_step(const void *offsets, int64_t count) {
     return result;
 }
 
-/* A vector from each segment. Away from the end of a contiguous line, they run past its own. */
+/* Loads a vector at `position` from each of the LANES segments from `first`. Away from the end of a
+ * contiguous line, a load may run past the end of its segment. */
 INLINE void load_segments(const segment_tile *t, int64_t first, int64_t position, vec *rows) {
     const real *x = t->line.data;
     if (t->line.stride == 1 && position + LANES <= t->room) {
@@ -129,6 +143,8 @@ INLINE void load_segments(const segment_tile *t, int64_t first, int64_t position
 }
 
 static void pack_segments(const segment_tile *shared, double padding) {
+    assert(shared->columns.line_stride == 1);
+    assert(shared->columns.step % LANES == 0 && shared->columns.step >= shared->count);
     typedef int32_t length_lanes __attribute__((vector_size(4 * LANES), aligned(4)));
     const segment_tile t = *shared;
     for (int64_t first = 0; first < t.count; first += LANES) {
@@ -148,6 +164,7 @@ static void pack_segments(const segment_tile *shared, double padding) {
 }
 
 static void add_to_segments(const segment_tile *shared) {
+    assert(shared->columns.line_stride == 1);
     const segment_tile t = *shared;
     for (int64_t i = 0; i < t.count; i++) {
         real *to = (real *)t.line.data + t.begins[i] * t.line.stride;

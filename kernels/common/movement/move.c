@@ -1,14 +1,22 @@
 /* Copying and adding rows. A loop over rows is compiled for each class of their length, so that a
  * short row costs two loads and two stores. */
 #include "exported.h"
+#include "preconditions.h"
 #include "simd/element_sizes.h"
 #include "simd/simd.h"
 
-/* From this many bytes on, libc's loops are worth a call: they can write without reading first. */
+/* From this many bytes on, libc's memcpy and memset are worth a call: they can write a cache line
+ * without reading it first. */
 enum { LONG_ROW = 4096 };
 
-/* Where the rows lie: evenly spaced on both sides, the same in several strips, in a list, or on one
- * side at indices. */
+/* Where the rows lie:
+ *
+ *     SPACED      at equal distances on both sides
+ *     STRIPED     the same, in several strips
+ *     LISTED      at the addresses of a row_list
+ *     GATHERED    the sources at indices
+ *     SCATTERED   the targets at indices
+ */
 typedef enum addressing { SPACED, STRIPED, LISTED, GATHERED, SCATTERED } addressing;
 
 typedef struct rows {
@@ -20,16 +28,18 @@ typedef struct rows {
     real alpha;
     const row_picks *picks;
     const strip_list *strips;
-    int64_t lead;                   /* rows, from this one to the one to prefetch */
-    uintptr_t to_ahead, from_ahead; /* the same in bytes */
+    int64_t lead;                   /* how many rows ahead to prefetch */
+    uintptr_t to_ahead, from_ahead; /* the same distance in bytes */
 } rows;
 
-/* `unit` is a constant: the size of an element, or of a piece. */
+/* Moves one row. `unit` is a constant number of bytes: those of an element, or of one load and
+ * store. */
 typedef void row_mover(int unit, const rows *r, char *to, const char *from);
 
 INLINE row_mover copy_unit;
 
-/* The hardware cannot foresee where the next row begins. */
+/* How many rows ahead to prefetch: about 2 KiB. The hardware cannot foresee where the next row
+ * begins. */
 INLINE int64_t lead_for(int64_t row_bytes) {
     return row_bytes <= 64 ? 32 : 2048 >> (63 - __builtin_clzll((uint64_t)least(row_bytes, 2048)));
 }
@@ -59,7 +69,8 @@ INLINE void each_picked_row(int unit, row_mover *move, bool scatters, rows r) {
 INLINE void each_spaced_row(int unit, row_mover *move, rows r) {
     r.to_ahead = (uintptr_t)r.lead * (uintptr_t)r.to_pitch;
     r.from_ahead = (uintptr_t)r.lead * (uintptr_t)r.from_pitch;
-    if (move == copy_unit && unit <= 8) { /* where the loop itself would be most of the work */
+    /* For such rows, the loop's overhead would be most of the work. */
+    if (move == copy_unit && unit <= 8) {
         UNROLL_BY(4)
         for (int64_t i = 0; i < r.count; i++)
             move(unit, &r, r.to + i * r.to_pitch, r.from + i * r.from_pitch);
@@ -111,7 +122,7 @@ INLINE void prefetch_both(const rows *r, const char *to, const char *from) {
     prefetch((uintptr_t)from + r->from_ahead);
 }
 
-/* gcc would cut a memcpy into narrower pieces. */
+/* Copies `unit` bytes as one vector where it can: gcc would cut a memcpy into narrower pieces. */
 INLINE void copy_piece(int unit, char *to, const char *from) {
     typedef char whole __attribute__((vector_size(sizeof(vec)), aligned(1)));
     typedef char half __attribute__((vector_size(sizeof(vec) / 2), aligned(1)));
@@ -123,7 +134,8 @@ INLINE void copy_piece(int unit, char *to, const char *from) {
         memcpy(to, from, (size_t)unit);
 }
 
-/* In these five, the length is in bytes. The first takes one unit, and the second up to two. */
+/* In the next five movers, r->length is in bytes. copy_unit() takes a row of exactly one unit, and
+ * copy_ends() a row of up to two, as two pieces that may overlap. */
 
 INLINE void copy_unit(int unit, const rows *r, char *to, const char *from) {
     if (unit >= 16)
@@ -136,7 +148,7 @@ INLINE void copy_ends(int unit, const rows *r, char *to, const char *from) {
     copy_piece(unit, to + r->length - unit, from + r->length - unit);
 }
 
-/* Between its two ends, the stores are aligned. */
+/* For a row of more than one vector. The stores between the first and the last are aligned. */
 INLINE void copy_vectors(int unit, const rows *r, char *to, const char *from) {
     const int64_t last = r->length - unit;
     prefetch_both(r, to, from);
@@ -154,8 +166,9 @@ INLINE void copy_vectors(int unit, const rows *r, char *to, const char *from) {
     copy_piece(unit, to + last, from + last);
 }
 
-/* The same for rows that continue one another. The hardware foresees the reads, and hints for them
- * only slow it, but a store stalls until its line has come. */
+/* As copy_vectors(), for rows that continue one another in memory. The hardware foresees the reads,
+ * and prefetching them only slows it. But a store stalls until its cache line has come, so the
+ * target is prefetched. */
 INLINE void copy_onward(int unit, const rows *r, char *to, const char *from) {
     enum { AHEAD = 512 };
     const int64_t last = r->length - unit;
@@ -200,7 +213,8 @@ INLINE void add_strided(int unit, const rows *r, char *to, const char *from) {
         ((real *)to)[i * r->to_step] += r->alpha * ((const real *)from)[i * r->from_step];
 }
 
-/* It ends in narrower vectors: a masked store cannot forward to the next addition to its row. */
+/* to += alpha * from, over `bytes`. The tail goes by narrower vectors and not by a masked store,
+ * which could not be forwarded to the next addition to the same row. */
 INLINE void add_piece(int64_t bytes, const rows *r, char *to, const char *from) {
     typedef real of_32_bytes __attribute__((vector_size(32), aligned(sizeof(real))));
     typedef real of_16_bytes __attribute__((vector_size(16), aligned(sizeof(real))));
@@ -291,6 +305,8 @@ INLINE void move_rows(const transfer *how, addressing a, rows r) {
 }
 
 static void move_list(const transfer *how, const row_list *l) {
+    assert(is_transfer(how));
+    assert(l->count <= ROW_BATCH && (l->length >= 1 || l->count == 0));
     move_rows(how, LISTED,
               (rows){l, .count = l->count, .length = l->length, .to_step = l->to_step,
                      .from_step = l->from_step});
@@ -298,6 +314,8 @@ static void move_list(const transfer *how, const row_list *l) {
 
 static void move_plane(const transfer *how, const plane *to, const plane *from, int64_t lines,
                        int64_t length) {
+    assert(is_transfer(how));
+    assert(lines >= 0 && length >= 0);
     if (lines == 0 || length == 0)
         return;
     const bool rowwise = length == 1 || (to->step == 1 && (from->step == 1 || from->step == 0));
@@ -312,6 +330,8 @@ static void move_plane(const transfer *how, const plane *to, const plane *from, 
 
 static void move_picked(const transfer *how, const plane *to, const plane *from, int64_t lines,
                         int64_t length, const row_picks *picks) {
+    assert(is_transfer(how));
+    assert(length >= 1 && is_contiguous(to->step, length) && is_contiguous(from->step, length));
     const rows r = {
         NULL,  to->data, from->data,    to->line_stride * how->size, from->line_stride * how->size,
         lines, length,   .picks = picks};
@@ -322,6 +342,9 @@ static void move_picked(const transfer *how, const plane *to, const plane *from,
 }
 
 static void move_strips(const transfer *how, const strip_list *l) {
+    assert(is_transfer(how));
+    assert(l->length >= 1 && l->band >= 1);
+    assert(l->band > 1 || l->length * how->size >= (int64_t)sizeof(vec));
     move_contiguous(how, STRIPED, (rows){.length = l->length, .strips = l});
 }
 

@@ -1,12 +1,18 @@
-/* Backward passes of the log-domain semirings.
+/* The backward passes of the log-domain semirings, in the notation of log_domain.h.
  *
- * Each is the mean T of some term t under p, so the gradient at w is p (g_w + g_t (t - T)) and at
- * the carried component p g_t, where g is the upstream gradient. The logs of the masses, which are
- * the same all along a line, drop out of t - T.
+ * The results are logsumexp(w), with the upstream gradient g_w, and the mean T of a term t under p,
+ * with the upstream gradient g_t:
+ *
+ *     gradient at w                  = p (g_w + g_t (t - T))
+ *     gradient at the carried h or v = p g_t
+ *
+ * The logs of the masses are the same all along a line, and so drop out of t - T.
  */
 #include "exported.h"
+#include "preconditions.h"
 #include "reduce/log_domain.h"
 
+/* The factors of a line. Each semiring has those up to its own _FACTORS. */
 enum {
     SHIFT,
     INVERSE_MASS,
@@ -16,7 +22,7 @@ enum {
     MEAN_TERM,
     TERM_CENTRE,
     ENTROPY_FACTORS,
-    Q_FACTORS = ENTROPY_FACTORS, /* the first three again, for u */
+    Q_FACTORS = ENTROPY_FACTORS, /* SHIFT, INVERSE_MASS and G_W again, for u */
     PAIR_FACTORS = Q_FACTORS + LOG_FACTORS,
     G_MEAN = ENTROPY_FACTORS,
     MEAN_PIVOT,
@@ -38,8 +44,8 @@ INLINE void prepare_mean(const vec *s, const results *upstream, int last, int64_
     f[TERM_CENTRE] = s[CENTRE];
 }
 
-/* The gradient at w. The weight goes in first: t may be near the largest real. An infinite t stays
- * as it is, which is the limit as it grows. */
+/* p (g_w + g_t (t - T)). The product p g_t comes first, since t may be near the largest real. For
+ * an infinite t, t - T is taken as t, which is its limit as t grows. */
 INLINE vec score_gradient(const vec *f, vec p, vec term) {
     const mask infinite = vec_eq(vec_abs(term), vec_splat(REAL_INF));
     return times(p, f[G_W]) +
@@ -51,8 +57,9 @@ INLINE void put_carried(cursor at, int output, vec p, const vec *f) {
         put_output(at, output, times(p, f[G_TERM]));
 }
 
-/* The usual gradient of logits, whose steps need none of their tests: it overwrites, the weights of
- * all `scores` were kept, and nothing is carried. */
+/* Runs `step`, with a loop of its own for the usual gradient of logits: the output is overwritten,
+ * the fold kept the weights of all `scores` inputs, and no h is carried. In that loop the compiler
+ * can drop the step's tests. */
 INLINE void backward_logits(backward_step *step, int fields, int scores, const tile *t,
                             const void *f) {
     if (!overwrites_from_weights(t) || !t->weights[scores - 1].data || t->in[scores].data ||
@@ -70,6 +77,7 @@ INLINE void backward_logits(backward_step *step, int fields, int scores, const t
 /* Log */
 
 static void prepare_log(const void *state, int64_t lines, const results *upstream, void *factors) {
+    assert(is_state(state, lines) && is_state(factors, lines));
     const vec *s = state;
     vec *f = factors;
     for (int64_t line = 0; line < lines; line += LANES, s += LOG_FIELDS, f += LOG_FACTORS)
@@ -86,6 +94,7 @@ INLINE void kept_log_step(cursor at, const vec *f) {
 }
 
 static void apply_log(const tile *t, const void *f) {
+    assert(can_apply(t, f));
     if (overwrites_from_weights(t))
         write_lines(kept_log_step, LOG_FACTORS, t, f);
     else
@@ -96,6 +105,7 @@ static void apply_log(const tile *t, const void *f) {
 
 static void prepare_entropy(const void *state, int64_t lines, const results *upstream,
                             void *factors) {
+    assert(is_state(state, lines) && is_state(factors, lines));
     const vec *s = state;
     vec *f = factors;
     for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS, f += ENTROPY_FACTORS)
@@ -111,20 +121,22 @@ INLINE void entropy_step(cursor at, const vec *f) {
 }
 
 static void apply_entropy(const tile *t, const void *f) {
+    assert(can_apply(t, f));
     backward_logits(entropy_step, ENTROPY_FACTORS, 1, t, f);
 }
 
 /* Cross-entropy and KL. Through -E[log q], the gradient at u is q g_u + (q - p) g_t. */
 
 static void prepare_pair(const void *state, int64_t lines, const results *upstream, void *factors) {
+    assert(is_state(state, lines) && is_state(factors, lines));
     const vec *s = state;
     vec *f = factors;
     for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS, f += PAIR_FACTORS) {
         prepare_mean(s, upstream, 2, line, lines, f);
         prepare_distribution(s + Q, series_load(upstream->values[1], line, lines), f + Q_FACTORS);
-        /* Without any weight, the last component is 0 whatever u is. */
+        /* If all w are -inf, the last component is 0 whatever u is. */
         f[G_TERM] = vec_keep(vec_nonzero(s[MASS]), f[G_TERM]);
-        /* A NaN in u spoils every log q. */
+        /* A NaN anywhere in u makes every log q NaN. */
         f[Q_FACTORS + SHIFT] =
             vec_select(vec_is_nan(s[Q + MASS]), s[Q + MASS], f[Q_FACTORS + SHIFT]);
     }
@@ -149,17 +161,21 @@ INLINE void cross_entropy_step(cursor at, const vec *f) { pair_step(false, at, f
 INLINE void kl_step(cursor at, const vec *f) { pair_step(true, at, f); }
 
 static void apply_cross_entropy(const tile *t, const void *f) {
+    assert(can_apply(t, f));
     backward_logits(cross_entropy_step, PAIR_FACTORS, 2, t, f);
 }
 
 static void apply_kl(const tile *t, const void *f) {
+    assert(can_apply(t, f));
     backward_logits(kl_step, PAIR_FACTORS, 2, t, f);
 }
 
-/* Variance, which has a second mean: that of m. */
+/* Variance. The mean M of m is a result too, with the upstream gradient g_M. It adds p g_M (m - M)
+ * to the gradient at w, and the gradient at m is p (g_M + 2 g_t (m - M)). */
 
 static void prepare_variance(const void *state, int64_t lines, const results *upstream,
                              void *factors) {
+    assert(is_state(state, lines) && is_state(factors, lines));
     const vec *s = state;
     vec *f = factors;
     for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS, f += VARIANCE_FACTORS) {
@@ -180,6 +196,7 @@ INLINE void variance_step(cursor at, const vec *f) {
 }
 
 static void apply_variance(const tile *t, const void *f) {
+    assert(can_apply(t, f));
     write_lines(variance_step, VARIANCE_FACTORS, t, f);
 }
 

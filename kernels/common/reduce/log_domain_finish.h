@@ -1,11 +1,19 @@
-/* From the states of whole lines to their results, in the log-domain semirings. */
+/* Turns the states of whole lines into the results of the log-domain semirings. In the notation of
+ * log_domain.h:
+ *
+ *     logsumexp     = peak + log(mass)
+ *     entropy       = TERM + log(mass)
+ *     cross-entropy = TERM + log(mass of u)
+ *     KL            = TERM + log(mass of u / mass)
+ */
 #pragma once
 
+#include "preconditions.h"
 #include "reduce/log_domain.h"
 
 INLINE vec log_mass(const vec *state) { return log_of_normal(mass_or_one(state)); }
 
-/* The functions of logits do not ask for this, and so save a log. */
+/* The functions of logits leave this result absent, and so save a log. */
 INLINE void store_logsumexp(const results *to, int component, int64_t line, int64_t lines,
                             const vec *state) {
     if (to->values[component].data)
@@ -13,12 +21,14 @@ INLINE void store_logsumexp(const results *to, int component, int64_t line, int6
 }
 
 static void finish_log(const void *state, int64_t lines, const results *to) {
+    assert(is_state(state, lines));
     const vec *s = state;
     for (int64_t line = 0; line < lines; line += LANES, s += LOG_FIELDS)
         store_logsumexp(to, 0, line, lines, s);
 }
 
 static void finish_entropy(const void *state, int64_t lines, const results *to) {
+    assert(is_state(state, lines));
     const vec *s = state;
     for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS) {
         const vec logged = log_mass(s);
@@ -29,7 +39,7 @@ static void finish_entropy(const void *state, int64_t lines, const results *to) 
 }
 
 INLINE vec pair_result(bool kl, const vec *s) {
-    /* One log of the ratio: the two logs would cancel when p is close to q. */
+    /* KL takes one log of the ratio: two logs would cancel when p is close to q. */
     const vec logged = kl ? vec_log(mass_or_one(s + Q) / mass_or_one(s)) : log_mass(s + Q);
     return vec_keep(vec_nonzero(s[MASS]), s[TERM] + logged);
 }
@@ -43,14 +53,17 @@ INLINE void finish_pair(bool kl, const vec *s, int64_t lines, const results *to)
 }
 
 static void finish_cross_entropy(const void *s, int64_t lines, const results *to) {
+    assert(is_state(s, lines));
     finish_pair(false, s, lines, to);
 }
 
 static void finish_kl(const void *s, int64_t lines, const results *to) {
+    assert(is_state(s, lines));
     finish_pair(true, s, lines, to);
 }
 
 static void finish_variance(const void *state, int64_t lines, const results *to) {
+    assert(is_state(state, lines));
     const vec *s = state;
     for (int64_t line = 0; line < lines; line += LANES, s += MEAN_FIELDS) {
         store_logsumexp(to, 0, line, lines, s);

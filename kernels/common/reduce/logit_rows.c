@@ -1,13 +1,24 @@
-/* The entropy, cross-entropy and KL of rows of logits, with the coarse exp. It leaves the state of
- * log_domain.h. A row that it cannot vouch for goes to the general kernel. */
+/* The entropy, cross-entropy and KL of rows of logits, with the exp of math/coarse_exp.h. The state
+ * and the notation are those of log_domain.h. A row whose peak is out of that exp's reach, or whose
+ * sums are not finite, goes to the general kernel. */
 #include "exported.h"
+#include "preconditions.h"
 #include "reduce/log_domain.h"
 
 #ifdef HAS_LOOKUP
 #include "math/coarse_exp.h"
 
-/* What is averaged: nothing, -d, -d(u), or d - d(u). The last takes one subtraction less where the
- * peaks are so near that the rounding of w - u does no harm. */
+/* The term that is averaged under p:
+ *
+ *     NO_TERM       none, for the mass of u
+ *     OWN_SCORE     -d, for the entropy
+ *     OTHER_SCORE   -d(u), for the cross-entropy
+ *     SCORE_GAP     d - d(u), for KL
+ *     NEAR_GAP      the same, as (w - u) - (peak of w - peak of u)
+ *
+ * NEAR_GAP saves a subtraction for each vector. It is for peaks within NEAR of each other, where
+ * the rounding of w - u does no harm.
+ */
 typedef enum summand { NO_TERM, OWN_SCORE, OTHER_SCORE, SCORE_GAP, NEAR_GAP } summand;
 enum { NEAR = 2 };
 
@@ -21,9 +32,10 @@ typedef struct sums {
     vec mass, term;
 } sums;
 
-INLINE head_start begin(const row *r, vec score) {
+/* The coarse exp subtracts no peak, so the result's `d` is the clamped score itself. */
+INLINE begun_exp begin(const row *r, vec score) {
     const vec clamped = coarse_clamp(r->origin, score);
-    return (head_start){clamped, coarse_reduce(r->origin, clamped)};
+    return (begun_exp){clamped, coarse_reduce(r->origin, clamped)};
 }
 
 INLINE vec term_of(summand kind, const row *r, vec score, vec other) {
@@ -33,10 +45,10 @@ INLINE vec term_of(summand kind, const row *r, vec score, vec other) {
 }
 
 /* The mass is summed alike for w and u, so that q equals p to the bit when they are equal. */
-INLINE sums add_term(summand kind, const row *r, head_start head, vec score, vec other, sums s) {
-    const vec fraction = coarse_polynomial(head.exp.r), scale = head.exp.scale;
+INLINE sums add_term(summand kind, const row *r, begun_exp begun, vec score, vec other, sums s) {
+    const vec fraction = coarse_polynomial(begun.exp.r), scale = begun.exp.scale;
     const vec term = kind == OWN_SCORE
-                         ? r->peak - head.d
+                         ? r->peak - begun.d
                          : vec_keep_unless_zero(scale, term_of(kind, r, score, other));
     return (sums){vec_fma(fraction, scale, s.mass),
                   kind == NO_TERM ? s.term : vec_fma(fraction, scale * term, s.term)};
@@ -50,10 +62,11 @@ INLINE void add_sums(summand kind, vec *totals, sums s) {
     __asm__ volatile(""
                      :
                      : "r"(totals)
-                     : "memory"); /* four totals would take the exps' registers */
+                     : "memory"); /* keeps the four totals in memory: the exps need the registers */
 }
 
-/* Returns the next row's peak. As in walk.h, an exp begins early, and a group's sums join the
+/* Adds the row's mass to totals[0..1] and its weighted terms to totals[2..3], and returns the next
+ * row's peak. The loop is pipelined as in walk.h: an exp begins early, and a group's sums join the
  * totals late. */
 INLINE real sum_row(summand kind, const row *r, int64_t length, uintptr_t ahead, vec *totals) {
     enum { SPAN = GROUP * LANES };
@@ -62,13 +75,13 @@ INLINE real sum_row(summand kind, const row *r, int64_t length, uintptr_t ahead,
     const vec masked = vec_splat(-REAL_INF);
     vec next_peak = masked;
     sums late = none;
-    head_start early = begin(r, vec_load(r->x));
+    begun_exp early = begin(r, vec_load(r->x));
     for (int64_t i = 0; i < grouped; i += SPAN) {
         sums halves[] = {none, none};
         UNROLL
         for (int64_t j = 0; j < GROUP; j++) {
             const int64_t at = i + j * LANES;
-            const head_start head = early;
+            const begun_exp begun = early;
             early = begin(
                 r, vec_load(r->x + (j + 1 < GROUP || at + LANES < grouped ? at + LANES : at)));
             if (j == 1)
@@ -76,7 +89,7 @@ INLINE real sum_row(summand kind, const row *r, int64_t length, uintptr_t ahead,
             if (j % CACHE_LINE_VECTORS == 0)
                 prefetch((uintptr_t)(r->x + at) + ahead);
             next_peak = vec_max(next_peak, vec_load(r->next + at));
-            halves[2 * j / GROUP] = add_term(kind, r, head, vec_load(r->x + at),
+            halves[2 * j / GROUP] = add_term(kind, r, begun, vec_load(r->x + at),
                                              vec_load(r->other + at), halves[2 * j / GROUP]);
         }
         late = (sums){halves[0].mass + halves[1].mass, halves[0].term + halves[1].term};
@@ -92,7 +105,8 @@ INLINE real sum_row(summand kind, const row *r, int64_t length, uintptr_t ahead,
     return vec_max_lanes(next_peak);
 }
 
-/* One of the inputs, whose fields start at `lane`. */
+/* Absorbs one row of t->in[input], and returns the next row's peak. `lane` points to the row's lane
+ * in the first field of its state. */
 INLINE real absorb_row(summand kind, const tile *t, int input, int64_t line, real peak,
                        real *lane) {
     const bool has_other = kind >= OTHER_SCORE;
@@ -119,8 +133,14 @@ static __attribute__((noinline)) real absorb_second_row(const tile *t, int64_t l
 
 typedef double doubles __attribute__((vector_size(2 * sizeof(vec))));
 
-/* Scales the masses so that a peak weighs exactly 1. Returns where that has gone wrong. It works in
- * float64, as the coarse exp leaves no room for more errors. */
+/* Converts masses from coarse_exp()'s unit to the state's, in which the peak weighs exactly 1:
+ *
+ *     mass = 1 + (coarse mass - coarse_exp(peak)) COARSE_UNIT exp(N ln 2 - peak)
+ *
+ * The last exp is Taylor's series to x^8, for |x| up to about ln 2 / 2. It is in float64, as the
+ * coarse exp leaves no room for more errors. Returns the lanes whose peak is out of reach or whose
+ * mass is NaN.
+ */
 static mask normalise(vec *s) {
     const vec rest = s[MASS] - coarse_exp(coarse_origin_for(s[PEAK]), s[PEAK]);
     const vec excess = vec_fma(coarse_exponent(s[PEAK]), vec_splat(LN2), -s[PEAK]);
@@ -135,6 +155,7 @@ static mask normalise(vec *s) {
     return mask_or(vec_not_le(vec_abs(s[PEAK]), vec_splat(COARSE_EXP_REACH)), vec_is_nan(s[MASS]));
 }
 
+/* Absorbs one row again, with the general kernel. */
 static void redo(const tile *t, int64_t line, absorb_kernel *general, vec *state) {
     tile one = *t;
     one.lines = 1;
@@ -147,6 +168,7 @@ static void redo(const tile *t, int64_t line, absorb_kernel *general, vec *state
 }
 
 INLINE void absorb_rows(summand kind, const tile *t, absorb_kernel *general, vec *state) {
+    assert(t->form == ROWS && t->length >= GROUP * LANES);
     const bool pair = kind != OWN_SCORE;
     real peak = find_row_peak(t->in[0].data, t->length);
     real other_peak = pair ? find_row_peak(t->in[1].data, t->length) : 0;
@@ -164,10 +186,10 @@ INLINE void absorb_rows(summand kind, const tile *t, absorb_kernel *general, vec
                         : absorb_row(kind, t, 0, first + i, peak, (real *)s + i);
         }
         s[TERM] /= s[MASS];
-        mask doubt = mask_or(mask_not(is_finite(s[TERM])), normalise(s));
+        mask failed = mask_or(mask_not(is_finite(s[TERM])), normalise(s));
         if (pair)
-            doubt = mask_or(doubt, normalise(s + Q));
-        for (unsigned left = mask_bits(mask_and(doubt, mask_first(count))); left; left &= left - 1)
+            failed = mask_or(failed, normalise(s + Q));
+        for (unsigned left = mask_bits(mask_and(failed, mask_first(count))); left; left &= left - 1)
             redo(t, first + __builtin_ctz(left), general, state);
     }
 }

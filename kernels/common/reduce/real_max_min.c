@@ -1,18 +1,21 @@
-/* The real, max and min semirings. */
+/* The folds and the gradients of the real, max and min semirings. */
 #include "exported.h"
+#include "preconditions.h"
 #include "reduce/walk.h"
 
 /* Real */
 
-INLINE void sum_step(cursor at, const vec *state, head_start head, vec *sum) {
+INLINE void sum_step(cursor at, const vec *state, begun_exp begun, vec *sum) {
     *sum += fetch_input(at, 0, 0);
 }
 
 static void absorb_sum(const tile *t, void *state) {
+    assert(can_absorb(t, 1, state));
     fold((pass){sum_step, .sums = 1, .fields = SUM_FIELDS}, t, state);
 }
 
 static void finish_sum(const void *state, int64_t lines, const results *to) {
+    assert(is_state(state, lines));
     const vec *s = state;
     for (int64_t line = 0; line < lines; line += LANES, s += SUM_FIELDS)
         store_result(to, 0, line, lines, sum_value(s));
@@ -20,6 +23,7 @@ static void finish_sum(const void *state, int64_t lines, const results *to) {
 
 static void prepare_sum_gradient(const void *state, int64_t lines, const results *upstream,
                                  void *factors) {
+    assert(is_state(factors, lines));
     vec *f = factors;
     for (int64_t line = 0; line < lines; line += LANES)
         *f++ = series_load(upstream->values[0], line, lines);
@@ -28,11 +32,14 @@ static void prepare_sum_gradient(const void *state, int64_t lines, const results
 INLINE void sum_gradient_step(cursor at, const vec *factors) { put_output(at, 0, factors[0]); }
 
 static void apply_sum_gradient(const tile *t, const void *factors) {
+    assert(can_apply(t, factors));
     write_lines(sum_gradient_step, 1, t, factors);
 }
 
-/* Max, and min as the max of the negated values. A position does not fit a float32 lane, so it is
- * held as two integers. */
+/* Max, and min as the max of the negated values. The *winner* is the first position that holds the
+ * best value, or a NaN. A position does not fit a float32 lane, so the state holds it as two
+ * integers: position = (POSITION_HIGH << LOW_BITS) + POSITION_LOW. SAW_NAN is needed only before
+ * the position is known, and shares its field. */
 
 enum { BEST, SAW_NAN, POSITION_LOW = SAW_NAN, POSITION_HIGH, BEST_FIELDS };
 enum { LOW_BITS = 24, LOW_MASK = (1 << LOW_BITS) - 1 };
@@ -47,15 +54,15 @@ INLINE void best_step(bool smallest, cursor at, vec *best) {
     }
 }
 
-INLINE void max_step(cursor at, const vec *state, head_start head, vec *best) {
+INLINE void max_step(cursor at, const vec *state, begun_exp begun, vec *best) {
     best_step(false, at, best);
 }
 
-INLINE void min_step(cursor at, const vec *state, head_start head, vec *best) {
+INLINE void min_step(cursor at, const vec *state, begun_exp begun, vec *best) {
     best_step(true, at, best);
 }
 
-/* Leaves the best values, with their own sign, and one NaN for all so that the ISAs agree. */
+/* Sets BEST to the maximum or minimum. Every NaN becomes the same NaN, so that the ISAs agree. */
 INLINE void absorb_best(bool smallest, const tile *t, vec *state) {
     fold((pass){smallest ? min_step : max_step, .maxima = 2, .fields = BEST_FIELDS}, t, state);
     for (int64_t line = 0; line < t->lines; line += LANES, state += BEST_FIELDS) {
@@ -65,13 +72,19 @@ INLINE void absorb_best(bool smallest, const tile *t, vec *state) {
     }
 }
 
-static void absorb_max(const tile *t, void *state) { absorb_best(false, t, state); }
-static void absorb_min(const tile *t, void *state) { absorb_best(true, t, state); }
+static void absorb_max(const tile *t, void *state) {
+    assert(can_absorb(t, 1, state));
+    absorb_best(false, t, state);
+}
+static void absorb_min(const tile *t, void *state) {
+    assert(can_absorb(t, 1, state));
+    absorb_best(true, t, state);
+}
 
 INLINE mask is_winner(vec x, vec best) { return mask_or(vec_eq(x, best), vec_is_nan(x)); }
 
-/* The first winner has the largest negated position. */
-INLINE void winner_step(cursor at, const vec *state, head_start head, vec *first) {
+/* Keeps the maximum of -position over the matches, which is the first match. */
+INLINE void winner_step(cursor at, const vec *state, begun_exp begun, vec *first) {
     const vec here = vec_max(*first, vec_splat((real) - (at.position + slot_positions(at))));
     *first = vec_select(is_winner(fetch_input(at, 0, 0), state[BEST]), here, *first);
 }
@@ -94,7 +107,7 @@ static int64_t find_winner(const real *x, int64_t length, vec best) {
     return bits ? i + __builtin_ctzll(bits) : 0;
 }
 
-/* A second sweep, over a tile that is now in cache. */
+/* Sets the winners' positions, in a second pass over a tile that is now in cache. */
 static void locate_winners(const tile *t, vec *state) {
     if (t->form == ROWS) {
         for (int64_t line = 0; line < t->lines; line++) {
@@ -118,11 +131,13 @@ static void locate_winners(const tile *t, vec *state) {
 }
 
 static void absorb_argmax(const tile *t, void *state) {
+    assert(can_absorb(t, 1, state));
     absorb_max(t, state);
     locate_winners(t, state);
 }
 
 static void absorb_argmin(const tile *t, void *state) {
+    assert(can_absorb(t, 1, state));
     absorb_min(t, state);
     locate_winners(t, state);
 }
@@ -137,9 +152,16 @@ INLINE void merge_best(bool smallest, vec *a, const vec *b, int64_t lines) {
     }
 }
 
-static void merge_max(void *a, const void *b, int64_t lines) { merge_best(false, a, b, lines); }
-static void merge_min(void *a, const void *b, int64_t lines) { merge_best(true, a, b, lines); }
+static void merge_max(void *a, const void *b, int64_t lines) {
+    assert(can_merge(a, b, lines));
+    merge_best(false, a, b, lines);
+}
+static void merge_min(void *a, const void *b, int64_t lines) {
+    assert(can_merge(a, b, lines));
+    merge_best(true, a, b, lines);
+}
 
+/* `zero` is the semiring's zero. A line whose best value is `zero` has no winner, and gets -1. */
 INLINE void finish_best(real zero, const vec *s, int64_t lines, const results *to) {
     for (int64_t line = 0; line < lines; line += LANES, s += BEST_FIELDS) {
         store_result(to, 0, line, lines, s[BEST]);
@@ -156,10 +178,12 @@ INLINE void finish_best(real zero, const vec *s, int64_t lines, const results *t
 }
 
 static void finish_max(const void *s, int64_t lines, const results *to) {
+    assert(is_state(s, lines));
     finish_best(-REAL_INF, s, lines, to);
 }
 
 static void finish_min(const void *s, int64_t lines, const results *to) {
+    assert(is_state(s, lines));
     finish_best(REAL_INF, s, lines, to);
 }
 
@@ -175,10 +199,12 @@ INLINE void prepare_winner(real zero, const vec *s, int64_t lines, const results
 }
 
 static void prepare_max_gradient(const void *s, int64_t lines, const results *upstream, void *f) {
+    assert(is_state(s, lines) && is_state(f, lines));
     prepare_winner(-REAL_INF, s, lines, upstream, f);
 }
 
 static void prepare_min_gradient(const void *s, int64_t lines, const results *upstream, void *f) {
+    assert(is_state(s, lines) && is_state(f, lines));
     prepare_winner(REAL_INF, s, lines, upstream, f);
 }
 
@@ -191,6 +217,7 @@ INLINE void winner_gradient_step(cursor at, const vec *f) {
 }
 
 static void apply_winner_gradient(const tile *t, const void *factors) {
+    assert(can_apply(t, factors));
     write_lines(winner_gradient_step, BEST_FIELDS, t, factors);
 }
 

@@ -1,5 +1,7 @@
-/* Laying out a chart, and staging operands in it. */
+/* Lays out a chart in memory, and stages the operands of rules in it. chart.h defines the fields.
+ */
 #include "structures/chart.h"
+#include "preconditions.h"
 
 #include "structures/matrix_vector.h"
 
@@ -24,46 +26,49 @@ static real *reals(allotment *a, bool wanted, int64_t count) {
 }
 
 static size_t lay_out(void *memory, const chart_size *largest, unsigned uses, int64_t k) {
+    assert(is_vector_aligned(memory));
+    assert(k >= 1 || !(uses & FOR_MAXIMA));
     const int64_t pitch = pitch_for(largest->width), rows = largest->rows;
     const int64_t terms = in_whole_vectors(largest->matrix_terms), matrix = terms * pitch;
     const int64_t line = terms > pitch ? terms : pitch;
     allotment a = {memory, 0};
     chart *placed = take(&a, true, 1, sizeof(chart));
     chart c = {.splats = matrix, .origin = matrix + terms * LANES};
-    c.keeps_sums = uses & (FOR_FLOWS | FOR_OTHER_WEIGHTS);
+    c.keeps_sums = uses & (FOR_MARGINALS | FOR_OTHER_WEIGHTS);
     const int64_t sums = c.keeps_sums ? rows * pitch : pitch;
-    const int64_t cells = c.origin + rows * pitch + LANES; /* b is read a little past its row */
+    /* A rule's b may be read a little past its row. */
+    const int64_t cells = c.origin + rows * pitch + LANES;
     for (size_t i = 0; i < sizeof c.lines / sizeof *c.lines; i++)
         c.lines[i] = reals(&a, true, line);
     c.term_values[0] = take(&a, uses & FOR_WEIGHTS, line, sizeof(vec));
-    c.term_values[1] = take(&a, uses & FOR_SLOPES, line, sizeof(vec));
+    c.term_values[1] = take(&a, uses & FOR_COVARIANCES, line, sizeof(vec));
     for (inside_weights *w = &c.p; w; w = w == &c.p ? &c.q : NULL) {
         const bool wanted = uses & (w == &c.p ? FOR_WEIGHTS : FOR_OTHER_WEIGHTS);
         w->mantissas = reals(&a, wanted, cells);
         w->exponents = reals(&a, wanted, cells);
         w->masses = reals(&a, wanted, sums);
         w->tops = reals(&a, wanted, sums);
-        w->surpluses = reals(&a, wanted && uses & FOR_SURPRISE, sums);
+        w->log_normalisers = reals(&a, wanted && uses & FOR_SURPRISAL, sums);
         w->shifts = reals(&a, wanted, rows);
         w->plain = take(&a, wanted, rows, sizeof(bool));
         w->column_tops = reals(&a, wanted, pitch);
         w->matrix = reals(&a, wanted, matrix);
-        w->transposed = reals(&a, wanted && uses & FOR_FLOWS, matrix);
+        w->transposed = reals(&a, wanted && uses & FOR_MARGINALS, matrix);
     }
     c.means = reals(&a, uses & FOR_MEANS, cells);
     c.centres = reals(&a, uses & FOR_MEANS, sums);
     c.pivots = reals(&a, uses & FOR_MEANS, rows);
     c.weighted = reals(&a, uses & FOR_MEANS, matrix);
-    c.flows = reals(&a, uses & FOR_FLOWS, cells);
-    c.slopes = reals(&a, uses & FOR_SLOPES, cells);
-    c.pending_weights = reals(&a, uses & FOR_FLOWS, PENDING_STEPS * pitch);
-    c.pending_shares = reals(&a, uses & FOR_FLOWS, PENDING_STEPS * pitch);
+    c.marginals = reals(&a, uses & FOR_MARGINALS, cells);
+    c.covariances = reals(&a, uses & FOR_COVARIANCES, cells);
+    c.pending_weights = reals(&a, uses & FOR_MARGINALS, PENDING_STEPS * pitch);
+    c.pending_shares = reals(&a, uses & FOR_MARGINALS, PENDING_STEPS * pitch);
     c.maxima = reals(&a, uses & FOR_MAXIMA, cells);
     c.columns = reals(&a, uses & FOR_MAXIMA, matrix);
     c.waiting = take(&a, uses & FOR_TRACES, largest->nodes, sizeof(cell));
-    c.found = take(&a, uses & FOR_MAXIMA, k, sizeof(detour));
-    c.candidates = take(&a, uses & FOR_MAXIMA, (k - 1) * largest->nodes + 1, sizeof(detour));
-    c.route = take(&a, uses & FOR_MAXIMA, largest->nodes + 1, sizeof(detour));
+    c.found = take(&a, uses & FOR_MAXIMA, k, sizeof(deviation));
+    c.candidates = take(&a, uses & FOR_MAXIMA, (k - 1) * largest->nodes + 1, sizeof(deviation));
+    c.route = take(&a, uses & FOR_MAXIMA, largest->nodes + 1, sizeof(deviation));
     if (placed)
         *placed = c;
     return a.used;
@@ -83,13 +88,13 @@ real EXPORTED(stage_scores)(const chart *c, const score_view *views, const rule 
     vec total = vec_zero();
     for (int64_t k = 0; k < r->terms; k++) {
         const real *scores = from.data ? (const real *)from.data + k * from.line_stride : NULL;
-        vec probe = vec_zero();
+        vec checksum = vec_zero();
         for (int64_t i = 0; i < r->count; i += LANES) {
             const vec v = load_scores(scores, r->count, i);
-            probe = probed(probe, v);
+            checksum = add_to_checksum(checksum, v);
             vec_store(field + k * c->pitch + i, v);
         }
-        total += probe;
+        total += checksum;
     }
     return vec_sum_lanes(total);
 }
@@ -100,6 +105,8 @@ void EXPORTED(transpose_matrix)(const chart *c, const rule *r, const real *matri
                         r->count);
 }
 
+/* Takes each column's largest exponent out of the staged matrix, into column_tops, and stores the
+ * matrix as plain weights. */
 static void make_plain(const chart *c, inside_weights *w, const rule *r) {
     for (int64_t i = 0; i < r->count; i += LANES) {
         const int64_t end = r->terms * c->pitch;
@@ -118,20 +125,23 @@ static void make_plain(const chart *c, inside_weights *w, const rule *r) {
 
 real EXPORTED(stage_weights)(const chart *c, inside_weights *w, const model_item *item,
                              const score_view *views, const rule *r) {
-    if (recall(&w->staged, item, views, r))
-        return w->staged.probe;
-    w->staged.probe = EXPORTED(stage_scores)(c, views, r, w->exponents);
+    if (check_cache(&w->staged, item, views, r))
+        return w->staged.checksum;
+    EXPORTED(stage_scores)(c, views, r, w->exponents);
+    vec checksum = vec_zero(); /* of the exponents, as in the inside pass */
     real *mantissas = w->mantissas, *exponents = w->exponents;
     for (int64_t i = 0; i < r->count; i += LANES) {
         for (int64_t at = i, end = r->terms * c->pitch; at < end; at += c->pitch) {
             const wide entry = wide_exp(vec_load(exponents + at));
             vec_store(mantissas + at, entry.mantissa);
             vec_store(exponents + at, entry.exponent);
+            checksum = add_to_checksum(checksum, entry.exponent);
         }
     }
+    w->staged.checksum = vec_sum_lanes(checksum);
     if (item->shares_matrix)
         make_plain(c, w, r);
-    return w->staged.probe;
+    return w->staged.checksum;
 }
 
 void EXPORTED(stage_splats)(const chart *c, const rule *r, real *field, real offset) {

@@ -1,19 +1,23 @@
-/* Derivations, from the goal down: the best ones, and samples.
+/* Derivations, traced from the goal down: the k best, and samples.
  *
- * The k best need no lists in the cells. Number a derivation's choices in the order of its trace.
- * Every derivation but the best is a detour from exactly one better one: it has the next best term
- * at that one's last detour, or the second best at a later position. So tracing the best candidate
- * yields the next candidates, and the k best cost k traces.
+ * The k best need no lists in the cells, by Lawler's method. Number a derivation's choices of terms
+ * in the order of its trace: those are its *positions*. Every derivation but the best *deviates*
+ * from exactly one better derivation. It takes either the next best term at that derivation's last
+ * deviation, or the second best term at a later position. So tracing the best candidate yields the
+ * next candidates, and the k best cost k traces.
  */
+#include "preconditions.h"
 #include "structures/chart.h"
 
-/* Returns the term that a cell takes. */
+/* Returns the term that the cell in `lane` takes, as choice number `position` of a derivation. */
 typedef int64_t chooser(void *state, const rule *r, int64_t lane, int64_t position);
 
 INLINE cell operand_of(const cell_sequence *o, int64_t lane, int64_t term) {
     return (cell){o->first.row + term * o->step.row, o->first.lane + lane + term * o->step.lane};
 }
 
+/* Walks one derivation depth first, with the terms that `choose` picks, and writes it to
+ * `structure` unless that is absent. */
 INLINE void trace(const chart *c, const model_item *item, chooser *choose, void *state,
                   index_plane structure) {
     visit v = {&item->sentence, .structure = structure};
@@ -40,7 +44,7 @@ INLINE void trace(const chart *c, const model_item *item, chooser *choose, void 
     }
 }
 
-/* One lane's column of the rule's matrix. */
+/* Copies the column of the rule's matrix that belongs to `lane`. */
 static void read_column(const model_item *item, const rule *r, int64_t lane, real *to) {
     const plane from = plane_of(item->scores, &r->matrix);
     const real *column = from.data ? (const real *)from.data + lane * from.step : &(real){0};
@@ -52,12 +56,14 @@ INLINE vec terms_below(const rule *r, int64_t k, vec v) {
     return vec_select(lanes_below(r->terms, k), v, vec_splat(-REAL_INF));
 }
 
-/* The best */
+/* The k best */
 
 typedef struct ranking {
     const chart *c;
     const model_item *item;
-    const detour *next_turn; /* of the derivation being traced, whose first turn comes last */
+    /* The next deviation of the derivation being traced. It moves down c->route, which holds them
+     * last first. */
+    const deviation *next_deviation;
     int64_t current, candidates;
     bool branches; /* more derivations are wanted */
 } ranking;
@@ -88,7 +94,8 @@ INLINE real score_terms(const ranking *s, const rule *r, int64_t lane, real *to)
     return vec_max_lanes(best);
 }
 
-/* The first term with that score. It looks at 64 at a time, as a branch on each would be missed. */
+/* The first term that has `score`. It compares 64 terms at a time, as a branch on each would be
+ * mispredicted. */
 INLINE int64_t find_term(const real *scores, int64_t terms, real score) {
     for (int64_t start = 0; start < terms; start += 64) {
         uint64_t equal = 0;
@@ -101,18 +108,18 @@ INLINE int64_t find_term(const real *scores, int64_t terms, real score) {
     return 0;
 }
 
-/* Candidates are a heap. */
-static void push(ranking *s, detour d) {
-    detour *heap = s->c->candidates;
+/* The candidates are a binary max-heap by score. */
+static void push(ranking *s, deviation d) {
+    deviation *heap = s->c->candidates;
     int64_t i = s->candidates++;
     for (; i > 0 && heap[(i - 1) / 2].score < d.score; i = (i - 1) / 2)
         heap[i] = heap[(i - 1) / 2];
     heap[i] = d;
 }
 
-static detour pop(ranking *s) {
-    detour *heap = s->c->candidates;
-    const detour best = heap[0], last = heap[--s->candidates];
+static deviation pop(ranking *s) {
+    deviation *heap = s->c->candidates;
+    const deviation best = heap[0], last = heap[--s->candidates];
     int64_t i = 0;
     for (int64_t child = 1; child < s->candidates; i = child, child = 2 * i + 1) {
         child += child + 1 < s->candidates && heap[child + 1].score > heap[child].score;
@@ -124,7 +131,8 @@ static detour pop(ranking *s) {
     return best;
 }
 
-/* Offers the term that ranks next after `term`, where ties go by index. */
+/* Adds the candidate that takes, at `position`, the term that ranks next after `term`. Ties go by
+ * index. It overwrites `scores`. */
 static void branch(ranking *s, const rule *r, real *scores, int64_t term, int64_t position) {
     const real own = scores[term];
     vec best = vec_splat(-REAL_INF);
@@ -138,19 +146,20 @@ static void branch(ranking *s, const rule *r, real *scores, int64_t term, int64_
         best = vec_max(best, left);
     }
     const real next = vec_max_lanes(best);
-    const detour *d = &s->c->found[s->current];
+    const deviation *d = &s->c->found[s->current];
     const double score = d->score - ((double)own - next);
     if (score >= -REAL_MAX)
-        push(s, (detour){score, position == d->position ? d->parent : s->current, position,
-                         find_term(scores, r->terms, next)});
+        push(s, (deviation){score, position == d->position ? d->parent : s->current, position,
+                            find_term(scores, r->terms, next)});
 }
 
 INLINE int64_t choose_ranked(void *state, const rule *r, int64_t lane, int64_t position) {
     ranking *s = state;
     real *scores = s->c->lines[0];
     const real best = score_terms(s, r, lane, scores);
-    const int64_t term = s->next_turn->position == position ? (s->next_turn--)->term
-                                                            : find_term(scores, r->terms, best);
+    const int64_t term = s->next_deviation->position == position
+                             ? (s->next_deviation--)->term
+                             : find_term(scores, r->terms, best);
     if (s->branches && position >= s->c->found[s->current].position)
         branch(s, r, scores, term, position);
     return term;
@@ -158,18 +167,20 @@ INLINE int64_t choose_ranked(void *state, const rule *r, int64_t lane, int64_t p
 
 int64_t EXPORTED(rank)(chart *c, const model_item *item, double best, double offset, int64_t k,
                        series scores, index_plane structures, int64_t stride) {
+    assert(isfinite(best) && k >= 1);
+    assert(c->maxima && c->waiting && c->pitch == pitch_for(item->width));
     ranking s = {c, item};
-    push(&s, (detour){best, -1, -1, 0});
+    push(&s, (deviation){best, -1, -1, 0});
     for (; s.current < k && s.candidates > 0; s.current++) {
         c->found[s.current] = pop(&s);
         if (scores.data)
             ((real *)scores.data)[s.current * scores.stride] =
                 (real)(c->found[s.current].score + offset);
-        detour *turn = c->route;
-        turn->position = -1;
+        deviation *last = c->route;
+        last->position = -1;
         for (int64_t i = s.current; i > 0; i = c->found[i].parent)
-            *++turn = c->found[i];
-        s.next_turn = turn;
+            *++last = c->found[i];
+        s.next_deviation = last;
         s.branches = s.current + 1 < k;
         index_plane to = structures;
         if (to.at.data)
@@ -188,8 +199,8 @@ typedef struct sampling {
     uint64_t seed;
 } sampling;
 
-/* Leaves the weights of a cell's terms in the first line, up to a common factor. */
-static void weigh_terms(const sampling *s, const rule *r, int64_t lane) {
+/* Leaves the plain weights of a cell's terms in c->lines[0], up to a common factor. */
+static void find_term_weights(const sampling *s, const rule *r, int64_t lane) {
     const chart *c = s->c;
     const inside_weights *w = &c->p;
     real *mantissas = c->lines[0], *exponents = c->lines[1];
@@ -220,9 +231,10 @@ static void weigh_terms(const sampling *s, const rule *r, int64_t lane) {
         vec_store(mantissas + k, scaled(vec_load(mantissas + k), vec_load(exponents + k) - shift));
 }
 
+/* Picks a term in proportion to its weight, by inverting the cumulative sum. */
 static int64_t choose_at_random(void *state, const rule *r, int64_t lane, int64_t position) {
     const sampling *s = state;
-    weigh_terms(s, r, lane);
+    find_term_weights(s, r, lane);
     const real *weights = s->c->lines[0];
     double total = 0, reached = 0;
     for (int64_t k = 0; k < r->terms; k++)
@@ -237,5 +249,6 @@ static int64_t choose_at_random(void *state, const rule *r, int64_t lane, int64_
 }
 
 void EXPORTED(sample)(chart *c, const model_item *item, uint64_t seed, index_plane structure) {
+    assert(c->p.mantissas && c->waiting && c->pitch == pitch_for(item->width));
     trace(c, item, choose_at_random, &(sampling){c, item, seed}, structure);
 }

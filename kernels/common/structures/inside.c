@@ -1,8 +1,16 @@
-/* The inside pass: each cell's weight, summed over its derivations, and on request a mean. */
+/* The inside pass: each cell's weight, summed over its derivations, and on request the mean that
+ * means.h defines. With m and e for the mantissas and exponents of a term's operands:
+ *
+ *     top    = max over the terms of e_a + e_b
+ *     mass   = sum over the terms of m_a m_b 2^(e_a + e_b - top)
+ *     weight = exp(score) mass 2^top
+ */
+#include "preconditions.h"
 #include "structures/means.h"
 
-/* The loads of cells bound these loops, so they keep the terms' exponents, and take the means
- * along. */
+/* Sets the tops and the masses of a row, from the offset `at`, and for a mean its centres. The
+ * loads of cells limit these loops' speed, so each term's exponent is kept from the first loop, and
+ * the means are summed in the same loop as the masses. */
 INLINE void sum_terms_of(expectation of, const averaging *s, const rule *r, int64_t at) {
     const chart *c = s->c;
     const inside_weights w = *s->p;
@@ -40,8 +48,8 @@ static void sum_terms(const averaging *s, const rule *r, int64_t at) {
     }
 }
 
-/* A STEP as a real product. Returns false if underflow may have cost a cell that is not forbidden
- * its accuracy. */
+/* Sums a STEP as a real vector-matrix product of plain weights. Returns false if underflow may have
+ * cost accuracy in a cell that is not forbidden anyway. */
 static bool sum_plainly(const chart *c, const inside_weights *w, const rule *r, int64_t at,
                         real shift, const real *scores) {
     const int64_t from = cell_at(c, r->a.first);
@@ -63,7 +71,8 @@ static bool sum_plainly(const chart *c, const inside_weights *w, const rule *r, 
     return true;
 }
 
-/* Taking a's largest exponent out at each step keeps the exponents small, and so exact. */
+/* Sums a STEP, in plain weights if possible. The largest exponent of a is taken out at each step,
+ * which keeps the exponents small, and so exact. */
 INLINE void sum_step(const averaging *s, const rule *r, int64_t row, const real *scores) {
     const chart *c = s->c;
     const inside_weights *w = s->p;
@@ -81,16 +90,18 @@ INLINE void sum_step(const averaging *s, const rule *r, int64_t row, const real 
     sum_terms(s, r, sums_at(c, row));
 }
 
+/* Multiplies a row's sums by exp(score), and splits them into mantissas and exponents. Returns
+ * `checksum` with the scores added. */
 INLINE vec finish_row(const chart *c, const inside_weights *w, const rule *r, int64_t row,
-                      const real *scores, const real *column_tops, vec probe) {
+                      const real *scores, const real *column_tops, vec checksum) {
     const int64_t at = sums_at(c, row), count = r->count;
     real *mantissas = w->mantissas + row_at(c, row), *exponents = w->exponents + row_at(c, row);
     for (int64_t i = 0; i < count; i += LANES) {
         wide own = {vec_splat(1), vec_zero()};
         if (scores) {
-            const vec v = load_scores(scores, count, i);
-            probe = probed(probe, v);
-            own = wide_exp(v);
+            own = wide_exp(load_scores(scores, count, i));
+            /* The exponent is +inf for the largest finite scores too, which have to be centred. */
+            checksum = add_to_checksum(checksum, own.exponent);
         }
         if (column_tops)
             own.exponent += vec_load(column_tops + i);
@@ -98,17 +109,18 @@ INLINE vec finish_row(const chart *c, const inside_weights *w, const rule *r, in
         const log_parts parts = log_reduce(weight);
         const vec exponent = (vec_load(w->tops + at + i) + own.exponent) + parts.n;
         mask live = mask_and(lanes_below(count, i), vec_nonzero(weight));
-        if (r->bars_first && i == 0)
+        if (r->forbids_first && i == 0)
             live = mask_and(live, mask_not(mask_first(1)));
         vec_store(mantissas + i, parts.r + 1);
         vec_store(exponents + i, vec_select(live, exponent, vec_splat(-REAL_INF)));
-        if (w->surpluses)
-            vec_store(w->surpluses + at + i, vec_fma(parts.n, vec_splat(LN2), -own.log_mantissa));
+        if (w->log_normalisers)
+            vec_store(w->log_normalisers + at + i,
+                      vec_fma(parts.n, vec_splat(LN2), -own.log_mantissa));
     }
-    return probe;
+    return checksum;
 }
 
-/* log(mantissa 2^exponent), with the digits that the sum rounds away. */
+/* log(mantissa 2^exponent), with its rounding error. */
 static totals log_of_weight(double exponent, double mantissa) {
     const double ln2 = 0x1.62e42fefa39efp-1, rest_of_ln2 = 0x1.abc9e3b39803fp-56;
     const double whole = exponent * ln2, fraction = log(mantissa), total = whole + fraction;
@@ -117,12 +129,16 @@ static totals log_of_weight(double exponent, double mantissa) {
 }
 
 totals EXPORTED(inside)(chart *c, const model_item *item, bool others, expectation of) {
+    assert(item->rows >= 1 && (others ? c->q.mantissas : c->p.mantissas));
+    assert(of == NO_MEAN || (c->means && !others));
+    assert(of < ENTROPY || c->p.log_normalisers);
+    assert(of <= ENTROPY || c->q.mantissas);
     inside_weights *w = others ? &c->q : &c->p;
     const score_view *views = others ? item->others : item->scores;
     const averaging s = begin_averaging(c, item, w, of);
     c->pitch = pitch_for(item->width);
-    vec probes = vec_zero();
-    real probe = 0;
+    vec checksums = vec_zero();
+    real checksum = 0;
     double shifts = 0, pivots = 0;
     bool is_staged = false;
     for (int64_t row = 0; row < item->rows; row++) {
@@ -130,7 +146,7 @@ totals EXPORTED(inside)(chart *c, const model_item *item, bool others, expectati
         item->grammar->describe(&item->sentence, row, &r);
         const real *scores = row_scores(c, views, &r);
         if (r.form != PAIRS && !is_staged) {
-            probe += EXPORTED(stage_weights)(c, w, item, views, &r);
+            checksum += EXPORTED(stage_weights)(c, w, item, views, &r);
             if (of != NO_MEAN)
                 stage_means(&s, &r);
             is_staged = item->shares_matrix;
@@ -143,13 +159,13 @@ totals EXPORTED(inside)(chart *c, const model_item *item, bool others, expectati
             sum_terms(&s, &r, sums_at(c, row));
         }
         const real *column_tops = r.form == STEP && item->shares_matrix ? w->column_tops : NULL;
-        probes = finish_row(c, w, &r, row, scores, column_tops, probes);
+        checksums = finish_row(c, w, &r, row, scores, column_tops, checksums);
         if (of != NO_MEAN)
             finish_means(&s, &r, row);
     }
-    probe += vec_sum_lanes(probes);
-    if (is_spoilt(probe))
-        return (totals){probe, NAN};
+    checksum += vec_sum_lanes(checksums);
+    if (is_nan_or_plus_inf(checksum))
+        return (totals){checksum, NAN};
     const int64_t goal = row_at(c, item->rows - 1);
     totals found = log_of_weight(shifts + w->exponents[goal], w->mantissas[goal]);
     found.mean = of == NO_MEAN ? 0 : mean_at_goal(&s, goal, pivots);

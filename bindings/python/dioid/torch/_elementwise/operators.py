@@ -1,0 +1,128 @@
+"""The dispatcher's operators for elementwise maths. `op` is an operator's number in C."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._native import OPERATORS
+from ..._rules.shapes import broadcast_shape
+from .._base.derivatives import second_derivatives
+from .._base.dispatch import Gradients, Operator, define, new_gradients, only_wanted
+from .._base.tensors import library
+from .derivatives import gradient_formula, is_differentiable
+
+_ADD, _SUB, _NEG = map(OPERATORS.index, ("add", "sub", "neg"))
+
+
+def _save(ctx: Any, _: object, *arguments: Any) -> None:
+    *tensors, ctx.op = arguments
+    ctx.save_for_backward(*tensors)
+
+
+def _save_pair_gradient(ctx: Any, _: object, *arguments: Any) -> None:
+    *tensors, ctx.op, ctx.wanted = arguments
+    ctx.save_for_backward(*tensors)
+    ctx.set_materialize_grads(False)  # zeros for an unused gradient could meet an infinite slope
+
+
+def _second_backward(ctx: Any, *cotangents: Tensor | None) -> Gradients:
+    tensors = ctx.saved_tensors
+    wanted = ctx.wanted if len(tensors) == 3 else [True]
+    used = [is_wanted and x is not None for is_wanted, x in zip(wanted, cotangents, strict=True)]
+    gradient = gradient_formula(OPERATORS[ctx.op], used)
+    return second_derivatives(gradient, tensors, ctx.needs_input_grad[: len(tensors)], cotangents)
+
+
+_unary_gradient = define(
+    "unary_backward(Tensor grad, Tensor x, int op) -> Tensor",
+    allocate=lambda grad, x, op: torch.empty_like(x),
+    fill=lambda grad, x, op, out: library.unary_backward(op, x, grad, out),
+    differentiable=2,
+    save=_save,
+    backward=_second_backward,
+)
+
+_binary_gradient = define(
+    "binary_backward(Tensor grad, Tensor a, Tensor b, int op, bool[2] wanted) -> (Tensor, Tensor)",
+    allocate=lambda grad, a, b, op, wanted: new_gradients((a, b), wanted),
+    fill=lambda grad, a, b, op, wanted, out: library.binary_backward(
+        op, a, b, grad, *only_wanted(out, wanted)
+    ),
+    differentiable=3,
+    save=_save_pair_gradient,
+    backward=_second_backward,
+)
+
+
+def _unary_backward(ctx: Any, grad: Tensor) -> Gradients:
+    if not is_differentiable(OPERATORS[ctx.op]):
+        return [torch.zeros_like(grad)]
+    return [_unary_gradient(grad, *ctx.saved_tensors, ctx.op)]
+
+
+unary: Operator = define(
+    "unary(Tensor x, int op) -> Tensor",
+    allocate=lambda x, op: torch.empty_like(x),
+    fill=lambda x, op, out: library.apply(op, x, None, out, 0),
+    differentiable=1,
+    save=_save,
+    backward=_unary_backward,
+)
+
+
+def _allocate(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
+    """Allocate in the layout that PyTorch would choose, or else contiguously.
+
+    PyTorch orders two dimensions as `a` does, and consults `b` only where `a` is broadcast.
+    """
+    own, other = a.shape, b.shape
+    shape = own if own == other else broadcast_shape(own, other, RuntimeError)
+    if own == shape and 0 not in a.stride():
+        return torch.empty_like(a, dtype=dtype)
+    if other == shape and sum([size != 1 for size in own]) < 2 and 0 not in b.stride():
+        return torch.empty_like(b, dtype=dtype)
+    return a.new_empty(size=shape, dtype=dtype)
+
+
+def _save_binary(ctx: Any, result: Tensor, a: Tensor, b: Tensor, op: int) -> None:
+    """The gradients of add and sub need no operands, so those may be changed or freed."""
+    ctx.op, ctx.shapes = op, (a.shape, b.shape)
+    if op not in (_ADD, _SUB):
+        ctx.save_for_backward(a, b)
+
+
+def _sum_gradient(grad: Tensor, shape: torch.Size, op: int) -> Tensor:
+    """Return the gradient of b in a + b or a - b, summed to `shape` if b was broadcast."""
+    if shape != grad.shape:
+        grad = _binary_gradient(grad, grad, grad.new_zeros(shape), op, (False, True))[1]
+    elif op == _SUB:
+        grad = unary(grad, _NEG)
+    return grad
+
+
+def _binary_backward(ctx: Any, grad: Tensor) -> Gradients:
+    op, wanted = ctx.op, ctx.needs_input_grad[:2]
+    if op not in (_ADD, _SUB):
+        grad_a, grad_b = _binary_gradient(grad, *ctx.saved_tensors, op, wanted)
+        return grad_a if wanted[0] else None, grad_b if wanted[1] else None
+    return (
+        _sum_gradient(grad, ctx.shapes[0], _ADD) if wanted[0] else None,
+        _sum_gradient(grad, ctx.shapes[1], op) if wanted[1] else None,
+    )
+
+
+binary: Operator = define(
+    "binary(Tensor a, Tensor b, int op) -> Tensor",
+    allocate=lambda a, b, op: _allocate(a, b, a.dtype),
+    fill=lambda a, b, op, out: library.apply(op, a, b, out, 0),
+    differentiable=2,
+    save=_save_binary,
+    backward=_binary_backward,
+)
+
+compare: Operator = define(
+    "compare(Tensor a, Tensor b, int op) -> Tensor",
+    allocate=lambda a, b, op: _allocate(a, b, torch.bool),
+    fill=lambda a, b, op, out: library.apply(op, a, b, out, 0),
+)

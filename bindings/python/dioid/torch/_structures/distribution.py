@@ -1,0 +1,324 @@
+"""The base of the distributions, with the interface of SuPar's."""
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch.distributions import Distribution
+from torch.distributions.utils import lazy_property
+
+from ..._rules.structures import STRUCTURES, rank_axis
+from .._base.dispatch import is_intercepted
+from .._base.snapshots import snapshot
+from .._base.tensors import as_floats, as_indices, check_tensor, in_type
+from .._base.tracing import is_tracing
+from . import decoding, divergences, likelihood, marginals
+
+# The operators' `wanted`, for a result in the shape of `scores` alone.
+_FIRST_ONLY = [True, False, False, False]
+
+_CACHED_RESULTS = "log_partition", "marginals", "max", "argmax", "entropy"
+
+
+class Decoding(NamedTuple):
+    """The best structures, padded with -1, their scores, and how many each item has.
+
+    If an item has fewer than were asked for, the rest have the score -inf.
+    """
+
+    scores: Tensor
+    structures: Tensor
+    counts: Tensor
+
+
+def in_working_type(named: dict[str, Tensor]) -> tuple[list[Tensor], torch.dtype]:
+    """Return the tensors in one working type, and their common result type."""
+    tensors, dtypes = zip(*[as_floats(x, name) for name, x in named.items()], strict=True)
+    dtype = reduce(torch.promote_types, dtypes)
+    return [in_type(x, torch.promote_types(dtype, torch.float32)) for x in tensors], dtype
+
+
+def _result_type(x: Tensor) -> torch.dtype:
+    return x.dtype if x.dtype.is_floating_point else torch.get_default_dtype()
+
+
+def kept_for_backward(scores: Sequence[Any]) -> Sequence[Any]:
+    """Copy the scores if a backward pass will read them: by then, they may have been changed."""
+    needed = torch.is_grad_enabled() and any([x is not None and x.requires_grad for x in scores])
+    if not (needed or is_tracing()):  # a trace has to be the same in either grad mode
+        return scores
+    return [x if x is None else snapshot(x) for x in scores]
+
+
+def check_decoded(scores: Tensor, counts: Tensor) -> None:
+    """Refuse a failed decoding. Call it before making lists, which could not show the failure."""
+    if is_tracing():
+        raise RuntimeError("a decoding into lists cannot be traced; `decode` gives tensors")
+    if not counts.all():
+        item = int(counts.argmin())
+        cause = (
+            "a score is NaN, or the parts that +inf forces exclude each other"
+            if scores[item].isnan().any()
+            else "all are forbidden"
+        )
+        raise ValueError(f"item {item} has no structure: {cause}")
+
+
+class StructuredDistribution(Distribution):
+    """The queries that every structure has. Properties are cached. Real ones have gradients.
+
+    A subclass sets `_kind` and defines `_mask_of` and `_lens_of`. One with several tensors of
+    scores also overrides `_named_scores` and `_operator_scores`.
+    """
+
+    arg_constraints: dict[str, Any] = {}  # noqa: RUF012
+    _kind: int
+    _inputs: tuple[str, ...] = "scores", "lens", "mask"  # assigning one drops the cached results
+    _lens: Tensor | None
+    _has_default_lens: bool
+    _masks: tuple[Tensor, Tensor] | None  # the user's mask, and a copy to detect writes to it
+
+    def __init__(self, scores: Tensor, lens: Tensor | Sequence[int] | None) -> None:
+        self.scores = scores
+        for name, x in self._named_scores().items():
+            as_floats(x, name)  # refuses what is not a real tensor on the CPU
+        STRUCTURES[self._kind].check_scores(scores.shape, "scores")
+        super().__init__(scores.shape[:1], validate_args=False)
+        self.lens = lens
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in self._inputs:
+            for result in _CACHED_RESULTS:
+                if result in self.__dict__:
+                    delattr(self, result)
+        if name == "scores" and "_lens" in self.__dict__:  # new scores may have another shape
+            lens = self._all_lengths()
+            is_default = self._has_default_lens and torch.equal(lens, self._full_lengths())
+            self.lens = None if is_default else lens
+        super().__setattr__(name, value)
+
+    def _named_scores(self) -> dict[str, Tensor]:
+        return {"scores": self.scores}
+
+    @property
+    def _dtype(self) -> torch.dtype:
+        return reduce(torch.promote_types, [_result_type(x) for x in self._named_scores().values()])
+
+    @property
+    def _operator_scores(self) -> Sequence[Any]:
+        """The four tensors that the operators take. Not cached, since the grad mode may change."""
+        return kept_for_backward([as_floats(self.scores, "scores")[0], None, None, None])
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    def _query(self, query: Any, *before: object, after: Sequence[object] = ()) -> Any:
+        """Call an operator on the scores, `before`, the lengths, the kind and `after`."""
+        return query(*self._operator_scores, *before, self._lengths, self._kind, *after)
+
+    def _in_result_type(self, result: Tensor) -> Tensor:
+        return in_type(result, self._dtype)
+
+    def _positions(self) -> Tensor:
+        return torch.arange(self.scores.shape[1], device="cpu")
+
+    def _mask_of(self, lens: Tensor) -> Tensor:
+        """Return the mask that is true at the tokens, words or spans of items of these lengths."""
+        raise NotImplementedError
+
+    def _lens_of(self, mask: Tensor) -> Tensor:
+        """The inverse of `_mask_of`. It may assume that `mask` is one of its results."""
+        raise NotImplementedError
+
+    @property
+    def _lengths(self) -> Tensor | None:
+        """The lengths, or None if all items are full. It notices writes to the `mask` tensor."""
+        if self._masks is None:
+            return self._lens
+        handed_out, as_made = self._masks
+        if is_intercepted(self._masks):  # a graph cannot branch, but the kernels refuse a length -1
+            lens, follows = self._read_mask(handed_out)
+            return lens.where(follows, -1)
+        if not torch.equal(handed_out, as_made):
+            self.mask = handed_out
+        return self._lens
+
+    def _read_mask(self, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the lengths that a mask stands for, and for each whether the mask follows it."""
+        marked = (mask != 0) & self._mask_of(self._full_lengths())
+        lens = self._lens_of(marked)
+        return lens, (marked == self._mask_of(lens)).flatten(1).all(1)
+
+    def _full_lengths(self) -> Tensor:
+        full = self.scores.shape[1] - STRUCTURES[self._kind].extra_positions
+        return self.scores.new_full(self.scores.shape[:1], full, dtype=torch.int64)
+
+    def _all_lengths(self) -> Tensor:
+        lengths = self._lengths
+        return self._full_lengths() if lengths is None else lengths
+
+    @property
+    def lens(self) -> Tensor:
+        """The number of tokens or words of each item. Assigning it changes `mask`."""
+        lens = self._lens = self._all_lengths()
+        return lens
+
+    @lens.setter
+    def lens(self, lens: Tensor | Sequence[int] | None) -> None:
+        self._lens = None if lens is None else as_indices(lens, "lens")
+        self._masks, self._has_default_lens = None, lens is None
+
+    @property
+    def mask(self) -> Tensor:
+        """True at the tokens, words or spans. Assigning it changes `lens`."""
+        if self._masks is None:
+            mask = self._mask_of(self._all_lengths())
+            self._masks = mask, mask.clone()
+        return self._masks[0]
+
+    @mask.setter
+    def mask(self, mask: Tensor) -> None:
+        check_tensor(mask, "mask")
+        shape = self._mask_of(self._full_lengths()).shape
+        if mask.shape != shape:
+            raise ValueError(f"mask has shape {list(mask.shape)}, not {list(shape)}")
+        lens, follows = self._read_mask(mask)
+        if not is_intercepted((mask,)) and not follows.all():
+            raise ValueError("mask has holes, or padding in front; it has to follow from lengths")
+        self._lens, self._masks = lens, (mask, mask.clone())
+
+    @lazy_property
+    def log_partition(self) -> Tensor:
+        """The log of the sum of exp(score) over each item's structures."""
+        return self._in_result_type(self._query(marginals.log_partition))
+
+    @lazy_property
+    def marginals(self) -> Tensor:
+        """The probability of each part in `scores`."""
+        return self._in_result_type(
+            self._query(marginals.marginals, None, None, after=[_FIRST_ONLY])[0]
+        )
+
+    def decode(self, k: int | None = None) -> Decoding:
+        """Return the best structure, or the `k` best, in the form of `dioid.structures`."""
+        if is_tracing() and isinstance(k, Tensor):
+            raise RuntimeError("a trace would keep this k for good, so it has to be a Python int")
+        scores, structures, counts = self._query(decoding.best, after=[rank_axis(k)])
+        return Decoding(self._in_result_type(scores), structures, counts)
+
+    def _decode_without_grad(self, k: int | None) -> Decoding:
+        with torch.no_grad():
+            return self.decode(k)
+
+    @lazy_property
+    def max(self) -> Tensor:
+        """The best structure's score."""
+        return self.decode().scores
+
+    @lazy_property
+    def argmax(self) -> Any:
+        """The best structure. An item without one has -1 throughout."""
+        _, structures, counts = self._decode_without_grad(None)
+        return structures.clamp_(min=0).masked_fill_(counts.unsqueeze(1) == 0, -1)
+
+    @property
+    def mode(self) -> Any:
+        """The same as `argmax`."""
+        return self.argmax
+
+    def kmax(self, k: int) -> Tensor:
+        """Return the `k` best scores, as ``[B, k]``."""
+        return self.decode(k).scores
+
+    def topk(self, k: int) -> Any:
+        """Return the `k` best structures, along the last dimension. Missing ones are all -1."""
+        _, structures, counts = self._decode_without_grad(k)
+        is_missing = torch.arange(k, device="cpu") >= counts.view(-1, 1, 1)
+        return structures.clamp_(min=0).transpose(1, 2).contiguous().masked_fill_(is_missing, -1)
+
+    def sample(self, *, generator: torch.Generator | None = None) -> Tensor:  # type: ignore[override]
+        """Draw a structure for each item, as ones at its parts in `scores`."""
+        seed = torch.randint(2**63 - 1, (), generator=generator, device="cpu")
+        with torch.no_grad():
+            drawn = self._query(decoding.sample, after=[seed])
+            return self._in_result_type(
+                self._query(decoding.counts, None, drawn, after=[_FIRST_ONLY])[0]
+            )
+
+    @lazy_property
+    def entropy(self) -> Tensor:  # type: ignore[override]
+        """The entropy of each item, in nats."""
+        return self._in_result_type(
+            self._query(divergences.surprise, *[None] * 4, after=["entropy"])
+        )
+
+    def _surprise(self, other: Self, name: str) -> Tensor:
+        if not isinstance(other, StructuredDistribution) or other._kind != self._kind:
+            raise TypeError(f"other is {other!r}, not like {self!r}")
+        lengths, own_lens, lens = self._lengths, self._all_lengths(), other._all_lengths()
+        if lens.shape == own_lens.shape and is_intercepted((lens,)):
+            lengths = own_lens.where(lens >= own_lens, -1)
+        elif lens.shape == own_lens.shape and (lens < own_lens).any():
+            raise ValueError("other has shorter lens, so its padding would count")
+        dtype = torch.promote_types(self._dtype, other._dtype)
+        working = torch.promote_types(dtype, torch.float32)
+
+        def matched(own: Sequence[Any], others: Sequence[Any]) -> list[Tensor | None]:
+            filled = [
+                torch.zeros_like(y) if x is None and y is not None else x
+                for x, y in zip(own, others, strict=True)
+            ]
+            return [x if x is None else in_type(x, working) for x in filled]
+
+        ours, theirs = self._operator_scores, other._operator_scores
+        p, q = matched(ours, theirs), matched(theirs, ours)
+        return in_type(divergences.surprise(*p, *q, lengths, self._kind, name), dtype)
+
+    def cross_entropy(self, other: Self) -> Tensor:
+        """Return the mean of -log other(structure), at this distribution's lengths."""
+        return self._surprise(other, "cross_entropy")
+
+    def kl(self, other: Self) -> Tensor:
+        """Return the KL divergence of this distribution from `other`."""
+        return self._surprise(other, "kl_divergence")
+
+    def _for_structures(self, value: Tensor, query: Callable[[Tensor], Tensor]) -> Tensor:
+        """Run a query on one structure for each item, or on k along dimension 1.
+
+        Among k, one that is -1 throughout is missing, as in `decode`, and gets -inf.
+        """
+        structures = as_indices(value, "value")
+        if structures.ndim != 2 + len(STRUCTURES[self._kind].structure_shape(self.scores.shape)):
+            return query(structures)
+        if structures.shape[1] == 0:
+            return self.scores.new_empty(structures.shape[:2])
+        missing = (structures == -1).flatten(2).all(2) & (self._all_lengths() > 0).unsqueeze(1)
+        structures = structures.masked_fill(missing.unsqueeze(2), 0)
+        results = torch.stack([query(x) for x in structures.unbind(1)], 1)
+        return results.masked_fill(missing, -torch.inf)
+
+    def score(self, value: Tensor) -> Tensor:
+        """Return the score of a structure for each item."""
+        return self._in_result_type(
+            self._for_structures(value, partial(self._query, decoding.complete_score))
+        )
+
+    def log_prob(self, value: Tensor, **kwargs: Any) -> Tensor:
+        """Return `score` minus the log partition, subtracted before either is rounded.
+
+        If either is -inf, the result is -inf and has no gradient.
+        """
+        if type(self).score.__module__.startswith("dioid."):
+            return self._in_result_type(self._log_prob(value, **kwargs))
+        own_score = self.score(value, **kwargs)  # a subclass defines it
+        return self._in_result_type(self._less_log_partition(own_score))
+
+    def _less_log_partition(self, score: Tensor) -> Tensor:
+        total: Tensor = self._query(marginals.log_partition)
+        return (score - total).masked_fill(score.isneginf() | total.isneginf(), -torch.inf)
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        scores, model = self._operator_scores, (self._lengths, self._kind)
+        return self._for_structures(value, lambda x: likelihood.log_likelihood(scores, x, *model))

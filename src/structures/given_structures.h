@@ -1,0 +1,18 @@
+/* Structures that the caller gives: checking them, scoring them, and counting their parts. */
+#pragma once
+
+#include "structures/query.h"
+
+/* Refuses structures with a part outside their item, and with `complete` also those with a -1. */
+dioid_status dio_check_parts(dioid_context *ctx, const model_query *q, bool complete);
+/* The first writes each structure's score to q->values. The second is its backward pass. */
+void dio_score_parts(const model_query *q);
+void dio_count_parts(const dioid_context *ctx, const model_query *q);
+
+/* The sum of one structure's scores, or -inf if it has a -1. */
+exact_sum dio_structure_score(const model_query *q, const sentence *s, index_plane structure,
+                              const score_view *scores);
+
+/* Adds `weight` to `outputs` at each part of `structure`, unless the structure has a -1. */
+void dio_count_structure(const model_query *q, const sentence *s, index_plane structure,
+                         double weight, const score_view *outputs);

@@ -1,0 +1,115 @@
+/* A query of a model, once its arguments have been checked. */
+#pragma once
+
+#include "structures/score_access.h"
+#include "structures/structure.h"
+#include "tensor/check.h"
+
+#include <string.h>
+
+/* A tensor that is "like the scores" (see <dioid/model.h>), with the stride 0 on axes that it
+ * lacks. */
+typedef struct score_tensor {
+    const dioid_tensor *tensor; /* NULL if it is absent or empty */
+    bool has_batch;
+    int first_axis; /* which of a part's three indices is the tensor's first axis after the batch */
+    int64_t batch_stride, strides[SCORE_AXES];
+} score_tensor;
+
+/* The caller's array of k structures for each item. `first` is structure 0 of item 0. */
+typedef struct structure_array {
+    const dioid_tensor *tensor;
+    index_plane first;
+    int64_t batch_stride, stride;
+} structure_array;
+
+enum { MOST_OUTPUTS = 2 * MOST_SCORES };
+
+/* PARTITION includes the marginals, and MOMENTS the covariance. A SURPRISAL is an entropy, a
+ * cross-entropy or a KL divergence. */
+typedef enum question { PARTITION, PROBABILITY, RATIO, MOMENTS, SURPRISAL, BEST, SAMPLES } question;
+
+typedef struct model_query {
+    const structure_type *type;
+    int32_t dtype;
+    int64_t batch, full_length, longest, choices;
+    const dioid_tensor *lengths;
+    bool stepwise; /* some tensor has its own matrix for each step */
+    score_tensor scores[MOST_SCORES], others[MOST_SCORES];
+    score_tensor outputs[MOST_OUTPUTS]; /* the gradients of `scores`, and then those of `others` */
+
+    question question;
+    expectation of; /* which mean a SURPRISAL is: entropy, cross-entropy or KL */
+    bool accumulate;
+    /* Each is [B] or [B, k], or NULL. `values` receives the main result. */
+    const dioid_tensor *weights, *values, *variances, *counts;
+    structure_array structures;
+    int64_t k;
+    uint64_t seed;
+} model_query;
+
+/* What one worker needs for the longest item of a query. */
+typedef struct item_needs {
+    size_t scratch_bytes;
+    int64_t terms; /* an estimate of the work, in the unit of GRAIN_CHART */
+    bool flushes;  /* subnormals have to be flushed to zero */
+} item_needs;
+
+/* How a structure answers its queries, one item at a time. */
+struct model_algorithm {
+    /* Sets `needs`, or refuses a query that is too large. */
+    dioid_status (*measure)(dioid_context *ctx, const model_query *q, item_needs *needs);
+    /* Sets up a worker's scratch, which then serves any number of items. */
+    void (*begin)(const model_query *q, const kernels *k, void *scratch);
+    /* Writes the values and structures of item `index`, and adds to its MOST_OUTPUTS `outputs`. */
+    void (*answer)(void *scratch, int64_t index, const score_view *outputs);
+};
+
+static inline sentence sentence_of(const model_query *q, int64_t item) {
+    const dioid_tensor *t = q->lengths;
+    return (sentence){t ? load_index(t->data, t->dtype == DIOID_I64, item * t->strides[0])
+                        : q->full_length,
+                      q->choices};
+}
+
+static inline void *element_at(const dioid_tensor *t, int64_t offset) {
+    return (char *)t->data + offset * element_size(t->dtype);
+}
+
+/* The address of an entry of `t`, which is [B] or [B, k]. */
+static inline void *value_at(const dioid_tensor *t, int64_t item, int64_t rank) {
+    return element_at(t, item * t->strides[0] + (t->rank > 1 ? rank * t->strides[1] : 0));
+}
+
+/* The upstream gradient of a result. Without one it is 1, as for marginals. */
+static inline double weight_of(const model_query *q, int64_t item, int64_t rank) {
+    return q->weights ? load_real(value_at(q->weights, item, rank), q->dtype) : 1;
+}
+
+static inline index_plane structure_of(const model_query *q, int64_t item, int64_t rank) {
+    const structure_array *s = &q->structures;
+    index_plane p = s->first;
+    if (p.at.data)
+        p.at.data = element_at(s->tensor, item * s->batch_stride + rank * s->stride);
+    return p;
+}
+
+static inline bool has_any(const score_tensor *set) {
+    bool any = false;
+    for (int i = 0; i < MOST_SCORES; i++)
+        any |= set[i].tensor != NULL;
+    return any;
+}
+
+/* Sets `views` to the share of item `index` in MOST_SCORES `tensors`. An output without a batch
+ * axis has a copy for each group of items, which `group` selects. */
+static inline void view_item(const score_tensor *tensors, int64_t index, int64_t group,
+                             score_view *views) {
+    for (int i = 0; i < MOST_SCORES; i++) {
+        const score_tensor *t = &tensors[i];
+        views[i].data =
+            t->tensor ? element_at(t->tensor, (t->has_batch ? index : group) * t->batch_stride)
+                      : NULL;
+        memcpy(views[i].strides, t->strides, sizeof t->strides);
+    }
+}
