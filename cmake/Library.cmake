@@ -56,7 +56,7 @@ function(dioid_add_vector_objects target isa bits)
     target_compile_options(${target} PRIVATE -O2)
   else()
     # The definition turns off forced inlining, which without an optimiser makes huge functions.
-    target_compile_definitions(${target} PRIVATE DIOID_SANITIZED)
+    target_compile_definitions(${target} PRIVATE DIOID_NO_FORCED_INLINING)
     # At -O0 some of gcc's intrinsics are macros, which trip this warning.
     target_compile_options(${target} PRIVATE -O0 -Wno-sign-conversion)
   endif()

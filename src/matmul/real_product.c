@@ -83,7 +83,7 @@ static void multiply_neighbours(const job *j, int64_t begin, int64_t end, char *
     for (int i = 0; i < 3; i++)
         bytes[i] = nest->operands[i].strides[0] * j->size;
     for (int64_t count; begin < end; begin += count) {
-        plane m[3];
+        plane m[3] = {0};
         batch_item(&j->batch, begin, 0, m);
         count = min64(end - begin, nest->shape[0] - begin % nest->shape[0]);
         t.a = m[A], t.b = m[B], t.c = m[OUT];

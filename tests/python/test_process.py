@@ -32,7 +32,7 @@ def test_report():
         f"dioid {importlib.metadata.version('dioid')}",
         f"available ISAs: {', '.join(dioid.info()['isas'])}",
         "chosen ISA: generic",
-        f"BLIS configuration: {dioid.info()['blis']}",
+        "BLIS configuration: generic",
         "threads: 3",
     ]
 

@@ -1,5 +1,5 @@
 /* Row plans: their examples and refusals, and that running a plan gives the direct sum.
- * tests/python/test_plans.py holds them to their definitions. */
+ * tests/python/families/test_row_plans.py holds them to their definitions. */
 #include "tests/movement/moving.h"
 
 enum { SOURCES = 3, SOURCE_ROWS = 12, WIDTH = 5 };

@@ -110,7 +110,7 @@ INLINE vec sigmoid_slope(vec x) {
     return e / vec_fma(e, 2 + e, vec_splat(1));
 }
 
-INLINE vec softplus_value(vec x) { return vec_max(vec_zero(), x) + log1p_of_ordinary(decay(x)); }
+INLINE vec softplus_value(vec x) { return vec_max(vec_zero(), x) + log1p_of_fraction(decay(x)); }
 INLINE vec softplus_slope(vec x) { return sigmoid_value(x); }
 
 /* tanh |x| = q / (q + 2), where q = expm1(2|x|). The clamp keeps q finite where tanh is 1. */
@@ -184,7 +184,7 @@ INLINE vec lead(vec a, vec b) { return vec_keep(vec_ne(a, b), a - b); }
 /* log(exp a + exp b) = max(a, b) + log(1 + exp(-|a - b|)) */
 INLINE vec logaddexp_value(vec a, vec b) {
     return vec_select(vec_either_nan(a, b), vec_splat(NAN),
-                      vec_max(a, b) + log1p_of_ordinary(decay(lead(a, b))));
+                      vec_max(a, b) + log1p_of_fraction(decay(lead(a, b))));
 }
 INLINE slopes logaddexp_slopes(vec a, vec b, bool needs_b) {
     const vec e = decay(lead(a, b)), larger = 1 / (1 + e), smaller = e * larger;

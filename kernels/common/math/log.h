@@ -68,3 +68,10 @@ INLINE vec log1p_of_ordinary(vec x) {
         (vec)((uvec)x - p.exponent) + vec_fma(four_scales, vec_splat(0.25F), vec_splat(-1));
     return vec_fma(p.n, vec_splat(LN2), log_of_mantissa(r));
 }
+
+/* log(1 + x) for x in [0, 1], where n is 0 or 1 and one comparison finds it. */
+INLINE vec log1p_of_fraction(vec x) {
+    const mask halved = vec_lt(vec_splat((real)0x1.a827999fcef32p-2), x); /* sqrt 2 - 1 */
+    const vec r = vec_select(halved, vec_fma(x, vec_splat(0.5F), vec_splat(-0.5F)), x);
+    return vec_keep(halved, vec_splat(LN2)) + log_of_mantissa(r);
+}

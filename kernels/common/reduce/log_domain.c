@@ -52,8 +52,7 @@ INLINE bool fold_weights(pass p, const tile *shared, vec *state) {
             continue;
         p.infinite = given || *state_lane(state, p.fields, line, PEAK) == REAL_INF;
         any |= p.infinite;
-        // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): it is read where FINDS_NEXT_PEAK is
-        // set
+        // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): read if FINDS_NEXT_PEAK
         const real peak = fold_row(p, &t, line, state, FINDS_NEXT_PEAK, next);
         if (FINDS_NEXT_PEAK && line + 1 < t.lines)
             *state_lane(state, p.fields, line + 1, PEAK) = peak;

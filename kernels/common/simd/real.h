@@ -36,7 +36,7 @@ typedef uint64_t lane_uint;
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 /* UNROLL is for loops over arrays of registers, whose bounds are constant once inlined. */
-#if defined(DIOID_SANITIZED) /* with forced inlining, instrumenting takes ten minutes */
+#if defined(DIOID_NO_FORCED_INLINING) /* unoptimised and sanitized builds compile far sooner so */
 #define INLINE static inline
 #define UNROLL
 #else

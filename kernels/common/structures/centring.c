@@ -45,8 +45,10 @@ maxima_range EXPORTED(line_maxima)(const score_view *views, const score_region *
 }
 
 void EXPORTED(subtract)(const score_view *views, const score_region *r, double constant) {
-    assert(r->lines <= 0 || is_contiguous(plane_of(views, &r->strip).step, r->count));
     const plane scores = plane_of(views, &r->strip);
+    if (!scores.data)
+        return;
+    assert(r->lines <= 0 || is_contiguous(scores.step, r->count));
     const vec taken = vec_splat((real)constant);
     for (int64_t line = 0; line < r->lines; line++) {
         real *at = (real *)scores.data + line * scores.line_stride;
