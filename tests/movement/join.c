@@ -152,6 +152,24 @@ RANDOM_TEST(the_mask_marks_what_is_valid, scaled(400, 20)) {
     end_case(&c);
 }
 
+/* A long row is copied in one of two ways, by where in a page the target lies against the source.
+ */
+TEST(a_long_row_is_copied_at_any_distance) {
+    enum { LENGTH = 5003, APART = 2 * 4096, TOTAL = 2 * APART };
+    static const uint8_t zeros[APART];
+    for (int64_t past = 0; past <= 40; past++) {
+        uint8_t *from = allocate(TOTAL, 1), *to = from + APART + past;
+        for (int64_t i = 0; i < LENGTH; i++)
+            from[i] = (uint8_t)(1 + random_below(255));
+        OK(dioid_concatenate(ctx, &(dioid_tensor){from, DIOID_U8, 1, {LENGTH}, {1}}, 1, 0,
+                             &(dioid_tensor){to, DIOID_U8, 1, {LENGTH}, {1}}, 0));
+        assert_memory_equal(to, from, LENGTH);
+        assert_memory_equal(from + LENGTH, zeros, (size_t)(APART + past - LENGTH));
+        assert_memory_equal(to + LENGTH, zeros, (size_t)(APART - past - LENGTH));
+        free(from);
+    }
+}
+
 TEST(the_shape_of_a_whole_is_inferred) {
     const dioid_tensor parts[] = {{NULL, DIOID_U16, 2, {2, 5}}, {NULL, DIOID_U16, 2, {3, 4}}};
     dioid_tensor whole;
@@ -193,5 +211,6 @@ TEST(bad_parts_are_refused) {
 
 GROUP_OF(join, IN_BOTH_PRECISIONS(parts_land_in_their_places),
          IN_BOTH_PRECISIONS(parts_are_taken_from_their_places),
-         IN_BOTH_PRECISIONS(the_mask_marks_what_is_valid), ONCE(the_shape_of_a_whole_is_inferred),
+         IN_BOTH_PRECISIONS(the_mask_marks_what_is_valid),
+         ONCE(a_long_row_is_copied_at_any_distance), ONCE(the_shape_of_a_whole_is_inferred),
          ONCE(bad_parts_are_refused));

@@ -186,8 +186,14 @@ INLINE void copy_onward(int unit, const rows *r, char *to, const char *from) {
     copy_piece(unit, to + last, from + last);
 }
 
+/* glibc's memcpy uses `rep movsb`, which on Zen 3 is 15 times slower if the target lies 1 to 31
+ * bytes past the source, modulo the page size. Two large allocations often do. */
 INLINE void copy_long(int unit, const rows *r, char *to, const char *from) {
-    memcpy(to, from, (size_t)r->length);
+    const uintptr_t past = ((uintptr_t)to - (uintptr_t)from) % 4096;
+    if (past > 0 && past < 32)
+        copy_onward(unit, r, to, from);
+    else
+        memcpy(to, from, (size_t)r->length);
 }
 
 INLINE void copy_strided(int unit, const rows *r, char *to, const char *from) {
@@ -265,7 +271,7 @@ INLINE void move_contiguous(const transfer *how, addressing a, rows r) {
     else if (how->adds)
         each_row(1, add_any, a, r);
     else if (r.length >= LONG_ROW)
-        each_row(1, copy_long, a, r);
+        each_row(sizeof(vec), copy_long, a, r);
     else if (a == STRIPED && r.strips->band == 1)
         each_row(sizeof(vec), copy_onward, a, r);
     else if (r.length > 64 || (r.length > 32 && sizeof(vec) < 32))
