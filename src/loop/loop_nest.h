@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "runtime/sizes.h"
 #include "tensor/check.h"
 
 enum { MAX_OPERANDS = 9 };
@@ -89,4 +90,14 @@ static inline index_plane index_plane_at(const loop_nest *nest, const operand *o
 static inline plane plane_from(plane p, int64_t position, int size) {
     p.data = (char *)p.data + position * p.step * size;
     return p;
+}
+
+/* If an array is strided along axis 0 of a loop nest but contiguous along another axis, that axis.
+ * Otherwise 0. Strides of up to 3 elements do not count as strided. */
+static inline int transposed_axis(const int64_t *strides, int rank) {
+    for (int i = 1; abs64(strides[0]) > 3 && i < rank; i++) {
+        if (strides[i] == 1)
+            return i;
+    }
+    return 0;
 }

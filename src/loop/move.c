@@ -57,23 +57,14 @@ dioid_tensor dio_without_repeats(const dioid_tensor *t) {
     return view;
 }
 
-/* If the source is strided along axis 0 but contiguous along another axis, that axis. Otherwise
- * 0. */
-static int transposed_axis(const block *b) {
-    for (int i = 1; abs64(b->from_strides[0]) > 3 && i < b->rank; i++) {
-        if (b->from_strides[i] == 1)
-            return i;
-    }
-    return 0;
-}
-
 static int64_t tiles_along(const block *b, int axis) {
     return ceil_div(b->shape[axis], axis == 0 ? b->run : axis == b->line_axis ? b->lines : 1);
 }
 
 /* Chooses the block's tile size, and returns its number of tiles. */
 static int64_t cut(block *b) {
-    const int shift = __builtin_ctz((unsigned)b->how.size), turned = transposed_axis(b);
+    const int shift = __builtin_ctz((unsigned)b->how.size),
+              turned = transposed_axis(b->from_strides, b->rank);
     b->run = min64(b->shape[0], (turned ? TRANSPOSED_RUN : TILE) >> shift);
     b->line_axis = turned ? turned : 1;
     for (int i = 2; i < b->rank && b->run * b->shape[b->line_axis] < SMALLEST_TILE >> shift; i++)
@@ -208,7 +199,8 @@ static void find_strips(banding *j, row_strip *strips) {
 static int64_t common_rows(const block_list *list) {
     const int64_t rows = list->blocks->shape[list->blocks->rank - 1];
     for (const block *b = list->blocks; b < list->blocks + list->count; b++) {
-        if (b->rank > 2 || b->shape[b->rank - 1] != rows || transposed_axis(b))
+        if (b->rank > 2 || b->shape[b->rank - 1] != rows ||
+            transposed_axis(b->from_strides, b->rank))
             return 0;
     }
     return list->bytes / list->count / rows < WIDE_PIECE ? rows : 0;

@@ -70,12 +70,11 @@ static void add_operands(sweep *s, bool component_axis) {
 }
 
 /* An axis along which some operand is contiguous while it is strided along axis 0, or NO_AXIS. */
-static int transposed_axis(const loop_nest *nest) {
+static int any_transposed_axis(const loop_nest *nest) {
     for (const operand *o = nest->operands; o < nest->operands + nest->count; o++) {
-        for (int i = 1; abs64(o->strides[0]) > 3 && i < nest->rank; i++) {
-            if (o->strides[i] == 1)
-                return i;
-        }
+        const int axis = transposed_axis(o->strides, nest->rank);
+        if (axis > 0)
+            return axis;
     }
     return NO_AXIS;
 }
@@ -111,7 +110,7 @@ static void cut_flat(sweep *s, geometry layout, int64_t capacity) {
     s->direct = is_direct(s);
     capacity *= s->direct ? DIRECT_PLANES : 1;
     int64_t run = capacity;
-    s->row_axis = transposed_axis(nest);
+    s->row_axis = any_transposed_axis(nest);
     if (s->row_axis != NO_AXIS) {
         run = max64(capacity / min64(nest->shape[s->row_axis], TRANSPOSED_RUN), 1);
     } else if (nest->rank > 1 && nest->shape[0] < (s->gapless ? LONG_RUN : capacity)) {
