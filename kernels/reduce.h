@@ -15,6 +15,12 @@ enum { MAX_COMPONENTS = 3, MAX_FIELDS = 9, MAX_BLOCK = 1 << 16 };
  * accurate enough that only each group's sum needs a compensated addition. */
 enum { GROUP = 8 };
 
+/* A row of 16-bit floats, or with NULL data, none. */
+typedef struct half_row {
+    const uint16_t *data;
+    half_format format;
+} half_row;
+
 /* The same block of positions from several lines. `in` and `out` have a plane for each component,
  * and an absent plane has NULL data. All planes have the unit stride that `form` needs. */
 typedef struct tile {
@@ -22,11 +28,14 @@ typedef struct tile {
     int64_t lines, length; /* length <= MAX_BLOCK */
     int64_t start;         /* the block's first position in the whole line */
     plane in[MAX_COMPONENTS], out[MAX_COMPONENTS];
+    /* For a fold that reads_halves: the scores of in[0] and in[1] as they are stored. Those planes
+     * are then scratch that is not filled yet. Only for one row of at least GROUP vectors. */
+    half_row stored[2];
     /* Scratch in which a fold leaves exp(score - maximum) of in[0] and of in[1], so that the
      * backward pass need not compute them again. */
     plane weights[2];
-    /* For a tile of one line whose weights are kept over several blocks: a real in which the log
-     * fold leaves this block's maximum, for softmax. Otherwise NULL. */
+    /* For a tile of one line whose weights are kept over several blocks: two reals in which the log
+     * fold leaves this block's maximum and the weight of that, for softmax. Otherwise NULL. */
     void *block_peak;
     uintptr_t ahead[MAX_COMPONENTS]; /* how far ahead to prefetch in each input's row, in bytes */
     bool accumulate;                 /* a backward pass adds to `out`, and does not overwrite it */
@@ -54,6 +63,8 @@ typedef struct fold_kernels {
     bool rereads;     /* absorb() reads a tile more than once, so the tile should fit in cache */
     bool exponential; /* it takes exponentials, and needs subnormals flushed to zero */
     bool takes_short_rows; /* rows of a few vectors are quicker in place than packed as columns */
+    bool streams_rows;     /* it tries one pass first, for which rows need not stay in L1 */
+    bool reads_halves;     /* it takes tile.stored, unless a backward pass follows */
 } fold_kernels;
 
 /* A backward pass writes whole lines from the state of their fold. prepare() computes the
@@ -90,13 +101,14 @@ typedef struct log_domain_kernels {
 } log_domain_kernels;
 
 typedef struct log_domain_backward_kernels {
-    backward_kernels log, entropy, cross_entropy, kl, variance;
+    backward_kernels entropy, cross_entropy, kl, variance;
 } log_domain_backward_kernels;
 
-/* softmax and log_softmax take the state of the log fold. The gradients read in[0] = the forward
- * output and in[1] = the upstream gradient. softmax_gradient takes the state of weighted_upstream,
- * and log_softmax_gradient that of live_upstream. */
+/* softmax, log_softmax and logsumexp_gradient take the state of the log fold. The other gradients
+ * read in[0] = the forward output and in[1] = the upstream gradient. softmax_gradient takes the
+ * state of weighted_upstream, and log_softmax_gradient that of live_upstream. */
 typedef struct softmax_kernels {
-    backward_kernels softmax, log_softmax, softmax_gradient, log_softmax_gradient;
+    backward_kernels softmax, log_softmax, logsumexp_gradient, softmax_gradient,
+        log_softmax_gradient;
     fold_kernels weighted_upstream, live_upstream;
 } softmax_kernels;

@@ -170,9 +170,28 @@ INLINE ivec ivec_compress(mask m, ivec v) {
 }
 
 #if REAL_BITS == 32
+INLINE vec folded(bool takes_maximum, vec a, vec b) {
+    return takes_maximum ? vec_max(a, b) : a + b;
+}
+
+/* Each stage of the transposition halves the vectors for the next. */
+#define HAS_FOLD_ROWS
+INLINE vec vec_fold_rows(bool takes_maximum, const vec *rows) {
+    vec v[4];
+    UNROLL
+    for (int64_t i = 0; i < 4; i++)
+        v[i] = folded(takes_maximum, OP(unpacklo)(rows[2 * i], rows[2 * i + 1]),
+                      OP(unpackhi)(rows[2 * i], rows[2 * i + 1]));
+    UNROLL
+    for (int64_t i = 0; i < 2; i++)
+        v[i] = folded(takes_maximum, OP(shuffle)(v[2 * i], v[2 * i + 1], 0x44),
+                      OP(shuffle)(v[2 * i], v[2 * i + 1], 0xee));
+    return folded(takes_maximum, OP(blend)(v[0], v[1], 0xf0), OP(permute2f128)(v[0], v[1], 0x21));
+}
+
 #define HAS_LOOKUP
 INLINE ivec ivec_lookup(const lane_int *table, ivec index) {
-    const __m256i twice = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table));
-    return (ivec)_mm256_permutevar_ps((__m256)twice, (__m256i)index);
+    return (ivec)_mm256_permutevar8x32_epi32(_mm256_loadu_si256((const __m256i *)table),
+                                             (__m256i)index);
 }
 #endif

@@ -65,6 +65,14 @@ INLINE void store_narrow(void *to, int size, ivec v) {
         _mm_storeu_si128(to, shorts);
 }
 
+/* One shuffle in place of a widening and a shift. An index of -1 gives a byte of 0. */
+#define HAS_BFLOAT16_LOAD
+INLINE vec load_bfloat16(const uint16_t *from) {
+    const ivec pairs = (ivec_iota() * 0x0202 + 0x0100) << 16 | 0xffff;
+    return (vec)_mm256_shuffle_epi8(
+        _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)from)), (__m256i)pairs);
+}
+
 #define HAS_FLOAT16
 INLINE vec load_float16(const uint16_t *from) {
     return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from));

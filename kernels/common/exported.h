@@ -9,18 +9,28 @@
 #include "kernels/reduce.h"
 #include "kernels/tokens.h"
 #include "kernels/topk.h"
+#include "simd/real.h"
 
 #define EXPORTED(name) EXPORTED_EXPANDED(name, ISA, REAL_BITS)
 #define EXPORTED_EXPANDED(name, isa, bits) EXPORTED_PASTED(name, isa, bits)
 #define EXPORTED_PASTED(name, isa, bits) dio_##name##_##isa##_f##bits
 
 /* A quicker absorb() for rows of logits, which passes the rows that it cannot handle to `general`.
- * It is NULL where the ISA or the precision has none. */
-typedef void logit_row_kernel(const tile *t, absorb_kernel *general, void *state);
+ * It is NULL where the ISA or the precision has none. `peaks` has those of each input's first row,
+ * or NaN where that is not known. */
+typedef void logit_row_kernel(const tile *t, const real *peaks, absorb_kernel *general,
+                              void *state);
 typedef struct logit_row_kernels {
     logit_row_kernel *entropy, *cross_entropy, *kl;
 } logit_row_kernels;
 
+/* A quicker absorb() for the log fold, or NULL likewise. It returns how many lines it has absorbed:
+ * all, or whole vectors of them. It also stops at a row whose |peak| is under `smallest_peak`. */
+typedef struct one_pass_kernels {
+    int64_t (*absorb)(const tile *t, real smallest_peak, void *state);
+} one_pass_kernels;
+
+extern const one_pass_kernels EXPORTED(one_pass);
 extern const logit_row_kernels EXPORTED(logit_rows);
 extern const copy_kernels EXPORTED(copy);
 extern const half_kernels EXPORTED(halves);

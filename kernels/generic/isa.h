@@ -14,7 +14,10 @@ typedef lane_int ivec __attribute__((vector_size(16)));
 /* In 32-bit lanes at either precision: on SSE2, gcc 12 crashes on some logic of 64-bit masks. */
 typedef int32_t mask __attribute__((vector_size(16)));
 
-INLINE vec vec_load_first(const real *from, int count, vec rest) {
+/* These two are a branch for each lane. Inline, they make the kernels a tenth larger. */
+#define OUT_OF_LINE static __attribute__((noinline, unused))
+
+OUT_OF_LINE vec load_lanes(const real *from, int count, vec rest) {
     EACH_LANE(i) {
         if (i < count)
             rest[i] = from[i];
@@ -22,12 +25,18 @@ INLINE vec vec_load_first(const real *from, int count, vec rest) {
     return rest;
 }
 
-INLINE void vec_store_first(real *to, int count, vec v) {
+OUT_OF_LINE void store_lanes(real *to, int count, vec v) {
     EACH_LANE(i) {
         if (i < count)
             to[i] = v[i];
     }
 }
+
+INLINE vec vec_load_first(const real *from, int count, vec rest) {
+    return load_lanes(from, count, rest);
+}
+
+INLINE void vec_store_first(real *to, int count, vec v) { store_lanes(to, count, v); }
 
 INLINE void vec_load_transposed(const real *from, int64_t stride, vec *columns) {
     EACH_LANE(j) {

@@ -119,7 +119,8 @@ static dioid_status backward(dioid_context *ctx, const char *function, reduced_t
     const log_domain_backward_kernels *b = c.kernels->log_domain_backward;
     const fold_kernels *folds[] = {&c.kernels->logsumexp->log, &k->entropy, &k->cross_entropy,
                                    &k->kl};
-    const backward_kernels *gradients[] = {&b->log, &b->entropy, &b->cross_entropy, &b->kl};
+    const backward_kernels *gradients[] = {&c.kernels->softmax->logsumexp_gradient, &b->entropy,
+                                           &b->cross_entropy, &b->kl};
     return run(&c, folds[what], gradients[what], COMPONENT_OF[what]);
 }
 

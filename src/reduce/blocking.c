@@ -55,12 +55,13 @@ static int64_t whole_capacity(const constraints *c) {
 /* cut_rows() and cut_columns() set b->block, and return the most lines for a tile. */
 
 static int64_t cut_rows(const constraints *c, blocking *b) {
-    const int64_t cached = L1_TILE >> c->shift;
+    const bool streams = c->r->fold && c->r->fold->streams_rows && !c->is_strided;
+    const int64_t cached = (streams ? ROWS_TILE : L1_TILE) >> c->shift;
     b->block = c->length <= 2 * cached || c->length <= whole_capacity(c) ? c->length : cached;
     if (c->extent == 1 || (b->block < c->length && !c->is_strided))
         return 1;
-    const bool stays_in_l1 = (c->r->backward || b->packed_planes) && !c->is_strided;
-    const int64_t capacity = (stays_in_l1 ? L1_TILE : ROWS_TILE) >> c->shift;
+    const bool stays_cached = (c->r->backward || b->packed_planes) && !c->is_strided;
+    const int64_t capacity = stays_cached ? cached : ROWS_TILE >> c->shift;
     return max64(capacity / round_up(b->block, c->lanes), 1);
 }
 
@@ -149,8 +150,11 @@ void dio_choose_blocking(reduction *r, blocking *b) {
                              b->blocks > 1 && b->blocks <= MOST_PEAKS;
     b->weights_in_output = may_use_output && (b->blocks == 1 || keeps_peaks);
     b->weights = b->blocks == 1 ? weights - b->weights_in_output : fold_weights;
-    b->peak_bytes = keeps_peaks ? round_up(b->blocks * size, CACHE_LINE) : 0;
+    b->peak_bytes = keeps_peaks ? round_up(2 * b->blocks * size, CACHE_LINE) : 0;
     b->ahead = prefetch_distance(&c, b, lines);
+    b->copies_scores = b->weights_in_output && r->fold && r->fold->streams_rows &&
+                       r->in[0]->data == r->out[0]->data;
+    b->packed_planes += b->copies_scores;
     b->pitch = b->form == ROWS ? round_up(b->block, c.lanes) : padded_lines;
     b->plane_bytes = round_up(b->pitch * (b->form == ROWS ? lines : b->block) * size, CACHE_LINE);
     b->state_bytes = round_up(padded_lines * fields * size, CACHE_LINE);

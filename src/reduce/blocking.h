@@ -11,6 +11,8 @@ typedef struct blocking {
     int weights; /* planes of scratch that the fold leaves its exponentials in */
     /* One such plane is the output, whose cache misses so overlap with the exps. */
     bool weights_in_output;
+    /* That output is the input too, and the fold may need the scores again: it gets a copy. */
+    bool copies_scores;
     /* If a line has several blocks even so: the bytes for the peak of each block. Otherwise 0. */
     int64_t peak_bytes;
     int packed_planes; /* the number of operands that go through scratch */

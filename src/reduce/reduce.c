@@ -37,12 +37,14 @@ typedef struct tile_worker {
     char *weights, *series, *packed; /* scratch */
     char *peaks;                     /* for tile.block_peak */
     char *spare;                     /* the part of `packed` that the current block has not taken */
+    bool is_writing;                 /* the fold is over */
 } tile_worker;
 
 static void enter_tile(tile_worker *here, const job *j, int worker, int64_t tile_index) {
     const blocking *b = &j->b;
     line_fold *f = &here->f;
     here->job = j;
+    here->is_writing = false;
     f->fold = j->r->fold;
     f->backward = j->r->backward;
     f->state_bytes = b->state_bytes;
@@ -92,6 +94,14 @@ static uintptr_t to_stored(const tile_worker *here, plane widened, const operand
     return (uintptr_t)stored.data + (uintptr_t)span * (uintptr_t)o->size - (uintptr_t)widened.data;
 }
 
+/* Whether the fold reads the current block of `o` as it is stored, in 16 bits. */
+static bool is_left_to_fold(const tile_worker *here, const operand *o) {
+    const line_fold *f = &here->f;
+    return is_half(o->dtype) && o->step == 1 && !f->backward && f->fold->reads_halves &&
+           f->tile.form == ROWS && f->tile.lines == 1 &&
+           f->tile.length >= (int64_t)GROUP * here->job->r->kernels->lanes;
+}
+
 static void load_block(line_fold *f, int64_t block) {
     tile_worker *here = (tile_worker *)f;
     const reduction *r = here->job->r;
@@ -102,18 +112,28 @@ static void load_block(line_fold *f, int64_t block) {
     t->length = min64(b->block, r->length - t->start);
     for (int i = 0; i < MAX_COMPONENTS; i++) {
         const operand *o = r->in[i];
-        t->in[i] = place_block(here, o, true);
+        const bool stays_stored = o && i < 2 && is_left_to_fold(here, o);
+        t->in[i] = place_block(here, o, !stays_stored);
+        if (i < 2)
+            t->stored[i] = stays_stored ? (half_row){block_of(here, o).data, format_of(o->dtype)}
+                                        : (half_row){0};
         t->ahead[i] = o && is_half(o->dtype) ? to_stored(here, t->in[i], o, true) : b->ahead;
     }
     if (b->weights_in_output)
         t->weights[0] = block_of(here, r->out[0]);
-    t->block_peak = b->peak_bytes ? here->peaks + block * r->kernels->real_size : NULL;
+    if (b->copies_scores && !here->is_writing) {
+        const plane copy = packed_plane(here->spare, t->form, b->pitch);
+        pack_block(r->kernels, r->in[0], copy, t->in[0], t->lines, t->length);
+        t->in[0] = copy;
+    }
+    t->block_peak = b->peak_bytes ? here->peaks + 2 * block * r->kernels->real_size : NULL;
 }
 
 static void write_block(line_fold *f) {
     tile_worker *here = (tile_worker *)f;
     const reduction *r = here->job->r;
     tile *t = &f->tile;
+    here->is_writing = true;
     const char *first_output = here->spare;
     for (int i = 0; i < MAX_COMPONENTS; i++)
         t->out[i] = place_block(here, r->out[i], t->accumulate);
@@ -319,6 +339,7 @@ static void reduce_at_once(const reduction *r) {
     t.length = r->length;
     t.start = 0;
     t.block_peak = NULL;
+    t.stored[0].data = t.stored[1].data = NULL;
     t.for_backward = false;
     t.weights[0] = t.weights[1] = (plane){0};
     for (int i = 0; i < MAX_COMPONENTS; i++) {

@@ -61,7 +61,7 @@ recipe dio_recipe(const kernels *k, dioid_semiring semiring, bool locate) {
     case DIOID_MIN:
         return (recipe){locate ? &real_max_min->argmin : &real_max_min->min,
                         &real_max_min->min_gradient};
-    case DIOID_LOG: return (recipe){&k->logsumexp->log, &gradient->log};
+    case DIOID_LOG: return (recipe){&k->logsumexp->log, &k->softmax->logsumexp_gradient};
     case DIOID_ENTROPY: return (recipe){&log_domain->entropy, &gradient->entropy};
     case DIOID_CROSS_ENTROPY: return (recipe){&log_domain->cross_entropy, &gradient->cross_entropy};
     case DIOID_KL: return (recipe){&log_domain->kl, &gradient->kl};

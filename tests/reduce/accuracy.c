@@ -283,7 +283,57 @@ TEST(a_log_mass_near_zero_keeps_its_digits) {
     }
 }
 
-GROUP_OF(accuracy, IN_BOTH_PRECISIONS(a_log_mass_near_zero_keeps_its_digits),
+/* Each line has a level of its own, and one to two peaks at any height above that. Kernels that
+ * guess at the peak from a few scores have to notice where the guess fails, and lose nothing where
+ * it only just holds. Masked lines show whether the peaks come out exactly. */
+TEST(peaks_anywhere_lose_nothing) {
+    const dims shapes[] = {DIMS(41, 32, 1), DIMS(19, 77, 1), DIMS(3, 300, 1),
+                           DIMS(1, 50, 21), DIMS(70, 5, 1),  DIMS(1, scaled(70001, 300), 1)};
+    for (int64_t round = 0; round < scaled(600, 24); round++) {
+        const dims d = shapes[round % (round < 60 ? 6 : 5)];
+        const lines l = lines_along(d, 1);
+        buffer x = new_buffer(dtype, d, DENSE), p = buffer_like(&x);
+        buffer total = new_buffer(dtype, dims_without(d, 1), DENSE);
+        const double level = one_in(4) ? 70000 : 50, centre = random_uniform(-level, level);
+        const double spread = random_uniform(0, 80), height = random_uniform(0, 84);
+        describe("%s around %g, spread %g, height %g", dims_text(d), centre, spread, height);
+        for (int64_t line = 0; line < l.count; line++) {
+            const double top = centre + random_uniform(0, spread);
+            const bool is_masked = line > 0 && one_in(4);
+            for (int64_t i = 0; i < l.length; i++)
+                set(&x, flat_index(l, line, i),
+                    is_masked ? -INFINITY : top - height * random_uniform(0.9, 1));
+            for (int64_t peaks = 1 + random_below(2); peaks > 0; peaks--)
+                set(&x, flat_index(l, line, random_below(l.length)), top);
+        }
+        OK(dioid_logsumexp(ctx, &x.view, 1, &total.view, 0));
+        OK(dioid_softmax(ctx, &x.view, 1, &p.view, 0));
+        for (int64_t line = 0; line < l.count; line++) {
+            long double top = -INFINITY, mass = 0;
+            for (int64_t i = 0; i < l.length; i++)
+                top = fmaxl(top, get(&x, flat_index(l, line, i)));
+            int64_t finite = 0;
+            for (int64_t i = 0; i < l.length; i++) {
+                mass += expl(get(&x, flat_index(l, line, i)) - top);
+                finite += get(&x, flat_index(l, line, i)) > -INFINITY;
+            }
+            const long double wanted = top + exact_log(mass);
+            expect_near("logsumexp", line, get(&total, line), wanted,
+                        finite == 1 ? 0 : 4 * epsilon() * fmaxl(fmaxl(1, fabsl(top)), wanted));
+            for (int64_t i = 0; i < l.length; i++) {
+                const int64_t at = flat_index(l, line, i);
+                const long double share = expl(get(&x, at) - top) / mass;
+                /* Rounding score - peak costs up to 32 epsilons. */
+                expect_near("softmax", at, get(&p, at), share,
+                            finite <= 2 ? 0 : 48 * epsilon() * share);
+            }
+        }
+        FREE(&x, &p, &total);
+    }
+}
+
+GROUP_OF(accuracy, IN_BOTH_PRECISIONS(peaks_anywhere_lose_nothing),
+         IN_BOTH_PRECISIONS(a_log_mass_near_zero_keeps_its_digits),
          IN_BOTH_PRECISIONS(near_rows_keep_the_digits_of_their_divergence),
          IN_BOTH_PRECISIONS(small_weights_of_logits_keep_their_digits),
          IN_BOTH_PRECISIONS(rows_of_two_levels_keep_their_bound),

@@ -4,8 +4,9 @@
 #include "math/exp.h"
 #include "math/log.h"
 #include "simd/bit_lanes.h"
+#include "simd/state.h"
 #ifdef HAS_LOOKUP
-#include "math/coarse_exp.h"
+#include "math/table_exp.h"
 #endif
 
 #include "dispatch/float_mode.h"
@@ -115,6 +116,10 @@ static void check_across_lanes(void) {
         sum += square[i];
         best = square[i] > best ? square[i] : best;
     }
+    for (int j = 0; j < LANES; j++) {
+        assert_true(across_lanes(false, columns)[j] == vec_sum_lanes(columns[j]));
+        assert_true(across_lanes(true, columns)[j] == vec_max_lanes(columns[j]));
+    }
     assert_true(vec_sum_lanes(vec_load(square)) == sum);
     assert_true(vec_max_lanes(vec_load(square)) == best);
     const ivec offsets = ivec_iota() * STRIDE;
@@ -187,29 +192,30 @@ static void check_exp_batch(const real *x, worst_case *worst) {
 }
 
 #ifdef HAS_LOOKUP
-static void check_coarse_exp(void) {
+static void check_table_exp(void) {
     double worst = 0;
     for (int64_t i = 0; i < scaled(500000, 100); i++) {
-        const vec peak = vec_splat((real)random_uniform(-1, 1) * (i % 2 ? 8 : COARSE_EXP_REACH));
-        vec x;
-        for (int j = 0; j < LANES; j++)
-            x[j] = j ? peak[0] - (real)random_uniform(0, j % 2 ? 86 : 2) : -REAL_INF;
-        const vec y = coarse_exp(coarse_origin_for(peak), x);
+        const vec peak = vec_splat((real)random_uniform(-1, 1) * (i % 2 ? 8 : TABLE_EXP_REACH));
+        vec x = peak;
+        x[0] = -REAL_INF;
+        for (int j = 2; j < LANES; j++)
+            x[j] -= (real)random_uniform(0, j % 2 ? 86 : 2);
+        const vec y = table_exp(exp_origin_for(peak), x);
         assert_true(y[0] == 0);
-        for (int j = 1; j < LANES; j++) {
-            const double wanted = exp(x[j] - (double)coarse_exponent(peak)[0] * LN2);
-            worst = fmax(worst, expect_near("coarse exp", i, y[j] * COARSE_UNIT, wanted,
-                                            COARSE_EXP_ERROR_BOUND * epsilon() * wanted));
+        for (int j = 2; j < LANES; j++) {
+            const double wanted = exp((double)x[j] - peak[0]);
+            worst = fmax(worst, expect_near("table exp", i, (double)y[j] / y[1], wanted,
+                                            TABLE_EXP_ERROR_BOUND * epsilon() * wanted));
         }
     }
-    printf("worst relative error of the coarse exp: %.2f epsilon\n",
-           worst * COARSE_EXP_ERROR_BOUND);
+    printf("worst relative error of the table's exp: %.2f epsilon\n",
+           worst * TABLE_EXP_ERROR_BOUND);
 }
 #endif
 
 static void exponential(void) {
 #ifdef HAS_LOOKUP
-    check_coarse_exp();
+    check_table_exp();
 #endif
     real x[BATCH] = {0, -0.0F, -INFINITY, -REAL_MAX, NAN}, y[BATCH];
     exp_flushed(x, y, BATCH);

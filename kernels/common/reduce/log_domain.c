@@ -6,6 +6,7 @@
 #include "reduce/log_domain_finish.h"
 #include "reduce/log_domain_merge.h"
 #include "reduce/near_divergence.h"
+#include "reduce/stored_row.h"
 
 /* Terms are summed at this scale, so that even MAX_BLOCK terms near the largest real have a finite
  * sum. Terms get that large when u is masked with the lowest float. */
@@ -256,21 +257,23 @@ static void absorb_variance(const tile *t, void *state) {
 
 /* Long enough rows go to `quick`, from logit_rows.c, if the ISA has it. */
 INLINE void absorb_logits(logit_row_kernel *quick, absorb_kernel *general, const tile *t,
-                          void *state) {
+                          const real *peaks, void *state) {
     if (quick && t->form == ROWS && t->length >= GROUP * LANES)
-        quick(t, general, state);
+        quick(t, peaks, general, state);
     else
         general(t, state);
 }
 
 static void absorb_any_entropy(const tile *t, void *state) {
     assert(can_absorb(t, 1, state));
-    absorb_logits(EXPORTED(logit_rows).entropy, absorb_logit_entropy, t, state);
+    const real peaks[] = {widen_stored(t, 0), NAN};
+    absorb_logits(EXPORTED(logit_rows).entropy, absorb_logit_entropy, t, peaks, state);
 }
 
 static void absorb_any_cross_entropy(const tile *t, void *state) {
     assert(can_absorb(t, 2, state));
-    absorb_logits(EXPORTED(logit_rows).cross_entropy, absorb_logit_cross_entropy, t, state);
+    const real peaks[] = {widen_stored(t, 0), widen_stored(t, 1)};
+    absorb_logits(EXPORTED(logit_rows).cross_entropy, absorb_logit_cross_entropy, t, peaks, state);
 }
 
 /* Absorbs by the formula of near_divergence.h, and returns whether it is valid for all lines of the
@@ -314,10 +317,11 @@ static void refine_divergences(const tile *t, int64_t first, unsigned chosen, ve
 
 static void absorb_any_kl(const tile *t, void *state) {
     assert(can_absorb(t, 2, state));
+    const real peaks[] = {widen_stored(t, 0), widen_stored(t, 1)};
     mask holds;
     if (looks_near(t, 0) && looks_near(t, t->lines - 1) && absorb_near_logits(t, state, &holds))
         return;
-    absorb_logits(EXPORTED(logit_rows).kl, absorb_logit_kl, t, state);
+    absorb_logits(EXPORTED(logit_rows).kl, absorb_logit_kl, t, peaks, state);
     vec *s = state;
     for (int64_t line = 0; line < t->lines; line += LANES, s += MEAN_FIELDS) {
         s[DIVERGENCE] = plain_divergence(s);
@@ -329,16 +333,17 @@ static void absorb_any_kl(const tile *t, void *state) {
 }
 
 #define LOG_DOMAIN .rereads = true, .exponential = true
+#define LOGITS LOG_DOMAIN, .reads_halves = HAS_TABLE_EXP
 
 const log_domain_kernels EXPORTED(log_domain) = {
     .entropy = {absorb_entropy, merge_entropy, finish_entropy, MEAN_FIELDS, LOG_DOMAIN},
-    .logit_entropy = {absorb_any_entropy, merge_entropy, finish_entropy, MEAN_FIELDS, LOG_DOMAIN},
+    .logit_entropy = {absorb_any_entropy, merge_entropy, finish_entropy, MEAN_FIELDS, LOGITS},
     .cross_entropy = {absorb_cross_entropy, merge_cross_entropy, finish_cross_entropy, MEAN_FIELDS,
                       LOG_DOMAIN},
     .kl = {absorb_kl, merge_kl, finish_kl, MEAN_FIELDS, LOG_DOMAIN},
     .logit_cross_entropy = {absorb_any_cross_entropy, merge_cross_entropy, finish_cross_entropy,
-                            MEAN_FIELDS, LOG_DOMAIN},
-    .logit_kl = {absorb_any_kl, merge_logit_kl, finish_logit_kl, MEAN_FIELDS, LOG_DOMAIN},
+                            MEAN_FIELDS, LOGITS},
+    .logit_kl = {absorb_any_kl, merge_logit_kl, finish_logit_kl, MEAN_FIELDS, LOGITS},
     .variance = {absorb_variance, merge_variance, finish_variance, MEAN_FIELDS, .weights = 1,
                  LOG_DOMAIN},
 };

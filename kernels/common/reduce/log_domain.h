@@ -16,12 +16,23 @@
 #include "math/log.h"
 #include "reduce/walk.h"
 
+#ifdef HAS_LOOKUP
+#include "math/table_exp.h"
+enum { HAS_TABLE_EXP = true };
+#else
+enum { HAS_TABLE_EXP = false };
+#endif
+
 /* The fields of a state. The log semiring has LOG_FIELDS, and the others MEAN_FIELDS. A compensated
  * sum takes two fields: see sum_add(). */
 enum {
     PEAK,
     MASS,
-    LOG_FIELDS = MASS + 2,
+    DISTRIBUTION_FIELDS = MASS + 2,
+
+    /* Log only: the weights that the fold kept are this multiple of e. */
+    UNIT = DISTRIBUTION_FIELDS,
+    LOG_FIELDS,
 
     /* The mean under p of a term. With the logs of the masses, which finish() adds, it is the last
      * component of the result.
@@ -31,7 +42,7 @@ enum {
      *     KL              h + d - d(u)
      *     variance        v + (m - M)^2, where M is the mean of m
      */
-    TERM = LOG_FIELDS,
+    TERM = DISTRIBUTION_FIELDS,
 
     /* Variance only: M = pivot + offset. In two parts, M keeps the digits of m - M. */
     OFFSET = TERM + 2,
@@ -42,7 +53,7 @@ enum {
 
     /* For a backward pass, a value that is subtracted from each h or v before the sum, so that the
      * gradient keeps the digits of h - E[h]. Otherwise 0. */
-    CENTRE = Q + LOG_FIELDS,
+    CENTRE = Q + DISTRIBUTION_FIELDS,
     MEAN_FIELDS,
 };
 _Static_assert((int)MEAN_FIELDS <= MAX_FIELDS && PIVOT < CENTRE, "the fields fit");
@@ -119,10 +130,10 @@ INLINE begun_exp fetch_weight(shift_precision c, cursor at, int input, vec shift
 }
 
 /* For a backward pass: p at the cursor, from the fold's weights if the tile has them. */
-INLINE vec fetch_probability(shift_precision c, cursor at, int input, vec shift, vec inverse_mass) {
+INLINE vec fetch_probability(cursor at, int input, vec shift, vec inverse_mass) {
     const plane kept = at.tile->weights[input];
-    return inverse_mass *
-           (kept.data ? fetch(at, kept, 0) : exp_finish(fetch_weight(c, at, input, shift).exp));
+    return inverse_mass * (kept.data ? fetch(at, kept, 0)
+                                     : exp_finish(fetch_weight(EXACT_SHIFT, at, input, shift).exp));
 }
 
 /* Whether a backward pass can just scale the fold's weights into its output. That case is usual

@@ -1,4 +1,5 @@
-/* The backward passes of the log-domain semirings, in the notation of log_domain.h.
+/* The backward passes of the log-domain semirings that carry a mean, in the notation of
+ * log_domain.h.
  *
  * The results are logsumexp(w), with the upstream gradient g_w, and the mean T of a term t under p,
  * with the upstream gradient g_t:
@@ -17,13 +18,13 @@ enum {
     SHIFT,
     INVERSE_MASS,
     G_W,
-    LOG_FACTORS,
-    G_TERM = LOG_FACTORS,
+    DISTRIBUTION_FACTORS,
+    G_TERM = DISTRIBUTION_FACTORS,
     MEAN_TERM,
     TERM_CENTRE,
     ENTROPY_FACTORS,
     Q_FACTORS = ENTROPY_FACTORS, /* SHIFT, INVERSE_MASS and G_W again, for u */
-    PAIR_FACTORS = Q_FACTORS + LOG_FACTORS,
+    PAIR_FACTORS = Q_FACTORS + DISTRIBUTION_FACTORS,
     G_MEAN = ENTROPY_FACTORS,
     MEAN_PIVOT,
     MEAN_OFFSET,
@@ -74,33 +75,6 @@ INLINE void backward_logits(backward_step *step, int fields, int scores, const t
     write_lines(step, fields, &known, f);
 }
 
-/* Log */
-
-static void prepare_log(const void *state, int64_t lines, const results *upstream, void *factors) {
-    assert(is_state(state, lines) && is_state(factors, lines));
-    const vec *s = state;
-    vec *f = factors;
-    for (int64_t line = 0; line < lines; line += LANES, s += LOG_FIELDS, f += LOG_FACTORS)
-        prepare_distribution(s, series_load(upstream->values[0], line, lines), f);
-}
-
-INLINE void log_step(cursor at, const vec *f) {
-    const vec p = fetch_probability(ROUNDED_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
-    put_output(at, 0, times(p, f[G_W]));
-}
-
-INLINE void kept_log_step(cursor at, const vec *f) {
-    put(at, at.tile->out[0], times(f[INVERSE_MASS] * fetch(at, at.tile->weights[0], 0), f[G_W]));
-}
-
-static void apply_log(const tile *t, const void *f) {
-    assert(can_apply(t, f));
-    if (overwrites_from_weights(t))
-        write_lines(kept_log_step, LOG_FACTORS, t, f);
-    else
-        write_lines(log_step, LOG_FACTORS, t, f);
-}
-
 /* Entropy */
 
 static void prepare_entropy(const void *state, int64_t lines, const results *upstream,
@@ -113,7 +87,7 @@ static void prepare_entropy(const void *state, int64_t lines, const results *ups
 }
 
 INLINE void entropy_step(cursor at, const vec *f) {
-    const vec p = fetch_probability(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
+    const vec p = fetch_probability(at, 0, f[SHIFT], f[INVERSE_MASS]);
     const vec term =
         fetch_carried(at, 1, f[TERM_CENTRE]) - shifted(fetch_input(at, 0, 0), f[SHIFT]);
     put_output(at, 0, score_gradient(f, p, term));
@@ -144,8 +118,8 @@ static void prepare_pair(const void *state, int64_t lines, const results *upstre
 
 INLINE void pair_step(bool kl, cursor at, const vec *f) {
     const vec *f_u = f + Q_FACTORS;
-    const vec p = fetch_probability(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
-    const vec q = fetch_probability(EXACT_SHIFT, at, 1, f_u[SHIFT], f_u[INVERSE_MASS]);
+    const vec p = fetch_probability(at, 0, f[SHIFT], f[INVERSE_MASS]);
+    const vec q = fetch_probability(at, 1, f_u[SHIFT], f_u[INVERSE_MASS]);
     if (at.tile->out[0].data) {
         const vec d = kl ? shifted(fetch_input(at, 0, 0), f[SHIFT]) : vec_zero();
         const vec d_u = shifted(fetch_input(at, 1, 0), f_u[SHIFT]);
@@ -187,7 +161,7 @@ static void prepare_variance(const void *state, int64_t lines, const results *up
 }
 
 INLINE void variance_step(cursor at, const vec *f) {
-    const vec p = fetch_probability(EXACT_SHIFT, at, 0, f[SHIFT], f[INVERSE_MASS]);
+    const vec p = fetch_probability(at, 0, f[SHIFT], f[INVERSE_MASS]);
     const vec centred = (fetch_input(at, 1, 0) - f[MEAN_PIVOT]) - f[MEAN_OFFSET];
     const vec term = vec_fma(centred, centred, fetch_carried(at, 2, f[TERM_CENTRE]));
     put_output(at, 0, score_gradient(f, p, term) + times(times(p, f[G_MEAN]), centred));
@@ -201,7 +175,6 @@ static void apply_variance(const tile *t, const void *f) {
 }
 
 const log_domain_backward_kernels EXPORTED(log_domain_backward) = {
-    .log = {prepare_log, apply_log, .weights = 1, .weights_suffice = true},
     .entropy = {prepare_entropy, apply_entropy, .weights = 1},
     .cross_entropy = {prepare_pair, apply_cross_entropy, .weights = 2},
     .kl = {prepare_pair, apply_kl, .weights = 2},

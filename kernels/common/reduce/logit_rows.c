@@ -1,4 +1,4 @@
-/* The entropy, cross-entropy and KL of rows of logits, with the exp of math/coarse_exp.h. The state
+/* The entropy, cross-entropy and KL of rows of logits, with the exp of math/table_exp.h. The state
  * and the notation are those of log_domain.h. A row whose peak is out of that exp's reach, or whose
  * sums are not finite, goes to the general kernel. */
 #include "exported.h"
@@ -6,7 +6,6 @@
 #include "reduce/log_domain.h"
 
 #ifdef HAS_LOOKUP
-#include "math/coarse_exp.h"
 
 /* The term that is averaged under p:
  *
@@ -24,7 +23,7 @@ enum { NEAR = 2 };
 
 typedef struct row {
     const real *x, *other, *next;
-    coarse_origin origin;
+    exp_origin origin;
     vec peak, other_peak;
 } row;
 
@@ -32,10 +31,10 @@ typedef struct sums {
     vec mass, term;
 } sums;
 
-/* The coarse exp subtracts no peak, so the result's `d` is the clamped score itself. */
+/* The exp subtracts no peak, so the result's `d` is the clamped score itself. */
 INLINE begun_exp begin(const row *r, vec score) {
-    const vec clamped = coarse_clamp(r->origin, score);
-    return (begun_exp){clamped, coarse_reduce(r->origin, clamped)};
+    const vec clamped = table_clamp(r->origin, score);
+    return (begun_exp){clamped, table_reduce(r->origin, clamped)};
 }
 
 INLINE vec term_of(summand kind, const row *r, vec score, vec other) {
@@ -46,10 +45,11 @@ INLINE vec term_of(summand kind, const row *r, vec score, vec other) {
 
 /* The mass is summed alike for w and u, so that q equals p to the bit when they are equal. */
 INLINE sums add_term(summand kind, const row *r, begun_exp begun, vec score, vec other, sums s) {
-    const vec fraction = coarse_polynomial(begun.exp.r), scale = begun.exp.scale;
-    const vec term = kind == OWN_SCORE
-                         ? r->peak - begun.d
-                         : vec_keep_unless_zero(scale, term_of(kind, r, score, other));
+    const vec fraction = table_polynomial(begun.exp.r), scale = begun.exp.scale;
+    if (kind == OWN_SCORE)
+        return (sums){s.mass + fraction * scale,
+                      vec_fma(fraction * scale, r->peak - begun.d, s.term)};
+    const vec term = vec_keep_unless_zero(scale, term_of(kind, r, score, other));
     return (sums){vec_fma(fraction, scale, s.mass),
                   kind == NO_TERM ? s.term : vec_fma(fraction, scale * term, s.term)};
 }
@@ -113,7 +113,7 @@ INLINE real absorb_row(summand kind, const tile *t, int input, int64_t line, rea
     const row r = {line_of(t->in[input], line).data,
                    line_of(t->in[has_other], line).data,
                    line_of(t->in[input], least(line + 1, t->lines - 1)).data,
-                   coarse_origin_for(vec_splat(peak)),
+                   exp_origin_for(vec_splat(peak)),
                    vec_splat(peak),
                    vec_splat(has_other ? lane[(Q + PEAK) * LANES] : 0)};
     vec totals[4];
@@ -131,28 +131,11 @@ static __attribute__((noinline)) real absorb_second_row(const tile *t, int64_t l
     return absorb_row(NO_TERM, t, 1, line, peak, lane + Q * LANES);
 }
 
-typedef double doubles __attribute__((vector_size(2 * sizeof(vec))));
-
-/* Converts masses from coarse_exp()'s unit to the state's, in which the peak weighs exactly 1:
- *
- *     mass = 1 + (coarse mass - coarse_exp(peak)) COARSE_UNIT exp(N ln 2 - peak)
- *
- * The last exp is Taylor's series to x^8, for |x| up to about ln 2 / 2. It is in float64, as the
- * coarse exp leaves no room for more errors. Returns the lanes whose peak is out of reach or whose
- * mass is NaN.
- */
+/* Divides the masses by the peak's weight. Returns the lanes whose peak is out of reach or whose
+ * mass is NaN. */
 static mask normalise(vec *s) {
-    const vec rest = s[MASS] - coarse_exp(coarse_origin_for(s[PEAK]), s[PEAK]);
-    const vec excess = vec_fma(coarse_exponent(s[PEAK]), vec_splat(LN2), -s[PEAK]);
-    const doubles x = __builtin_convertvector(excess, doubles);
-    doubles exp_x = x * (1. / 8) + 1;
-    UNROLL
-    for (int n = 7; n > 0; n--)
-        exp_x = exp_x * (x * (1. / n)) + 1;
-    s[MASS] = __builtin_convertvector(
-        __builtin_convertvector(rest, doubles) * exp_x * COARSE_UNIT + 1, vec);
-    s[MASS + 1] = vec_zero();
-    return mask_or(vec_not_le(vec_abs(s[PEAK]), vec_splat(COARSE_EXP_REACH)), vec_is_nan(s[MASS]));
+    s[MASS] /= table_exp(exp_origin_for(s[PEAK]), s[PEAK]);
+    return mask_or(is_out_of_reach(s[PEAK]), vec_is_nan(s[MASS]));
 }
 
 /* Absorbs one row again, with the general kernel. */
@@ -167,11 +150,12 @@ static void redo(const tile *t, int64_t line, absorb_kernel *general, vec *state
         *state_lane(state, MEAN_FIELDS, line, field) = own[field][0];
 }
 
-INLINE void absorb_rows(summand kind, const tile *t, absorb_kernel *general, vec *state) {
+INLINE void absorb_rows(summand kind, const tile *t, const real *peaks, absorb_kernel *general,
+                        vec *state) {
     assert(t->form == ROWS && t->length >= GROUP * LANES);
     const bool pair = kind != OWN_SCORE;
-    real peak = find_row_peak(t->in[0].data, t->length);
-    real other_peak = pair ? find_row_peak(t->in[1].data, t->length) : 0;
+    real peak = isnan(peaks[0]) ? find_row_peak(t->in[0].data, t->length) : peaks[0];
+    real other_peak = pair && isnan(peaks[1]) ? find_row_peak(t->in[1].data, t->length) : peaks[1];
     for (int64_t first = 0; first < t->lines; first += LANES) {
         vec *s = state + state_offset(first, MEAN_FIELDS);
         const int64_t count = least(LANES, t->lines - first);
@@ -194,16 +178,16 @@ INLINE void absorb_rows(summand kind, const tile *t, absorb_kernel *general, vec
     }
 }
 
-static void entropy(const tile *t, absorb_kernel *general, void *state) {
-    absorb_rows(OWN_SCORE, t, general, state);
+static void entropy(const tile *t, const real *peaks, absorb_kernel *general, void *state) {
+    absorb_rows(OWN_SCORE, t, peaks, general, state);
 }
 
-static void cross_entropy(const tile *t, absorb_kernel *general, void *state) {
-    absorb_rows(OTHER_SCORE, t, general, state);
+static void cross_entropy(const tile *t, const real *peaks, absorb_kernel *general, void *state) {
+    absorb_rows(OTHER_SCORE, t, peaks, general, state);
 }
 
-static void kl(const tile *t, absorb_kernel *general, void *state) {
-    absorb_rows(SCORE_GAP, t, general, state);
+static void kl(const tile *t, const real *peaks, absorb_kernel *general, void *state) {
+    absorb_rows(SCORE_GAP, t, peaks, general, state);
 }
 
 const logit_row_kernels EXPORTED(logit_rows) = {entropy, cross_entropy, kl};

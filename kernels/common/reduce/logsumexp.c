@@ -8,12 +8,13 @@
 #include "preconditions.h"
 #include "reduce/fold_weights.h"
 #include "reduce/short_rows.h"
+#include "reduce/stored_row.h"
 
 #define SHARP_MASS (1 + (real)1 / 16)
 #define SHARP_GAP ((real)2.78) /* no other score of a sharp line is nearer to the peak */
 #define SMALL_PEAK ((real)1 / 16)
 
-enum { PEAK_COUNT = LOG_FIELDS, COUNTING_FIELDS = PEAK_COUNT + 2 };
+enum { PEAK_COUNT = DISTRIBUTION_FIELDS, COUNTING_FIELDS = PEAK_COUNT + 2 };
 
 INLINE void kept_mass_step(cursor at, const vec *state, begun_exp begun, vec *mass) {
     const vec e = exp_finish(begun.exp);
@@ -62,10 +63,10 @@ static __attribute__((noinline)) void absorb_counting_peaks(const tile *t, vec *
     }
 }
 
-/* Absorbs the sharp lines again, or with `any_peak` unset only those whose peak is small. COLUMNS
- * are redone LANES at a time, and ROWS one by one. */
-static void redo_sharp_lines(const tile *t, bool any_peak, vec *state) {
-    const vec largest = vec_splat(any_peak ? REAL_INF : SMALL_PEAK);
+/* Absorbs again the sharp lines whose |peak| is under `largest_peak`. COLUMNS are redone LANES at a
+ * time, and ROWS one by one. */
+static void redo_sharp_lines(const tile *t, real largest_peak, vec *state) {
+    const vec largest = vec_splat(largest_peak);
     for (int64_t first = 0; first < t->lines; first += LANES, state += LOG_FIELDS) {
         const mask is_sharp = mask_and(vec_lt(vec_abs(state[PEAK]), largest),
                                        vec_lt(state[MASS], vec_splat(SHARP_MASS)));
@@ -74,6 +75,7 @@ static void redo_sharp_lines(const tile *t, bool any_peak, vec *state) {
             const int begin = t->form == ROWS ? __builtin_ctz(left) : 0;
             const tile part = lines_of(t, first + begin, t->form == ROWS ? 1 : LANES);
             vec exact[LOG_FIELDS];
+            widen_stored(t, 0);
             absorb_counting_peaks(&part, exact);
             for (; left && __builtin_ctz(left) < begin + part.lines; left &= left - 1) {
                 const int lane = __builtin_ctz(left);
@@ -84,10 +86,11 @@ static void redo_sharp_lines(const tile *t, bool any_peak, vec *state) {
     }
 }
 
-/* Returns false, with nothing done, unless short_rows.h suits the tile. */
-static __attribute__((noinline)) bool absorb_if_short(const tile *t, vec *state) {
-    if (t->form != ROWS || t->length < LANES || t->length > SHORT_ROW || t->lines < LANES)
-        return false;
+INLINE bool are_short_rows(const tile *t) {
+    return t->form == ROWS && t->length >= LANES && t->length <= SHORT_ROW && t->lines >= LANES;
+}
+
+static __attribute__((noinline)) void absorb_short(const tile *t, vec *state) {
     const bool keeps = t->weights[0].data;
     for (int64_t first = 0, count; first < t->lines; first += count) {
         const int64_t whole = least((t->lines - first) & -(int64_t)LANES, ROWS_AT_ONCE);
@@ -99,18 +102,34 @@ static __attribute__((noinline)) bool absorb_if_short(const tile *t, vec *state)
         const tile part = lines_of(t, first, count);
         (keeps ? absorb_mass : absorb_counting_peaks)(&part, own);
     }
-    return true;
+}
+
+/* Absorbs as many lines as it can in one pass, and the others in two. Then it keeps the digits of
+ * the sharp lines whose |peak| is under `largest_peak`. Short rows do so in their two passes, which
+ * is quicker than redoing them one by one. */
+static void absorb_lines(const tile *t, real largest_peak, vec *state) {
+    const bool are_short = are_short_rows(t);
+    const int64_t done =
+        HAS_TABLE_EXP ? EXPORTED(one_pass).absorb(t, are_short ? largest_peak : 0, state) : 0;
+    if (done < t->lines) {
+        widen_stored(t, 0);
+        const tile rest = lines_of(t, done, t->lines);
+        vec *own = state + state_offset(done, LOG_FIELDS);
+        (are_short ? absorb_short : absorb_mass)(&rest, own);
+        fill_field(own, LOG_FIELDS, rest.lines, UNIT, 1);
+    }
+    if (!are_short && largest_peak > 0 && t->length > 1) /* one score has no weights to lose */
+        redo_sharp_lines(t, largest_peak, state);
 }
 
 static void absorb_log(const tile *t, void *state) {
     assert(can_absorb(t, 1, state));
-    if (absorb_if_short(t, state))
-        return;
-    absorb_mass(t, state);
-    if (!t->for_backward && t->length > 1) /* one score has no small weights to lose */
-        redo_sharp_lines(t, false, state);
-    if (t->block_peak)
-        *(real *)t->block_peak = *state_lane(state, LOG_FIELDS, 0, PEAK);
+    absorb_lines(t, t->for_backward ? 0 : SMALL_PEAK, state);
+    real *block = t->block_peak;
+    if (block) {
+        block[0] = *state_lane(state, LOG_FIELDS, 0, PEAK);
+        block[1] = *state_lane(state, LOG_FIELDS, 0, UNIT);
+    }
 }
 
 /* A guess from the first of several rows, which spares sharp tiles the first pass. Short lines are
@@ -126,14 +145,12 @@ static bool looks_sharp(const tile *t) {
 
 static void absorb_for_log_softmax(const tile *t, void *state) {
     assert(can_absorb(t, 1, state) && !t->weights[0].data);
-    if (absorb_if_short(t, state))
-        return;
-    if (looks_sharp(t)) {
+    if (are_short_rows(t))
+        absorb_short(t, state);
+    else if (looks_sharp(t))
         absorb_counting_peaks(t, state);
-        return;
-    }
-    absorb_mass(t, state);
-    redo_sharp_lines(t, true, state);
+    else
+        absorb_lines(t, REAL_INF, state);
 }
 
 static void merge_log(void *earlier, const void *later, int64_t lines) {
@@ -153,7 +170,8 @@ static void finish_log(const void *state, int64_t lines, const results *to) {
 
 #define LOG_FOLD                                                                                   \
     merge_log, finish_log, LOG_FIELDS, .rereads = true, .exponential = true,                       \
-                                       .takes_short_rows = true
+                                       .takes_short_rows = true, .streams_rows = HAS_TABLE_EXP,    \
+                                       .reads_halves = HAS_TABLE_EXP
 
 const logsumexp_kernels EXPORTED(logsumexp) = {
     .log = {absorb_log, LOG_FOLD}, .for_log_softmax = {absorb_for_log_softmax, LOG_FOLD}};

@@ -11,19 +11,6 @@
 
 enum { SHORT_ROW = 12 * LANES, ABREAST = LANES < 4 ? LANES : 4, ROWS_AT_ONCE = 4 * LANES };
 
-/* Lane i of the result folds the lanes of rows[i]. */
-INLINE vec across_lanes(bool takes_maximum, const vec *rows) {
-    vec v[LANES];
-    vec_load_transposed((const real *)rows, LANES, v);
-    UNROLL
-    for (int half = LANES / 2; half > 0; half /= 2) {
-        UNROLL
-        for (int i = 0; i < half; i++)
-            v[i] = takes_maximum ? vec_max(v[i], v[i + half]) : v[i] + v[i + half];
-    }
-    return v[0];
-}
-
 /* These three take ABREAST rows, from the first of the plane `x` on. */
 
 INLINE const real *row_at(plane x, int row) { return (const real *)x.data + row * x.line_stride; }

@@ -1,71 +1,120 @@
-/* Softmax and log-softmax, and their backward passes. */
+/* Softmax and log-softmax with their backward passes, and the gradient of logsumexp. */
 #include "exported.h"
 #include "preconditions.h"
 #include "reduce/log_domain.h"
 
-/* Forward, from the state of the log fold: softmax = exp(d) / mass, and log-softmax = d -
- * log(mass). */
+/* These three write lines from the state of the log fold:
+ *
+ *     softmax                 e / mass
+ *     gradient of logsumexp   that, times the line's upstream gradient
+ *     log-softmax             d - log(mass)
+ */
 
-enum { SHIFT, NORMALISER, FORWARD_FACTORS };
+enum { SHIFT, LOG_MASS, LOG_SOFTMAX_FACTORS };
+enum { INVERSE_MASS = SHIFT + 1, INVERSE_UNIT, UPSTREAM, SOFTMAX_FACTORS };
 
-INLINE void prepare_forward(bool logarithm, const vec *s, int64_t lines, vec *f) {
-    for (int64_t line = 0; line < lines; line += LANES, s += LOG_FIELDS, f += FORWARD_FACTORS) {
+/* 1 / unit, rounded so that its product with the unit is not under 1. */
+INLINE vec inverse_unit(vec unit) {
+    const vec inverse = 1 / unit;
+    return (vec)ivec_increment(vec_lt(unit * inverse, vec_splat(1)), (ivec)inverse);
+}
+
+/* e from a multiple of it. It is exactly 1 at the peak, so that a lone score has the probability 1,
+ * and two ties a half each. */
+INLINE vec without_unit(vec weight, vec inverse) {
+    return HAS_TABLE_EXP ? vec_min(vec_splat(1), weight * inverse) : weight;
+}
+
+static void prepare_softmax(const void *state, int64_t lines, const results *upstream,
+                            void *factors) {
+    assert(is_state(state, lines) && is_state(factors, lines));
+    const vec *s = state;
+    vec *f = factors;
+    for (int64_t line = 0; line < lines; line += LANES, s += LOG_FIELDS, f += SOFTMAX_FACTORS) {
         f[SHIFT] = shift_of(s[PEAK]);
-        f[NORMALISER] = logarithm ? log_mass(s) : 1 / mass_or_one(s);
+        f[INVERSE_MASS] = 1 / mass_or_one(s);
+        f[INVERSE_UNIT] = inverse_unit(s[UNIT]);
+        f[UPSTREAM] = series_load(upstream->values[0], line, lines);
     }
 }
 
-static void prepare_softmax(const void *s, int64_t lines, const results *upstream, void *f) {
-    assert(is_state(s, lines) && is_state(f, lines));
-    prepare_forward(false, s, lines, f);
+static void prepare_log_softmax(const void *state, int64_t lines, const results *upstream,
+                                void *factors) {
+    assert(is_state(state, lines) && is_state(factors, lines));
+    const vec *s = state;
+    vec *f = factors;
+    for (int64_t line = 0; line < lines; line += LANES, s += LOG_FIELDS, f += LOG_SOFTMAX_FACTORS) {
+        f[SHIFT] = shift_of(s[PEAK]);
+        f[LOG_MASS] = log_mass(s);
+    }
 }
-
-static void prepare_log_softmax(const void *s, int64_t lines, const results *upstream, void *f) {
-    assert(is_state(s, lines) && is_state(f, lines));
-    prepare_forward(true, s, lines, f);
-}
-
-INLINE void softmax_step(cursor at, const vec *f) {
-    const vec p = fetch_probability(ROUNDED_SHIFT, at, 0, f[SHIFT], f[NORMALISER]);
-    put_output(at, 0, p);
-}
-
-INLINE void log_softmax_step(cursor at, const vec *f) {
-    put_output(at, 0, fetch_shifted(at, 0, f[SHIFT]) - f[NORMALISER]);
-}
-
-/* The usual cases, which overwrite the output. */
 
 typedef vec output_formula(cursor at, const vec *f);
 
 INLINE vec fresh_softmax(cursor at, const vec *f) {
-    return exp_finish(fetch_weight(ROUNDED_SHIFT, at, 0, f[SHIFT]).exp) * f[NORMALISER];
+    return exp_finish(fetch_weight(ROUNDED_SHIFT, at, 0, f[SHIFT]).exp) * f[INVERSE_MASS];
 }
 
+#ifdef HAS_LOOKUP
+/* For rows, where all but the score's own exp is the same for each vector. */
+INLINE vec fresh_softmax_by_table(cursor at, const vec *f) {
+    const exp_origin origin = exp_origin_for(f[SHIFT]);
+    prefetch_input(at, 0);
+    return f[INVERSE_MASS] * without_unit(table_exp(origin, fetch_input(at, 0, -REAL_INF)),
+                                          inverse_unit(table_exp(origin, f[SHIFT])));
+}
+#endif
+
 INLINE vec kept_softmax(cursor at, const vec *f) {
-    return f[NORMALISER] * fetch(at, at.tile->weights[0], 0);
+    return without_unit(fetch(at, at.tile->weights[0], 0), f[INVERSE_UNIT]) * f[INVERSE_MASS];
+}
+
+INLINE vec any_softmax(cursor at, const vec *f) {
+    return at.tile->weights[0].data ? kept_softmax(at, f) : fresh_softmax(at, f);
 }
 
 INLINE vec log_softmax(cursor at, const vec *f) {
-    return fetch_shifted(at, 0, f[SHIFT]) - f[NORMALISER];
+    return fetch_shifted(at, 0, f[SHIFT]) - f[LOG_MASS];
 }
+
+INLINE void softmax_step(cursor at, const vec *f) { put_output(at, 0, any_softmax(at, f)); }
+INLINE void log_softmax_step(cursor at, const vec *f) { put_output(at, 0, log_softmax(at, f)); }
+
+INLINE void logsumexp_gradient_step(cursor at, const vec *f) {
+    put_output(at, 0, times(any_softmax(at, f), f[UPSTREAM]));
+}
+
+/* The usual cases, which overwrite the output. */
 
 INLINE void kept_softmax_step(cursor at, const vec *f) {
     put(at, at.tile->out[0], kept_softmax(at, f));
 }
 
+INLINE void kept_logsumexp_gradient_step(cursor at, const vec *f) {
+    put(at, at.tile->out[0], times(kept_softmax(at, f), f[UPSTREAM]));
+}
+
 /* As write_lines(), for ROWS. It computes several vectors before it stores any, which lets their
  * formulas overlap although the output may be the input. A row with +inf goes one vector at a time,
  * as cursor.slot requires. */
-INLINE void write_rows(output_formula *formula, const tile *shared, const vec *factors) {
-    enum { VECTORS = 4, SPAN = VECTORS * LANES };
+INLINE void write_rows(output_formula *formula, int fields, const tile *shared,
+                       const vec *factors) {
+    enum { VECTORS = 4, SPAN = VECTORS * LANES, ALIGNED_ROW = 32 * LANES };
     const tile t = *shared;
     for (int64_t line = 0; line < t.lines; line++) {
-        vec f[FORWARD_FACTORS];
-        view_state(ROWS, factors + state_offset(line, FORWARD_FACTORS), FORWARD_FACTORS, line, f);
-        cursor at = {&t, ROWS, line, 0, LANES, 0};
-        for (const int64_t grouped = f[SHIFT][0] < REAL_INF ? t.length & -SPAN : 0;
-             at.position < grouped; at.position += SPAN) {
+        vec f[SOFTMAX_FACTORS];
+        view_state(ROWS, factors + state_offset(line, fields), fields, line, f);
+        /* Every other vector of a NumPy array would straddle two cache lines. */
+        cursor at = {&t, ROWS, line, 0, 0, ALONE};
+        at.width = (int64_t)(-(uintptr_t)cursor_address(at, t.out[0]) / sizeof(real) % LANES);
+        if (at.width > 0 && t.length >= ALIGNED_ROW) {
+            put(at, t.out[0], formula(at, f));
+            at.position = at.width;
+        }
+        at.width = LANES, at.slot = 0;
+        const bool is_infinite = formula != kept_softmax && !(f[SHIFT][0] < REAL_INF);
+        for (const int64_t end = is_infinite ? 0 : t.length; at.position + SPAN <= end;
+             at.position += SPAN) {
             vec v[VECTORS];
             UNROLL
             for (int j = 0; j < VECTORS; j++)
@@ -74,42 +123,64 @@ INLINE void write_rows(output_formula *formula, const tile *shared, const vec *f
             for (int j = 0; j < VECTORS; j++)
                 put(advanced(at, j), t.out[0], v[j]);
         }
-        for (at.slot = ALONE; at.position < t.length; at.position += LANES) {
-            at.width = t.length - at.position;
+        for (at.slot = ALONE; at.position + LANES <= t.length; at.position += LANES)
             put(at, t.out[0], formula(at, f));
-        }
+        at.width = t.length - at.position;
+        if (at.width > 0)
+            put(at, t.out[0], formula(at, f));
     }
 }
 
 INLINE bool overwrites_rows(const tile *t) { return t->form == ROWS && !t->accumulate; }
 
-static void apply_softmax(const tile *t, const void *f) {
-    assert(can_apply(t, f));
-    vec own[FORWARD_FACTORS];
-    if (t->block_peak) { /* the weights are relative to that peak, and not to the line's */
-        const vec *line = f, peak = vec_splat(*(const real *)t->block_peak);
-        const begun_exp drop =
-            begin_weight(EXACT_SHIFT, peak, line[SHIFT], shifted(peak, line[SHIFT]));
-        own[SHIFT] = peak;
-        own[NORMALISER] = line[NORMALISER] * exp_finish(drop.exp);
-        f = own;
-    }
+/* The factors for the tile's weights. Where those are relative to their block's peak, and not to
+ * the line's, it makes new ones in `own`. */
+static const vec *factors_of_block(const tile *t, const vec *line, vec *own) {
+    const real *block = t->block_peak;
+    if (!block)
+        return line;
+    const vec peak = own[SHIFT] = vec_splat(block[0]);
+    const begun_exp drop = begin_weight(EXACT_SHIFT, peak, line[SHIFT], shifted(peak, line[SHIFT]));
+    own[INVERSE_MASS] = line[INVERSE_MASS] * exp_finish(drop.exp);
+    own[INVERSE_UNIT] = inverse_unit(vec_splat(block[1]));
+    own[UPSTREAM] = line[UPSTREAM];
+    return own;
+}
+
+static void apply_softmax(const tile *t, const void *factors) {
+    assert(can_apply(t, factors));
+    vec own[SOFTMAX_FACTORS];
+    const vec *f = factors_of_block(t, factors, own);
     if (overwrites_rows(t) && t->weights[0].data)
-        write_rows(kept_softmax, t, f);
+        write_rows(kept_softmax, SOFTMAX_FACTORS, t, f);
+#ifdef HAS_LOOKUP
+    else if (overwrites_rows(t) && t->lines == 1 && fabsf(f[SHIFT][0]) <= TABLE_EXP_REACH)
+        write_rows(fresh_softmax_by_table, SOFTMAX_FACTORS, t, f);
+#endif
     else if (overwrites_rows(t))
-        write_rows(fresh_softmax, t, f);
+        write_rows(fresh_softmax, SOFTMAX_FACTORS, t, f);
     else if (overwrites_from_weights(t))
-        write_lines(kept_softmax_step, FORWARD_FACTORS, t, f);
+        write_lines(kept_softmax_step, SOFTMAX_FACTORS, t, f);
     else
-        write_lines(softmax_step, FORWARD_FACTORS, t, f);
+        write_lines(softmax_step, SOFTMAX_FACTORS, t, f);
+}
+
+static void apply_logsumexp_gradient(const tile *t, const void *factors) {
+    assert(can_apply(t, factors));
+    vec own[SOFTMAX_FACTORS];
+    const vec *f = factors_of_block(t, factors, own);
+    if (overwrites_from_weights(t))
+        write_lines(kept_logsumexp_gradient_step, SOFTMAX_FACTORS, t, f);
+    else
+        write_lines(logsumexp_gradient_step, SOFTMAX_FACTORS, t, f);
 }
 
 static void apply_log_softmax(const tile *t, const void *f) {
     assert(can_apply(t, f));
     if (overwrites_rows(t))
-        write_rows(log_softmax, t, f);
+        write_rows(log_softmax, LOG_SOFTMAX_FACTORS, t, f);
     else
-        write_lines(log_softmax_step, FORWARD_FACTORS, t, f);
+        write_lines(log_softmax_step, LOG_SOFTMAX_FACTORS, t, f);
 }
 
 /* Backward, from the output y and its upstream gradient g:
@@ -176,6 +247,8 @@ static void apply_log_softmax_gradient(const tile *t, const void *f) {
 const softmax_kernels EXPORTED(softmax) = {
     .softmax = {prepare_softmax, apply_softmax, .weights = 1, .weights_suffice = true,
                 .takes_block_peak = true},
+    .logsumexp_gradient = {prepare_softmax, apply_logsumexp_gradient, .weights = 1,
+                           .weights_suffice = true, .takes_block_peak = true},
     .log_softmax = {prepare_log_softmax, apply_log_softmax, .weights = 0},
     .weighted_upstream = {absorb_weighted_upstream, merge_sums, .fields = SUM_FIELDS,
                           .exponential = true},

@@ -31,7 +31,9 @@ INLINE void store_float16(uint16_t *to, vec v) {
 }
 #endif
 
+#ifndef HAS_BFLOAT16_LOAD
 INLINE vec load_bfloat16(const uint16_t *from) { return (vec)((uvec)load_narrow(from, 2) << 16); }
+#endif
 
 INLINE void store_bfloat16(uint16_t *to, vec v) {
     const uvec bits = (uvec)v, rounded = bits + (0x7fff + (bits >> 16 & 1));

@@ -89,8 +89,13 @@ INLINE void end_streaming(void);
 #endif
 
 #ifdef HAS_LOOKUP
-/* table[index & 3], where that is one instruction. */
+/* table[index & 7], where that is one instruction. */
 INLINE ivec ivec_lookup(const lane_int *table, ivec index);
+#endif
+
+#ifdef HAS_FOLD_ROWS
+/* Lane i is the sum, or the maximum, of the lanes of rows[i], for a square of LANES. */
+INLINE vec vec_fold_rows(bool takes_maximum, const vec *rows);
 #endif
 
 #ifdef HAS_WIDE_LOOKUP

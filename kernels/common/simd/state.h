@@ -86,6 +86,23 @@ INLINE real sum_across_lanes(const vec *sum) {
     return vec_sum_lanes(whole) + vec_sum_lanes(vec_keep(vec_eq(rest, rest), rest));
 }
 
+/* Lane i of the result folds the lanes of rows[i]. */
+INLINE vec across_lanes(bool takes_maximum, const vec *rows) {
+#ifdef HAS_FOLD_ROWS
+    return vec_fold_rows(takes_maximum, rows);
+#else
+    vec v[LANES];
+    vec_load_transposed((const real *)rows, LANES, v);
+    UNROLL
+    for (int half = LANES / 2; half > 0; half /= 2) {
+        UNROLL
+        for (int i = 0; i < half; i++)
+            v[i] = takes_maximum ? vec_max(v[i], v[i + half]) : v[i] + v[i + half];
+    }
+    return v[0];
+#endif
+}
+
 /* A state that is one compensated sum. */
 enum { SUM_FIELDS = 2 };
 
