@@ -59,13 +59,21 @@ static bit_mask read_bits(const job *j, int worker, int64_t begin, int64_t end) 
     return bits;
 }
 
+static int64_t count_chunk(const job *j, int worker, int64_t begin, int64_t end) {
+    if (j->mask.size > 1)
+        return read_bits(j, worker, begin, end).count;
+    const int64_t length = min64(CHUNK, end - begin);
+    return kernels_for_size(j->ctx, 1)->masks->count_bytes(
+        dio_flat_read(&j->mask, begin, length, stage(j, worker, STAGED_X)), length);
+}
+
 static void count_parts(const void *context, int worker, int64_t first, int64_t last) {
     const job *j = context;
     for (int64_t part = first; part < last; part++) {
         const int64_t end = min64((part + 1) * j->part, j->mask.count);
         int64_t count = 0;
         for (int64_t begin = part * j->part; begin < end; begin += CHUNK)
-            count += read_bits(j, worker, begin, end).count;
+            count += count_chunk(j, worker, begin, end);
         j->places[part + 1] = count;
     }
 }

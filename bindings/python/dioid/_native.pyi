@@ -46,13 +46,13 @@ class Host(Generic[_T]):
         error_type: Callable[[str], type[Exception]],  # for the name of a status
         threads: Callable[[], int],  # the thread limit
         allocate: Callable[..., _T],  # numpy.ndarray, or a function of (shape, strides, dtype)
-        array_types: tuple[type, ...],  # of plain arrays
+        array_types: tuple[type, ...],  # one or two, of plain arrays
         bool_type: object,
         int32_type: object,
         int64_type: object,
         # The rest are for PyTorch, whose arrays are no buffers.
         to_dlpack: Callable[[_T], object] = ...,
-        conditions: Sequence[tuple[Callable[[], object], object]] = ...,  # results in a plain call
+        conditions: tuple[tuple[Callable[[], object], object], ...] = ...,  # results in a plain call
         is_grad_enabled: Callable[[], bool] = ...,
         is_neg: Callable[[_T], bool] = ...,
         is_conj: Callable[[_T], bool] = ...,

@@ -30,17 +30,28 @@ PyObject *new_host(PyTypeObject *type, PyObject *args, PyObject *keywords) {
                             "conditions", "is_grad_enabled", "is_neg",     "is_conj",
                             NULL};
     host h = {0};
+    PyObject *array_types, *conditions = NULL;
     if (!PyArg_ParseTupleAndKeywords(
             args, keywords, "OOOO!OOO|OO!OOO", names, &h.error_type, &h.threads, &h.allocate,
-            &PyTuple_Type, &h.array_types, &h.bool_type, &h.int32_type, &h.int64_type, &h.to_dlpack,
-            &PyTuple_Type, &h.conditions, &h.is_grad_enabled, &h.is_neg, &h.is_conj))
+            &PyTuple_Type, &array_types, &h.bool_type, &h.int32_type, &h.int64_type, &h.to_dlpack,
+            &PyTuple_Type, &conditions, &h.is_grad_enabled, &h.is_neg, &h.is_conj) ||
+        !PyArg_UnpackTuple(array_types, "array_types", 1, MOST_ARRAY_TYPES, h.array_types,
+                           h.array_types + 1))
         return NULL;
+    const Py_ssize_t count = conditions ? PyTuple_Size(conditions) : 0;
+    if (count > MOST_CONDITIONS)
+        return PyErr_Format(PyExc_ValueError, "there are over %d conditions", MOST_CONDITIONS);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (!PyArg_UnpackTuple(PyTuple_GetItem(conditions, i), "condition", 2, 2, h.conditions[i],
+                               h.conditions[i] + 1))
+            return NULL;
+    }
     dtype_name = PyUnicode_InternFromString("dtype");
     requires_grad_name = PyUnicode_InternFromString("requires_grad");
     h.settings = Py_BuildValue("ON", args, keywords ? PyDict_Copy(keywords) : PyDict_New());
     if (!dtype_name || !requires_grad_name || !h.settings)
         return NULL;
-    h.describe = h.to_dlpack ? find_describer(PyTuple_GetItem(h.array_types, 0)) : NULL;
+    h.describe = h.to_dlpack ? find_describer(h.array_types[0]) : NULL;
     PyObject *made = copy_of(type, h);
     Py_DecRef(h.settings);
     return made;
@@ -84,19 +95,16 @@ static bool is(PyObject *answer, const PyObject *wanted) {
 }
 
 bool is_unobserved(const host *h) {
-    for (Py_ssize_t i = h->conditions ? PyTuple_Size(h->conditions) : 0; i > 0; i--) {
-        PyObject *condition = PyTuple_GetItem(h->conditions, i - 1);
-        if (!is(PyObject_CallNoArgs(PyTuple_GetItem(condition, 0)), PyTuple_GetItem(condition, 1)))
+    for (int i = 0; h->conditions[i][0]; i++) {
+        if (!is(PyObject_CallNoArgs(h->conditions[i][0]), h->conditions[i][1]))
             return false;
     }
     return true;
 }
 
 bool is_plain_array(const host *h, PyObject *array, bool is_complex) {
-    Py_ssize_t i = 0, types = PyTuple_Size(h->array_types);
-    while (i < types && PyTuple_GetItem(h->array_types, i) != (PyObject *)Py_TYPE(array))
-        i++;
-    return i < types &&
+    const PyObject *type = (PyObject *)Py_TYPE(array);
+    return (type == h->array_types[0] || type == h->array_types[1]) &&
            (!h->is_neg ||
             (is(PyObject_CallFunctionObjArgs(h->is_neg, array, NULL), Py_False) &&
              (!is_complex || is(PyObject_CallFunctionObjArgs(h->is_conj, array, NULL), Py_False))));

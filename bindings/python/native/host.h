@@ -9,13 +9,17 @@
 
 #include <stdbool.h>
 
+enum { MOST_ARRAY_TYPES = 2, MOST_CONDITIONS = 8 };
+
 typedef struct host {
     PyObject ob_base;
     PyObject *settings; /* owns the objects below */
-    PyObject *error_type, *threads, *allocate, *array_types, *bool_type, *int32_type, *int64_type;
+    PyObject *error_type, *threads, *allocate, *bool_type, *int32_type, *int64_type;
+    PyObject *array_types[MOST_ARRAY_TYPES];
 
     /* For PyTorch. They are NULL for a host whose arrays are buffers. */
-    PyObject *to_dlpack, *conditions, *is_grad_enabled, *is_neg, *is_conj;
+    PyObject *conditions[MOST_CONDITIONS + 1][2]; /* up to the first NULL */
+    PyObject *to_dlpack, *is_grad_enabled, *is_neg, *is_conj;
     DLPackDLTensorFromPyObjectNoSync describe; /* quicker than to_dlpack, where PyTorch has it */
 
     /* The host takes only plain calls, and returns None for all others and for all refusals. */

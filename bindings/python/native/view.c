@@ -116,8 +116,8 @@ int64_t dense_count(const dioid_tensor *t) {
 }
 
 /* Fresh memory takes longer to page in than to fill, unless the pages are huge. NumPy asks for
- * those itself, and PyTorch does not. Smaller blocks than this are mostly recycled by malloc. */
-enum { FRESH_BYTES = 16 << 20 };
+ * those from this size on, and PyTorch does not. */
+enum { FRESH_BYTES = 4 << 20 };
 
 static void ask_for_huge_pages(const dioid_tensor *t) {
     const int64_t count = dense_count(t);

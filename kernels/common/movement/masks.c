@@ -53,6 +53,25 @@ static void read_mask(bit_mask *m, const void *from, int size) {
     WITH_CONSTANT_SIZE(read_words, size, m, from);
 }
 
+static int64_t count_bytes(const uint8_t *from, int64_t length) {
+    typedef uint8_t bytes __attribute__((vector_size(sizeof(vec)), aligned(1)));
+    enum { VECTORS = 4, SPAN = VECTORS * sizeof(bytes), ROUNDS = UINT8_MAX / VECTORS };
+    assert(length >= 0);
+    int64_t count = length;
+    for (const uint8_t *end = from + length / SPAN * SPAN; from < end;) {
+        bytes zeros = {0};
+        for (int round = 0; round < ROUNDS && from < end; round++, from += SPAN) {
+            const bytes *v = (const bytes *)from;
+            zeros -= (bytes)(((v[0] == 0) + (v[1] == 0)) + ((v[2] == 0) + (v[3] == 0)));
+        }
+        for (size_t i = 0; i < sizeof zeros; i++)
+            count -= zeros[i];
+    }
+    for (int64_t i = 0; i < length % SPAN; i++)
+        count -= from[i] == 0;
+    return count;
+}
+
 INLINE ivec load_elements(const char *from, int size) {
     return size == sizeof(real) ? ivec_load((const lane_int *)from) : load_narrow(from, size);
 }
@@ -190,4 +209,4 @@ static void fill(const bit_mask *m, void *to, const void *value, const void *res
     WITH_CONSTANT_SIZE(expand_sized, size, true, *m, (move){to, value}, rest);
 }
 
-const mask_kernels EXPORTED(masks) = {read_mask, compress, positions, expand, fill};
+const mask_kernels EXPORTED(masks) = {read_mask, count_bytes, compress, positions, expand, fill};

@@ -49,9 +49,13 @@ def _is_plain_step(x: Tensor, y: Tensor) -> bool:
 def _mul(semiring: str, x: Tensor, y: Tensor) -> Tensor:
     product, (zero, finder) = x + y, _ZEROS[semiring]
     extreme = library.total(finder, product)
-    if (extreme == zero or math.isnan(extreme)) and (node := product.grad_fn) is not None:
-        is_zero = product == zero
-        node.register_prehook(  # a zero passes no gradient on
+    if extreme != zero and not math.isnan(extreme):
+        return product
+    is_zero = product == zero  # a zero passes no gradient on
+    if product.numel() < WORTH_SHARING:  # a pass over it is then quicker than a hook
+        return product.masked_fill_(is_zero, zero)
+    if (node := product.grad_fn) is not None:
+        node.register_prehook(
             lambda grads: None if grads[0] is None else (grads[0].masked_fill(is_zero, 0),)
         )
     return product

@@ -50,7 +50,7 @@ def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = 
     if not is_dynamo_compiling() and (
         found := plain.topk(x, k, dim, NEW, NEW, order_flags(largest))
     ):
-        return TopK(*found)
+        return tuple.__new__(TopK, found)  # half the time of TopK(*found)
     if is_tracing():
         return TopK(*recorded(topk, x, k, dim, largest))
     x, dtype = as_ranked(x, "x")
