@@ -129,5 +129,5 @@ typedef struct kernels {
     const struct mask_kernels *masks;
     /* structures.h */
     const struct model_kernels *models;
-    const struct shortcut_kernels *chains;
+    const struct shortcut_kernels *chains, *trees;
 } kernels;

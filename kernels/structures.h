@@ -20,6 +20,7 @@
 
 #include "kernels/kernels.h"
 #include "kernels/random.h"
+#include "kernels/span_grammars.h"
 
 enum { MOST_SCORES = 4, SCORE_AXES = 3, MOST_BUNDLED = 16 };
 
@@ -111,6 +112,7 @@ typedef struct grammar {
     /* Records one cell of a derivation. The cells come from the goal down, depth first, with
      * operand a before operand b. */
     void (*note)(visit *v);
+    span_family spans; /* the recurrence that describe() follows, if it is one of those */
     bool is_nested;
     /* No rule has a cell in both its a and its b. Marginals then add up in one order, however items
      * are bundled. */
@@ -197,18 +199,20 @@ typedef struct model_kernels {
 /* A *shortcut* is a quicker way to the log partition, the marginals and the best structure of one
  * type of structure. Its passes do what the chart's do, but inside() and maximise() may *decline*
  * items, and return a bit for each of those. The items of a bundle have the same shared matrix. */
-typedef struct shortcut_memory shortcut_memory;
 typedef struct shortcut_kernels {
     /* How many of the `available` items, from the first on, to bundle for this `use`: FOR_WEIGHTS
      * or FOR_MAXIMA. 0 if the chart is quicker for the first. */
     int (*bundle_size)(const sentence *items, int available, unsigned use);
     size_t (*lay_out)(void *memory, const sentence *longest, int most_bundled, unsigned uses);
-    void (*forget_matrices)(shortcut_memory *m);
-    unsigned (*inside)(shortcut_memory *m, const model_item *items, int count, totals *found);
-    void (*outside)(shortcut_memory *m, const model_item *items, const double *weights);
-    unsigned (*maximise)(shortcut_memory *m, const model_item *items, int count, double *best);
+    void (*forget_matrices)(void *memory); /* NULL if there are none */
+    unsigned (*inside)(void *memory, const model_item *items, int count, expectation of,
+                       totals *found);
+    void (*outside)(void *memory, const model_item *items, const double *weights);
+    unsigned (*maximise)(void *memory, const model_item *items, int count, double *best);
     /* Call after maximise(). Writes each item's best structure, unless its plane is absent. */
-    void (*decode)(shortcut_memory *m, const index_plane *structures);
+    void (*decode)(void *memory, const index_plane *structures);
+    bool needs_no_centring; /* inside() declines an item before a large constant costs it digits */
+    bool finds_entropies;   /* inside() takes ENTROPY, and not only NO_MEAN */
 } shortcut_kernels;
 
 /* A chain's tensors of scores. */

@@ -56,6 +56,6 @@ extern const move_kernels EXPORTED(move);
 extern const index_kernels EXPORTED(indexed);
 extern const mask_kernels EXPORTED(masks);
 extern const struct model_kernels EXPORTED(models);
-extern const struct shortcut_kernels EXPORTED(chains);
+extern const struct shortcut_kernels EXPORTED(chains), EXPORTED(trees);
 extern const log_dot_kernels EXPORTED(log_dot);
 bool EXPORTED(find_disorder)(const merge_tile *t, disorder *found);

@@ -31,4 +31,5 @@ const kernels EXPORTED(kernels) = {
     .masks = &EXPORTED(masks),
     .models = &EXPORTED(models),
     .chains = &EXPORTED(chains),
+    .trees = &EXPORTED(trees),
 };

@@ -17,7 +17,7 @@ typedef int32_t mask __attribute__((vector_size(16)));
 /* These two are a branch for each lane. Inline, they make the kernels a tenth larger. */
 #define OUT_OF_LINE static __attribute__((noinline, unused))
 
-OUT_OF_LINE vec load_lanes(const real *from, int count, vec rest) {
+OUT_OF_LINE vec load_first_lanes(const real *from, int count, vec rest) {
     EACH_LANE(i) {
         if (i < count)
             rest[i] = from[i];
@@ -25,7 +25,7 @@ OUT_OF_LINE vec load_lanes(const real *from, int count, vec rest) {
     return rest;
 }
 
-OUT_OF_LINE void store_lanes(real *to, int count, vec v) {
+OUT_OF_LINE void store_first_lanes(real *to, int count, vec v) {
     EACH_LANE(i) {
         if (i < count)
             to[i] = v[i];
@@ -33,10 +33,10 @@ OUT_OF_LINE void store_lanes(real *to, int count, vec v) {
 }
 
 INLINE vec vec_load_first(const real *from, int count, vec rest) {
-    return load_lanes(from, count, rest);
+    return load_first_lanes(from, count, rest);
 }
 
-INLINE void vec_store_first(real *to, int count, vec v) { store_lanes(to, count, v); }
+INLINE void vec_store_first(real *to, int count, vec v) { store_first_lanes(to, count, v); }
 
 INLINE void vec_load_transposed(const real *from, int64_t stride, vec *columns) {
     EACH_LANE(j) {

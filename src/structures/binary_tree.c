@@ -1,20 +1,12 @@
-/* Binary trees, by CKY. With w(i, j) = exp(score of the span between the fenceposts i and j),
- * the inside weight of a span is
- *
- *     I(i, i + 1) = w(i, i + 1)
- *     I(i, j)     = w(i, j) * sum over i < k < j of I(i, k) * I(k, j)
- *
- * and the partition function is I(0, n). With labels, w(i, j) is the sum over the labels l of
- * exp(score[i][j][l]). A row of the chart has the spans of one width, with a lane for each start
- * i.
- */
+/* Binary trees, by the CKY of kernels/span_grammars.h. With labels, w(i, j) is the sum over the
+ * labels l of exp(score[i][j][l]). A row of the chart has the spans of one width, in words, with a
+ * lane for each start i. */
 #include "structures/chart_queries.h"
 #include "structures/types.h"
 
 /* The sum over the split points k of spans of `width`. I of width m lies in row `period` * m. */
 static void split_spans(rule *r, int64_t width, int64_t period) {
-    set_pairs(r, width - 1, (cell_sequence){{period, 0}, {period, 0}},
-              (cell_sequence){{period * (width - 1), 1}, {-period, 1}});
+    set_span_terms(r, CKY.rules, width - 1, period, period);
 }
 
 static chart_size measure_spans(int64_t length, int64_t period, int64_t labels) {
@@ -207,7 +199,8 @@ const structure_type dio_binary_tree = {
     .parts = span_parts,
     .is_well_formed = spans_form_tree,
     .algorithm = &dio_chart_algorithm,
-    .grammar = {measure_tree, describe_tree, note_span, .is_nested = true},
+    .grammar = {measure_tree, describe_tree, note_span, BINARY_SPANS, .is_nested = true},
+    .shortcut = tree_shortcut,
     .glance = glance_at_spans,
     .centre = centre_spans,
 };

@@ -24,12 +24,21 @@ static unsigned chart_uses(const model_query *query) {
     }
 }
 
+/* The chart, whose lanes run along a row, is quicker for a single tree. */
 static const shortcut_kernels *shortcut_for(const model_query *query, const kernels *k) {
-    const question asked = query->question;
-    const bool is_served = asked == PARTITION || asked == PROBABILITY || asked == RATIO ||
-                           (asked == BEST && query->k == 1);
-    return is_served && query->type->shortcut && shares_matrix(query) ? query->type->shortcut(k)
-                                                                      : NULL;
+    const structure_type *type = query->type;
+    if (!type->shortcut || !(type->grammar.is_nested ? query->batch > 1 : shares_matrix(query)))
+        return NULL;
+    const shortcut_kernels *shortcut = type->shortcut(k);
+    switch (query->question) {
+    case PARTITION:
+    case PROBABILITY:
+    case RATIO: return shortcut;
+    case BEST: return query->k == 1 ? shortcut : NULL;
+    case SURPRISAL:
+        return query->of == ENTROPY && query->values && shortcut->finds_entropies ? shortcut : NULL;
+    default: return NULL;
+    }
 }
 
 /* Bundles */
@@ -122,7 +131,7 @@ static size_t lay_out_task(const model_query *query, const kernels *k, chart_tas
         t->query = query, t->kernels = k->models, t->copy = k->copy, t->shortcut = shortcut;
         t->uses = uses;
         t->chart = (chart *)(base + TASK_BYTES);
-        t->shortcut_memory = (shortcut_memory *)(base + after_chart);
+        t->shortcut_memory = base + after_chart;
         t->best_scores = (float *)(base + after_shortcut);
         t->copies[OWN] = base + copies;
         t->copies[OTHER] = base + copies + copy_bytes;
@@ -149,7 +158,8 @@ dioid_status dio_measure_chart(dioid_context *ctx, const model_query *query, ite
     const grammar *g = &query->type->grammar;
     const unsigned order_matters = g->has_disjoint_operands ? FOR_COVARIANCES : FOR_MARGINALS;
     needs->may_rebundle =
-        query->question == BEST || (g->is_nested && !(chart_uses(query) & order_matters));
+        query->question == BEST ||
+        (g->is_nested && (shortcut_for(query, k) || !(chart_uses(query) & order_matters)));
     return DIOID_OK;
 }
 

@@ -91,7 +91,7 @@ void dio_take_bundle(chart_task *t, const item_views *given, int count, bool tri
     }
     if (given->are_copies) {
         t->kernels->forget_matrices(t->chart);
-        if (t->shortcut)
+        if (t->shortcut && t->shortcut->forget_matrices)
             t->shortcut->forget_matrices(t->shortcut_memory);
     }
     t->given = given;
@@ -105,6 +105,10 @@ void dio_take_bundle(chart_task *t, const item_views *given, int count, bool tri
         (count > 1 || t->shortcut->bundle_size(sentences, 1, t->uses & (FOR_WEIGHTS | FOR_MAXIMA)));
     if (count > 1 && t->shortcut && !t->takes_shortcut)
         put_off(t, t->live);
+    if (t->takes_shortcut && t->uses & FOR_WEIGHTS && t->shortcut->needs_no_centring) {
+        t->surveyed[OWN] = t->surveyed[OTHER] = t->live;
+        return;
+    }
     for (int i = first_live(t); i < count; i = next_live(t, i)) {
         glance(t, i, OWN);
         if (compares_models(query))
@@ -122,7 +126,7 @@ void dio_switch_to_other(chart_task *t) {
 void dio_inside(chart_task *t, whose which, expectation of, totals *found) {
     for (bool runs = t->live; runs;) {
         if (t->takes_shortcut)
-            put_off(t, t->shortcut->inside(t->shortcut_memory, t->items, t->count, found));
+            put_off(t, t->shortcut->inside(t->shortcut_memory, t->items, t->count, of, found));
         else
             t->kernels->inside(t->chart, t->items, t->count, which == OTHER, of, found);
         runs = false;

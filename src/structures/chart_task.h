@@ -20,7 +20,7 @@ typedef struct chart_task {
     const copy_kernels *copy;
     const shortcut_kernels *shortcut; /* NULL if the query has none */
     chart *chart;
-    shortcut_memory *shortcut_memory;
+    void *shortcut_memory;
     unsigned uses;
     /* Scratch for centred scores; the second only if the query compares models. */
     char *copies[SIDES];

@@ -1,62 +1,31 @@
-/* Projective dependency trees, by Eisner's algorithm. Position 0 is the root, and w(d, h) is
- * exp(score of the arc from the head h to the dependent d). A span from i to j has five weights:
- *
- *     FACING          F(i, j)  = sum over i <= k < j of RC(i, k) * LC(k + 1, j)
- *     LEFT_ARC        LA(i, j) = w(i, j) * F(i, j)      j is the head of i; 0 for i = 0
- *     RIGHT_ARC       RA(i, j) = w(j, i) * F(i, j)      i is the head of j
- *     LEFT_COMPLETE   LC(i, j) = sum over i <= k < j of LC(i, k) * LA(k, j)
- *     RIGHT_COMPLETE  RC(i, j) = sum over i < k <= j of RA(i, k) * RC(k, j)
- *
- * In a complete span, the head (j in LC, i in RC) has all its dependents on that side. LC(i, i)
- * and RC(i, i) are 1, and the partition function is RC(0, n). The chart has these five rows for
- * each width j - i, with a lane for each start i.
- */
+/* Projective dependency trees, by the Eisner's algorithm of kernels/span_grammars.h. The chart has
+ * a row for each width j - i and each kind, with a lane for each start i. */
 #include "structures/chart_queries.h"
 #include "structures/score_access.h"
 #include "structures/types.h"
 
-enum { FACING, LEFT_ARC, RIGHT_ARC, LEFT_COMPLETE, RIGHT_COMPLETE, ARC_PERIOD };
+enum { ARC_PERIOD = RIGHT_COMPLETE + 1 };
 
 static chart_size measure_arcs(const sentence *s) {
     return (chart_size){saturating_mul(s->length + 1, ARC_PERIOD), s->length + 1, 0,
                         saturating_add(saturating_mul(s->length, 4), 1)};
 }
 
-/* The cells of one `kind` in which term k is the span from i, of width `width` + k. */
-static cell_sequence growing(int kind, int64_t width) {
-    return (cell_sequence){{ARC_PERIOD * width + kind, 0}, {ARC_PERIOD, 0}};
-}
-
-/* The cells of one `kind` in which term k is the span from i + `start` + k, of width `width` -
- * k. */
-static cell_sequence shrinking(int kind, int64_t start, int64_t width) {
-    return (cell_sequence){{ARC_PERIOD * width + kind, start}, {-ARC_PERIOD, 1}};
-}
-
 static void describe_forest(const sentence *s, int64_t row, rule *r) {
     const int64_t width = row / ARC_PERIOD, kind = row % ARC_PERIOD;
+    const span_rule *own = &EISNER.rules[kind];
     begin_rule(r, s->length + 1 - width);
-    if (width == 0)
-        return;
-    switch (kind) {
-    case FACING:
-        set_pairs(r, width, growing(RIGHT_COMPLETE, 0), shrinking(LEFT_COMPLETE, 1, width - 1));
-        break;
-    case LEFT_COMPLETE:
-        set_pairs(r, width, growing(LEFT_COMPLETE, 0), shrinking(LEFT_ARC, 0, width));
-        break;
-    case RIGHT_COMPLETE:
-        set_pairs(r, width, growing(RIGHT_ARC, 1), shrinking(RIGHT_COMPLETE, 1, width - 1));
-        break;
-    default:
-        set_pairs(r, 1, whole_row(row - kind), whole_row(0));
-        r->forbids_first = kind == LEFT_ARC; /* the root has no head */
+    if (width > 0 && own->b != NO_KIND) {
+        set_span_terms(r, own, width, 0, ARC_PERIOD);
+    } else if (width > 0) {
+        set_pairs(r, 1, whole_row(row - kind + own->a), whole_row(0));
+        r->forbids_first = own->score == HEAD_AT_END; /* the root has no head */
         r->scores =
-            (strip){kind == LEFT_ARC ? (part){0, {0, width}} : (part){0, {width, 0}}, DIAGONAL};
+            (strip){r->forbids_first ? (part){0, {0, width}} : (part){0, {width, 0}}, DIAGONAL};
     }
 }
 
-/* Allows the root only one child. A second would need RC(0, j) with 0 < j < n, so those are 0. */
+/* Allows the root only one child. */
 static void describe_rooted(const sentence *s, int64_t row, rule *r) {
     describe_forest(s, row, r);
     r->forbids_first |= row % ARC_PERIOD == RIGHT_COMPLETE && r->terms > 0 && r->count > 1;
@@ -218,8 +187,9 @@ const structure_type dio_dependency_tree = {
     .parts = arc_parts,
     .is_well_formed = heads_form_tree,
     .algorithm = &dio_chart_algorithm,
-    .grammar = {measure_arcs, describe_rooted, note_arc, .is_nested = true,
+    .grammar = {measure_arcs, describe_rooted, note_arc, ARCS_FROM_ONE_ROOT, .is_nested = true,
                 .has_disjoint_operands = true},
+    .shortcut = tree_shortcut,
     .glance = glance_at_arcs,
     .centre = centre_tree,
 };
@@ -234,8 +204,9 @@ const structure_type dio_dependency_forest = {
     .parts = arc_parts,
     .is_well_formed = heads_form_forest,
     .algorithm = &dio_chart_algorithm,
-    .grammar = {measure_arcs, describe_forest, note_arc, .is_nested = true,
+    .grammar = {measure_arcs, describe_forest, note_arc, ARCS_FROM_ANY_ROOT, .is_nested = true,
                 .has_disjoint_operands = true},
+    .shortcut = tree_shortcut,
     .glance = glance_at_arcs,
     .centre = centre_forest,
 };

@@ -90,6 +90,18 @@ static inline void set_total(rule *r, int64_t terms, int64_t a, int64_t b) {
 /* For a rule with one term, or a STEP: lane i reads cell i of `row`. */
 static inline cell_sequence whole_row(int64_t row) { return (cell_sequence){{row, 0}, {0, 0}}; }
 
+/* Sets the terms of `s`, a rule of kernels/span_grammars.h, for the spans with j - i = `width`. The
+ * chart has `period` rows for each width, and that of the first kind and the width 0 is `first`. */
+static inline void set_span_terms(rule *r, const span_rule *s, int64_t width, int64_t first,
+                                  int64_t period) {
+    const int64_t start = s->from + s->gap;
+    set_pairs(r, width + 1 - s->from - s->before,
+              (cell_sequence){{first + period * s->from + s->a, 0}, {period, 0}},
+              (cell_sequence){{first + period * (width - start) + s->b, start}, {-period, 1}});
+}
+
+static inline const shortcut_kernels *tree_shortcut(const kernels *k) { return k->trees; }
+
 /* For trees, whose scores are [B, N, N] or, with `rank` 4, [B, N, N, labels]. */
 
 static inline bool read_square_shape(const dioid_tensor *first, int rank, sentence *full) {

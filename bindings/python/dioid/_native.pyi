@@ -52,7 +52,9 @@ class Host(Generic[_T]):
         int64_type: object,
         # The rest are for PyTorch, whose arrays are no buffers.
         to_dlpack: Callable[[_T], object] = ...,
-        conditions: tuple[tuple[Callable[[], object], object], ...] = ...,  # results in a plain call
+        conditions: tuple[
+            tuple[Callable[[], object], object], ...
+        ] = ...,  # results in a plain call
         is_grad_enabled: Callable[[], bool] = ...,
         is_neg: Callable[[_T], bool] = ...,
         is_conj: Callable[[_T], bool] = ...,

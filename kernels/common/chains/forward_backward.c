@@ -223,9 +223,10 @@ static double last_mass(const shortcut_memory *m, int item) {
     return sum;
 }
 
-unsigned EXPORTED(chain_forward)(shortcut_memory *m, const model_item *items, int count,
+unsigned EXPORTED(chain_forward)(void *memory, const model_item *items, int count, expectation of,
                                  totals *found) {
-    assert(m->column_tops && items[count - 1].sentence.length > 0);
+    shortcut_memory *m = memory;
+    assert(of == NO_MEAN && m->column_tops && items[count - 1].sentence.length > 0);
     const form f = EXPORTED(form_for_weights)(items, count);
     EXPORTED(begin_bundle)(m, f, items, count);
     if (!stage_matrix(m, items))
@@ -403,7 +404,8 @@ static void add_marginals_of_columns(const shortcut_memory *m, const model_item 
     (to[TRANSITIONS], own_weights, m->count, NULL, tags, tags, (const vec *)m->pair_sums);
 }
 
-void EXPORTED(chain_backward)(shortcut_memory *m, const model_item *items, const double *weights) {
+void EXPORTED(chain_backward)(void *memory, const model_item *items, const double *weights) {
+    shortcut_memory *m = memory;
     assert(m->marginals && m->transposed);
     real inverse_totals[MOST_BUNDLED] = {0};
     for (int i = 0; i < m->count; i++)

@@ -15,8 +15,8 @@ static vec best_ending(const shortcut_memory *m, const vec *alphas) {
     return best;
 }
 
-unsigned EXPORTED(chain_viterbi)(shortcut_memory *m, const model_item *items, int count,
-                                 double *best) {
+unsigned EXPORTED(chain_viterbi)(void *memory, const model_item *items, int count, double *best) {
+    shortcut_memory *m = memory;
     assert(items[count - 1].sentence.length > 0);
     EXPORTED(begin_bundle)(m, COLUMNS, items, count);
     const plane transitions = chain_plane(items->scores, TRANSITIONS);
@@ -54,7 +54,8 @@ unsigned EXPORTED(chain_viterbi)(shortcut_memory *m, const model_item *items, in
     return declined;
 }
 
-void EXPORTED(chain_decode)(shortcut_memory *m, const index_plane *structures) {
+void EXPORTED(chain_decode)(void *memory, const index_plane *structures) {
+    const shortcut_memory *m = memory;
     assert(m->shape.form == COLUMNS);
     const int64_t tags = m->shape.tags;
     lane_int columns[LANES] = {0}; /* where each lane's later tag has its column in the matrix */

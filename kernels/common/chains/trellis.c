@@ -82,7 +82,7 @@ static size_t lay_out(void *memory, const sentence *longest, int most_bundled, u
     return a.used;
 }
 
-static void forget_matrices(shortcut_memory *m) { m->staged.valid = false; }
+static void forget_matrices(void *memory) { ((shortcut_memory *)memory)->staged.valid = false; }
 
 void EXPORTED(begin_bundle)(shortcut_memory *m, form f, const model_item *items, int count) {
     assert(count >= 1 && count <= (f == ROWS ? MOST_ROWS : LANES));

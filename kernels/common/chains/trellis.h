@@ -29,7 +29,7 @@ typedef struct trellis_shape {
     int64_t span, track_stride; /* the vectors of a token, and those from a track to the next */
 } trellis_shape;
 
-struct shortcut_memory {
+typedef struct shortcut_memory {
     trellis_shape shape;
     int count;
     lane_int lengths[MOST_BUNDLED];   /* 0 past `count` */
@@ -42,7 +42,7 @@ struct shortcut_memory {
     matrix_cache staged;
     real *pair_sums; /* for the transitions' marginals */
     real *product_scratch;
-};
+} shortcut_memory;
 
 INLINE vec *token_at(const trellis_shape *s, vec *trellis, int track, int64_t token) {
     return trellis + track * s->track_stride + token * s->span;
@@ -93,12 +93,11 @@ void EXPORTED(add_from_lanes)(const plane *to, const double *weights, int count,
                               const lane_int *own_lines, int64_t lines, int64_t length,
                               const vec *from);
 
-unsigned EXPORTED(chain_forward)(shortcut_memory *m, const model_item *items, int count,
+unsigned EXPORTED(chain_forward)(void *memory, const model_item *items, int count, expectation of,
                                  totals *found);
-void EXPORTED(chain_backward)(shortcut_memory *m, const model_item *items, const double *weights);
-unsigned EXPORTED(chain_viterbi)(shortcut_memory *m, const model_item *items, int count,
-                                 double *best);
-void EXPORTED(chain_decode)(shortcut_memory *m, const index_plane *structures);
+void EXPORTED(chain_backward)(void *memory, const model_item *items, const double *weights);
+unsigned EXPORTED(chain_viterbi)(void *memory, const model_item *items, int count, double *best);
+void EXPORTED(chain_decode)(void *memory, const index_plane *structures);
 
 /* One of an item's tensors, with a line for each token or previous tag. */
 INLINE plane chain_plane(const score_view *views, int tensor) {

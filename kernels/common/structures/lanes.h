@@ -1,0 +1,111 @@
+/* Moves numbers between the items' own tensors and vectors that have an item in each lane. */
+#pragma once
+
+#include "structures/scores.h"
+
+/* One plane of each item. All have the same strides. */
+typedef struct lane_planes {
+    char *data[LANES]; /* the lanes past `count` repeat the first */
+    int64_t line_stride, step;
+    int count;
+    bool holds_floats; /* whatever the precision of the vectors */
+} lane_planes;
+
+typedef float stored_floats __attribute__((vector_size(LANES * sizeof(float)), aligned(4)));
+
+INLINE bool converts(const lane_planes *p) { return REAL_BITS == 64 && p->holds_floats; }
+
+INLINE int64_t byte_offset(bool floats, const lane_planes *p, int64_t line, int64_t position) {
+    return (line * p->line_stride + position * p->step) *
+           (int64_t)(floats ? sizeof(float) : sizeof(real));
+}
+
+INLINE vec load_stored(bool floats, const char *from) {
+    return floats ? __builtin_convertvector(*(const stored_floats *)from, vec)
+                  : vec_load((const real *)from);
+}
+
+/* Whether a line can go by whole squares, the last of which may overlap the others. */
+INLINE bool has_squares(const lane_planes *p, int64_t end) { return p->step == 1 && end >= LANES; }
+
+INLINE void load_lanes_as(bool floats, const lane_planes *p, int64_t line, int64_t begin,
+                          int64_t end, vec *to) {
+    if (!has_squares(p, end)) {
+        for (int64_t i = begin; i < end; i++) {
+            for (int lane = 0; lane < LANES; lane++) {
+                const char *from = p->data[lane] + byte_offset(floats, p, line, i);
+                ((real *)(to + i))[lane] = floats ? *(const float *)from : *(const real *)from;
+            }
+        }
+        return;
+    }
+    for (int64_t i = begin; i < end; i += LANES) {
+        const int64_t at = least(i, end - LANES), offset = byte_offset(floats, p, line, at);
+        vec rows[LANES];
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++)
+            rows[lane] = load_stored(floats, p->data[lane] + offset);
+        vec_load_transposed((const real *)rows, LANES, to + at);
+    }
+}
+
+/* Sets to[i] for the positions begin <= i < end of a line, and maybe for earlier ones. */
+INLINE void load_lanes(const lane_planes *p, int64_t line, int64_t begin, int64_t end, vec *to) {
+    if (converts(p))
+        load_lanes_as(true, p, line, begin, end, to);
+    else
+        load_lanes_as(false, p, line, begin, end, to);
+}
+
+INLINE void add_lanes_as(bool floats, const lane_planes *p, int64_t line, int64_t begin,
+                         int64_t end, vec *from) {
+    if (!has_squares(p, end)) {
+        for (int lane = 0; lane < p->count; lane++) {
+            for (int64_t i = begin; i < end; i++) {
+                char *to = p->data[lane] + byte_offset(floats, p, line, i);
+                const real term = ((const real *)(from + i))[lane];
+                if (floats)
+                    *(float *)to = (float)(*(float *)to + term);
+                else
+                    *(real *)to += term;
+            }
+        }
+        return;
+    }
+    const int count = p->count;
+    for (int64_t i = begin; i < end; i += LANES) {
+        const int64_t at = least(i, end - LANES), offset = byte_offset(floats, p, line, at);
+        for (int64_t added = at; UNLIKELY(added < i); added++)
+            from[added] = -vec_zero();
+        vec rows[LANES];
+        vec_load_transposed((const real *)(from + at), LANES, rows);
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++) {
+            if (lane >= count)
+                continue;
+            char *to = p->data[lane] + offset;
+            const vec sum = load_stored(floats, to) + rows[lane];
+            if (floats)
+                *(stored_floats *)to = __builtin_convertvector(sum, stored_floats);
+            else
+                vec_store((real *)to, sum);
+        }
+    }
+}
+
+/* Adds from[i] to the positions begin <= i < end of a line. It may overwrite any of `from` before
+ * `end`. */
+INLINE void add_lanes(const lane_planes *p, int64_t line, int64_t begin, int64_t end, vec *from) {
+    if (converts(p))
+        add_lanes_as(true, p, line, begin, end, from);
+    else
+        add_lanes_as(false, p, line, begin, end, from);
+}
+
+/* Each lane's weight, and 0 past `count`. */
+INLINE vec weights_in_lanes(const double *weights, int count) {
+    vec v = vec_zero();
+    for (int lane = 0; lane < count; lane++)
+        v[lane] = (real)weights[lane];
+    return v;
+}

@@ -1,0 +1,115 @@
+/* Bundles trees, lays out their tables, and moves their scores into those. */
+#include "trees/tables.h"
+#include "preconditions.h"
+#include "structures/allotment.h"
+
+static int bundle_size(const sentence *items, int available, unsigned use) {
+    assert(available >= 1 && available <= MOST_BUNDLED);
+    const int64_t lanes = use == FOR_MAXIMA ? LANES : sizeof(vec) / sizeof(double);
+    int count = 0;
+    while (count < least(available, lanes) && items[count].length > 0)
+        count++;
+    return items->length < MOST_POSITIONS ? count : 0;
+}
+
+/* An odd number of cache lines spreads a column over the sets of the cache. */
+static int64_t in_odd_lines(int64_t vectors) {
+    return ((vectors + CACHE_LINE_VECTORS - 1) / CACHE_LINE_VECTORS | 1) * CACHE_LINE_VECTORS;
+}
+
+static int64_t side_for(int64_t positions) { return (positions + 1) & -2; }
+
+static int64_t pitch_for(const span_grammar *g, int64_t side) {
+    return in_odd_lines(side / 2 * tile_vectors(g));
+}
+
+size_t EXPORTED(lay_out_trees)(void *memory, const sentence *longest, unsigned uses);
+size_t EXPORTED(lay_out_trees)(void *memory, const sentence *longest, unsigned uses) {
+    assert(is_vector_aligned(memory));
+    const int64_t side = side_for(least(longest->length + 1, MOST_POSITIONS));
+    const int64_t cells = side * pitch_for(&EISNER, side), scores = side * in_odd_lines(side);
+    allotment a = {memory, 0};
+    span_tables *placed = take(&a, true, 1, sizeof *placed), m = {0};
+    m.cells = take(&a, true, cells, sizeof(vec));
+    m.gradients = take(&a, uses & FOR_MARGINALS, cells, sizeof(vec));
+    m.means = take(&a, uses & FOR_MEANS, cells, sizeof(vec));
+    m.tops = take(&a, true, side, sizeof(vec));
+    m.scores = take(&a, true, scores, sizeof(vec));
+    m.weights = take(&a, uses & FOR_WEIGHTS, scores, sizeof(vec));
+    if (placed)
+        *placed = m;
+    return a.used;
+}
+
+lane_planes EXPORTED(tree_planes)(const span_tables *m, const model_item *items, bool outputs) {
+    const int64_t *strides = (outputs ? items->outputs : items->scores)->strides;
+    lane_planes p = {.line_stride = strides[0], strides[1], m->count, m->holds_floats};
+    const int64_t skipped = byte_offset(converts(&p), &p, 0, m->family == BINARY_SPANS);
+    for (int lane = 0; lane < LANES; lane++) {
+        const model_item *item = items + (lane < m->count ? lane : 0);
+        p.data[lane] = (char *)(outputs ? item->outputs : item->scores)->data + skipped;
+    }
+    return p;
+}
+
+unsigned EXPORTED(load_trees)(span_tables *m, const model_item *items, int count,
+                              bool holds_floats) {
+    assert(count >= 1 && count <= LANES && items[count - 1].sentence.length > 0);
+    m->family = items->grammar->spans;
+    const span_grammar *g = grammar_of(m->family);
+    m->count = count;
+    m->holds_floats = holds_floats;
+    for (int lane = 0; lane < LANES; lane++)
+        m->ends[lane] = lane < count ? (lane_int)items[lane].sentence.length - !g->has_root : -1;
+    const int64_t positions = m->positions = m->ends[0] + 1, side = m->side = side_for(positions);
+    const int64_t shared = count < LANES ? 0 : m->ends[count - 1] + 1;
+    m->pitch = pitch_for(g, side);
+    m->score_pitch = in_odd_lines(side);
+
+    const lane_planes from = EXPORTED(tree_planes)(m, items, false);
+    const ivec ends = ivec_load(m->ends);
+    const vec none = vec_splat(-REAL_INF);
+    mask is_odd = mask_first(0);
+    for (int64_t i = 0; i < side; i++) {
+        vec *row = m->scores + i * m->score_pitch;
+        const int64_t begin = first_column(m, i);
+        const int64_t end = i >= first_row(m) && i < positions ? positions : begin;
+        load_lanes(&from, i, begin, end, row);
+        const ivec own_ends = ivec_select(has_position(m, i), ends, ivec_splat(-1));
+        for (int64_t j = i < shared ? shared : begin; j < end; j++)
+            row[j] = vec_select(ivec_gt(ivec_splat((lane_int)j), own_ends), none, row[j]);
+        for (int64_t j = end; j < side; j++)
+            row[j] = none;
+        const vec own = g->has_root ? none : row[i];
+        row[g->has_root ? i : i & -2] = row[i] = none;
+        vec top = none;
+        for (int64_t j = begin & -2; j < side; j += 2) {
+            top = vec_max(top, vec_max(row[j], row[j + 1]));
+            is_odd = mask_or(is_odd, vec_either_nan(row[j], row[j + 1]));
+        }
+        m->tops[i] = top;
+        is_odd = mask_or(is_odd, vec_not_le(vec_max(top, row[i] = own), vec_splat(REAL_MAX)));
+    }
+    return mask_bits(is_odd);
+}
+
+static size_t lay_out(void *memory, const sentence *longest, int most_bundled, unsigned uses) {
+    return (uses & FOR_WEIGHTS ? IN_FLOAT64(lay_out_trees)
+                               : EXPORTED(lay_out_trees))(memory, longest, uses);
+}
+
+static unsigned inside(void *memory, const model_item *items, int count, expectation of,
+                       totals *found) {
+    return IN_FLOAT64(tree_inside)(memory, items, count, REAL_BITS == 32, of, found);
+}
+
+const shortcut_kernels EXPORTED(trees) = {
+    .bundle_size = bundle_size,
+    .lay_out = lay_out,
+    .inside = inside,
+    .outside = IN_FLOAT64(tree_outside),
+    .maximise = EXPORTED(tree_viterbi),
+    .decode = EXPORTED(tree_decode),
+    .needs_no_centring = true,
+    .finds_entropies = REAL_BITS == 32,
+};
