@@ -44,8 +44,9 @@ function(dioid_add_vector_objects target isa bits)
   target_compile_definitions(${target} PRIVATE ISA=${isa} REAL_BITS=${bits})
   target_compile_options(${target} PRIVATE ${DIOID_FLAGS_${isa}} ${system_kernel_options} -fno-math-errno)
   if(isa IN_LIST optimised_isas)
-    # In every build type: the kernels rely on inlining through constant arguments.
-    target_compile_options(${target} PRIVATE -O2)
+    # In every build type: the kernels rely on inlining through constant arguments. Few CPUs run the
+    # generic ones, which -Os makes a quarter smaller and up to an eighth slower.
+    target_compile_options(${target} PRIVATE $<IF:$<STREQUAL:${isa},generic>,-Os,-O2>)
   else()
     # The definition turns off forced inlining, which without an optimiser makes huge functions.
     target_compile_definitions(${target} PRIVATE DIOID_NO_FORCED_INLINING)

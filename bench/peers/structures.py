@@ -183,7 +183,7 @@ def rows() -> Iterator[Row]:
     for work in BATCHES:
         yield row(f"entropy, {work.name}", 25, partial(entropy, work))
     for name, decodes in ("loss and backward", False), ("decode", True):
-        yield row(f"CRF {name}", 25, partial(layer, decodes, False))
+        yield row(f"CRF {name}", 25 if decodes else 45, partial(layer, decodes, False))
         yield row(
             f"CRF {name}, a third forbidden", 0.67, partial(layer, decodes, True), compared=None
         )

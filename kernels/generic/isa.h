@@ -14,7 +14,7 @@ typedef lane_int ivec __attribute__((vector_size(16)));
 /* In 32-bit lanes at either precision: on SSE2, gcc 12 crashes on some logic of 64-bit masks. */
 typedef int32_t mask __attribute__((vector_size(16)));
 
-/* These two are a branch for each lane. Inline, they make the kernels a tenth larger. */
+/* These two are a branch for each lane, and too large to stand at each use. */
 #define OUT_OF_LINE static __attribute__((noinline, unused))
 
 OUT_OF_LINE vec load_first_lanes(const real *from, int count, vec rest) {

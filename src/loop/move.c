@@ -5,6 +5,8 @@
 #include "runtime/threads.h"
 #include "tensor/floats.h"
 
+#include <string.h>
+
 /* In bytes. */
 enum {
     TILE = 128 * KIB,
@@ -228,8 +230,23 @@ void dio_move(const dioid_context *ctx, transfer how, const dioid_tensor *to,
     dio_move_blocks(&list, false);
 }
 
+/* The number of bytes of a row-major tensor without gaps, or else -1. */
+static int64_t dense_bytes(const dioid_tensor *t) {
+    int64_t count = 1;
+    for (int axis = t->rank - 1; axis >= 0; count *= t->shape[axis--]) {
+        if (t->shape[axis] == 0 || (t->shape[axis] > 1 && t->strides[axis] != count))
+            return -1;
+    }
+    return count * element_size(t->dtype);
+}
+
 /* `bits` has to be 0 or -1, whose bytes mean the same in every element size. */
 static void fill(const dioid_context *ctx, const dioid_tensor *target, int64_t bits) {
+    const int64_t bytes = dense_bytes(target); /* planning takes longer than a small fill */
+    if (bytes >= 0 && dio_team(&ctx->threads, bytes, GRAIN_COPY).workers == 1) {
+        memset(target->data, (int)bits, (size_t)bytes);
+        return;
+    }
     const dioid_tensor repeated = dio_repeated(&bits, target);
     dio_move(ctx, copy_of(target->dtype), target, &repeated);
 }

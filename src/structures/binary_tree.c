@@ -3,6 +3,7 @@
  * lane for each start i. */
 #include "structures/chart_queries.h"
 #include "structures/types.h"
+#include "structures/walk_parts.h"
 
 /* The sum over the split points k of spans of `width`. I of width m lies in row `period` * m. */
 static void split_spans(rule *r, int64_t width, int64_t period) {
@@ -76,13 +77,17 @@ static int span_with_label(const sentence *s, index_plane spans, int64_t place, 
     return 0 <= i && i < j && j <= s->length && 0 <= label && label < s->choices ? 1 : OUT_OF_RANGE;
 }
 
-static int span_parts(const sentence *s, index_plane spans, int64_t place, part *found) {
+static inline int span_parts(const sentence *s, index_plane spans, int64_t place, part *found) {
     return span_with_label(s, spans, place, 0, found);
 }
 
-static int labelled_parts(const sentence *s, index_plane spans, int64_t place, part *found) {
+static void walk_spans(part_walk *w) { walk_parts(span_parts, w); }
+
+static inline int labelled_parts(const sentence *s, index_plane spans, int64_t place, part *found) {
     return span_with_label(s, spans, place, index_at(spans, place, 2), found);
 }
+
+static void walk_labelled_spans(part_walk *w) { walk_parts(labelled_parts, w); }
 
 /* 2 n - 1 distinct spans of n words, of which no two cross, are a binary tree. */
 static bool spans_form_tree(const sentence *s, index_plane spans) {
@@ -174,7 +179,7 @@ static const structure_type labelled_tree = {
     .places = span_places,
     .columns = 3,
     .holds_positions = true,
-    .parts = labelled_parts,
+    .walk = walk_labelled_spans,
     .is_well_formed = spans_form_tree,
     .algorithm = &dio_chart_algorithm,
     .grammar = {measure_labelled, describe_labelled, note_label},
@@ -196,7 +201,7 @@ const structure_type dio_binary_tree = {
     .places = span_places,
     .columns = 2,
     .holds_positions = true,
-    .parts = span_parts,
+    .walk = walk_spans,
     .is_well_formed = spans_form_tree,
     .algorithm = &dio_chart_algorithm,
     .grammar = {measure_tree, describe_tree, note_span, BINARY_SPANS, .is_nested = true},

@@ -1,7 +1,7 @@
 #include "structures/bundling.h"
 
 int64_t dio_bundling_bytes(const model_query *q, int most_bundled) {
-    const int64_t entries = most_bundled > 1 ? saturating_add(saturating_mul(q->batch, 2), 1) : 0;
+    const int64_t entries = most_bundled > 1 ? saturating_mul(saturating_add(q->batch, 1), 2) : 0;
     return round_up(min64(saturating_mul(entries, sizeof(int64_t)), INT64_MAX / 2), CACHE_LINE);
 }
 
@@ -33,17 +33,16 @@ bundling dio_bundle(const model_query *q, const kernels *k, const model_algorith
     ASSUME(memory);
     int64_t *const first = memory, *const second = first + q->batch + 1;
     bundling b = {.order = q->lengths ? sort_by_length(q, second, first) : NULL};
-    if (b.order == first) /* that array is for the starts */
-        b.order = memcpy(second, first, (size_t)q->batch * sizeof *first);
-    b.starts = first;
+    int64_t *const starts = b.order == first ? second : first;
+    b.starts = starts;
     for (int64_t place = 0; place < q->batch;) {
         sentence next[MOST_BUNDLED];
         const int available = (int)min64(q->batch - place, most_bundled);
         for (int i = 0; i < available; i++)
             next[i] = sentence_of(q, item_at(&b, place + i));
-        first[b.count++] = place;
+        starts[b.count++] = place;
         place += algorithm->bundle_size(q, k, next, available);
     }
-    first[b.count] = q->batch;
+    starts[b.count] = q->batch;
     return b;
 }

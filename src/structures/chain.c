@@ -9,6 +9,7 @@
  */
 #include "structures/chart_queries.h"
 #include "structures/types.h"
+#include "structures/walk_parts.h"
 
 enum { START_ROW = 1, END_ROW, FIRST_TOKEN_ROW };
 
@@ -74,7 +75,7 @@ static void note_untied_tag(visit *v) {
 
 static int64_t chain_places(int64_t length) { return length; }
 
-static int chain_parts(const sentence *s, index_plane tags, int64_t token, part *found) {
+static inline int chain_parts(const sentence *s, index_plane tags, int64_t token, part *found) {
     const int64_t tag = index_at(tags, token, 0);
     if (tag < 0 || tag >= s->choices)
         return tag == -1 ? NO_STRUCTURE : OUT_OF_RANGE;
@@ -84,6 +85,8 @@ static int chain_parts(const sentence *s, index_plane tags, int64_t token, part 
     found[2] = (part){END_SCORES, {tag}};
     return token == s->length - 1 ? 3 : 2;
 }
+
+static void walk_tags(part_walk *w) { walk_parts(chain_parts, w); }
 
 static const structure_type *read_chain_shape(const dioid_tensor *emissions, sentence *full) {
     if (emissions->rank != 3)
@@ -146,7 +149,7 @@ static const structure_type untied_chain = {
     .tensors = CHAIN_TENSORS,
     .shape_of = chain_shape,
     .places = chain_places,
-    .parts = chain_parts,
+    .walk = walk_tags,
     .algorithm = &dio_chart_algorithm,
     .grammar = {measure_untied, describe_untied, note_untied_tag},
     .glance = glance_at_chain,
@@ -171,7 +174,7 @@ const structure_type dio_chain = {
     .read_shape = read_chain_shape,
     .shape_of = chain_shape,
     .places = chain_places,
-    .parts = chain_parts,
+    .walk = walk_tags,
     .algorithm = &dio_chart_algorithm,
     .quicker_variant = chain_without_transitions,
     .grammar = {measure_chain, describe_chain, note_tag},

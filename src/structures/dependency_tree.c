@@ -3,6 +3,7 @@
 #include "structures/chart_queries.h"
 #include "structures/score_access.h"
 #include "structures/types.h"
+#include "structures/walk_parts.h"
 
 enum { ARC_PERIOD = RIGHT_COMPLETE + 1 };
 
@@ -41,13 +42,15 @@ static void note_arc(visit *v) {
 
 static int64_t arc_places(int64_t length) { return length + 1; }
 
-static int arc_parts(const sentence *s, index_plane heads, int64_t dependent, part *found) {
+static inline int arc_parts(const sentence *s, index_plane heads, int64_t dependent, part *found) {
     if (dependent == 0)
         return 0;
     const int64_t head = index_at(heads, dependent, 0);
     *found = (part){0, {dependent, head}};
     return head == -1 ? NO_STRUCTURE : head < 0 || head > s->length ? OUT_OF_RANGE : 1;
 }
+
+static void walk_arcs(part_walk *w) { walk_parts(arc_parts, w); }
 
 /* With the root at position 0, a tree is projective exactly if no two of its arcs cross. */
 static bool heads_form_forest(const sentence *s, index_plane heads) {
@@ -184,7 +187,7 @@ const structure_type dio_dependency_tree = {
     .shape_of = square_shape,
     .places = arc_places,
     .holds_positions = true,
-    .parts = arc_parts,
+    .walk = walk_arcs,
     .is_well_formed = heads_form_tree,
     .algorithm = &dio_chart_algorithm,
     .grammar = {measure_arcs, describe_rooted, note_arc, ARCS_FROM_ONE_ROOT, .is_nested = true,
@@ -201,7 +204,7 @@ const structure_type dio_dependency_forest = {
     .shape_of = square_shape,
     .places = arc_places,
     .holds_positions = true,
-    .parts = arc_parts,
+    .walk = walk_arcs,
     .is_well_formed = heads_form_forest,
     .algorithm = &dio_chart_algorithm,
     .grammar = {measure_arcs, describe_forest, note_arc, ARCS_FROM_ANY_ROOT, .is_nested = true,

@@ -26,15 +26,6 @@ typedef struct model_job {
     dioid_tensor sums[MOST_OUTPUTS];
 } model_job;
 
-static bool is_dense(const dioid_tensor *t, int64_t *count) {
-    *count = 1;
-    for (int axis = t->rank - 1; axis >= 0; *count *= t->shape[axis--]) {
-        if (t->shape[axis] > 1 && t->strides[axis] != *count)
-            return false;
-    }
-    return true;
-}
-
 /* Zeroes one item's outputs just before they are added to, so that they are in cache then. */
 static void clear_item(const model_job *j, int64_t index) {
     for (const score_tensor *t = j->q->outputs; t < j->q->outputs + MOST_OUTPUTS; t++) {
@@ -42,11 +33,7 @@ static void clear_item(const model_job *j, int64_t index) {
             dioid_tensor own = *t->tensor;
             own.data = element_at(&own, index * t->batch_stride);
             own.shape[0] = 1;
-            int64_t count; /* planning a general fill takes longer than a short sentence does */
-            if (is_dense(&own, &count))
-                memset(own.data, 0, (size_t)(count * element_size(own.dtype)));
-            else
-                dio_clear(j->ctx, &own);
+            dio_clear(j->ctx, &own);
         }
     }
 }

@@ -8,16 +8,20 @@
 #include <inttypes.h>
 #include <math.h>
 
+static part_walk walk_for(walk_goal goal, const model_query *q, const sentence *s,
+                          index_plane structure, const score_view *views) {
+    return (part_walk){goal,         *s,       structure, q->type->places(s->length),
+                       NO_STRUCTURE, q->dtype, views};
+}
+
 /* The first place of `structure` whose fault is `least` or worse, or else -1. OUT_OF_RANGE is worse
  * than NO_STRUCTURE. */
 static int64_t find_fault(const model_query *q, const sentence *s, index_plane structure,
                           int least) {
-    part found[MOST_PARTS];
-    for (int64_t place = 0, places = q->type->places(s->length); place < places; place++) {
-        if (q->type->parts(s, structure, place, found) <= least)
-            return place;
-    }
-    return -1;
+    part_walk w = walk_for(FIND_FAULT, q, s, structure, NULL);
+    w.least_fault = least;
+    q->type->walk(&w);
+    return w.fault;
 }
 
 dioid_status dio_check_parts(dioid_context *ctx, const model_query *q, bool complete) {
@@ -45,28 +49,16 @@ dioid_status dio_check_parts(dioid_context *ctx, const model_query *q, bool comp
 
 exact_sum dio_structure_score(const model_query *q, const sentence *s, index_plane structure,
                               const score_view *scores) {
-    exact_sum score = {0};
-    for (int64_t place = 0, places = q->type->places(s->length); place < places; place++) {
-        part found[MOST_PARTS];
-        const int count = q->type->parts(s, structure, place, found);
-        if (count < 0)
-            return (exact_sum){-INFINITY};
-        for (int i = 0; i < count; i++)
-            score = sum_plus(score, load_score(scores, q->dtype, found[i]));
-    }
-    return score;
+    part_walk w = walk_for(ADD_UP_SCORES, q, s, structure, scores);
+    q->type->walk(&w);
+    return w.fault < 0 ? w.score : (exact_sum){-INFINITY};
 }
 
 void dio_count_structure(const model_query *q, const sentence *s, index_plane structure,
                          double weight, const score_view *outputs) {
-    for (int64_t place = 0, places = q->type->places(s->length); place < places; place++) {
-        part found[MOST_PARTS];
-        for (int i = 0, count = q->type->parts(s, structure, place, found); i < count; i++) {
-            void *at = score_address(outputs, q->dtype, found[i]);
-            if (at)
-                store_real(at, q->dtype, load_real(at, q->dtype) + weight);
-        }
-    }
+    part_walk w = walk_for(COUNT_PARTS, q, s, structure, outputs);
+    w.weight = weight;
+    q->type->walk(&w);
 }
 
 /* Scores the item's structures if the query has values, and otherwise counts their parts. */

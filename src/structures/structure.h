@@ -17,6 +17,22 @@ typedef struct score_shape {
     int first_axis, end_axis;
 } score_shape;
 
+/* A pass over the parts of one written structure. */
+typedef enum walk_goal { FIND_FAULT, ADD_UP_SCORES, COUNT_PARTS } walk_goal;
+typedef struct part_walk {
+    walk_goal goal;
+    sentence sentence;
+    index_plane structure;
+    int64_t places;
+    int least_fault; /* it stops at a place that is NO_STRUCTURE, or only at one OUT_OF_RANGE */
+    int32_t dtype;
+    const score_view *views; /* the scores, or the outputs that get `weight` added at each part */
+    double weight;
+    /* The results: the place at which it stopped, or -1; and the sum of the scores. */
+    int64_t fault;
+    exact_sum score;
+} part_walk;
+
 typedef struct structure_type structure_type;
 typedef struct model_algorithm model_algorithm; /* see query.h */
 struct model_query;
@@ -36,9 +52,7 @@ struct structure_type {
     int64_t (*places)(int64_t length);
     int columns;
     bool holds_positions; /* a written structure holds positions, and not only tags or labels */
-    /* Writes the parts that `place` stands for to `found`. Returns their number, NO_STRUCTURE
-     * for a -1, or OUT_OF_RANGE. It may rely on the earlier places being in range. */
-    int (*parts)(const sentence *s, index_plane structure, int64_t place, part *found);
+    void (*walk)(part_walk *w); /* see walk_parts.h */
     /* Whether places that are all in range make up a structure, which crossing arcs, for
      * example, do not. NULL if they always do. */
     bool (*is_well_formed)(const sentence *s, index_plane structure);

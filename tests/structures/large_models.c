@@ -170,6 +170,47 @@ RANDOM_TEST(bundles_match_the_recurrences, scaled(120, 10)) {
     FREE(&c.lengths);
 }
 
+/* A batch of trees takes the shortcut, and a single tree the chart. The scores range from those
+ * that the shortcut's guard accepts to those that it must decline. */
+RANDOM_TEST(bundled_trees_agree_with_single_ones, scaled(300, 6)) {
+    model_case c =
+        new_case(1 + round % 3, 2 + random_below(scaled(6, 2)), 1 + random_below(scaled(44, 9)), 1);
+    score_set scores = random_scores(&c, SMOOTH), marginals[2];
+    const double deviation = exp(random_uniform(0, 4.5)), mask = -exp(random_uniform(4, 8));
+    const int64_t rarity = one_in(2) ? INT64_MAX : 2 + random_below(20);
+    for (int64_t i = 0; i < scores.of[0].count; i++)
+        set(&scores.of[0], i, get(&scores.of[0], i) * deviation + (one_in(rarity) ? mask : 0));
+    buffer totals[2], entropies[2];
+    for (int alone = 0; alone < 2; alone++) {
+        marginals[alone] = scores_shaped_like(&scores);
+        totals[alone] = per_item_of(&c), entropies[alone] = per_item_of(&c);
+        for (int64_t item = 0; item < (alone ? c.batch : 1); item++) {
+            dioid_tensor t[] = {scores.views[0], c.lengths.view, marginals[alone].views[0],
+                                totals[alone].view, entropies[alone].view};
+            for (int i = 0; i < COUNT(t) && alone; i++) {
+                t[i].data =
+                    (char *)t[i].data + item * t[i].strides[0] * dioid_dtype_size(t[i].dtype);
+                t[i].shape[0] = 1;
+            }
+            const dioid_model model = {sizeof model, c.kind, t, 1, t + 1};
+            OK(dioid_model_marginals(ctx, &model, NULL, t + 2, t + 3, 0));
+            OK(dioid_model_entropy(ctx, &model, t + 4, 0));
+        }
+    }
+    /* Without an FMA, the chart's weights are good to an epsilon of their scores. */
+    const double slack = epsilon() * (64 + 8 * deviation - (rarity < INT64_MAX ? mask : 0));
+    for (int64_t i = 0; i < marginals->of[0].count; i++)
+        expect_near("marginal", i, get(&marginals[0].of[0], i), get(&marginals[1].of[0], i), slack);
+    for (int64_t i = 0; i < c.batch; i++) {
+        expect_near("log partition", i, get(totals, i), get(totals + 1, i),
+                    slack + 2 * epsilon() * fabs(get(totals, i)));
+        expect_near("entropy", i, get(entropies, i), get(entropies + 1, i),
+                    slack * (double)(1 + c.full_length));
+    }
+    FREE(totals, totals + 1, entropies, entropies + 1, &c.lengths);
+    free_scores(&scores), free_scores(marginals), free_scores(marginals + 1);
+}
+
 /* Transitions along a few diagonals, or at random places; sometimes with a state that all reach. */
 RANDOM_TEST(sparse_transitions_match_the_recurrences, scaled(40, 4)) {
     const int64_t tags = 40 + random_below(scaled(130, 16)), diagonals = 1 + random_below(3);
@@ -262,6 +303,7 @@ RANDOM_TEST(decodings_and_samples_ignore_the_rest_of_the_batch, scaled(60, 5)) {
 
 GROUP_OF(large_models, IN_BOTH_PRECISIONS(large_models_match_the_recurrences),
          IN_BOTH_PRECISIONS(bundles_match_the_recurrences),
+         IN_BOTH_PRECISIONS(bundled_trees_agree_with_single_ones),
          IN_BOTH_PRECISIONS(sparse_transitions_match_the_recurrences),
          IN_BOTH_PRECISIONS(chains_without_transitions_match_the_recurrences),
          IN_BOTH_PRECISIONS(a_chain_without_transitions_needs_no_matrix),

@@ -4,8 +4,6 @@
  *     mass[t]  = alpha[t - 1] M            share[t]        = marginal[t] / mass[t]
  *     alpha[t] = mass[t] w[t]              marginal[t - 1] = alpha[t - 1] (M share[t])
  *
- *     marginal of the transition (i, j) = M[i][j] * sum over t of alpha[t - 1][i] share[t][j]
- *
  * Only the products with M can lose digits to underflow, since mass * w is taken in the form of
  * structures/weights.h. The *guard* declines an item if any mass is under a floor at which that
  * loss would show, unless its alpha would be 0 even at the floor.
@@ -19,9 +17,6 @@
  * Each column's largest entry of M is near 2^TOP_ENTRY. Entries under 2^LEAST_ENTRY count as 0, so
  * that no sum of alpha * share overflows. */
 enum { HEADROOM = BY_PRECISION(36, 300), TOP_ENTRY = 24, LEAST_ENTRY = BY_PRECISION(-100, -900) };
-
-/* Exponents up to this size add up exactly. */
-#define LARGEST_EXPONENT BY_PRECISION(0x1p20F, 0x1p48)
 
 /* The marginals of a token are scaled to add up to 1 at every so many tokens. Steps that round
  * alike would let that sum drift with the length. */
@@ -83,11 +78,13 @@ static bool stage_matrix(shortcut_memory *m, const model_item *item) {
     return !is_nan_or_plus_inf(m->staged.checksum);
 }
 
-/* For the first `tracks`: to = from * matrix, where each track's `to` is a token of m->line. */
-static void multiply_rows(const shortcut_memory *m, int tracks, const vec *from,
+/* For the first `tracks`: to = from * matrix, where each track's `to` is a token of m->line. Every
+ * other token takes the panels from the last, which a matrix too large for L2 has left there. */
+static void multiply_rows(const shortcut_memory *m, int64_t token, int tracks, const vec *from,
                           const real *matrix) {
     const trellis_shape *s = &m->shape;
-    for (int64_t j = 0; j < s->tags; j += PANEL) {
+    for (int64_t turn = 0, last = (s->tags - 1) & -PANEL; turn <= last; turn += PANEL) {
+        const int64_t j = token % 2 ? last - turn : turn;
         real *to = (real *)m->line + j;
         const int64_t width = least(s->span * LANES - j, PANEL);
         if (tracks == 1) {
@@ -110,12 +107,14 @@ static void multiply_rows(const shortcut_memory *m, int tracks, const vec *from,
     }
 }
 
-INLINE void multiply(form f, const shortcut_memory *m, int tracks, const vec *from,
+INLINE void store_product(void *line, int64_t tag, vec product) { ((vec *)line)[tag] = product; }
+
+INLINE void multiply(form f, const shortcut_memory *m, int64_t token, int tracks, const vec *from,
                      const real *matrix) {
     if (f == ROWS)
-        multiply_rows(m, tracks, from, matrix);
+        multiply_rows(m, token, tracks, from, matrix);
     else
-        lane_product(false, from, matrix, m->shape.tags, m->line);
+        lane_product(false, from, matrix, m->shape.tags, store_product, m->line);
 }
 
 /* The number of tracks that have the token. */
@@ -133,8 +132,15 @@ typedef struct track_totals {
     mask is_declined;
 } track_totals;
 
+/* As wide_exp(), but the exponent of a huge score need not be whole: such a weight is 0 beside its
+ * token's top, or else the guard declines. */
+INLINE wide weight_of(vec scores) {
+    const exp_split s = split(scores);
+    return (wide){1 + vec_keep(adds_exactly(scores), s.rest), s.n};
+}
+
 INLINE wide times_exp(wide w, vec scores) {
-    const wide factor = wide_exp(scores);
+    const wide factor = weight_of(scores);
     return (wide){w.mantissa * factor.mantissa, w.exponent + factor.exponent};
 }
 
@@ -150,7 +156,7 @@ INLINE void finish_token(form f, bool is_edge, const shortcut_memory *m, int tra
     const vec none = vec_splat(-REAL_INF);
     vec top = vec_splat(-REAL_MAX), top_of_low = none, checksum = vec_zero();
     for (int64_t v = 0; v < span; v++) {
-        wide own = wide_exp(alphas[v]);
+        wide own = weight_of(alphas[v]);
         if (is_edge)
             own = times_exp(own, vec_keep(ends_at(f, m, track, token), m->ends[track * span + v]));
         if (is_edge && token == 0)
@@ -170,8 +176,7 @@ INLINE void finish_token(form f, bool is_edge, const shortcut_memory *m, int tra
     for (int64_t v = 0; v < span; v++)
         alphas[v] = scaled(alphas[v], line[v] - shift);
     const mask is_live = ivec_gt(lengths_of(f, m, track), ivec_splat((lane_int)token));
-    const mask is_out_of_range =
-        mask_or(vec_is_nan(checksum), vec_not_le(vec_abs(top), vec_splat(LARGEST_EXPONENT)));
+    const mask is_out_of_range = mask_or(vec_is_nan(checksum), mask_not(adds_exactly(top + top)));
     so_far->is_declined =
         mask_or(so_far->is_declined,
                 mask_and(is_live, mask_or(is_out_of_range, vec_lt(top - least_gap, top_of_low))));
@@ -199,7 +204,7 @@ INLINE unsigned run_forward(form f, const shortcut_memory *m, track_totals *trac
     for (int64_t token = 0; token < s->tokens; token++) {
         const int live = tracks_at(f, m, token);
         if (token > 0)
-            multiply(f, m, live, token_at(s, m->alphas, 0, token - 1), m->matrix);
+            multiply(f, m, token, live, token_at(s, m->alphas, 0, token - 1), m->matrix);
         for (int track = 0; track < live; track++) {
             if (UNLIKELY(token == 0 || mask_any(ends_at(f, m, track, token))))
                 finish_token(f, true, m, track, token, least_gap, tracks + track);
@@ -237,18 +242,28 @@ unsigned EXPORTED(chain_forward)(void *memory, const model_item *items, int coun
         f == ROWS ? run_forward(ROWS, m, tracks) : run_forward(COLUMNS, m, tracks);
     for (int i = 0; i < count; i++) {
         const double shifts = f == ROWS ? tracks[i].shifts[0] : tracks->shifts[i];
+        const double mass = last_mass(m, i);
+        m->last_masses[i] = (real)mass;
         if (!(declined >> i & 1))
-            found[i] = log_of_weight(shifts + HEADROOM, last_mass(m, i) * ldexp(1, -HEADROOM));
+            found[i] = log_of_weight(shifts + HEADROOM, mass * ldexp(1, -HEADROOM));
     }
     return declined;
 }
 
 /* Backward */
 
-/* Sets a token's marginals, and replaces its masses with its shares. m->line has M share of the
- * next token, for the items that have one. */
+typedef struct item_factors {
+    real weights[MOST_BUNDLED], inverse_totals[MOST_BUNDLED];
+} item_factors;
+
+INLINE vec of_items(form f, const real *numbers, int track) {
+    return f == ROWS ? vec_splat(numbers[track]) : vec_load(numbers);
+}
+
+/* Sets a token's weighted marginals, and replaces its masses with its shares. m->line has M share
+ * of the next token, for the items that have one. */
 INLINE void share_token(form f, const shortcut_memory *m, int track, int64_t token,
-                        vec inverse_total) {
+                        const item_factors *factors) {
     const int64_t span = m->shape.span;
     const vec *alphas = token_at(&m->shape, m->alphas, track, token);
     vec *masses = token_at(&m->shape, m->masses, track, token), *line = m->line + track * span;
@@ -257,7 +272,7 @@ INLINE void share_token(form f, const shortcut_memory *m, int track, int64_t tok
     const mask is_last = ends_at(f, m, track, token);
     if (UNLIKELY(mask_any(is_last))) {
         for (int64_t v = 0; v < span; v++)
-            line[v] = vec_select(is_last, inverse_total, line[v]);
+            line[v] = vec_select(is_last, of_items(f, factors->inverse_totals, track), line[v]);
     }
     if (token % NORMALISED_TOKENS == NORMALISED_TOKENS - 1) {
         vec sum = vec_zero();
@@ -267,157 +282,42 @@ INLINE void share_token(form f, const shortcut_memory *m, int track, int64_t tok
         for (int64_t v = 0; v < span; v++)
             line[v] = vec_keep(vec_nonzero(sum), line[v] / sum);
     }
+    const vec weight = of_items(f, factors->weights, track);
+    const mask counts = mask_and(vec_nonzero(weight),
+                                 ivec_gt(lengths_of(f, m, track), ivec_splat((lane_int)token)));
     for (int64_t v = 0; v < span; v++) {
         /* The division is not in the chain of steps that wait for each other. */
         const vec inverse = 1 / vec_max(masses[v], lowest);
         const vec marginal = alphas[v] * line[v];
-        marginals[v] = vec_min(vec_splat(1), marginal);
+        marginals[v] = vec_keep(counts, weight * vec_min(vec_splat(1), marginal));
         masses[v] = marginal * inverse;
     }
 }
 
-INLINE void run_backward(form f, const shortcut_memory *m, const real *inverse_totals) {
+INLINE void run_backward(form f, const shortcut_memory *m, const item_factors *factors) {
     const trellis_shape *s = &m->shape;
     for (int64_t v = 0; v < s->tracks * s->span; v++)
         m->line[v] = vec_zero();
     for (int64_t token = s->tokens - 1; token >= 0; token--) {
         const int live = tracks_at(f, m, token);
         for (int track = 0; track < live; track++)
-            share_token(f, m, track, token,
-                        f == ROWS ? vec_splat(inverse_totals[track]) : vec_load(inverse_totals));
+            share_token(f, m, track, token, factors);
         if (token > 0)
-            multiply(f, m, live, token_at(s, m->masses, 0, token), m->transposed);
+            multiply(f, m, token, live, token_at(s, m->masses, 0, token), m->transposed);
     }
-}
-
-/* In COLUMNS, the sums over t of alpha[t - 1][i] share[t][j] go in pieces of so many bytes of each
- * trellis, which stay in L1, and in square register tiles. */
-enum { PIECE_BYTES = 12 << 10, SIDE = 3 };
-
-INLINE vec pair_marginals(vec sums, vec entries, vec steps) {
-    return vec_keep(vec_nonzero(entries), vec_min(steps, sums * entries));
-}
-
-static void add_pairs_of_row(const shortcut_memory *m, int item, plane to, real weight) {
-    const trellis_shape *s = &m->shape;
-    const int64_t pitch = s->span * LANES, steps = m->lengths[item] - 1;
-    for (int64_t first = 0; first < steps; first += PRODUCT_DEPTH) {
-        const product_tile t = {{token_at(s, m->alphas, item, first), 1, pitch},
-                                {token_at(s, m->masses, item, first + 1), pitch, 1},
-                                {m->pair_sums, pitch, 1},
-                                s->tags,
-                                pitch,
-                                least(steps - first, PRODUCT_DEPTH),
-                                .alpha = 1,
-                                .beta = first > 0};
-        EXPORTED(real_product).multiply(&t, m->product_scratch);
-    }
-    for (int64_t i = 0; i < s->tags && steps > 0; i++) {
-        for (int64_t j = 0; j < s->tags; j += LANES)
-            add_run((real *)to.data + i * to.line_stride + j * to.step, to.step, s->tags - j,
-                    weight,
-                    pair_marginals(vec_load(m->pair_sums + i * pitch + j),
-                                   vec_load(m->matrix + panel_offset(s->tags, i, j)),
-                                   vec_splat((real)steps)));
-    }
-}
-
-/* Adds a piece's sums for a tile of pairs from (i, j) on. Those past the last tag are dropped. */
-INLINE void add_pair_tile(const shortcut_memory *m, int64_t first, int64_t steps, int64_t i,
-                          int64_t j) {
-    const int64_t tags = m->shape.tags;
-    const vec *alphas = m->alphas + first * tags + i, *shares = m->masses + (first + 1) * tags + j;
-    vec sums[SIDE * SIDE] = {0};
-    for (int64_t step = 0; step < steps; step++, alphas += tags, shares += tags) {
-        UNROLL
-        for (int at = 0; at < SIDE * SIDE; at++)
-            sums[at] = vec_fma(alphas[at / SIDE], shares[at % SIDE], sums[at]);
-    }
-    vec *to = (vec *)m->pair_sums + i * tags + j;
-    UNROLL
-    for (int at = 0; at < SIDE * SIDE; at++) {
-        if (i + at / SIDE < tags && j + at % SIDE < tags)
-            to[at / SIDE * tags + at % SIDE] += sums[at];
-    }
-}
-
-static void find_pairs_of_columns(const shortcut_memory *m) {
-    const int64_t tags = m->shape.tags, steps = m->shape.tokens - 1;
-    const int64_t piece = least(PIECE_BYTES / (int64_t)sizeof(vec) / tags, 64);
-    vec *sums = (vec *)m->pair_sums;
-    for (int64_t at = 0; at < tags * tags; at++)
-        sums[at] = vec_zero();
-    for (int64_t first = 0; first < steps; first += piece) {
-        for (int64_t i = 0; i < tags; i += SIDE) {
-            for (int64_t j = 0; j < tags; j += SIDE)
-                add_pair_tile(m, first, least(steps - first, piece), i, j);
-        }
-    }
-    const vec own_steps = __builtin_convertvector(ivec_load(m->lengths) - 1, vec);
-    for (int64_t i = 0; i < tags; i++) {
-        for (int64_t j = 0; j < tags; j++, sums++)
-            *sums = pair_marginals(*sums, vec_splat(m->matrix[i * PANEL + j]), own_steps);
-    }
-}
-
-static void add_rows(plane to, const vec *from, int64_t lines, int64_t tags, real weight) {
-    for (int64_t line = 0; line < lines && to.data; line++) {
-        for (int64_t i = 0; i < tags; i += LANES)
-            add_run((real *)to.data + line * to.line_stride + i * to.step, to.step, tags - i,
-                    weight, *from++);
-    }
-}
-
-static void add_marginals_of_row(const shortcut_memory *m, int item, const score_view *outputs,
-                                 real weight) {
-    const trellis_shape *s = &m->shape;
-    const int64_t length = m->lengths[item];
-    const vec *first = token_at(s, m->marginals, item, 0);
-    add_rows(chain_plane(outputs, EMISSIONS), first, length, s->tags, weight);
-    add_rows(chain_plane(outputs, START_SCORES), first, 1, s->tags, weight);
-    add_rows(chain_plane(outputs, END_SCORES), first + (length - 1) * s->span, 1, s->tags, weight);
-    if (outputs[TRANSITIONS].data)
-        add_pairs_of_row(m, item, chain_plane(outputs, TRANSITIONS), weight);
-}
-
-static void add_marginals_of_columns(const shortcut_memory *m, const model_item *items,
-                                     const double *weights) {
-    const int64_t tags = m->shape.tags;
-    plane to[CHAIN_TENSORS][LANES] = {0};
-    for (int i = 0; i < m->count; i++) {
-        for (int tensor = 0; tensor < CHAIN_TENSORS; tensor++)
-            to[tensor][i] = chain_plane(items[i].outputs, tensor);
-        for (int64_t tag = 0; tag < tags; tag++)
-            m->line[tag][i] = m->marginals[(m->lengths[i] - 1) * tags + tag][i];
-    }
-    EXPORTED(add_from_lanes)
-    (to[EMISSIONS], weights, m->count, m->lengths, m->shape.tokens, tags, m->marginals);
-    EXPORTED(add_from_lanes)(to[START_SCORES], weights, m->count, NULL, 1, tags, m->marginals);
-    EXPORTED(add_from_lanes)(to[END_SCORES], weights, m->count, NULL, 1, tags, m->line);
-    if (!to[TRANSITIONS]->data)
-        return;
-    find_pairs_of_columns(m);
-    double own_weights[LANES]; /* the transitions are padding to an item of one token */
-    for (int i = 0; i < m->count; i++)
-        own_weights[i] = m->lengths[i] > 1 ? weights[i] : 0;
-    EXPORTED(add_from_lanes)
-    (to[TRANSITIONS], own_weights, m->count, NULL, tags, tags, (const vec *)m->pair_sums);
 }
 
 void EXPORTED(chain_backward)(void *memory, const model_item *items, const double *weights) {
-    shortcut_memory *m = memory;
+    const shortcut_memory *m = memory;
     assert(m->marginals && m->transposed);
-    real inverse_totals[MOST_BUNDLED] = {0};
-    for (int i = 0; i < m->count; i++)
-        inverse_totals[i] = weights[i] == 0 ? 0 : (real)(1 / last_mass(m, i));
-    if (m->shape.form == COLUMNS) {
-        run_backward(COLUMNS, m, inverse_totals);
-        add_marginals_of_columns(m, items, weights);
-        return;
-    }
-    run_backward(ROWS, m, inverse_totals);
+    item_factors factors = {0};
     for (int i = 0; i < m->count; i++) {
-        if (weights[i] != 0)
-            add_marginals_of_row(m, i, items[i].outputs, (real)weights[i]);
+        factors.weights[i] = (real)weights[i];
+        factors.inverse_totals[i] = weights[i] == 0 ? 0 : 1 / m->last_masses[i];
     }
+    if (m->shape.form == COLUMNS)
+        run_backward(COLUMNS, m, &factors);
+    else
+        run_backward(ROWS, m, &factors);
+    EXPORTED(add_chain_marginals)(m, items, weights);
 }

@@ -15,6 +15,18 @@ static vec best_ending(const shortcut_memory *m, const vec *alphas) {
     return best;
 }
 
+/* A token whose emissions are being replaced with its alphas. */
+typedef struct token_state {
+    vec *alphas;
+    vec shift, top, checksum;
+} token_state;
+
+INLINE void finish_tag(void *context, int64_t tag, vec earlier) {
+    token_state *t = context;
+    t->checksum = add_to_checksum(t->checksum, t->alphas[tag]);
+    t->top = vec_max(t->top, t->alphas[tag] += earlier - t->shift);
+}
+
 unsigned EXPORTED(chain_viterbi)(void *memory, const model_item *items, int count, double *best) {
     shortcut_memory *m = memory;
     assert(items[count - 1].sentence.length > 0);
@@ -26,25 +38,23 @@ unsigned EXPORTED(chain_viterbi)(void *memory, const model_item *items, int coun
 
     const int64_t tags = m->shape.tags;
     const ivec lengths = ivec_load(m->lengths);
-    vec *alphas = m->alphas, *line = m->line, shift = vec_zero();
     vec checksums = vec_splat(m->staged.checksum);
-    for (int64_t tag = 0; tag < tags; tag++)
-        checksums =
-            add_to_checksum(add_to_checksum(checksums, line[tag] = m->starts[tag]), m->ends[tag]);
-    lane_totals shifts = {0};
-    for (int64_t token = 0; token < m->shape.tokens; token++, alphas += tags) {
-        if (token > 0)
-            lane_product(true, alphas - tags, m->matrix, tags, line);
-        const mask is_live = ivec_gt(lengths, ivec_splat((lane_int)token));
-        shifts += __builtin_convertvector(vec_keep(is_live, shift), lane_totals);
-        vec top = vec_splat(-REAL_INF), checksum = vec_zero();
-        for (int64_t tag = 0; tag < tags; tag++) {
-            checksum = add_to_checksum(checksum, alphas[tag]);
-            top = vec_max(top, alphas[tag] += line[tag] - shift);
-        }
-        checksums += checksum;
-        shift = vec_keep(vec_ne(top, vec_splat(-REAL_INF)), top);
+    token_state t = {m->alphas, .top = vec_splat(-REAL_INF)};
+    for (int64_t tag = 0; tag < tags; tag++) {
+        checksums = add_to_checksum(add_to_checksum(checksums, m->starts[tag]), m->ends[tag]);
+        finish_tag(&t, tag, m->starts[tag]);
     }
+    lane_totals shifts = {0};
+    const real *matrix = m->matrix;
+    for (int64_t token = 1, tokens = m->shape.tokens; token < tokens; token++) {
+        checksums += t.checksum;
+        t = (token_state){t.alphas + tags, vec_keep(vec_ne(t.top, vec_splat(-REAL_INF)), t.top),
+                          vec_splat(-REAL_INF)};
+        lane_product(true, t.alphas - tags, matrix, tags, finish_tag, &t);
+        const mask is_live = ivec_gt(lengths, ivec_splat((lane_int)token));
+        shifts += __builtin_convertvector(vec_keep(is_live, t.shift), lane_totals);
+    }
+    checksums += t.checksum;
     unsigned declined = 0;
     for (int i = 0; i < count; i++) {
         best[i] = shifts[i] + best_ending(m, m->alphas + (m->lengths[i] - 1) * tags)[i];
@@ -54,29 +64,71 @@ unsigned EXPORTED(chain_viterbi)(void *memory, const model_item *items, int coun
     return declined;
 }
 
+/* How each lane gets the transition from a tag to the lane's own later tag. */
+typedef enum lookup { BY_GATHER, IN_ONE_VECTOR, IN_TWO_VECTORS } lookup;
+
+INLINE vec transitions_to(lookup how, const real *row, ivec later, const lane_int *columns) {
+#ifdef HAS_LOOKUP
+    const vec low = (vec)ivec_lookup((const lane_int *)row, later);
+    if (how == IN_ONE_VECTOR)
+        return low;
+    if (how == IN_TWO_VECTORS)
+        return vec_select(ivec_gt(later, ivec_splat(LANES - 1)),
+                          (vec)ivec_lookup((const lane_int *)row + LANES, later), low);
+#endif
+#ifdef HAS_WIDE_LOOKUP
+    if (how != BY_GATHER)
+        return vec_lookup(row, later);
+#endif
+    return vec_gather(row, columns);
+}
+
+/* Replaces the first alpha of each token with its best tag. */
+INLINE void find_tags(lookup how, const shortcut_memory *shared) {
+    const shortcut_memory m = *shared; /* so that stores cannot force its fields to be reloaded */
+    const int64_t tags = m.shape.tags;
+    lane_int columns[LANES] = {0}; /* where each lane's later tag has its column in the matrix */
+    ivec later = ivec_splat(0);
+    for (int64_t token = m.shape.tokens - 1; token >= 0; token--) {
+        vec *alphas = m.alphas + token * tags, best = vec_splat(-REAL_INF);
+        const mask is_last = ends_at(COLUMNS, &m, 0, token);
+        const bool has_last = mask_any(is_last);
+        ivec found = ivec_splat(0), tag = found;
+        for (int64_t i = 0; i < tags; i++, tag += 1) {
+            vec next = transitions_to(how, m.matrix + i * PANEL, later, columns);
+            if (UNLIKELY(has_last))
+                next = vec_select(is_last, m.ends[i], next);
+            const vec score = alphas[i] + next;
+            found = ivec_max(found, (ivec)vec_keep(vec_lt(best, score), (vec)tag));
+            best = vec_max(best, score);
+        }
+        *alphas = (vec)(later = found);
+        const ivec within = found & (PANEL - 1);
+        if (how == BY_GATHER)
+            ivec_spill(columns, tags <= PANEL ? found : (found - within) * (lane_int)tags + within);
+    }
+}
+
 void EXPORTED(chain_decode)(void *memory, const index_plane *structures) {
     const shortcut_memory *m = memory;
     assert(m->shape.form == COLUMNS);
     const int64_t tags = m->shape.tags;
-    lane_int columns[LANES] = {0}; /* where each lane's later tag has its column in the matrix */
-    for (int64_t token = m->shape.tokens - 1; token >= 0; token--) {
-        const vec *alphas = m->alphas + token * tags;
-        const mask is_last = ends_at(COLUMNS, m, 0, token);
-        vec best = vec_splat(-REAL_INF);
-        ivec found = ivec_splat(0), tag = found;
-        for (int64_t i = 0; i < tags; i++, tag += 1) {
-            const vec next = vec_gather(m->matrix + i * PANEL, columns);
-            const vec score = alphas[i] + vec_select(is_last, m->ends[i], next);
-            found = ivec_select(vec_lt(best, score), tag, found);
-            best = vec_max(best, score);
-        }
-        const ivec within = found & (PANEL - 1);
-        ivec_spill(columns, tags <= PANEL ? found : (found - within) * (lane_int)tags + within);
-        lane_int chosen[LANES];
-        ivec_spill(chosen, found);
-        for (int i = 0; i < m->count && token < m->lengths[i]; i++) {
-            if (structures[i].at.data)
-                set_index(structures[i], token, 0, chosen[i]);
+#if defined(HAS_LOOKUP) || defined(HAS_WIDE_LOOKUP)
+    if (tags <= LANES)
+        find_tags(IN_ONE_VECTOR, m);
+    else if (tags <= 2L * LANES)
+        find_tags(IN_TWO_VECTORS, m);
+    else
+#endif
+        find_tags(BY_GATHER, m);
+    enum { TOKENS_AT_ONCE = 128 }; /* whose tags stay in L1 for all items */
+    for (int64_t first = 0; first < m->shape.tokens; first += TOKENS_AT_ONCE) {
+        for (int i = 0; i < m->count; i++) {
+            const index_plane to = structures[i];
+            const lane_int *found = (const lane_int *)m->alphas + i;
+            const int64_t end = to.at.data ? least(first + TOKENS_AT_ONCE, m->lengths[i]) : 0;
+            for (int64_t token = first; token < end; token++)
+                set_index(to, token, 0, found[token * tags * LANES]);
         }
     }
 }

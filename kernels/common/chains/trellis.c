@@ -2,6 +2,7 @@
 #include "chains/trellis.h"
 #include "preconditions.h"
 #include "structures/allotment.h"
+#include "structures/lanes.h"
 
 /* Whether an item in each lane takes fewer cycles than ROWS, or for Viterbi the chart, would take
  * for the same items. `tokens` is their total length. */
@@ -92,56 +93,43 @@ void EXPORTED(begin_bundle)(shortcut_memory *m, form f, const model_item *items,
         m->lengths[i] = i < count ? (lane_int)items[i].sentence.length : 0;
 }
 
-/* Whether the lines of all planes follow each other without gaps, so that they count as one. */
-INLINE bool are_flat(const plane *p, int64_t lines, int64_t length) {
-    return lines == 1 || p->line_stride == length * p->step;
+/* The items' planes of one of their `scores` or `outputs`. Lines that follow each other without
+ * gaps become one. */
+static lane_planes planes_of(const shortcut_memory *m, const model_item *items, bool outputs,
+                             int tensor, int64_t *lines, int64_t *length) {
+    const plane first = chain_plane(outputs ? items->outputs : items->scores, tensor);
+    lane_planes p = {.line_stride = first.line_stride, first.step, m->count};
+    for (int lane = 0; lane < LANES; lane++) {
+        const model_item *item = items + (lane < m->count ? lane : 0);
+        p.data[lane] = (outputs ? item->outputs : item->scores)[tensor].data;
+    }
+    *length = m->shape.tags;
+    if (first.line_stride == *length * first.step)
+        *length *= *lines, *lines = 1;
+    return p;
 }
 
-/* The reverse of add_from_lanes(): what an item lacks is 0. It writes whole squares of vectors. */
-static void load_into_lanes(const plane *from, int count, const lane_int *own_lines, int64_t lines,
-                            int64_t length, vec *to) {
-    const bool flat = are_flat(from, lines, length);
-    const int64_t whole = flat ? lines * length : length;
-    for (int64_t line = 0; line < (flat ? 1 : lines); line++) {
-        int64_t ends[LANES] = {0};
-        for (int lane = 0; lane < count && from->data; lane++)
-            ends[lane] = !own_lines ? whole : least((own_lines[lane] - line) * length, whole);
-        for (int64_t i = 0; i < whole; i += LANES) {
-            vec square[LANES];
-            for (int lane = 0; lane < LANES; lane++)
-                square[lane] =
-                    i >= ends[lane]
-                        ? vec_zero()
-                        : load_strided((const real *)from[lane].data + line * from->line_stride,
-                                       from->step, ends[lane], i, 0);
-            vec_load_transposed((const real *)square, LANES, to + line * length + i);
-        }
+/* What an item lacks, and all of an absent tensor, is 0. */
+static void load_columns(const shortcut_memory *m, const model_item *items, int tensor, vec *to) {
+    const int64_t tags = m->shape.tags, tokens = tensor == EMISSIONS ? m->shape.tokens : 1;
+    int64_t lines = tokens, length;
+    const lane_planes from = planes_of(m, items, false, tensor, &lines, &length);
+    for (int64_t line = 0; line < lines && *from.data; line++)
+        load_lanes(&from, line, 0, length, to + line * length);
+    const ivec lengths = *from.data ? ivec_load(m->lengths) : ivec_splat(0);
+    for (int64_t token = lengths[m->count - 1]; token < tokens; token++) {
+        const mask is_live = ivec_gt(lengths, ivec_splat((lane_int)token));
+        for (vec *v = to + token * tags; v < to + (token + 1) * tags; v++)
+            *v = vec_keep(is_live, *v);
     }
 }
 
-void EXPORTED(add_from_lanes)(const plane *to, const double *weights, int count,
-                              const lane_int *own_lines, int64_t lines, int64_t length,
-                              const vec *from) {
-    const bool flat = are_flat(to, lines, length);
-    const int64_t whole = flat ? lines * length : length;
-    for (int64_t line = 0; line < (flat ? 1 : lines) && to->data; line++) {
-        int64_t ends[LANES] = {0};
-        real factors[LANES];
-        for (int lane = 0; lane < count; lane++) {
-            factors[lane] = (real)weights[lane];
-            if (weights[lane] != 0)
-                ends[lane] = !own_lines ? whole : least((own_lines[lane] - line) * length, whole);
-        }
-        for (int64_t i = 0; i < whole; i += LANES) {
-            vec square[LANES];
-            vec_load_transposed((const real *)(from + line * length + i), LANES, square);
-            for (int lane = 0; lane < count; lane++) {
-                if (i < ends[lane])
-                    add_run((real *)to[lane].data + line * to->line_stride + i * to->step, to->step,
-                            ends[lane] - i, factors[lane], square[lane]);
-            }
-        }
-    }
+void EXPORTED(add_columns)(const shortcut_memory *m, const model_item *items, int tensor,
+                           int64_t lines, vec *from) {
+    int64_t length;
+    const lane_planes to = planes_of(m, items, true, tensor, &lines, &length);
+    for (int64_t line = 0; line < lines && *to.data; line++)
+        add_lanes(&to, line, 0, length, from + line * length);
 }
 
 static void load_rows(plane from, int64_t lines, int64_t tags, vec *to) {
@@ -157,16 +145,11 @@ static void load_rows(plane from, int64_t lines, int64_t tags, vec *to) {
 static void load_tensor(const shortcut_memory *m, const model_item *items, int tensor, vec *to) {
     const trellis_shape *s = &m->shape;
     const bool has_tokens = tensor == EMISSIONS;
-    plane from[MOST_BUNDLED] = {0};
-    for (int i = 0; i < m->count; i++) {
-        from[i] = chain_plane(items[i].scores, tensor);
-        if (s->form == ROWS)
-            load_rows(from[i], has_tokens ? m->lengths[i] : 1, s->tags,
-                      to + i * (has_tokens ? s->track_stride : s->span));
-    }
     if (s->form == COLUMNS)
-        load_into_lanes(from, m->count, has_tokens ? m->lengths : NULL, has_tokens ? s->tokens : 1,
-                        s->tags, to);
+        load_columns(m, items, tensor, to);
+    for (int i = 0; i < m->count && s->form == ROWS; i++)
+        load_rows(chain_plane(items[i].scores, tensor), has_tokens ? m->lengths[i] : 1, s->tags,
+                  to + i * (has_tokens ? s->track_stride : s->span));
 }
 
 void EXPORTED(load_chains)(shortcut_memory *m, const model_item *items) {

@@ -40,7 +40,8 @@ typedef struct shortcut_memory {
     real *matrix, *transposed, *column_tops;
     real *floors, highest_floor; /* each tag's least mass that underflow cannot have harmed */
     matrix_cache staged;
-    real *pair_sums; /* for the transitions' marginals */
+    real last_masses[MOST_BUNDLED]; /* the sum of the alphas of each item's last token */
+    real *pair_sums;                /* for the transitions' marginals */
     real *product_scratch;
 } shortcut_memory;
 
@@ -86,12 +87,15 @@ void EXPORTED(load_chains)(shortcut_memory *m, const model_item *items);
  * checksum. */
 real EXPORTED(stage_transitions)(shortcut_memory *m, plane from);
 
-/* Adds weights[i] * lane i of `lines` * `length` vectors to the plane to[i], for each of `count`
- * items. It skips absent planes and weights of 0. With `own_lines`, item i has only so many lines.
- */
-void EXPORTED(add_from_lanes)(const plane *to, const double *weights, int count,
-                              const lane_int *own_lines, int64_t lines, int64_t length,
-                              const vec *from);
+/* In COLUMNS: adds `lines` of a vector for each tag to one of the items' outputs, unless that is
+ * absent. It overwrites them. */
+void EXPORTED(add_columns)(const shortcut_memory *m, const model_item *items, int tensor,
+                           int64_t lines, vec *from);
+
+/* After the backward pass: adds the tags' marginals, which are weighted already, and weights *
+ * those of the transitions, to the items' outputs. */
+void EXPORTED(add_chain_marginals)(const shortcut_memory *m, const model_item *items,
+                                   const double *weights);
 
 unsigned EXPORTED(chain_forward)(void *memory, const model_item *items, int count, expectation of,
                                  totals *found);

@@ -25,18 +25,28 @@ INLINE vec load_stored(bool floats, const char *from) {
                   : vec_load((const real *)from);
 }
 
-/* Whether a line can go by whole squares, the last of which may overlap the others. */
-INLINE bool has_squares(const lane_planes *p, int64_t end) { return p->step == 1 && end >= LANES; }
+/* Whether a line can go by squares. The last may overlap the others, and a lone one be partial. */
+INLINE bool has_squares(bool floats, const lane_planes *p, int64_t end) {
+    return p->step == 1 && (end >= LANES || !floats);
+}
 
 INLINE void load_lanes_as(bool floats, const lane_planes *p, int64_t line, int64_t begin,
                           int64_t end, vec *to) {
-    if (!has_squares(p, end)) {
+    if (!has_squares(floats, p, end)) {
         for (int64_t i = begin; i < end; i++) {
             for (int lane = 0; lane < LANES; lane++) {
                 const char *from = p->data[lane] + byte_offset(floats, p, line, i);
                 ((real *)(to + i))[lane] = floats ? *(const float *)from : *(const real *)from;
             }
         }
+        return;
+    }
+    if (end < LANES && begin < end) {
+        vec rows[LANES];
+        for (int lane = 0; lane < LANES; lane++)
+            rows[lane] = vec_load_first((const real *)p->data[lane] + line * p->line_stride,
+                                        (int)end, vec_zero());
+        vec_load_transposed((const real *)rows, LANES, to);
         return;
     }
     for (int64_t i = begin; i < end; i += LANES) {
@@ -49,7 +59,8 @@ INLINE void load_lanes_as(bool floats, const lane_planes *p, int64_t line, int64
     }
 }
 
-/* Sets to[i] for the positions begin <= i < end of a line, and maybe for earlier ones. */
+/* Sets to[i] for the positions begin <= i < end of a line, and maybe for earlier ones and the first
+ * LANES. */
 INLINE void load_lanes(const lane_planes *p, int64_t line, int64_t begin, int64_t end, vec *to) {
     if (converts(p))
         load_lanes_as(true, p, line, begin, end, to);
@@ -59,7 +70,7 @@ INLINE void load_lanes(const lane_planes *p, int64_t line, int64_t begin, int64_
 
 INLINE void add_lanes_as(bool floats, const lane_planes *p, int64_t line, int64_t begin,
                          int64_t end, vec *from) {
-    if (!has_squares(p, end)) {
+    if (!has_squares(floats, p, end)) {
         for (int lane = 0; lane < p->count; lane++) {
             for (int64_t i = begin; i < end; i++) {
                 char *to = p->data[lane] + byte_offset(floats, p, line, i);
@@ -73,6 +84,14 @@ INLINE void add_lanes_as(bool floats, const lane_planes *p, int64_t line, int64_
         return;
     }
     const int count = p->count;
+    if (end < LANES) {
+        vec rows[LANES];
+        vec_load_transposed((const real *)(from + begin), LANES, rows);
+        for (int lane = 0; lane < count && begin < end; lane++)
+            add_run((real *)p->data[lane] + line * p->line_stride + begin, 1, end - begin, 1,
+                    rows[lane]);
+        return;
+    }
     for (int64_t i = begin; i < end; i += LANES) {
         const int64_t at = least(i, end - LANES), offset = byte_offset(floats, p, line, at);
         for (int64_t added = at; UNLIKELY(added < i); added++)
@@ -94,7 +113,7 @@ INLINE void add_lanes_as(bool floats, const lane_planes *p, int64_t line, int64_
 }
 
 /* Adds from[i] to the positions begin <= i < end of a line. It may overwrite any of `from` before
- * `end`. */
+ * `end`, and read a vector's worth past that. */
 INLINE void add_lanes(const lane_planes *p, int64_t line, int64_t begin, int64_t end, vec *from) {
     if (converts(p))
         add_lanes_as(true, p, line, begin, end, from);

@@ -27,7 +27,8 @@ size_t EXPORTED(lay_out_trees)(void *memory, const sentence *longest, unsigned u
 size_t EXPORTED(lay_out_trees)(void *memory, const sentence *longest, unsigned uses) {
     assert(is_vector_aligned(memory));
     const int64_t side = side_for(least(longest->length + 1, MOST_POSITIONS));
-    const int64_t cells = side * pitch_for(&EISNER, side), scores = side * in_odd_lines(side);
+    const int64_t cells = side * pitch_for(&EISNER, side),
+                  scores = side * in_odd_lines(side) + LANES;
     allotment a = {memory, 0};
     span_tables *placed = take(&a, true, 1, sizeof *placed), m = {0};
     m.cells = take(&a, true, cells, sizeof(vec));

@@ -31,6 +31,7 @@ from .._structures.distribution import check_decoded, kept_for_backward
 from .._structures.marginals import first_marginals
 from . import gold, onnx
 from .tokens import Tokens
+from .training import total_log_likelihood
 
 # The transitions, the start and the end; and for each of them what is allowed, or None for all.
 Parameters: TypeAlias = Sequence[Tensor]
@@ -116,6 +117,12 @@ def log_likelihood(
     reduction: str,
     ignore_index: int | None,
 ) -> Tensor:
+    if ignore_index is None:
+        total = total_log_likelihood(
+            emissions, mask, parameters, allowed, batch_first, tags, reduction
+        )
+        if total is not None:
+            return total
     check_is_tensor(emissions, "emissions")
     tags = moved_indices(tags, working_device(emissions), "tags")
     _check(emissions, parameters, tags=tags, mask=mask)

@@ -1,0 +1,130 @@
+/* Finds the marginals of a bundle's transitions, and adds all marginals to the items' outputs. The
+ * notation is that of forward_backward.c:
+ *
+ *     marginal of the transition (i, j) = M[i][j] * sum over t of alpha[t - 1][i] share[t][j]
+ */
+#include "chains/trellis.h"
+#include "preconditions.h"
+#include "structures/lanes.h"
+
+/* In COLUMNS, the sums over t of alpha[t - 1][i] share[t][j] go in pieces of so many bytes of each
+ * trellis, which stay in L1, and in square register tiles. */
+enum { PIECE_BYTES = 12 << 10, SIDE = 3 };
+
+INLINE vec pair_marginals(vec sums, vec entries, vec steps) {
+    return vec_keep(vec_nonzero(entries), vec_min(steps, sums * entries));
+}
+
+static void add_pairs_of_row(const shortcut_memory *m, int item, plane to, real weight) {
+    const trellis_shape *s = &m->shape;
+    const int64_t pitch = s->span * LANES, steps = m->lengths[item] - 1;
+    for (int64_t first = 0; first < steps; first += PRODUCT_DEPTH) {
+        const product_tile t = {{token_at(s, m->alphas, item, first), 1, pitch},
+                                {token_at(s, m->masses, item, first + 1), pitch, 1},
+                                {m->pair_sums, pitch, 1},
+                                s->tags,
+                                pitch,
+                                least(steps - first, PRODUCT_DEPTH),
+                                .alpha = 1,
+                                .beta = first > 0};
+        EXPORTED(real_product).multiply(&t, m->product_scratch);
+    }
+    for (int64_t i = 0; i < s->tags && steps > 0; i++) {
+        for (int64_t j = 0; j < s->tags; j += LANES)
+            add_run((real *)to.data + i * to.line_stride + j * to.step, to.step, s->tags - j,
+                    weight,
+                    pair_marginals(vec_load(m->pair_sums + i * pitch + j),
+                                   vec_load(m->matrix + panel_offset(s->tags, i, j)),
+                                   vec_splat((real)steps)));
+    }
+}
+
+/* Adds a piece's sums for a tile of pairs from (i, j) on. Those past the last tag are dropped. */
+INLINE void add_pair_tile(const shortcut_memory *m, int64_t first, int64_t steps, int64_t i,
+                          int64_t j) {
+    const int64_t tags = m->shape.tags;
+    const vec *alphas = m->alphas + first * tags + i, *shares = m->masses + (first + 1) * tags + j;
+    vec sums[SIDE * SIDE] = {0};
+    for (int64_t step = 0; step < steps; step++, alphas += tags, shares += tags) {
+        UNROLL
+        for (int at = 0; at < SIDE * SIDE; at++)
+            sums[at] = vec_fma(alphas[at / SIDE], shares[at % SIDE], sums[at]);
+    }
+    vec *to = (vec *)m->pair_sums + i * tags + j;
+    UNROLL
+    for (int at = 0; at < SIDE * SIDE; at++) {
+        if (i + at / SIDE < tags && j + at % SIDE < tags)
+            to[at / SIDE * tags + at % SIDE] += sums[at];
+    }
+}
+
+static void find_pairs_of_columns(const shortcut_memory *m, vec weights) {
+    const int64_t tags = m->shape.tags, steps = m->shape.tokens - 1;
+    const int64_t piece = least(PIECE_BYTES / (int64_t)sizeof(vec) / tags, 64);
+    vec *sums = (vec *)m->pair_sums;
+    for (int64_t at = 0; at < tags * tags; at++)
+        sums[at] = vec_zero();
+    for (int64_t first = 0; first < steps; first += piece) {
+        for (int64_t i = 0; i < tags; i += SIDE) {
+            for (int64_t j = 0; j < tags; j += SIDE)
+                add_pair_tile(m, first, least(steps - first, piece), i, j);
+        }
+    }
+    const vec own_steps = __builtin_convertvector(ivec_load(m->lengths) - 1, vec);
+    /* The transitions are padding to an item of one token. */
+    const mask counts = mask_and(vec_nonzero(weights), vec_lt(vec_zero(), own_steps));
+    for (int64_t i = 0; i < tags; i++) {
+        for (int64_t j = 0; j < tags; j++, sums++)
+            *sums = vec_keep(
+                counts,
+                weights * pair_marginals(*sums, vec_splat(m->matrix[i * PANEL + j]), own_steps));
+    }
+}
+
+static void add_rows(plane to, const vec *from, int64_t lines, int64_t tags) {
+    for (int64_t line = 0; line < lines && to.data; line++) {
+        for (int64_t i = 0; i < tags; i += LANES)
+            add_run((real *)to.data + line * to.line_stride + i * to.step, to.step, tags - i, 1,
+                    *from++);
+    }
+}
+
+static void add_marginals_of_row(const shortcut_memory *m, int item, const score_view *outputs,
+                                 real weight) {
+    const trellis_shape *s = &m->shape;
+    const int64_t length = m->lengths[item];
+    const vec *first = token_at(s, m->marginals, item, 0);
+    add_rows(chain_plane(outputs, EMISSIONS), first, length, s->tags);
+    add_rows(chain_plane(outputs, START_SCORES), first, 1, s->tags);
+    add_rows(chain_plane(outputs, END_SCORES), first + (length - 1) * s->span, 1, s->tags);
+    if (outputs[TRANSITIONS].data)
+        add_pairs_of_row(m, item, chain_plane(outputs, TRANSITIONS), weight);
+}
+
+static void add_marginals_of_columns(const shortcut_memory *m, const model_item *items,
+                                     const double *weights) {
+    const int64_t tags = m->shape.tags;
+    for (int i = 0; i < m->count; i++) {
+        for (int64_t tag = 0; tag < tags; tag++)
+            m->ends[tag][i] = m->marginals[(m->lengths[i] - 1) * tags + tag][i];
+    }
+    for (int64_t tag = 0; tag < tags; tag++)
+        m->starts[tag] = m->marginals[tag];
+    EXPORTED(add_columns)(m, items, EMISSIONS, m->shape.tokens, m->marginals);
+    EXPORTED(add_columns)(m, items, START_SCORES, 1, m->starts);
+    EXPORTED(add_columns)(m, items, END_SCORES, 1, m->ends);
+    if (!items->outputs[TRANSITIONS].data)
+        return;
+    find_pairs_of_columns(m, weights_in_lanes(weights, m->count));
+    EXPORTED(add_columns)(m, items, TRANSITIONS, tags, (vec *)m->pair_sums);
+}
+
+void EXPORTED(add_chain_marginals)(const shortcut_memory *m, const model_item *items,
+                                   const double *weights) {
+    if (m->shape.form == COLUMNS)
+        add_marginals_of_columns(m, items, weights);
+    for (int i = 0; i < m->count && m->shape.form == ROWS; i++) {
+        if (weights[i] != 0)
+            add_marginals_of_row(m, i, items[i].outputs, (real)weights[i]);
+    }
+}

@@ -1,0 +1,52 @@
+/* Goes over the parts of one written structure. Each structure compiles this with its own function
+ * for a place's parts: a call for each place would take as long as the dynamic program. */
+#pragma once
+
+#include "structures/score_access.h"
+#include "structures/structure.h"
+
+/* Writes the parts that `place` stands for to `found`. Returns their number, NO_STRUCTURE for a -1,
+ * or OUT_OF_RANGE. It may rely on the earlier places being in range. */
+typedef int place_reader(const sentence *s, index_plane structure, int64_t place, part *found);
+
+static inline __attribute__((always_inline)) void walk_for(walk_goal goal, int32_t dtype,
+                                                           place_reader *read, part_walk *w) {
+    const part_walk own = *w; /* local copies, so that stores cannot force them to be reloaded */
+    score_view views[MOST_SCORES];
+    for (int i = 0; i < MOST_SCORES && goal != FIND_FAULT; i++)
+        views[i] = own.views[i];
+    exact_sum score = {0};
+    w->fault = -1;
+    for (int64_t place = 0; place < own.places; place++) {
+        part found[MOST_PARTS];
+        const int count = read(&own.sentence, own.structure, place, found);
+        if (count <= own.least_fault) {
+            w->fault = place;
+            break;
+        }
+        _Static_assert(MOST_PARTS == 3, "the loop is unrolled in full");
+#pragma GCC unroll 3
+        for (int i = 0; i < MOST_PARTS; i++) {
+            void *at =
+                goal != FIND_FAULT && i < count ? score_address(views, dtype, found[i]) : NULL;
+            if (at && goal == ADD_UP_SCORES)
+                score = sum_plus(score, load_real(at, dtype));
+            else if (at)
+                store_real(at, dtype, load_real(at, dtype) + own.weight);
+        }
+    }
+    w->score = score;
+}
+
+static inline __attribute__((always_inline)) void walk_parts(place_reader *read, part_walk *w) {
+    if (w->goal == FIND_FAULT)
+        walk_for(FIND_FAULT, DIOID_F32, read, w);
+    else if (w->goal == ADD_UP_SCORES && w->dtype == DIOID_F32)
+        walk_for(ADD_UP_SCORES, DIOID_F32, read, w);
+    else if (w->goal == ADD_UP_SCORES)
+        walk_for(ADD_UP_SCORES, DIOID_F64, read, w);
+    else if (w->dtype == DIOID_F32)
+        walk_for(COUNT_PARTS, DIOID_F32, read, w);
+    else
+        walk_for(COUNT_PARTS, DIOID_F64, read, w);
+}
