@@ -44,7 +44,7 @@ LOOPS = [
     # Of a fold's loops, only the one for rows prefetches.
     Loop(
         "Logsumexp: the exponentials",
-        LOG_DOMAIN,
+        "reduce/logsumexp.c",
         "absorb_log",
         32,
         {"fmla": 64, "fsub": 18, "fmax": 8, "shl": 8, "fadd": 3},

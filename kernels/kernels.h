@@ -128,6 +128,7 @@ typedef struct kernels {
     const struct index_kernels *indexed;
     const struct mask_kernels *masks;
     /* structures.h */
-    const struct model_kernels *models;
-    const struct shortcut_kernels *chains, *trees;
+    const struct centring_kernels *centring;
+    const struct model_passes *chart, *ctc_sums, *ctc_viterbi, *lattice_sums;
+    const struct shortcut_kernels *chains, *trees, *graphs;
 } kernels;

@@ -45,6 +45,8 @@ typedef struct strip {
     unsigned by_lane, by_term;
 } strip;
 
+enum { AXIS_0 = 1, AXIS_1 = 2, AXIS_2 = 4, DIAGONAL = AXIS_0 | AXIS_1 };
+
 /* A rectangle of scores: `lines` terms of the strip, each of `count` lanes. */
 typedef struct score_region {
     strip strip;
@@ -85,8 +87,22 @@ typedef struct rule {
 
 /* All that a grammar knows of an item. */
 typedef struct sentence {
-    int64_t length, choices; /* the number of words, and of tags or labels */
+    int64_t length, choices; /* the number of words or frames, and of tags or labels */
+    /* Only CTC and graphs have the rest. The topology has `room` lines, of which the first
+     * `entries` are not padding: one for each label of the target, or for each arc. */
+    index_plane topology;
+    int64_t entries, room;
+    int64_t states, blank;
+    int64_t most_arcs_in; /* of any state in the batch, in a graph with frames */
 } sentence;
+
+/* The columns of a graph's topology, which holds int32. The arcs into a state are consecutive. */
+enum { ARC_SOURCE, ARC_TARGET, ARC_LABEL, ARC_POSITION, ARC_COLUMNS };
+
+static inline int64_t arc_at(const sentence *s, int64_t arc, int column) {
+    const plane *table = &s->topology.at;
+    return ((const int32_t *)table->data)[arc * table->line_stride + column * table->step];
+}
 
 typedef struct chart_size {
     int64_t rows, width;
@@ -94,6 +110,7 @@ typedef struct chart_size {
     /* A bound both on the cells with terms in one derivation, and on the cells that wait on the
      * stack while a derivation is traced. */
     int64_t nodes;
+    int64_t work; /* the terms of all cells, or 0 to estimate them from the sizes above */
 } chart_size;
 
 /* One cell of a derivation and the term that it takes, for note() to write into `structure`. */
@@ -114,15 +131,20 @@ typedef struct grammar {
     void (*note)(visit *v);
     span_family spans; /* the recurrence that describe() follows, if it is one of those */
     bool is_nested;
+    /* A STEP has a term for each arc into its cell, in place of a matrix. The term's score is the
+     * arc's own, plus that of the arc's label in the rule's `matrix`, which is one line. */
+    bool follows_arcs;
     /* No rule has a cell in both its a and its b. Marginals then add up in one order, however items
      * are bundled. */
     bool has_disjoint_operands;
+    const struct path_grammar *paths; /* in place of describe() and note(), for other passes */
 } grammar;
 
 typedef struct model_item {
     const grammar *grammar;
     sentence sentence;
     int64_t rows, width;
+    bool holds_floats;  /* the views are float32, and not float64 */
     bool shares_matrix; /* all STEP rules have the same matrix, in each of the three views below */
     /* `others` holds a quantity or a second model's scores. The outside pass adds to `outputs`. */
     score_view scores[MOST_SCORES], others[MOST_SCORES], outputs[MOST_SCORES];
@@ -150,42 +172,46 @@ typedef struct totals {
     double rounding; /* the chart's log partition is log_partition + rounding, with more digits */
 } totals;
 
-typedef struct chart chart;
-
-/* Arrays have an entry for each item of the bundle. */
-typedef struct model_kernels {
-    /* Returns the bytes of a chart for items up to `largest`, and for their k best structures. The
+/* The passes that answer a structure's queries. Most structures take the chart's. A table for only
+ * some queries lacks the other passes. Arrays have an entry for each item of the bundle. */
+typedef struct model_passes {
+    /* Returns the bytes of memory for items up to `largest`, and for their k best structures. The
      * width is that of a whole bundle, whose count is rounded up to a power of two. Unless `memory`
-     * is NULL, it sets the chart up there. One chart serves any number of items of one call. */
-    size_t (*lay_out)(void *memory, const chart_size *largest, unsigned uses, int64_t k);
-    /* A chart caches a shared matrix under its address. Call this after writing other scores to
-     * that address. */
-    void (*forget_matrices)(chart *c);
+     * is NULL, it sets that up. It then serves any number of items of one call. */
+    size_t (*lay_out)(void *memory, const model_item *largest, unsigned uses, int64_t k);
+    /* A chart caches a shared matrix under its address. Call this, unless it is NULL, after writing
+     * other scores to that address. */
+    void (*forget_matrices)(void *memory);
     /* Finds which entries of `matrix`, the item's shared one, are above -inf in its scores, or
      * with `in_others_too` in either model. If they are few, the passes visit only those until the
      * next call, and this returns their share of the matrix. Otherwise it returns 1. */
-    double (*find_pattern)(chart *c, const model_item *item, const score_region *matrix,
+    double (*find_pattern)(void *memory, const model_item *item, const score_region *matrix,
                            bool in_others_too);
     /* The inside pass over the items' `scores`, or over their `others` if `others` is set.
      * CROSS_ENTROPY and DIVERGENCE need a pass with `others` first. */
-    void (*inside)(chart *c, const model_item *items, int count, bool others, expectation of,
+    void (*inside)(void *memory, const model_item *items, int count, bool others, expectation of,
                    totals *found);
     /* The outside pass, after inside() on the same bundle. With NO_MEAN, it adds weight * marginals
      * to each item's outputs. With the `of` that inside() was given, it adds weight * the gradient
      * of that mean, and for OF_QUANTITY sets the variance. It skips items of the weight 0. */
-    void (*outside)(chart *c, const model_item *items, const double *weights, expectation of,
+    void (*outside)(void *memory, const model_item *items, const double *weights, expectation of,
                     double *variances);
     /* The Viterbi pass. An item's best score is NaN or +inf if one of its scores is. */
-    void (*maximise)(chart *c, const model_item *items, int count, double *best);
+    void (*maximise)(void *memory, const model_item *items, int count, double *best);
     /* sample() and rank() take one item of the last pass, and its place in the bundle, `member`.
      * Call sample() after inside(). */
-    void (*sample)(chart *c, const model_item *item, int member, uint64_t seed,
+    void (*sample)(void *memory, const model_item *item, int member, uint64_t seed,
                    index_plane structure);
     /* Call after maximise(), and only if the item's score, `best`, was finite. Writes up to k
      * structures, `stride` apart and best first, and returns their number. `offset` is added to
      * their `scores`. Either output may be absent. */
-    int64_t (*rank)(chart *c, const model_item *item, int member, double best, double offset,
+    int64_t (*rank)(void *memory, const model_item *item, int member, double best, double offset,
                     int64_t k, series scores, index_plane structures, int64_t stride);
+    bool in_float64; /* whatever the type of the scores */
+} model_passes;
+
+/* For src/structures/centring.h. */
+typedef struct centring_kernels {
     /* Whether each line of the region has a score with |score| <= limit. It reads a line only up to
      * the first such score. */
     bool (*has_moderate_scores)(const score_view *views, const score_region *r, double limit);
@@ -194,7 +220,7 @@ typedef struct model_kernels {
     /* Subtracts `constant` from the region in place. The lines have the step 1. A score that equals
      * `constant` becomes 0, even if both are infinite. */
     void (*subtract)(const score_view *views, const score_region *r, double constant);
-} model_kernels;
+} centring_kernels;
 
 /* A *shortcut* is a quicker way to the log partition, the marginals and the best structure of one
  * type of structure. Its passes do what the chart's do, but inside() and maximise() may *decline*
@@ -208,6 +234,7 @@ typedef struct shortcut_kernels {
     unsigned (*inside)(void *memory, const model_item *items, int count, expectation of,
                        totals *found);
     void (*outside)(void *memory, const model_item *items, const double *weights);
+    /* It may be NULL. */
     unsigned (*maximise)(void *memory, const model_item *items, int count, double *best);
     /* Call after maximise(). Writes each item's best structure, unless its plane is absent. */
     void (*decode)(void *memory, const index_plane *structures);
@@ -215,5 +242,6 @@ typedef struct shortcut_kernels {
     bool finds_entropies;   /* inside() takes ENTROPY, and not only NO_MEAN */
 } shortcut_kernels;
 
-/* A chain's tensors of scores. */
+/* The tensors of scores of a chain, or of a graph with frames, whose transitions are its arcs. */
 enum { EMISSIONS, TRANSITIONS, START_SCORES, END_SCORES, CHAIN_TENSORS };
+enum { LATTICE_ARCS, LATTICE_STARTS, LATTICE_ENDS, LATTICE_TENSORS };

@@ -22,6 +22,7 @@ PEERS = {
     "hmmlearn": "hmmlearn",
     "tropical-gemm": "tropical-gemm",
     "entmax": "entmax",
+    "OpenFst in pynini": "pynini",
 }
 
 

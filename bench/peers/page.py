@@ -46,6 +46,7 @@ HEADLINES = [
     "Viterbi, 64 × 40 × 9",
     "marginals, Eisner 32 × 40",
     "CRF loss and backward",
+    "CTC loss and backward, 500 × 16 × 32, 100 labels",
 ]
 # Any other row appears only if it is a loss.
 SHOWN = {
@@ -95,6 +96,13 @@ SHOWN = {
     "CRF loss and backward, 64 × 40 × 9, BIO",
     "CRF decode",
     "HMM forward-backward, in float64",
+    "CTC loss and backward, 1500 × 1 × 32, 400 labels",
+    "CTC loss and backward, 200 × 16 × 1024, 40 labels",
+    "forced alignment, 1500 frames, 400 labels",
+    "lattice marginals, 150,000 arcs, with analysis",
+    "lattice marginals, 150,000 arcs",
+    "graph marginals, 40,000 arcs, 16 × 150 frames, labels on states",
+    "graph marginals, 40,000 arcs, 16 × 150 frames, labels on arcs",
 }
 
 

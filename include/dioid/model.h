@@ -1,8 +1,9 @@
-/* Distributions over chains and trees, with one call for each whole dynamic program.
+/* Distributions over chains, trees and paths, with one call for each whole dynamic program.
  *
  * A structure's score is the sum of the scores of its parts, and its probability is proportional to
  * the exponential of that sum. The parts are the tags and transitions of a chain, the spans of a
- * binary tree, or the arcs of a dependency tree. A model holds the scores of a batch of B items.
+ * binary tree, or the arcs of a dependency tree or a path. A model holds the scores of a batch of B
+ * items.
  *
  * DIOID_CHAIN
  *   scores[0]   emissions [B, T, C]
@@ -21,21 +22,46 @@
  *   scores[0]   arcs [B, N, N] as (dependent, head), where position 0 is the root
  *   A length counts words, up to N - 1. Trees are projective. A structure is [N] heads.
  *
+ * DIOID_CTC
+ *   scores[0]   frames [B, T, C]
+ *   topology    targets: integers [B, L] or [L], each padded with -1 at its end, without `blank`
+ *   A length counts frames, up to T. A structure is [T] classes, which give the target once
+ *   repeats are merged and then blanks dropped. The other classes are padding.
+ *
+ * DIOID_LATTICE: the paths from a start state to a final state, in a graph without cycles
+ *   scores[0]   arcs [B, A]
+ *   scores[1]   start scores [S] or [B, S], with -inf where no path may start
+ *   scores[2]   final scores, likewise
+ *   topology    [A, 4] or [B, A, 4], from dioid_sort_arcs() without labels
+ *   There are no lengths. A structure is [S, 2]: each state on the path, and the arc that leaves
+ *   it, which is -1 for the last.
+ *
+ * DIOID_FRAME_GRAPH: the paths with an arc for each frame, which adds its score for the arc's label
+ *   scores[0]   frames [B, T, C]
+ *   scores[1]   arcs [A] or [B, A]
+ *   scores[2]   start scores [S] or [B, S]
+ *   scores[3]   final scores, likewise
+ *   topology    [A, 4] or [B, A, 4], from dioid_sort_arcs() with labels
+ *   A length counts frames, up to T. A structure is [T + 1, 3]: as in a lattice, and the arc's
+ *   label. The labels that no arc has are padding.
+ *
  * - An entry of the scores that no structure can use, such as one past an item's length, is
- *   padding. It may hold anything, and its marginal is 0. Structures are padded with -1. An item of
- *   length 0 has one structure, with the score 0.
+ *   padding. It may hold anything, and its marginal is 0. But an arc, a state or a frame's label is
+ *   not padding just for lying on no path. Structures are padded with -1. A chain or tree of length
+ *   0 has one structure, with the score 0.
  * - A score of -inf forbids a part. An item with no structure left has the log partition -inf, -1
  *   for its structures, and 0 for all other results.
  * - An item with a NaN or +inf among its scores has -1 for its structures, and NaN for all other
- *   results. But its log partition is +inf if no score is NaN or -inf.
+ *   results. But its log partition is +inf if no score is NaN or -inf. In a graph with a score of
+ *   +inf, it may be either.
  * - In dioid_model_best() alone, a score of +inf forces its part. Only the structures with all the
  *   forced parts are ranked, by their other parts, and their scores are +inf. If no structure has
  *   them all, the item is treated as one with a NaN. Of several forced tags of a token, heads of a
- *   word or labels of a span, a structure needs only one. A transition that all steps share is
- *   forced at every step.
+ *   word or labels of a span or a frame, a structure needs only one. A transition that all steps
+ *   share is forced at every step. On the arc of a graph, +inf counts as NaN.
  * - A constant of any size changes no probability if every structure has it equally often: on all
- *   tags of a token, all transitions, all arcs into a word or from a single root, a word's own span
- *   or all spans.
+ *   tags of a token or labels of a frame, all transitions, all arcs into a word or from a single
+ *   root, a word's own span or all spans.
  * - Other large scores cost digits. If every structure has a score whose magnitude is past 2^21, or
  *   2^50 in float64, as under finite masks that contradict each other, then sums that include that
  *   score lose the small scores. In all queries but dioid_model_best() and dioid_model_score(),
@@ -44,8 +70,8 @@
  * An argument that is "like the scores" is an array of `score_count` descriptors, each with one of
  * the shapes that the table above allows at its position. A descriptor with the dtype 0 is absent:
  * an absent input is all zeros, and an absent output is not computed. The model's own scores may be
- * absent too, except for scores[0]. An output without the axis B or T - 1 receives the sum along
- * that axis.
+ * absent too, except for scores[0] and a graph's start scores. An output without the axis B or
+ * T - 1 receives the sum along that axis.
  *
  * Flags: functions with outputs like the scores take DIOID_ACCUMULATE, which applies to those
  * outputs. Any other flag is named at its function.
@@ -64,16 +90,36 @@ enum {
     DIOID_CHAIN = 0,
     DIOID_BINARY_TREE = 1,
     DIOID_DEPENDENCY_TREE = 2,
-    DIOID_DEPENDENCY_FOREST = 3
+    DIOID_DEPENDENCY_FOREST = 3,
+    DIOID_CTC = 4,
+    DIOID_LATTICE = 5,
+    DIOID_FRAME_GRAPH = 6
 };
 
 typedef struct dioid_model {
     uint32_t size; /* sizeof(dioid_model) */
     dioid_structure kind;
     const dioid_tensor *scores;
-    int64_t score_count;         /* up to 4; later scores are absent */
-    const dioid_tensor *lengths; /* integers [B], or NULL if all items have the full length */
+    int64_t score_count;          /* up to 4; later scores are absent */
+    const dioid_tensor *lengths;  /* integers [B], or NULL if all items have the full length */
+    const dioid_tensor *topology; /* NULL for chains and trees */
+    int64_t blank;                /* the class of CTC's blank */
 } dioid_model;
+
+/* Analyses a graph, or one for each item, into the topology that a model takes. That serves any
+ * number of queries, under any scores.
+ *
+ * `sources`, `targets` and `labels` are integers [A] or [B, A]. The states are 0 to `states` - 1,
+ * in any order. An arc from -1 to -1 is padding. If `labels` is NULL, a cycle is refused with a
+ * state that lies on it. A graph has fewer than 2^26 arcs, and as few states.
+ *
+ * `topology` is int32 [A, 4] or [B, A, 4]. A row has an arc's source, target, label or 0, and index
+ * along A. The rows are in the order of their targets: ascending with labels, and otherwise
+ * topological. Rows of -1 follow for the padding. */
+DIOID_API dioid_status dioid_sort_arcs(dioid_context *ctx, int64_t states,
+                                       const dioid_tensor *sources, const dioid_tensor *targets,
+                                       const dioid_tensor *labels, const dioid_tensor *topology,
+                                       uint32_t flags);
 
 /* `out` is [B]: the log of the sum of exp(score) over all structures. */
 DIOID_API dioid_status dioid_model_log_partition(dioid_context *ctx, const dioid_model *model,
@@ -156,7 +202,8 @@ DIOID_API dioid_status dioid_model_sample(dioid_context *ctx, const dioid_model 
                                           uint32_t flags);
 
 /* The sum of the scores of the given parts, which have to lie within the item but need not form a
- * tree. A -1 anywhere but in the padding means "no structure", whose score is -inf.
+ * tree. A -1 anywhere but in the padding means "no structure", whose score is -inf. So does a path
+ * that does not follow its graph or its target.
  *
  * Flags: DIOID_COMPLETE. */
 DIOID_API dioid_status dioid_model_score(dioid_context *ctx, const dioid_model *model,

@@ -14,6 +14,8 @@
 #define EXPORTED(name) EXPORTED_EXPANDED(name, ISA, REAL_BITS)
 #define EXPORTED_EXPANDED(name, isa, bits) EXPORTED_PASTED(name, isa, bits)
 #define EXPORTED_PASTED(name, isa, bits) dio_##name##_##isa##_f##bits
+/* For what is compiled only in float64, and takes scores of either precision. */
+#define IN_FLOAT64(name) EXPORTED_EXPANDED(name, ISA, 64)
 
 /* A quicker absorb() for rows of logits, which passes the rows that it cannot handle to `general`.
  * It is NULL where the ISA or the precision has none. `peaks` has those of each input's first row,
@@ -55,7 +57,9 @@ extern const operator_kernels EXPORTED(operators)[];
 extern const move_kernels EXPORTED(move);
 extern const index_kernels EXPORTED(indexed);
 extern const mask_kernels EXPORTED(masks);
-extern const struct model_kernels EXPORTED(models);
-extern const struct shortcut_kernels EXPORTED(chains), EXPORTED(trees);
+extern const struct centring_kernels EXPORTED(centring);
+extern const struct model_passes EXPORTED(chart), IN_FLOAT64(ctc_sums), IN_FLOAT64(ctc_viterbi),
+    IN_FLOAT64(lattice_sums);
+extern const struct shortcut_kernels EXPORTED(chains), EXPORTED(trees), EXPORTED(graphs);
 extern const log_dot_kernels EXPORTED(log_dot);
 bool EXPORTED(find_disorder)(const merge_tile *t, disorder *found);

@@ -29,7 +29,12 @@ const kernels EXPORTED(kernels) = {
     .move = &EXPORTED(move),
     .indexed = &EXPORTED(indexed),
     .masks = &EXPORTED(masks),
-    .models = &EXPORTED(models),
+    .centring = &EXPORTED(centring),
+    .chart = &EXPORTED(chart),
+    .ctc_sums = &IN_FLOAT64(ctc_sums),
+    .ctc_viterbi = &IN_FLOAT64(ctc_viterbi),
+    .lattice_sums = &IN_FLOAT64(lattice_sums),
     .chains = &EXPORTED(chains),
     .trees = &EXPORTED(trees),
+    .graphs = &EXPORTED(graphs),
 };

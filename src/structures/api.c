@@ -1,6 +1,7 @@
 /* The public queries of a model. Each checks its arguments into a model_query, and runs that. */
 #include "structures/driver.h"
 #include "structures/given_structures.h"
+#include "structures/queries.h"
 #include "structures/query_checks.h"
 
 static dioid_status take_optional(model_call *call, role r, const char *name,
@@ -16,7 +17,7 @@ static dioid_status answer(model_call *call, question asked, const dioid_tensor 
     const structure_type *variant =
         type->quicker_variant ? type->quicker_variant(&call->query) : NULL;
     call->query.type = variant ? variant : type;
-    return dio_answer(call->ctx, &call->query, call->query.type->algorithm);
+    return dio_answer(call->ctx, &call->query, &dio_by_passes);
 }
 
 dioid_status dioid_model_log_partition(dioid_context *ctx, const dioid_model *model,

@@ -1,7 +1,7 @@
 /* Binary trees, by the CKY of kernels/span_grammars.h. With labels, w(i, j) is the sum over the
  * labels l of exp(score[i][j][l]). A row of the chart has the spans of one width, in words, with a
  * lane for each start i. */
-#include "structures/chart_queries.h"
+#include "structures/query.h"
 #include "structures/types.h"
 #include "structures/walk_parts.h"
 
@@ -66,7 +66,7 @@ static void note_label(visit *v) {
     }
 }
 
-static int64_t span_places(int64_t length) { return max64(saturating_mul(length, 2) - 1, 0); }
+static int64_t span_places(const sentence *s) { return max64(saturating_mul(s->length, 2) - 1, 0); }
 
 static int span_with_label(const sentence *s, index_plane spans, int64_t place, int64_t label,
                            part *found) {
@@ -91,7 +91,7 @@ static void walk_labelled_spans(part_walk *w) { walk_parts(labelled_parts, w); }
 
 /* 2 n - 1 distinct spans of n words, of which no two cross, are a binary tree. */
 static bool spans_form_tree(const sentence *s, index_plane spans) {
-    const int64_t places = span_places(s->length);
+    const int64_t places = span_places(s);
     for (int64_t a = 0; a < places; a++) {
         const int64_t i = index_at(spans, a, 0), j = index_at(spans, a, 1);
         for (int64_t b = 0; b < places; b++) {
@@ -181,7 +181,6 @@ static const structure_type labelled_tree = {
     .holds_positions = true,
     .walk = walk_labelled_spans,
     .is_well_formed = spans_form_tree,
-    .algorithm = &dio_chart_algorithm,
     .grammar = {measure_labelled, describe_labelled, note_label},
     .glance = glance_at_spans,
     .centre = centre_spans,
@@ -203,7 +202,6 @@ const structure_type dio_binary_tree = {
     .holds_positions = true,
     .walk = walk_spans,
     .is_well_formed = spans_form_tree,
-    .algorithm = &dio_chart_algorithm,
     .grammar = {measure_tree, describe_tree, note_span, BINARY_SPANS, .is_nested = true},
     .shortcut = tree_shortcut,
     .glance = glance_at_spans,

@@ -11,14 +11,14 @@ static int64_t *sort_by_length(const model_query *q, int64_t *items, int64_t *sp
     enum { BITS = 6, DIGITS = 1 << BITS };
     for (int64_t i = 0; i < q->batch; i++)
         items[i] = i;
-    for (int shift = 0; shift < 63 && q->longest >> shift; shift += BITS) {
+    for (int shift = 0; shift < 63 && q->largest.length >> shift; shift += BITS) {
         int64_t places[DIGITS + 1] = {0};
         for (int64_t i = 0; i < q->batch; i++)
-            places[(~sentence_of(q, i).length >> shift & (DIGITS - 1)) + 1]++;
+            places[(~item_length(q, i) >> shift & (DIGITS - 1)) + 1]++;
         for (int digit = 1; digit < DIGITS; digit++)
             places[digit] += places[digit - 1];
         for (int64_t i = 0; i < q->batch; i++)
-            spare[places[~sentence_of(q, items[i]).length >> shift & (DIGITS - 1)]++] = items[i];
+            spare[places[~item_length(q, items[i]) >> shift & (DIGITS - 1)]++] = items[i];
         int64_t *const sorted = spare;
         spare = items;
         items = sorted;

@@ -34,6 +34,30 @@ void dio_centre_choices(centring *c, score_region r) {
         dio_centre_choice(c, line_of(r, line));
 }
 
+/* The largest score that a frame has for those labels, or a moderate one if that needs no centring.
+ */
+static double top_of_frame(const centring *c, const sentence *s, int column, int64_t blank,
+                           score_region frame) {
+    const bool has_bonus = c->goal == ALL_CONSTANTS || top_score(c, frame) > LARGE_SCORE;
+    double top = -INFINITY;
+    for (int64_t i = blank < 0 ? 0 : -1; i < s->entries && (has_bonus || top < -LARGE_SCORE); i++) {
+        const int64_t label = i < 0 ? blank : index_at(s->topology, i, column);
+        const double score = load_score(c->scores, c->dtype,
+                                        advanced(frame.strip.first, frame.strip.by_lane, label));
+        top = score > top ? score : top;
+    }
+    return top;
+}
+
+void dio_centre_frames(centring *c, const sentence *s, int column, int64_t blank) {
+    for (int64_t t = 0; t < s->length && !(c->is_survey && c->is_needed); t++) {
+        const score_region frame = {{{EMISSIONS, {t}}, AXIS_1}, 1, s->choices};
+        const double constant = constant_for(c, top_of_frame(c, s, column, blank, frame));
+        dio_subtract_constant(c, frame, constant);
+        dio_add_offset(c, constant, 1);
+    }
+}
+
 double dio_shared_constant(const centring *c, score_region r, double so_far) {
     if (c->goal == ALL_CONSTANTS) {
         const double top = top_score(c, r);

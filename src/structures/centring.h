@@ -32,7 +32,7 @@ typedef enum centring_goal {
 } centring_goal;
 
 typedef struct centring {
-    const model_kernels *kernels;
+    const centring_kernels *kernels;
     int32_t dtype;
     const score_view *scores;
     centring_goal goal;
@@ -69,6 +69,10 @@ void dio_centre_choice(centring *c, score_region r);
 
 /* Centres a region that has a choice in each line. */
 void dio_centre_choices(centring *c, score_region r);
+
+/* Centres each frame of the emissions, where only the labels in one column of the topology are not
+ * padding, and `blank` unless that is -1. */
+void dio_centre_frames(centring *c, const sentence *s, int column, int64_t blank);
 
 /* Where every structure has the same number of parts from a set, but more than one, only a
  * constant that the whole set shares may be taken out. Call this for each region of the set,

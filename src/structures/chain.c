@@ -7,7 +7,7 @@
  * The chart has a lane for each tag. Its rows are: ones, exp(start), exp(end), alpha[0] ...
  * alpha[n-1], and Z.
  */
-#include "structures/chart_queries.h"
+#include "structures/query.h"
 #include "structures/types.h"
 #include "structures/walk_parts.h"
 
@@ -73,7 +73,7 @@ static void note_untied_tag(visit *v) {
         set_index(v->structure, after / 2, 0, v->at.lane);
 }
 
-static int64_t chain_places(int64_t length) { return length; }
+static int64_t chain_places(const sentence *s) { return s->length; }
 
 static inline int chain_parts(const sentence *s, index_plane tags, int64_t token, part *found) {
     const int64_t tag = index_at(tags, token, 0);
@@ -89,10 +89,7 @@ static inline int chain_parts(const sentence *s, index_plane tags, int64_t token
 static void walk_tags(part_walk *w) { walk_parts(chain_parts, w); }
 
 static const structure_type *read_chain_shape(const dioid_tensor *emissions, sentence *full) {
-    if (emissions->rank != 3)
-        return NULL;
-    *full = (sentence){emissions->shape[1], emissions->shape[2]};
-    return &dio_chain;
+    return read_line_shape(emissions, full) ? &dio_chain : NULL;
 }
 
 static score_shape chain_shape(const sentence *s, int tensor, bool per_step) {
@@ -150,7 +147,6 @@ static const structure_type untied_chain = {
     .shape_of = chain_shape,
     .places = chain_places,
     .walk = walk_tags,
-    .algorithm = &dio_chart_algorithm,
     .grammar = {measure_untied, describe_untied, note_untied_tag},
     .glance = glance_at_chain,
     .centre = centre_chain,
@@ -162,11 +158,14 @@ static const structure_type *chain_without_transitions(const model_query *q) {
     const bool has_transitions = q->scores[TRANSITIONS].tensor || q->others[TRANSITIONS].tensor ||
                                  q->outputs[TRANSITIONS].tensor ||
                                  q->outputs[MOST_SCORES + TRANSITIONS].tensor;
-    return has_transitions || q->choices < FEWEST_TAGS ? NULL : &untied_chain;
+    return has_transitions || q->full.choices < FEWEST_TAGS ? NULL : &untied_chain;
 }
 
 static score_region first_matrix(const sentence *s) { return matrix_of_step(s, 0); }
-static const shortcut_kernels *chain_shortcut(const kernels *k) { return k->chains; }
+
+static const shortcut_kernels *chain_shortcut(const model_query *q, const kernels *k) {
+    return q->stepwise ? NULL : k->chains;
+}
 
 const structure_type dio_chain = {
     .first_shape = "[B, T, C]",
@@ -175,7 +174,6 @@ const structure_type dio_chain = {
     .shape_of = chain_shape,
     .places = chain_places,
     .walk = walk_tags,
-    .algorithm = &dio_chart_algorithm,
     .quicker_variant = chain_without_transitions,
     .grammar = {measure_chain, describe_chain, note_tag},
     .shared_matrix = first_matrix,

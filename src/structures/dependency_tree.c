@@ -1,6 +1,6 @@
 /* Projective dependency trees, by the Eisner's algorithm of kernels/span_grammars.h. The chart has
  * a row for each width j - i and each kind, with a lane for each start i. */
-#include "structures/chart_queries.h"
+#include "structures/query.h"
 #include "structures/score_access.h"
 #include "structures/types.h"
 #include "structures/walk_parts.h"
@@ -40,7 +40,7 @@ static void note_arc(visit *v) {
         set_index(v->structure, right, 0, left);
 }
 
-static int64_t arc_places(int64_t length) { return length + 1; }
+static int64_t arc_places(const sentence *s) { return s->length + 1; }
 
 static inline int arc_parts(const sentence *s, index_plane heads, int64_t dependent, part *found) {
     if (dependent == 0)
@@ -189,7 +189,6 @@ const structure_type dio_dependency_tree = {
     .holds_positions = true,
     .walk = walk_arcs,
     .is_well_formed = heads_form_tree,
-    .algorithm = &dio_chart_algorithm,
     .grammar = {measure_arcs, describe_rooted, note_arc, ARCS_FROM_ONE_ROOT, .is_nested = true,
                 .has_disjoint_operands = true},
     .shortcut = tree_shortcut,
@@ -206,7 +205,6 @@ const structure_type dio_dependency_forest = {
     .holds_positions = true,
     .walk = walk_arcs,
     .is_well_formed = heads_form_forest,
-    .algorithm = &dio_chart_algorithm,
     .grammar = {measure_arcs, describe_forest, note_arc, ARCS_FROM_ANY_ROOT, .is_nested = true,
                 .has_disjoint_operands = true},
     .shortcut = tree_shortcut,

@@ -10,8 +10,11 @@
 
 static part_walk walk_for(walk_goal goal, const model_query *q, const sentence *s,
                           index_plane structure, const score_view *views) {
-    return (part_walk){goal,         *s,       structure, q->type->places(s->length),
-                       NO_STRUCTURE, q->dtype, views};
+    return (part_walk){goal, *s, structure, q->type->places(s), NO_STRUCTURE, q->dtype, views};
+}
+
+static int64_t find_break(const model_query *q, const sentence *s, index_plane structure) {
+    return q->type->find_break ? q->type->find_break(s, structure) : -1;
 }
 
 /* The first place of `structure` whose fault is `least` or worse, or else -1. OUT_OF_RANGE is worse
@@ -29,10 +32,16 @@ dioid_status dio_check_parts(dioid_context *ctx, const model_query *q, bool comp
         const sentence s = sentence_of(q, item);
         for (int64_t rank = 0; rank < q->k; rank++) {
             const index_plane structure = structure_of(q, item, rank);
-            const int64_t place =
+            const int64_t fault =
                 find_fault(q, &s, structure, complete ? NO_STRUCTURE : OUT_OF_RANGE);
+            const int64_t place = fault < 0 && complete ? find_break(q, &s, structure) : fault;
             if (place < 0)
                 continue;
+            if (fault < 0)
+                return REFUSE(ctx, DIOID_ERROR_INDEX,
+                              "structures leaves the topology at place %" PRId64
+                              " of item %" PRId64,
+                              place, item);
             int64_t values[3];
             const int count = q->type->columns ? q->type->columns : 1;
             for (int i = 0; i < count; i++)
@@ -51,7 +60,7 @@ exact_sum dio_structure_score(const model_query *q, const sentence *s, index_pla
                               const score_view *scores) {
     part_walk w = walk_for(ADD_UP_SCORES, q, s, structure, scores);
     q->type->walk(&w);
-    return w.fault < 0 ? w.score : (exact_sum){-INFINITY};
+    return w.fault < 0 && find_break(q, s, structure) < 0 ? w.score : (exact_sum){-INFINITY};
 }
 
 void dio_count_structure(const model_query *q, const sentence *s, index_plane structure,
@@ -69,7 +78,7 @@ static void visit_item(const model_query *q, int64_t item, const item_views *vie
         if (q->values)
             store_real(value_at(q->values, item, rank), q->values->dtype,
                        sum_value(dio_structure_score(q, &s, structure, views->scores)));
-        else if (find_fault(q, &s, structure, NO_STRUCTURE) < 0)
+        else if (find_fault(q, &s, structure, NO_STRUCTURE) < 0 && find_break(q, &s, structure) < 0)
             dio_count_structure(q, &s, structure, weight_of(q, item, rank), views->outputs);
     }
 }

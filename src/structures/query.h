@@ -32,9 +32,11 @@ typedef enum question { PARTITION, PROBABILITY, RATIO, MOMENTS, SURPRISAL, BEST,
 typedef struct model_query {
     const structure_type *type;
     int32_t dtype; /* the computed type */
-    int64_t batch, full_length, longest, choices;
+    int64_t batch;
+    sentence full, largest; /* the sizes of the tensors, and the most that an item uses of each */
     const dioid_tensor *lengths;
-    bool stepwise; /* some tensor has its own matrix for each step */
+    int64_t topology_stride; /* in bytes, from an item to the next; 0 if they share it */
+    bool stepwise;           /* some tensor has its own matrix for each step */
     score_tensor scores[MOST_SCORES], others[MOST_SCORES];
     score_tensor outputs[MOST_OUTPUTS]; /* the gradients of `scores`, and then those of `others` */
 
@@ -64,8 +66,8 @@ typedef struct item_views {
     bool are_copies; /* some inputs are widened copies, at the addresses of the last item's */
 } item_views;
 
-/* How a structure answers its queries, one bundle of items at a time. */
-struct model_algorithm {
+/* How a query is answered, one bundle of items at a time. */
+typedef struct model_algorithm {
     /* Sets `needs`, or refuses a query that is too large. */
     dioid_status (*measure)(dioid_context *ctx, const model_query *q, item_needs *needs);
     /* How many of the `available` items, from the first on, to answer together. The longest come
@@ -76,13 +78,34 @@ struct model_algorithm {
     void (*begin)(const model_query *q, const kernels *k, void *scratch);
     /* Writes the values and structures of `count` items, and adds to their outputs. */
     void (*answer)(void *scratch, const item_views *items, int count);
-};
+} model_algorithm;
+
+/* The lines of a checked topology that come before its padding. */
+static inline int64_t count_entries(index_plane topology, int64_t room) {
+    int64_t low = 0;
+    while (low < room) {
+        const int64_t middle = low + (room - low) / 2;
+        if (index_at(topology, middle, 0) < 0)
+            room = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+static inline int64_t item_length(const model_query *q, int64_t item) {
+    const dioid_tensor *t = q->lengths;
+    return t ? load_index(t->data, t->dtype == DIOID_I64, item * t->strides[0]) : q->full.length;
+}
 
 static inline sentence sentence_of(const model_query *q, int64_t item) {
-    const dioid_tensor *t = q->lengths;
-    return (sentence){t ? load_index(t->data, t->dtype == DIOID_I64, item * t->strides[0])
-                        : q->full_length,
-                      q->choices};
+    sentence s = q->full;
+    s.length = item_length(q, item);
+    if (q->topology_stride) {
+        s.topology.at.data = (char *)s.topology.at.data + item * q->topology_stride;
+        s.entries = count_entries(s.topology, s.room);
+    }
+    return s;
 }
 
 static inline void *element_at(const dioid_tensor *t, int64_t offset) {
@@ -112,6 +135,21 @@ static inline bool has_any(const score_tensor *set) {
     for (int i = 0; i < MOST_SCORES; i++)
         any |= set[i].tensor != NULL;
     return any;
+}
+
+/* Whether the items share one copy of a tensor, in both models if the query has two. */
+static inline bool is_shared(const model_query *q, int tensor) {
+    return !q->scores[tensor].batch_stride && !q->others[tensor].batch_stride;
+}
+
+/* Whether the query needs only the log partition and the marginals. */
+static inline bool needs_only_sums(const model_query *q) {
+    return q->question == PARTITION || q->question == PROBABILITY || q->question == RATIO;
+}
+
+/* The chart, whose lanes run along a row, is quicker for a single tree. */
+static inline const shortcut_kernels *tree_shortcut(const model_query *q, const kernels *k) {
+    return q->batch > 1 ? k->trees : NULL;
 }
 
 /* Sets `views` to the share of item `index` in MOST_SCORES `tensors`. An output without a batch

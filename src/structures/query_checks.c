@@ -21,10 +21,9 @@ static argument *enlist(model_call *call, role r, const char *name, const dioid_
  * its axes in `view`. Tensor 0 always has the axis B. Another has B if its rank is one above the
  * least, and also a copy for each step if it is two above. */
 static extents expected_shape(model_query *q, int tensor, int rank, score_tensor *view) {
-    const sentence full = {q->full_length, q->choices};
-    const score_shape plain = q->type->shape_of(&full, tensor, false);
+    const score_shape plain = q->type->shape_of(&q->full, tensor, false);
     const int spare = rank - (plain.end_axis - plain.first_axis);
-    const score_shape own = spare > 1 ? q->type->shape_of(&full, tensor, true) : plain;
+    const score_shape own = spare > 1 ? q->type->shape_of(&q->full, tensor, true) : plain;
     q->stepwise |= own.first_axis != plain.first_axis;
     view->has_batch = tensor == 0 || spare > 0;
     view->first_axis = own.first_axis;
@@ -83,11 +82,15 @@ static dioid_status read_model(model_call *call, const dioid_model *given) {
 }
 
 static dioid_status read_type(model_call *call) {
-    static const structure_type *const types[] = {[DIOID_CHAIN] = &dio_chain,
-                                                  [DIOID_BINARY_TREE] = &dio_binary_tree,
-                                                  [DIOID_DEPENDENCY_TREE] = &dio_dependency_tree,
-                                                  [DIOID_DEPENDENCY_FOREST] =
-                                                      &dio_dependency_forest};
+    static const structure_type *const types[] = {
+        [DIOID_CHAIN] = &dio_chain,
+        [DIOID_BINARY_TREE] = &dio_binary_tree,
+        [DIOID_DEPENDENCY_TREE] = &dio_dependency_tree,
+        [DIOID_DEPENDENCY_FOREST] = &dio_dependency_forest,
+        [DIOID_CTC] = &dio_ctc,
+        [DIOID_LATTICE] = &dio_lattice,
+        [DIOID_FRAME_GRAPH] = &dio_frame_graph,
+    };
     const dioid_model *model = &call->model;
     const dioid_tensor *t = model->scores;
     model_query *q = &call->query;
@@ -99,30 +102,38 @@ static dioid_status read_type(model_call *call) {
                       "score_count is %" PRId64 ", not from 1 to %d", model->score_count,
                       MOST_SCORES);
     TRY(dio_check_floats(call->ctx, &(argument){"scores[0]", t}, NULL));
-    sentence full;
-    q->type = types[model->kind]->read_shape(t, &full);
+    q->type = types[model->kind]->read_shape(t, &q->full);
     if (!q->type)
         return REFUSE(call->ctx, DIOID_ERROR_SHAPE, "scores[0] has shape %s, not %s",
                       dio_list_text(t->shape, t->rank).text, types[model->kind]->first_shape);
     q->dtype = computed_dtype(t->dtype);
     q->batch = t->shape[0];
-    q->full_length = full.length;
-    q->choices = full.choices;
+    return DIOID_OK;
+}
+
+static dioid_status read_topology(model_call *call, argument *table) {
+    model_query *q = &call->query;
+    if (q->type->read_topology)
+        return q->type->read_topology(call->ctx, &call->model, table, q);
+    if (table->tensor)
+        return REFUSE(call->ctx, DIOID_ERROR_ARGUMENT,
+                      "topology is given, but this structure has none");
     return DIOID_OK;
 }
 
 static dioid_status read_lengths(model_call *call) {
     model_query *q = &call->query;
     q->lengths = call->model.lengths;
-    q->longest = q->lengths || q->batch == 0 ? 0 : q->full_length;
+    q->largest = q->full;
+    q->largest.length = q->lengths || q->batch == 0 ? 0 : q->full.length;
     if (!q->lengths)
         return DIOID_OK;
     argument *a = enlist(call, READ, "lengths", q->lengths);
     TRY(dio_check_indices(call->ctx, a, 0));
     TRY(dio_check_extents(call->ctx, a, &(extents){1, {q->batch}}));
-    TRY(dio_check_index_range(call->ctx, a, 0, saturating_add(q->full_length, 1)));
+    TRY(dio_check_index_range(call->ctx, a, 0, saturating_add(q->full.length, 1)));
     for (int64_t i = 0; i < (q->lengths->strides[0] ? q->batch : min64(q->batch, 1)); i++)
-        q->longest = max64(q->longest, sentence_of(q, i).length);
+        q->largest.length = max64(q->largest.length, item_length(q, i));
     return DIOID_OK;
 }
 
@@ -134,7 +145,11 @@ dioid_status dio_begin_query(model_call *call, dioid_context *ctx, const dioid_m
     call->ranked = false;
     TRY(read_model(call, model));
     TRY(read_type(call));
+    argument table = {"topology", call->model.topology};
+    TRY(read_topology(call, &table));
     TRY(dio_take_like_scores(call, READ, MEMBERS_OF("scores"), model->scores, call->query.scores));
+    if (table.tensor)
+        call->inputs[call->input_count++] = table;
     return read_lengths(call);
 }
 
@@ -164,12 +179,12 @@ dioid_status dio_take_structures(model_call *call, role r, const dioid_tensor *t
     model_query *q = &call->query;
     const int columns = q->type->columns;
     argument *a = enlist(call, r, "structures", t);
-    const int64_t limit = max64(q->type->holds_positions ? q->full_length + 1 : 0, q->choices);
+    const int64_t limit = max64(q->type->holds_positions ? q->full.length + 1 : 0, q->full.choices);
     TRY(dio_check_indices(call->ctx, a, r == WRITTEN ? limit : 0));
     read_k(call, t, columns ? 3 : 2);
     extents shape = values_shape(call);
     const int axis = shape.rank;
-    shape.sizes[shape.rank++] = q->type->places(q->full_length);
+    shape.sizes[shape.rank++] = q->type->places(&q->full);
     if (columns)
         shape.sizes[shape.rank++] = columns;
     TRY(dio_check_extents(call->ctx, a, &shape));

@@ -19,8 +19,7 @@ static int64_t shape_of_copy(const model_query *q, const sentence *s, int tensor
 int64_t dio_score_copy_bytes(const model_query *q) {
     int64_t elements = 0, shape[SCORE_AXES];
     for (int i = 0; i < MOST_SCORES; i++)
-        elements = saturating_add(elements,
-                                  shape_of_copy(q, &(sentence){q->longest, q->choices}, i, shape));
+        elements = saturating_add(elements, shape_of_copy(q, &q->largest, i, shape));
     return round_up(min64(saturating_mul(elements, element_size(q->dtype)), MOST_BYTES),
                     CACHE_LINE);
 }
@@ -99,8 +98,7 @@ int64_t dio_widened_bytes(const model_query *q, const score_tensor *tensors, int
     int64_t elements = 0;
     score_shape shape;
     for (int i = 0; i < count; i++)
-        elements = saturating_add(
-            elements, half_shape(q, &(sentence){q->longest, q->choices}, tensors, i, &shape));
+        elements = saturating_add(elements, half_shape(q, &q->largest, tensors, i, &shape));
     return round_up(min64(saturating_mul(elements, sizeof(float)), MOST_BYTES), CACHE_LINE);
 }
 

@@ -1,9 +1,11 @@
-/* What a structure provides: its shapes, how it is written down, and the algorithm for its queries.
+/* What a structure provides: its shapes, how it is written down, and the passes for its queries.
  * The code that all structures share knows them through this table alone. */
 #pragma once
 
 #include "runtime/sizes.h"
 #include "structures/centring.h"
+
+#include <dioid/model.h>
 
 /* A structure is written as an array of *places*, such as a tag for each token. A place stands
  * for up to MOST_PARTS parts, each of which is one score. The other two say why it may have
@@ -34,8 +36,8 @@ typedef struct part_walk {
 } part_walk;
 
 typedef struct structure_type structure_type;
-typedef struct model_algorithm model_algorithm; /* see query.h */
 struct model_query;
+struct argument;
 
 struct structure_type {
     /* Shapes */
@@ -44,29 +46,35 @@ struct structure_type {
     /* Reads the full length and the number of tags or labels from scores[0], which is `first`.
      * Returns the type that fits the shape, which may be a variant of this one, or NULL. */
     const structure_type *(*read_shape)(const dioid_tensor *first, sentence *full);
+    /* Checks the model's topology, which is `table`, and completes the query's `full` sentence.
+     * NULL for a structure without one. */
+    dioid_status (*read_topology)(dioid_context *ctx, const dioid_model *model,
+                                  struct argument *table, struct model_query *q);
     /* The shape of a tensor of scores. `per_step` asks for its form with a copy for each step,
      * if it has one. */
     score_shape (*shape_of)(const sentence *s, int tensor, bool per_step);
 
     /* A written structure is [places], or [places, columns] if `columns` is not 0. */
-    int64_t (*places)(int64_t length);
+    int64_t (*places)(const sentence *s);
     int columns;
     bool holds_positions; /* a written structure holds positions, and not only tags or labels */
     void (*walk)(part_walk *w); /* see walk_parts.h */
     /* Whether places that are all in range make up a structure, which crossing arcs, for
      * example, do not. NULL if they always do. */
     bool (*is_well_formed)(const sentence *s, index_plane structure);
+    /* For a path, whose places have to follow the topology: the first that does not, or -1. Such a
+     * place counts as NO_STRUCTURE. Call it only if all places are in range. It may be NULL. */
+    int64_t (*find_break)(const sentence *s, index_plane structure);
 
-    const model_algorithm *algorithm;
     /* A variant that is quicker for this query, or NULL. The member itself may be NULL too. */
     const structure_type *(*quicker_variant)(const struct model_query *q);
-
-    /* For dio_chart_algorithm */
+    const model_passes *(*passes)(const struct model_query *q, const kernels *k); /* NULL: chart */
     grammar grammar;
     /* The matrix that all STEP rules use, unless a tensor has one for each step. NULL if none is.
      */
     score_region (*shared_matrix)(const sentence *s);
-    const shortcut_kernels *(*shortcut)(const kernels *k); /* NULL if it has none */
+    /* NULL, or returns NULL, if no shortcut suits the query's shapes. */
+    const shortcut_kernels *(*shortcut)(const struct model_query *q, const kernels *k);
     /* See centring.h. Neither gets a sentence of length 0. `glance` returns whether every choice
      * seems to have a moderate score. */
     bool (*glance)(const centring *c, const sentence *s);
@@ -74,8 +82,6 @@ struct structure_type {
 };
 
 /* Helpers for writing a grammar's rules (see kernels/structures.h) */
-
-enum { AXIS_0 = 1, AXIS_1 = 2, AXIS_2 = 4, DIAGONAL = AXIS_0 | AXIS_1 };
 
 /* Starts a rule for `count` cells, without terms or scores. It sets single fields, since
  * clearing the whole rule would take longer than a small step. */
@@ -114,7 +120,12 @@ static inline void set_span_terms(rule *r, const span_rule *s, int64_t width, in
               (cell_sequence){{first + period * (width - start) + s->b, start}, {-period, 1}});
 }
 
-static inline const shortcut_kernels *tree_shortcut(const kernels *k) { return k->trees; }
+/* For scores [B, T, C]. */
+static inline bool read_line_shape(const dioid_tensor *first, sentence *full) {
+    if (first->rank == 3)
+        *full = (sentence){first->shape[1], first->shape[2]};
+    return first->rank == 3;
+}
 
 /* For trees, whose scores are [B, N, N] or, with `rank` 4, [B, N, N, labels]. */
 

@@ -1,7 +1,7 @@
 #!/bin/bash
 # usage: tests/abi/check.sh [--record]
 # Fails unless the functions, structs and constants are those on record. --record takes in additions,
-# and still fails if anything on record has changed or gone.
+# such as members at the end of dioid_model, and still fails if anything on record has changed or gone.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 work=$(mktemp -d)
@@ -25,7 +25,8 @@ abidw --no-corpus-path --no-comp-dir-path --no-show-locs --no-elf-needed --type-
 "$work/constants" | LC_ALL=C sort >"$work/constants.txt"
 
 if [[ ${1-} == --record ]]; then
-    abidiff --no-added-syms "$here/libdioid.abi" "$work/libdioid.abi"
+    printf '[suppress_type]\nname = dioid_model\nhas_data_member_inserted_at = end\n' >"$work/growth"
+    abidiff --no-added-syms --suppressions "$work/growth" "$here/libdioid.abi" "$work/libdioid.abi"
     if grep -vxFf "$work/constants.txt" "$here/constants.txt"; then exit 1; fi
     cp "$work/libdioid.abi" "$work/constants.txt" "$here"
 fi

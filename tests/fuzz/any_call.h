@@ -3,7 +3,7 @@
 
 #include "tests/support/buffer.h"
 
-enum { MOST_ARGUMENTS = 8, MOST_TENSORS = 24 };
+enum { MOST_ARGUMENTS = 8, MOST_TENSORS = 24, TOPOLOGY_ARGUMENT = MOST_ARGUMENTS - 1 };
 
 typedef struct any_call any_call;
 

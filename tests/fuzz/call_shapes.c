@@ -39,11 +39,21 @@ static void draw_broadcast(dims full, dims *a, dims *b) {
         *shorter = dims_without(*shorter, 0);
 }
 
+/* A graph has so many states, and m arcs. */
+enum { STATES = 5 };
+
 static void draw_structure_letters(letters *l, const any_call *a) {
     const int64_t n = length_of(l, 'n');
     l->labelled = a->kind == DIOID_BINARY_TREE && one_in(2);
-    const dims one = a->kind != DIOID_BINARY_TREE ? DIMS(a->kind == DIOID_CHAIN ? n : n + 1)
-                                                  : DIMS(n ? 2 * n - 1 : 0, 2 + l->labelled);
+    dims one = DIMS(n + 1);
+    switch (a->kind) {
+    case DIOID_CHAIN:
+    case DIOID_CTC: one = DIMS(n); break;
+    case DIOID_BINARY_TREE: one = DIMS(n ? 2 * n - 1 : 0, 2 + l->labelled); break;
+    case DIOID_LATTICE: one = DIMS(STATES, 2); break;
+    case DIOID_FRAME_GRAPH: one = DIMS(n + 1, 3); break;
+    default: break;
+    }
     l->of['Z'] = joined(DIMS(length_of(l, 'b'), length_of(l, 'k')), one);
 }
 
@@ -69,7 +79,7 @@ static void draw_letters(letters *l, any_call *a) {
     const int64_t n = length_of(l, 'n');
     if (a->semiring >= DIOID_KBEST && a->semiring <= DIOID_VARIANCE)
         l->of['c'] = a->semiring == DIOID_KBEST ? l->of['k'] : DIMS(components[a->semiring]);
-    for (int digit = 1; digit <= 3; digit++)
+    for (int digit = 1; digit <= 4; digit++)
         l->of['0' + digit] = DIMS(digit);
     l->of['j'] = DIMS(n + 1);
     l->of['w'] = DIMS(n * (a->count > 0 ? a->count : 0));
@@ -88,6 +98,18 @@ static double draw_float(const letters *l) {
 }
 
 static int64_t draw_below(int64_t limit) { return limit > 0 ? random_below(limit) : -1; }
+
+/* Entry `i` of CTC's targets, or of a table of m arcs in topological order. */
+static int64_t topology_entry(const letters *l, const any_call *a, int64_t i) {
+    const int64_t m = length_of(l, 'm');
+    if (a->kind == DIOID_CTC || m == 0)
+        return 1 + draw_below(m - 1);
+    const int64_t arc = i / 4 % m, target = 1 + arc * (STATES - 1) / m;
+    const bool is_lattice = a->kind == DIOID_LATTICE;
+    const int64_t row[] = {draw_below(is_lattice ? target : STATES), target,
+                           is_lattice ? 0 : draw_below(m), m - 1 - arc};
+    return row[i % 4];
+}
 
 static void fill(const letters *l, const any_call *a, char type, const buffer *b) {
     const int64_t n = length_of(l, 'n'), m = length_of(l, 'm');
@@ -119,6 +141,8 @@ static void fill(const letters *l, const any_call *a, char type, const buffer *b
             value = (double)(last = i % 2 ? last + draw_below(n + 1 - last) : draw_below(n + 1));
             break;
         case 'l': value = (double)draw_below(n + 1); break;
+        case 'a': value = (double)random_below(4); break;
+        case 'y': value = (double)topology_entry(l, a, i); break;
         case 'z':
             value = a->kind == DIOID_BINARY_TREE ? i % columns == 1 : (double)random_below(2);
             break;
@@ -132,7 +156,7 @@ static void fill(const letters *l, const any_call *a, char type, const buffer *b
                      type == 'e' || !isfinite(value) ? random_bits() : (uint64_t)(int64_t)value);
     }
     static const int64_t wild[] = {-1, -2, INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN};
-    if (l->faulty && b->count && strchr("ioprlz", type) && b->view.dtype > DIOID_F64 && one_in(3))
+    if (l->faulty && b->count && strchr("ioprlzay", type) && b->view.dtype > DIOID_F64 && one_in(3))
         set_bits(b, random_below(b->count),
                  (uint64_t)(one_in(2) ? n + random_below(2) : wild[random_below(COUNT(wild))]));
 }
@@ -178,6 +202,8 @@ static void add_tensor(const letters *l, any_call *a, char type, dims d, bool is
                    : type == 'g'       ? l->added_type
                    : type == 'e'       ? l->element_type
                                        : l->index_type;
+    if (type == 'y' && (a->kind != DIOID_CTC || is_output))
+        held = DIOID_I32;
     if (type == 'u')
         held = one_in(2) ? DIOID_U8 : any_float(l);
     if (l->faulty && one_in(12))
@@ -186,7 +212,7 @@ static void add_tensor(const letters *l, any_call *a, char type, dims d, bool is
         d = misshapen(d);
     /* Outputs, and inputs whose values obey a rule such as being sorted, need memory of their own
      * for each element. */
-    const layout how = is_output || strchr("soprz", type) ? output_layout() : any_layout();
+    const layout how = is_output || strchr("soprzy", type) ? output_layout() : any_layout();
     const buffer b = new_tensor(held, d, how);
     fill(l, a, type, &b);
     a->buffers[a->tensors] = b;
@@ -200,17 +226,34 @@ static void add_scores(const letters *l, any_call *a, bool is_output) {
     const dims trees = l->labelled ? DIMS(b, n + 1, n + 1, m % 6) : DIMS(b, n + 1, n + 1);
     const dims transitions[] = {DIMS(m, m), DIMS(m, m), DIMS(b, m, m),
                                 DIMS(b, n ? n - 1 : 0, m, m)};
-    add_tensor(l, a, 'f', a->kind == DIOID_CHAIN ? DIMS(b, n, m) : trees, is_output);
-    for (int i = 1; i < 4; i++) {
-        if (a->kind != DIOID_CHAIN || one_in(4))
+    dims shapes[4] = {DIMS(b, n, m)};
+    if (a->kind == DIOID_CHAIN)
+        shapes[2] = shapes[3] = DIMS(m);
+    else if (a->kind == DIOID_FRAME_GRAPH)
+        shapes[1] = DIMS(m), shapes[2] = shapes[3] = DIMS(STATES);
+    else if (a->kind == DIOID_LATTICE)
+        shapes[0] = DIMS(b, m), shapes[1] = shapes[2] = DIMS(STATES);
+    else if (a->kind != DIOID_CTC)
+        shapes[0] = trees;
+    for (int i = 1; i < 4; i++)
+        shapes[i] = shapes[i].rank && one_in(2) ? dims_inserted(shapes[i], 0, b) : shapes[i];
+    if (a->kind == DIOID_CHAIN)
+        shapes[1] = transitions[random_below(COUNT(transitions))];
+    for (int i = 0; i < 4; i++) {
+        if (shapes[i].rank == 0 || (i > 0 && one_in(4)))
             a->tensors++; /* absent */
         else
-            add_tensor(l, a, 'f',
-                       i == 1      ? transitions[random_below(COUNT(transitions))]
-                       : one_in(2) ? DIMS(m)
-                                   : DIMS(b, m),
-                       is_output);
+            add_tensor(l, a, 'f', shapes[i], is_output);
     }
+}
+
+static void add_topology(const letters *l, any_call *a) {
+    const bool has_one = a->kind >= DIOID_CTC && a->kind <= DIOID_FRAME_GRAPH;
+    if (*a->entry->tensors != 'S' || has_one == (l->faulty && one_in(8)))
+        return;
+    const dims one = a->kind == DIOID_CTC ? DIMS(length_of(l, 'k')) : DIMS(length_of(l, 'm'), 4);
+    a->arguments[TOPOLOGY_ARGUMENT] = a->tensors;
+    add_tensor(l, a, 'y', one_in(2) ? one : dims_inserted(one, 0, length_of(l, 'b')), false);
 }
 
 static dims shape_of(const letters *l, const char *word) {
@@ -247,4 +290,6 @@ void draw_tensors(any_call *a) {
              i--, d = shape_of(&l, colon + 1))
             add_tensor(&l, a, type, d, is_output);
     }
+    a->arguments[TOPOLOGY_ARGUMENT] = -1;
+    add_topology(&l, a);
 }

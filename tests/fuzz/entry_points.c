@@ -5,12 +5,12 @@
  *
  *   f floats    s sorted floats    e elements of any type    u a mask    i indices below n
  *   o offsets up to m    p pairs    r ranges    l lengths    z structures    S a model's scores
- *   t fractions from 0 to 1
- *   g floats of one type, to which a 16-bit call adds with a rounding for each term
+ *   t fractions from 0 to 1    a arcs' ends below 4    y a topology, which comes with a model's
+ * scores g floats of one type, to which a 16-bit call adds with a rounding for each term
  *
  * After the colon comes its shape:
  *
- *   n m k b 1 2 3   lengths; j is n + 1, v is drawn for each tensor, and w is n times the count
+ *   n m k b 1 ... 4   lengths; j is n + 1, v is drawn for each tensor, and w is n times the count
  *   P Q             the axes before and after `axis`
  *   c               the semiring's components, if any
  *   A B             two shapes that broadcast to PnQ; C and D do so to P
@@ -24,7 +24,9 @@ static const dioid_tensor *argument(const any_call *a, int i) {
 }
 
 #define T(i) argument(a, i)
-#define MODEL (&(dioid_model){sizeof(dioid_model), a->kind, T(0), a->count, T(1)})
+#define MODEL                                                                                      \
+    (&(dioid_model){sizeof(dioid_model), a->kind, T(0), a->count,                                  \
+                    a->kind == DIOID_LATTICE ? NULL : T(1), T(TOPOLOGY_ARGUMENT)})
 #define COUNTED (a->choice ? &a->number : NULL)
 #define RING a->semiring
 #define AXIS a->axis
@@ -142,6 +144,7 @@ enum {
     X(plan_make_contiguous, NONE, "i:m ?>i:bm", T(0), T(1), COUNTED, FLAGS) \
     X(plan_distinct, NONE, "i:mQ ?i:Q ?>i:jQ", T(0), T(1), T(2), COUNTED, FLAGS) \
     \
+    X(sort_arcs, NONE, "a:bk a:bk ?a:bk >y:bk4", 4 + a->small[0] % 9, T(0), T(1), T(2), T(3), FLAGS) \
     X(model_log_partition, NONE, "S: ?l:b >f:b", MODEL, T(2), FLAGS) \
     X(model_marginals, ADDS, "S: ?l:b ?f:b >S: ?>f:b", MODEL, T(2), T(3), T(4), FLAGS) \
     X(model_moments, NONE, "S: ?l:b S: ?>f:b ?>f:b", MODEL, T(2), T(3), T(4), FLAGS) \

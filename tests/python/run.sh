@@ -5,6 +5,7 @@
 source "$(dirname "$0")/../../scripts/common.sh"
 
 "$root/scripts/python-env"
+if testing_all; then need espeak-ng; fi
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work" || exit

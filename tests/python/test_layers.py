@@ -28,6 +28,7 @@ LAYERS = [
     "semirings",
     "_structures",
     "structures",
+    "_speech",
     "_tagging",
     "_crf",
     "",  # a front end's __init__

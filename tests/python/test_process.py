@@ -151,5 +151,7 @@ PAGES = [
 def test_examples_in_the_docs(page):
     if page.name == "tagging.md" and torch.__version__ < "2.13":
         pytest.skip("the manual promises its ONNX exporter from PyTorch 2.13")
+    if page.name == "speech.md":
+        pytest.importorskip("pywrapfst")
     failed, attempted = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
     assert attempted > failed == 0

@@ -314,7 +314,8 @@ static int64_t model_scratch(int variant, int64_t length, int64_t k) {
         expect_untouched(k ? &structures : &out.of[0]);
     }
     free_scores(&scores), free_scores(&out);
-    FREE(&structures, &c.lengths);
+    FREE(&structures);
+    free_case(&c);
     return dioid_scratch_bytes(ctx);
 }
 

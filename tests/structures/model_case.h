@@ -17,16 +17,43 @@ typedef struct model_case {
     int64_t batch, full_length, choices;
     int members;
     buffer lengths;
+    /* CTC's targets [B, L], or each arc's source, target and label [graphs, A] and their analysis.
+     */
+    buffer topology, ends[3];
+    int64_t states, arcs, blank;
 } model_case;
 
 typedef struct model_part {
     int member;
     int64_t at[3];
+    bool is_single; /* it has one index, in any member */
 } model_part;
 
-/* `variant` is a dioid_structure, or LABELLED_TREE. The first item has the full length. */
-enum { LABELLED_TREE = 4, VARIANTS };
+/* `variant` is one of the first four dioid_structures, LABELLED_TREE, or one of the rest. The first
+ * item has the full length. A lattice has about that many states. */
+enum {
+    LABELLED_TREE = 4,
+    VARIANTS,
+    CTC_VARIANT = VARIANTS,
+    LATTICE_VARIANT,
+    FRAME_GRAPH_VARIANT,
+    ALL_VARIANTS
+};
 model_case new_case(int variant, int64_t batch, int64_t full_length, int64_t choices);
+void free_case(model_case *c);
+
+static inline bool is_graph(const model_case *c) {
+    return c->kind == DIOID_LATTICE || c->kind == DIOID_FRAME_GRAPH;
+}
+
+/* Give a case from new_case() other random targets, or another random graph. */
+void draw_targets(model_case *c, int64_t labels);
+void draw_graph(model_case *c, int64_t states, int64_t arcs, bool is_shared);
+
+/* A label of an item's target, or one of an arc's `ends`. Padding is -1. */
+int64_t label_of(const model_case *c, int64_t item, int64_t place);
+enum { SOURCE, TARGET, LABEL };
+int64_t end_of(const model_case *c, int64_t item, int64_t arc, int end);
 
 /* Each member takes any of its shapes, or is absent. All padding is NaN. */
 score_set random_scores(const model_case *c, texture t);

@@ -4,6 +4,7 @@
 
 typedef struct lister {
     const model_case *c;
+    int64_t item;
     int length;
     listed_structure current;
     listing made;
@@ -85,12 +86,43 @@ static void list_trees(lister *l) {
     } while (next_digits(splits, l->length - 1, 1, l->length - 1));
 }
 
+static bool spells_target(const lister *l, const int *classes) {
+    int64_t spelt = 0;
+    for (int t = 0; t < l->length; t++) {
+        const bool is_new = classes[t] != l->c->blank && (t == 0 || classes[t] != classes[t - 1]);
+        if (is_new && classes[t] != label_of(l->c, l->item, spelt++))
+            return false;
+    }
+    return label_of(l->c, l->item, spelt) == -1;
+}
+
+/* Keeps all paths that go on from `state`, which they reach after so many `steps`. */
+static void list_paths(lister *l, int steps, int state) { // NOLINT(misc-no-recursion)
+    const model_case *c = l->c;
+    const bool has_frames = c->kind == DIOID_FRAME_GRAPH;
+    int *step = l->current.written + steps * (2 + has_frames);
+    step[0] = state;
+    if (!has_frames || steps == l->length)
+        keep(l);
+    for (int arc = 0; arc < c->arcs && (!has_frames || steps < l->length); arc++) {
+        if (end_of(c, l->item, arc, SOURCE) != state)
+            continue;
+        step[1] = arc;
+        if (has_frames)
+            step[2] = (int)end_of(c, l->item, arc, LABEL);
+        list_paths(l, steps + 1, (int)end_of(c, l->item, arc, TARGET));
+    }
+    memset(step, -1, (size_t)(2 + has_frames) * sizeof *step);
+}
+
 static void list_all(lister *l) {
-    const bool is_chain = l->c->kind == DIOID_CHAIN;
+    const bool is_ctc = l->c->kind == DIOID_CTC, is_chain = is_ctc || l->c->kind == DIOID_CHAIN;
     int *written = l->current.written, *digits = written + !is_chain;
     for (int i = 0; i < MOST_LISTED_PARTS; i++)
         written[i] = -1;
-    if (l->length > 0 && l->c->choices == 0)
+    for (int state = 0; is_graph(l->c) && state < l->c->states; state++)
+        list_paths(l, 0, state);
+    if (is_graph(l->c) || (l->length > 0 && l->c->choices == 0))
         return;
     if (l->length > 0 && l->c->kind == DIOID_BINARY_TREE) {
         list_trees(l);
@@ -98,7 +130,9 @@ static void list_all(lister *l) {
     }
     memset(digits, 0, (size_t)l->length * sizeof *digits);
     do {
-        if (is_chain || is_projective_tree(written, l->length, l->c->kind == DIOID_DEPENDENCY_TREE))
+        if (is_ctc ? spells_target(l, written)
+                   : is_chain || is_projective_tree(written, l->length,
+                                                    l->c->kind == DIOID_DEPENDENCY_TREE))
             keep(l);
     } while (next_digits(digits, l->length, 1, is_chain ? l->c->choices : l->length + 1));
 }
@@ -117,7 +151,7 @@ static int better_first(const void *a, const void *b) {
 }
 
 listing list_structures(const model_case *c, const score_set *s, int64_t item) {
-    lister l = {c, (int)length_of(c, item)};
+    lister l = {c, item, (int)length_of(c, item)};
     list_all(&l);
     listing made = l.made;
     for (int64_t i = 0; i < made.count; i++) {

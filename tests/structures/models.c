@@ -102,11 +102,13 @@ static void expect_same_bits_on_three_threads(const model_case *c) {
 }
 
 TEST(threads_change_no_bit) {
-    for (int variant = 0; variant < VARIANTS; variant++) {
+    for (int variant = 0; variant < ALL_VARIANTS; variant++) {
         model_case c =
             full_case(variant, variant ? scaled(40, 24) : scaled(300, 40), 20, variant ? 2 : 18);
+        if (is_graph(&c))
+            draw_graph(&c, scaled(200, 40), scaled(900, 300), true);
         expect_same_bits_on_three_threads(&c);
-        FREE(&c.lengths);
+        free_case(&c);
     }
 }
 
@@ -231,8 +233,8 @@ TEST(bad_models_are_refused) {
     REFUSED(dioid_model_sample(ctx, &m, 0, &c.lengths.view, 0), SHAPE, "should have [2, 3]");
     m.size = 8;
     REFUSED(dioid_model_entropy(ctx, &m, v, 0), ARGUMENT, "size is 8");
-    m = good, m.kind = 9;
-    REFUSED(dioid_model_entropy(ctx, &m, v, 0), ARGUMENT, "kind is 9");
+    m = good, m.kind = 99;
+    REFUSED(dioid_model_entropy(ctx, &m, v, 0), ARGUMENT, "kind is 99");
     m.kind = DIOID_BINARY_TREE, m.score_count = 5;
     REFUSED(dioid_model_entropy(ctx, &m, v, 0), ARGUMENT, "score_count is 5");
     m.score_count = 1;
@@ -281,7 +283,7 @@ TEST(a_longer_model_is_taken_if_its_new_fields_are_zero) {
     OK(dioid_model_entropy(ctx, &model.known, &out, 0));
     expect_near("entropy", 0, entropy, exact_log(2), 4 * epsilon());
     model.added = 1;
-    REFUSED(dioid_model_entropy(ctx, &model.known, &out, 0), ARGUMENT, "sets byte 32");
+    REFUSED(dioid_model_entropy(ctx, &model.known, &out, 0), ARGUMENT, "sets byte 48");
 }
 
 GROUP_OF(models, ONCE(a_longer_model_is_taken_if_its_new_fields_are_zero),

@@ -21,8 +21,11 @@ static small listed_case(model_case c, texture t) {
 }
 
 static small random_small(int turn) {
-    const int variant = turn % VARIANTS;
-    const int64_t longest = variant == LABELLED_TREE ? 3 : variant == DIOID_BINARY_TREE ? 6 : 4;
+    const int variant = turn % ALL_VARIANTS;
+    const int64_t longest =
+        variant == LABELLED_TREE                                                               ? 3
+        : variant == DIOID_BINARY_TREE || variant == CTC_VARIANT || variant == LATTICE_VARIANT ? 6
+                                                                                               : 4;
     const int64_t length = random_below(longest + 1);
     const int64_t choices = length <= 2 && variant == DIOID_CHAIN ? 20 : 3;
     return listed_case(new_case(variant, random_below(MOST_ITEMS + 1), length,
@@ -34,7 +37,7 @@ static void free_small(small *s) {
     for (int64_t i = 0; i < s->c.batch; i++)
         free(s->items[i].all);
     free_scores(&s->scores);
-    FREE(&s->c.lengths);
+    free_case(&s->c);
 }
 
 static buffer per_item(const small *s) {
@@ -88,7 +91,7 @@ static buffer random_weights(dims d) {
     return weights;
 }
 
-RANDOM_TEST(log_partitions_and_marginals, scaled(1000, 40)) {
+RANDOM_TEST(log_partitions_and_marginals, scaled(1600, 64)) {
     small s = random_small(round);
     const dioid_model model = model_of(&s.c, &s.scores);
     buffer alone = per_item(&s), beside = per_item(&s), weights = random_weights(DIMS(s.c.batch));
@@ -124,7 +127,7 @@ static void spoil_where_forbidden(const small *s, const score_set *quantity) {
     }
 }
 
-RANDOM_TEST(moments_and_covariances, scaled(1000, 40)) {
+RANDOM_TEST(moments_and_covariances, scaled(1600, 64)) {
     small s = random_small(round);
     score_set quantity = random_scores(&s.c, SMOOTH);
     spoil_where_forbidden(&s, &quantity);
@@ -180,7 +183,7 @@ static void check_surprises(const small *s, const score_set *q, int64_t item, co
     free(other.all);
 }
 
-RANDOM_TEST(entropies_and_divergences, scaled(1000, 40)) {
+RANDOM_TEST(entropies_and_divergences, scaled(1600, 64)) {
     small s = random_small(round);
     score_set q = random_scores(&s.c, (texture)random_below(TEXTURES));
     const dioid_model model = model_of(&s.c, &s.scores);
@@ -196,7 +199,7 @@ RANDOM_TEST(entropies_and_divergences, scaled(1000, 40)) {
     free_small(&s);
 }
 
-RANDOM_TEST(gradients_of_entropies_and_divergences, scaled(1000, 40)) {
+RANDOM_TEST(gradients_of_entropies_and_divergences, scaled(1600, 64)) {
     small s = random_small(round);
     score_set q = random_scores(&s.c, one_in(2) ? SMOOTH : RAISED);
     const dioid_model model = model_of(&s.c, &s.scores);
@@ -258,9 +261,11 @@ static void check_ranks(const small *s, int64_t item, int64_t k, const buffer *s
     for (int64_t rank = 0, at = item * k; rank < k; rank++, at++) {
         const int64_t place = find_structure(s, item, structures, at);
         if (rank >= l->possible) {
-            assert_true(place == -1 || length_of(&s->c, item) == 0);
+            /* An empty structure looks like a missing one. */
+            const bool is_empty = l->count == 1 && l->all->part_count == 0;
+            assert_true(place == -1 || is_empty);
             assert_true(get(scores, at) == -INFINITY);
-            assert_true(get(rescored, at) == (length_of(&s->c, item) ? -INFINITY : 0));
+            assert_true(get(rescored, at) == (is_empty ? 0 : -INFINITY));
             continue;
         }
         assert_true(place >= 0 && !seen[place]);
@@ -275,7 +280,7 @@ static void check_ranks(const small *s, int64_t item, int64_t k, const buffer *s
     free(seen);
 }
 
-RANDOM_TEST(the_best_structures_their_scores_and_parts, scaled(1000, 40)) {
+RANDOM_TEST(the_best_structures_their_scores_and_parts, scaled(1600, 64)) {
     small s = random_small(round);
     const dioid_model model = model_of(&s.c, &s.scores);
     const bool ranked = !one_in(4);
@@ -305,7 +310,7 @@ RANDOM_TEST(the_best_structures_their_scores_and_parts, scaled(1000, 40)) {
     free_small(&s);
 }
 
-RANDOM_TEST(log_probabilities_and_their_gradients, scaled(1000, 40)) {
+RANDOM_TEST(log_probabilities_and_their_gradients, scaled(1600, 64)) {
     enum { K = 3 };
     small s = random_small(round);
     const dioid_model model = model_of(&s.c, &s.scores);
@@ -360,19 +365,24 @@ static bool are_rivals(const model_case *c, model_part a, model_part b) {
 }
 
 /* Gives the score +inf to two parts, which may exclude each other. Shared transitions are left out,
- * because one would be forced at every step. */
+ * because one would be forced at every step, and so are the arcs of graphs. */
 RANDOM_TEST(infinite_scores_force_their_parts, scaled(500, 20)) {
-    const int variant = round % VARIANTS;
+    const int variant = round % ALL_VARIANTS;
     model_case c = full_case(variant, 1, variant == LABELLED_TREE ? 3 : 4, 2);
     small s = {c, dense_scores(&c)};
     const listing any = list_structures(&c, &s.scores, 0);
+    if (any.count == 0) {
+        free_small(&s);
+        return;
+    }
+    const int barred = c.kind == DIOID_LATTICE ? 0 : 1;
     model_part forced[2];
     for (int i = 0; i < 2; i++) {
         const listed_structure *x = &any.all[random_below(any.count)];
         int place = (int)random_below(x->part_count);
         do
             forced[i] = x->parts[place++ % x->part_count];
-        while (forced[i].member == 1 || (i > 0 && are_rivals(&c, forced[0], forced[1])));
+        while (forced[i].member == barred || (i > 0 && are_rivals(&c, forced[0], forced[1])));
         set(&s.scores.of[forced[i].member], index_of(&s.scores, 0, forced[i]), 0);
     }
     free(any.all);
@@ -410,10 +420,10 @@ RANDOM_TEST(infinite_scores_force_their_parts, scaled(500, 20)) {
 
 TEST(samples_follow_the_distribution) {
     const int64_t draws = scaled(4000, 200);
-    for (int turn = 0; turn < scaled(40, VARIANTS); turn++) {
-        const int variant = turn % VARIANTS;
+    for (int turn = 0; turn < scaled(64, ALL_VARIANTS); turn++) {
+        const int variant = turn % ALL_VARIANTS;
         small s = listed_case(new_case(variant, 2, variant == LABELLED_TREE ? 3 : 4, 2),
-                              turn % 2 ? SMOOTH : WITH_MASKS);
+                              turn / ALL_VARIANTS % 2 ? SMOOTH : WITH_MASKS);
         const dioid_model model = model_of(&s.c, &s.scores);
         buffer structures = new_structures(&s.c, draws);
         OK(dioid_model_sample(ctx, &model, (uint64_t)turn, &structures.view, 0));

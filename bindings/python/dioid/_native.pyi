@@ -21,6 +21,9 @@ CHAIN: int
 BINARY_TREE: int
 DEPENDENCY_TREE: int
 DEPENDENCY_FOREST: int
+CTC: int
+LATTICE: int
+FRAME_GRAPH: int
 EXCLUSIVE: int
 FROM_END: int
 OVERWROTE: int
@@ -227,6 +230,7 @@ class Host(Generic[_T]):
     dot_backward: Callable[..., Any]
     matmul: Callable[..., Any]
     matmul_backward: Callable[..., Any]
+    sort_arcs: Callable[..., Any]
     model_log_partition: Callable[..., Any]
     model_marginals: Callable[..., Any]
     model_moments: Callable[..., Any]

@@ -64,6 +64,9 @@ PyMODINIT_FUNC PyInit__native(void) {
         add(module, "BINARY_TREE", PyLong_FromLong(DIOID_BINARY_TREE)) &&
         add(module, "DEPENDENCY_TREE", PyLong_FromLong(DIOID_DEPENDENCY_TREE)) &&
         add(module, "DEPENDENCY_FOREST", PyLong_FromLong(DIOID_DEPENDENCY_FOREST)) &&
+        add(module, "CTC", PyLong_FromLong(DIOID_CTC)) &&
+        add(module, "LATTICE", PyLong_FromLong(DIOID_LATTICE)) &&
+        add(module, "FRAME_GRAPH", PyLong_FromLong(DIOID_FRAME_GRAPH)) &&
         add(module, "FROM_END", PyLong_FromLong(DIOID_FROM_END)) &&
         add(module, "OVERWROTE", PyLong_FromLong(DIOID_OVERWROTE)) &&
         add(module, "SEVERAL_SOURCES", PyLong_FromLong(DIOID_SEVERAL_SOURCES)) &&

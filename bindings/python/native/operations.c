@@ -1,12 +1,13 @@
 /* The library's operations as methods of a Host. Each takes the C function's arguments in their
  * order, without the context, the length of a list, a count to fill in, and the flags if none are
- * needed. A model is its kind, scores and lengths. A selection also takes k, for its results'
- * shape.
+ * needed. A model is its kind, scores and layout: see model.h. A selection also takes k, for its
+ * results' shape.
  */
 #include "operations.h"
 
 #include "call.h"
 #include "elementwise.h"
+#include "model.h"
 #include "results.h"
 
 /* The converted arguments */
@@ -16,7 +17,7 @@
 #define I(position) (int32_t) N(position)
 #define D(position) c->real[position]
 #define LIST(position) T(position), N(position)
-#define MODEL (&(dioid_model){sizeof(dioid_model), I(0), LIST(1), T(2)})
+#define MODEL unpack_model(&(unpacked_model){0}, I(0), LIST(1), T(2))
 #define COUNT &c->result
 #define FLAGS(position) (uint32_t) N(position)
 
@@ -127,6 +128,7 @@ static dioid_status merged(const call *c, int position, dioid_tensor *out) {
     X(plan_contiguous_runs, "rw", NO_RULE, T(0), T(1), COUNT, 0)                                   \
     X(plan_make_contiguous, "rw", NO_RULE, T(0), T(1), COUNT, 0)                                   \
     X(plan_distinct, "rrw", NO_RULE, T(0), T(1), T(2), COUNT, 0)                                   \
+    X(sort_arcs, "nrrrw", NO_RULE, N(0), T(1), T(2), T(3), T(4), 0)                                \
     X(model_log_partition, "isrw", NO_RULE, MODEL, T(3), 0)                                        \
     X(model_marginals, "isrrLwi", NO_RULE, MODEL, T(3), T(4), T(5), FLAGS(6))                      \
     X(model_moments, "isrlww", NO_RULE, MODEL, T(3), T(4), T(5), 0)                                \

@@ -1,7 +1,7 @@
 /* Bundles chains, and moves their scores into a trellis and their marginals out of it. */
 #include "chains/trellis.h"
+#include "kernels/allotment.h"
 #include "preconditions.h"
-#include "structures/allotment.h"
 #include "structures/lanes.h"
 
 /* Whether an item in each lane takes fewer cycles than ROWS, or for Viterbi the chart, would take

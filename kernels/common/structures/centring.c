@@ -1,9 +1,10 @@
 /* Finds and subtracts the large constants in an item's scores. src/structures/centring.h says why.
  */
+#include "exported.h"
 #include "preconditions.h"
-#include "structures/chart.h"
+#include "structures/scores.h"
 
-bool EXPORTED(has_moderate_scores)(const score_view *views, const score_region *r, double limit) {
+static bool has_moderate_scores(const score_view *views, const score_region *r, double limit) {
     assert(r->count >= 1 || r->lines <= 0);
     const plane scores = plane_of(views, &r->strip);
     int64_t line = 0;
@@ -40,7 +41,7 @@ INLINE real line_maximum(const real *line, int64_t step, int64_t count) {
     return vec_max_lanes(tops);
 }
 
-maxima_range EXPORTED(line_maxima)(const score_view *views, const score_region *r) {
+static maxima_range line_maxima(const score_view *views, const score_region *r) {
     assert(r->strip.first.tensor >= 0 && r->strip.first.tensor < MOST_SCORES);
     const plane scores = plane_of(views, &r->strip);
     if (!scores.data)
@@ -55,7 +56,7 @@ maxima_range EXPORTED(line_maxima)(const score_view *views, const score_region *
     return (maxima_range){lowest, highest};
 }
 
-void EXPORTED(subtract)(const score_view *views, const score_region *r, double constant) {
+static void subtract(const score_view *views, const score_region *r, double constant) {
     const plane scores = plane_of(views, &r->strip);
     if (!scores.data)
         return;
@@ -69,3 +70,5 @@ void EXPORTED(subtract)(const score_view *views, const score_region *r, double c
         }
     }
 }
+
+const centring_kernels EXPORTED(centring) = {has_moderate_scores, line_maxima, subtract};

@@ -3,7 +3,6 @@
 #include "structures/chart.h"
 #include "preconditions.h"
 
-#include "structures/allotment.h"
 #include "structures/matrix_vector.h"
 
 #include <string.h>
@@ -12,16 +11,26 @@
  * as much as this many plain ones. */
 enum { SPARSE_SHARE = 8 };
 
-static size_t lay_out(void *memory, const chart_size *largest, unsigned uses, int64_t k) {
+static size_t lay_out(void *memory, const model_item *largest, unsigned uses, int64_t k) {
     assert(is_vector_aligned(memory));
     assert(k >= 1 || !(uses & FOR_MAXIMA));
+    const sentence *s = &largest->sentence;
+    const chart_size size = largest->grammar->measure(s);
+    const bool is_graph = largest->grammar->follows_arcs;
     /* pitch_for() may give a narrower item a larger pitch. */
-    const int64_t pitch = in_whole_vectors(largest->width) + CACHE_LINE_REALS, rows = largest->rows;
-    const int64_t terms = in_whole_vectors(largest->matrix_terms), matrix = terms * pitch;
+    const int64_t pitch = in_whole_vectors(largest->width) + CACHE_LINE_REALS, rows = size.rows;
+    const int64_t terms = in_whole_vectors(size.matrix_terms),
+                  matrix = is_graph ? 0 : terms * pitch;
     const int64_t line = terms > pitch ? terms : pitch;
     allotment a = {memory, 0};
     chart *placed = take(&a, true, 1, sizeof(chart));
     chart c = {.splats = matrix, .origin = matrix + terms * LANES};
+    sparse_pattern *p = &c.pattern;
+    p->capacity = least(matrix / SPARSE_SHARE, INT32_MAX);
+    if (is_graph) {
+        p->capacity = least(LANES * s->entries, s->most_arcs_in * pitch) + pitch;
+        c.origin = 2 * p->capacity;
+    }
     c.keeps_sums = uses & (FOR_MARGINALS | FOR_OTHER_WEIGHTS);
     const int64_t sums = c.keeps_sums ? rows * pitch : pitch;
     /* A rule's b may be read a little past its row. */
@@ -50,19 +59,18 @@ static size_t lay_out(void *memory, const chart_size *largest, unsigned uses, in
     c.marginals = reals(&a, uses & FOR_MARGINALS, cells);
     c.covariances = reals(&a, uses & FOR_COVARIANCES, cells);
     /* Only a square matrix can be shared by a chain's steps. */
-    const bool has_pending = uses & FOR_MARGINALS && largest->matrix_terms == largest->width;
+    const bool has_pending = uses & FOR_MARGINALS && size.matrix_terms == largest->width;
     c.pending_weights = reals(&a, has_pending, PENDING_STEPS * pitch);
     c.pending_shares = reals(&a, has_pending, PENDING_STEPS * pitch);
     c.maxima = reals(&a, uses & FOR_MAXIMA, cells);
     c.columns = reals(&a, uses & FOR_MAXIMA, matrix);
-    c.pattern.capacity = least(matrix / SPARSE_SHARE, INT32_MAX);
-    c.pattern.starts = take(&a, terms, pitch / LANES + 1, sizeof(lane_int));
-    c.pattern.degrees = take(&a, terms, pitch, sizeof(lane_int));
-    c.pattern.sources = take(&a, terms, c.pattern.capacity, sizeof(lane_int));
-    c.waiting = take(&a, uses & FOR_TRACES, largest->nodes, sizeof(cell));
-    c.found = take(&a, uses & FOR_MAXIMA, k, sizeof(deviation));
-    c.candidates = take(&a, uses & FOR_MAXIMA, (k - 1) * largest->nodes + 1, sizeof(deviation));
-    c.route = take(&a, uses & FOR_MAXIMA, largest->nodes + 1, sizeof(deviation));
+    p->starts = take(&a, terms, pitch / LANES + 1, sizeof(lane_int));
+    p->degrees = take(&a, terms, pitch, sizeof(lane_int));
+    p->sources = take(&a, terms, p->capacity, sizeof(lane_int));
+    p->labels = take(&a, is_graph, p->capacity, sizeof(lane_int));
+    p->positions = take(&a, is_graph, p->capacity, sizeof(lane_int));
+    c.waiting = take(&a, uses & FOR_TRACES, size.nodes, sizeof(cell));
+    c.ranking = allot_ranking(&a, uses & FOR_MAXIMA, k, size.nodes);
     if (placed)
         *placed = c;
     return a.used;
@@ -72,7 +80,8 @@ void EXPORTED(forget_staged)(chart *c) {
     c->p.staged.valid = c->q.staged.valid = c->staged_scores.valid = false;
 }
 
-static void forget_matrices(chart *c) {
+static void forget_matrices(void *memory) {
+    chart *c = memory;
     EXPORTED(forget_staged)(c);
     c->pattern.found_in[0].valid = false;
 }
@@ -102,9 +111,9 @@ const real *EXPORTED(row_scores)(const chart *c, const model_item *items, bool o
 }
 
 real EXPORTED(stage_scores)(const chart *c, const score_view *views, const rule *r, real *field) {
-    plane from = plane_of(views, &r->matrix);
     if (c->pattern.is_used)
-        return EXPORTED(gather_entries)(c, from, r->count, field);
+        return EXPORTED(gather_entries)(c, views, r, field);
+    plane from = plane_of(views, &r->matrix);
     if (from.data && from.step != 1) {
         const plane packed = {field, c->pitch, 1};
         EXPORTED(copy).copy(&packed, &from, r->terms, r->count);
@@ -187,7 +196,7 @@ void EXPORTED(times_matrix)(const real *x, int64_t x_step, const real *matrix, i
     product_with_matrix(false, x, x_step, matrix, pitch, terms, count, out);
 }
 
-const model_kernels EXPORTED(models) = {
+const model_passes EXPORTED(chart) = {
     .lay_out = lay_out,
     .forget_matrices = forget_matrices,
     .find_pattern = EXPORTED(find_pattern),
@@ -196,7 +205,4 @@ const model_kernels EXPORTED(models) = {
     .outside = EXPORTED(outside),
     .maximise = EXPORTED(maximise),
     .rank = EXPORTED(rank),
-    .has_moderate_scores = EXPORTED(has_moderate_scores),
-    .line_maxima = EXPORTED(line_maxima),
-    .subtract = EXPORTED(subtract),
 };

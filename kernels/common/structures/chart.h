@@ -15,6 +15,7 @@
 #pragma once
 
 #include "exported.h"
+#include "kernels/ranking.h"
 #include "structures/scores.h"
 #include "structures/weights.h"
 
@@ -40,31 +41,27 @@ typedef struct inside_weights {
 /* The outside pass adds up a shared matrix's marginals over this many steps at a time. */
 enum { PENDING_STEPS = 64 };
 
-/* A derivation that follows derivation number `parent` up to its choice number `position`, takes
- * `term` there, and goes on by the best terms. See derivations.c. */
-typedef struct deviation {
-    double score;
-    int64_t parent, position, term;
-} deviation;
-
-/* The allowed entries of a shared matrix, in sliced ELLPACK form. Each vector of a STEP's cells
- * has as many terms as its cell with the most, and term k of a cell is its k-th allowed entry. The
- * staged b has these entries in order, and the staged a, which follows, the cell that each reads.
+/* The allowed entries of a shared matrix, or a graph's arcs, in sliced ELLPACK form. Each vector of
+ * a STEP's cells has as many terms as its cell with the most, and term k of a cell is its k-th
+ * allowed entry. The staged b has these entries in order, and the staged a, which follows, the cell
+ * that each reads.
  */
 typedef struct sparse_pattern {
     bool is_used;
     int64_t entries, capacity;
-    lane_int *starts;         /* the first entry of each vector of cells, and then `entries` */
-    lane_int *degrees;        /* each cell's allowed entries; its later ones are padding */
-    lane_int *sources;        /* for each entry, the line of the matrix; 0 for padding */
-    matrix_cache found_in[2]; /* the scores, and the others */
+    lane_int *starts;  /* the first entry of each vector of cells, and then `entries` */
+    lane_int *degrees; /* each cell's allowed entries; its later ones are padding */
+    lane_int *sources; /* for each entry, the line of the matrix; 0 for padding */
+    /* For each entry of a graph, and otherwise NULL. Padding has the position -1. */
+    lane_int *labels, *positions;
+    matrix_cache found_in[2]; /* the scores and the others, or a graph's topology */
 } sparse_pattern;
 
 INLINE int64_t entry_of(const sparse_pattern *p, int64_t lane, int64_t term) {
     return p->starts[lane / LANES] + term * LANES + lane % LANES;
 }
 
-struct chart {
+typedef struct chart {
     int bundled, shift; /* the items of the current pass, which take 2^shift lanes for each cell */
     int64_t pitch;      /* the distance between the current item's rows, and its matrices' rows */
     int64_t splats, origin; /* the offsets of the staged a and of row 0 in a field */
@@ -85,26 +82,32 @@ struct chart {
     matrix_cache staged_scores;
     sparse_pattern pattern;
     cell *waiting; /* the stack of a trace */
-    /* The k best derivations so far, a heap of candidates for the next, and the deviations of the
-     * derivation being traced. */
-    deviation *found, *candidates, *route;
-};
+    ranking ranking;
+} chart;
+
+/* The score of an entry that is not padding, in the cell `lane`. `from` is the rule's matrix. */
+INLINE real entry_score(const sparse_pattern *p, const score_view *views, plane from, int64_t lane,
+                        int64_t at) {
+    const real *matrix = from.data, *arcs = views[TRANSITIONS].data;
+    if (!p->labels)
+        return matrix ? matrix[p->sources[at] * from.line_stride + lane * from.step] : 0;
+    return (matrix ? matrix[p->labels[at] * from.step] : 0) +
+           (arcs ? arcs[p->positions[at] * views[TRANSITIONS].strides[1]] : 0);
+}
 
 void EXPORTED(forget_staged)(chart *c);
-double EXPORTED(find_pattern)(chart *c, const model_item *item, const score_region *matrix,
+void EXPORTED(follow_arcs)(chart *c, const sentence *graph);
+double EXPORTED(find_pattern)(void *memory, const model_item *item, const score_region *matrix,
                               bool in_others_too);
-void EXPORTED(inside)(chart *c, const model_item *items, int count, bool others, expectation of,
+void EXPORTED(inside)(void *memory, const model_item *items, int count, bool others, expectation of,
                       totals *found);
-void EXPORTED(outside)(chart *c, const model_item *items, const double *weights, expectation of,
+void EXPORTED(outside)(void *memory, const model_item *items, const double *weights, expectation of,
                        double *variances);
-void EXPORTED(maximise)(chart *c, const model_item *items, int count, double *best);
-void EXPORTED(sample)(chart *c, const model_item *item, int member, uint64_t seed,
+void EXPORTED(maximise)(void *memory, const model_item *items, int count, double *best);
+void EXPORTED(sample)(void *memory, const model_item *item, int member, uint64_t seed,
                       index_plane structure);
-int64_t EXPORTED(rank)(chart *c, const model_item *item, int member, double best, double offset,
+int64_t EXPORTED(rank)(void *memory, const model_item *item, int member, double best, double offset,
                        int64_t k, series scores, index_plane structures, int64_t stride);
-bool EXPORTED(has_moderate_scores)(const score_view *views, const score_region *r, double limit);
-maxima_range EXPORTED(line_maxima)(const score_view *views, const score_region *r);
-void EXPORTED(subtract)(const score_view *views, const score_region *r, double constant);
 
 /* Cells */
 
@@ -128,6 +131,8 @@ INLINE void begin_pass(chart *c, const model_item *items, int count) {
     c->bundled = count;
     c->shift = count > 1 ? 32 - __builtin_clz((unsigned)count - 1) : 0;
     c->pitch = pitch_for(items->width << c->shift);
+    if (items->grammar->follows_arcs)
+        EXPORTED(follow_arcs)(c, &items->sentence);
 }
 
 /* The rule of a row, whose count is that of all lanes. */
@@ -299,11 +304,14 @@ void EXPORTED(stage_cells)(const chart *c, const rule *r, real *field, real offs
 
 /* What stage_scores() and stage_cells() do for a sparse pattern, and the reverse of each: adding
  * weight * the staged matrix to `to`, and summing the staged a into its cells. */
-real EXPORTED(gather_entries)(const chart *c, plane from, int64_t count, real *field);
+real EXPORTED(gather_entries)(const chart *c, const score_view *views, const rule *r, real *field);
 void EXPORTED(gather_cells)(const chart *c, const real *cells, real *field, real offset);
 void EXPORTED(scatter_entries)(const chart *c, plane to, int64_t count, const real *field,
                                real weight);
 void EXPORTED(scatter_cells)(const chart *c, real *cells, const real *field);
+/* scatter_entries() for a graph. No label's sum exceeds `most`. */
+void EXPORTED(scatter_arcs)(const chart *c, const model_item *item, plane frame, const real *field,
+                            real weight, real most);
 
 /* Writes the transpose of a staged `matrix` to `to`, with zeros after each row. */
 void EXPORTED(transpose_matrix)(const chart *c, const rule *r, const real *matrix, real *to);

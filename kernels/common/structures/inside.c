@@ -216,8 +216,9 @@ INLINE vec finish_row(const averaging *s, const rule *r, int64_t row, const real
     return checksum;
 }
 
-void EXPORTED(inside)(chart *c, const model_item *items, int count, bool others, expectation of,
+void EXPORTED(inside)(void *memory, const model_item *items, int count, bool others, expectation of,
                       totals *found) {
+    chart *c = memory;
     assert(items->rows >= 1 && (others ? c->q.mantissas : c->p.mantissas));
     assert(count == 1 || (items->grammar->is_nested && count <= LANES));
     assert(of == NO_MEAN || (c->means && !others));

@@ -283,8 +283,11 @@ static void flush_matrix(outside_pass *s, const rule *r, int64_t steps) {
     s->pending = 0;
     if (to.data && !s->has_covariances)
         cap_marginals(c->marginals, end, (real)steps);
-    if (to.data)
-        add_matrix(c, r, to, results_of(s), (real)*s->weights);
+    const real weight = (real)*s->weights, most = s->has_covariances ? REAL_INF : 1;
+    if (c->pattern.labels)
+        EXPORTED(scatter_arcs)(c, s->items, to, results_of(s), weight, most);
+    else if (to.data)
+        add_matrix(c, r, to, results_of(s), weight);
     clear(s, 0, end);
 }
 
@@ -340,8 +343,9 @@ static void outside_step(outside_pass *s, const rule *r, int64_t row) {
         sum_staged_cells(c, r, c->covariances);
 }
 
-void EXPORTED(outside)(chart *c, const model_item *items, const double *weights, expectation of,
+void EXPORTED(outside)(void *memory, const model_item *items, const double *weights, expectation of,
                        double *variances) {
+    chart *c = memory;
     assert(c->marginals && (of == NO_MEAN || (c->means && c->covariances)));
     assert(c->pitch == pitch_for(items->width << c->shift));
     outside_pass s = {c,

@@ -1,8 +1,13 @@
 /* Reading an item's scores, and adding to the outputs that have their shape. */
 #pragma once
 
+#include "kernels/allotment.h"
 #include "kernels/structures.h"
 #include "simd/simd.h"
+
+static inline real *reals(allotment *a, bool wanted, int64_t count) {
+    return take(a, wanted, count, sizeof(real));
+}
 
 INLINE int64_t in_whole_vectors(int64_t count) { return (count + LANES - 1) & -(int64_t)LANES; }
 
@@ -31,6 +36,26 @@ INLINE plane plane_of(const score_view *views, const strip *s) {
     return (plane){(real *)v->data + at[0] * v->strides[0] + at[1] * v->strides[1] +
                        at[2] * v->strides[2],
                    stride_along(v, s->by_term), stride_along(v, s->by_lane)};
+}
+
+/* Entry [i][j] of one of an item's tensors, whatever the precision being compiled. An absent tensor
+ * reads as 0, and takes nothing. */
+
+INLINE double score_of_item(const model_item *item, int tensor, int64_t i, int64_t j) {
+    const score_view *v = &item->scores[tensor];
+    const int64_t at = i * v->strides[0] + j * v->strides[1];
+    return !v->data             ? 0
+           : item->holds_floats ? ((const float *)v->data)[at]
+                                : ((const double *)v->data)[at];
+}
+
+INLINE void add_to_output(const model_item *item, int tensor, int64_t i, int64_t j, double x) {
+    const score_view *v = &item->outputs[tensor];
+    const int64_t at = i * v->strides[0] + j * v->strides[1];
+    if (v->data && item->holds_floats)
+        ((float *)v->data)[at] += (float)x;
+    else if (v->data)
+        ((double *)v->data)[at] += x;
 }
 
 /* The LANES scores of a line from position `i` on, with `fill` from position `count` on. */

@@ -1,5 +1,6 @@
-/* Steps whose shared matrix is mostly -inf, as in a left-to-right HMM: finding the pattern of the
- * allowed entries, and staging operands by it. chart.h defines the layout. */
+/* Steps whose shared matrix is mostly -inf, as in a left-to-right HMM, and steps along the arcs of
+ * a graph: finding the pattern of their entries, and staging operands by it. chart.h defines the
+ * layout. */
 #include "preconditions.h"
 #include "structures/chart.h"
 
@@ -40,11 +41,13 @@ INLINE bool visit_allowed(bool records, const matrix_scan *s, sparse_pattern *p)
     return seen <= p->capacity;
 }
 
-static bool build_pattern(const matrix_scan *s, int64_t cells, sparse_pattern *p) {
-    const size_t degree_bytes = (size_t)in_whole_vectors(cells) * sizeof(lane_int);
-    memset(p->degrees, 0, degree_bytes);
-    if (!visit_allowed(false, s, p))
-        return false;
+static void clear_degrees(sparse_pattern *p, int64_t cells) {
+    memset(p->degrees, 0, (size_t)in_whole_vectors(cells) * sizeof(lane_int));
+}
+
+/* Makes room for each cell's entries, and clears the degrees for those to be counted in again.
+ * Returns false if they do not fit. */
+static bool place_slices(sparse_pattern *p, int64_t cells) {
     p->entries = p->starts[0] = 0;
     for (int64_t i = 0; i < cells; i += LANES) {
         lane_int terms = 1; /* a rule without terms would have the weight 1 */
@@ -55,13 +58,37 @@ static bool build_pattern(const matrix_scan *s, int64_t cells, sparse_pattern *p
             return false;
         p->starts[i / LANES + 1] = (lane_int)p->entries;
     }
-    memset(p->degrees, 0, degree_bytes);
+    clear_degrees(p, cells);
     memset(p->sources, 0, (size_t)p->entries * sizeof(lane_int));
-    return visit_allowed(true, s, p);
+    return true;
 }
 
-double EXPORTED(find_pattern)(chart *c, const model_item *item, const score_region *matrix,
+static bool build_pattern(const matrix_scan *s, int64_t cells, sparse_pattern *p) {
+    clear_degrees(p, cells);
+    return visit_allowed(false, s, p) && place_slices(p, cells) && visit_allowed(true, s, p);
+}
+
+void EXPORTED(follow_arcs)(chart *c, const sentence *graph) {
+    sparse_pattern *p = &c->pattern;
+    if (check_cache(&p->found_in[0], graph->topology.at, true))
+        return;
+    clear_degrees(p, graph->states);
+    for (int64_t arc = 0; arc < graph->entries; arc++)
+        p->degrees[arc_at(graph, arc, ARC_TARGET)]++;
+    p->is_used = place_slices(p, graph->states);
+    assert(p->is_used);
+    memset(p->positions, -1, (size_t)p->entries * sizeof(lane_int));
+    for (int64_t arc = 0; arc < graph->entries; arc++) {
+        const int64_t to = arc_at(graph, arc, ARC_TARGET), at = entry_of(p, to, p->degrees[to]++);
+        p->sources[at] = (lane_int)arc_at(graph, arc, ARC_SOURCE);
+        p->labels[at] = (lane_int)arc_at(graph, arc, ARC_LABEL);
+        p->positions[at] = (lane_int)arc_at(graph, arc, ARC_POSITION);
+    }
+}
+
+double EXPORTED(find_pattern)(void *memory, const model_item *item, const score_region *matrix,
                               bool in_others_too) {
+    chart *c = memory;
     assert(item->shares_matrix && item->sentence.length > 0);
     sparse_pattern *p = &c->pattern;
     const plane own = plane_of(item->scores, &matrix->strip);
@@ -80,15 +107,18 @@ double EXPORTED(find_pattern)(chart *c, const model_item *item, const score_regi
     return p->is_used ? (double)p->entries / (double)(matrix->lines * matrix->count) : 1;
 }
 
-real EXPORTED(gather_entries)(const chart *c, plane from, int64_t count, real *field) {
-    const sparse_pattern *p = &c->pattern;
-    for (int64_t at = 0; at < p->entries; at += LANES)
-        vec_store(field + at, vec_splat(-REAL_INF));
-    for (int64_t i = 0; i < count; i++) {
-        for (int64_t term = 0; term < p->degrees[i]; term++) {
-            const int64_t at = entry_of(p, i, term);
-            const int64_t offset = p->sources[at] * from.line_stride + i * from.step;
-            field[at] = from.data ? ((const real *)from.data)[offset] : 0;
+real EXPORTED(gather_entries)(const chart *c, const score_view *views, const rule *r, real *field) {
+    const sparse_pattern pattern = c->pattern, *p = &pattern;
+    const plane from = plane_of(views, &r->matrix);
+    if (p->labels) {
+        for (int64_t at = 0; at < p->entries; at++)
+            field[at] = p->positions[at] < 0 ? -REAL_INF : entry_score(p, views, from, 0, at);
+    } else {
+        for (int64_t at = 0; at < p->entries; at += LANES)
+            vec_store(field + at, vec_splat(-REAL_INF));
+        for (int64_t i = 0; i < r->count; i++) {
+            for (int64_t term = 0; term < p->degrees[i]; term++)
+                field[entry_of(p, i, term)] = entry_score(p, views, from, i, entry_of(p, i, term));
         }
     }
     vec checksum = vec_zero();
@@ -108,6 +138,26 @@ void EXPORTED(scatter_entries)(const chart *c, plane to, int64_t count, const re
             add_one((real *)to.data + p->sources[at] * to.line_stride + i * to.step, weight,
                     field[at]);
         }
+    }
+}
+
+void EXPORTED(scatter_arcs)(const chart *c, const model_item *item, plane frame, const real *field,
+                            real weight, real most) {
+    const sparse_pattern *p = &c->pattern;
+    real *const arcs = item->outputs[TRANSITIONS].data, *const sums = c->lines[0];
+    const int64_t stride = item->outputs[TRANSITIONS].strides[1], labels = item->sentence.choices;
+    memset(sums, 0, (size_t)labels * sizeof *sums);
+    for (int64_t at = 0; at < p->entries; at++) {
+        if (p->positions[at] < 0)
+            continue;
+        sums[p->labels[at]] += isnan(weight) ? weight : field[at];
+        if (arcs)
+            add_one(arcs + p->positions[at] * stride, weight, field[at]);
+    }
+    for (int64_t label = 0; label < labels && frame.data; label++) {
+        if (sums[label] != 0) /* a label that no arc has stays 0 under any weight */
+            add_one((real *)frame.data + label * frame.step, weight,
+                    sums[label] > most ? most : sums[label]);
     }
 }
 

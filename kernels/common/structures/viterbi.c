@@ -67,7 +67,8 @@ static real maximise_with_matrix(const chart *c, const rule *r, real *to) {
     return top == -REAL_INF ? 0 : top;
 }
 
-void EXPORTED(maximise)(chart *c, const model_item *items, int count, double *best) {
+void EXPORTED(maximise)(void *memory, const model_item *items, int count, double *best) {
+    chart *c = memory;
     assert(items->rows >= 1 && c->maxima);
     assert(count == 1 || (items->grammar->is_nested && count <= LANES));
     begin_pass(c, items, count);

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "kernels/structures.h"
+#include "kernels/wide_scalars.h"
 #include "math/whole_exp.h"
 
 /* Adding this to a whole number leaves its biased exponent in the lowest bits. */
@@ -55,12 +55,4 @@ INLINE wide wide_exp(vec x) {
     const exp_split s = split(kept);
     return (wide){1 + s.rest, vec_select(moderate, s.n, vec_floor(x * LOG2_E)),
                   vec_fma(s.n, vec_splat(-LN2_LOW), vec_fma(s.n, vec_splat(-LN2_HIGH), kept))};
-}
-
-/* log(mantissa 2^exponent), with its rounding error. */
-static inline totals log_of_weight(double exponent, double mantissa) {
-    const double ln2 = 0x1.62e42fefa39efp-1, rest_of_ln2 = 0x1.abc9e3b39803fp-56;
-    const double whole = exponent * ln2, fraction = log(mantissa), total = whole + fraction;
-    const double product_error = fma(exponent, ln2, -whole) + exponent * rest_of_ln2;
-    return (totals){total, .rounding = ((whole - total) + fraction) + product_error};
 }

@@ -155,7 +155,7 @@ INLINE void finish_span(span_semiring s, const span_grammar *g, const span_table
         const span_rule r = g->rules[kind];
         if (kind >= g->kinds)
             continue;
-        element e = is_point ? (element){vec_splat(s != MAXIMA)}
+        element e = is_point ? (element){vec_splat(s == MAXIMA ? 0 : 1)}
                              : t->of[has_terms(r) ? kind : r.a][row][column];
         UNROLL
         for (int turn = 0; turn < 4; turn++) { /* the latest operands come last */

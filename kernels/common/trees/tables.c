@@ -1,7 +1,7 @@
 /* Bundles trees, lays out their tables, and moves their scores into those. */
 #include "trees/tables.h"
+#include "kernels/allotment.h"
 #include "preconditions.h"
-#include "structures/allotment.h"
 
 static int bundle_size(const sentence *items, int available, unsigned use) {
     assert(available >= 1 && available <= MOST_BUNDLED);

@@ -71,7 +71,6 @@ unsigned EXPORTED(tree_viterbi)(void *memory, const model_item *items, int count
 void EXPORTED(tree_decode)(void *memory, const index_plane *structures);
 
 /* Sums are in float64 for scores of either precision. */
-#define IN_FLOAT64(name) EXPORTED_EXPANDED(name, ISA, 64)
 size_t IN_FLOAT64(lay_out_trees)(void *memory, const sentence *longest, unsigned uses);
 unsigned IN_FLOAT64(tree_inside)(void *memory, const model_item *items, int count,
                                  bool holds_floats, expectation of, totals *found);

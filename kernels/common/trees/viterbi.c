@@ -77,8 +77,9 @@ INLINE void trace(const span_grammar *g, const span_tables *m, const index_plane
         const index_plane to = structures[lane];
         const int64_t last = to.at.data ? m->ends[lane] * (g->has_root ? 1 : 2) : -1;
         for (int64_t row = g->has_root; row <= last; row++) {
+            // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the trace has written each row
             set_index(to, row, 0, t.written[lane][row][0]);
-            if (!g->has_root)
+            if (!g->has_root) // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage)
                 set_index(to, row, 1, t.written[lane][row][1]);
         }
     }

@@ -6,65 +6,83 @@ constant. `shape` is always that of the model's first array of scores, batch fir
 
 import operator
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any
 
 from .. import _native
 from .shapes import Shape
 
 
-class StructureRules(Protocol):
-    extra_positions: int
-    """An item of length n fills n + extra_positions entries of axis 1 of the scores."""
+class StructureRules:
+    """The defaults are those of a chain."""
 
-    def check_scores(self, shape: Sequence[int], name: str) -> None:
-        """Raise ValueError unless the structure takes scores of this shape."""
-
-    def structure_shape(self, shape: Sequence[int]) -> Shape:
-        """Return the shape of one decoded structure of one item."""
-
-
-def _bad_shape(name: str, shape: Sequence[int], expected: str) -> ValueError:
-    return ValueError(f"{name} has shape {list(shape)}, not {expected}")
-
-
-class _Chain:
+    first_shape = "[B, T, C]"
     extra_positions = 0
+    """An item of length n fills n + extra_positions entries of axis 1 of the scores."""
+    shared_ranks = 0, 2, 1, 1
+    """Each array's rank if the items share it. With a higher one, it starts with the batch."""
+
+    def takes(self, shape: Sequence[int]) -> bool:
+        return len(shape) == 3
 
     def check_scores(self, shape: Sequence[int], name: str) -> None:
-        if len(shape) != 3:
-            raise _bad_shape(name, shape, "[B, T, C]")
+        if not self.takes(shape):
+            raise ValueError(f"{name} has shape {list(shape)}, not {self.first_shape}")
 
-    def structure_shape(self, shape: Sequence[int]) -> Shape:
-        return (shape[1],)  # a tag for each token
+    def structure_shape(self, scores: Sequence[Any]) -> Shape:
+        """Return the shape of one decoded structure of one item, given all arrays of scores."""
+        return (scores[0].shape[1],)  # a tag for each token, or a head for each position
 
 
-class _BinaryTree:
+class _DependencyTree(StructureRules):
+    first_shape = "[B, N, N]"
+    extra_positions = 1  # the root
+
+    def takes(self, shape: Sequence[int]) -> bool:
+        return len(shape) == 3 and shape[1] == shape[2] and shape[1] != 0
+
+
+class _BinaryTree(StructureRules):
+    first_shape = "[B, N, N] or [B, N, N, labels]"
     extra_positions = 1  # n words lie between n + 1 fenceposts
 
-    def check_scores(self, shape: Sequence[int], name: str) -> None:
-        if len(shape) not in (3, 4) or shape[1] != shape[2] or shape[1] == 0:
-            raise _bad_shape(name, shape, "[B, N, N] or [B, N, N, labels]")
+    def takes(self, shape: Sequence[int]) -> bool:
+        return len(shape) in (3, 4) and shape[1] == shape[2] and shape[1] != 0
 
-    def structure_shape(self, shape: Sequence[int]) -> Shape:
+    def structure_shape(self, scores: Sequence[Any]) -> Shape:
+        shape = scores[0].shape
         return max(2 * shape[1] - 3, 0), len(shape) - 1  # (i, j) or (i, j, label) for each span
 
 
-class _DependencyTree:
-    extra_positions = 1  # the root
+class _Frames(StructureRules):
+    first_shape = "[B, T, C] or [T, C]"
 
-    def check_scores(self, shape: Sequence[int], name: str) -> None:
-        if len(shape) != 3 or shape[1] != shape[2] or shape[1] == 0:
-            raise _bad_shape(name, shape, "[B, N, N]")
 
-    def structure_shape(self, shape: Sequence[int]) -> Shape:
-        return (shape[1],)  # a head for each position
+class _Lattice(StructureRules):
+    first_shape = "[B, A] or [A]"
+    shared_ranks = 0, 1, 1, 0
+
+    def takes(self, shape: Sequence[int]) -> bool:
+        return len(shape) == 2
+
+    def structure_shape(self, scores: Sequence[Any]) -> Shape:
+        return scores[1].shape[-1], 2  # (state, arc) for up to every state
+
+
+class _FrameGraph(_Frames):
+    shared_ranks = 0, 1, 1, 1
+
+    def structure_shape(self, scores: Sequence[Any]) -> Shape:
+        return scores[0].shape[1] + 1, 3  # (state, arc, label) for each frame, and the last state
 
 
 STRUCTURES: dict[int, StructureRules] = {
-    _native.CHAIN: _Chain(),
+    _native.CHAIN: StructureRules(),
     _native.BINARY_TREE: _BinaryTree(),
     _native.DEPENDENCY_TREE: _DependencyTree(),
     _native.DEPENDENCY_FOREST: _DependencyTree(),
+    _native.CTC: _Frames(),
+    _native.LATTICE: _Lattice(),
+    _native.FRAME_GRAPH: _FrameGraph(),
 }
 
 

@@ -1,7 +1,7 @@
 """dioid's functions for PyTorch tensors on the CPU, with autograd of any order.
 
 They follow ``torch.set_num_threads``. float16 and bfloat16 are computed in float32.
-The CRFs take tensors on any device, and compute on the CPU.
+The CRFs, CTC and the graphs take tensors on any device, and compute on the CPU.
 
 >>> import dioid.torch, torch
 >>> scores = torch.tensor([[1e8, 1e8], [-torch.inf, -torch.inf]], requires_grad=True)
@@ -11,6 +11,7 @@ tensor([[0.5000, 0.5000],
         [0.0000, 0.0000]])
 """
 
+from .._rules.paths import TokenSpan
 from . import semirings
 from ._algebra.arithmetic import semiring_add, semiring_dot, semiring_mul, semiring_prod
 from ._crf import CRF, NBest
@@ -72,16 +73,29 @@ from ._reduce.segments import segment_sum
 from ._reduce.sums import semiring_sum
 from ._scan import logcumsumexp, semiring_scan
 from ._sparsemax import entmax15, sparsemax
+from ._speech.alignment import forced_align, greedy_decode, merge_tokens
+from ._speech.loss import CTCLoss, ctc_loss
 from ._structures.binary_tree import ConstituencyCRF
 from ._structures.chain import LinearChainCRF
+from ._structures.ctc import CTC
 from ._structures.dependency_tree import DependencyCRF
-from ._structures.distribution import Decoding
+from ._structures.graphs import FrameGraph, Graph
+from ._structures.queries import Decoding
 from ._tagging.labels import label_constraints
 from ._tokens.functions import BeamStep, beam_step, sample, token_log_prob
 from ._topk.functions import TopK, topk, topk_merge
 
 __all__ = [
     "CRF",
+    "CTC",
+    "CTCLoss",
+    "FrameGraph",
+    "Graph",
+    "TokenSpan",
+    "ctc_loss",
+    "forced_align",
+    "greedy_decode",
+    "merge_tokens",
     "BeamStep",
     "ConstituencyCRF",
     "Decoding",

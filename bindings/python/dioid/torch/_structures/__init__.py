@@ -1,5 +1,5 @@
-"""Distributions over chains and trees.
+"""Distributions over chains, trees and paths.
 
-Each structure has a file with its class, and `distribution` is their base. They call the operators
+Each structure has a file with its class, whose base is in `queries`. That calls the operators
 of `marginals`, `likelihood`, `divergences` and `decoding`, which name no structure.
 """

@@ -9,10 +9,8 @@ from torch.distributions.utils import lazy_property
 
 from ... import _native
 from .devices import check_is_tensor, has_values, moved, working_device
-from .distribution import (
-    StructuredDistribution,
-    check_decoded,
-)
+from .distribution import StructuredDistribution
+from .queries import check_decoded
 
 
 class ConstituencyCRF(StructuredDistribution):

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from ... import _native
-from .sharing import SHARED_RANKS
+from ..._rules.structures import STRUCTURES
+from . import layouts
 
 LARGE = 256
 
@@ -66,15 +67,32 @@ _CENTRED: dict[int, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
+def _path(scores: Sequence[Any], layout: Tensor, kind: int) -> list[Any]:
+    """Centre a graph's start and final scores, and each frame among the labels that are in use."""
+    own = list(scores)
+    starts = {_native.LATTICE: 1, _native.FRAME_GRAPH: 2}.get(kind, len(own))
+    own[starts:] = [x if x is None else _without_top(x, [-1]) for x in own[starts:]]
+    if kind != _native.LATTICE:
+        batch, _, classes = own[0].shape
+        labels = layouts.labels(layout, batch, kind).long()
+        is_used = labels.new_zeros(batch, classes + 1, dtype=torch.bool).scatter(
+            1, labels + 1, True
+        )
+        own[0] = _without_top(own[0], [2], is_used[:, None, 1:])
+    return own
+
+
 def centred(scores: Sequence[Any], lengths: Tensor | None, kind: int) -> list[Any]:
     """Return scores for the same distribution."""
     first, *others = scores
     if first is None or first.numel() == 0:
         return list(scores)
+    if lengths is not None and kind in layouts.PATHS:
+        return _path(scores, lengths, kind)
     if lengths is None:
         lengths = first.new_full(first.shape[:1], first.shape[1] - 1, dtype=torch.int64)
     rest = [
         x if x is None else _without_top(x, range(-rank, 0))
-        for x, rank in zip(others, SHARED_RANKS[1:], strict=True)
+        for x, rank in zip(others, STRUCTURES[kind].shared_ranks[1:], strict=True)
     ]
     return [_CENTRED[kind](first, lengths.reshape(-1, 1, 1)), *rest]

@@ -8,7 +8,8 @@ from torch.distributions.utils import lazy_property
 
 from ... import _native
 from .devices import for_queries
-from .distribution import StructuredDistribution, kept_for_backward
+from .distribution import StructuredDistribution
+from .queries import kept_for_backward
 
 _SEPARATE = "transitions", "start", "end"
 

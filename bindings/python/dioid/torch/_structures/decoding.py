@@ -20,10 +20,11 @@ def quantity_total(
     scores: Scores, quantity: Scores, structures: Tensor, lengths: Tensor | None, kind: int
 ) -> Tensor:
     """Sum `quantity` over the parts of each structure. A missing structure, all -1, gives 0."""
-    first, *others = quantity
-    if first is None:
-        first = scores[0].new_zeros(()).expand_as(scores[0])
-    total: Tensor = _score(first, *others, structures, lengths, kind)
+    filled = [
+        like.new_zeros(()).expand_as(like) if x is None and like is not None else x
+        for x, like in zip(quantity, scores, strict=True)
+    ]
+    total: Tensor = score(*filled, structures, lengths, kind)
     return total.where(total != -torch.inf, 0)
 
 
@@ -54,7 +55,7 @@ counts: Operator = define(
 
 def _new_scores(*arguments: Any) -> Tensor:
     scores, *_, structures, _lengths, kind = arguments
-    has_ranks = structures.ndim > 1 + len(STRUCTURES[kind].structure_shape(scores.shape))
+    has_ranks = structures.ndim > 1 + len(STRUCTURES[kind].structure_shape(arguments))
     result: Tensor = scores.new_empty(size=(scores.shape[0], *structures.shape[1 : 1 + has_ranks]))
     return result
 
@@ -80,8 +81,8 @@ def _define_score(name: str, flags: int) -> Operator:
     )
 
 
-# A -1 within a structure gives the score -inf in `_score`, and is refused by `complete_score`.
-_score = _define_score("model_score", 0)
+# A -1 within a structure gives the score -inf in `score`, and is refused by `complete_score`.
+score = _define_score("model_score", 0)
 complete_score = _define_score("model_complete_score", _native.COMPLETE)
 
 
@@ -89,7 +90,7 @@ def _new_decoding(scores: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
     """Allocate the best scores, their structures, and the number of structures that exist."""
     *_, kind, ranks = arguments
     ranked = scores.shape[0], *ranks
-    structure = STRUCTURES[kind].structure_shape(scores.shape)
+    structure = STRUCTURES[kind].structure_shape([scores, *arguments])
     return (
         scores.new_empty(size=ranked),
         scores.new_empty(size=(*ranked, *structure), dtype=torch.int64),
@@ -119,7 +120,7 @@ best: Operator = define(
 
 def _new_sample(scores: Tensor, *arguments: Any) -> Tensor:
     *_, kind, _seed = arguments
-    structure = STRUCTURES[kind].structure_shape(scores.shape)
+    structure = STRUCTURES[kind].structure_shape([scores, *arguments])
     return scores.new_empty(size=(scores.shape[0], *structure), dtype=torch.int64)
 
 

@@ -7,9 +7,7 @@ from torch import Tensor
 
 from ... import _native
 from . import likelihood, marginals
-from .distribution import (
-    StructuredDistribution,
-)
+from .distribution import StructuredDistribution
 
 
 class DependencyCRF(StructuredDistribution):

@@ -1,95 +1,30 @@
-"""The base of the distributions, with the interface of SuPar's."""
+"""The base of the distributions that have the interface of SuPar's, with `lens` and `mask`."""
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from typing import Any, NamedTuple, Self
+from functools import partial
+from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling, is_dynamo_compiling
-from torch.distributions import Distribution
 from torch.distributions.utils import lazy_property
 
-from ..._rules.structures import STRUCTURES, rank_axis
-from .._base.snapshots import snapshot
-from .._base.tensors import in_type, widened
-from .._base.tracing import is_tracing
-from . import decoding, divergences, likelihood, marginals
-from .devices import (
-    check_is_tensor,
-    for_kernels,
-    for_queries,
-    has_values,
-    moved,
-    moved_indices,
-    result_type,
-    returned,
-    working_device,
-)
+from ..._rules.structures import STRUCTURES
+from .._base.tensors import widened
+from . import decoding, likelihood, marginals
+from .devices import check_is_tensor, for_kernels, has_values, moved, moved_indices, result_type
+from .queries import Queries
 from .schemas import FIRST_ONLY
-from .sharing import in_same_shapes
 
 _CACHED_RESULTS = "log_partition", "marginals", "max", "argmax", "entropy"
 
 
-class Decoding(NamedTuple):
-    """The best structures, padded with -1, their scores, and how many each item has.
-
-    If an item has fewer than were asked for, the rest have the score -inf.
-    """
-
-    scores: Tensor
-    structures: Tensor
-    counts: Tensor
-
-
-def kept_for_backward(scores: Sequence[Any], copies: Sequence[int] = ()) -> Sequence[Any]:
-    """Copy the scores if a backward pass will read them: by then, they may have been changed.
-
-    Those at the places `copies` are the caller's own copies already.
-    """
-    needed = torch.is_grad_enabled() and any([x is not None and x.requires_grad for x in scores])
-    if not (needed or is_tracing()):  # a trace has to be the same in either grad mode
-        return scores
-    return [x if x is None or i in copies else snapshot(x) for i, x in enumerate(scores)]
-
-
-def check_decoded(scores: Tensor, counts: Tensor, in_tensors: str = "decode") -> None:
-    """Refuse a failed decoding. Call it before making lists, which could not show the failure.
-
-    `in_tensors` names the method that returns tensors instead.
-    """
-    if is_tracing():
-        raise RuntimeError(f"a decoding into lists cannot be traced; `{in_tensors}` gives tensors")
-    if is_compiling() and not is_dynamo_compiling() and not has_values(counts):
-        raise RuntimeError(
-            f"a decoding into lists cannot be exported; `{in_tensors}` gives tensors"
-        )
-    if counts.is_meta:
-        raise RuntimeError(
-            f"meta tensors have no values to put in lists; `{in_tensors}` gives shapes"
-        )
-    if not counts.all():
-        item = int(counts.argmin())
-        cause = (
-            "a score is NaN, or the parts that +inf forces exclude each other"
-            if scores[item].isnan().any()
-            else "all are forbidden"
-        )
-        raise ValueError(f"item {item} has no structure: {cause}")
-
-
-class StructuredDistribution(Distribution):
-    """The queries that every structure has. Properties are cached. Real ones have gradients.
-
-    Attributes and results are on the device of `scores`.
+class StructuredDistribution(Queries):
+    """Attributes are on the device of `scores`.
 
     A subclass sets `_kind` and defines `_mask_of` and `_lens_of`. One with several tensors of
-    scores also overrides `_named_scores` and `_operator_scores`.
+    scores also overrides `_named_scores`.
     """
 
-    arg_constraints: dict[str, Any] = {}  # noqa: RUF012
-    _kind: int
     _inputs: tuple[str, ...] = "scores", "lens", "mask"  # assigning one drops the cached results
     _lens: Tensor | None
     _has_default_lens: bool
@@ -130,42 +65,25 @@ class StructuredDistribution(Distribution):
         return {"scores": self.scores}
 
     @property
-    def _dtype(self) -> torch.dtype:
-        return reduce(
-            torch.promote_types, [result_type(x, name) for name, x in self._named_scores().items()]
-        )
-
-    @property
-    def _operator_scores(self) -> Sequence[Any]:
-        """The four tensors that the operators take. Not cached, since the grad mode may change."""
-        return kept_for_backward([*for_queries({"scores": self.scores}), None, None, None])
+    def _first(self) -> Tensor:
+        return self.scores
 
     def _working_scores(self) -> Tensor:
         return for_kernels({"scores": self.scores})[0][0]
-
-    def _working_indices(self, value: Tensor) -> Tensor:
-        return moved_indices(value, working_device(self.scores), "value")
-
-    def _for_operator(self, x: Any) -> Any:
-        """Take a tensor to the working device of `scores`. None stays None."""
-        return (
-            x if x is None or x.is_cpu and self.scores.is_cpu else x.to(working_device(self.scores))
-        )
 
     @property
     def _model(self) -> tuple[Tensor | None, int]:
         """The operators' arguments `lengths` and `kind`."""
         return self._for_operator(self._lengths), self._kind
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
-
-    def _query(self, query: Any, *before: object, after: Sequence[object] = ()) -> Any:
-        """Call an operator on the scores, `before`, the lengths, the kind and `after`."""
-        return query(*self._operator_scores, *before, *self._model, *after)
-
-    def _as_result(self, result: Tensor) -> Tensor:
-        return returned(in_type(result, self._dtype), self.scores)
+    def _lengths_beside(self, other: Self) -> Tensor | None:
+        lengths, own_lens = self._lengths, self._all_lengths()
+        lens = moved(other._all_lengths(), own_lens.device, "other")
+        if lens.shape == own_lens.shape and not has_values(lens):
+            lengths = own_lens.where(lens >= own_lens, -1)
+        elif lens.shape == own_lens.shape and (lens < own_lens).any():
+            raise ValueError("other has shorter lens, so its padding would count")
+        return lengths
 
     def _positions(self, beside: Tensor) -> Tensor:
         return torch.arange(self.scores.shape[1], device=beside.device)
@@ -244,49 +162,10 @@ class StructuredDistribution(Distribution):
         self._lens, self._masks = lens, (mask, mask.clone())
 
     @lazy_property
-    def log_partition(self) -> Tensor:
-        """The log of the sum of exp(score) over each item's structures."""
-        return self._as_result(self._query(marginals.log_partition))
-
-    @lazy_property
-    def marginals(self) -> Tensor:
-        """The probability of each part in `scores`."""
-        return self._as_result(marginals.first_marginals(self._operator_scores, *self._model))
-
-    def decode(self, k: int | None = None) -> Decoding:
-        """Return the best structure, or the `k` best, in the form of `dioid.structures`."""
-        if is_tracing() and isinstance(k, Tensor):
-            raise RuntimeError("a trace would keep this k for good, so it has to be a Python int")
-        scores, structures, counts = self._query(decoding.best, after=[rank_axis(k)])
-        return Decoding(
-            self._as_result(scores),
-            returned(structures, self.scores),
-            returned(counts, self.scores),
-        )
-
-    def _decode_without_grad(self, k: int | None) -> Decoding:
-        with torch.no_grad():
-            return self.decode(k)
-
-    @lazy_property
-    def max(self) -> Tensor:
-        """The best structure's score."""
-        return self.decode().scores
-
-    @lazy_property
     def argmax(self) -> Any:
         """The best structure. An item without one has -1 throughout."""
         _, structures, counts = self._decode_without_grad(None)
         return structures.clamp_(min=0).masked_fill_(counts.unsqueeze(1) == 0, -1)
-
-    @property
-    def mode(self) -> Any:
-        """The same as `argmax`."""
-        return self.argmax
-
-    def kmax(self, k: int) -> Tensor:
-        """Return the `k` best scores, as ``[B, k]``."""
-        return self.decode(k).scores
 
     def topk(self, k: int) -> Any:
         """Return the `k` best structures, along the last dimension. Missing ones are all -1."""
@@ -296,49 +175,9 @@ class StructuredDistribution(Distribution):
 
     def sample(self, *, generator: torch.Generator | None = None) -> Tensor:  # type: ignore[override]
         """Draw a structure for each item, as ones at its parts in `scores`."""
-        device = "cpu" if generator is None else generator.device
-        seed = torch.randint(2**63 - 1, (), generator=generator, device=device)
         with torch.no_grad():
-            drawn = self._query(decoding.sample, after=[self._for_operator(seed)])
+            drawn = self._draw(generator)
             return self._as_result(self._query(decoding.counts, None, drawn, after=[FIRST_ONLY])[0])
-
-    @lazy_property
-    def entropy(self) -> Tensor:  # type: ignore[override]
-        """The entropy of each item, in nats."""
-        return self._as_result(self._query(divergences.surprise, *[None] * 4, after=["entropy"]))
-
-    def _surprise(self, other: Self, name: str) -> Tensor:
-        if not isinstance(other, StructuredDistribution) or other._kind != self._kind:
-            raise TypeError(f"other is {other!r}, not like {self!r}")
-        lengths, own_lens = self._lengths, self._all_lengths()
-        lens = moved(other._all_lengths(), own_lens.device, "other")
-        if lens.shape == own_lens.shape and not has_values(lens):
-            lengths = own_lens.where(lens >= own_lens, -1)
-        elif lens.shape == own_lens.shape and (lens < own_lens).any():
-            raise ValueError("other has shorter lens, so its padding would count")
-        dtype = torch.promote_types(self._dtype, other._dtype)
-        ours, theirs = in_same_shapes(self._operator_scores, other._operator_scores)
-        working = torch.promote_types(ours[0].dtype, theirs[0].dtype)
-
-        def matched(own: Sequence[Any], others: Sequence[Any]) -> list[Tensor | None]:
-            filled = [
-                torch.zeros_like(y) if x is None and y is not None else x
-                for x, y in zip(own, others, strict=True)
-            ]
-            device = working_device(self.scores)
-            return [x if x is None else in_type(moved(x, device, "other"), working) for x in filled]
-
-        p, q = matched(ours, theirs), matched(theirs, ours)
-        result = divergences.surprise(*p, *q, self._for_operator(lengths), self._kind, name)
-        return returned(in_type(result, dtype), self.scores)
-
-    def cross_entropy(self, other: Self) -> Tensor:
-        """Return the mean of -log other(structure), at this distribution's lengths."""
-        return self._surprise(other, "cross_entropy")
-
-    def kl(self, other: Self) -> Tensor:
-        """Return the KL divergence of this distribution from `other`."""
-        return self._surprise(other, "kl_divergence")
 
     def _for_structures(self, value: Tensor, query: Callable[[Tensor], Tensor]) -> Tensor:
         """Run a query on one structure for each item, or on k along dimension 1.
@@ -346,7 +185,7 @@ class StructuredDistribution(Distribution):
         Among k, one that is -1 throughout is missing, as in `decode`, and gets -inf.
         """
         structures = self._working_indices(value)
-        if structures.ndim != 2 + len(STRUCTURES[self._kind].structure_shape(self.scores.shape)):
+        if structures.ndim != 2 + len(STRUCTURES[self._kind].structure_shape([self.scores])):
             return query(structures)
         if structures.shape[1] == 0:
             return self.scores.new_empty(structures.shape[:2])

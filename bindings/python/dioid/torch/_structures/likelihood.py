@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from ... import _native
+from ..._rules.structures import STRUCTURES
 from .._base.dispatch import Gradients, Operator, define, is_intercepted, is_tracked
 from .._base.tensors import library
 from .decoding import counts
 from .marginals import marginals
 from .schemas import MODEL, OTHERS, SCORES, Scores, call_if_wanted, new_per_item
-from .sharing import SHARED_RANKS
 
 _MULTIPLY = _native.OPERATORS.index("mul")
 
@@ -60,7 +60,7 @@ class _LikelihoodWithGradient(torch.autograd.Function):
         result, batch = new_per_item(first), first.shape[0]
         shapes = [
             x if x is None else (batch, *x.shape) if x.ndim == shared else x.shape
-            for x, shared in zip(scores, SHARED_RANKS, strict=True)
+            for x, shared in zip(scores, STRUCTURES[kind].shared_ranks, strict=True)
         ]
         ctx.gradients = [
             first.new_empty(size=shape) if wanted else None

@@ -12,6 +12,7 @@ from torch import Tensor
 from ... import _native
 from ..._rules.structures import STRUCTURES
 from .._reduce.logits import logsumexp
+from . import layouts, path_recurrences
 from .sharing import of_item
 
 
@@ -83,10 +84,16 @@ _INSIDE: dict[int, Callable[..., Tensor]] = {
 def log_partition(scores: Sequence[Tensor | None], lengths: Tensor | None, kind: int) -> Tensor:
     batch = scores[0]
     assert batch is not None
+    if lengths is not None and kind in layouts.PATHS and len(batch):
+        return path_recurrences.log_partition(scores, lengths, kind)
     extra = STRUCTURES[kind].extra_positions
-    sizes = [batch.shape[1] - extra] * len(batch) if lengths is None else lengths.tolist()
+    sizes = (
+        [batch.shape[1] - extra] * len(batch) if lengths is None else lengths[: len(batch)].tolist()
+    )
     totals = [
-        _INSIDE[kind](item[: length + extra], *of_item(scores, i)[1:]) if length else item[:0].sum()
+        _INSIDE[kind](item[: length + extra], *of_item(scores, i, kind)[1:])
+        if length
+        else item[:0].sum()
         for i, (item, length) in enumerate(zip(batch, sizes, strict=True))
     ]
     return torch.stack(totals) if totals else batch.flatten()[:0]

@@ -2,7 +2,8 @@
 
 Every operator starts with the four SCORES. A structure with one array of scores passes None for the
 last three. OTHERS is four more tensors in the same shapes: a second model's scores, or a quantity
-that adds up over the parts. `kind` is the C library's constant for the structure.
+that adds up over the parts. `kind` is the C library's constant for the structure. For a path,
+`lengths` holds its topology too: see `layouts`.
 
 An operator that returns tensors LIKE_SCORES computes those that are `wanted`, and leaves the rest
 empty. Saved exported programs name these schemas, so they cannot change.

@@ -27,8 +27,8 @@ from .._structures.devices import (
     returned,
     working_device,
 )
-from .._structures.distribution import check_decoded, kept_for_backward
 from .._structures.marginals import first_marginals
+from .._structures.queries import check_decoded, kept_for_backward
 from . import gold, onnx
 from .tokens import Tokens
 from .training import total_log_likelihood

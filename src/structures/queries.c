@@ -1,11 +1,11 @@
-/* Answers each query about a bundle of items by the passes of chart_task.h. docs/architecture.md
+/* Answers each query about a bundle of items by the passes of task.h. docs/architecture.md
  * lists which passes each query takes. This file adds what the passes leave to their caller: the
  * results for items that have no structure or no finite log partition. */
-#include "structures/chart_queries.h"
+#include "structures/queries.h"
 
-#include "structures/chart_task.h"
 #include "structures/given_structures.h"
 #include "structures/score_copy.h"
+#include "structures/task.h"
 
 #include <float.h>
 
@@ -18,16 +18,16 @@ static void set_value(const dioid_tensor *t, int64_t item, int64_t rank, double 
         store_real(value_at(t, item, rank), t->dtype, value);
 }
 
-static void set_own_value(const chart_task *t, int member, double value) {
+static void set_own_value(const model_task *t, int member, double value) {
     set_value(t->query->values, t->given[member].index, 0, value);
 }
 
-static double own_weight(const chart_task *t, int member) {
+static double own_weight(const model_task *t, int member) {
     return weight_of(t->query, t->given[member].index, 0);
 }
 
 /* In a query for gradients alone, an item of the weight 0 needs no pass. */
-static void drop_weightless(chart_task *t) {
+static void drop_weightless(model_task *t) {
     for (int i = 0; i < t->count && !t->query->values; i++) {
         if (own_weight(t, i) == 0)
             drop_item(t, i);
@@ -45,7 +45,7 @@ static double mean_without_distribution(double log_partition) {
     return log_partition < 0 ? 0 : NAN;
 }
 
-static void answer_partition(chart_task *t) {
+static void answer_partition(model_task *t) {
     totals found[MOST_BUNDLED];
     double weights[MOST_BUNDLED] = {0};
     drop_weightless(t);
@@ -59,7 +59,7 @@ static void answer_partition(chart_task *t) {
     dio_outside(t, weights, NO_MEAN, NULL);
 }
 
-static double log_probability(const chart_task *t, int member, index_plane structure,
+static double log_probability(const model_task *t, int member, index_plane structure,
                               totals found) {
     const model_query *query = t->query;
     const model_item *item = &t->items[member];
@@ -81,7 +81,7 @@ static double log_probability(const chart_task *t, int member, index_plane struc
 }
 
 /* log p(y) = score(y) - log Z. Its gradient is the counts of y's parts, less the marginals. */
-static void answer_probability(chart_task *t) {
+static void answer_probability(model_task *t) {
     const model_query *query = t->query;
     totals found[MOST_BUNDLED];
     double weights[MOST_BUNDLED] = {0};
@@ -104,7 +104,7 @@ static void answer_probability(chart_task *t) {
     dio_outside(t, weights, NO_MEAN, NULL);
 }
 
-static void answer_ratio(chart_task *t) {
+static void answer_ratio(model_task *t) {
     totals own[MOST_BUNDLED], other[MOST_BUNDLED];
     dio_inside(t, OWN, NO_MEAN, own);
     const exact_sum own_offset = t->offsets[OWN];
@@ -123,7 +123,7 @@ static void answer_ratio(chart_task *t) {
     }
 }
 
-static void answer_moments(chart_task *t) {
+static void answer_moments(model_task *t) {
     totals found[MOST_BUNDLED];
     double weights[MOST_BUNDLED] = {0}, variances[MOST_BUNDLED] = {0};
     drop_weightless(t);
@@ -140,7 +140,7 @@ static void answer_moments(chart_task *t) {
 }
 
 /* Sets each item's `mean` to its entropy, cross-entropy or KL. */
-static void find_surprisals(chart_task *t, totals *found) {
+static void find_surprisals(model_task *t, totals *found) {
     totals other[MOST_BUNDLED];
     const expectation of = t->query->of;
     if (of != ENTROPY)
@@ -159,10 +159,11 @@ static void find_surprisals(chart_task *t, totals *found) {
  * and a variance is a sum of squares that keeps its digits. This returns that estimate if it
  * agrees with `divergence` within the error, as it does where d is small. It gives the task that
  * one item. */
-static double refine_divergence(chart_task *t, const item_views *given, double divergence) {
+static double refine_divergence(model_task *t, const item_views *given, double divergence) {
     enum { ENOUGH_DIGITS = 256 };
     const sentence s = sentence_of(t->query, given->index);
-    const double epsilon = t->query->dtype == DIOID_F32 ? FLT_EPSILON : DBL_EPSILON;
+    const double epsilon =
+        t->query->dtype == DIOID_F32 && !t->passes->in_float64 ? FLT_EPSILON : DBL_EPSILON;
     const double error = epsilon * (double)(4 + s.length);
     if (!(divergence < ENOUGH_DIGITS * error))
         return divergence;
@@ -176,14 +177,14 @@ static double refine_divergence(chart_task *t, const item_views *given, double d
         dio_centre_item(t, OTHER, ALL_CONSTANTS);
     }
     dio_subtract_scores(t->query, &s, item->others, item->scores, t->copies[OTHER]);
-    t->kernels->forget_matrices(t->chart);
+    forget_matrices(t);
     double variance;
-    t->kernels->inside(t->chart, item, 1, false, OF_QUANTITY, &(totals){0});
-    t->kernels->outside(t->chart, item, &(double){1}, OF_QUANTITY, &variance);
+    t->passes->inside(t->memory, item, 1, false, OF_QUANTITY, &(totals){0});
+    t->passes->outside(t->memory, item, &(double){1}, OF_QUANTITY, &variance);
     return fabs(variance / 2 - divergence) <= error ? variance / 2 : divergence;
 }
 
-static void answer_surprisal(chart_task *t) {
+static void answer_surprisal(model_task *t) {
     totals found[MOST_BUNDLED];
     find_surprisals(t, found);
     const item_views *given = t->given;
@@ -199,7 +200,7 @@ static void answer_surprisal(chart_task *t) {
 
 /* A result that is infinite, or 0 for want of structures, stays so when the scores change, and so
  * has no gradient. The gradient for q is q's marginals less p's. */
-static void answer_surprisal_gradient(chart_task *t) {
+static void answer_surprisal_gradient(model_task *t) {
     totals found[MOST_BUNDLED];
     double weights[MOST_BUNDLED] = {0}, negated[MOST_BUNDLED] = {0};
     drop_weightless(t);
@@ -230,7 +231,7 @@ static void finish_ranks(const model_query *query, int64_t index, int64_t found,
 }
 
 /* Writes an item's k best, and returns how many it has. */
-static int64_t rank_item(const chart_task *t, int member, double best) {
+static int64_t rank_item(const model_task *t, int member, double best) {
     const model_query *query = t->query;
     const int64_t index = t->given[member].index;
     const dioid_tensor *v = query->values;
@@ -239,14 +240,14 @@ static int64_t rank_item(const chart_task *t, int member, double best) {
         narrows ? (series){t->best_scores, 1}
                 : (series){v ? value_at(v, index, 0) : NULL, v && v->rank > 1 ? v->strides[1] : 0};
     const int64_t found =
-        t->kernels->rank(t->chart, &t->items[member], member, best, offset_of(t), query->k, scores,
-                         structure_of(query, index, 0), query->structures.stride);
+        t->passes->rank(t->memory, &t->items[member], member, best, offset_of(t), query->k, scores,
+                        structure_of(query, index, 0), query->structures.stride);
     for (int64_t rank = 0; narrows && rank < found; rank++)
         set_value(v, index, rank, t->best_scores[rank]);
     return found;
 }
 
-static void answer_best(chart_task *t) {
+static void answer_best(model_task *t) {
     const model_query *query = t->query;
     double best[MOST_BUNDLED];
     index_plane structures[MOST_BUNDLED] = {0};
@@ -265,7 +266,7 @@ static void answer_best(chart_task *t) {
         t->shortcut->decode(t->shortcut_memory, structures);
 }
 
-static void answer_samples(chart_task *t) {
+static void answer_samples(model_task *t) {
     totals found[MOST_BUNDLED];
     dio_inside(t, OWN, NO_MEAN, found);
     for (int i = first_live(t); i < t->count; i = next_live(t, i)) {
@@ -274,8 +275,8 @@ static void answer_samples(chart_task *t) {
         const int64_t index = t->given[i].index;
         const uint64_t seed = random_bits(random_bits(t->query->seed, 0), index);
         for (int64_t rank = 0; rank < t->query->k && isfinite(found[i].log_partition); rank++)
-            t->kernels->sample(t->chart, &t->items[i], i, random_bits(seed, rank),
-                               structure_of(t->query, index, rank));
+            t->passes->sample(t->memory, &t->items[i], i, random_bits(seed, rank),
+                              structure_of(t->query, index, rank));
     }
 }
 
@@ -286,7 +287,7 @@ static void answer_without_choices(const model_query *query, int64_t index) {
     set_value(query->variances, index, 0, 0);
 }
 
-static void answer_live(chart_task *t) {
+static void answer_live(model_task *t) {
     switch (t->query->question) {
     case PARTITION: answer_partition(t); break;
     case PROBABILITY: answer_probability(t); break;
@@ -299,8 +300,8 @@ static void answer_live(chart_task *t) {
 }
 
 static void answer_bundle(void *scratch, const item_views *items, int count) {
-    chart_task *t = scratch;
-    if (t->query->choices == 0 && sentence_of(t->query, items->index).length > 0) {
+    model_task *t = scratch;
+    if (t->query->full.choices == 0 && item_length(t->query, items->index) > 0) {
         answer_without_choices(t->query, items->index);
         return;
     }
@@ -313,5 +314,5 @@ static void answer_bundle(void *scratch, const item_views *items, int count) {
     }
 }
 
-const model_algorithm dio_chart_algorithm = {dio_measure_chart, dio_chart_bundle_size,
-                                             dio_begin_chart_task, answer_bundle};
+const model_algorithm dio_by_passes = {dio_measure_task, dio_bundle_size, dio_begin_task,
+                                       answer_bundle};

@@ -1,9 +1,9 @@
 /* Shares a block of scratch out among arrays. If the memory is NULL, it only counts the bytes. */
 #pragma once
 
-#include "simd/real.h"
-
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 typedef struct allotment {
     char *memory;
@@ -17,8 +17,4 @@ static inline void *take(allotment *a, bool wanted, int64_t count, size_t size) 
     /* An odd number of cache lines, so that the fields start in different sets. */
     a->used += (((size_t)count * size + 63) / 64 | 1) * 64;
     return a->memory ? a->memory + start : NULL;
-}
-
-static inline real *reals(allotment *a, bool wanted, int64_t count) {
-    return take(a, wanted, count, sizeof(real));
 }

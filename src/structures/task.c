@@ -1,33 +1,33 @@
-#include "structures/chart_task.h"
+#include "structures/task.h"
 
 #include "structures/score_copy.h"
 
 /* Centring */
 
-static bool is_alone(const chart_task *t) { return t->count == 1 && !t->takes_shortcut; }
+static bool is_alone(const model_task *t) { return t->count == 1 && !t->takes_shortcut; }
 
-static void put_off(chart_task *t, unsigned items) {
+static void put_off(model_task *t, unsigned items) {
     t->put_off |= items & t->live;
     t->live &= ~items;
 }
 
-static centring centring_of(chart_task *t, int member, whose which) {
+static centring centring_of(model_task *t, int member, whose which) {
     model_item *item = &t->items[member];
-    return (centring){t->kernels, t->query->dtype, which == OWN ? item->scores : item->others};
+    return (centring){t->centring, t->query->dtype, which == OWN ? item->scores : item->others};
 }
 
-void dio_centre_item(chart_task *t, whose which, centring_goal goal) {
+void dio_centre_item(model_task *t, whose which, centring_goal goal) {
     centring c = centring_of(t, 0, which);
     c.goal = goal;
     dio_copy_scores(t->query, t->copy, &t->items->sentence,
                     which == OWN ? t->items->scores : t->items->others, t->copies[which]);
-    t->kernels->forget_matrices(t->chart);
+    forget_matrices(t);
     t->query->type->centre(&c, &t->items->sentence);
     t->offsets[which] = c.offset;
 }
 
 /* If the scores have a large constant, this centres them and returns true, or puts the item off. */
-static bool survey(chart_task *t, int member, whose which) {
+static bool survey(model_task *t, int member, whose which) {
     if (t->surveyed[which] >> member & 1)
         return false;
     t->surveyed[which] |= 1U << member;
@@ -42,7 +42,7 @@ static bool survey(chart_task *t, int member, whose which) {
 }
 
 /* Starts an item's centring (see centring.h): only scores that fail the glance are surveyed. */
-static void glance(chart_task *t, int member, whose which) {
+static void glance(model_task *t, int member, whose which) {
     const centring c = centring_of(t, member, which);
     if (t->items[member].sentence.length == 0)
         t->surveyed[which] |= 1U << member;
@@ -52,7 +52,7 @@ static void glance(chart_task *t, int member, whose which) {
 
 /* A glance overlooks a large bonus on some parts of a choice, but a pass's `total` shows it.
  * This then surveys the scores after all, and returns whether that pass has to run again. */
-static bool centre_late(chart_task *t, int member, whose which, double total) {
+static bool centre_late(model_task *t, int member, whose which, double total) {
     /* A total that suggests a large bonus. Any bound will do that ordinary scores stay under: a
      * false alarm costs one survey. */
     const double ordinary = LARGE_SCORE * (1 + (double)t->items[member].sentence.length / 4);
@@ -65,16 +65,16 @@ static bool centre_late(chart_task *t, int member, whose which, double total) {
  * those are quicker than a shortcut's product with all of them. */
 enum { SPARSEST_PRODUCT = 32 };
 
-/* As model_kernels.find_pattern, for the first item of the bundle. */
-static double find_pattern(chart_task *t) {
+/* As model_passes.find_pattern, for the first item of the bundle. */
+static double find_pattern(model_task *t) {
     const model_item *item = t->items;
     if (!item->shares_matrix || item->sentence.length == 0)
         return 1;
     const score_region matrix = t->query->type->shared_matrix(&item->sentence);
-    return t->kernels->find_pattern(t->chart, item, &matrix, compares_models(t->query));
+    return t->passes->find_pattern(t->memory, item, &matrix, compares_models(t->query));
 }
 
-void dio_take_bundle(chart_task *t, const item_views *given, int count, bool tries_shortcut) {
+void dio_take_bundle(model_task *t, const item_views *given, int count, bool tries_shortcut) {
     const model_query *query = t->query;
     sentence sentences[MOST_BUNDLED];
     for (int i = 0; i < count; i++) {
@@ -84,13 +84,14 @@ void dio_take_bundle(chart_task *t, const item_views *given, int count, bool tri
         const chart_size size = item->grammar->measure(&item->sentence);
         item->rows = size.rows;
         item->width = size.width;
+        item->holds_floats = query->dtype == DIOID_F32;
         item->shares_matrix = shares_matrix(query);
         memcpy(item->outputs, given[i].outputs, sizeof item->outputs);
         memcpy(item->scores, given[i].scores, sizeof item->scores);
         memcpy(item->others, given[i].others, sizeof item->others);
     }
     if (given->are_copies) {
-        t->kernels->forget_matrices(t->chart);
+        forget_matrices(t);
         if (t->shortcut && t->shortcut->forget_matrices)
             t->shortcut->forget_matrices(t->shortcut_memory);
     }
@@ -116,53 +117,53 @@ void dio_take_bundle(chart_task *t, const item_views *given, int count, bool tri
     }
 }
 
-void dio_switch_to_other(chart_task *t) {
+void dio_switch_to_other(model_task *t) {
     for (model_item *item = t->items; item < t->items + t->count; item++)
         memcpy(item->scores, item->others, sizeof item->scores);
     t->surveyed[OWN] = t->surveyed[OTHER];
     t->offsets[OWN] = t->offsets[OTHER];
 }
 
-void dio_inside(chart_task *t, whose which, expectation of, totals *found) {
+void dio_inside(model_task *t, whose which, expectation of, totals *found) {
     for (bool runs = t->live; runs;) {
         if (t->takes_shortcut)
             put_off(t, t->shortcut->inside(t->shortcut_memory, t->items, t->count, of, found));
         else
-            t->kernels->inside(t->chart, t->items, t->count, which == OTHER, of, found);
+            t->passes->inside(t->memory, t->items, t->count, which == OTHER, of, found);
         runs = false;
         for (int i = first_live(t); i < t->count; i = next_live(t, i))
             runs |= centre_late(t, i, which, found[i].log_partition);
     }
 }
 
-void dio_outside(const chart_task *t, const double *weights, expectation of, double *variances) {
+void dio_outside(const model_task *t, const double *weights, expectation of, double *variances) {
     bool has_weight = false;
     for (int i = 0; i < t->count; i++)
         has_weight |= weights[i] != 0;
     if (has_weight && t->takes_shortcut)
         t->shortcut->outside(t->shortcut_memory, t->items, weights);
     else if (has_weight)
-        t->kernels->outside(t->chart, t->items, weights, of, variances);
+        t->passes->outside(t->memory, t->items, weights, of, variances);
 }
 
 /* For an item alone with a score of +inf or NaN, or a sum that has overflowed. */
-static double maximise_forced(chart_task *t) {
+static double maximise_forced(model_task *t) {
     memcpy(t->items->scores, t->given->scores, sizeof t->items->scores);
     dio_centre_item(t, OWN, FORCED_PARTS); /* each +inf becomes 0, and its rivals -inf */
     double best;
-    t->kernels->maximise(t->chart, t->items, 1, &best);
+    t->passes->maximise(t->memory, t->items, 1, &best);
     return isnan(offset_of(t)) || !isfinite(best) ? NAN : best;
 }
 
-void dio_maximise(chart_task *t, double *best) {
+void dio_maximise(model_task *t, double *best) {
     if (t->takes_shortcut)
         put_off(t, t->shortcut->maximise(t->shortcut_memory, t->items, t->count, best));
     else
-        t->kernels->maximise(t->chart, t->items, t->count, best);
+        t->passes->maximise(t->memory, t->items, t->count, best);
     for (int i = first_live(t); i < t->count; i = next_live(t, i)) {
         if (best[i] < INFINITY) {
             if (centre_late(t, i, OWN, best[i]))
-                t->kernels->maximise(t->chart, t->items, 1, best);
+                t->passes->maximise(t->memory, t->items, 1, best);
         } else if (is_alone(t)) {
             *best = maximise_forced(t);
         } else {

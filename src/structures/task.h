@@ -1,8 +1,8 @@
-/* One worker's passes over a bundle of items, by the chart or by the structure's shortcut.
+/* One worker's passes over a bundle of items, by the structure's own or by its shortcut.
  *
  * A bundle takes only the ordinary course. An item that needs more, because its scores have to be
  * centred (see centring.h) or the shortcut has declined it, is *put off*: it drops out of the
- * bundle, and is answered afterwards, *alone* on the chart.
+ * bundle, and is answered afterwards, *alone* and without the shortcut.
  *
  * p is the model's distribution, and q the second one of a cross-entropy, a KL or a log ratio.
  */
@@ -13,14 +13,14 @@
 /* Whose scores: p's, or q's. */
 typedef enum whose { OWN, OTHER, SIDES } whose;
 
-/* The start of a worker's scratch. The chart and the other arrays follow it. */
-typedef struct chart_task {
+/* The start of a worker's scratch. The passes' memory and the other arrays follow it. */
+typedef struct model_task {
     const model_query *query;
-    const model_kernels *kernels;
+    const model_passes *passes;
+    const centring_kernels *centring;
     const copy_kernels *copy;
     const shortcut_kernels *shortcut; /* NULL if the query has none */
-    chart *chart;
-    void *shortcut_memory;
+    void *memory, *shortcut_memory;
     unsigned uses;
     /* Scratch for centred scores; the second only if the query compares models. */
     char *copies[SIDES];
@@ -32,7 +32,7 @@ typedef struct chart_task {
     unsigned live, put_off, surveyed[SIDES]; /* each has a bit for each item */
     exact_sum offsets[SIDES]; /* what centring took out of an item alone, in OFFSET_UNITs */
     model_item items[MOST_BUNDLED];
-} chart_task;
+} model_task;
 
 static inline bool compares_models(const model_query *query) {
     return query->question == RATIO || (query->question == SURPRISAL && query->of != ENTROPY);
@@ -42,37 +42,42 @@ static inline bool shares_matrix(const model_query *query) {
     return query->type->shared_matrix && !query->stepwise;
 }
 
-/* These three, from chart_setup.c, serve as members of a model_algorithm. */
-dioid_status dio_measure_chart(dioid_context *ctx, const model_query *query, item_needs *needs);
-int dio_chart_bundle_size(const model_query *query, const kernels *k, const sentence *items,
-                          int available);
-void dio_begin_chart_task(const model_query *query, const kernels *k, void *scratch);
+/* These three, from task_setup.c, serve as members of a model_algorithm. */
+dioid_status dio_measure_task(dioid_context *ctx, const model_query *query, item_needs *needs);
+int dio_bundle_size(const model_query *query, const kernels *k, const sentence *items,
+                    int available);
+void dio_begin_task(const model_query *query, const kernels *k, void *scratch);
 
 /* Makes `count` items the task's bundle. With `tries_shortcut`, a shortcut takes them if it suits
  * them. If it is false, they have to be one item, or the grammar has to be nested. */
-void dio_take_bundle(chart_task *t, const item_views *given, int count, bool tries_shortcut);
+void dio_take_bundle(model_task *t, const item_views *given, int count, bool tries_shortcut);
 
 /* The next item after `member` that is still in the bundle, or t->count. */
-static inline int next_live(const chart_task *t, int member) {
+static inline int next_live(const model_task *t, int member) {
     const unsigned later = t->live >> (member + 1);
     return later ? member + 1 + __builtin_ctz(later) : t->count;
 }
 
-static inline int first_live(const chart_task *t) { return next_live(t, -1); }
-static inline void drop_item(chart_task *t, int member) { t->live &= ~(1U << member); }
+static inline int first_live(const model_task *t) { return next_live(t, -1); }
+static inline void drop_item(model_task *t, int member) { t->live &= ~(1U << member); }
 
-static inline double offset_of(const chart_task *t) {
+static inline double offset_of(const model_task *t) {
     return sum_value(t->offsets[OWN]) * OFFSET_UNIT;
 }
 
+static inline void forget_matrices(const model_task *t) {
+    if (t->passes->forget_matrices)
+        t->passes->forget_matrices(t->memory);
+}
+
 /* Points an item alone at a centred copy of its scores. */
-void dio_centre_item(chart_task *t, whose which, centring_goal goal);
+void dio_centre_item(model_task *t, whose which, centring_goal goal);
 
 /* From here on, the passes for OWN run on the scores of the second distribution. */
-void dio_switch_to_other(chart_task *t);
+void dio_switch_to_other(model_task *t);
 
 /* The passes of kernels/structures.h. The first two may put items off. */
-void dio_inside(chart_task *t, whose which, expectation of, totals *found);
+void dio_inside(model_task *t, whose which, expectation of, totals *found);
 /* A best score is finite, -inf if there is no structure, or NaN. */
-void dio_maximise(chart_task *t, double *best);
-void dio_outside(const chart_task *t, const double *weights, expectation of, double *variances);
+void dio_maximise(model_task *t, double *best);
+void dio_outside(const model_task *t, const double *weights, expectation of, double *variances);

@@ -1,0 +1,1 @@
+"""The models of `dioid.structures`, and their base."""

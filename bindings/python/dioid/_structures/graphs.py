@@ -1,0 +1,186 @@
+"""Weighted graphs: lattices, and graphs that run against frames."""
+
+from copy import copy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _native
+from .._base.arrays import Array, as_array, as_floats, as_indices
+from .._base.runtime import library
+from .._rules import paths
+from .model import Model
+
+
+class GraphParts(NamedTuple):
+    """A value for each of a graph's scores. A lattice has None for `frames`."""
+
+    frames: Array | None
+    arcs: Array
+    start: Array
+    final: Array
+
+
+class _Graph(Model[Array]):
+    """It keeps the arguments that it was `_given`, and `_build`s the model from those."""
+
+    def _analyse(
+        self, arcs: dict[str, ArrayLike], states: int | None, given: dict[str, Any]
+    ) -> None:
+        sources, targets, *labels = [as_indices(x, name) for name, x in arcs.items()]
+        ends = [_as_end(given[name], name) for name in ("start", "final")]
+        self._states = paths.count_states(states, ends, [sources, targets])
+        self._topology = np.empty((*sources.shape, 4), np.int32)
+        library.sort_arcs(
+            self._states, sources, targets, labels[0] if labels else None, self._topology
+        )
+        self._given = given
+        self._build()
+
+    def _changed(self, changes: dict[str, Any]) -> Self:
+        other = copy(self)
+        other._given = paths.changed_scores(self._given, changes)
+        other._build()
+        return other
+
+    def _build(self) -> None:
+        raise NotImplementedError
+
+    def _end_scores(self, name: str, like: Array) -> Array:
+        """Return the start or final scores. Those made for a state have the type of `like`."""
+        end = self._given[name]
+        if end is not None and not paths.is_state(end):
+            scores = as_floats(end, name)[0]
+            paths.check_shape(scores, (*scores.shape[:-1], self._states), name)
+            return scores
+        if end is None and name == "final" and self._topology.ndim == 3:  # each has its own highest
+            highest = self._topology[..., :2].max((1, 2), initial=0)
+            return np.where(np.arange(self._states) == highest[:, None], 0, -np.inf).astype(
+                like.dtype
+            )
+        scores = np.full(self._states, -np.inf, like.dtype)
+        scores[paths.end_state(end, self._states, name)] = 0
+        return scores
+
+    def expected_counts(self, weights: ArrayLike | None = None) -> GraphParts:
+        """As `marginals`, for all of the scores. Those that the items share get the sum."""
+        out: list[Any] = self._new_like_scores(len(self._scores))
+        self._query(library.model_marginals, self._weights(weights), out, None, 0)
+        out[0] = self._returned(out[0])
+        return GraphParts._make([None] * (4 - len(out)) + out)
+
+
+def _as_end(end: Any, name: str) -> Any:
+    return end if end is None or paths.is_state(end) else as_array(end, name)
+
+
+class Graph(_Graph):
+    """A lattice: the paths from a start state to a final state, in a graph without cycles.
+
+    Arc a goes from ``sources[a]`` to ``targets[a]``, and has the score ``scores[a]``. With scores
+    ``[B, A]`` the model is a batch. Its items share the arcs, or have their own, as ``[B, A]``
+    padded with arcs from -1 to -1.
+
+    `start` and `final` are each a state, or scores ``[S]`` or ``[B, S]`` that are -inf where no
+    path may start or end. By default they are state 0 and the highest state. A structure is
+    ``[S, 2]``: each state on the path, and the arc that leaves it. `marginals` are those of the
+    arcs.
+
+    >>> lattice = dioid.structures.Graph([0, 0, 1], [1, 2, 2], np.log([0.6, 0.2, 0.5]))
+    >>> lattice.marginals()
+    array([0.6, 0.4, 0.6])
+    >>> lattice.best().structures.tolist()
+    [[0, 0], [1, 2], [2, -1]]
+    """
+
+    def __init__(
+        self,
+        sources: ArrayLike,
+        targets: ArrayLike,
+        scores: ArrayLike,
+        start: ArrayLike | None = None,
+        final: ArrayLike | None = None,
+        *,
+        states: int | None = None,
+    ) -> None:
+        given = {"scores": scores, "start": start, "final": final}
+        self._analyse({"sources": sources, "targets": targets}, states, given)
+
+    def _build(self) -> None:
+        arcs = as_floats(self._given["scores"], "scores")[0]
+        ends = {name: self._end_scores(name, arcs) for name in ("start", "final")}
+        Model.__init__(self, _native.LATTICE, {"scores": arcs, **ends}, None, 1)
+        self._layout = self._topology
+
+    def with_scores(
+        self,
+        scores: ArrayLike | None = None,
+        start: ArrayLike | None = None,
+        final: ArrayLike | None = None,
+    ) -> Self:
+        """Return the same graph with these scores changed. It is not analysed again."""
+        return self._changed({"scores": scores, "start": start, "final": final})
+
+
+class FrameGraph(_Graph):
+    """The paths that take one arc for each frame: a sparse HMM, or a graph of lattice-free MMI.
+
+    The graph is as in `Graph`, and may have cycles. At frame t, arc a also scores
+    ``frames[t, labels[a]]``. `frames` is ``[B, T, C]``, or ``[T, C]`` without a batch. A structure
+    is ``[T + 1, 3]``: each state, and the arc that leaves it with its label. `marginals` are those
+    of the frames' labels.
+
+    >>> frames = np.log([[0.9, 0.1], [0.8, 0.2], [0.3, 0.7]])
+    >>> hmm = dioid.structures.FrameGraph([0, 0, 1], [0, 1, 1], [0, 1, 1], np.zeros(3), frames)
+    >>> hmm.best().structures[:-1, 2]
+    array([0, 0, 1])
+    """
+
+    def __init__(
+        self,
+        sources: ArrayLike,
+        targets: ArrayLike,
+        labels: ArrayLike,
+        scores: ArrayLike,
+        frames: ArrayLike,
+        start: ArrayLike | None = None,
+        final: ArrayLike | None = None,
+        *,
+        lengths: ArrayLike | None = None,
+        states: int | None = None,
+    ) -> None:
+        given = {"scores": scores, "frames": frames, "start": start, "final": final}
+        arcs = {"sources": sources, "targets": targets, "labels": labels}
+        self._analyse(arcs, states, given | {"lengths": lengths})
+
+    def _build(self) -> None:
+        frames = as_floats(self._given["frames"], "frames")[0]
+        ends = {name: self._end_scores(name, frames) for name in ("start", "final")}
+        scores = {"frames": frames, "scores": self._given["scores"], **ends}
+        Model.__init__(self, _native.FRAME_GRAPH, scores, self._given["lengths"], 2)
+        batch, lengths = self._shape[0], self._all_lengths()
+        paths.check_shape(lengths, (batch,), "lengths")
+        paths.check_lengths(lengths, self._shape[1], "lengths")
+        rows = np.repeat(lengths.astype(np.int32), 4).reshape(batch, 4)
+        if self._topology.ndim == 3:
+            paths.check_shape(self._topology[..., 0], (batch, self._topology.shape[1]), "sources")
+        self._layout = np.concatenate(
+            [rows[:, None] if self._topology.ndim == 3 else rows, self._topology], -2
+        )
+
+    def with_scores(
+        self,
+        scores: ArrayLike | None = None,
+        frames: ArrayLike | None = None,
+        start: ArrayLike | None = None,
+        final: ArrayLike | None = None,
+        *,
+        lengths: ArrayLike | None = None,
+    ) -> Self:
+        """Return the same graph with these scores changed. It is not analysed again.
+
+        New `frames` do not keep the old `lengths`.
+        """
+        given = {"scores": scores, "frames": frames, "start": start, "final": final}
+        return self._changed(given | {"lengths": lengths})

@@ -1,0 +1,1 @@
+"""CTC under the names and conventions of PyTorch and torchaudio."""

@@ -1,0 +1,80 @@
+"""Forced alignment, in place of torchaudio's, and greedy decoding."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..._rules import paths
+from .._structures.ctc import CTC
+from .._structures.devices import check_is_tensor, has_values, moved_indices
+from .._topk.functions import topk
+
+
+def forced_align(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor | None = None,
+    target_lengths: Tensor | None = None,
+    blank: int = 0,
+) -> tuple[Tensor, Tensor]:
+    """Return the best alignment of each item: the class of each frame, and its log-probability.
+
+    `log_probs` is ``[B, T, C]``, and `targets` ``[B, L]``. Frames past an item's length get the
+    blank and 0. An item without an alignment is an error, or in a compiled graph has the scores
+    -inf.
+
+    >>> log_probs = torch.tensor([[[0.8, 0.2], [0.4, 0.6], [0.7, 0.3]]]).log()
+    >>> dioid.torch.forced_align(log_probs, torch.tensor([[1]]))[0]
+    tensor([[0, 1, 0]])
+    """
+    check_is_tensor(targets, "targets")
+    model = CTC(
+        log_probs, targets, lengths=input_lengths, target_lengths=target_lengths, blank=blank
+    )
+    best, classes, counts = model._decode_without_grad(None)
+    if has_values(counts) and not counts.all():
+        raise paths.refuse_alignment(best.view(-1), counts.view(-1))
+    is_padding = classes < 0
+    classes = classes.masked_fill(is_padding, blank)
+    scores = log_probs.gather(-1, classes.unsqueeze(-1)).squeeze(-1).masked_fill(is_padding, 0)
+    dtype = torch.int32 if targets.dtype == torch.int32 else torch.int64
+    return classes.to(dtype), scores.masked_fill(counts.unsqueeze(-1) == 0, -torch.inf)
+
+
+def merge_tokens(tokens: Tensor, scores: Tensor, blank: int = 0) -> list[paths.TokenSpan]:
+    """Merge one alignment's frames into tokens, each with its span and its frames' mean score.
+
+    >>> dioid.torch.merge_tokens(torch.tensor([0, 2, 2, 0]), torch.tensor([0.9, 0.5, 1.0, 0.9]))
+    [TokenSpan(token=2, start=1, end=3, score=0.75)]
+    """
+    return paths.token_spans(tokens, scores, blank)
+
+
+def greedy_decode(
+    log_probs: Tensor, input_lengths: Tensor | Sequence[int] | None = None, blank: int = 0
+) -> Tensor:
+    """Take each frame's best class, merge repeats and drop blanks.
+
+    `log_probs` is ``[B, T, C]`` or ``[T, C]``. The labels are ``[B, T]`` or ``[T]``, padded with
+    -1.
+
+    >>> dioid.torch.greedy_decode(torch.eye(3)[[1, 1, 0, 1, 2]])
+    tensor([ 1,  1,  2, -1, -1])
+    """
+    check_is_tensor(log_probs, "log_probs")
+    paths.check_frames(log_probs, blank)
+    frames, scores = log_probs.shape[-2], log_probs.detach()
+    classes = topk(scores, 1).indices.squeeze(-1) if scores.is_cpu else scores.argmax(-1)
+    is_kept = (classes != blank) & (
+        classes != torch.nn.functional.pad(classes, (1, 0), value=-1)[..., :-1]
+    )
+    if input_lengths is not None:
+        lengths = moved_indices(input_lengths, log_probs.device, "input_lengths")
+        paths.check_shape(lengths, tuple(log_probs.shape[:-2]), "input_lengths")
+        if has_values(lengths):
+            paths.check_lengths(lengths, frames, "input_lengths")
+        is_kept = is_kept & (torch.arange(frames, device=lengths.device) < lengths.unsqueeze(-1))
+    places = (is_kept.cumsum(-1) - 1).where(is_kept, frames)  # the others go past the end
+    labels = classes.new_full((*classes.shape[:-1], frames + 1), -1)
+    return labels.scatter(-1, places, classes)[..., :-1]

@@ -1,0 +1,169 @@
+"""The distributions over the paths of a lattice, and of a graph with frames."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from ... import _native
+from ..._rules import paths
+from .._base.dispatch import Operator, define
+from .._base.tensors import library
+from . import layouts
+from .devices import check_is_tensor, moved_indices, result_type, working_device
+from .paths import PathDistribution
+
+
+def _fill_topology(
+    sources: Tensor, targets: Tensor, labels: Tensor | None, states: int, out: Tensor
+) -> None:
+    library.sort_arcs(states, sources, targets, labels, out)
+
+
+_sort_arcs: Operator = define(
+    "sort_arcs(Tensor sources, Tensor targets, Tensor? labels, SymInt states) -> Tensor",
+    allocate=lambda sources, *_: sources.new_empty(size=(*sources.shape, 4), dtype=torch.int32),
+    fill=_fill_topology,
+)
+
+
+class _Graph(PathDistribution):
+    """It keeps the arguments that it was `_given`, and `_build`s the model from those."""
+
+    def _analyse(self, arcs: dict[str, Any], states: int | None, given: dict[str, Any]) -> None:
+        check_is_tensor(given["scores"], "scores")
+        device = working_device(given["scores"])
+        sources, targets, *labels = [moved_indices(x, device, name) for name, x in arcs.items()]
+        for name in "start", "final":
+            if given[name] is not None and not paths.is_state(given[name]):
+                check_is_tensor(given[name], name)
+        self._states = paths.count_states(
+            states, [given["start"], given["final"]], [sources, targets]
+        )
+        self._topology: Tensor = _sort_arcs(
+            sources, targets, labels[0] if labels else None, self._states
+        )
+        self._given = given
+        self._build()
+
+    def _changed(self, changes: dict[str, Any]) -> Self:
+        other = object.__new__(type(self))  # a copy would have the cached results
+        other._states, other._topology = self._states, self._topology
+        other._given = paths.changed_scores(self._given, changes)
+        other._build()
+        return other
+
+    def _build(self) -> None:
+        raise NotImplementedError
+
+    def _end_scores(self, name: str, like: Tensor) -> Tensor:
+        """Return the start or final scores. Those made for a state have the type of `like`."""
+        end, device = self._given[name], self._topology.device
+        if end is not None and not paths.is_state(end):
+            check_is_tensor(end, name)
+            paths.check_shape(end, (*end.shape[:-1], self._states), name)
+            return end  # type: ignore[no-any-return]
+        if end is None and name == "final" and self._topology.ndim == 3:  # each has its own highest
+            named = torch.nn.functional.pad(self._topology[..., :2].flatten(1), (0, 1))
+            end = named.amax(1, keepdim=True)
+        else:
+            end = paths.end_state(end, self._states, name)
+        is_other = torch.arange(self._states, device=device) != end
+        zeros = torch.zeros(is_other.shape, dtype=result_type(like, "scores"), device=device)
+        return zeros.masked_fill(is_other, -torch.inf)
+
+
+class Graph(_Graph):
+    """A lattice, as in `dioid.structures.Graph`. `marginals` are those of the arcs.
+
+    >>> scores = torch.tensor([0.6, 0.2, 0.5]).log().requires_grad_()
+    >>> dioid.torch.Graph([0, 0, 1], [1, 2, 2], scores).log_partition.backward()
+    >>> scores.grad
+    tensor([0.6000, 0.4000, 0.6000])
+    """
+
+    _kind = _native.LATTICE
+
+    def __init__(
+        self,
+        sources: Tensor | Sequence[int],
+        targets: Tensor | Sequence[int],
+        scores: Tensor,
+        start: Tensor | int | None = None,
+        final: Tensor | int | None = None,
+        *,
+        states: int | None = None,
+    ) -> None:
+        given = {"scores": scores, "start": start, "final": final}
+        self._analyse({"sources": sources, "targets": targets}, states, given)
+
+    def _build(self) -> None:
+        arcs = self._given["scores"]
+        ends = {name: self._end_scores(name, arcs) for name in ("start", "final")}
+        self._take_scores({"scores": arcs, **ends}, 1)
+        self._layout = self._topology
+
+    def with_scores(
+        self,
+        scores: Tensor | None = None,
+        start: Tensor | int | None = None,
+        final: Tensor | int | None = None,
+    ) -> Self:
+        """Return the same graph with these scores changed. It is not analysed again."""
+        return self._changed({"scores": scores, "start": start, "final": final})
+
+
+class FrameGraph(_Graph):
+    """A graph with frames, as in `dioid.structures.FrameGraph`.
+
+    >>> frames = torch.tensor([[0.9, 0.1], [0.8, 0.2], [0.3, 0.7]]).log()
+    >>> hmm = dioid.torch.FrameGraph([0, 0, 1], [0, 1, 1], [0, 1, 1], torch.zeros(3), frames)
+    >>> hmm.argmax[:-1, 2]
+    tensor([0, 0, 1])
+    """
+
+    _kind = _native.FRAME_GRAPH
+
+    def __init__(
+        self,
+        sources: Tensor | Sequence[int],
+        targets: Tensor | Sequence[int],
+        labels: Tensor | Sequence[int],
+        scores: Tensor,
+        frames: Tensor,
+        start: Tensor | int | None = None,
+        final: Tensor | int | None = None,
+        *,
+        lengths: Tensor | Sequence[int] | None = None,
+        states: int | None = None,
+    ) -> None:
+        given = {"scores": scores, "frames": frames, "start": start, "final": final}
+        arcs = {"sources": sources, "targets": targets, "labels": labels}
+        self._analyse(arcs, states, given | {"lengths": lengths})
+
+    def _build(self) -> None:
+        frames, topology = self._given["frames"], self._topology
+        check_is_tensor(frames, "frames")
+        ends = {name: self._end_scores(name, frames) for name in ("start", "final")}
+        self._take_scores({"frames": frames, "scores": self._given["scores"], **ends}, 2)
+        lengths = self._frame_counts(self._given["lengths"])
+        if topology.ndim == 3:
+            paths.check_shape(topology[..., 0], (len(lengths), topology.shape[1]), "sources")
+        self._layout = layouts.of_frame_graph(lengths, topology)
+
+    def with_scores(
+        self,
+        scores: Tensor | None = None,
+        frames: Tensor | None = None,
+        start: Tensor | int | None = None,
+        final: Tensor | int | None = None,
+        *,
+        lengths: Tensor | Sequence[int] | None = None,
+    ) -> Self:
+        """Return the same graph with these scores changed. It is not analysed again.
+
+        New `frames` do not keep the old `lengths`.
+        """
+        given = {"scores": scores, "frames": frames, "start": start, "final": final}
+        return self._changed(given | {"lengths": lengths})

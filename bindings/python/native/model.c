@@ -1,0 +1,39 @@
+#include "model.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Entries `count` and later along `axis`. */
+static dioid_tensor after(dioid_tensor t, int axis, int64_t count) {
+    t.shape[axis] -= count;
+    if (t.shape[0] > 0 && t.shape[axis] > 0 && t.data)
+        t.data = (char *)t.data + count * t.strides[axis] * (t.dtype == DIOID_I64 ? 8 : 4);
+    return t;
+}
+
+const dioid_model *unpack_model(unpacked_model *m, dioid_structure kind, const dioid_tensor *scores,
+                                int64_t count, const dioid_tensor *layout) {
+    m->model = (dioid_model){sizeof m->model, kind, scores, count};
+    if (kind != DIOID_CTC && kind != DIOID_FRAME_GRAPH) {
+        *(kind == DIOID_LATTICE ? &m->model.topology : &m->model.lengths) = layout;
+        return &m->model;
+    }
+    if (!layout || layout->rank < 2 || count < 1 || scores->rank < 1 ||
+        (layout->dtype != DIOID_I32 && layout->dtype != DIOID_I64))
+        return &m->model;
+    const bool is_shared = kind == DIOID_FRAME_GRAPH && layout->rank == 2;
+    const int64_t batch = is_shared ? scores->shape[0] : layout->shape[0];
+    const int64_t skipped = is_shared ? batch : kind == DIOID_CTC ? 2 : 1;
+    if (layout->shape[!is_shared] < skipped || layout->shape[layout->rank - 1] == 0)
+        return &m->model;
+    m->lengths = (dioid_tensor){layout->data, layout->dtype, 1, {batch}, {layout->strides[0]}};
+    m->topology = after(*layout, !is_shared, skipped);
+    m->model.lengths = &m->lengths;
+    m->model.topology = &m->topology;
+    if (kind == DIOID_CTC && batch > 0) {
+        const void *blank = after(*layout, 1, 1).data;
+        m->model.blank =
+            layout->dtype == DIOID_I64 ? *(const int64_t *)blank : *(const int32_t *)blank;
+    }
+    return &m->model;
+}

@@ -1,0 +1,20 @@
+/* A model from Python. PyTorch's operators have one tensor for all of its integers, the *layout*:
+ *
+ *     CTC                  [B, 2 + L]: each item's length, the blank, and the target
+ *     a lattice            the topology
+ *     a graph with frames  [B + A, 4] or [B, 1 + A, 4]: the topology, after a row for each length
+ *     any other            the lengths, or NULL
+ *
+ * Saved exported programs hold these tensors, so they cannot change. */
+#pragma once
+
+#include <dioid/model.h>
+
+typedef struct unpacked_model {
+    dioid_model model;
+    dioid_tensor lengths, topology;
+} unpacked_model;
+
+/* Returns m->model. A layout of the wrong shape or type gives a model that the library refuses. */
+const dioid_model *unpack_model(unpacked_model *m, dioid_structure kind, const dioid_tensor *scores,
+                                int64_t count, const dioid_tensor *layout);
