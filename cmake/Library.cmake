@@ -88,11 +88,11 @@ file(GLOB_RECURSE bodies CONFIGURE_DEPENDS kernels/common/*.c)
 # instructions long, and on Zen 3 take up to 1.4 times as long where they straddle a cache line.
 set_source_files_properties(kernels/common/movement/copy.c PROPERTIES COMPILE_OPTIONS "-O3;-falign-loops=64")
 # gcc needs these to interleave the formulas of a batch of vectors.
-set_source_files_properties(kernels/common/elementwise/elementwise.c PROPERTIES
+set_source_files_properties(kernels/common/elementwise/elementwise.c kernels/common/segments/sums.c PROPERTIES
   COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
-# A precompiled header holds the options that it was made with, and these two files have their own.
+# A precompiled header holds the options that it was made with, and these files have their own.
 set_source_files_properties(kernels/common/movement/copy.c kernels/common/elementwise/elementwise.c
-  PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  kernels/common/segments/sums.c PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 foreach(isa IN LISTS isas)
   foreach(bits 32 64)
     dioid_add_vector_objects(dioid_${isa}_f${bits} ${isa} ${bits} ${bodies})

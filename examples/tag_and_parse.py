@@ -1,7 +1,7 @@
 """Train a small part-of-speech tagger and a dependency parser on a CoNLL-U file.
 
-Every tenth sentence is held out. The network is the same with either library, and so are the seed
-and the order of the batches, so the losses should agree.
+Every tenth sentence is held out, and one that lacks a head is passed over. The network is the same
+with either library, and so are the seed and the order of the batches, so the losses should agree.
 """
 
 import argparse
@@ -26,7 +26,7 @@ WIDTH, BATCH_SIZE, FARTHEST = 64, 32, 10
 class Sentence:
     forms: list[str]
     tags: list[str]
-    heads: list[int]
+    heads: list[Any]  # None where a word has none
 
 
 class Batch(NamedTuple):
@@ -43,19 +43,22 @@ def read_sentences(path: Path) -> Iterator[Sentence]:
             if [x["id"] for x in words] != list(range(1, len(words) + 1)):
                 raise ValueError(f"the words of sentence {number} are not numbered 1, 2, ...")
             for x in words:
-                if x.get("upos") in (None, "_") or x.get("head") not in range(len(words) + 1):
-                    raise ValueError(f"word {x['id']} of sentence {number} lacks a tag or a head")
+                where = f"word {x['id']} of sentence {number}"
+                if x.get("upos") in (None, "_"):
+                    raise ValueError(f"{where} lacks a tag")
+                if x.get("head") is not None and not 0 <= x["head"] <= len(words):
+                    raise ValueError(f"{where} has the head {x['head']}, which is no word")
             if words:
-                yield Sentence(*([x[name] for x in words] for name in ("form", "upos", "head")))
+                yield Sentence(*([x.get(name) for x in words] for name in ("form", "upos", "head")))
 
 
-def is_projective_tree(heads: list[int]) -> bool:
+def is_tree(heads: list[int], may_cross: bool) -> bool:
     """Only such a tree has a probability under the parser's distribution."""
     arcs = [sorted(arc) for arc in enumerate(heads, 1)]
     ancestors = heads
     for _ in heads:
         ancestors = [head and heads[head - 1] for head in ancestors]
-    crosses = any(a < c < b < d for a, b in arcs for c, d in arcs)
+    crosses = not may_cross and any(a < c < b < d for a, b in arcs for c, d in arcs)
     return heads.count(0) == 1 and not crosses and not any(ancestors)
 
 
@@ -85,22 +88,23 @@ def make_batches(sentences: list[Sentence], features: list[str], tags: list[str]
     ]
 
 
-def structured_layers(library: str) -> tuple[Any, Any]:
+def structured_layers(library: str, decoder: str) -> tuple[Any, Any]:
     """All that differs is where these two classes come from."""
+    trees = "MatrixTree" if decoder == "mst" else "DependencyCRF"
     if library == "dioid":
         import dioid.torch
 
-        return dioid.torch.CRF, dioid.torch.DependencyCRF
+        return dioid.torch.CRF, getattr(dioid.torch, trees)
     import supar.structs
     import torchcrf
 
-    return torchcrf.CRF, supar.structs.DependencyCRF
+    return torchcrf.CRF, getattr(supar.structs, trees)
 
 
 class TaggerAndParser(nn.Module):
-    def __init__(self, library: str, features: int, tags: int) -> None:
+    def __init__(self, library: str, decoder: str, features: int, tags: int) -> None:
         super().__init__()
-        chain, self.trees = structured_layers(library)
+        chain, self.trees = structured_layers(library, decoder)
         self.embedding = nn.Embedding(features + 1, WIDTH, padding_idx=0)
         with torch.no_grad():
             self.embedding.weight *= 0.1
@@ -166,6 +170,12 @@ def main() -> None:
         default="dioid",
         help="peers are pytorch-crf and SuPar",
     )
+    parser.add_argument(
+        "--decoder",
+        choices=["eisner", "mst"],
+        default="eisner",
+        help="eisner trains only on projective trees, and mst on all",
+    )
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
@@ -173,19 +183,22 @@ def main() -> None:
         sentences = list(read_sentences(options.file))
     except (OSError, ValueError, ParseException) as error:
         parser.exit(1, f"cannot read {options.file}: {error}\n")
-    held_out = sentences[::10]
-    kept = [x for i, x in enumerate(sentences) if i % 10 and is_projective_tree(x.heads)]
+    total, sentences = len(sentences), [x for x in sentences if None not in x.heads]
+    held_out, may_cross = sentences[::10], options.decoder == "mst"
+    kept = [x for i, x in enumerate(sentences) if i % 10 and is_tree(x.heads, may_cross)]
     if not kept:
-        parser.exit(1, f"{options.file} has {len(sentences)} sentences, and none to train on\n")
+        parser.exit(1, f"{options.file} has {total} sentences, and none to train on\n")
     skipped = len(sentences) - len(held_out) - len(kept)
-    print(f"{len(kept)} sentences to train on, {len(held_out)} held out, {skipped} not projective")
+    unfit = f"{skipped} not {'trees' if may_cross else 'projective'}"
+    print(f"{len(kept)} sentences to train on, {len(held_out)} held out, {unfit}")
+    print(f"{total - len(sentences)} without heads")
 
     counts = Counter(name for x in kept for form in x.forms for name in features_of(form))
     features = [name for name, count in counts.items() if count > 1]
     tags = sorted({tag for x in sentences for tag in x.tags})
     training, testing = make_batches(kept, features, tags), make_batches(held_out, features, tags)
     torch.manual_seed(options.seed)
-    model = TaggerAndParser(options.library, len(features), len(tags))
+    model = TaggerAndParser(options.library, options.decoder, len(features), len(tags))
     seconds = train(model, training, options.epochs)
     trained = time.perf_counter()
     with torch.no_grad():

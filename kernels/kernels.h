@@ -129,6 +129,7 @@ typedef struct kernels {
     const struct mask_kernels *masks;
     /* structures.h */
     const struct centring_kernels *centring;
-    const struct model_passes *chart, *ctc_sums, *ctc_viterbi, *lattice_sums;
-    const struct shortcut_kernels *chains, *trees, *graphs;
+    const struct model_passes *chart, *ctc_sums, *ctc_viterbi, *lattice_sums, *spanning_sums,
+        *spanning_best, *segment_viterbi;
+    const struct shortcut_kernels *chains, *trees, *graphs, *spanning_trees, *segments;
 } kernels;

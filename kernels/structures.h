@@ -71,7 +71,8 @@ typedef enum rule_form {
     /* A chain's transition: a[k] is cell k of one earlier row, and b is a matrix of scores. Every
      * derivation passes through exactly one cell of that row. */
     STEP,
-    CHOICE, /* a is 1, and b is a matrix of scores, as in the choice of a label */
+    TRIPLES, /* as PAIRS, and each term has a score too, from a matrix */
+    CHOICE,  /* a is 1, and b is a matrix of scores, as in the choice of a label */
     /* One cell, without a score: a[k] and b[k] are cell k of two earlier rows. A derivation does
      * not go on into b, whose cells have no terms. */
     TOTAL
@@ -81,15 +82,18 @@ typedef struct rule {
     rule_form form;
     int64_t count, terms; /* the row's cells, and the terms of each */
     cell_sequence a, b;
-    strip scores, matrix; /* score[i], and the b of a STEP or a CHOICE */
-    bool forbids_first;   /* cell 0 is forbidden: its weight is zero, and it has no score */
+    strip scores, matrix; /* score[i], and the b of a STEP or a CHOICE, or the scores of TRIPLES */
+    unsigned
+        by_row; /* of TRIPLES: the axes that advance from this matrix to the next of its kind */
+    bool forbids_first; /* cell 0 is forbidden: its weight is zero, and it has no scores */
 } rule;
 
 /* All that a grammar knows of an item. */
 typedef struct sentence {
     int64_t length, choices; /* the number of words or frames, and of tags or labels */
     /* Only CTC and graphs have the rest. The topology has `room` lines, of which the first
-     * `entries` are not padding: one for each label of the target, or for each arc. */
+     * `entries` are not padding: one for each label of the target, or for each arc. A
+     * semi-Markov chain has `room` for so many tokens in a segment. */
     index_plane topology;
     int64_t entries, room;
     int64_t states, blank;
@@ -106,7 +110,7 @@ static inline int64_t arc_at(const sentence *s, int64_t arc, int column) {
 
 typedef struct chart_size {
     int64_t rows, width;
-    int64_t matrix_terms; /* the most terms of a STEP or a CHOICE */
+    int64_t matrix_terms; /* the most terms of a rule with a matrix */
     /* A bound both on the cells with terms in one derivation, and on the cells that wait on the
      * stack while a derivation is traced. */
     int64_t nodes;
@@ -137,7 +141,10 @@ typedef struct grammar {
     /* No rule has a cell in both its a and its b. Marginals then add up in one order, however items
      * are bundled. */
     bool has_disjoint_operands;
-    const struct path_grammar *paths; /* in place of describe() and note(), for other passes */
+    /* For other passes than the chart's, which need no describe() and note(): */
+    const struct path_grammar *paths;
+    bool has_one_root;     /* of a spanning tree */
+    bool has_segment_ends; /* a segment's second index is its last token, and not its length - 1 */
 } grammar;
 
 typedef struct model_item {

@@ -48,6 +48,10 @@ struct Scores {
                 stepwise ? Shape{shape[0], shape[1] - 1, tags, tags} : Shape{tags, tags};
             shapes.insert(shapes.end(), {matrix, {tags}, {tags}});
         }
+        if (kind == DIOID_SIBLING_TREE)
+            shapes.push_back({shape[0], shape[1], shape[1], shape[1]});
+        if (kind == DIOID_SEMI_MARKOV_BY_LENGTH)
+            shapes.push_back({shape[3], shape[3]});
         if (kind == DIOID_LATTICE)
             shapes.insert(shapes.end(), 2, {shape[1] / ARCS_PER_STATE + 1});
         if (kind == DIOID_FRAME_GRAPH)
@@ -69,6 +73,8 @@ Shape structures_shape(dioid_structure kind, const Shape &scores, int64_t k) {
         return {scores[0], k, scores[1] / ARCS_PER_STATE + 1, 2};
     if (kind == DIOID_FRAME_GRAPH)
         return {scores[0], k, scores[1] + 1, 3};
+    if (kind == DIOID_SEMI_MARKOV_BY_LENGTH)
+        return {scores[0], k, scores[1], 3};
     if (kind != DIOID_BINARY_TREE)
         return {scores[0], k, scores[1]};
     return {scores[0], k, 2 * scores[1] - 3, static_cast<int64_t>(scores.size()) - 1};
@@ -127,26 +133,30 @@ void register_structures(const Setting &s) {
         dioid_structure kind;
         std::vector<Shape> shapes;
         bool stepwise;
-    } models[] = {{"chain",
-                   DIOID_CHAIN,
-                   {{8, 100, 1},
-                    {1, 100, 9},
-                    {8, 2000, 4},
-                    {64, 40, 9},
-                    {32, 100, 32},
-                    {32, 1000, 32},
-                    {32, 100, 256},
-                    {4, 200, 360}}},
-                  {"stepwise_chain", DIOID_CHAIN, {{32, 100, 32}}, true},
-                  {"cky",
-                   DIOID_BINARY_TREE,
-                   {{1, 41, 41}, {32, 11, 11}, {32, 41, 41}, {32, 401, 401}, {32, 41, 41, 50}}},
-                  {"eisner",
-                   DIOID_DEPENDENCY_TREE,
-                   {{1, 41, 41}, {32, 11, 11}, {32, 41, 41}, {32, 401, 401}}},
-                  {"ctc", DIOID_CTC, {{16, 500, 32}, {1, 1500, 32}, {16, 200, 1024}}},
-                  {"lattice", DIOID_LATTICE, {{32, 1000}, {1, 160000}}},
-                  {"frame_graph", DIOID_FRAME_GRAPH, {{1, 150, 500}, {16, 150, 3000}}}};
+    } models[] = {
+        {"chain",
+         DIOID_CHAIN,
+         {{8, 100, 1},
+          {1, 100, 9},
+          {8, 2000, 4},
+          {64, 40, 9},
+          {32, 100, 32},
+          {32, 1000, 32},
+          {32, 100, 256},
+          {4, 200, 360}}},
+        {"stepwise_chain", DIOID_CHAIN, {{32, 100, 32}}, true},
+        {"cky",
+         DIOID_BINARY_TREE,
+         {{1, 41, 41}, {32, 11, 11}, {32, 41, 41}, {32, 401, 401}, {32, 41, 41, 50}}},
+        {"eisner",
+         DIOID_DEPENDENCY_TREE,
+         {{1, 41, 41}, {32, 11, 11}, {32, 41, 41}, {32, 401, 401}}},
+        {"spanning_tree", DIOID_SPANNING_TREE, {{32, 41, 41}, {1, 401, 401}}},
+        {"sibling_tree", DIOID_SIBLING_TREE, {{32, 41, 41}}},
+        {"semi_markov", DIOID_SEMI_MARKOV_BY_LENGTH, {{32, 100, 8, 16}, {1, 1000, 8, 16}}},
+        {"ctc", DIOID_CTC, {{16, 500, 32}, {1, 1500, 32}, {16, 200, 1024}}},
+        {"lattice", DIOID_LATTICE, {{32, 1000}, {1, 160000}}},
+        {"frame_graph", DIOID_FRAME_GRAPH, {{1, 150, 500}, {16, 150, 3000}}}};
     for (const auto &m : models) {
         for (const Shape &shape : m.shapes) {
             for (size_t i = 0; i < std::size(queries); i++)

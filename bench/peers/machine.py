@@ -22,6 +22,7 @@ PEERS = {
     "hmmlearn": "hmmlearn",
     "tropical-gemm": "tropical-gemm",
     "entmax": "entmax",
+    "ufal.chu_liu_edmonds": "ufal.chu_liu_edmonds",
     "OpenFst in pynini": "pynini",
 }
 

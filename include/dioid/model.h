@@ -22,6 +22,18 @@
  *   scores[0]   arcs [B, N, N] as (dependent, head), where position 0 is the root
  *   A length counts words, up to N - 1. Trees are projective. A structure is [N] heads.
  *
+ * DIOID_SPANNING_TREE and DIOID_SPANNING_FOREST: the same, but arcs may cross
+ *
+ * DIOID_SIBLING_TREE and DIOID_SIBLING_FOREST: projective, and of the second order
+ *   scores[1]   siblings [B, N, N, N] as (dependent, head, sibling). The sibling is the next
+ *               dependent of that head on the way to it, if there is one.
+ *
+ * DIOID_SEMI_MARKOV and DIOID_SEMI_MARKOV_BY_LENGTH: labelled segments that cover the tokens
+ *   scores[0]   segments [B, T, T, C] as (first token, last token, label); or by length
+ *               [B, T, K, C] as (first token, length - 1, label), for up to K tokens
+ *   scores[1]   transitions [C, C] or [B, C, C], as (previous, next)
+ *   A length counts tokens, up to T. A structure is [T, 3] segments (first, last, label), in order.
+ *
  * DIOID_CTC
  *   scores[0]   frames [B, T, C]
  *   topology    targets: integers [B, L] or [L], each padded with -1 at its end, without `blank`
@@ -58,7 +70,8 @@
  *   forced parts are ranked, by their other parts, and their scores are +inf. If no structure has
  *   them all, the item is treated as one with a NaN. Of several forced tags of a token, heads of a
  *   word or labels of a span or a frame, a structure needs only one. A transition that all steps
- *   share is forced at every step. On the arc of a graph, +inf counts as NaN.
+ *   share is forced at every step. On a sibling, on the arc of a graph, and in a semi-Markov chain,
+ * +inf counts as NaN.
  * - A constant of any size changes no probability if every structure has it equally often: on all
  *   tags of a token or labels of a frame, all transitions, all arcs into a word or from a single
  *   root, a word's own span or all spans.
@@ -93,7 +106,13 @@ enum {
     DIOID_DEPENDENCY_FOREST = 3,
     DIOID_CTC = 4,
     DIOID_LATTICE = 5,
-    DIOID_FRAME_GRAPH = 6
+    DIOID_FRAME_GRAPH = 6,
+    DIOID_SPANNING_TREE = 7,
+    DIOID_SPANNING_FOREST = 8,
+    DIOID_SIBLING_TREE = 9,
+    DIOID_SIBLING_FOREST = 10,
+    DIOID_SEMI_MARKOV = 11,
+    DIOID_SEMI_MARKOV_BY_LENGTH = 12
 };
 
 typedef struct dioid_model {
@@ -203,7 +222,7 @@ DIOID_API dioid_status dioid_model_sample(dioid_context *ctx, const dioid_model 
 
 /* The sum of the scores of the given parts, which have to lie within the item but need not form a
  * tree. A -1 anywhere but in the padding means "no structure", whose score is -inf. So does a path
- * that does not follow its graph or its target.
+ * that does not follow its graph or its target, and so do segments with a gap between them.
  *
  * Flags: DIOID_COMPLETE. */
 DIOID_API dioid_status dioid_model_score(dioid_context *ctx, const dioid_model *model,

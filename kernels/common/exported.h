@@ -59,7 +59,9 @@ extern const index_kernels EXPORTED(indexed);
 extern const mask_kernels EXPORTED(masks);
 extern const struct centring_kernels EXPORTED(centring);
 extern const struct model_passes EXPORTED(chart), IN_FLOAT64(ctc_sums), IN_FLOAT64(ctc_viterbi),
-    IN_FLOAT64(lattice_sums);
-extern const struct shortcut_kernels EXPORTED(chains), EXPORTED(trees), EXPORTED(graphs);
+    IN_FLOAT64(lattice_sums), IN_FLOAT64(spanning_sums), IN_FLOAT64(spanning_best),
+    IN_FLOAT64(segment_viterbi);
+extern const struct shortcut_kernels EXPORTED(chains), EXPORTED(trees), EXPORTED(graphs),
+    IN_FLOAT64(spanning_trees), EXPORTED(segments);
 extern const log_dot_kernels EXPORTED(log_dot);
 bool EXPORTED(find_disorder)(const merge_tile *t, disorder *found);

@@ -34,7 +34,12 @@ const kernels EXPORTED(kernels) = {
     .ctc_sums = &IN_FLOAT64(ctc_sums),
     .ctc_viterbi = &IN_FLOAT64(ctc_viterbi),
     .lattice_sums = &IN_FLOAT64(lattice_sums),
+    .spanning_sums = &IN_FLOAT64(spanning_sums),
+    .spanning_best = &IN_FLOAT64(spanning_best),
+    .segment_viterbi = &IN_FLOAT64(segment_viterbi),
     .chains = &EXPORTED(chains),
     .trees = &EXPORTED(trees),
     .graphs = &EXPORTED(graphs),
+    .spanning_trees = &IN_FLOAT64(spanning_trees),
+    .segments = &EXPORTED(segments),
 };

@@ -39,7 +39,7 @@ dioid_status dio_check_parts(dioid_context *ctx, const model_query *q, bool comp
                 continue;
             if (fault < 0)
                 return REFUSE(ctx, DIOID_ERROR_INDEX,
-                              "structures leaves the topology at place %" PRId64
+                              "structures does not go on as a path at place %" PRId64
                               " of item %" PRId64,
                               place, item);
             int64_t values[3];

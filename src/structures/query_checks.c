@@ -25,7 +25,7 @@ static extents expected_shape(model_query *q, int tensor, int rank, score_tensor
     const int spare = rank - (plain.end_axis - plain.first_axis);
     const score_shape own = spare > 1 ? q->type->shape_of(&q->full, tensor, true) : plain;
     q->stepwise |= own.first_axis != plain.first_axis;
-    view->has_batch = tensor == 0 || spare > 0;
+    view->has_batch = tensor == 0 || plain.needs_batch || spare > 0;
     view->first_axis = own.first_axis;
     extents shape = {view->has_batch, {q->batch}};
     for (int axis = own.first_axis; axis < own.end_axis; axis++)
@@ -90,6 +90,12 @@ static dioid_status read_type(model_call *call) {
         [DIOID_CTC] = &dio_ctc,
         [DIOID_LATTICE] = &dio_lattice,
         [DIOID_FRAME_GRAPH] = &dio_frame_graph,
+        [DIOID_SPANNING_TREE] = &dio_spanning_tree,
+        [DIOID_SPANNING_FOREST] = &dio_spanning_forest,
+        [DIOID_SIBLING_TREE] = &dio_sibling_tree,
+        [DIOID_SIBLING_FOREST] = &dio_sibling_forest,
+        [DIOID_SEMI_MARKOV] = &dio_semi_markov,
+        [DIOID_SEMI_MARKOV_BY_LENGTH] = &dio_semi_markov_by_length,
     };
     const dioid_model *model = &call->model;
     const dioid_tensor *t = model->scores;

@@ -12,6 +12,9 @@ static int64_t shape_of_copy(const model_query *q, const sentence *s, int tensor
     if (!own->tensor && !other->tensor)
         return shape[0] = 0;
     const score_shape found = q->type->shape_of(s, tensor, own->strides[0] || other->strides[0]);
+    const bool is_subtracted = q->of == DIVERGENCE && q->values; /* see refine_divergence() */
+    if ((found.is_uncentred || !q->type->centre) && !is_subtracted)
+        return shape[0] = shape[1] = shape[2] = 0;
     memcpy(shape, found.sizes, sizeof found.sizes);
     return saturating_mul(saturating_mul(shape[0], shape[1]), shape[2]);
 }

@@ -6,7 +6,7 @@
 /* The bytes of a copy of any item of the query, in whole cache lines. */
 int64_t dio_score_copy_bytes(const model_query *q);
 
-/* Copies the elements of `views` to `buffer`, and points `views` at the copy. */
+/* Copies those `views` that the query may change to `buffer`, and points them at the copy. */
 void dio_copy_scores(const model_query *q, const copy_kernels *copier, const sentence *s,
                      score_view *views, char *buffer);
 

@@ -17,6 +17,8 @@ enum { MOST_PARTS = 3, NO_STRUCTURE = -1, OUT_OF_RANGE = -2 };
 typedef struct score_shape {
     int64_t sizes[SCORE_AXES];
     int first_axis, end_axis;
+    bool needs_batch;  /* the items may not share it */
+    bool is_uncentred; /* centring leaves it alone */
 } score_shape;
 
 /* A pass over the parts of one written structure. */
@@ -76,7 +78,7 @@ struct structure_type {
     /* NULL, or returns NULL, if no shortcut suits the query's shapes. */
     const shortcut_kernels *(*shortcut)(const struct model_query *q, const kernels *k);
     /* See centring.h. Neither gets a sentence of length 0. `glance` returns whether every choice
-     * seems to have a moderate score. */
+     * seems to have a moderate score. Both are NULL if the structure has no choices. */
     bool (*glance)(const centring *c, const sentence *s);
     void (*centre)(centring *c, const sentence *s);
 };

@@ -22,7 +22,8 @@ void dio_centre_item(model_task *t, whose which, centring_goal goal) {
     dio_copy_scores(t->query, t->copy, &t->items->sentence,
                     which == OWN ? t->items->scores : t->items->others, t->copies[which]);
     forget_matrices(t);
-    t->query->type->centre(&c, &t->items->sentence);
+    if (t->query->type->centre)
+        t->query->type->centre(&c, &t->items->sentence);
     t->offsets[which] = c.offset;
 }
 
@@ -44,7 +45,7 @@ static bool survey(model_task *t, int member, whose which) {
 /* Starts an item's centring (see centring.h): only scores that fail the glance are surveyed. */
 static void glance(model_task *t, int member, whose which) {
     const centring c = centring_of(t, member, which);
-    if (t->items[member].sentence.length == 0)
+    if (t->items[member].sentence.length == 0 || !t->query->type->glance)
         t->surveyed[which] |= 1U << member;
     else if (!t->query->type->glance(&c, &t->items[member].sentence))
         survey(t, member, which);

@@ -55,6 +55,8 @@ static int most_bundled(const model_query *query, const kernels *k) {
     if (shares_matrix(query) &&
         !is_shared(query, query->type->shared_matrix(&query->full).strip.first.tensor))
         return 1;
+    if (query->type->passes) /* their shortcuts take one item */
+        return 1;
     if (query->type->grammar.follows_arcs) /* its shortcut's scratch is the same for any count */
         return (int)min64(query->batch, MOST_BUNDLED);
     const score_shape first = query->type->shape_of(&query->largest, 0, false);

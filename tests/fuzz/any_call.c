@@ -16,14 +16,16 @@ static void draw_scalars(any_call *a) {
     a->binary = constant(DIOID_OP_ADD, DIOID_OP_LOGADDEXP);
     a->comparison = constant(DIOID_OP_LT, DIOID_OP_NE);
     a->unary = constant(DIOID_OP_ABS, DIOID_OP_FLOOR);
-    a->kind = one_in(4) ? DIOID_CHAIN : constant(DIOID_CHAIN, DIOID_FRAME_GRAPH);
+    a->kind = one_in(4) ? DIOID_CHAIN : constant(DIOID_CHAIN, DIOID_SEMI_MARKOV_BY_LENGTH);
     a->choice = !one_in(4);
     a->flags = one_in(50) ? 1U << random_below(32) : (uint32_t)random_bits() & a->entry->flags;
     a->alpha = a->flags & DIOID_ACCUMULATE || one_in(8) ? (double)(random_below(5) - 2) / 2 : 1;
     a->beta = (double)(random_below(5) - 2) / 2;
     a->count = one_in(30) ? -random_below(2) : a->kind == DIOID_CHAIN ? 4 : 1 + random_below(3);
     if (*a->entry->tensors == 'S' && a->kind != DIOID_CHAIN && !one_in(30))
-        a->count = a->kind == DIOID_FRAME_GRAPH ? 4 : a->kind == DIOID_LATTICE ? 3 : 1;
+        a->count = a->kind == DIOID_FRAME_GRAPH ? 4
+                   : a->kind == DIOID_LATTICE   ? 3
+                                                : 1 + (a->kind >= DIOID_SIBLING_TREE);
     for (int i = 0; i < COUNT(a->small); i++)
         a->small[i] = one_in(20) ? (int64_t)random_bits() : random_below(5) - one_in(8);
 }

@@ -52,6 +52,8 @@ static void draw_structure_letters(letters *l, const any_call *a) {
     case DIOID_BINARY_TREE: one = DIMS(n ? 2 * n - 1 : 0, 2 + l->labelled); break;
     case DIOID_LATTICE: one = DIMS(STATES, 2); break;
     case DIOID_FRAME_GRAPH: one = DIMS(n + 1, 3); break;
+    case DIOID_SEMI_MARKOV:
+    case DIOID_SEMI_MARKOV_BY_LENGTH: one = DIMS(n, 3); break;
     default: break;
     }
     l->of['Z'] = joined(DIMS(length_of(l, 'b'), length_of(l, 'k')), one);
@@ -233,10 +235,15 @@ static void add_scores(const letters *l, any_call *a, bool is_output) {
         shapes[1] = DIMS(m), shapes[2] = shapes[3] = DIMS(STATES);
     else if (a->kind == DIOID_LATTICE)
         shapes[0] = DIMS(b, m), shapes[1] = shapes[2] = DIMS(STATES);
+    else if (a->kind >= DIOID_SEMI_MARKOV)
+        shapes[0] = DIMS(b, n, a->kind == DIOID_SEMI_MARKOV ? n : 3, m % 12),
+        shapes[1] = DIMS(m % 12, m % 12);
     else if (a->kind != DIOID_CTC)
         shapes[0] = trees;
     for (int i = 1; i < 4; i++)
         shapes[i] = shapes[i].rank && one_in(2) ? dims_inserted(shapes[i], 0, b) : shapes[i];
+    if (a->kind == DIOID_SIBLING_TREE || a->kind == DIOID_SIBLING_FOREST)
+        shapes[1] = DIMS(b, n + 1, n + 1, n + 1);
     if (a->kind == DIOID_CHAIN)
         shapes[1] = transitions[random_below(COUNT(transitions))];
     for (int i = 0; i < 4; i++) {

@@ -72,6 +72,8 @@ int64_t end_of(const model_case *c, int64_t item, int64_t arc, int end) {
 }
 
 static int most_members(dioid_structure kind) {
+    if (kind >= DIOID_SIBLING_TREE)
+        return 2;
     return kind == DIOID_CHAIN || kind == DIOID_FRAME_GRAPH ? 4 : kind == DIOID_LATTICE ? 3 : 1;
 }
 
@@ -89,6 +91,9 @@ model_case new_case(int variant, int64_t batch, int64_t full_length, int64_t cho
         c.members = 1 + (int)random_below(4);
     if ((kind == DIOID_CTC || kind == DIOID_FRAME_GRAPH) && choices > 0)
         c.choices = choices;
+    if (has_segments(&c))
+        c.choices = choices;
+    c.longest_segment = kind == DIOID_SEMI_MARKOV_BY_LENGTH ? 1 + random_below(9) : full_length;
     if (kind == DIOID_CTC)
         draw_targets(&c, random_below(full_length / 2 + 2));
     else if (kind == DIOID_LATTICE)
@@ -117,6 +122,10 @@ dioid_model model_of(const model_case *c, const score_set *s) {
 /* Without the axis of the batch, unless it is the first member. */
 static dims plain_dims(const model_case *c, int member) {
     const int64_t b = c->batch, n = c->full_length, tags = c->choices;
+    if (has_segments(c))
+        return member == 0 ? DIMS(b, n, c->longest_segment, tags) : DIMS(tags, tags);
+    if (has_siblings(c) && member == 1)
+        return DIMS(b, n + 1, n + 1, n + 1);
     if (c->kind == DIOID_LATTICE)
         return member == 0 ? DIMS(b, c->arcs) : DIMS(c->states);
     if (c->kind == DIOID_FRAME_GRAPH && member > 0)
@@ -131,7 +140,7 @@ static dims member_dims(const model_case *c, int member) {
     if (c->kind == DIOID_CHAIN && member == 1 && one_in(6))
         return DIMS(b, n ? n - 1 : 0, tags, tags);
     const dims plain = plain_dims(c, member);
-    return member > 0 && one_in(4) ? dims_inserted(plain, 0, b) : plain;
+    return member > 0 && !has_siblings(c) && one_in(4) ? dims_inserted(plain, 0, b) : plain;
 }
 
 static score_set new_set(const model_case *c, bool needs_first) {
@@ -186,7 +195,12 @@ static bool is_padding(const model_case *c, int member, const dioid_tensor *t, i
     const int64_t length = length_of(c, at[0]);
     if (c->kind == DIOID_CHAIN)
         return at[1] + member >= length;
+    if (has_segments(c))
+        return c->kind == DIOID_SEMI_MARKOV ? at[2] < at[1] || at[2] >= length
+                                            : at[1] + at[2] >= length;
     if (at[1] > length || at[2] > length)
+        return true;
+    if (member == 1 && ((at[3] - at[1]) * (at[3] - at[2]) >= 0 || (at[2] == 0 && has_one_root(c))))
         return true;
     return c->kind == DIOID_BINARY_TREE ? at[1] >= at[2] : at[1] == 0 || at[1] == at[2];
 }
@@ -239,6 +253,8 @@ static dims structure_dims(const model_case *c) {
     const int64_t n = c->full_length;
     if (c->kind == DIOID_BINARY_TREE)
         return DIMS(n ? 2 * n - 1 : 0, 2 + c->labelled);
+    if (has_segments(c))
+        return DIMS(n, 3);
     if (is_graph(c))
         return c->kind == DIOID_LATTICE ? DIMS(c->states, 2) : DIMS(n + 1, 3);
     return DIMS(n + (c->kind != DIOID_CHAIN && c->kind != DIOID_CTC));
@@ -266,6 +282,13 @@ int parts_of(const model_case *c, int64_t length, const int *structure, model_pa
         }
         if (length)
             parts[count++] = (model_part){3, {structure[length - 1]}};
+    } else if (has_segments(c)) {
+        for (const int *own = structure; own < structure + 3 * length && own[0] >= 0; own += 3) {
+            const int second = c->kind == DIOID_SEMI_MARKOV ? own[1] : own[1] - own[0];
+            parts[count++] = (model_part){0, {own[0], second, own[2]}};
+            if (own > structure)
+                parts[count++] = (model_part){1, {0, own[-1], own[2]}};
+        }
     } else if (c->kind == DIOID_CTC) {
         for (int t = 0; t < length; t++)
             parts[count++] = (model_part){0, {t, structure[t]}};
@@ -284,6 +307,14 @@ int parts_of(const model_case *c, int64_t length, const int *structure, model_pa
     } else {
         for (int word = 1; word <= length; word++)
             parts[count++] = (model_part){0, {word, structure[word]}};
+        for (int a = 1; a <= length && has_siblings(c); a++) {
+            int b = a + 1;
+            while (b <= length && structure[b] != structure[a])
+                b++;
+            if (b <= length && (structure[a] < a || structure[a] > b))
+                parts[count++] = structure[a] < a ? (model_part){1, {b, structure[a], a}}
+                                                  : (model_part){1, {a, structure[a], b}};
+        }
     }
     return count;
 }
@@ -304,3 +335,14 @@ model_case full_case(int variant, int64_t batch, int64_t length, int64_t choices
 }
 
 buffer per_item_of(const model_case *c) { return new_buffer(dtype, DIMS(c->batch), DENSE); }
+
+void expect_first_of_two(const model_case *c, const score_set *s) {
+    const dioid_model model = model_of(c, s);
+    const int64_t size = structure_size(c);
+    buffer one = new_structures(c, 1), two = new_structures(c, 2);
+    OK(dioid_model_best(ctx, &model, NULL, &one.view, NULL, 0));
+    OK(dioid_model_best(ctx, &model, NULL, &two.view, NULL, 0));
+    for (int64_t i = 0; i < one.count; i++)
+        assert_true(get(&one, i) == get(&two, i + i / size * size));
+    FREE(&one, &two);
+}

@@ -21,6 +21,7 @@ typedef struct model_case {
      */
     buffer topology, ends[3];
     int64_t states, arcs, blank;
+    int64_t longest_segment;
 } model_case;
 
 typedef struct model_part {
@@ -37,13 +38,31 @@ enum {
     CTC_VARIANT = VARIANTS,
     LATTICE_VARIANT,
     FRAME_GRAPH_VARIANT,
-    ALL_VARIANTS
+    SPANNING_VARIANT, /* this and the next two are each followed by their other kind */
+    SIBLING_VARIANT = SPANNING_VARIANT + 2,
+    SEGMENT_VARIANT = SIBLING_VARIANT + 2,
+    ALL_VARIANTS = SEGMENT_VARIANT + 2
 };
 model_case new_case(int variant, int64_t batch, int64_t full_length, int64_t choices);
 void free_case(model_case *c);
 
 static inline bool is_graph(const model_case *c) {
     return c->kind == DIOID_LATTICE || c->kind == DIOID_FRAME_GRAPH;
+}
+
+static inline bool is_spanning(const model_case *c) {
+    return c->kind == DIOID_SPANNING_TREE || c->kind == DIOID_SPANNING_FOREST;
+}
+
+static inline bool has_siblings(const model_case *c) {
+    return c->kind == DIOID_SIBLING_TREE || c->kind == DIOID_SIBLING_FOREST;
+}
+
+static inline bool has_segments(const model_case *c) { return c->kind >= DIOID_SEMI_MARKOV; }
+
+static inline bool has_one_root(const model_case *c) {
+    return c->kind == DIOID_DEPENDENCY_TREE || c->kind == DIOID_SPANNING_TREE ||
+           c->kind == DIOID_SIBLING_TREE;
 }
 
 /* Give a case from new_case() other random targets, or another random graph. */
@@ -81,3 +100,6 @@ int64_t structure_size(const model_case *c);
 
 /* The parts of a structure as the library writes it. Returns their number. */
 int parts_of(const model_case *c, int64_t length, const int *structure, model_part *parts);
+
+/* Checks that the best structure is the first of the two best. */
+void expect_first_of_two(const model_case *c, const score_set *s);

@@ -41,19 +41,19 @@ static bool descends(const int *heads, int length, int word, int ancestor) {
     return true;
 }
 
-static bool is_projective_tree(const int *heads, int length, bool single_root) {
+static bool is_tree(const model_case *c, const int *heads, int length) {
     int roots = 0;
     for (int word = 1; word <= length; word++) {
         roots += heads[word] == 0;
         if (!descends(heads, length, word, 0))
             return false;
-        for (int between = 1; between <= length; between++) {
+        for (int between = 1; between <= length && !is_spanning(c); between++) {
             if ((between - word) * (between - heads[word]) < 0 &&
                 !descends(heads, length, between, heads[word]))
                 return false;
         }
     }
-    return !single_root || roots <= 1;
+    return !has_one_root(c) || roots <= 1;
 }
 
 /* In preorder, a span's split decides where both its children stand. */
@@ -115,6 +115,20 @@ static void list_paths(lister *l, int steps, int state) { // NOLINT(misc-no-recu
     memset(step, -1, (size_t)(2 + has_frames) * sizeof *step);
 }
 
+/* Keeps all ways to cover the tokens from `first` on, with the segments from `place` on. */
+static void list_segments(lister *l, int place, int first) { // NOLINT(misc-no-recursion)
+    if (first == l->length) {
+        keep(l);
+        return;
+    }
+    int *own = l->current.written + 3 * place;
+    for (int last = first; last < l->length && last - first < l->c->longest_segment; last++) {
+        for (own[0] = first, own[1] = last, own[2] = 0; own[2] < l->c->choices; own[2]++)
+            list_segments(l, place + 1, last + 1);
+    }
+    own[0] = own[1] = own[2] = -1;
+}
+
 static void list_all(lister *l) {
     const bool is_ctc = l->c->kind == DIOID_CTC, is_chain = is_ctc || l->c->kind == DIOID_CHAIN;
     int *written = l->current.written, *digits = written + !is_chain;
@@ -122,7 +136,9 @@ static void list_all(lister *l) {
         written[i] = -1;
     for (int state = 0; is_graph(l->c) && state < l->c->states; state++)
         list_paths(l, 0, state);
-    if (is_graph(l->c) || (l->length > 0 && l->c->choices == 0))
+    if (has_segments(l->c))
+        list_segments(l, 0, 0);
+    if (is_graph(l->c) || has_segments(l->c) || (l->length > 0 && l->c->choices == 0))
         return;
     if (l->length > 0 && l->c->kind == DIOID_BINARY_TREE) {
         list_trees(l);
@@ -130,9 +146,7 @@ static void list_all(lister *l) {
     }
     memset(digits, 0, (size_t)l->length * sizeof *digits);
     do {
-        if (is_ctc ? spells_target(l, written)
-                   : is_chain || is_projective_tree(written, l->length,
-                                                    l->c->kind == DIOID_DEPENDENCY_TREE))
+        if (is_ctc ? spells_target(l, written) : is_chain || is_tree(l->c, written, l->length))
             keep(l);
     } while (next_digits(digits, l->length, 1, is_chain ? l->c->choices : l->length + 1));
 }

@@ -183,13 +183,7 @@ RANDOM_TEST(sums_and_best_paths_agree_with_the_recurrences, scaled(240, 12)) {
 RANDOM_TEST(tied_alignments_fall_the_same_way_for_any_k, scaled(60, 6)) {
     model_case c = large_case(0);
     score_set scores = random_scores(&c, WHOLE_NUMBERS);
-    const dioid_model model = model_of(&c, &scores);
-    buffer one = new_structures(&c, 1), two = new_structures(&c, 2);
-    OK(dioid_model_best(ctx, &model, NULL, &one.view, NULL, 0));
-    OK(dioid_model_best(ctx, &model, NULL, &two.view, NULL, 0));
-    for (int64_t i = 0; i < one.count; i++)
-        assert_true(get(&one, i) == get(&two, i + i / c.full_length * c.full_length));
-    FREE(&one, &two);
+    expect_first_of_two(&c, &scores);
     free_scores(&scores), free_case(&c);
 }
 

@@ -91,7 +91,7 @@ static buffer random_weights(dims d) {
     return weights;
 }
 
-RANDOM_TEST(log_partitions_and_marginals, scaled(1600, 64)) {
+RANDOM_TEST(log_partitions_and_marginals, scaled(2100, 70)) {
     small s = random_small(round);
     const dioid_model model = model_of(&s.c, &s.scores);
     buffer alone = per_item(&s), beside = per_item(&s), weights = random_weights(DIMS(s.c.batch));
@@ -127,7 +127,7 @@ static void spoil_where_forbidden(const small *s, const score_set *quantity) {
     }
 }
 
-RANDOM_TEST(moments_and_covariances, scaled(1600, 64)) {
+RANDOM_TEST(moments_and_covariances, scaled(2100, 70)) {
     small s = random_small(round);
     score_set quantity = random_scores(&s.c, SMOOTH);
     spoil_where_forbidden(&s, &quantity);
@@ -183,7 +183,7 @@ static void check_surprises(const small *s, const score_set *q, int64_t item, co
     free(other.all);
 }
 
-RANDOM_TEST(entropies_and_divergences, scaled(1600, 64)) {
+RANDOM_TEST(entropies_and_divergences, scaled(2100, 70)) {
     small s = random_small(round);
     score_set q = random_scores(&s.c, (texture)random_below(TEXTURES));
     const dioid_model model = model_of(&s.c, &s.scores);
@@ -199,7 +199,7 @@ RANDOM_TEST(entropies_and_divergences, scaled(1600, 64)) {
     free_small(&s);
 }
 
-RANDOM_TEST(gradients_of_entropies_and_divergences, scaled(1600, 64)) {
+RANDOM_TEST(gradients_of_entropies_and_divergences, scaled(2100, 70)) {
     small s = random_small(round);
     score_set q = random_scores(&s.c, one_in(2) ? SMOOTH : RAISED);
     const dioid_model model = model_of(&s.c, &s.scores);
@@ -280,7 +280,7 @@ static void check_ranks(const small *s, int64_t item, int64_t k, const buffer *s
     free(seen);
 }
 
-RANDOM_TEST(the_best_structures_their_scores_and_parts, scaled(1600, 64)) {
+RANDOM_TEST(the_best_structures_their_scores_and_parts, scaled(2100, 70)) {
     small s = random_small(round);
     const dioid_model model = model_of(&s.c, &s.scores);
     const bool ranked = !one_in(4);
@@ -310,7 +310,7 @@ RANDOM_TEST(the_best_structures_their_scores_and_parts, scaled(1600, 64)) {
     free_small(&s);
 }
 
-RANDOM_TEST(log_probabilities_and_their_gradients, scaled(1600, 64)) {
+RANDOM_TEST(log_probabilities_and_their_gradients, scaled(2100, 70)) {
     enum { K = 3 };
     small s = random_small(round);
     const dioid_model model = model_of(&s.c, &s.scores);
@@ -365,13 +365,14 @@ static bool are_rivals(const model_case *c, model_part a, model_part b) {
 }
 
 /* Gives the score +inf to two parts, which may exclude each other. Shared transitions are left out,
- * because one would be forced at every step, and so are the arcs of graphs. */
+ * because one would be forced at every step, and so are the parts that cannot be forced. */
 RANDOM_TEST(infinite_scores_force_their_parts, scaled(500, 20)) {
     const int variant = round % ALL_VARIANTS;
     model_case c = full_case(variant, 1, variant == LABELLED_TREE ? 3 : 4, 2);
     small s = {c, dense_scores(&c)};
     const listing any = list_structures(&c, &s.scores, 0);
-    if (any.count == 0) {
+    if (any.count == 0 || has_segments(&c)) {
+        free(any.all);
         free_small(&s);
         return;
     }
@@ -420,7 +421,7 @@ RANDOM_TEST(infinite_scores_force_their_parts, scaled(500, 20)) {
 
 TEST(samples_follow_the_distribution) {
     const int64_t draws = scaled(4000, 200);
-    for (int turn = 0; turn < scaled(64, ALL_VARIANTS); turn++) {
+    for (int turn = 0; turn < scaled(84, ALL_VARIANTS); turn++) {
         const int variant = turn % ALL_VARIANTS;
         small s = listed_case(new_case(variant, 2, variant == LABELLED_TREE ? 3 : 4, 2),
                               turn / ALL_VARIANTS % 2 ? SMOOTH : WITH_MASKS);

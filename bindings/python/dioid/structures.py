@@ -19,11 +19,11 @@ array([[[0.76, 0.24],
 """
 
 from ._rules.paths import TokenSpan
-from ._structures.chains import Chain, ChainParts
+from ._structures.chains import Chain, ChainParts, SemiMarkov, SemiMarkovParts
 from ._structures.ctc import CTC, forced_align, greedy_decode, merge_tokens
 from ._structures.graphs import FrameGraph, Graph, GraphParts
 from ._structures.model import Decoding, Moments
-from ._structures.trees import BinaryTree, DependencyTree
+from ._structures.trees import BinaryTree, DependencyTree, SiblingParts, SiblingTree, SpanningTree
 
 __all__ = [
     "CTC",
@@ -36,6 +36,11 @@ __all__ = [
     "Graph",
     "GraphParts",
     "Moments",
+    "SemiMarkov",
+    "SemiMarkovParts",
+    "SiblingParts",
+    "SiblingTree",
+    "SpanningTree",
     "TokenSpan",
     "forced_align",
     "greedy_decode",

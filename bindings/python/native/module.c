@@ -67,6 +67,12 @@ PyMODINIT_FUNC PyInit__native(void) {
         add(module, "CTC", PyLong_FromLong(DIOID_CTC)) &&
         add(module, "LATTICE", PyLong_FromLong(DIOID_LATTICE)) &&
         add(module, "FRAME_GRAPH", PyLong_FromLong(DIOID_FRAME_GRAPH)) &&
+        add(module, "SPANNING_TREE", PyLong_FromLong(DIOID_SPANNING_TREE)) &&
+        add(module, "SPANNING_FOREST", PyLong_FromLong(DIOID_SPANNING_FOREST)) &&
+        add(module, "SIBLING_TREE", PyLong_FromLong(DIOID_SIBLING_TREE)) &&
+        add(module, "SIBLING_FOREST", PyLong_FromLong(DIOID_SIBLING_FOREST)) &&
+        add(module, "SEMI_MARKOV", PyLong_FromLong(DIOID_SEMI_MARKOV)) &&
+        add(module, "SEMI_MARKOV_BY_LENGTH", PyLong_FromLong(DIOID_SEMI_MARKOV_BY_LENGTH)) &&
         add(module, "FROM_END", PyLong_FromLong(DIOID_FROM_END)) &&
         add(module, "OVERWROTE", PyLong_FromLong(DIOID_OVERWROTE)) &&
         add(module, "SEVERAL_SOURCES", PyLong_FromLong(DIOID_SEVERAL_SOURCES)) &&

@@ -124,7 +124,8 @@ real EXPORTED(stage_scores)(const chart *c, const score_view *views, const rule 
         const real *scores = from.data ? (const real *)from.data + k * from.line_stride : NULL;
         vec checksum = vec_zero();
         for (int64_t i = 0; i < r->count; i += LANES) {
-            const vec v = load_scores(scores, r->count, i);
+            const vec v =
+                vec_drop(mask_first(i == 0 && r->forbids_first), load_scores(scores, r->count, i));
             checksum = add_to_checksum(checksum, v);
             vec_store(field + k * c->pitch + i, v);
         }

@@ -5,8 +5,8 @@
  *     [ the matrix b | each a[k] as a whole vector | row 0 | row 1 | ... ]
  *
  * The operands of a STEP or a CHOICE are *staged*: copied to the front of the field, so that one
- * loop over terms serves every form of rule. The lanes that fill up a row's last vector have the
- * weight 0.
+ * loop over terms serves every form of rule. TRIPLES stage the products of b and their matrix. The
+ * lanes that fill up a row's last vector have the weight 0.
  *
  * A bundle is *interleaved*: a row has cell 0 of each item, then cell 1 of each, and so on. To the
  * loops over terms that is one item with longer rows. The cells that a shorter item lacks get the
@@ -196,6 +196,9 @@ INLINE terms_at locate_pairs(const chart *c, const rule *r, int64_t i) {
 INLINE terms_at locate_terms(const chart *c, const rule *r, int64_t i) {
     if (r->form == PAIRS)
         return locate_pairs(c, r, i);
+    if (r->form == TRIPLES)
+        return (terms_at){cell_at(c, r->a.first) + i, i, cell_step(c, r->a.step), c->pitch,
+                          r->terms};
     if (r->form == TOTAL)
         return (terms_at){cell_at(c, r->a.first), cell_at(c, r->b.first), LANES, LANES,
                           in_whole_vectors(r->terms) / LANES};
@@ -207,6 +210,9 @@ INLINE terms_at locate_terms(const chart *c, const rule *r, int64_t i) {
     return (terms_at){c->pattern.entries + *start, *start, LANES, LANES,
                       (start[1] - *start) / LANES};
 }
+
+/* Whether a is a cell in each lane, so that the next vector's terms are LANES further on. */
+INLINE bool goes_by_cells(const rule *r) { return r->form == PAIRS || r->form == TRIPLES; }
 
 /* For a TOTAL, these give all lanes the sum of the lanes, or the first lane. */
 
@@ -271,9 +277,21 @@ INLINE vec load_scores(const real *scores, int64_t count, int64_t i) {
     return scores ? vec_load_upto(scores + i, count - i, vec_zero()) : vec_zero();
 }
 
+/* Each lane of TRIPLES has its scores in other cache lines, in no order that the hardware follows.
+ * This fetches those of the next rule of the kind, in the `direction` 1 or -1. */
+INLINE void prefetch_matrix(const score_view *views, const rule *r, int direction) {
+    const plane own = plane_of(views, &r->matrix);
+    const int64_t ahead = direction * stride_along(&views[r->matrix.first.tensor], r->by_row);
+    for (int64_t i = 0; i < r->count && own.line_stride == 1; i++) {
+        for (int64_t k = 0; k < r->terms + CACHE_LINE_REALS; k += CACHE_LINE_REALS)
+            prefetch((uintptr_t)own.data +
+                     (uintptr_t)(ahead + i * own.step + least(k, r->terms)) * sizeof(real));
+    }
+}
+
 /* Staging */
 
-INLINE bool has_matrix(const rule *r) { return r->form == STEP || r->form == CHOICE; }
+INLINE bool has_matrix(const rule *r) { return r->form != PAIRS && r->form != TOTAL; }
 
 /* Whether the item's matrix is staged as plain weights too. */
 INLINE bool has_plain_matrix(const chart *c, const model_item *item) {
@@ -301,6 +319,11 @@ real EXPORTED(stage_weights)(const chart *c, inside_weights *w, const model_item
 
 /* Stages a STEP's a, less `offset`, in `field`. */
 void EXPORTED(stage_cells)(const chart *c, const rule *r, real *field, real offset);
+
+/* For TRIPLES, between a field's b and its staged matrix: multiplies the matrix by b, adds b to the
+ * matrix, or adds the matrix to b. */
+typedef enum blending { TIMES_CELLS, PLUS_CELLS, INTO_CELLS } blending;
+void EXPORTED(blend_cells)(const chart *c, const rule *r, blending how, real *field);
 
 /* What stage_scores() and stage_cells() do for a sparse pattern, and the reverse of each: adding
  * weight * the staged matrix to `to`, and summing the staged a into its cells. */

@@ -37,7 +37,7 @@ INLINE void trace(const chart *c, const model_item *item, chooser *choose, void 
             item->grammar->note(&v);
         if (r.form == STEP || r.form == TOTAL) {
             at = (cell){r.a.first.row, source_of(c, &r, at.lane, term)};
-        } else if (r.form == PAIRS && r.terms > 0) {
+        } else if (goes_by_cells(&r) && r.terms > 0) {
             if (r.b.first.row > 0 || r.b.step.row != 0)
                 *waiting++ = operand_of(&r.b, at.lane, term);
             at = operand_of(&r.a, at.lane, term);
@@ -93,11 +93,13 @@ typedef struct tracing {
 INLINE real score_terms(const tracing *s, const rule *r, int64_t lane, real *to) {
     const chart *c = s->c;
     const real *from = to;
-    if (r->form == PAIRS) {
+    if (r->form == TRIPLES)
+        read_column(c, s->item, r, lane, to);
+    if (goes_by_cells(r)) {
         terms_at t = locate_pairs(c, r, (lane << c->shift) + s->member);
         real best = -REAL_INF;
         for (int64_t k = 0; k < r->terms; k++, next_term(&t)) {
-            to[k] = c->maxima[t.a] + c->maxima[t.b];
+            to[k] = c->maxima[t.a] + (r->form == TRIPLES ? to[k] + c->maxima[t.b] : c->maxima[t.b]);
             best = to[k] > best ? to[k] : best;
         }
         return best;
@@ -183,19 +185,22 @@ static void find_term_weights(const tracing *s, const rule *r, int64_t lane) {
     const chart *c = s->c;
     const inside_weights *w = &c->p;
     real *mantissas = c->lines[0], *exponents = c->lines[1];
-    if (!has_matrix(r)) {
+    if (!has_matrix(r) || r->form == TRIPLES) {
         terms_at t = locate_pairs(c, r, (lane << c->shift) + s->member);
         for (int64_t k = 0; k < r->terms; k++, next_term(&t)) {
             mantissas[k] = w->mantissas[t.a] * w->mantissas[t.b];
             exponents[k] = w->exponents[t.a] + w->exponents[t.b];
         }
-    } else {
-        read_column(c, s->item, r, lane, exponents);
     }
+    if (has_matrix(r))
+        read_column(c, s->item, r, lane, c->lines[2]);
     vec top = vec_splat(-REAL_MAX);
     for (int64_t k = 0; k < r->terms; k += LANES) {
-        wide term = !has_matrix(r) ? (wide){vec_load(mantissas + k), vec_load(exponents + k)}
-                                   : wide_exp(vec_load(exponents + k));
+        wide term = has_matrix(r) ? wide_exp(vec_load(c->lines[2] + k)) : (wide){vec_splat(1)};
+        if (!has_matrix(r) || r->form == TRIPLES) {
+            term.mantissa *= vec_load(mantissas + k);
+            term.exponent += vec_load(exponents + k);
+        }
         if (r->form == STEP) {
             term.mantissa *= load_sources(c, r, w->mantissas, lane, k);
             term.exponent += load_sources(c, r, w->exponents, lane, k);

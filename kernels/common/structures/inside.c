@@ -65,8 +65,8 @@ INLINE void sum_vectors(expectation of, int vectors, const averaging *s, terms_a
 
 INLINE void sum_row(expectation of, const averaging *s, const rule *r, int64_t at) {
     int64_t i = 0;
-    if (r->form == PAIRS && (of == NO_MEAN || of == ENTROPY)) {
-        const terms_at first = locate_pairs(s->c, r, 0);
+    if (goes_by_cells(r) && (of == NO_MEAN || of == ENTROPY)) {
+        const terms_at first = locate_terms(s->c, r, 0);
         for (const int64_t count = r->count; i + LANES < count; i += 2 * LANES)
             sum_vectors(of, 2, s, moved_on(first, i), at + i);
     }
@@ -225,6 +225,7 @@ void EXPORTED(inside)(void *memory, const model_item *items, int count, bool oth
     assert(of < ENTROPY || c->p.log_normalisers);
     assert(of <= ENTROPY || c->q.mantissas);
     inside_weights *w = others ? &c->q : &c->p;
+    const score_view *views = others ? items->others : items->scores;
     const averaging s = begin_averaging(c, items, w, of);
     begin_pass(c, items, count);
     vec checksums = vec_zero();
@@ -235,9 +236,11 @@ void EXPORTED(inside)(void *memory, const model_item *items, int count, bool oth
         rule r;
         describe_row(c, items, row, &r);
         const real *scores = row_scores(c, items, others, &r);
-        if (has_matrix(&r) && !is_staged) {
-            matrix_checksum +=
-                EXPORTED(stage_weights)(c, w, items, others ? items->others : items->scores, &r);
+        if (r.form == TRIPLES) {
+            matrix_checksum += EXPORTED(stage_triples)(&s, views, &r);
+            prefetch_matrix(views, &r, 1);
+        } else if (has_matrix(&r) && !is_staged) {
+            matrix_checksum += EXPORTED(stage_weights)(c, w, items, views, &r);
             if (of != NO_MEAN)
                 stage_means(&s, &r);
             is_staged = items->shares_matrix;

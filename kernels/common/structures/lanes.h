@@ -25,6 +25,22 @@ INLINE vec load_stored(bool floats, const char *from) {
                   : vec_load((const real *)from);
 }
 
+/* For kernels in float64: the entries from `i` on of the line of a view that starts at the offset
+ * `start`, and has `count` along `axis`. The lanes past those, and an absent view, give 0. */
+INLINE vec load_from_view(const model_item *item, const score_view *view, int64_t start, int axis,
+                          int64_t count, int64_t i) {
+    const int64_t step = view->strides[axis], at = start + i * step;
+    const float *narrow = view->data;
+    const real *wide = view->data;
+    if (view->data && step == 1 && i + LANES <= count)
+        return item->holds_floats ? load_stored(true, (const char *)(narrow + at))
+                                  : vec_load(wide + at);
+    vec v = vec_zero();
+    for (int64_t j = 0; j < least(count - i, LANES) && view->data; j++)
+        v[j] = item->holds_floats ? narrow[at + j * step] : wide[at + j * step];
+    return v;
+}
+
 /* Whether a line can go by squares. The last may overlap the others, and a lone one be partial. */
 INLINE bool has_squares(bool floats, const lane_planes *p, int64_t end) {
     return p->step == 1 && (end >= LANES || !floats);

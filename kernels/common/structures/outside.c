@@ -98,7 +98,7 @@ static void outside_marginals(const chart *c, const rule *r, int64_t row) {
     }
     const terms_at first = count ? locate_terms(c, r, 0) : (terms_at){0};
     for (int64_t i = 0; i < count; i += LANES) {
-        if (r->form == PAIRS && i + 2 * LANES <= count &&
+        if (goes_by_cells(r) && i + 2 * LANES <= count &&
             pass_down_two(c, moved_on(first, i), own + i, sums + i))
             i += LANES;
         else
@@ -286,6 +286,10 @@ static void flush_matrix(outside_pass *s, const rule *r, int64_t steps) {
     const real weight = (real)*s->weights, most = s->has_covariances ? REAL_INF : 1;
     if (c->pattern.labels)
         EXPORTED(scatter_arcs)(c, s->items, to, results_of(s), weight, most);
+    else if (to.data && r->forbids_first) /* whose scores are padding */
+        add_matrix(c, &(rule){.count = r->count - 1, r->terms},
+                   (plane){(real *)to.data + to.step, to.line_stride, to.step}, results_of(s) + 1,
+                   weight);
     else if (to.data)
         add_matrix(c, r, to, results_of(s), weight);
     clear(s, 0, end);
@@ -343,6 +347,16 @@ static void outside_step(outside_pass *s, const rule *r, int64_t row) {
         sum_staged_cells(c, r, c->covariances);
 }
 
+static void outside_triples(outside_pass *s, const rule *r, int64_t row) {
+    EXPORTED(stage_triples)(&s->means, s->items->scores, r);
+    prefetch_matrix(s->items->scores, r, -1);
+    prefetch_matrix(s->items->outputs, r, -1);
+    outside_rule(s, r, row);
+    EXPORTED(blend_cells)(s->c, r, INTO_CELLS, s->c->marginals);
+    if (s->has_covariances)
+        EXPORTED(blend_cells)(s->c, r, INTO_CELLS, s->c->covariances);
+}
+
 void EXPORTED(outside)(void *memory, const model_item *items, const double *weights, expectation of,
                        double *variances) {
     chart *c = memory;
@@ -371,13 +385,16 @@ void EXPORTED(outside)(void *memory, const model_item *items, const double *weig
             outside_rule(&s, &r, row);
             continue;
         }
-        if (!items->shares_matrix) { /* a shared matrix is still staged from the inside pass */
+        /* A shared matrix is still staged from the inside pass. */
+        if (!items->shares_matrix && r.form != TRIPLES) {
             EXPORTED(stage_weights)(c, &c->p, items, items->scores, &r);
             if (s.has_covariances)
                 stage_means(&s.means, &r);
         }
         if (r.form == STEP)
             outside_step(&s, &r, row);
+        else if (r.form == TRIPLES)
+            outside_triples(&s, &r, row);
         else
             outside_rule(&s, &r, row);
         if (r.form == STEP && (r.terms == 1 || row % NORMALISED_ROWS == 0))

@@ -31,8 +31,8 @@ static void maximise_terms(const chart *c, const rule *r, real *to) {
     if (r->terms == 0) {
         for (; i < count; i += LANES)
             vec_store(to + i, vec_zero());
-    } else if (r->form == PAIRS) {
-        const terms_at first = locate_pairs(c, r, 0);
+    } else if (goes_by_cells(r)) {
+        const terms_at first = locate_terms(c, r, 0);
         for (; i + 3 * LANES < count; i += 4 * LANES)
             maximise_vectors(4, maxima, moved_on(first, i), to + i);
         for (; i + LANES < count; i += 2 * LANES)
@@ -53,12 +53,15 @@ static real stage_matrix(chart *c, const model_item *item, const rule *r) {
     return c->staged_scores.checksum;
 }
 
-/* For a STEP or a CHOICE. Returns the shift to take out of the row: a's maximum, without which a
+/* For a rule with a matrix. Returns the shift to take out of the row: a's maximum, without which a
  * long chain's sums would grow too coarse to tell its choices apart. */
 static real maximise_with_matrix(const chart *c, const rule *r, real *to) {
     const real *a = c->maxima + (r->form == STEP ? cell_at(c, r->a.first) : c->origin);
     const real top = r->form == STEP ? row_maximum(a, r->terms) : 0;
-    if (c->pattern.is_used) {
+    if (r->form == TRIPLES) {
+        EXPORTED(blend_cells)(c, r, PLUS_CELLS, c->maxima);
+        maximise_terms(c, r, to);
+    } else if (c->pattern.is_used) {
         EXPORTED(stage_cells)(c, r, c->maxima, 0);
         maximise_terms(c, r, to);
     } else {

@@ -38,7 +38,7 @@ def test_every_function_and_method_is_called():
     called = {function for function, _ in CALLS.values()}
     functions = {name for name in dt.__all__ if inspect.isfunction(getattr(dt, name))}
     left = {name for name in functions if getattr(dt, name) not in called}
-    assert left == {"label_constraints"}  # which takes no tensor
+    assert left == {"label_constraints", "merge_tokens"}  # which take, or give, no tensor
     methods = inspect.getmembers(dt.semirings.LogSemiring, inspect.ismethod)
     assert [name for name, _ in methods if name[0] != "_" and f"log.{name}" not in CALLS] == []
 

@@ -34,7 +34,8 @@ def test_results_do_not_depend_on_the_path(name, layout):
     with Recorder():
         dispatched = bound(name)(x)
     assert_same(native, dispatched)
-    if name.startswith("log."):  # autograd's path adds in PyTorch, and sums in another order
+    # Under autograd, LogSemiring and its heirs add in PyTorch, and sum in another order.
+    if name.startswith("log.") or name in ("sparsemax.mul", "sparsemax.times"):
         assert_close(native, tracked)
     else:
         assert_same(native, tracked)

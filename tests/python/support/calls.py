@@ -82,6 +82,14 @@ _FUNCTIONS = {
     "beam_step past the candidates": lambda f, x: f(
         x, x.select(-1, 2), x.size(-1) * x.size(-2) + 1
     ),
+    "ctc_loss": lambda f, x: f(
+        x.clone().flatten(0, -2), line(x)[:1].clamp(max=1), x.size(0), 1, 2, "sum"
+    ),
+    "forced_align": lambda f, x: f(x.flatten(0, -2), line(x)[:1].clamp(min=1)),
+    "greedy_decode": lambda f, x: f(x, blank=1),
+    "mst": lambda f, x: f(
+        (x.flatten(0, -2).mT @ x.flatten(0, -2).sin())[None], line(x).sort().values[None] > 0
+    ),
     "mask_positions": lambda f, x: f(x.relu()),
     "masked_select": lambda f, x: f(x, x[0] > 0),
     "masked_scatter": lambda f, x: f(x, x[0] > 0, x.sin()),
@@ -118,6 +126,8 @@ CALLS = {name: (getattr(dt, name.split()[0]), call) for name, call in _FUNCTIONS
 
 
 def _elements(semiring, x):
+    if semiring is semirings.ExpectationSemiring:
+        return torch.stack([x, x.sin()], -1)
     is_pair = getattr(semiring, "_given_components", 1) == 2
     return semiring.convert((x, x.sin()) if is_pair else x)
 
@@ -153,6 +163,8 @@ _CLASSES = {
     "log": semirings.LogSemiring,
     "kbest": semirings.KMaxSemiring(2),
     "own": OwnSum,
+    "sparsemax": semirings.SparsemaxSemiring,
+    "expectation": semirings.ExpectationSemiring,
     "kl first": semirings.ComponentsFirst(semirings.KLDivergenceSemiring),
     "checkpoint": semirings.CheckpointSemiring(semirings.VarianceSemiring),
     "torch-struct": semirings.TorchStructSemiring(semirings.EntropySemiring),

@@ -41,6 +41,27 @@ class _DependencyTree(StructureRules):
         return len(shape) == 3 and shape[1] == shape[2] and shape[1] != 0
 
 
+class _SiblingTree(_DependencyTree):
+    shared_ranks = 0, 0, 0, 0
+
+
+class _SegmentsByLength(StructureRules):
+    first_shape = "[B, T, K, C]"
+
+    def takes(self, shape: Sequence[int]) -> bool:
+        return len(shape) == 4 and (shape[2] != 0 or shape[1] == 0)
+
+    def structure_shape(self, scores: Sequence[Any]) -> Shape:
+        return scores[0].shape[1], 3  # (first, last, label) for up to a segment for each token
+
+
+class _Segments(_SegmentsByLength):
+    first_shape = "[B, T, T, C]; for [B, T, K, C], pass by_length=True"
+
+    def takes(self, shape: Sequence[int]) -> bool:
+        return len(shape) == 4 and shape[1] == shape[2]
+
+
 class _BinaryTree(StructureRules):
     first_shape = "[B, N, N] or [B, N, N, labels]"
     extra_positions = 1  # n words lie between n + 1 fenceposts
@@ -80,6 +101,12 @@ STRUCTURES: dict[int, StructureRules] = {
     _native.BINARY_TREE: _BinaryTree(),
     _native.DEPENDENCY_TREE: _DependencyTree(),
     _native.DEPENDENCY_FOREST: _DependencyTree(),
+    _native.SPANNING_TREE: _DependencyTree(),
+    _native.SPANNING_FOREST: _DependencyTree(),
+    _native.SIBLING_TREE: _SiblingTree(),
+    _native.SIBLING_FOREST: _SiblingTree(),
+    _native.SEMI_MARKOV: _Segments(),
+    _native.SEMI_MARKOV_BY_LENGTH: _SegmentsByLength(),
     _native.CTC: _Frames(),
     _native.LATTICE: _Lattice(),
     _native.FRAME_GRAPH: _FrameGraph(),

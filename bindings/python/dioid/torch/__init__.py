@@ -78,9 +78,10 @@ from ._speech.loss import CTCLoss, ctc_loss
 from ._structures.binary_tree import ConstituencyCRF
 from ._structures.chain import LinearChainCRF
 from ._structures.ctc import CTC
-from ._structures.dependency_tree import DependencyCRF
+from ._structures.dependency_tree import Dependency2oCRF, DependencyCRF, MatrixTree, mst
 from ._structures.graphs import FrameGraph, Graph
 from ._structures.queries import Decoding
+from ._structures.semi_markov import SemiMarkovCRF
 from ._tagging.labels import label_constraints
 from ._tokens.functions import BeamStep, beam_step, sample, token_log_prob
 from ._topk.functions import TopK, topk, topk_merge
@@ -91,6 +92,7 @@ __all__ = [
     "CTCLoss",
     "FrameGraph",
     "Graph",
+    "SemiMarkovCRF",
     "TokenSpan",
     "ctc_loss",
     "forced_align",
@@ -99,8 +101,10 @@ __all__ = [
     "BeamStep",
     "ConstituencyCRF",
     "Decoding",
+    "Dependency2oCRF",
     "DependencyCRF",
     "LinearChainCRF",
+    "MatrixTree",
     "NBest",
     "Padded",
     "TopK",
@@ -146,6 +150,7 @@ __all__ = [
     "matmul",
     "maximum",
     "minimum",
+    "mst",
     "mul",
     "multiply",
     "ne",

@@ -35,8 +35,11 @@ from ._algebra.elements import (
     filled_elements,
     put_element,
     reduce_elements,
+    terms_last,
     terms_of_sum,
 )
+from ._algebra.expectations import pair_product, product_of_pairs
+from ._algebra.smoothing import sampled_sum, sparsemax_sum
 from ._base.class_names import find_class, named_class
 from ._base.snapshots import snapshot
 
@@ -45,12 +48,15 @@ __all__ = [
     "ComponentsFirst",
     "CrossEntropySemiring",
     "EntropySemiring",
+    "ExpectationSemiring",
     "KLDivergenceSemiring",
     "KMaxSemiring",
     "LogSemiring",
     "MaxSemiring",
     "MinSemiring",
+    "SampledSemiring",
     "Semiring",
+    "SparsemaxSemiring",
     "TorchStructSemiring",
     "VarianceSemiring",
 ]
@@ -73,11 +79,13 @@ class Semiring:
     _k: ClassVar[int | None] = None
     _last: ClassVar[bool] = False  # whether components lie on the last dimension
     _fuses: ClassVar[bool] = True  # whether add, dot and matmul are one kernel each
+    _has_kernels: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         """A class with its own `sum` or `mul` gets an `add`, `dot` and `matmul` that call them."""
         user_bases = [base for base in cls.__mro__ if base.__module__ != __name__]
-        cls._fuses = not any(vars(base).keys() & {"sum", "mul"} for base in user_bases)
+        is_changed = any(vars(base).keys() & {"sum", "mul"} for base in user_bases)
+        cls._fuses = cls._has_kernels and not is_changed
 
     @classmethod
     def _combine(cls, pairing: Pairing, x: Tensor, y: Tensor, dim: int = 0) -> Tensor:
@@ -212,6 +220,28 @@ class MinSemiring(LogSemiring):
     _name: ClassVar[SemiringName] = "min"
 
 
+class SampledSemiring(LogSemiring):
+    """As `LogSemiring`, but each backward pass marks one structure, drawn by its probability."""
+
+    _has_kernels = False
+
+    @classmethod
+    def sum(cls, x: Tensor, dim: Dims = -1) -> Tensor:
+        """Sum along one dimension or several."""
+        return sampled_sum(terms_last(x, dim))
+
+
+class SparsemaxSemiring(LogSemiring):
+    """SuPar's smoothed maximum, p . x - |p| for p = sparsemax(x). Its gradients are sparse."""
+
+    _has_kernels = False
+
+    @classmethod
+    def sum(cls, x: Tensor, dim: Dims = -1) -> Tensor:
+        """Sum along one dimension or several."""
+        return sparsemax_sum(terms_last(x, dim))
+
+
 class _WithComponents(LogSemiring):
     """A semiring whose elements have components."""
 
@@ -304,6 +334,38 @@ class VarianceSemiring(_WithComponents):
     _name: ClassVar[SemiringName] = "variance"
     _components = COMPONENT_COUNTS[_name]
     _given_components = 2
+
+
+class ExpectationSemiring(Semiring):
+    """Pairs (p, p r) of a plain weight and its product with an additive quantity r.
+
+    They are given and returned as they are. `VarianceSemiring` has the mean without underflow.
+    """
+
+    _name: ClassVar[SemiringName] = "entropy"  # which lays out two components too
+    _last = True
+    _components = 2
+    _has_kernels = False
+
+    @classmethod
+    def _identity(cls, one: bool) -> Identity:
+        return [(0, 1, cls.one if one else cls.zero), (1, None, cls.zero)]
+
+    @classmethod
+    def sum(cls, x: Tensor, dim: Dims = -1) -> Tensor:
+        """Sum along one dimension or several."""
+        axis = -1 if cls._last else 0
+        return torch.stack([Semiring.sum(each, dim) for each in x.unbind(axis)], axis)
+
+    @classmethod
+    def mul(cls, x: Tensor, y: Tensor) -> Tensor:
+        """Multiply each pair of elements."""
+        return pair_product(x, y, -1 if cls._last else 0)
+
+    @classmethod
+    def prod(cls, x: Tensor, dim: Dims = -1) -> Tensor:
+        """Multiply along one dimension or several."""
+        return product_of_pairs(x, dim, -1 if cls._last else 0)
 
 
 def ComponentsFirst(semiring: type[Semiring]) -> type[Semiring]:

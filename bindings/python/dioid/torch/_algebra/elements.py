@@ -49,6 +49,15 @@ def reduce_elements(
     return components_last(x, last).contiguous()
 
 
+@replayable
+def terms_last(x: Tensor, dim: Dims) -> Tensor:
+    """Join one or several dimensions of scalar elements into a last one."""
+    if is_tracing():
+        return recorded(terms_last, x, dim)[0]
+    dims = [wrap_dim(i, x.ndim) for i in (dim if isinstance(dim, Sequence) else [dim])]
+    return x.movedim(dims, list(range(-len(dims), 0))).flatten(-len(dims))
+
+
 def _for_components(mask: Tensor, x: Tensor, last: bool) -> Tensor:
     """Return `mask` as booleans, with a last dimension for the components if it lacks one."""
     has_them = mask.ndim == x.ndim or (mask.shape[-1:] == (1,) and mask.shape != x.shape[:-1])

@@ -6,11 +6,13 @@ import torch
 from torch import Tensor
 
 from ..._rules import paths
+from .._base.tracing import is_tracing, recorded, replayable
 from .._structures.ctc import CTC
 from .._structures.devices import check_is_tensor, has_values, moved_indices
 from .._topk.functions import topk
 
 
+@replayable
 def forced_align(
     log_probs: Tensor,
     targets: Tensor,
@@ -28,6 +30,11 @@ def forced_align(
     >>> dioid.torch.forced_align(log_probs, torch.tensor([[1]]))[0]
     tensor([[0, 1, 0]])
     """
+    if is_tracing():
+        classes, scores = recorded(
+            forced_align, log_probs, targets, input_lengths, target_lengths, blank
+        )
+        return classes, scores
     check_is_tensor(targets, "targets")
     model = CTC(
         log_probs, targets, lengths=input_lengths, target_lengths=target_lengths, blank=blank
@@ -48,9 +55,12 @@ def merge_tokens(tokens: Tensor, scores: Tensor, blank: int = 0) -> list[paths.T
     >>> dioid.torch.merge_tokens(torch.tensor([0, 2, 2, 0]), torch.tensor([0.9, 0.5, 1.0, 0.9]))
     [TokenSpan(token=2, start=1, end=3, score=0.75)]
     """
+    if is_tracing():
+        raise RuntimeError("merge_tokens makes a list, which cannot be traced")
     return paths.token_spans(tokens, scores, blank)
 
 
+@replayable
 def greedy_decode(
     log_probs: Tensor, input_lengths: Tensor | Sequence[int] | None = None, blank: int = 0
 ) -> Tensor:
@@ -62,6 +72,8 @@ def greedy_decode(
     >>> dioid.torch.greedy_decode(torch.eye(3)[[1, 1, 0, 1, 2]])
     tensor([ 1,  1,  2, -1, -1])
     """
+    if is_tracing():
+        return recorded(greedy_decode, log_probs, input_lengths, blank)[0]
     check_is_tensor(log_probs, "log_probs")
     paths.check_frames(log_probs, blank)
     frames, scores = log_probs.shape[-2], log_probs.detach()

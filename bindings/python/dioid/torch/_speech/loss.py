@@ -12,6 +12,7 @@ from .._base.dispatch import Gradients, is_intercepted, is_tracked
 from .._base.host import library
 from .._base.internals import plain_apply
 from .._base.tensors import in_type
+from .._base.tracing import is_tracing, recorded, replayable
 from .._structures import layouts
 from .._structures.devices import (
     for_kernels,
@@ -77,6 +78,7 @@ def _padded(targets: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
     return targets[places.clamp(0, max(total - 1, 0))], sizes
 
 
+@replayable
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,
@@ -97,6 +99,9 @@ def ctc_loss(
     >>> dioid.torch.ctc_loss(log_probs, torch.tensor([[1]]), [2], [1]).neg().exp()
     tensor(0.7500)
     """
+    if is_tracing():
+        given = log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity
+        return recorded(ctc_loss, *given)[0]
     dtype, device = result_type(log_probs, "log_probs"), working_device(log_probs)
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(f"reduction is {reduction!r}, not 'none', 'mean' or 'sum'")

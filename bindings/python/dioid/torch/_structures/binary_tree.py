@@ -1,19 +1,16 @@
 """The distribution over binary constituency trees."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.distributions.utils import lazy_property
 
 from ... import _native
 from .devices import check_is_tensor, has_values, moved, working_device
-from .distribution import StructuredDistribution
-from .queries import check_decoded
+from .distribution import ListedDistribution
 
 
-class ConstituencyCRF(StructuredDistribution):
+class ConstituencyCRF(ListedDistribution):
     """Binary trees. A structure is a list of spans [i, j], or [i, j, label], parents first.
 
     `scores` is ``[B, N, N]`` by fenceposts, or ``[B, N, N, labels]`` if `label`.
@@ -23,7 +20,7 @@ class ConstituencyCRF(StructuredDistribution):
     """
 
     _kind = _native.BINARY_TREE
-    _inputs = *StructuredDistribution._inputs, "label"
+    _inputs = *ListedDistribution._inputs, "label"
 
     def __init__(
         self, scores: Tensor, lens: Tensor | Sequence[int] | None = None, label: bool = False
@@ -43,24 +40,6 @@ class ConstituencyCRF(StructuredDistribution):
 
     def _lens_of(self, mask: Tensor) -> Tensor:
         return mask[:, 0].sum(1)
-
-    def _as_lists(self, spans: Tensor) -> list[Any]:
-        sizes = (spans[..., 0] >= 0).sum(-1).tolist()
-        return [tree[:size] for tree, size in zip(spans.tolist(), sizes, strict=True)]
-
-    @lazy_property
-    def argmax(self) -> list[list[list[int]]]:
-        """The best tree of each item. It raises ValueError if an item has none."""
-        scores, trees, counts = self._decode_without_grad(None)
-        check_decoded(scores, counts)
-        return self._as_lists(trees)
-
-    def topk(self, k: int) -> list[tuple[list[list[int]], ...]]:
-        """Return `k` trees for each item, as `argmax` does. Those past the last are empty."""
-        scores, trees, counts = self._decode_without_grad(k)
-        if k > 0:
-            check_decoded(scores, counts)
-        return [tuple(self._as_lists(ranked)) for ranked in trees]
 
     def _marked_spans(self, value: Tensor) -> Tensor:
         """Return a mask of the spans that the chart `value` marks."""

@@ -58,12 +58,15 @@ def _dependency_tree(x: Tensor, lengths: Tensor, multiroot: bool) -> Tensor:
     return _without_top(x, [1], arcs & (heads == 0))
 
 
+_ONE_ROOT = _native.DEPENDENCY_TREE, _native.SPANNING_TREE, _native.SIBLING_TREE
+_MANY_ROOTS = _native.DEPENDENCY_FOREST, _native.SPANNING_FOREST, _native.SIBLING_FOREST
+
 # Each takes a batch of the first scores, and the lengths as [B, 1, 1].
 _CENTRED: dict[int, Callable[[Tensor, Tensor], Tensor]] = {
     _native.CHAIN: _chain,
     _native.BINARY_TREE: _binary_tree,
-    _native.DEPENDENCY_TREE: partial(_dependency_tree, multiroot=False),
-    _native.DEPENDENCY_FOREST: partial(_dependency_tree, multiroot=True),
+    **dict.fromkeys(_ONE_ROOT, partial(_dependency_tree, multiroot=False)),
+    **dict.fromkeys(_MANY_ROOTS, partial(_dependency_tree, multiroot=True)),
 }
 
 
@@ -89,10 +92,12 @@ def centred(scores: Sequence[Any], lengths: Tensor | None, kind: int) -> list[An
         return list(scores)
     if lengths is not None and kind in layouts.PATHS:
         return _path(scores, lengths, kind)
+    if kind not in _CENTRED:  # segments have no constant that every structure shares
+        return list(scores)
     if lengths is None:
         lengths = first.new_full(first.shape[:1], first.shape[1] - 1, dtype=torch.int64)
     rest = [
-        x if x is None else _without_top(x, range(-rank, 0))
+        x if x is None or rank == 0 else _without_top(x, range(-rank, 0))
         for x, rank in zip(others, STRUCTURES[kind].shared_ranks[1:], strict=True)
     ]
     return [_CENTRED[kind](first, lengths.reshape(-1, 1, 1)), *rest]

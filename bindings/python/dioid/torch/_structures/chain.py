@@ -95,7 +95,7 @@ class LinearChainCRF(StructuredDistribution):
         """The transition scores, which are zeros if none were given."""
         if len(self._named_scores()) > 1:
             raise AttributeError("this chain has transitions, start and end in place of trans")
-        return self.scores.new_zeros(self.n_tags + 1, self.n_tags + 1)
+        return self._first.new_zeros(self.n_tags + 1, self.n_tags + 1)
 
     def _mask_of(self, lens: Tensor) -> Tensor:
         return self._positions(lens) < lens.unsqueeze(1)

@@ -12,7 +12,7 @@ from ..._rules.structures import STRUCTURES
 from .._base.tensors import widened
 from . import decoding, likelihood, marginals
 from .devices import check_is_tensor, for_kernels, has_values, moved, moved_indices, result_type
-from .queries import Queries
+from .queries import Queries, check_decoded
 from .schemas import FIRST_ONLY
 
 _CACHED_RESULTS = "log_partition", "marginals", "max", "argmax", "entropy"
@@ -35,12 +35,12 @@ class StructuredDistribution(Queries):
         super().__init_subclass__(**options)
         cls._overrides_score = not cls.score.__module__.startswith("dioid.")
 
-    def __init__(self, scores: Tensor, lens: Tensor | Sequence[int] | None) -> None:
+    def __init__(self, scores: Any, lens: Tensor | Sequence[int] | None) -> None:
         self.scores = scores
         for name, x in self._named_scores().items():
             result_type(x, name)  # refuses what is not a real tensor
-        STRUCTURES[self._kind].check_scores(scores.shape, "scores")
-        super().__init__(scores.shape[:1], validate_args=False)
+        STRUCTURES[self._kind].check_scores(self._first.shape, "scores")
+        super().__init__(self._first.shape[:1], validate_args=False)
         self.lens = lens
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -66,10 +66,10 @@ class StructuredDistribution(Queries):
 
     @property
     def _first(self) -> Tensor:
-        return self.scores
+        return self.scores  # type: ignore[no-any-return]
 
     def _working_scores(self) -> Tensor:
-        return for_kernels({"scores": self.scores})[0][0]
+        return for_kernels({"scores": self._first})[0][0]
 
     @property
     def _model(self) -> tuple[Tensor | None, int]:
@@ -86,7 +86,7 @@ class StructuredDistribution(Queries):
         return lengths
 
     def _positions(self, beside: Tensor) -> Tensor:
-        return torch.arange(self.scores.shape[1], device=beside.device)
+        return torch.arange(self._first.shape[1], device=beside.device)
 
     def _mask_of(self, lens: Tensor) -> Tensor:
         """Return the mask that is true at the tokens, words or spans of items of these lengths."""
@@ -111,15 +111,15 @@ class StructuredDistribution(Queries):
 
     def _read_mask(self, mask: Tensor) -> tuple[Tensor, Tensor]:
         """Return the lengths that a mask stands for, and for each whether the mask follows it."""
-        marked = (moved(mask, self.scores.device, "mask") != 0) & self._mask_of(
+        marked = (moved(mask, self._first.device, "mask") != 0) & self._mask_of(
             self._full_lengths()
         )
         lens = self._lens_of(marked)
         return lens, (marked == self._mask_of(lens)).flatten(1).all(1)
 
     def _full_lengths(self) -> Tensor:
-        full = self.scores.shape[1] - STRUCTURES[self._kind].extra_positions
-        return self.scores.new_full(self.scores.shape[:1], full, dtype=torch.int64)
+        full = self._first.shape[1] - STRUCTURES[self._kind].extra_positions
+        return self._first.new_full(self._first.shape[:1], full, dtype=torch.int64)
 
     def _all_lengths(self) -> Tensor:
         lengths = self._lengths
@@ -136,7 +136,7 @@ class StructuredDistribution(Queries):
         self._set_lens(lens)
 
     def _set_lens(self, lens: Tensor | Sequence[int] | None) -> None:
-        self._lens = None if lens is None else moved_indices(lens, self.scores.device, "lens")
+        self._lens = None if lens is None else moved_indices(lens, self._first.device, "lens")
         self._masks, self._has_default_lens = None, lens is None
 
     @property
@@ -185,10 +185,10 @@ class StructuredDistribution(Queries):
         Among k, one that is -1 throughout is missing, as in `decode`, and gets -inf.
         """
         structures = self._working_indices(value)
-        if structures.ndim != 2 + len(STRUCTURES[self._kind].structure_shape([self.scores])):
+        if structures.ndim != 2 + len(STRUCTURES[self._kind].structure_shape([self._first])):
             return query(structures)
         if structures.shape[1] == 0:
-            return self.scores.new_empty(structures.shape[:2])
+            return self._first.new_empty(structures.shape[:2])
         has_parts = self._for_operator(self._all_lengths()) > 0
         missing = (structures == -1).flatten(2).all(2) & has_parts.unsqueeze(1)
         structures = structures.masked_fill(missing.unsqueeze(2), 0)
@@ -220,3 +220,25 @@ class StructuredDistribution(Queries):
     def _log_prob(self, value: Tensor) -> Tensor:
         scores, model = self._operator_scores, self._model
         return self._for_structures(value, lambda x: likelihood.log_likelihood(scores, x, *model))
+
+
+class ListedDistribution(StructuredDistribution):
+    """One whose decodings are lists of spans, since they differ in their number."""
+
+    def _as_lists(self, spans: Tensor) -> list[Any]:
+        sizes = (spans[..., 0] >= 0).sum(-1).tolist()
+        return [tree[:size] for tree, size in zip(spans.tolist(), sizes, strict=True)]
+
+    @lazy_property
+    def argmax(self) -> list[list[list[int]]]:
+        """The best structure of each item. It raises ValueError if an item has none."""
+        scores, trees, counts = self._decode_without_grad(None)
+        check_decoded(scores, counts)
+        return self._as_lists(trees)
+
+    def topk(self, k: int) -> list[tuple[list[list[int]], ...]]:
+        """Return `k` structures for each item, as `argmax` does. Those past the last are empty."""
+        scores, trees, counts = self._decode_without_grad(k)
+        if k > 0:
+            check_decoded(scores, counts)
+        return [tuple(self._as_lists(ranked)) for ranked in trees]

@@ -10,6 +10,7 @@ from ... import _native
 from ..._rules import paths
 from .._base.dispatch import Operator, define
 from .._base.tensors import library
+from .._base.tracing import is_tracing
 from . import layouts
 from .devices import check_is_tensor, moved_indices, result_type, working_device
 from .paths import PathDistribution
@@ -32,6 +33,8 @@ class _Graph(PathDistribution):
     """It keeps the arguments that it was `_given`, and `_build`s the model from those."""
 
     def _analyse(self, arcs: dict[str, Any], states: int | None, given: dict[str, Any]) -> None:
+        if is_tracing():
+            raise RuntimeError("a graph's analysis cannot be traced; trace `with_scores` alone")
         check_is_tensor(given["scores"], "scores")
         device = working_device(given["scores"])
         sources, targets, *labels = [moved_indices(x, device, name) for name, x in arcs.items()]

@@ -1,0 +1,274 @@
+/* The shortcut (see kernels/structures.h) for the log partition and marginals of a semi-Markov
+ * chain.
+ *
+ * The sums over segments give each weight an exponent of its own (see structures/weights.h). A
+ * transition is a real product of plain weights, and the guard declines an item if one of those
+ * sums is so small that underflow could show. The forward pass leaves each segment's part of its
+ * sum, by which the backward pass splits the marginals. */
+#include "math/log.h"
+#include "preconditions.h"
+#include "segments/segments.h"
+#include "structures/chart.h"
+
+#include <string.h>
+
+/* Exponents add up exactly below this. */
+#define LARGEST_EXPONENT BY_PRECISION(0x1p22F, 0x1p50)
+
+typedef struct segment_sums {
+    int64_t pitch; /* of every line over the labels */
+    /* The transitions as plain weights, with each column's largest exponent taken out. */
+    real *matrix, *transposed, *column_tops;
+    matrix_cache staged;
+    /* A line for each token. `begun` is the weight of what comes before a segment that starts
+     * there, and `ended` that of the segments that end there: as plain weights, and their mass. */
+    real *begun_mantissas, *begun_exponents, *inverse_begun, *ended, *inverse_ended;
+    real *parts;      /* a line for each last token and each length */
+    bool keeps_parts; /* otherwise each token overwrites those of the last */
+    real *lines;      /* one for each length */
+    real total;       /* of the last token's `ended` */
+} segment_sums;
+
+static int bundle_size(const sentence *items, int available, unsigned use) {
+    return items->length > 0 && items->choices > 0;
+}
+
+static size_t lay_out(void *memory, const sentence *s, int most_bundled, unsigned uses) {
+    assert(is_vector_aligned(memory));
+    allotment a = {memory, 0};
+    segment_sums *placed = take(&a, true, 1, sizeof *placed), m = {in_whole_vectors(s->choices)};
+    m.matrix = reals(&a, true, m.pitch * m.pitch);
+    m.transposed = reals(&a, true, m.pitch * m.pitch);
+    m.column_tops = reals(&a, true, m.pitch);
+    real **const per_token[] = {&m.begun_mantissas, &m.begun_exponents, &m.inverse_begun, &m.ended,
+                                &m.inverse_ended};
+    for (size_t i = 0; i < sizeof per_token / sizeof *per_token; i++)
+        *per_token[i] = reals(&a, true, s->length * m.pitch);
+    m.parts = reals(&a, true, (uses & FOR_MARGINALS ? s->length : 1) * longest_in(s) * m.pitch);
+    m.lines = reals(&a, true, (longest_in(s) + 1) * m.pitch);
+    m.keeps_parts = uses & FOR_MARGINALS;
+    if (placed)
+        *placed = m;
+    return a.used;
+}
+
+static void forget_matrices(void *memory) { ((segment_sums *)memory)->staged.valid = false; }
+
+/* Returns the checksum of the transitions' exponents. */
+static real stage_transitions(segment_sums *m, const model_item *item) {
+    const int64_t labels = item->sentence.choices, *strides = item->scores[TRANSITIONS].strides;
+    const plane from = {item->scores[TRANSITIONS].data, strides[1], strides[2]};
+    if (check_cache(&m->staged, from, true))
+        return m->staged.checksum;
+    vec checksum = vec_zero();
+    for (int64_t i = 0; i < labels; i += LANES) {
+        vec top = vec_splat(-REAL_MAX);
+        for (int64_t k = 0, at = i; k < labels; k++, at += m->pitch) {
+            const vec scores = from.data
+                                   ? load_strided((const real *)from.data + k * from.line_stride,
+                                                  from.step, labels, i, 0)
+                                   : vec_zero();
+            const wide own =
+                wide_exp(vec_select(lanes_below(labels, i), scores, vec_splat(-REAL_INF)));
+            vec_store(m->matrix + at, own.mantissa);
+            vec_store(m->transposed + at, own.exponent);
+            top = vec_max(top, own.exponent);
+            checksum = add_to_checksum(checksum, own.exponent);
+        }
+        vec_store(m->column_tops + i, top);
+        for (int64_t k = 0, at = i; k < labels; k++, at += m->pitch)
+            vec_store(m->matrix + at,
+                      scaled(vec_load(m->matrix + at), vec_load(m->transposed + at) - top));
+    }
+    memset(m->transposed, 0, (size_t)(m->pitch * m->pitch) * sizeof(real));
+    EXPORTED(copy).copy(&(plane){m->transposed, 1, m->pitch}, &(plane){m->matrix, m->pitch, 1},
+                        labels, labels);
+    return m->staged.checksum = vec_sum_lanes(checksum);
+}
+
+/* The segments that end at `token`, with a line for each length from 1 up. */
+INLINE plane segments_to(const model_item *item, const score_view *v, int64_t token) {
+    const segment_offsets at = segments_ending_at(item, v, token);
+    return (plane){v->data ? (real *)v->data + at.first : NULL, at.step, v->strides[2]};
+}
+
+INLINE real *parts_at(const segment_sums *m, const sentence *s, int64_t token) {
+    return m->parts + (m->keeps_parts ? token * longest_in(s) * m->pitch : 0);
+}
+
+static void pack_scores(plane from, int64_t lengths, int64_t labels, int64_t i, int64_t pitch,
+                        real *to) {
+    for (int64_t k = 0; k < lengths; k++)
+        vec_store(to + k * pitch, from.data
+                                      ? load_strided((const real *)from.data + k * from.line_stride,
+                                                     from.step, labels, i, 0)
+                                      : vec_zero());
+}
+
+/* Multiplies one or two segments by their `begun`, from the offset `begun` back, into `parts` and
+ * m->lines from the offset `at` on. Two exponentials side by side hide each other's latency. */
+INLINE void weigh_segments(int count, const segment_sums *m, const real *scores, int64_t stride,
+                           int64_t begun, real *parts, int64_t at, vec *top, vec *checksum) {
+    wide own[2];
+    UNROLL
+    for (int k = 0; k < count; k++)
+        own[k] = wide_exp(vec_load(scores + k * stride));
+    UNROLL
+    for (int k = 0; k < count; k++, begun -= m->pitch, at += m->pitch) {
+        const vec exponent = own[k].exponent + vec_load(m->begun_exponents + begun);
+        *checksum = add_to_checksum(*checksum, own[k].exponent);
+        *top = vec_max(*top, exponent);
+        vec_store(m->lines + at, exponent);
+        vec_store(parts + at, own[k].mantissa * vec_load(m->begun_mantissas + begun));
+    }
+}
+
+/* Sets a token's `ended`, and returns the exponent that its plain weights have lost. */
+INLINE real end_segments(const segment_sums *m, const model_item *item, int64_t token,
+                         vec *checksum) {
+    const int64_t labels = item->sentence.choices, pitch = m->pitch, row = token * pitch;
+    const int64_t lengths = least(item->sentence.room, token + 1);
+    const plane from = segments_to(item, item->scores, token);
+    real *const parts = parts_at(m, &item->sentence, token), *const tops =
+                                                                 m->lines + lengths * pitch;
+    vec highest = vec_splat(-REAL_MAX);
+    for (int64_t i = 0; i < labels; i += LANES) {
+        vec top = vec_splat(-REAL_MAX), mass = vec_zero(), own_checksum = vec_zero();
+        const real *scores = m->lines + i;
+        int64_t stride = pitch;
+        if (from.data && from.step == 1 && i + LANES <= labels)
+            scores = (const real *)from.data + i, stride = from.line_stride;
+        else
+            pack_scores(from, lengths, labels, i, pitch, m->lines + i);
+        int64_t k = 0;
+        for (; k + 2 <= lengths; k += 2)
+            weigh_segments(2, m, scores + k * stride, stride, row - k * pitch + i, parts,
+                           k * pitch + i, &top, &own_checksum);
+        if (k < lengths)
+            weigh_segments(1, m, scores + k * stride, stride, row - k * pitch + i, parts,
+                           k * pitch + i, &top, &own_checksum);
+        for (int64_t at = i; at < lengths * pitch; at += pitch) {
+            const vec own = scaled(vec_load(parts + at), vec_load(m->lines + at) - top);
+            vec_store(parts + at, own);
+            mass += own;
+        }
+        vec_store(m->ended + row + i, mass);
+        vec_store(m->inverse_ended + row + i, inverse_of_plain(mass));
+        vec_store(tops + i, top);
+        highest = vec_max(highest, top);
+        *checksum += own_checksum;
+    }
+    const real shift = vec_max_lanes(highest);
+    for (int64_t i = 0; i < labels; i += LANES)
+        vec_store(m->ended + row + i,
+                  scaled(vec_load(m->ended + row + i), vec_load(tops + i) - shift));
+    return shift;
+}
+
+/* Sets the `begun` of a token after the first. Returns false if underflow may have cost accuracy.
+ */
+INLINE bool begin_segments(const segment_sums *m, int64_t labels, int64_t token, real shift) {
+    const int64_t row = token * m->pitch;
+    EXPORTED(times_matrix)
+    (m->ended + row - m->pitch, 1, m->matrix, m->pitch, labels, labels, m->lines);
+    mask is_doubtful = mask_first(0);
+    for (int64_t i = 0; i < labels; i += LANES) {
+        const vec mass = vec_load(m->lines + i), top = vec_load(m->column_tops + i);
+        const mask is_low = vec_lt(mass, vec_splat(PLAIN_FLOOR));
+        const log_parts own = log_reduce(mass);
+        is_doubtful = mask_or(is_doubtful, mask_and(is_low, vec_lt(vec_splat(-REAL_MAX), top)));
+        vec_store(m->begun_mantissas + row + i, own.mantissa);
+        vec_store(m->begun_exponents + row + i,
+                  vec_select(is_low, vec_splat(-REAL_INF), own.n + top + shift));
+        vec_store(m->inverse_begun + row + i, inverse_of_plain(mass));
+    }
+    return shift == -REAL_MAX || !mask_any(is_doubtful); /* no segment ends there, or all is well */
+}
+
+static unsigned inside(void *memory, const model_item *item, int count, expectation of,
+                       totals *found) {
+    assert(count == 1 && of == NO_MEAN);
+    const int64_t tokens = item->sentence.length, labels = item->sentence.choices;
+    vec checksum = vec_splat(tokens > 1 ? stage_transitions(memory, item) : 0);
+    const segment_sums own = *(segment_sums *)memory, *m = &own;
+    for (int64_t i = 0; i < labels; i += LANES) {
+        vec_store(m->begun_mantissas + i, vec_splat(1));
+        vec_store(m->begun_exponents + i,
+                  vec_select(lanes_below(labels, i), vec_zero(), vec_splat(-REAL_INF)));
+    }
+    real shift = 0;
+    for (int64_t token = 0; token < tokens; token++) {
+        if (token > 0 && !begin_segments(m, labels, token, shift))
+            return 1;
+        if (!((shift = end_segments(m, item, token, &checksum)) < LARGEST_EXPONENT))
+            return 1;
+    }
+    vec sum = vec_zero();
+    for (int64_t i = 0; i < labels; i += LANES)
+        sum += vec_load(m->ended + (tokens - 1) * m->pitch + i);
+    *found = log_of_weight(shift, ((segment_sums *)memory)->total = vec_sum_lanes(sum));
+    return is_nan_or_plus_inf(vec_sum_lanes(checksum)) || shift <= -LARGEST_EXPONENT;
+}
+
+/* `shares` has each token's marginals of `begun` over their masses. The sums go in pieces, since
+ * floats would round a long one. */
+static void add_transitions(const segment_sums *m, const model_item *item, const real *shares,
+                            real weight) {
+    const int64_t steps = item->sentence.length - 1, labels = item->sentence.choices;
+    const score_view *to = &item->outputs[TRANSITIONS];
+    for (int64_t first = 0; first < steps && to->data; first += 4 * PENDING_STEPS) {
+        const int64_t count = least(steps - first, 4 * PENDING_STEPS), row = first * m->pitch;
+        for (int64_t k = 0; k < labels; k++) {
+            EXPORTED(times_matrix)
+            (m->ended + row + k, m->pitch, shares + row + m->pitch, m->pitch, count, labels,
+             m->lines);
+            for (int64_t i = 0; i < labels; i += LANES)
+                add_run((real *)to->data + k * to->strides[1] + i * to->strides[2], to->strides[2],
+                        labels - i, weight,
+                        vec_load(m->lines + i) * vec_load(m->matrix + k * m->pitch + i));
+        }
+    }
+}
+
+static void outside(void *memory, const model_item *item, const double *item_weight) {
+    const segment_sums own = *(segment_sums *)memory, *m = &own;
+    assert(m->keeps_parts);
+    const int64_t tokens = item->sentence.length, labels = item->sentence.choices, pitch = m->pitch;
+    const real weight = (real)*item_weight;
+    real *const begun = m->begun_exponents; /* now the marginals, and then their shares */
+    memset(begun, 0, (size_t)(tokens * pitch) * sizeof(real));
+    for (int64_t i = 0; i < labels; i += LANES)
+        vec_store(m->lines + i, vec_splat(1 / m->total));
+    for (int64_t token = tokens - 1, row = token * pitch; token >= 0; token--, row -= pitch) {
+        const int64_t lengths = least(item->sentence.room, token + 1);
+        const plane to = segments_to(item, item->outputs, token);
+        const real *parts = parts_at(m, &item->sentence, token);
+        for (int64_t i = 0; i < labels; i += LANES) {
+            const vec share = vec_load(m->lines + i) * vec_load(m->ended + row + i) *
+                              vec_load(m->inverse_ended + row + i);
+            for (int64_t k = 0; k < lengths; k++) {
+                const vec marginal = vec_load(parts + k * pitch + i) * share;
+                real *const start = begun + row - k * pitch + i;
+                vec_store(start, vec_load(start) + marginal);
+                if (to.data)
+                    add_run((real *)to.data + k * to.line_stride + i * to.step, to.step, labels - i,
+                            weight, vec_min(vec_splat(1), marginal));
+            }
+            if (token > 0)
+                vec_store(begun + row + i,
+                          vec_load(begun + row + i) * vec_load(m->inverse_begun + row + i));
+        }
+        if (token > 0)
+            EXPORTED(times_matrix)(begun + row, 1, m->transposed, pitch, labels, labels, m->lines);
+    }
+    add_transitions(m, item, begun, weight);
+}
+
+const shortcut_kernels EXPORTED(segments) = {
+    .bundle_size = bundle_size,
+    .lay_out = lay_out,
+    .forget_matrices = forget_matrices,
+    .inside = inside,
+    .outside = outside,
+    .needs_no_centring = true,
+};
