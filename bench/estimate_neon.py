@@ -45,7 +45,7 @@ LOOPS = [
     Loop(
         "Logsumexp: the exponentials",
         "reduce/logsumexp.c",
-        "absorb_log",
+        "absorb_mass",
         32,
         {"fmla": 64, "fsub": 18, "fmax": 8, "shl": 8, "fadd": 3},
         having=("prfm",),

@@ -71,7 +71,7 @@
  *   them all, the item is treated as one with a NaN. Of several forced tags of a token, heads of a
  *   word or labels of a span or a frame, a structure needs only one. A transition that all steps
  *   share is forced at every step. On a sibling, on the arc of a graph, and in a semi-Markov chain,
- * +inf counts as NaN.
+ *   +inf counts as NaN.
  * - A constant of any size changes no probability if every structure has it equally often: on all
  *   tags of a token or labels of a frame, all transitions, all arcs into a word or from a single
  *   root, a word's own span or all spans.

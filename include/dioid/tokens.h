@@ -49,8 +49,8 @@ DIOID_API dioid_status dioid_token_log_prob_backward(
  *     top_k         0 or more   keeps the best top_k tokens; 0 keeps all
  *     top_p         0 to 1      keeps the fewest best tokens that have this share of the mass, and
  *                               at least one
- *     min_p         0 to 1      keeps the tokens that are at least min_p times as likely as the
- * best
+ *     min_p         0 to 1      keeps the tokens with at least min_p times the best one's
+ * probability
  *
  * Ties rank as in dioid_topk(). `log_prob` may be NULL. It receives the token's log-probability
  * under the distribution that it was drawn from: after all four steps, and normalised again.

@@ -185,8 +185,12 @@ void finish_call(call_pair *p, const dioid_context *with) {
                   dioid_last_error(with), dioid_status_name(twin->status), dioid_last_error(NULL));
     if (a->status == DIOID_OK)
         expect_twins_results(p);
-    for (int i = 0; i < a->tensors; i++) {
-        FREE(&a->buffers[i], &twin->buffers[i]);
+    free_call(p);
+}
+
+void free_call(call_pair *p) {
+    for (int i = 0; i < p->call.tensors; i++) {
+        FREE(&p->call.buffers[i], &p->twin.buffers[i]);
         free(p->before[i]);
     }
 }

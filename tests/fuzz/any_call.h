@@ -58,6 +58,7 @@ void expect_clean_refusal(const call_pair *p, const dioid_context *with);
 
 /* Once the call has been made: makes the twin, compares the two and frees them. */
 void finish_call(call_pair *p, const dioid_context *with);
+void free_call(call_pair *p);
 
 /* Makes the call's tensors, and may shrink a->count. Only draw_call() needs this. */
 void draw_tensors(any_call *a);

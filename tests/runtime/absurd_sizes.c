@@ -68,20 +68,44 @@ TEST(movement) {
     TOO_LARGE(dioid_plan_split_repeats(ctx, INTEGERS(G / 32, 2), NULL, &count, 0));
 }
 
+static void expect_too_large(dioid_model large) {
+    describe("kind %d", large.kind);
+    const int64_t batch = large.scores->shape[0];
+    dioid_tensor marginals[4] = {{0}};
+    if (large.topology) /* a path's log partition alone needs little memory */
+        marginals[0] = *output(3, dtype, dims_of(large.scores));
+    TOO_LARGE(dioid_model_marginals(ctx, &large, NULL, marginals, OUT(1, batch), 0));
+    TOO_LARGE(dioid_model_moments(ctx, &large, large.scores, OUT(1, batch), OUT(2, batch), 0));
+    TOO_LARGE(dioid_model_best(ctx, &large, OUT(1, batch), NULL, NULL, 0));
+}
+
 TEST(models) {
-    for (dioid_structure kind = DIOID_CHAIN; kind <= DIOID_DEPENDENCY_FOREST; kind++) {
-        describe("kind %d", kind);
-        const dioid_model large = {sizeof large, kind, FLOATS(M, M, M), 1},
-                          small = {sizeof small, kind, FLOATS(1, 99, 99), 1};
-        TOO_LARGE(dioid_model_marginals(ctx, &large, NULL, &(dioid_tensor){0}, OUT(1, M), 0));
-        TOO_LARGE(dioid_model_moments(ctx, &large, large.scores, OUT(1, M), OUT(2, M), 0));
-        TOO_LARGE(dioid_model_best(ctx, &large, OUT(1, M), NULL, NULL, 0));
+    const dioid_structure kinds[] = {
+        DIOID_CHAIN,         DIOID_BINARY_TREE,     DIOID_DEPENDENCY_TREE, DIOID_DEPENDENCY_FOREST,
+        DIOID_SPANNING_TREE, DIOID_SPANNING_FOREST, DIOID_SIBLING_TREE,    DIOID_SIBLING_FOREST};
+    for (int i = 0; i < COUNT(kinds); i++) {
+        const dioid_model small = {sizeof small, kinds[i], FLOATS(1, 99, 99), 1};
+        expect_too_large((dioid_model){sizeof small, kinds[i], FLOATS(M, 64 * K, 64 * K), 1});
         TOO_LARGE(dioid_model_best(ctx, &small, OUT(1, 1, G), NULL, NULL, 0));
     }
 }
 
+TEST(paths) {
+    const size_t size = sizeof(dioid_model);
+    expect_too_large((dioid_model){size, DIOID_SEMI_MARKOV, FLOATS(1, M, M, K), 1});
+    expect_too_large((dioid_model){size, DIOID_SEMI_MARKOV_BY_LENGTH, FLOATS(1, G, 8, K), 1});
+    expect_too_large((dioid_model){size, DIOID_CTC, FLOATS(1, M, 2), 1, NULL, INTEGERS(M), 1});
+
+    int32_t arc[4] = {0, 1};
+    const dioid_tensor topology = {arc, DIOID_I32, 2, {1, 4}, {4, 1}};
+    const dioid_tensor of_lattice[] = {*FLOATS(1, 1), *FLOATS(60 * M)},
+                       with_frames[] = {*FLOATS(1, M, 2), *FLOATS(1), *FLOATS(M)};
+    expect_too_large((dioid_model){size, DIOID_LATTICE, of_lattice, 2, NULL, &topology});
+    expect_too_large((dioid_model){size, DIOID_FRAME_GRAPH, with_frames, 3, NULL, &topology});
+}
+
 GROUP_OF(absurd_sizes, IN_BOTH_PRECISIONS(selections), IN_BOTH_PRECISIONS(products),
-         IN_BOTH_PRECISIONS(movement), IN_BOTH_PRECISIONS(models));
+         IN_BOTH_PRECISIONS(movement), IN_BOTH_PRECISIONS(models), IN_BOTH_PRECISIONS(paths));
 
 int main(void) {
     const rlim_t limit = (rlim_t)(REGIONS * region_bytes + spare_bytes);

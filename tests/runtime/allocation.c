@@ -304,6 +304,10 @@ TEST(moving_data_needs_no_memory_of_their_size) {
 /* Returns the scratch of the query, whose allocations have each failed first. */
 static int64_t model_scratch(int variant, int64_t length, int64_t k) {
     model_case c = full_case(variant, 2, length, 5);
+    if (c.kind == DIOID_SEMI_MARKOV_BY_LENGTH)
+        c.longest_segment = 8;
+    if (variant == CTC_VARIANT)
+        draw_targets(&c, length / 3);
     score_set scores = dense_scores(&c), out = scores_shaped_like(&scores);
     buffer structures = new_structures(&c, k);
     const dioid_model model = model_of(&c, &scores);
@@ -320,10 +324,14 @@ static int64_t model_scratch(int variant, int64_t length, int64_t k) {
 }
 
 TEST(a_model_needs_no_more_than_its_chart) {
-    for (int variant = 0; variant < VARIANTS; variant++) {
-        const int64_t growth = variant == DIOID_CHAIN ? 4 : 16;
-        for (int64_t k = 0; k <= 8; k += 8)
-            assert_true(model_scratch(variant, 100, k) <= growth * model_scratch(variant, 25, k));
+    for (int variant = 0; variant < ALL_VARIANTS; variant++) {
+        const bool is_linear = variant == DIOID_CHAIN || variant == LATTICE_VARIANT ||
+                               variant == FRAME_GRAPH_VARIANT || variant == SEGMENT_VARIANT + 1;
+        for (int64_t k = 0; k <= 8; k += 8) {
+            describe("variant %d, k %d", variant, (int)k);
+            assert_true(model_scratch(variant, 100, k) <=
+                        (is_linear ? 4 : 16) * model_scratch(variant, 25, k));
+        }
     }
 }
 

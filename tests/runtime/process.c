@@ -2,6 +2,7 @@
 #include "mixed_work.h"
 
 #include "src/runtime/system.h"
+#include "tests/fuzz/any_call.h"
 #include "tests/support/awkward_host.h"
 
 #include <ftw.h>
@@ -36,10 +37,31 @@ static dioid_status multiply_squares(dioid_context *with) {
                       &(dioid_tensor){entries, DIOID_F32, 2, {SIDE, SIDE}, {SIDE, 1}}, 0);
 }
 
-static void *multiply_until(void *stop) {
-    dioid_set_num_threads(NULL, 1);
-    while (!*(atomic_bool *)stop)
-        multiply_squares(NULL);
+/* A call to each function that the library accepts, however often it is made. */
+typedef struct repertoire {
+    call_pair *calls;
+    atomic_bool is_over;
+} repertoire;
+
+static call_pair *draw_valid_calls(void) {
+    call_pair *calls = allocate(entry_point_count, sizeof *calls);
+    for (int e = 0; e < entry_point_count; e++) {
+        while (draw_call(&calls[e], &entry_points[e]),
+               make_call(ctx, &calls[e].call) || make_call(ctx, &calls[e].call))
+            free_call(&calls[e]);
+    }
+    return calls;
+}
+
+static void *call_until_over(void *work) {
+    repertoire *r = work;
+    dioid_set_num_threads(NULL, 2);
+    dioid_set_scratch_limit(NULL, 0); /* so that a fork may meet it in the allocator */
+    for (int e = 0; !r->is_over; e = (e + 1) % entry_point_count) {
+        make_call(NULL, &r->calls[e].call);
+        if (e % 16 == 0)
+            multiply_squares(NULL);
+    }
     return NULL;
 }
 
@@ -47,22 +69,26 @@ static void *multiply_until(void *stop) {
 TEST(a_child_finishes_whatever_another_thread_was_doing) {
     if (slow_machine)
         skip();
-    atomic_bool stop = false;
+    repertoire other = {draw_valid_calls()};
+    call_pair *own = draw_valid_calls();
     pthread_t thread;
     OK(multiply_squares(ctx));
-    assert_int_equal(pthread_create(&thread, NULL, multiply_until, &stop), 0);
+    assert_int_equal(pthread_create(&thread, NULL, call_until_over, &other), 0);
     int status = 0;
-    for (int i = 0; i < 2000 && status == 0; i++) {
+    for (int i = 0; i < (brief ? 300 : 2000) && status == 0; i++) {
         const pid_t child = fork();
         if (child == 0) {
             alarm(60);
-            _exit(multiply_squares(ctx));
+            _exit(multiply_squares(ctx) || make_call(NULL, &own[i % entry_point_count].call));
         }
         status = waitpid(child, &status, 0) == child ? status : -1;
     }
-    stop = true;
+    other.is_over = true;
     assert_int_equal(pthread_join(thread, NULL), 0);
     assert_int_equal(status, 0);
+    for (int e = 0; e < entry_point_count; e++)
+        free_call(&own[e]), free_call(&other.calls[e]);
+    free(own), free(other.calls);
 }
 
 TEST(a_child_leaves_the_pool_alone_until_it_is_set_again) {
