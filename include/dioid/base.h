@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #define DIOID_VERSION_MAJOR 1
-#define DIOID_VERSION_MINOR 0
+#define DIOID_VERSION_MINOR 1
 #define DIOID_VERSION_PATCH 0
 
 /* A DLL takes its exports from a list, so that the same objects serve the static library. */

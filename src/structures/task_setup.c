@@ -152,7 +152,8 @@ dioid_status dio_measure_task(dioid_context *ctx, const model_query *query, item
         saturating_mul(ranked, size.nodes) > most_cells)
         return REFUSE(ctx, DIOID_ERROR_OVERFLOW,
                       "the chart for length %" PRId64 ", %" PRId64
-                      " tags or labels and k = %" PRId64 " would have over 2^48 cells",
+                      " tags or labels and k = %" PRId64
+                      " would have over 2^48 cells, or take 2^54 steps",
                       query->largest.length, query->full.choices, ranked);
     const kernels *k = kernels_for(ctx, query->dtype);
     needs->scratch_bytes = lay_out_task(query, k, NULL);

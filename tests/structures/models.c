@@ -286,7 +286,19 @@ TEST(a_longer_model_is_taken_if_its_new_fields_are_zero) {
     REFUSED(dioid_model_entropy(ctx, &model.known, &out, 0), ARGUMENT, "sets byte 48");
 }
 
-GROUP_OF(models, ONCE(a_longer_model_is_taken_if_its_new_fields_are_zero),
+/* As a program passes it that was compiled against 1.0.0, whose model ended with `lengths`. */
+TEST(nothing_past_a_shorter_model_is_read) {
+    const dioid_tensor emissions = {(float[]){1, 1}, DIOID_F32, 3, {1, 1, 2}, {2, 2, 1}};
+    dioid_model model = {offsetof(dioid_model, topology), DIOID_CHAIN, &emissions, 1};
+    memset(&model.topology, 0x5a, sizeof model - model.size);
+    float entropy;
+    const dioid_tensor out = {&entropy, DIOID_F32, 1, {1}, {1}};
+    OK(dioid_model_entropy(ctx, &model, &out, 0));
+    expect_near("entropy", 0, entropy, exact_log(2), 4 * epsilon());
+}
+
+GROUP_OF(models, ONCE(nothing_past_a_shorter_model_is_read),
+         ONCE(a_longer_model_is_taken_if_its_new_fields_are_zero),
          IN_BOTH_PRECISIONS(a_long_steep_chain_stays_accurate),
          IN_BOTH_PRECISIONS(equal_scores_of_any_size_give_the_uniform_distribution),
          ONCE(threads_change_no_bit), ONCE(threads_change_no_bit_of_a_small_batch),
