@@ -145,6 +145,31 @@ INLINE uint64_t shift_in_all_le(uint64_t bits, bool negated, vec a, vec b) {
     return bits;
 }
 
+#if REAL_BITS == 32
+INLINE vec folded(bool takes_maximum, vec a, vec b) {
+    return takes_maximum ? vec_max(a, b) : a + b;
+}
+
+/* Each stage of the transposition halves the vectors for the next. */
+#define HAS_FOLD_ROWS
+INLINE vec vec_fold_rows(bool takes_maximum, const vec *rows) {
+    vec v[8];
+    UNROLL
+    for (int64_t i = 0; i < 8; i++)
+        v[i] = folded(takes_maximum, OP(unpacklo)(rows[2 * i], rows[2 * i + 1]),
+                      OP(unpackhi)(rows[2 * i], rows[2 * i + 1]));
+    UNROLL
+    for (int64_t i = 0; i < 4; i++)
+        v[i] = folded(takes_maximum, OP(shuffle)(v[2 * i], v[2 * i + 1], 0x44),
+                      OP(shuffle)(v[2 * i], v[2 * i + 1], 0xee));
+    UNROLL
+    for (int64_t i = 0; i < 3; i++) /* the last of these takes the results of the first two */
+        v[i] = folded(takes_maximum, _mm512_shuffle_f32x4(v[2 * i % 4], v[2 * i % 4 + 1], 0x88),
+                      _mm512_shuffle_f32x4(v[2 * i % 4], v[2 * i % 4 + 1], 0xdd));
+    return v[2];
+}
+#endif
+
 #define HAS_WIDE_LOOKUP
 INLINE vec vec_lookup(const real *table, ivec index) {
     const vec *halves = (const vec *)table;

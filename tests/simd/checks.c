@@ -3,11 +3,9 @@
 #include "exported.h"
 #include "math/exp.h"
 #include "math/log.h"
+#include "math/table_exp.h"
 #include "simd/bit_lanes.h"
 #include "simd/state.h"
-#ifdef HAS_LOOKUP
-#include "math/table_exp.h"
-#endif
 
 #include "dispatch/float_mode.h"
 #include "tests/support/buffer.h"
@@ -191,7 +189,7 @@ static void check_exp_batch(const real *x, worst_case *worst) {
     }
 }
 
-#ifdef HAS_LOOKUP
+#if HAS_TABLE_EXP
 static void check_table_exp(void) {
     double worst = 0;
     for (int64_t i = 0; i < scaled(500000, 100); i++) {
@@ -214,7 +212,7 @@ static void check_table_exp(void) {
 #endif
 
 static void exponential(void) {
-#ifdef HAS_LOOKUP
+#if HAS_TABLE_EXP
     check_table_exp();
 #endif
     real x[BATCH] = {0, -0.0F, -INFINITY, -REAL_MAX, NAN}, y[BATCH];

@@ -5,7 +5,7 @@
 #include "preconditions.h"
 #include "reduce/log_domain.h"
 
-#ifdef HAS_LOOKUP
+#if HAS_TABLE_EXP
 
 /* The term that is averaged under p:
  *

@@ -55,7 +55,7 @@ INLINE vec fresh_softmax(cursor at, const vec *f) {
     return exp_finish(fetch_weight(ROUNDED_SHIFT, at, 0, f[SHIFT]).exp) * f[INVERSE_MASS];
 }
 
-#ifdef HAS_LOOKUP
+#if HAS_TABLE_EXP
 /* For rows, where all but the score's own exp is the same for each vector. */
 INLINE vec fresh_softmax_by_table(cursor at, const vec *f) {
     const exp_origin origin = exp_origin_for(f[SHIFT]);
@@ -153,7 +153,7 @@ static void apply_softmax(const tile *t, const void *factors) {
     const vec *f = factors_of_block(t, factors, own);
     if (overwrites_rows(t) && t->weights[0].data)
         write_rows(kept_softmax, SOFTMAX_FACTORS, t, f);
-#ifdef HAS_LOOKUP
+#if HAS_TABLE_EXP
     else if (overwrites_rows(t) && t->lines == 1 && fabsf(f[SHIFT][0]) <= TABLE_EXP_REACH)
         write_rows(fresh_softmax_by_table, SOFTMAX_FACTORS, t, f);
 #endif
