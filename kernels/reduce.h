@@ -17,7 +17,7 @@ enum { GROUP = 8 };
 
 /* A row of 16-bit floats, or with NULL data, none. */
 typedef struct half_row {
-    const uint16_t *data;
+    uint16_t *data;
     half_format format;
 } half_row;
 
@@ -31,6 +31,7 @@ typedef struct tile {
     /* For a fold that reads_halves: the scores of in[0] and in[1] as they are stored. Those planes
      * are then scratch that is not filled yet. Only for one row of at least GROUP vectors. */
     half_row stored[2];
+    uint16_t *stored_out; /* if a backward pass takes stored[0], its output, in the same format */
     /* Scratch in which a fold leaves exp(score - maximum) of in[0] and of in[1], so that the
      * backward pass need not compute them again. */
     plane weights[2];
@@ -64,7 +65,7 @@ typedef struct fold_kernels {
     bool exponential; /* it takes exponentials, and needs subnormals flushed to zero */
     bool takes_short_rows; /* rows of a few vectors are quicker in place than packed as columns */
     bool streams_rows;     /* it tries one pass first, for which rows need not stay in L1 */
-    bool reads_halves;     /* it takes tile.stored, unless a backward pass follows */
+    bool reads_halves;     /* it takes tile.stored */
 } fold_kernels;
 
 /* A backward pass writes whole lines from the state of their fold. prepare() computes the
@@ -77,6 +78,7 @@ typedef struct backward_kernels {
     int weights;           /* how many of tile.weights apply() reads; it recomputes absent ones */
     bool weights_suffice;  /* given the weights, apply() does not read tile.in */
     bool takes_block_peak; /* apply() can use weights that are relative to tile.block_peak */
+    bool converts_halves;  /* without weights, apply() can go from tile.stored to tile.stored_out */
 } backward_kernels;
 
 /* The max and min folds leave results.where meaningless; argmax and argmin find it. The gradients

@@ -24,8 +24,8 @@ enum {
 /* The low part of a compensated sum is itself accurate enough for this many terms in a lane. */
 enum { TALLEST_COLUMNS = 4096 };
 
-/* In vectors. Below it, a row's partial vector costs more than packing does. */
-enum { SHORTEST_ROW = 4 };
+/* Below both, a row's partial vector costs more than packing does. */
+enum { SHORTEST_ROW_VECTORS = 4, SHORTEST_ROW = 32 };
 
 /* The most blocks of a line whose peaks are kept. A longer line is far out of cache anyway. */
 enum { MOST_PEAKS = 1024 };
@@ -55,7 +55,9 @@ static int64_t whole_capacity(const constraints *c) {
 /* cut_rows() and cut_columns() set b->block, and return the most lines for a tile. */
 
 static int64_t cut_rows(const constraints *c, blocking *b) {
-    const bool streams = c->r->fold && c->r->fold->streams_rows && !c->is_strided;
+    const fold_kernels *fold = c->r->fold;
+    const bool reads_once = fold && !fold->rereads && !c->r->backward && !b->packed_planes;
+    const bool streams = reads_once || (fold && fold->streams_rows && !c->is_strided);
     const int64_t cached = (streams ? ROWS_TILE : L1_TILE) >> c->shift;
     b->block = c->length <= 2 * cached || c->length <= whole_capacity(c) ? c->length : cached;
     if (c->extent == 1 || (b->block < c->length && !c->is_strided))
@@ -103,8 +105,8 @@ static uintptr_t prefetch_distance(const constraints *c, const blocking *b, int6
 static bool has_short_rows(const reduction *r) {
     const int lanes = r->kernels->lanes;
     bool are_rows = r->fold && r->fold->takes_short_rows &&
-                    r->length >= SHORTEST_ROW * (int64_t)lanes && is_short_line(r->length, lanes) &&
-                    r->loops.shape[0] >= lanes;
+                    r->length >= min64(SHORTEST_ROW_VECTORS * (int64_t)lanes, SHORTEST_ROW) &&
+                    is_short_line(r->length, lanes) && r->loops.shape[0] >= lanes;
     for (int i = 0; i < r->full_operands; i++)
         are_rows &= r->loops.operands[i].step == 1;
     return are_rows;

@@ -94,12 +94,17 @@ static uintptr_t to_stored(const tile_worker *here, plane widened, const operand
     return (uintptr_t)stored.data + (uintptr_t)span * (uintptr_t)o->size - (uintptr_t)widened.data;
 }
 
-/* Whether the fold reads the current block of `o` as it is stored, in 16 bits. */
-static bool is_left_to_fold(const tile_worker *here, const operand *o) {
+/* Whether the kernels read the current block of `o` as it is stored, in 16 bits. */
+static bool is_read_as_stored(const tile_worker *here, const operand *o) {
     const line_fold *f = &here->f;
-    return is_half(o->dtype) && o->step == 1 && !f->backward && f->fold->reads_halves &&
-           f->tile.form == ROWS && f->tile.lines == 1 &&
-           f->tile.length >= (int64_t)GROUP * here->job->r->kernels->lanes;
+    const operand *out = here->job->r->out[0];
+    if (!is_half(o->dtype) || o->step != 1 || f->tile.form != ROWS || f->tile.lines != 1 ||
+        f->tile.length < (int64_t)GROUP * here->job->r->kernels->lanes)
+        return false;
+    if (!f->backward)
+        return f->fold->reads_halves;
+    return f->backward->converts_halves && !f->tile.weights[0].data && !f->tile.accumulate &&
+           out->dtype == o->dtype && out->step == 1;
 }
 
 static void load_block(line_fold *f, int64_t block) {
@@ -112,7 +117,7 @@ static void load_block(line_fold *f, int64_t block) {
     t->length = min64(b->block, r->length - t->start);
     for (int i = 0; i < MAX_COMPONENTS; i++) {
         const operand *o = r->in[i];
-        const bool stays_stored = o && i < 2 && is_left_to_fold(here, o);
+        const bool stays_stored = o && i < 2 && is_read_as_stored(here, o);
         t->in[i] = place_block(here, o, !stays_stored);
         if (i < 2)
             t->stored[i] = stays_stored ? (half_row){block_of(here, o).data, format_of(o->dtype)}
@@ -134,6 +139,11 @@ static void write_block(line_fold *f) {
     const reduction *r = here->job->r;
     tile *t = &f->tile;
     here->is_writing = true;
+    if (t->stored[0].data) {
+        t->stored_out = block_of(here, r->out[0]).data;
+        f->backward->apply(t, f->factors);
+        return;
+    }
     const char *first_output = here->spare;
     for (int i = 0; i < MAX_COMPONENTS; i++)
         t->out[i] = place_block(here, r->out[i], t->accumulate);

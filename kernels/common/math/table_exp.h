@@ -3,10 +3,11 @@
  *
  *     n = round(S x / ln 2),    exp(x) = 2^(n / S) P(x - n ln 2 / S)
  *
- * The table has the fractional powers, and P is a cubic or a quadratic. table_exp() returns exp(x) times a
- * factor that brings the pivot's result near 6 or 2, for any x up to 86 past the pivot. The factor comes
- * for nothing with the rounding constant. It takes the place of subtracting a line's peak from x,
- * which costs a rounding, and on Zen 3 a tenth of the time. Callers divide by the peak's result.
+ * The table has the fractional powers, and P is a cubic or a quadratic. table_exp() returns exp(x)
+ * times a factor that brings the pivot's result near 6 or 2, for any x up to 86 past the pivot. The
+ * factor comes for nothing with the rounding constant. It takes the place of subtracting a line's
+ * peak from x, which costs a rounding, and on Zen 3 a tenth of the time. Callers divide by the
+ * peak's result.
  */
 #pragma once
 
@@ -29,8 +30,8 @@ typedef struct exp_origin {
  * exponent above those. That exponent is 0 at the pivot. At the floor, all of these bits are 0. */
 INLINE exp_origin exp_origin_for(vec pivot) {
     const real whole = 0x1.8p23F;
-    const vec rounder =
-        vec_fma(pivot, vec_splat(-TABLE_STEPS * LOG2_E), vec_splat(whole + TABLE_STEPS * EXPONENT_BIAS));
+    const vec rounder = vec_fma(pivot, vec_splat(-TABLE_STEPS * LOG2_E),
+                                vec_splat(whole + TABLE_STEPS * EXPONENT_BIAS));
     return (exp_origin){(whole - rounder) * (LN2 / TABLE_STEPS), rounder};
 }
 
@@ -45,7 +46,8 @@ INLINE vec table_scale(vec biased) {
     const uvec shifted = (uvec)biased << (MANTISSA_BITS - TABLE_BITS);
 #ifdef HAS_FRACTIONAL_POWERS
     const lane_uint mantissa = (1 << MANTISSA_BITS) - 1;
-    return (vec)((shifted & ~mantissa) | ((uvec)vec_fractional_power((ivec)biased) & mantissa));
+    const uvec power = (uvec)vec_fractional_power((ivec)biased);
+    return (vec)(shifted ^ ((shifted ^ power) & mantissa)); /* a blend, in one instruction */
 #else
     /* The mantissa bits of 2^(i / 8), less the bits that shifting the index i puts there. */
     static const lane_int powers[] = {0,

@@ -3,6 +3,10 @@
 #include "preconditions.h"
 #include "reduce/log_domain.h"
 
+#if HAS_TABLE_EXP
+#include "simd/half.h"
+#endif
+
 /* These three write lines from the state of the log fold:
  *
  *     softmax                 e / mass
@@ -57,11 +61,15 @@ INLINE vec fresh_softmax(cursor at, const vec *f) {
 
 #if HAS_TABLE_EXP
 /* For rows, where all but the score's own exp is the same for each vector. */
-INLINE vec fresh_softmax_by_table(cursor at, const vec *f) {
+INLINE vec softmax_by_table(vec score, const vec *f) {
     const exp_origin origin = exp_origin_for(f[SHIFT]);
+    return f[INVERSE_MASS] *
+           without_unit(table_exp(origin, score), inverse_unit(table_exp(origin, f[SHIFT])));
+}
+
+INLINE vec fresh_softmax_by_table(cursor at, const vec *f) {
     prefetch_input(at, 0);
-    return f[INVERSE_MASS] * without_unit(table_exp(origin, fetch_input(at, 0, -REAL_INF)),
-                                          inverse_unit(table_exp(origin, f[SHIFT])));
+    return softmax_by_table(fetch_input(at, 0, -REAL_INF), f);
 }
 #endif
 
@@ -131,6 +139,58 @@ INLINE void write_rows(output_formula *formula, int fields, const tile *shared,
     }
 }
 
+#if HAS_TABLE_EXP
+typedef vec score_formula(vec score, const vec *f);
+
+INLINE vec softmax_of_any(vec score, const vec *f) {
+    return vec_exp(shifted(score, f[SHIFT])) * f[INVERSE_MASS];
+}
+
+INLINE vec log_softmax_of_any(vec score, const vec *f) {
+    return shifted(score, f[SHIFT]) - f[LOG_MASS];
+}
+
+/* From t->stored[0] to t->stored_out, which may be the same. So the last vectors, which overlap the
+ * others, are read first. Results are rounded one turn late, when they need not be waited for. */
+INLINE void convert_row(score_formula *formula, half_format format, const tile *t, const vec *f) {
+    enum { VECTORS = VECTOR_REGISTERS / 8, SPAN = VECTORS * LANES };
+    const uint16_t *from = t->stored[0].data;
+    uint16_t *to = t->stored_out;
+    const int64_t end = t->length - SPAN;
+    vec last[VECTORS], late[VECTORS];
+    UNROLL
+    for (int64_t j = 0; j < VECTORS; j++) {
+        last[j] = formula(load_half_floats(format, from + end + j * LANES), f);
+        late[j] = formula(load_half_floats(format, from + j * LANES), f);
+    }
+    for (int64_t i = 0; i < end; i += SPAN) {
+        const uint16_t *next = from + least(i + SPAN, end);
+        vec scores[VECTORS];
+        UNROLL
+        for (int64_t j = 0; j < VECTORS; j++)
+            scores[j] = load_half_floats(format, next + j * LANES);
+        UNROLL
+        for (int64_t j = 0; j < VECTORS; j++) {
+            store_half_floats(format, to + i + j * LANES, late[j]);
+            late[j] = formula(scores[j], f);
+        }
+    }
+    UNROLL
+    for (int64_t j = 0; j < VECTORS; j++)
+        store_half_floats(format, to + end + j * LANES, last[j]);
+}
+
+INLINE void write_stored_row(score_formula *formula, int fields, const tile *t,
+                             const vec *factors) {
+    vec f[SOFTMAX_FACTORS];
+    view_state(ROWS, factors, fields, 0, f);
+    if (t->stored[0].format == BFLOAT16)
+        convert_row(formula, BFLOAT16, t, f);
+    else
+        convert_row(formula, FLOAT16, t, f);
+}
+#endif
+
 INLINE bool overwrites_rows(const tile *t) { return t->form == ROWS && !t->accumulate; }
 
 /* The factors for the tile's weights. Where those are relative to their block's peak, and not to
@@ -154,6 +214,10 @@ static void apply_softmax(const tile *t, const void *factors) {
     if (overwrites_rows(t) && t->weights[0].data)
         write_rows(kept_softmax, SOFTMAX_FACTORS, t, f);
 #if HAS_TABLE_EXP
+    else if (t->stored[0].data && fabsf(f[SHIFT][0]) <= TABLE_EXP_REACH)
+        write_stored_row(softmax_by_table, SOFTMAX_FACTORS, t, f);
+    else if (t->stored[0].data)
+        write_stored_row(softmax_of_any, SOFTMAX_FACTORS, t, f);
     else if (overwrites_rows(t) && t->lines == 1 && fabsf(f[SHIFT][0]) <= TABLE_EXP_REACH)
         write_rows(fresh_softmax_by_table, SOFTMAX_FACTORS, t, f);
 #endif
@@ -177,8 +241,12 @@ static void apply_logsumexp_gradient(const tile *t, const void *factors) {
 
 static void apply_log_softmax(const tile *t, const void *f) {
     assert(can_apply(t, f));
-    if (overwrites_rows(t))
+    if (overwrites_rows(t) && !t->stored[0].data)
         write_rows(log_softmax, LOG_SOFTMAX_FACTORS, t, f);
+#if HAS_TABLE_EXP
+    else if (t->stored[0].data)
+        write_stored_row(log_softmax_of_any, LOG_SOFTMAX_FACTORS, t, f);
+#endif
     else
         write_lines(log_softmax_step, LOG_SOFTMAX_FACTORS, t, f);
 }
@@ -246,10 +314,10 @@ static void apply_log_softmax_gradient(const tile *t, const void *f) {
 
 const softmax_kernels EXPORTED(softmax) = {
     .softmax = {prepare_softmax, apply_softmax, .weights = 1, .weights_suffice = true,
-                .takes_block_peak = true},
+                .takes_block_peak = true, .converts_halves = HAS_TABLE_EXP},
     .logsumexp_gradient = {prepare_softmax, apply_logsumexp_gradient, .weights = 1,
                            .weights_suffice = true, .takes_block_peak = true},
-    .log_softmax = {prepare_log_softmax, apply_log_softmax, .weights = 0},
+    .log_softmax = {prepare_log_softmax, apply_log_softmax, .converts_halves = HAS_TABLE_EXP},
     .weighted_upstream = {absorb_weighted_upstream, merge_sums, .fields = SUM_FIELDS,
                           .exponential = true},
     .live_upstream = {absorb_live_upstream, merge_sums, .fields = SUM_FIELDS, .exponential = true},
