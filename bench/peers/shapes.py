@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 import torch
 
 import dioid
 
+from .compiled import in_jax, in_onnx_runtime
 from .reduce import weights
 from .row import Array, Forms, Row, scores
 from .topk import topk_by_partition, topk_by_sort
@@ -131,9 +133,34 @@ def moved(a: Array, b: Array) -> dict[str, Forms]:
     }
 
 
+def entropy_in_jax(a: Any) -> Any:
+    log_p = jax.nn.log_softmax(a)
+    return -(jax.numpy.exp(log_p) * log_p).sum(1)
+
+
+# These peers take only dense arrays.
+COMPILED: dict[str, Callable[[Array, Array], Forms]] = {
+    "logsumexp": lambda a, _: (
+        in_jax(partial(jax.nn.logsumexp, axis=1), a)
+        | in_onnx_runtime("ReduceLogSumExp", a, 1, keepdims=0)
+    ),
+    "softmax": lambda a, _: in_jax(jax.nn.softmax, a) | in_onnx_runtime("Softmax", a, axis=1),
+    "entropy": lambda a, _: in_jax(entropy_in_jax, a),
+    "sum": lambda a, _: (
+        in_jax(lambda a: a.sum(1), a) | in_onnx_runtime("ReduceSum", a, 1, keepdims=0)
+    ),
+    "max": lambda a, _: (
+        in_jax(lambda a: a.max(1), a) | in_onnx_runtime("ReduceMax", a, 1, keepdims=0)
+    ),
+    "log dot": partial(in_jax, lambda a, b: jax.nn.logsumexp(a + b, 1)),
+    "exp": lambda a, _: in_jax(jax.numpy.exp, a) | in_onnx_runtime("Exp", a),
+}
+
+
 def beside_peers(group: Callable[..., Any], name: str, layout: str, dtype: str) -> Forms:
-    forms: Forms = group(*(LAYOUTS[layout](dtype, seed) for seed in (0, 1)))[name]
-    return forms
+    a, b = (LAYOUTS[layout](dtype, seed) for seed in (0, 1))
+    forms: Forms = group(a, b)[name]
+    return forms | COMPILED[name](a, b) if name in COMPILED and a.flags.c_contiguous else forms
 
 
 def beside_one_thread(forms: Callable[[str], Forms], dtype: str) -> Forms:

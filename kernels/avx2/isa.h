@@ -189,6 +189,13 @@ INLINE vec vec_fold_rows(bool takes_maximum, const vec *rows) {
     return folded(takes_maximum, OP(blend)(v[0], v[1], 0xf0), OP(permute2f128)(v[0], v[1], 0x21));
 }
 
+/* Or gcc 12 makes a blend of each use. */
+#define HAS_MASK_PIN
+INLINE mask mask_pinned(mask m) {
+    __asm__("" : "+x"(m));
+    return m;
+}
+
 #define HAS_LOOKUP
 INLINE ivec ivec_lookup(const lane_int *table, ivec index) {
     return (ivec)_mm256_permutevar8x32_epi32(_mm256_loadu_si256((const __m256i *)table),

@@ -168,7 +168,19 @@ INLINE vec vec_fold_rows(bool takes_maximum, const vec *rows) {
                       _mm512_shuffle_f32x4(v[2 * i % 4], v[2 * i % 4 + 1], 0xdd));
     return v[2];
 }
+
+#define HAS_LOOKUP
+INLINE ivec ivec_lookup(const lane_int *table, ivec index) {
+    const __m512i twice = _mm512_broadcast_i32x8(_mm256_loadu_si256((const __m256i *)table));
+    return (ivec)_mm512_permutexvar_epi32((__m512i)index, twice);
+}
 #endif
+
+#define HAS_PIN
+INLINE vec vec_pinned(vec v) {
+    __asm__("" : "+v"(v));
+    return v;
+}
 
 #define HAS_WIDE_LOOKUP
 INLINE vec vec_lookup(const real *table, ivec index) {

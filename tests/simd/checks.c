@@ -3,9 +3,11 @@
 #include "exported.h"
 #include "math/exp.h"
 #include "math/log.h"
-#include "math/table_exp.h"
 #include "simd/bit_lanes.h"
 #include "simd/state.h"
+#ifdef HAS_LOOKUP
+#include "math/table_exp.h"
+#endif
 
 #include "dispatch/float_mode.h"
 #include "tests/support/buffer.h"
@@ -189,7 +191,7 @@ static void check_exp_batch(const real *x, worst_case *worst) {
     }
 }
 
-#if HAS_TABLE_EXP
+#ifdef HAS_LOOKUP
 static void check_table_exp(void) {
     double worst = 0;
     for (int64_t i = 0; i < scaled(500000, 100); i++) {
@@ -212,7 +214,7 @@ static void check_table_exp(void) {
 #endif
 
 static void exponential(void) {
-#if HAS_TABLE_EXP
+#ifdef HAS_LOOKUP
     check_table_exp();
 #endif
     real x[BATCH] = {0, -0.0F, -INFINITY, -REAL_MAX, NAN}, y[BATCH];

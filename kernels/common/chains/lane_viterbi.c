@@ -68,17 +68,16 @@ unsigned EXPORTED(chain_viterbi)(void *memory, const model_item *items, int coun
 typedef enum lookup { BY_GATHER, IN_ONE_VECTOR, IN_TWO_VECTORS } lookup;
 
 INLINE vec transitions_to(lookup how, const real *row, ivec later, const lane_int *columns) {
-#ifdef HAS_LOOKUP
+#ifdef HAS_WIDE_LOOKUP
+    if (how != BY_GATHER)
+        return vec_lookup(row, later);
+#elif defined(HAS_LOOKUP)
     const vec low = (vec)ivec_lookup((const lane_int *)row, later);
     if (how == IN_ONE_VECTOR)
         return low;
     if (how == IN_TWO_VECTORS)
         return vec_select(ivec_gt(later, ivec_splat(LANES - 1)),
                           (vec)ivec_lookup((const lane_int *)row + LANES, later), low);
-#endif
-#ifdef HAS_WIDE_LOOKUP
-    if (how != BY_GATHER)
-        return vec_lookup(row, later);
 #endif
     return vec_gather(row, columns);
 }

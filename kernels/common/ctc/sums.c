@@ -33,8 +33,8 @@ static size_t lay_out(void *memory, const model_item *largest, unsigned uses, in
     ctc_sums *placed = take(&a, true, 1, sizeof *placed), m = {allot_target(&a, s)};
     weights_line *const lines[] = {&m.frame, &m.blanks, &m.labels};
     for (int i = 0; i < 3; i++) {
-        lines[i]->mantissas = reals(&a, true, pairs + 2 * LANES);
-        lines[i]->exponents = reals(&a, true, pairs + 2 * LANES);
+        lines[i]->mantissas = reals(&a, true, pairs + (int64_t)HELD_VECTORS * LANES);
+        lines[i]->exponents = reals(&a, true, pairs + (int64_t)HELD_VECTORS * LANES);
     }
     m.odds = take(&a, uses & FOR_MARGINALS, 2 * s->length * (pairs / LANES), sizeof(vec));
     if (placed) {
@@ -76,8 +76,10 @@ INLINE two_shares split_by(vec odds, vec marginal) {
 }
 
 /* Goes down the pairs, so that each reads the label before it while that is still the old one. */
-INLINE vec *advance(bool keeps_odds, const ctc_sums *sums, band b, vec *odds) {
+INLINE vec *advance(bool keeps_odds, bool holds_classes, const ctc_sums *sums, band b, vec *odds) {
     const ctc_sums m = *sums;
+    const class_table mantissas = class_table_of(holds_classes, m.frame.mantissas),
+                      exponents = class_table_of(holds_classes, m.frame.exponents);
     const wide of_blank = {vec_splat(*m.frame.mantissas), vec_splat(*m.frame.exponents)};
     for (int64_t j = b.end - LANES; j >= b.begin; j -= LANES) {
         const wide blank = load_weights(m.blanks, j);
@@ -88,9 +90,8 @@ INLINE vec *advance(bool keeps_odds, const ctc_sums *sums, band b, vec *odds) {
         const wide label = add(load_weights(m.labels, j), moved, keeps_odds ? odds++ : NULL);
         store_weights(m.blanks, j, entering.mantissa * of_blank.mantissa,
                       entering.exponent + of_blank.exponent);
-        store_weights(m.labels, j,
-                      label.mantissa * vec_gather(m.frame.mantissas, m.target.places + j),
-                      label.exponent + vec_gather(m.frame.exponents, m.target.places + j));
+        store_weights(m.labels, j, label.mantissa * of_labels(&mantissas, &m.target, j),
+                      label.exponent + of_labels(&exponents, &m.target, j));
     }
     return odds;
 }
@@ -122,7 +123,10 @@ static void inside(void *memory, const model_item *item, int count, bool others,
             checksum = add_to_checksum(checksum, own.exponent);
         }
         const band b = band_at(t, frame);
-        odds = odds ? advance(true, m, b, odds) : advance(false, m, b, NULL);
+        if (can_hold_classes(t))
+            odds = odds ? advance(true, true, m, b, odds) : advance(false, true, m, b, NULL);
+        else
+            odds = odds ? advance(true, false, m, b, odds) : advance(false, false, m, b, NULL);
         if (frame % NORMALISED_FRAMES == NORMALISED_FRAMES - 1)
             normalise(m->blanks, b), normalise(m->labels, b);
     }

@@ -3,8 +3,8 @@
  *
  *     entering[j] = blank[j] + label[j - 1]
  *     blank[j]    = the blank's score * entering[j]
- *     label[j]    = label j's score * (label[j] + (entering[j] if label j - 1 differs, or else
- * blank[j]))
+ *     moved[j]    = entering[j] if label j - 1 differs from label j, and otherwise blank[j]
+ *     label[j]    = label j's score * (label[j] + moved[j])
  *
  * Before the first frame, blank[0] is 1. After the last, the total is entering[L]. Label L and the
  * pairs after it do not exist, and may hold any finite number, since nothing flows back from them.
@@ -68,6 +68,46 @@ INLINE void read_frame(const ctc_target *t, const model_item *item, const score_
         line[i] = ((const float *)view->data)[start + classes[i] * step];
     for (int64_t i = 0; i < count && !item->holds_floats; i++)
         line[i] = (real)((const double *)view->data)[start + classes[i] * step];
+}
+
+/* A line over the distinct classes. Where the ISA can look numbers up in registers, an alphabet of
+ * letters is `held` in so many, which is quicker than gathering. */
+enum { HELD_VECTORS = 4 };
+
+typedef struct class_table {
+    const real *line;
+    bool is_held;
+    vec held[HELD_VECTORS];
+} class_table;
+
+INLINE bool can_hold_classes(const ctc_target *t) {
+#ifdef HAS_WIDE_LOOKUP
+    return t->distinct <= (int64_t)HELD_VECTORS * LANES;
+#else
+    return false;
+#endif
+}
+
+/* `line` has room for HELD_VECTORS. */
+INLINE class_table class_table_of(bool is_held, const real *line) {
+    class_table table = {line, is_held};
+    UNROLL
+    for (int64_t i = 0; i < HELD_VECTORS; i++)
+        table.held[i] = is_held ? vec_load(line + i * LANES) : vec_zero();
+    return table;
+}
+
+/* The table's numbers for the labels of the pairs from j on. */
+INLINE vec of_labels(const class_table *table, const ctc_target *t, int64_t j) {
+#ifdef HAS_WIDE_LOOKUP
+    if (table->is_held) {
+        const ivec places = (ivec)vec_pinned((vec)ivec_load(t->places + j));
+        return vec_select(ivec_gt(ivec_splat(2L * LANES), places),
+                          vec_lookup((const real *)table->held, places),
+                          vec_lookup((const real *)(table->held + 2), places));
+    }
+#endif
+    return vec_gather(table->line, t->places + j);
 }
 
 /* The pairs that a path can be in at a frame: it advances by at most one pair a frame, and has to

@@ -43,7 +43,7 @@ static size_t lay_out(void *memory, const model_item *largest, unsigned uses, in
     ctc_viterbi *placed = take(&a, true, 1, sizeof *placed), m = {allot_target(&a, s), LANES};
     while (m.block * m.block * m.block < s->length * pairs / 2)
         m.block += m.block / 4 + 1;
-    m.line = reals(&a, true, pairs);
+    m.line = reals(&a, true, pairs + (int64_t)HELD_VECTORS * LANES);
     m.current = reals(&a, true, row_size(pairs));
     m.checkpoints = reals(&a, true, (s->length / m.block + 1) * row_size(pairs));
     m.cone = reals(&a, true, m.block * row_size(cone_pairs(m.block)));
@@ -53,17 +53,25 @@ static size_t lay_out(void *memory, const model_item *largest, unsigned uses, in
 }
 
 /* Goes down the pairs, so that `to` may be `from`. */
-static void advance(const ctc_target *target, const real *line, band b, ctc_row from, ctc_row to) {
+INLINE void advance_by(class_table scores, const ctc_target *target, band b, ctc_row from,
+                       ctc_row to) {
     const ctc_target t = *target;
-    const vec of_blank = vec_splat(line[0]);
+    const vec of_blank = vec_splat(scores.line[0]);
     for (int64_t j = b.end - LANES; j >= b.begin; j -= LANES) {
-        const vec blank = vec_load(from.blanks + j);
+        const vec blank = vec_pinned(vec_load(from.blanks + j));
         const vec entering = vec_max(blank, vec_load(from.labels + j - 1));
         const vec moved = vec_select(skips_at(&t, j), entering, blank);
         const vec label = vec_max(vec_load(from.labels + j), moved);
         vec_store(to.blanks + j, entering + of_blank);
-        vec_store(to.labels + j, label + vec_gather(line, t.places + j));
+        vec_store(to.labels + j, label + of_labels(&scores, &t, j));
     }
+}
+
+static void advance(const ctc_target *t, const real *line, band b, ctc_row from, ctc_row to) {
+    if (can_hold_classes(t))
+        advance_by(class_table_of(true, line), t, b, from, to);
+    else
+        advance_by(class_table_of(false, line), t, b, from, to);
 }
 
 static void maximise(void *memory, const model_item *item, int count, double *best) {

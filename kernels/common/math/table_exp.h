@@ -1,22 +1,15 @@
-/* A float32 exp for scores that lie around a known *pivot*, on the ISAs that can look up a table of
- * S = 8 or 32 entries in one instruction.
+/* A float32 exp for scores that lie around a known *pivot*, on the ISAs that have ivec_lookup().
  *
- *     n = round(S x / ln 2),    exp(x) = 2^(n / S) P(x - n ln 2 / S)
+ *     n = round(8x / ln 2),    exp(x) = 2^(n / 8) P(x - n ln 2 / 8)
  *
- * The table has the fractional powers, and P is a cubic or a quadratic. table_exp() returns exp(x)
- * times a factor that brings the pivot's result near 6 or 2, for any x up to 86 past the pivot. The
- * factor comes for nothing with the rounding constant. It takes the place of subtracting a line's
- * peak from x, which costs a rounding, and on Zen 3 a tenth of the time. Callers divide by the
- * peak's result.
+ * A table has the eight fractional powers, and P is a cubic. table_exp() returns exp(x) times a
+ * factor that brings the pivot's result near 6, for any x up to 86 past the pivot. The factor comes
+ * for nothing with the rounding constant. It takes the place of subtracting a line's peak from x,
+ * which costs a rounding, and on Zen 3 a tenth of the time. Callers divide by the peak's result.
  */
 #pragma once
 
 #include "math/exp.h"
-
-#if REAL_BITS == 32 && (defined(HAS_LOOKUP) || defined(HAS_FRACTIONAL_POWERS))
-#define HAS_TABLE_EXP 1
-
-enum { TABLE_BITS = LANES == 8 ? 3 : 5, TABLE_STEPS = 1 << TABLE_BITS };
 
 #define TABLE_EXP_ERROR_BOUND 4.0 /* of the ratio of two results: relative, in epsilons */
 #define TABLE_EXP_REACH 65536.0F  /* the largest |pivot| for which n is picked well enough */
@@ -26,13 +19,13 @@ typedef struct exp_origin {
     vec floor, rounder;
 } exp_origin;
 
-/* Adding the rounder to S x / ln 2 leaves the table's index in the lowest bits, and a biased
+/* Adding the rounder to 8x / ln 2 leaves the table's index in the lowest three bits, and a biased
  * exponent above those. That exponent is 0 at the pivot. At the floor, all of these bits are 0. */
 INLINE exp_origin exp_origin_for(vec pivot) {
     const real whole = 0x1.8p23F;
-    const vec rounder = vec_fma(pivot, vec_splat(-TABLE_STEPS * LOG2_E),
-                                vec_splat(whole + TABLE_STEPS * EXPONENT_BIAS));
-    return (exp_origin){(whole - rounder) * (LN2 / TABLE_STEPS), rounder};
+    const vec rounder =
+        vec_fma(pivot, vec_splat(-8 * LOG2_E), vec_splat(whole + 8 * EXPONENT_BIAS));
+    return (exp_origin){(whole - rounder) * (LN2 / 8), rounder};
 }
 
 INLINE mask is_out_of_reach(vec pivot) {
@@ -41,14 +34,7 @@ INLINE mask is_out_of_reach(vec pivot) {
 
 INLINE vec table_clamp(exp_origin o, vec x) { return vec_max(o.floor, x); }
 
-/* 2^(n / S), from n as the rounder leaves it. */
-INLINE vec table_scale(vec biased) {
-    const uvec shifted = (uvec)biased << (MANTISSA_BITS - TABLE_BITS);
-#ifdef HAS_FRACTIONAL_POWERS
-    const lane_uint mantissa = (1 << MANTISSA_BITS) - 1;
-    const uvec power = (uvec)vec_fractional_power((ivec)biased);
-    return (vec)(shifted ^ ((shifted ^ power) & mantissa)); /* a blend, in one instruction */
-#else
+INLINE exp_parts table_reduce(exp_origin o, vec clamped) {
     /* The mantissa bits of 2^(i / 8), less the bits that shifting the index i puts there. */
     static const lane_int powers[] = {0,
                                       0x0b95c2 - 0x100000,
@@ -58,23 +44,16 @@ INLINE vec table_scale(vec biased) {
                                       0x45672a - 0x500000,
                                       0x5744fd - 0x600000,
                                       0x6ac0c7 - 0x700000};
-    return (vec)(shifted + (uvec)ivec_lookup(powers, (ivec)biased));
-#endif
+    const vec biased = vec_fma(clamped, vec_splat(8 * LOG2_E), o.rounder);
+    return (exp_parts){
+        vec_fma(biased - o.rounder, vec_splat(-LN2 / 8), clamped),
+        (vec)(((uvec)biased << (MANTISSA_BITS - 3)) + (uvec)ivec_lookup(powers, (ivec)biased))};
 }
 
-INLINE exp_parts table_reduce(exp_origin o, vec clamped) {
-    const vec biased = vec_fma(clamped, vec_splat(TABLE_STEPS * LOG2_E), o.rounder);
-    return (exp_parts){vec_fma(biased - o.rounder, vec_splat(-LN2 / TABLE_STEPS), clamped),
-                       table_scale(biased)};
-}
-
-/* P is Taylor's series, shortened by Chebyshev economisation on |r| <= h = ln 2 / 2S. It is divided
- * by its leading coefficient, which turns an FMA into an addition. */
+/* P is Taylor's series to r^5, lowered to a cubic by Chebyshev economisation on |r| <= ln 2 / 16.
+ * It is divided by its leading coefficient, which turns an FMA into an addition. */
 INLINE vec table_polynomial(vec r) {
-    const double h = 0x1.62e43p-2 / TABLE_STEPS, h2 = h * h;
-    if (TABLE_STEPS == 32)
-        return vec_fma(r + (real)(2 + h2 / 4), r, vec_splat(2));
-    const double leading = 1. / 6 + h2 / 96,
+    const double h2 = 0x1.62e43p-5 * 0x1.62e43p-5, leading = 1. / 6 + h2 / 96,
                  terms[] = {0.5 + h2 / 24, 1 - h2 * h2 / 384, 1 - h2 * h2 / 192};
     const vec high = r + (real)(terms[0] / leading);
     return vec_fma(vec_fma(high, r, vec_splat((real)(terms[1] / leading))), r,
@@ -85,6 +64,3 @@ INLINE vec table_exp(exp_origin o, vec x) {
     const exp_parts parts = table_reduce(o, table_clamp(o, x));
     return table_polynomial(parts.r) * parts.scale;
 }
-#else
-#define HAS_TABLE_EXP 0
-#endif

@@ -14,8 +14,14 @@
 #pragma once
 
 #include "math/log.h"
-#include "math/table_exp.h"
 #include "reduce/walk.h"
+
+#ifdef HAS_LOOKUP
+#include "math/table_exp.h"
+enum { HAS_TABLE_EXP = true };
+#else
+enum { HAS_TABLE_EXP = false };
+#endif
 
 /* The fields of a state. The log semiring has LOG_FIELDS, and the others MEAN_FIELDS. A compensated
  * sum takes two fields: see sum_add(). */

@@ -5,7 +5,7 @@
 #include "preconditions.h"
 #include "reduce/log_domain.h"
 
-#if HAS_TABLE_EXP
+#ifdef HAS_LOOKUP
 
 /* The term that is averaged under p:
  *

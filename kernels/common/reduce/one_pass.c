@@ -11,7 +11,7 @@
 #include "preconditions.h"
 #include "reduce/log_domain.h"
 
-#if HAS_TABLE_EXP
+#ifdef HAS_LOOKUP
 #include "simd/half.h"
 
 /* In natural logs. The exp's results span 174 below their largest, of which a sum of MAX_BLOCK
@@ -131,17 +131,13 @@ typedef struct weighed_rows {
 
 INLINE group row_group(bool keeps, const tile *t, int64_t row) {
     const int64_t back = -t->length & (LANES - 1);
-    mask fresh = mask_not(mask_first(back));
-#ifdef HAS_LOOKUP
-    __asm__("" : "+x"(fresh)); /* or gcc 12 makes a blend of each use on AVX2 */
-#endif
     return (group){{line_of(t->in[0], row).data},
                    keeps ? line_of(t->weights[0], row).data : NULL,
                    LANES,
                    LANES,
                    t->ahead[0],
                    .back = back,
-                   .fresh = fresh};
+                   .fresh = mask_pinned(mask_not(mask_first(back)))};
 }
 
 INLINE real guess_for_row(scores x, int64_t length) {

@@ -44,14 +44,16 @@ static void apply_sum_gradient(const tile *t, const void *factors) {
 enum { BEST, SAW_NAN, POSITION_LOW = SAW_NAN, POSITION_HIGH, BEST_FIELDS };
 enum { LOW_BITS = 24, LOW_MASK = (1 << LOW_BITS) - 1 };
 
-/* x86's max drops NaNs, so they are looked for separately: in a group, two vectors at a time. */
+/* x86's max drops NaNs, so they are looked for separately. In a group, every second step takes two
+ * vectors. */
 INLINE void best_step(bool smallest, cursor at, vec *best) {
-    const vec x = fetch_input(at, 0, smallest ? REAL_INF : -REAL_INF);
-    best[BEST] = vec_max(best[BEST], smallest ? -x : x);
-    if (at.slot % 2 != 0) {
-        const vec before = at.slot == ALONE ? x : fetch_input(advanced(at, -1), 0, 0);
-        best[SAW_NAN] = vec_select(vec_either_nan(x, before), vec_splat(1), best[SAW_NAN]);
-    }
+    if (at.slot % 2 == 0)
+        return;
+    const vec x = vec_pinned(fetch_input(at, 0, smallest ? REAL_INF : -REAL_INF));
+    const vec before = at.slot == ALONE ? x : vec_pinned(fetch_input(advanced(at, -1), 0, 0));
+    const vec better = smallest ? -vec_min(before, x) : vec_max(before, x);
+    best[BEST] = vec_max(best[BEST], better);
+    best[SAW_NAN] = vec_select(vec_either_nan(x, before), vec_splat(1), best[SAW_NAN]);
 }
 
 INLINE void max_step(cursor at, const vec *state, begun_exp begun, vec *best) {

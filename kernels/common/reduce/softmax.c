@@ -3,7 +3,7 @@
 #include "preconditions.h"
 #include "reduce/log_domain.h"
 
-#if HAS_TABLE_EXP
+#ifdef HAS_LOOKUP
 #include "simd/half.h"
 #endif
 
@@ -59,7 +59,7 @@ INLINE vec fresh_softmax(cursor at, const vec *f) {
     return exp_finish(fetch_weight(ROUNDED_SHIFT, at, 0, f[SHIFT]).exp) * f[INVERSE_MASS];
 }
 
-#if HAS_TABLE_EXP
+#ifdef HAS_LOOKUP
 /* For rows, where all but the score's own exp is the same for each vector. */
 INLINE vec softmax_by_table(vec score, const vec *f) {
     const exp_origin origin = exp_origin_for(f[SHIFT]);
@@ -114,11 +114,15 @@ INLINE void write_rows(output_formula *formula, int fields, const tile *shared,
         view_state(ROWS, factors + state_offset(line, fields), fields, line, f);
         /* Every other vector of a NumPy array would straddle two cache lines. */
         cursor at = {&t, ROWS, line, 0, 0, ALONE};
-        at.width = (int64_t)(-(uintptr_t)cursor_address(at, t.out[0]) / sizeof(real) % LANES);
-        if (at.width > 0 && t.length >= ALIGNED_ROW) {
+        if (t.length >= ALIGNED_ROW)
+            at.width = (int64_t)(-(uintptr_t)cursor_address(at, t.out[0]) / sizeof(real) % LANES);
+        /* The last vector overlaps the others. A masked store would stall the next row's loads. */
+        const bool is_ragged = (t.length - at.width) % LANES != 0;
+        const cursor last = {&t, ROWS, line, t.length - least(t.length, LANES), t.length, ALONE};
+        const vec ending = is_ragged ? formula(last, f) : vec_zero();
+        if (at.width > 0)
             put(at, t.out[0], formula(at, f));
-            at.position = at.width;
-        }
+        at.position = at.width;
         at.width = LANES, at.slot = 0;
         const bool is_infinite = formula != kept_softmax && !(f[SHIFT][0] < REAL_INF);
         for (const int64_t end = is_infinite ? 0 : t.length; at.position + SPAN <= end;
@@ -133,13 +137,12 @@ INLINE void write_rows(output_formula *formula, int fields, const tile *shared,
         }
         for (at.slot = ALONE; at.position + LANES <= t.length; at.position += LANES)
             put(at, t.out[0], formula(at, f));
-        at.width = t.length - at.position;
-        if (at.width > 0)
-            put(at, t.out[0], formula(at, f));
+        if (is_ragged)
+            put(last, t.out[0], ending);
     }
 }
 
-#if HAS_TABLE_EXP
+#ifdef HAS_LOOKUP
 typedef vec score_formula(vec score, const vec *f);
 
 INLINE vec softmax_of_any(vec score, const vec *f) {
@@ -213,7 +216,7 @@ static void apply_softmax(const tile *t, const void *factors) {
     const vec *f = factors_of_block(t, factors, own);
     if (overwrites_rows(t) && t->weights[0].data)
         write_rows(kept_softmax, SOFTMAX_FACTORS, t, f);
-#if HAS_TABLE_EXP
+#ifdef HAS_LOOKUP
     else if (t->stored[0].data && fabsf(f[SHIFT][0]) <= TABLE_EXP_REACH)
         write_stored_row(softmax_by_table, SOFTMAX_FACTORS, t, f);
     else if (t->stored[0].data)
@@ -243,7 +246,7 @@ static void apply_log_softmax(const tile *t, const void *f) {
     assert(can_apply(t, f));
     if (overwrites_rows(t) && !t->stored[0].data)
         write_rows(log_softmax, LOG_SOFTMAX_FACTORS, t, f);
-#if HAS_TABLE_EXP
+#ifdef HAS_LOOKUP
     else if (t->stored[0].data)
         write_stored_row(log_softmax_of_any, LOG_SOFTMAX_FACTORS, t, f);
 #endif

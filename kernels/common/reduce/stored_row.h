@@ -4,7 +4,7 @@
 
 #include "reduce/log_domain.h"
 
-#if HAS_TABLE_EXP
+#ifdef HAS_LOOKUP
 #include "simd/half.h"
 
 INLINE vec widen_with_peaks(half_format format, real *to, const uint16_t *from, int64_t length) {

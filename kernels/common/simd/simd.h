@@ -163,6 +163,16 @@ INLINE void vec_stream(real *to, vec v) { vec_store(to, v); }
 INLINE void end_streaming(void) {}
 #endif
 
+#ifndef HAS_PIN
+/* v, kept in a register. gcc 12 would load a 512-bit vector again for each use. */
+INLINE vec vec_pinned(vec v) { return v; }
+#endif
+
+#ifndef HAS_MASK_PIN
+/* m, with its origin hidden from the compiler, for a mask that a loop uses again and again. */
+INLINE mask mask_pinned(mask m) { return m; }
+#endif
+
 #ifndef HAS_DROP
 /* m ? +0 : a */
 INLINE vec vec_drop(mask m, vec a) { return vec_keep(mask_not(m), a); }
