@@ -30,11 +30,14 @@ INLINE void finish_tag(void *context, int64_t tag, vec earlier) {
 unsigned EXPORTED(chain_viterbi)(void *memory, const model_item *items, int count, double *best) {
     shortcut_memory *m = memory;
     assert(items[count - 1].sentence.length > 0);
-    EXPORTED(begin_bundle)(m, COLUMNS, items, count);
+    EXPORTED(begin_bundle)
+    (m, count == 1 && items->sentence.choices <= LANES ? ROWS : COLUMNS, items, count);
     const plane transitions = chain_plane(items->scores, TRANSITIONS);
     if (!check_cache(&m->staged, transitions, true))
         m->staged.checksum = EXPORTED(stage_transitions)(m, transitions);
     EXPORTED(load_chains)(m, items);
+    if (m->shape.form == ROWS)
+        return EXPORTED(row_viterbi)(m, best);
 
     const int64_t tags = m->shape.tags;
     const ivec lengths = ivec_load(m->lengths);
@@ -110,7 +113,11 @@ INLINE void find_tags(lookup how, const shortcut_memory *shared) {
 
 void EXPORTED(chain_decode)(void *memory, const index_plane *structures) {
     const shortcut_memory *m = memory;
-    assert(m->shape.form == COLUMNS);
+    if (m->shape.form == ROWS) {
+        if (structures->at.data)
+            EXPORTED(decode_row)(m, *structures);
+        return;
+    }
     const int64_t tags = m->shape.tags;
 #if defined(HAS_LOOKUP) || defined(HAS_WIDE_LOOKUP)
     if (tags <= LANES)

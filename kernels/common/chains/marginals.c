@@ -89,14 +89,25 @@ static void add_rows(plane to, const vec *from, int64_t lines, int64_t tags) {
     }
 }
 
+/* Lines of under a vector are moved together first, if those of `to` are. Otherwise each line's
+ * load would wait for the masked store of the line before. */
+static void add_token_rows(plane to, vec *from, int64_t lines, int64_t tags) {
+    if (to.data && tags < LANES && to.line_stride == tags * to.step) {
+        for (int64_t line = 1; line < lines; line++)
+            vec_store((real *)from + line * tags, from[line]);
+        tags *= lines, lines = 1;
+    }
+    add_rows(to, from, lines, tags);
+}
+
 static void add_marginals_of_row(const shortcut_memory *m, int item, const score_view *outputs,
                                  real weight) {
     const trellis_shape *s = &m->shape;
     const int64_t length = m->lengths[item];
-    const vec *first = token_at(s, m->marginals, item, 0);
-    add_rows(chain_plane(outputs, EMISSIONS), first, length, s->tags);
+    vec *first = token_at(s, m->marginals, item, 0);
     add_rows(chain_plane(outputs, START_SCORES), first, 1, s->tags);
     add_rows(chain_plane(outputs, END_SCORES), first + (length - 1) * s->span, 1, s->tags);
+    add_token_rows(chain_plane(outputs, EMISSIONS), first, length, s->tags);
     if (outputs[TRANSITIONS].data)
         add_pairs_of_row(m, item, chain_plane(outputs, TRANSITIONS), weight);
 }

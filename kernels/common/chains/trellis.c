@@ -4,10 +4,12 @@
 #include "preconditions.h"
 #include "structures/lanes.h"
 
-/* Whether an item in each lane takes fewer cycles than ROWS, or for Viterbi the chart, would take
- * for the same items. `tokens` is their total length. */
+/* Whether an item in each lane takes fewer cycles than ROWS, or the chart, would take for the same
+ * items. `tokens` is their total length. */
 static bool fills_lanes(int64_t tags, int64_t longest, int64_t tokens, unsigned use) {
     const int64_t vectors = in_whole_vectors(tags) / LANES;
+    if (use == FOR_MAXIMA && tags <= LANES)
+        return longest * (tags * (tags + 20) + 40) < tokens * (4 * tags + 30);
     if (use == FOR_MAXIMA) /* an offset in the matrix has to fit in a lane */
         return tags <= INT16_MAX &&
                longest * (tags * (tags + 20) + 40) < tokens * (vectors * (tags + 20) + 150);
@@ -25,8 +27,10 @@ static int bundle_size(const sentence *items, int available, unsigned use) {
         tokens += items[count].length;
     if (count > 1 && fills_lanes(items->choices, items->length, tokens, use))
         return count;
+    if (use == FOR_MAXIMA)
+        return items->choices <= LANES;
     int rows = 0;
-    while (use != FOR_MAXIMA && rows < least(available, MOST_ROWS) && items[rows].length > 0)
+    while (rows < least(available, MOST_ROWS) && items[rows].length > 0)
         rows++;
     return rows;
 }

@@ -103,6 +103,10 @@ void EXPORTED(chain_backward)(void *memory, const model_item *items, const doubl
 unsigned EXPORTED(chain_viterbi)(void *memory, const model_item *items, int count, double *best);
 void EXPORTED(chain_decode)(void *memory, const index_plane *structures);
 
+/* What those two do in the form ROWS, once the scores are loaded. */
+unsigned EXPORTED(row_viterbi)(const shortcut_memory *m, double *best);
+void EXPORTED(decode_row)(const shortcut_memory *m, index_plane structure);
+
 /* One of an item's tensors, with a line for each token or previous tag. */
 INLINE plane chain_plane(const score_view *views, int tensor) {
     const int64_t *strides = views[tensor].strides + (tensor == TRANSITIONS);
