@@ -173,7 +173,12 @@ static score_shape labelled_shape(const sentence *s, int tensor, bool per_step) 
     return (score_shape){{s->length + 1, s->length + 1, s->choices}, 0, 3};
 }
 
+static bool read_labelled_shape(const dioid_tensor *spans, sentence *full) {
+    return read_square_shape(spans, 4, full);
+}
+
 static const structure_type labelled_tree = {
+    .read_shape = read_labelled_shape,
     .tensors = 1,
     .shape_of = labelled_shape,
     .places = span_places,
@@ -186,16 +191,11 @@ static const structure_type labelled_tree = {
     .centre = centre_spans,
 };
 
-static const structure_type *read_span_shape(const dioid_tensor *spans, sentence *full) {
-    return read_square_shape(spans, 3, full)   ? &dio_binary_tree
-           : read_square_shape(spans, 4, full) ? &labelled_tree
-                                               : NULL;
-}
-
 const structure_type dio_binary_tree = {
     .first_shape = "[B, N, N] or [B, N, N, labels] with N > 0",
     .tensors = 1,
-    .read_shape = read_span_shape,
+    .read_shape = read_unlabelled_shape,
+    .variant = &labelled_tree,
     .shape_of = square_shape,
     .places = span_places,
     .columns = 2,

@@ -88,10 +88,6 @@ static inline int chain_parts(const sentence *s, index_plane tags, int64_t token
 
 static void walk_tags(part_walk *w) { walk_parts(chain_parts, w); }
 
-static const structure_type *read_chain_shape(const dioid_tensor *emissions, sentence *full) {
-    return read_line_shape(emissions, full) ? &dio_chain : NULL;
-}
-
 static score_shape chain_shape(const sentence *s, int tensor, bool per_step) {
     const int64_t tags = s->choices;
     if (tensor == EMISSIONS)
@@ -170,7 +166,7 @@ static const shortcut_kernels *chain_shortcut(const model_query *q, const kernel
 const structure_type dio_chain = {
     .first_shape = "[B, T, C]",
     .tensors = CHAIN_TENSORS,
-    .read_shape = read_chain_shape,
+    .read_shape = read_line_shape,
     .shape_of = chain_shape,
     .places = chain_places,
     .walk = walk_tags,

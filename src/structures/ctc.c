@@ -84,10 +84,6 @@ static score_shape frames_shape(const sentence *s, int tensor, bool per_step) {
     return (score_shape){{s->length, s->choices, 1}, 0, 2};
 }
 
-static const structure_type *read_ctc_shape(const dioid_tensor *frames, sentence *full) {
-    return read_line_shape(frames, full) ? &dio_ctc : NULL;
-}
-
 static const model_passes *ctc_passes(const model_query *q, const kernels *k) {
     return needs_only_sums(q)                 ? k->ctc_sums
            : q->question == BEST && q->k <= 1 ? k->ctc_viterbi
@@ -104,7 +100,7 @@ static void centre_ctc(centring *c, const sentence *s) { dio_centre_frames(c, s,
 const structure_type dio_ctc = {
     .first_shape = "[B, T, C]",
     .tensors = 1,
-    .read_shape = read_ctc_shape,
+    .read_shape = read_line_shape,
     .read_topology = dio_read_targets,
     .shape_of = frames_shape,
     .places = frame_places,

@@ -33,18 +33,10 @@ static void describe_rooted(const sentence *s, int64_t row, rule *r) {
 
 static void note_arc(visit *v) { dio_note_arc(v, v->at.row / ARC_PERIOD, v->at.row % ARC_PERIOD); }
 
-static const structure_type *read_tree_shape(const dioid_tensor *arcs, sentence *full) {
-    return read_square_shape(arcs, 3, full) ? &dio_dependency_tree : NULL;
-}
-
-static const structure_type *read_forest_shape(const dioid_tensor *arcs, sentence *full) {
-    return read_square_shape(arcs, 3, full) ? &dio_dependency_forest : NULL;
-}
-
 const structure_type dio_dependency_tree = {
     .first_shape = "[B, N, N] with N > 0",
     .tensors = 1,
-    .read_shape = read_tree_shape,
+    .read_shape = read_unlabelled_shape,
     .shape_of = square_shape,
     .places = dio_head_places,
     .holds_positions = true,
@@ -60,7 +52,7 @@ const structure_type dio_dependency_tree = {
 const structure_type dio_dependency_forest = {
     .first_shape = "[B, N, N] with N > 0",
     .tensors = 1,
-    .read_shape = read_forest_shape,
+    .read_shape = read_unlabelled_shape,
     .shape_of = square_shape,
     .places = dio_head_places,
     .holds_positions = true,

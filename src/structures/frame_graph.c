@@ -101,10 +101,6 @@ static score_shape graph_shape(const sentence *s, int tensor, bool per_step) {
     return tensor == TRANSITIONS ? arcs_shape(s) : states_shape(s);
 }
 
-static const structure_type *read_graph_shape(const dioid_tensor *frames, sentence *full) {
-    return read_line_shape(frames, full) ? &dio_frame_graph : NULL;
-}
-
 /* The shortcut exponentiates every label of a frame, where the chart reads only those of the arcs.
  */
 static const shortcut_kernels *graph_shortcut(const model_query *q, const kernels *k) {
@@ -142,7 +138,7 @@ static void centre_graph(centring *c, const sentence *s) {
 const structure_type dio_frame_graph = {
     .first_shape = "[B, T, C]",
     .tensors = CHAIN_TENSORS,
-    .read_shape = read_graph_shape,
+    .read_shape = read_line_shape,
     .read_topology = dio_read_frame_graph,
     .shape_of = graph_shape,
     .places = path_places,

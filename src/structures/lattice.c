@@ -120,11 +120,11 @@ static score_shape lattice_shape(const sentence *s, int tensor, bool per_step) {
 }
 
 /* For the shared code, a lattice is as long as it has arcs, and has one label. */
-static const structure_type *read_lattice_shape(const dioid_tensor *arcs, sentence *full) {
+static bool read_lattice_shape(const dioid_tensor *arcs, sentence *full) {
     if (arcs->rank != 2)
-        return NULL;
+        return false;
     *full = (sentence){arcs->shape[1], 1};
-    return &dio_lattice;
+    return true;
 }
 
 static const model_passes *lattice_passes(const model_query *q, const kernels *k) {

@@ -108,7 +108,8 @@ static dioid_status read_type(model_call *call) {
                       "score_count is %" PRId64 ", not from 1 to %d", model->score_count,
                       MOST_SCORES);
     TRY(dio_check_floats(call->ctx, &(argument){"scores[0]", t}, NULL));
-    q->type = types[model->kind]->read_shape(t, &q->full);
+    for (q->type = types[model->kind]; q->type && !q->type->read_shape(t, &q->full);)
+        q->type = q->type->variant;
     if (!q->type)
         return REFUSE(call->ctx, DIOID_ERROR_SHAPE, "scores[0] has shape %s, not %s",
                       dio_list_text(t->shape, t->rank).text, types[model->kind]->first_shape);

@@ -160,16 +160,15 @@ static score_shape shape_by_length(const sentence *s, int tensor, bool per_step)
     return segments_shape(false, s, tensor);
 }
 
-static const structure_type *read_lengths_shape(const dioid_tensor *segments, sentence *full) {
+static bool read_lengths_shape(const dioid_tensor *segments, sentence *full) {
     if (segments->rank != 4 || (segments->shape[2] == 0 && segments->shape[1] > 0))
-        return NULL;
+        return false;
     *full = (sentence){segments->shape[1], segments->shape[3], .room = segments->shape[2]};
-    return &dio_semi_markov_by_length;
+    return true;
 }
 
-static const structure_type *read_ends_shape(const dioid_tensor *segments, sentence *full) {
-    return read_lengths_shape(segments, full) && full->room == full->length ? &dio_semi_markov
-                                                                            : NULL;
+static bool read_ends_shape(const dioid_tensor *segments, sentence *full) {
+    return read_lengths_shape(segments, full) && full->room == full->length;
 }
 
 static const model_passes *segment_passes(const model_query *q, const kernels *k) {

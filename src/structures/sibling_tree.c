@@ -87,18 +87,10 @@ static score_shape sibling_shape(const sentence *s, int tensor, bool per_step) {
                : square_shape(s, tensor, per_step);
 }
 
-static const structure_type *read_tree_shape(const dioid_tensor *arcs, sentence *full) {
-    return read_square_shape(arcs, 3, full) ? &dio_sibling_tree : NULL;
-}
-
-static const structure_type *read_forest_shape(const dioid_tensor *arcs, sentence *full) {
-    return read_square_shape(arcs, 3, full) ? &dio_sibling_forest : NULL;
-}
-
 const structure_type dio_sibling_tree = {
     .first_shape = "[B, N, N] with N > 0",
     .tensors = 2,
-    .read_shape = read_tree_shape,
+    .read_shape = read_unlabelled_shape,
     .shape_of = sibling_shape,
     .places = dio_head_places,
     .holds_positions = true,
@@ -112,7 +104,7 @@ const structure_type dio_sibling_tree = {
 const structure_type dio_sibling_forest = {
     .first_shape = "[B, N, N] with N > 0",
     .tensors = 2,
-    .read_shape = read_forest_shape,
+    .read_shape = read_unlabelled_shape,
     .shape_of = sibling_shape,
     .places = dio_head_places,
     .holds_positions = true,

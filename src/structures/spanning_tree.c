@@ -22,18 +22,10 @@ static const shortcut_kernels *spanning_shortcut(const model_query *q, const ker
     return k->spanning_trees;
 }
 
-static const structure_type *read_tree_shape(const dioid_tensor *arcs, sentence *full) {
-    return read_square_shape(arcs, 3, full) ? &dio_spanning_tree : NULL;
-}
-
-static const structure_type *read_forest_shape(const dioid_tensor *arcs, sentence *full) {
-    return read_square_shape(arcs, 3, full) ? &dio_spanning_forest : NULL;
-}
-
 const structure_type dio_spanning_tree = {
     .first_shape = "[B, N, N] with N > 0",
     .tensors = 1,
-    .read_shape = read_tree_shape,
+    .read_shape = read_unlabelled_shape,
     .shape_of = square_shape,
     .places = dio_head_places,
     .holds_positions = true,
@@ -49,7 +41,7 @@ const structure_type dio_spanning_tree = {
 const structure_type dio_spanning_forest = {
     .first_shape = "[B, N, N] with N > 0",
     .tensors = 1,
-    .read_shape = read_forest_shape,
+    .read_shape = read_unlabelled_shape,
     .shape_of = square_shape,
     .places = dio_head_places,
     .holds_positions = true,

@@ -46,8 +46,9 @@ struct structure_type {
     const char *first_shape; /* the shapes that scores[0] may have, in words, for messages */
     int tensors;             /* the number of tensors of scores */
     /* Reads the full length and the number of tags or labels from scores[0], which is `first`.
-     * Returns the type that fits the shape, which may be a variant of this one, or NULL. */
-    const structure_type *(*read_shape)(const dioid_tensor *first, sentence *full);
+     * Returns false if its shape does not fit. The `variant`, if there is one, is then tried. */
+    bool (*read_shape)(const dioid_tensor *first, sentence *full);
+    const structure_type *variant;
     /* Checks the model's topology, which is `table`, and completes the query's `full` sentence.
      * NULL for a structure without one. */
     dioid_status (*read_topology)(dioid_context *ctx, const dioid_model *model,
@@ -136,6 +137,10 @@ static inline bool read_square_shape(const dioid_tensor *first, int rank, senten
         return false;
     *full = (sentence){first->shape[1] - 1, rank == 4 ? first->shape[3] : 1};
     return true;
+}
+
+static inline bool read_unlabelled_shape(const dioid_tensor *first, sentence *full) {
+    return read_square_shape(first, 3, full);
 }
 
 static inline score_shape square_shape(const sentence *s, int tensor, bool per_step) {

@@ -12,36 +12,33 @@ tensor(6.)
 """
 
 import operator
-from collections.abc import Callable, Sequence
-from contextvars import ContextVar
+from collections.abc import Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from .._rules.algebra import Pairing
-from .._rules.semirings import COMPONENT_COUNTS, component_axes
+from .._rules.semirings import COMPONENT_COUNTS
 from .._rules.semirings import Semiring as SemiringName
 from ._algebra.arithmetic import combine
+from ._algebra.checkpoints import checkpointed
 from ._algebra.elements import (
     Dims,
     Identity,
-    as_element,
     convert_scores,
     factors_of_matmul,
     fill_elements,
     filled_elements,
-    put_element,
     reduce_elements,
     terms_last,
     terms_of_sum,
 )
 from ._algebra.expectations import pair_product, product_of_pairs
 from ._algebra.smoothing import sampled_sum, sparsemax_sum
+from ._algebra.torch_struct import adapted
 from ._base.class_names import find_class, named_class
-from ._base.snapshots import snapshot
 
 __all__ = [
     "CheckpointSemiring",
@@ -83,7 +80,7 @@ class Semiring:
 
     def __init_subclass__(cls) -> None:
         """A class with its own `sum` or `mul` gets an `add`, `dot` and `matmul` that call them."""
-        user_bases = [base for base in cls.__mro__ if base.__module__ != __name__]
+        user_bases = [base for base in cls.__mro__ if not base.__module__.startswith("dioid.")]
         is_changed = any(vars(base).keys() & {"sum", "mul"} for base in user_bases)
         cls._fuses = cls._has_kernels and not is_changed
 
@@ -380,50 +377,13 @@ def _components_first(semiring: type) -> type:
     return type(semiring.__name__, (semiring,), {"__module__": __name__, "_last": False})
 
 
-# A `dot` may call `sum`, which needs no checkpoint of its own then.
-_in_checkpoint = ContextVar("in_checkpoint", default=False)
-
-
-def _recomputed(method: Callable[..., Tensor], *arguments: Any, **options: Any) -> Tensor:
-    given = [*arguments, *options.values()]
-    tracked = any(isinstance(x, Tensor) and x.requires_grad for x in given)
-    if _in_checkpoint.get() or not (tracked and torch.is_grad_enabled()):
-        return method(*arguments, **options)
-
-    def run(*kept: Any) -> Tensor:
-        count, token = len(arguments), _in_checkpoint.set(True)
-        try:
-            return method(*kept[:count], **dict(zip(options, kept[count:], strict=True)))
-        finally:
-            _in_checkpoint.reset(token)
-
-    copies = [snapshot(x) if isinstance(x, Tensor) else x for x in given]
-    result: Tensor = checkpoint(run, *copies, use_reentrant=False)
-    return result
-
-
 def CheckpointSemiring(semiring: _Class) -> _Class:
     """Return any semiring class with a `sum`, `dot` and `matmul` that keep only their operands.
 
     The backward pass computes the rest again.
     """
-    made: _Class = named_class(CheckpointSemiring, semiring, _checkpointed)
+    made: _Class = named_class(CheckpointSemiring, semiring, checkpointed)
     return made
-
-
-def _checkpointed(semiring: type) -> type:
-    def recomputing(name: str) -> Any:
-        def method(cls: Any, *arguments: Any, **options: Any) -> Tensor:
-            return _recomputed(getattr(super(subclass, cls), name), *arguments, **options)
-
-        method.__name__ = name  # by which a bound method pickles
-        return classmethod(method)
-
-    names = [name for name in ("sum", "dot", "matmul") if hasattr(semiring, name)]
-    methods = {name: recomputing(name) for name in names}
-    members = {"__module__": __name__, **methods}  # these methods are no user's own
-    subclass: Any = type(f"Checkpoint{semiring.__name__}", (semiring,), members)
-    return subclass  # type: ignore[no-any-return]
 
 
 def TorchStructSemiring(semiring: type[Semiring]) -> type[Semiring]:
@@ -438,62 +398,7 @@ def TorchStructSemiring(semiring: type[Semiring]) -> type[Semiring]:
 
 
 def _for_torch_struct(semiring: type[Semiring]) -> type:
-    inner: Any = ComponentsFirst(semiring)
-    component_ndim = component_axes(semiring._name)
-    element_shape = (inner._components,) if component_ndim else ()
-
-    def inner_dim(dim: int) -> int:
-        if dim == 0 and component_ndim:
-            raise IndexError("dim is 0, which holds the components")
-        return dim - component_ndim if dim > 0 else dim
-
-    class Adapter(inner):  # type: ignore[misc]
-        zero = as_element(inner._identity(one=False), element_shape)
-        one = as_element(inner._identity(one=True), element_shape)
-
-        @classmethod
-        def _identity(cls, one: bool) -> Any:
-            """The fills in place take numbers: a subclass's own, or else those of `inner`."""
-            source = cls.one if one and not component_ndim else cls.zero
-            return inner._identity(one) if isinstance(source, Tensor) else super()._identity(one)
-
-        @classmethod
-        def fill(cls, c: Tensor, mask: Tensor, v: Tensor) -> Any:
-            """Return `c` with the element `v` where `mask`, which broadcasts to it, is true."""
-            return put_element(c, mask, v)
-
-        @classmethod
-        def size(cls) -> int:
-            return int(inner._components) if component_ndim else 1
-
-        @classmethod
-        def sum(cls, x: Tensor, dim: int = -1) -> Any:
-            return super().sum(x, inner_dim(dim))
-
-        @classmethod
-        def prod(cls, x: Tensor, dim: int = -1) -> Any:
-            """torch-struct calls this on scores that it has not converted."""
-            return (LogSemiring if component_ndim else inner).prod(x, dim)
-
-        @classmethod
-        def dot(cls, x: Tensor, y: Tensor, dim: int = -1) -> Any:
-            if inner._fuses and not cls._fuses:  # a subclass has its own `sum` or `mul`
-                return cls.sum(cls.mul(x, y), dim)
-            return inner.dot(x, y, inner_dim(dim))
-
-        @classmethod
-        def plus(cls, x: Tensor, y: Tensor) -> Any:
-            return cls.add(x, y)
-
-        @classmethod
-        def convert(cls, x: Any) -> Any:
-            return super().convert(x) if component_ndim else x.unsqueeze(0)
-
-        @classmethod
-        def unconvert(cls, x: Tensor) -> Tensor:
-            return x[0] if inner._k else super().unconvert(x) if component_ndim else x.squeeze(0)
-
-    return Adapter
+    return adapted(ComponentsFirst(semiring), LogSemiring)
 
 
 _FACTORIES: dict[str, Any] = {
