@@ -73,8 +73,8 @@
  *   share is forced at every step. On a sibling, on the arc of a graph, and in a semi-Markov chain,
  *   +inf counts as NaN.
  * - A constant of any size changes no probability if every structure has it equally often: on all
- *   tags of a token or labels of a frame, all transitions, all arcs into a word or from a single
- *   root, a word's own span or all spans.
+ *   tags of a token or labels of a frame, all of a linear chain's transitions, all arcs into a
+ *   word or from a single root, a word's own span, all spans, or all segments that cover a token.
  * - Other large scores cost digits. If every structure has a score whose magnitude is past 2^21, or
  *   2^50 in float64, as under finite masks that contradict each other, then sums that include that
  *   score lose the small scores. In all queries but dioid_model_best() and dioid_model_score(),
@@ -169,7 +169,8 @@ DIOID_API dioid_status dioid_model_moments(dioid_context *ctx, const dioid_model
 
 /* The covariance of `quantity`, as in dioid_model_moments(), with each part's presence, times the
  * item's weight. `out` is like the scores. It is the product of the marginals' Jacobian with
- * `quantity`, so it is the backward pass of the marginals and of the mean. */
+ * `quantity`, so it is the backward pass of the marginals and of the mean. Where the weight or all
+ * of the quantity is 0, so is the result, whatever the scores are. */
 DIOID_API dioid_status dioid_model_covariance(dioid_context *ctx, const dioid_model *model,
                                               const dioid_tensor *quantity,
                                               const dioid_tensor *weights, const dioid_tensor *out,

@@ -123,13 +123,36 @@ static void answer_ratio(model_task *t) {
     }
 }
 
+/* Whether an item's quantity is 0 throughout, as the upstream gradient of unused marginals is. */
+static bool has_no_quantity(const model_task *t, int member) {
+    const model_item *item = &t->items[member];
+    for (part p = {0}; p.tensor < MOST_SCORES; p.tensor++) {
+        const score_view *view = &item->others[p.tensor];
+        const score_shape shape =
+            view->data ? t->query->type->shape_of(&item->sentence, p.tensor, view->strides[0] != 0)
+                       : (score_shape){0};
+        for (p.at[0] = 0; p.at[0] < shape.sizes[0]; p.at[0]++) {
+            for (p.at[1] = 0; p.at[1] < shape.sizes[1]; p.at[1]++) {
+                for (p.at[2] = 0; p.at[2] < shape.sizes[2]; p.at[2]++) {
+                    if (load_score(item->others, t->query->dtype, p) != 0)
+                        return false;
+                }
+            }
+        }
+    }
+    return true;
+}
+
 static void answer_moments(model_task *t) {
     totals found[MOST_BUNDLED];
     double weights[MOST_BUNDLED] = {0}, variances[MOST_BUNDLED] = {0};
     drop_weightless(t);
     dio_inside(t, OWN, OF_QUANTITY, found);
-    for (int i = first_live(t); i < t->count && t->uses & FOR_COVARIANCES; i = next_live(t, i))
+    for (int i = first_live(t); i < t->count && t->uses & FOR_COVARIANCES; i = next_live(t, i)) {
         weights[i] = outside_weight(own_weight(t, i), found[i].log_partition);
+        if (isnan(weights[i]) && !t->query->variances && has_no_quantity(t, i))
+            weights[i] = 0;
+    }
     dio_outside(t, weights, OF_QUANTITY, variances);
     for (int i = first_live(t); i < t->count; i = next_live(t, i)) {
         const double total = found[i].log_partition, otherwise = mean_without_distribution(total);

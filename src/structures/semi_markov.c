@@ -180,7 +180,55 @@ static const shortcut_kernels *segments_shortcut(const model_query *q, const ker
     return k->segments;
 }
 
-/* Structures differ in their number of segments, so there is nothing to centre. */
+/* Centring. Every structure has one of the segments that cover a token, so those are a choice. The
+ * choices of neighbouring tokens share segments, and a large score on only some of them would leave
+ * the others without their digits. So a choice is centred only if all its scores are large. */
+
+static bool glance_at_segments(bool has_ends, const centring *c, const sentence *s) {
+    const strip of_one_token = {{SEGMENTS}, AXIS_2, has_ends ? AXIS_0 | AXIS_1 : AXIS_0};
+    const strip diagonal = {{TRANSITIONS}, AXIS_1 | AXIS_2};
+    return is_moderate(c, (score_region){of_one_token, s->length, s->choices}) &&
+           (s->room > 1 || is_moderate(c, (score_region){diagonal, 1, s->choices}));
+}
+
+/* The segments that start at `first` and cover `token`, with a line for each. */
+static score_region covering(bool has_ends, const sentence *s, int64_t first, int64_t token) {
+    return (score_region){{segment_part(has_ends, first, token, 0), AXIS_2, AXIS_1},
+                          min64(first + s->room, s->length) - token,
+                          s->choices};
+}
+
+static void centre_segments(bool has_ends, centring *c, const sentence *s) {
+    c->goal = LARGE_CONSTANTS;
+    for (int64_t token = 0; token < s->length && !(c->is_survey && c->is_needed); token++) {
+        const int64_t earliest = max64(token + 1 - s->room, 0);
+        double constant = dio_shared_constant(c, covering(has_ends, s, token, token), INFINITY);
+        for (int64_t first = earliest; first < token && constant != 0; first++)
+            constant = dio_shared_constant(c, covering(has_ends, s, first, token), constant);
+        if (constant == 0 || !isfinite(constant))
+            continue;
+        for (int64_t first = earliest; first <= token; first++)
+            dio_subtract_constant(c, covering(has_ends, s, first, token), constant);
+        dio_add_offset(c, constant, 1);
+    }
+    if (s->room > 1 || s->length < 2) /* structures differ in their number of transitions */
+        return;
+    const score_region matrix = {{{TRANSITIONS}, AXIS_2, AXIS_1}, s->choices, s->choices};
+    const double constant = dio_shared_constant(c, matrix, INFINITY);
+    if (isfinite(constant)) {
+        dio_subtract_constant(c, matrix, constant);
+        dio_add_offset(c, constant, s->length - 1);
+    }
+}
+
+static bool glance_by_end(const centring *c, const sentence *s) {
+    return glance_at_segments(true, c, s);
+}
+static bool glance_by_length(const centring *c, const sentence *s) {
+    return glance_at_segments(false, c, s);
+}
+static void centre_by_end(centring *c, const sentence *s) { centre_segments(true, c, s); }
+static void centre_by_length(centring *c, const sentence *s) { centre_segments(false, c, s); }
 
 const structure_type dio_semi_markov = {
     .first_shape = "[B, T, T, C]",
@@ -197,6 +245,8 @@ const structure_type dio_semi_markov = {
                 .paths = &(const path_grammar){measure_paths, NULL, locate_by_end, describe,
                                                write_segments}},
     .shortcut = segments_shortcut,
+    .glance = glance_by_end,
+    .centre = centre_by_end,
 };
 
 const structure_type dio_semi_markov_by_length = {
@@ -214,4 +264,6 @@ const structure_type dio_semi_markov_by_length = {
                 .paths = &(const path_grammar){measure_paths, NULL, locate_by_length, describe,
                                                write_segments}},
     .shortcut = segments_shortcut,
+    .glance = glance_by_length,
+    .centre = centre_by_length,
 };

@@ -72,7 +72,9 @@ void dio_log_prob_gradient_of_line(token_line *l) {
     line_top top = {-HUGE_VAL, -1};
     if (of_log_prob != 0 || of_entropy != 0)
         top = dio_line_top(l);
-    if (top.position >= 0 && of_log_prob != 0 && shifted_score(l, top, index) == -HUGE_VAL)
+    const double score = top.position >= 0 && of_log_prob != 0 ? shifted_score(l, top, index) : 0;
+    /* Under a low temperature, a mask of the lowest float gives -inf too. */
+    if ((j->lines.kernels->real_size == sizeof(float) ? (float)score : score) == -HUGE_VAL)
         of_log_prob = 0;
     const token_upstream own = {index, (1 - j->smoothing) * of_log_prob};
     const line_upstream upstream = {

@@ -181,3 +181,29 @@ def test_a_bad_graph_is_refused_by_name(package):
         graph.kl(graph)
     with pytest.raises(ValueError, match="another graph"):
         package.Graph([0, 1, 2], [1, 2, 3], zeros).kl(package.Graph([0, 1, 0], [1, 3, 2], zeros))
+
+
+@pytest.mark.parametrize("package", [structures, dioid.torch])
+@pytest.mark.parametrize("end", ["start", "final"])
+@pytest.mark.parametrize("values", [[2, 2, 2], [False, False, True]])
+def test_integers_and_booleans_are_no_scores_of_states(package, end, values):
+    with pytest.raises(TypeError, match=f"{end} has to be one state, or floats"):
+        package.Graph([0, 1], [1, 2], torch.zeros(2), **{end: torch.tensor(values)})
+
+
+@pytest.mark.parametrize("batch", [(), (1,)])
+def test_spare_states_do_not_move_the_default_final_state(batch):
+    arcs = [torch.tensor(x).view(*batch, 2) for x in ([0, 1], [1, 2], [0.5, 1.0])]
+    assert structures.Graph(*arcs, states=4).log_partition() == 1.5
+    assert dioid.torch.Graph(*arcs, states=4).log_partition == 1.5
+
+
+def test_a_graphs_scores_cannot_be_assigned():
+    with pytest.raises(AttributeError, match="scores cannot be assigned"):
+        dioid.torch.Graph([0], [1], torch.ones(1)).scores = torch.zeros(1)
+
+
+def test_a_float64_other_keeps_its_digits():
+    p, q = (structures.Graph([0, 0], [1, 1], x) for x in (np.zeros(2, "f"), [1e9, 1e9 + 1]))
+    assert p.kl(q).dtype == np.float32
+    assert p.kl(q) == pytest.approx(np.log(np.cosh(0.5)))

@@ -253,3 +253,72 @@ def test_the_expectation_semiring_gives_the_mean(first):
     torch.testing.assert_close(S.dot(x, S.ones_like(x), 0), S.sum(x, 0))
     ones = S.ones_like(x.transpose(*(1, 2) if first else (0, 1)))
     torch.testing.assert_close(S.matmul(x, ones).select(2 if first else 1, 0), S.sum(x, 1))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("constant", [-1e9, 1e20, -1e32, "lowest"])
+@pytest.mark.parametrize(("kind", "token"), [("segments", 0), ("segments", 2), ("lengths", 1)])
+def test_a_mask_on_all_segments_over_a_token_changes_no_probability(kind, token, constant, dtype):
+    segments, transitions = (x.to(dtype) for x in sample_scores(kind))
+    firsts, seconds = torch.arange(4)[:, None], torch.arange(segments.shape[2])
+    covers = ((firsts <= token) & (seconds + firsts * (kind == "lengths") >= token))[..., None]
+    constant = torch.finfo(dtype).min if constant == "lowest" else constant
+
+    def results(filling):
+        x = segments.masked_fill(covers, filling).requires_grad_()
+        p = build(kind, [x, transitions])
+        (slope,) = torch.autograd.grad(p.marginals.square().sum(), x, create_graph=True)
+        (third,) = torch.autograd.grad(slope.square().sum(), x)
+        chart = torch.full(x.shape[:3], -1)
+        chart[:, range(4), [0] * 4 if kind == "lengths" else range(4)] = 1
+        decodings = p.decode().structures, p.decode(2).structures
+        return p.marginals, p.entropy, decodings, p.log_prob(chart), slope, third
+
+    torch.testing.assert_close(results(constant), results(0))
+
+
+def test_a_constant_on_all_transitions_between_segments_of_one_token_changes_no_probability():
+    scores = normal(2, 4, 1, 3, seed=0)
+    p, q = (build("lengths", [scores, scores.new_full((3, 3), x)], None) for x in (0, -1e32))
+    torch.testing.assert_close((q.marginals, q.entropy), (p.marginals, p.entropy))
+    assert q.argmax == p.argmax
+
+
+@pytest.mark.parametrize("odd", [torch.nan, torch.inf])
+@pytest.mark.parametrize("kind", KINDS)
+def test_unused_marginals_spread_no_nan(kind, odd):
+    def gradients(value):
+        scores = sample_scores(kind)
+        scores[0][2, 1, 0 if kind == "lengths" else 2] = value
+        scores = [x.requires_grad_() for x in scores]
+        return torch.autograd.grad(build(kind, scores).marginals[0].square().sum(), scores)
+
+    torch.testing.assert_close(gradients(odd), gradients(0))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_result_from_inference_mode_does_not_cost_a_later_gradient(kind):
+    scores = [x.requires_grad_() for x in sample_scores(kind)]
+    p = build(kind, scores)
+    with torch.inference_mode():
+        assert not p.log_partition.requires_grad
+    (gradient,) = torch.autograd.grad(p.log_partition.sum(), scores[0])
+    torch.testing.assert_close(gradient, p.marginals)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_mask_follows_a_write_to_the_lengths(kind):
+    p = build(kind, sample_scores(kind), LENGTHS.clone())
+    assert p.mask is p.mask
+    p.lens[0] = 2
+    assert torch.equal(p.mask, build(kind, sample_scores(kind), torch.tensor([2, 1, 3])).mask)
+
+
+def test_a_known_head_past_the_last_word_is_refused():
+    p = build("spanning", sample_scores("spanning"))
+    heads = torch.full((3, 5), -1)
+    heads[1, 3] = 9  # padding
+    assert (p.log_prob(heads, partial=True) == 0).all()
+    heads[2, 1] = 4
+    with pytest.raises(IndexError, match="head 4 for word 1 of item 2"):
+        p.log_prob(heads, partial=True)

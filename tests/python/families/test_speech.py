@@ -98,14 +98,41 @@ def test_an_item_without_upstream_gradient_may_have_a_nan():
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_16_bit_scores_give_the_rounded_float32_result(dtype):
+def test_16_bit_scores_give_the_float32_loss_and_its_rounded_gradient(dtype):
     def step(x):
         loss = dioid.torch.ctc_loss(x.requires_grad_(), TARGETS, LENGTHS, SIZES)
         return loss, *torch.autograd.grad(loss, x)
 
     scores = normal(12, 4, 5, seed=0).to(dtype)
-    for half, wide in zip(step(scores), step(scores.detach().float()), strict=True):
-        assert torch.equal(half, wide.to(dtype))
+    (loss, gradient), (wide_loss, wide_gradient) = step(scores), step(scores.detach().float())
+    torch.testing.assert_close(
+        (loss, gradient), (wide_loss, wide_gradient.to(dtype)), rtol=0, atol=0
+    )
+
+
+def test_an_infinite_upstream_gradient_leaves_a_target_that_does_not_fit_without_one():
+    scores = normal(6, 2, 4, seed=0).requires_grad_()
+    targets = torch.tensor([[1, 2], [3, 3]])
+    dioid.torch.ctc_loss(
+        scores, targets, [6, 2], [2, 2], reduction="none"
+    ).square().sum().backward()
+    assert (scores.grad[:, 1] == 0).all() and scores.grad[:, 0].isfinite().all()
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_zero_infinity_drops_the_gradient_of_a_loss_that_overflows(create_graph):
+    scores = normal(6, 2, 4, seed=0).float()
+    scores[:, 0, 1:3] = torch.finfo(torch.float32).min
+    arguments = scores.requires_grad_(), torch.tensor([[1, 2], [3, 3]]), [6, 6], [2, 2]
+    losses = dioid.torch.ctc_loss(*arguments, reduction="none", zero_infinity=True)
+    (gradient,) = torch.autograd.grad(losses.sum(), scores, create_graph=create_graph)
+    assert losses[0] == 0 and (gradient[:, 0] == 0).all()
+    assert gradient[:, 1].sum().item() == pytest.approx(-6)
+
+
+def test_the_mean_of_the_lowest_scores_does_not_overflow():
+    lowest = np.finfo(np.float64).min
+    assert structures.merge_tokens([1, 1], [lowest, lowest])[0].score == lowest
 
 
 @pytest.mark.parametrize("targets", [TARGETS, concatenated(TARGETS, SIZES)])

@@ -174,3 +174,15 @@ X = torch.zeros(2, 3)
 def test_refusals(front, use, message):
     with pytest.raises((ValueError, TypeError, IndexError, RuntimeError), match=message):
         use(front, X if front is dt else X.numpy())
+
+
+def test_the_lowest_float_under_a_low_temperature():
+    def derivatives(line, token):
+        x = torch.tensor([line], requires_grad=True)
+        value = dioid.torch.token_log_prob(x, [token], temperature=0.5)
+        (first,) = torch.autograd.grad(value.sum(), x, create_graph=True)
+        return value, first, *torch.autograd.grad(first[0, 0], x)
+
+    lowest = torch.finfo(torch.float32).min
+    torch.testing.assert_close(derivatives([lowest] * 3, 0), derivatives([0.0] * 3, 0))
+    torch.testing.assert_close(derivatives([0, 1, lowest], 2), derivatives([0, 1, -torch.inf], 2))

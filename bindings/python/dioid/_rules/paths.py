@@ -33,7 +33,8 @@ def token_spans(tokens: Any, scores: Any, blank: int) -> list[TokenSpan]:
     for token, frames in groupby(tokens.tolist()):
         start, end = end, end + len(list(frames))
         if token not in (blank, -1):
-            spans.append(TokenSpan(token, start, end, fsum(values[start:end]) / (end - start)))
+            mean = fsum(x / (end - start) for x in values[start:end])  # masks would overflow a sum
+            spans.append(TokenSpan(token, start, end, mean))
     return spans
 
 
@@ -90,6 +91,12 @@ def is_state(end: object) -> bool:
     return getattr(end, "ndim", 0) == 0 and hasattr(end, "__index__")
 
 
+def check_end_scores(are_floats: bool, name: str) -> None:
+    """Integers could be meant as states, and booleans as a mask."""
+    if not are_floats:
+        raise TypeError(f"{name} has to be one state, or floats with a score for each state")
+
+
 def count_states(states: int | None, ends: Sequence[Any], arcs: Sequence[Any]) -> int:
     """Return the number of states: as given, as the `ends` have scores, or as many as are named."""
     if states is not None:
@@ -104,7 +111,7 @@ def count_states(states: int | None, ends: Sequence[Any], arcs: Sequence[Any]) -
 def end_state(state: Any, states: int, name: str) -> int:
     """Return the state that `name`, which is "start" or "final", stands for."""
     if state is None:
-        return 0 if name == "start" else states - 1
+        return 0
     if not 0 <= operator.index(state) < states:
         raise IndexError(f"{name} is state {state}, but the states are 0 to {states - 1}")
     return operator.index(state)

@@ -35,6 +35,7 @@ class _Graph(Model[Array]):
         library.sort_arcs(
             self._states, sources, targets, labels[0] if labels else None, self._topology
         )
+        self._highest = np.maximum(sources, targets).max(-1, keepdims=True, initial=0)
         self._given = given
         self._build()
 
@@ -51,14 +52,12 @@ class _Graph(Model[Array]):
         """Return the start or final scores. Those made for a state have the type of `like`."""
         end = self._given[name]
         if end is not None and not paths.is_state(end):
+            paths.check_end_scores(as_array(end, name).dtype.kind not in "biu", name)
             scores = as_floats(end, name)[0]
             paths.check_shape(scores, (*scores.shape[:-1], self._states), name)
             return scores
-        if end is None and name == "final" and self._topology.ndim == 3:  # each has its own highest
-            highest = self._topology[..., :2].max((1, 2), initial=0)
-            return np.where(np.arange(self._states) == highest[:, None], 0, -np.inf).astype(
-                like.dtype
-            )
+        if end is None and name == "final":
+            return np.where(np.arange(self._states) == self._highest, 0, -np.inf).astype(like.dtype)
         scores = np.full(self._states, -np.inf, like.dtype)
         scores[paths.end_state(end, self._states, name)] = 0
         return scores
@@ -83,9 +82,9 @@ class Graph(_Graph):
     padded with arcs from -1 to -1.
 
     `start` and `final` are each a state, or scores ``[S]`` or ``[B, S]`` that are -inf where no
-    path may start or end. By default they are state 0 and the highest state. A structure is
-    ``[S, 2]``: each state on the path, and the arc that leaves it. `marginals` are those of the
-    arcs.
+    path may start or end. By default they are state 0 and the highest that an arc names. A
+    structure is ``[S, 2]``: each state on the path, and the arc that leaves it. `marginals` are
+    those of the arcs.
 
     >>> lattice = dioid.structures.Graph([0, 0, 1], [1, 2, 2], np.log([0.6, 0.2, 0.5]))
     >>> lattice.marginals()

@@ -1,6 +1,7 @@
 """The queries that every structure has."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -109,15 +110,20 @@ class Model(Generic[_Parts]):
         first, *rest = [self._floats(x, "quantity") for x in parts]
         return [self._batched(first), *rest] + [None] * (len(self._scores) - len(parts))
 
-    def _scores_of(self, other: Self) -> list[Array | None]:
-        """Check that `other` is like this model, and return its scores in the working type."""
+    def _compare(self, query: Callable[..., None], other: Self) -> Array:
+        """Check that `other` is like this model, and answer a query about both."""
         if type(other) is not type(self) or other._kind != self._kind:
             raise TypeError("other is a model of another kind")
         if not np.array_equal(self.lengths, other.lengths):
             raise ValueError("other has other lengths")
         if self._layout is not self._lengths and not np.array_equal(self._layout, other._layout):  # type: ignore[arg-type]
             raise ValueError("other has other targets or another graph")
-        return [self._floats(x, "other") for x in other._scores]
+        if other._dtype == np.float64 != self._dtype:  # its scores must not be rounded
+            wide = copy(self)
+            wide._dtype = other._dtype
+            wide._scores = [wide._floats(x, "scores") for x in self._scores]
+            return wide._compare(query, other).astype(self._dtype)
+        return self._query_per_item(query, [self._floats(x, "other") for x in other._scores])
 
     def _all_lengths(self) -> Array:
         full = self._shape[1] - STRUCTURES[self._kind].extra_positions
@@ -181,7 +187,7 @@ class Model(Generic[_Parts]):
         If `other` is this model with some parts forbidden, that is the log-likelihood of a partial
         annotation.
         """
-        return self._query_per_item(library.model_log_ratio, self._scores_of(other))
+        return self._compare(library.model_log_ratio, other)
 
     def entropy(self) -> Array:
         """Return the entropy in nats."""
@@ -189,11 +195,11 @@ class Model(Generic[_Parts]):
 
     def cross_entropy(self, other: Self) -> Array:
         """Return the mean of -log other(structure), for structures drawn from this model."""
-        return self._query_per_item(library.model_cross_entropy, self._scores_of(other))
+        return self._compare(library.model_cross_entropy, other)
 
     def kl(self, other: Self) -> Array:
         """Return the KL divergence of this distribution from `other`."""
-        return self._query_per_item(library.model_kl_divergence, self._scores_of(other))
+        return self._compare(library.model_kl_divergence, other)
 
     def moments(self, *quantity: ArrayLike | None) -> Moments:
         """Return the mean and variance of a quantity that adds up over the parts.

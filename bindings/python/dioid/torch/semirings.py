@@ -35,7 +35,7 @@ from ._algebra.elements import (
     terms_last,
     terms_of_sum,
 )
-from ._algebra.expectations import pair_product, product_of_pairs
+from ._algebra.expectations import components, pair_product, product_of_pairs
 from ._algebra.smoothing import sampled_sum, sparsemax_sum
 from ._algebra.torch_struct import adapted
 from ._base.class_names import find_class, named_class
@@ -77,12 +77,13 @@ class Semiring:
     _last: ClassVar[bool] = False  # whether components lie on the last dimension
     _fuses: ClassVar[bool] = True  # whether add, dot and matmul are one kernel each
     _has_kernels: ClassVar[bool] = True
+    _overriders: ClassVar[int] = 0  # how many of a user's classes have their own `sum` or `mul`
 
     def __init_subclass__(cls) -> None:
         """A class with its own `sum` or `mul` gets an `add`, `dot` and `matmul` that call them."""
         user_bases = [base for base in cls.__mro__ if not base.__module__.startswith("dioid.")]
-        is_changed = any(vars(base).keys() & {"sum", "mul"} for base in user_bases)
-        cls._fuses = cls._has_kernels and not is_changed
+        cls._overriders = sum(bool(vars(base).keys() & {"sum", "mul"}) for base in user_bases)
+        cls._fuses = cls._has_kernels and not cls._overriders
 
     @classmethod
     def _combine(cls, pairing: Pairing, x: Tensor, y: Tensor, dim: int = 0) -> Tensor:
@@ -352,7 +353,7 @@ class ExpectationSemiring(Semiring):
     def sum(cls, x: Tensor, dim: Dims = -1) -> Tensor:
         """Sum along one dimension or several."""
         axis = -1 if cls._last else 0
-        return torch.stack([Semiring.sum(each, dim) for each in x.unbind(axis)], axis)
+        return torch.stack([Semiring.sum(each, dim) for each in components(x, axis)], axis)
 
     @classmethod
     def mul(cls, x: Tensor, y: Tensor) -> Tensor:
@@ -398,7 +399,8 @@ def TorchStructSemiring(semiring: type[Semiring]) -> type[Semiring]:
 
 
 def _for_torch_struct(semiring: type[Semiring]) -> type:
-    return adapted(ComponentsFirst(semiring), LogSemiring)
+    inner = ComponentsFirst(semiring)
+    return adapted(inner, LogSemiring if issubclass(semiring, _WithComponents) else inner)
 
 
 _FACTORIES: dict[str, Any] = {

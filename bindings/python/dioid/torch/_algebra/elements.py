@@ -55,6 +55,8 @@ def terms_last(x: Tensor, dim: Dims) -> Tensor:
     if is_tracing():
         return recorded(terms_last, x, dim)[0]
     dims = [wrap_dim(i, x.ndim) for i in (dim if isinstance(dim, Sequence) else [dim])]
+    if not dims:
+        return x.unsqueeze(-1)
     return x.movedim(dims, list(range(-len(dims), 0))).flatten(-len(dims))
 
 

@@ -4,8 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from .._base.snapshots import snapshot
+from .._base.tensors import in_type, widened
 from .._reduce.logits import logsumexp
 from .._sparsemax import sparsemax
 from .._tokens.functions import sample
@@ -33,8 +35,11 @@ def sampled_sum(x: Tensor) -> Tensor:
 
 def sparsemax_sum(x: Tensor) -> Tensor:
     """Return p . x - |p| along the last dimension, for p = sparsemax(x). No terms give -inf."""
-    x = snapshot(x) if x.requires_grad else x
-    p = sparsemax(x, -1)
-    is_empty = (p == 0).all(-1)
-    total: Tensor = (p * x.where(p != 0, 0)).sum(-1) - torch.linalg.vector_norm(p, dim=-1)
-    return total.masked_fill(is_empty, -torch.inf)
+    scores = widened(x) if x.is_floating_point() else x.to(torch.get_default_dtype())
+    # Without the maximum taken out, the gradient would cancel at a mask such as -1e9.
+    top = pad(scores.detach(), (0, 1), value=-torch.inf).amax(-1, keepdim=True)
+    shifted = (scores - top).where(top.isfinite(), -torch.inf)
+    p = sparsemax(shifted, -1)
+    smoothing = (p * shifted.where(p != 0, 0)).sum(-1) - torch.linalg.vector_norm(p, dim=-1)
+    total: Tensor = top.squeeze(-1) + smoothing.where(top.squeeze(-1).isfinite(), 0)
+    return in_type(total, x.dtype) if x.is_floating_point() else total

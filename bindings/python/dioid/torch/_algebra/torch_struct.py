@@ -9,7 +9,7 @@ from .elements import as_element, put_element
 
 
 def adapted(inner: Any, of_scores: Any) -> type:
-    """`inner` has its components first, and `of_scores` multiplies scores that have none."""
+    """`inner` has its components first, and `of_scores` multiplies scores before `convert`."""
     component_ndim = component_axes(inner._name)
     element_shape = (inner._components,) if component_ndim else ()
 
@@ -44,11 +44,11 @@ def adapted(inner: Any, of_scores: Any) -> type:
         @classmethod
         def prod(cls, x: Tensor, dim: int = -1) -> Any:
             """torch-struct calls this on scores that it has not converted."""
-            return (of_scores if component_ndim else inner).prod(x, dim)
+            return of_scores.prod(x, dim)
 
         @classmethod
         def dot(cls, x: Tensor, y: Tensor, dim: int = -1) -> Any:
-            if inner._fuses and not cls._fuses:  # a subclass has its own `sum` or `mul`
+            if cls._overriders > inner._overriders:  # a subclass has its own `sum` or `mul`
                 return cls.sum(cls.mul(x, y), dim)
             return inner.dot(x, y, inner_dim(dim))
 

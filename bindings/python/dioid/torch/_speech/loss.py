@@ -11,14 +11,12 @@ from ..._rules import paths
 from .._base.dispatch import Gradients, is_intercepted, is_tracked
 from .._base.host import library
 from .._base.internals import plain_apply
-from .._base.tensors import in_type
 from .._base.tracing import is_tracing, recorded, replayable
 from .._structures import layouts
 from .._structures.devices import (
     for_kernels,
     has_values,
     moved_indices,
-    result_type,
     returned,
     working_device,
 )
@@ -35,31 +33,36 @@ class _LossWithGradient(torch.autograd.Function):
     """Finds the gradient along with the loss, which saves a second forward algorithm.
 
     The backward pass hands that gradient over as it is, or scaled in place. So only the first has
-    it.
+    it. Scaling would not give 0 for 0 times NaN, so only finite numbers take that way.
     """
 
     @staticmethod
     def forward(ctx: Any, log_probs: Tensor, options: tuple[Any, ...]) -> Tensor:
-        layout, weights, *how = options
+        layout, weights, reduction, zero_infinity = options
         gradient, totals = torch.empty_like(log_probs), torch.empty_like(weights)
         frames, out = [log_probs.transpose(0, 1)], [gradient.transpose(0, 1)]
         library.model_marginals(CTC, frames, layout, weights, out, totals, 0)
+        ctx.is_dropped = None
+        if zero_infinity and (is_infinite := totals.isneginf()).any():
+            ctx.is_dropped = is_infinite  # a sum of masks that overflows still has a posterior
+            gradient.masked_fill_(is_infinite.unsqueeze(1), 0)
         ctx.save_for_backward(log_probs, layout, weights)
-        # Scaling would not turn a NaN into the 0 that an upstream 0 gives.
         ctx.gradient = gradient if totals.max().item() < torch.inf else None
-        return _reduced(totals, weights, *how)
+        return _reduced(totals, weights, reduction, zero_infinity)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Gradients:
         log_probs, layout, weights = ctx.saved_tensors
         gradient, ctx.gradient = ctx.gradient, None
-        if gradient is None or torch.is_grad_enabled() or is_intercepted((grad,)):
-            scores = log_probs.transpose(0, 1), None, None, None
-            found = marginals(*scores, weights * grad, None, layout, CTC, FIRST_ONLY)
-            return found[0].transpose(0, 1), None
-        if grad.ndim > 0 or grad.item() != 1:
-            gradient *= grad.unsqueeze(-1)
-        return gradient, None
+        if gradient is not None and not torch.is_grad_enabled() and not is_intercepted((grad,)):
+            if grad.ndim == 0 and grad.item() == 1:
+                return gradient, None
+            if grad.isfinite().all():
+                return gradient.mul_(grad.unsqueeze(-1)), None
+        scales = weights * grad
+        scales = scales if ctx.is_dropped is None else scales.masked_fill(ctx.is_dropped, 0)
+        scores = log_probs.transpose(0, 1), None, None, None
+        return marginals(*scores, scales, None, layout, CTC, FIRST_ONLY)[0].transpose(0, 1), None
 
 
 _loss_with_gradient = plain_apply(_LossWithGradient)
@@ -93,7 +96,7 @@ def ctc_loss(
     `log_probs` is ``[T, B, C]``, or ``[T, C]`` for one item. `targets` is ``[B, L]``, or all
     targets one after the other. "mean" divides each loss by its target's length first. The gradient
     is minus the posterior, whatever the scores add up to. A target that does not fit has the
-    gradient 0.
+    gradient 0. The loss of 16-bit scores is float32.
 
     >>> log_probs = torch.full((2, 1, 2), 0.5).log()  # 3 of the 4 paths spell [1]
     >>> dioid.torch.ctc_loss(log_probs, torch.tensor([[1]]), [2], [1]).neg().exp()
@@ -102,12 +105,12 @@ def ctc_loss(
     if is_tracing():
         given = log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity
         return recorded(ctc_loss, *given)[0]
-    dtype, device = result_type(log_probs, "log_probs"), working_device(log_probs)
+    (scores,), _ = for_kernels({"log_probs": log_probs})
+    device = working_device(log_probs)
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(f"reduction is {reduction!r}, not 'none', 'mean' or 'sum'")
     if log_probs.ndim not in (2, 3):
         raise ValueError(f"log_probs has shape {list(log_probs.shape)}, not [T, B, C] or [T, C]")
-    (scores,), _ = for_kernels({"log_probs": log_probs})
     scores = scores if scores.ndim == 3 else scores.unsqueeze(1)
     batch = scores.shape[1]
     lengths = moved_indices(input_lengths, device, "input_lengths").reshape(-1)
@@ -131,7 +134,7 @@ def ctc_loss(
     else:
         totals = log_partition(scores.transpose(0, 1), None, None, None, layout, CTC)
         loss = _reduced(totals, weights, reduction, zero_infinity)
-    return returned(in_type(loss if log_probs.ndim == 3 else loss.squeeze(), dtype), log_probs)
+    return returned(loss if log_probs.ndim == 3 else loss.squeeze(), log_probs)
 
 
 class CTCLoss(torch.nn.Module):

@@ -58,6 +58,19 @@ def _dependency_tree(x: Tensor, lengths: Tensor, multiroot: bool) -> Tensor:
     return _without_top(x, [1], arcs & (heads == 0))
 
 
+def _segments(x: Tensor, lengths: Tensor, by_length: bool) -> Tensor:
+    """The segments that cover a token lose their score nearest to 0, if that is large."""
+    firsts = torch.arange(x.shape[1], device=x.device)[:, None]
+    lasts = torch.arange(x.shape[2], device=x.device) + firsts * by_length
+    for token in range(x.shape[1]):
+        covering = ((firsts <= token) & (lasts >= token) & (lasts < lengths)).unsqueeze(3)
+        values = x.detach().where(covering, torch.inf).flatten(1)
+        nearest = values.gather(1, values.abs().argmin(1, keepdim=True))
+        x = x - _constant(nearest, [1]).view(-1, 1, 1, 1) * covering
+    return x
+
+
+_SEGMENTS = _native.SEMI_MARKOV, _native.SEMI_MARKOV_BY_LENGTH
 _ONE_ROOT = _native.DEPENDENCY_TREE, _native.SPANNING_TREE, _native.SIBLING_TREE
 _MANY_ROOTS = _native.DEPENDENCY_FOREST, _native.SPANNING_FOREST, _native.SIBLING_FOREST
 
@@ -65,6 +78,8 @@ _MANY_ROOTS = _native.DEPENDENCY_FOREST, _native.SPANNING_FOREST, _native.SIBLIN
 _CENTRED: dict[int, Callable[[Tensor, Tensor], Tensor]] = {
     _native.CHAIN: _chain,
     _native.BINARY_TREE: _binary_tree,
+    _native.SEMI_MARKOV: partial(_segments, by_length=False),
+    _native.SEMI_MARKOV_BY_LENGTH: partial(_segments, by_length=True),
     **dict.fromkeys(_ONE_ROOT, partial(_dependency_tree, multiroot=False)),
     **dict.fromkeys(_MANY_ROOTS, partial(_dependency_tree, multiroot=True)),
 }
@@ -92,12 +107,12 @@ def centred(scores: Sequence[Any], lengths: Tensor | None, kind: int) -> list[An
         return list(scores)
     if lengths is not None and kind in layouts.PATHS:
         return _path(scores, lengths, kind)
-    if kind not in _CENTRED:  # segments have no constant that every structure shares
-        return list(scores)
     if lengths is None:
-        lengths = first.new_full(first.shape[:1], first.shape[1] - 1, dtype=torch.int64)
+        full = first.shape[1] - STRUCTURES[kind].extra_positions
+        lengths = first.new_full(first.shape[:1], full, dtype=torch.int64)
+    counts_differ = kind in _SEGMENTS and first.shape[2] > 1  # of transitions
     rest = [
-        x if x is None or rank == 0 else _without_top(x, range(-rank, 0))
+        x if x is None or rank == 0 or counts_differ else _without_top(x, range(-rank, 0))
         for x, rank in zip(others, STRUCTURES[kind].shared_ranks[1:], strict=True)
     ]
     return [_CENTRED[kind](first, lengths.reshape(-1, 1, 1)), *rest]

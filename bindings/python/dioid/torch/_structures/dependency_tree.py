@@ -9,6 +9,7 @@ from torch import Tensor
 from ... import _native
 from .._base.tracing import is_tracing, recorded, replayable
 from . import likelihood, marginals
+from .devices import has_values
 from .distribution import StructuredDistribution
 
 
@@ -44,6 +45,14 @@ class _Heads(StructuredDistribution):
         heads = self._working_indices(value)
         if heads.shape != shape:
             raise ValueError(f"value has shape {list(heads.shape)}, not {list(shape)}")
+        lens = self._for_operator(self._all_lengths())
+        is_outside = (heads > lens.unsqueeze(1)) & self._mask_of(lens)
+        if has_values(is_outside) and is_outside.any():
+            item, word = is_outside.nonzero()[0].tolist()
+            raise IndexError(
+                f"value has the head {int(heads[item, word])} for word {word} of item {item},"
+                f" which is out of range for length {int(lens[item])}"
+            )
         return (heads >= 0).unsqueeze(-1) & (heads.unsqueeze(-1) != self._positions(heads))
 
     def score(self, value: Tensor, partial: bool = False) -> Tensor:

@@ -12,10 +12,8 @@ from ..._rules.structures import STRUCTURES
 from .._base.tensors import widened
 from . import decoding, likelihood, marginals
 from .devices import check_is_tensor, for_kernels, has_values, moved, moved_indices, result_type
-from .queries import Queries, check_decoded
+from .queries import CACHED_RESULTS, Queries, check_decoded
 from .schemas import FIRST_ONLY
-
-_CACHED_RESULTS = "log_partition", "marginals", "max", "argmax", "entropy"
 
 
 class StructuredDistribution(Queries):
@@ -45,7 +43,7 @@ class StructuredDistribution(Queries):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._inputs:
-            for result in _CACHED_RESULTS:
+            for result in CACHED_RESULTS:
                 if result in self.__dict__:
                     delattr(self, result)
         if name in ("lens", "mask"):  # the compiler of PyTorch 2.5 would skip their setters
@@ -142,8 +140,13 @@ class StructuredDistribution(Queries):
     @property
     def mask(self) -> Tensor:
         """True at the tokens, words or spans. Assigning it changes `lens`."""
+        lengths = self._all_lengths()
+        if self._masks is not None and has_values(lengths) and has_values(self._masks[1]):
+            lens, follows = self._read_mask(self._masks[1])
+            if not (follows.all() and (lens == lengths).all()):  # as after a write to `lens`
+                self._masks = None
         if self._masks is None:
-            mask = self._mask_of(self._all_lengths())
+            mask = self._mask_of(lengths)
             self._masks = mask, mask.clone()
         return self._masks[0]
 
@@ -168,7 +171,10 @@ class StructuredDistribution(Queries):
         return structures.clamp_(min=0).masked_fill_(counts.unsqueeze(1) == 0, -1)
 
     def topk(self, k: int) -> Any:
-        """Return the `k` best structures, along the last dimension. Missing ones are all -1."""
+        """Return the `k` best structures, along the last dimension. Missing ones are all -1.
+
+        `score` and `log_prob` take them along dimension 1, as `decode` gives them.
+        """
         _, structures, counts = self._decode_without_grad(k)
         is_missing = torch.arange(k, device=counts.device) >= counts.view(-1, 1, 1)
         return structures.clamp_(min=0).transpose(1, 2).contiguous().masked_fill_(is_missing, -1)

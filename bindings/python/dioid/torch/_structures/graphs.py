@@ -47,12 +47,14 @@ class _Graph(PathDistribution):
         self._topology: Tensor = _sort_arcs(
             sources, targets, labels[0] if labels else None, self._states
         )
+        named = torch.nn.functional.pad(torch.maximum(sources, targets), (0, 1))
+        self._highest = named.amax(-1, keepdim=True)
         self._given = given
         self._build()
 
     def _changed(self, changes: dict[str, Any]) -> Self:
         other = object.__new__(type(self))  # a copy would have the cached results
-        other._states, other._topology = self._states, self._topology
+        other._states, other._topology, other._highest = self._states, self._topology, self._highest
         other._given = paths.changed_scores(self._given, changes)
         other._build()
         return other
@@ -65,11 +67,11 @@ class _Graph(PathDistribution):
         end, device = self._given[name], self._topology.device
         if end is not None and not paths.is_state(end):
             check_is_tensor(end, name)
+            paths.check_end_scores(end.is_floating_point(), name)
             paths.check_shape(end, (*end.shape[:-1], self._states), name)
             return end  # type: ignore[no-any-return]
-        if end is None and name == "final" and self._topology.ndim == 3:  # each has its own highest
-            named = torch.nn.functional.pad(self._topology[..., :2].flatten(1), (0, 1))
-            end = named.amax(1, keepdim=True)
+        if end is None and name == "final":
+            end = self._highest
         else:
             end = paths.end_state(end, self._states, name)
         is_other = torch.arange(self._states, device=device) != end

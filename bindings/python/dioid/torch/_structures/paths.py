@@ -1,7 +1,7 @@
 """The base of CTC and the graphs."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -16,6 +16,12 @@ class PathDistribution(Queries):
     """A subclass calls `_take_scores`, and then sets `_layout`. Neither changes afterwards."""
 
     _layout: Tensor
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Trees and chains follow such an assignment, so it must not pass unnoticed."""
+        if name in ("scores", "frames", "start", "final", "targets", "lengths", "lens", "mask"):
+            raise AttributeError(f"{name} cannot be assigned; make a new {type(self).__name__}")
+        super().__setattr__(name, value)
 
     def _take_scores(self, named: dict[str, Tensor], unbatched_rank: int) -> None:
         for name, x in named.items():

@@ -26,6 +26,8 @@ from .devices import (
 )
 from .sharing import in_same_shapes
 
+CACHED_RESULTS = "log_partition", "marginals", "max", "argmax", "entropy"
+
 
 class Decoding(NamedTuple):
     """The best structures, padded with -1, their scores, and how many each item has.
@@ -84,6 +86,17 @@ class Queries(Distribution):
     arg_constraints: dict[str, Any] = {}  # noqa: RUF012
     _kind: int
     _is_batched = True  # otherwise the first scores, and all results, lack the axis of the batch
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A result from inference mode has no graph, so a later loss must not find it cached."""
+        if (
+            name in CACHED_RESULTS
+            and not is_compiling()
+            and torch.is_inference_mode_enabled()
+            and any(x.requires_grad for x in self._named_scores().values())
+        ):
+            return
+        super().__setattr__(name, value)
 
     def _named_scores(self) -> dict[str, Tensor]:
         raise NotImplementedError

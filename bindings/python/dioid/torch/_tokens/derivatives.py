@@ -24,7 +24,9 @@ def log_prob_gradient(
     x, indices = in_type(logits, grad.dtype).movedim(dim, -1), indices.unsqueeze(-1)
     grad, grad_entropy = grad.unsqueeze(-1), grad_entropy.unsqueeze(-1)
     is_unused = (grad == 0) & (grad_entropy == 0) & x.isnan().any(-1, keepdim=True)
-    x = x.where((indices != ignore_index) & ~is_unused, -torch.inf) / temperature
+    x = x.where((indices != ignore_index) & ~is_unused, -torch.inf)
+    if temperature != 1 and x.shape[-1] > 0:  # a large score would overflow, or lose its digits
+        x = (x - x.detach().amax(-1, keepdim=True).nan_to_num(0, 0, 0)) / temperature
     p, log_p = softmax(x, x.ndim - 1), log_softmax(x, x.ndim - 1)
 
     is_chosen = torch.arange(x.shape[-1], device=x.device) == indices
