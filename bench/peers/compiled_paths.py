@@ -6,7 +6,7 @@ without a guard against underflow.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -14,13 +14,16 @@ import scipy.sparse
 
 from .row import Array, Forms
 
-# All of fastmath but its assumption that nothing is infinite.
-jit = partial(
-    numba.njit, fastmath={"nsz", "arcp", "contract", "afn", "reassoc"}, error_model="numpy"
-)
+
+def jit(function: Callable[..., Any], **options: str) -> Callable[..., Any]:
+    """Compile with all of fastmath but its assumption that nothing is infinite."""
+    flags = {"nsz", "arcp", "contract", "afn", "reassoc"}
+    return cast(
+        Callable[..., Any], numba.njit(function, fastmath=flags, error_model="numpy", **options)
+    )
 
 
-@jit()
+@jit
 def align(frames: Array, target: Array) -> Any:
     """Viterbi with back-pointers, over the states that can reach the end. The blank is 0."""
     length, states = len(frames), 2 * len(target) + 1
@@ -51,7 +54,7 @@ def align(frames: Array, target: Array) -> Any:
     return path
 
 
-@jit()
+@jit
 def distances(begins: Array, neighbours: Array, weights: Array, states: Array) -> Any:
     """The log sums from the first of `states`. Each takes its maximum, and then one log."""
     sums = np.zeros(len(states))
@@ -65,7 +68,7 @@ def distances(begins: Array, neighbours: Array, weights: Array, states: Array) -
     return sums
 
 
-@jit()
+@jit
 def posteriors(sources: Array, targets: Array, weights: Array, alpha: Array, beta: Array) -> Any:
     out = np.empty_like(weights)
     for arc in range(len(out)):
@@ -137,7 +140,7 @@ def graph_forms(
     arcs = np.stack([sources, targets, labels], 1)[order].astype(np.uint32)
     (batch, length, _), moves = frames.shape, np.exp(scores[order])
     alphas = np.empty((length + 1, states, batch), frames.dtype)
-    inlined = jit(inline="always")(forward_backward)
+    inlined = jit(forward_backward, inline="always")
 
     def form(run: Callable[..., Array]) -> Callable[[], Array]:
         return lambda: run(
@@ -145,8 +148,8 @@ def graph_forms(
         ).transpose(2, 0, 1)
 
     return {
-        "Numba: any batch": form(partial(jit()(forward_backward), batch)),
-        "Numba: this batch": form(jit()(lambda a, b, c, d: inlined(batch, a, b, c, d))),
+        "Numba: any batch": form(partial(jit(forward_backward), batch)),
+        "Numba: this batch": form(jit(lambda a, b, c, d: inlined(batch, a, b, c, d))),
     }
 
 

@@ -125,8 +125,8 @@ def scaled_loops(longest: int, labels: int, weights: Array, step: Array) -> Any:
 
 @cache
 def for_sizes(longest: int, labels: int) -> Any:
-    inlined = jit(inline="always")(scaled_loops)
-    return jit()(lambda weights, step: inlined(longest, labels, weights, step))
+    inlined = jit(scaled_loops, inline="always")
+    return jit(lambda weights, step: inlined(longest, labels, weights, step))
 
 
 def semi_markov(peer: str, dtype: str) -> Forms:

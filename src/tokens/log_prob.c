@@ -77,9 +77,8 @@ void dio_log_prob_gradient_of_line(token_line *l) {
     if ((j->lines.kernels->real_size == sizeof(float) ? (float)score : score) == -HUGE_VAL)
         of_log_prob = 0;
     const token_upstream own = {index, (1 - j->smoothing) * of_log_prob};
-    const line_upstream upstream = {
-        &own, of_log_prob != 0 && j->smoothing<1, j->smoothing> 0 ? j->smoothing * of_log_prob : 0,
-        of_entropy};
+    const double of_all = j->smoothing > 0 ? j->smoothing * of_log_prob : 0;
+    const line_upstream upstream = {&own, of_log_prob != 0 && j->smoothing < 1, of_all, of_entropy};
     dio_write_line_gradient(l, top, j->temperature, &upstream);
 }
 

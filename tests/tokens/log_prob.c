@@ -30,9 +30,8 @@ static void check_line(const trial *t, int64_t line) {
     if (t->has_entropy)
         expect_epsilons("entropy", &t->entropy, line, entropy, 4, entropy + spread);
 
-    const bool overflows = dtype == DIOID_F64 && out < lowest();
-    const long double g =
-        index == IGNORED || out == -INFINITY || overflows ? 0 : get(&t->grad_out, line);
+    const bool is_masked = rounded((double)out) == -INFINITY;
+    const long double g = index == IGNORED || is_masked ? 0 : get(&t->grad_out, line);
     const long double h = index == IGNORED || !t->has_entropy ? 0 : get(&t->grad_entropy, line);
     for (int64_t i = 0; i < n; i++) {
         const int64_t at = flat_index(t->l, line, i);

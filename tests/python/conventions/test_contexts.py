@@ -54,8 +54,11 @@ def test_a_trace_is_right_on_other_shapes_ranks_and_types(name):
 
 
 def test_a_saved_trace_of_a_merge_follows_the_length_of_the_lists():
-    file = io.BytesIO()
-    torch.jit.save(torch.jit.trace(lambda x: dt.topk_merge(x).values, torch.zeros(2, 1)), file)
+    traced, file = (
+        torch.jit.trace(lambda x: dt.topk_merge(x).values, torch.zeros(2, 1)),
+        io.BytesIO(),
+    )
+    torch.jit.save(traced, file)
     file.seek(0)
     assert torch.jit.load(file)(torch.tensor([[9.0, 4, 1], [7, 5, 2]])).tolist() == [9, 7, 5]
 

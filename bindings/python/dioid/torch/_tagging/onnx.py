@@ -5,6 +5,7 @@ Tensors have the positions first. Each of PyTorch's two exporters needs the loop
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -90,7 +91,8 @@ def decode_padded(
         """Add a position, so that the loops run at least once."""
         return torch.cat([x, x.new_zeros(1, x.shape[1], x.shape[2])])
 
-    viterbi = torch.jit.script(_by_loops) if is_tracing() else _by_scans
+    jit: Any = torch.jit  # releases that cannot trace have no `script` either
+    viterbi = jit.script(_by_loops) if is_tracing() else _by_scans
     tags, score = viterbi(
         with_padding(_centred(emissions)),
         with_padding(numbers),
