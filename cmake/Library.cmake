@@ -34,6 +34,8 @@ function(dioid_add_objects target)
   # Scratch holds reals and integers in turn. A host project's fast-math would undo the compensated
   # sums and every test for NaN.
   target_compile_options(${target} PRIVATE -fno-strict-aliasing -fno-fast-math -ffp-contract=off)
+  # The padding before blocks that are only jumped to is a hundredth of the library.
+  target_compile_options(${target} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-align-jumps>)
 endfunction()
 
 # Compiles sources over the vector functions of one ISA and one precision.
@@ -57,9 +59,8 @@ function(dioid_add_vector_objects target isa bits)
   target_compile_options(${target} PRIVATE -Wno-unused-parameter)
   # gcc would otherwise undo the interleaving of independent chains when it rebuilds expressions.
   target_compile_options(${target} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-tree-ter>)
-  if(isa STREQUAL generic) # its partial vectors are branches, and threading those adds a tenth to its size
-    target_compile_options(${target} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-thread-jumps>)
-  endif()
+  # Threading the branches on partial vectors copies whole formulas: up to a tenth of the kernels' size.
+  target_compile_options(${target} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-thread-jumps>)
   target_link_libraries(${target} PRIVATE dioid_sleef)
 endfunction()
 

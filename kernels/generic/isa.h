@@ -117,8 +117,26 @@ INLINE bool mask_any(mask m) {
 }
 #endif
 
+#if defined(__SSE2__) && REAL_BITS == 64
+/* SSE2 compares only 32-bit integers, and gcc would move each lane to a scalar register. */
+INLINE mask ivec_eq(ivec a, ivec b) {
+    const mask halves = (mask)a == (mask)b;
+    return halves & (mask){halves[1], halves[0], halves[3], halves[2]};
+}
+
+/* The upper halves decide. If they are equal, the upper half of b - a is the borrow of the lower.
+ */
+INLINE mask ivec_gt(ivec a, ivec b) {
+    typedef uint64_t wrapping __attribute__((vector_size(16)));
+    const mask borrow = (mask)((wrapping)b - (wrapping)a);
+    const mask upper = ((mask)a > (mask)b) | (((mask)a == (mask)b) & borrow);
+    return (mask){upper[1], upper[1], upper[3], upper[3]};
+}
+#else
 INLINE mask ivec_eq(ivec a, ivec b) { return (mask)(a == b); }
 INLINE mask ivec_gt(ivec a, ivec b) { return (mask)(a > b); }
+#endif
+
 INLINE ivec ivec_max(ivec a, ivec b) { return b ^ ((ivec)ivec_gt(a, b) & (a ^ b)); }
 INLINE ivec ivec_min(ivec a, ivec b) { return a ^ ((ivec)ivec_gt(a, b) & (a ^ b)); }
 INLINE ivec ivec_increment(mask m, ivec v) { return v - (ivec)m; }

@@ -53,6 +53,7 @@ INLINE void write_on(writer *w, int vectors, int64_t width, vec *v) {
 typedef struct line {
     reader a, b, upstream;
     writer out[2];
+    int64_t head; /* the elements before the first aligned store, in a long line */
 } line;
 
 /* The chain rule, upstream * slope, where 0 times anything is 0. */
@@ -130,6 +131,39 @@ INLINE writer writer_of(const elementwise_tile *t, int which, int64_t number, co
     return (writer){first, stays ? OVERWRITE : t->how[which]};
 }
 
+/* Which operands a formula has, besides `a` and out[0]. */
+enum { READS_B = 1, READS_UPSTREAM = 2, WRITES_BOTH = 4 };
+
+INLINE unsigned operands_of(formula f) {
+    return f.slopes  ? READS_B | READS_UPSTREAM | WRITES_BOTH
+           : f.slope ? READS_UPSTREAM
+           : f.unary ? 0
+                     : READS_B;
+}
+
+/* `repeated` has room for the three readers. */
+INLINE line line_of(unsigned operands, const elementwise_tile *t, int64_t number, vec *repeated) {
+    const plane guide = operands & WRITES_BOTH && !t->out[0].data ? t->out[1] : t->out[0];
+    ASSUME(guide.data);
+    const real *aligned = (const real *)guide.data + number * guide.line_stride;
+    line l = {reader_of(t->a, number, &repeated[0]), .out = {writer_of(t, 0, number, aligned)},
+              .head = t->length < LONG_LINE ? 0 : until_aligned(aligned)};
+    if (operands & READS_B)
+        l.b = reader_of(t->b, number, &repeated[1]);
+    if (operands & READS_UPSTREAM)
+        l.upstream = reader_of(t->upstream, number, &repeated[2]);
+    if (operands & WRITES_BOTH)
+        l.out[1] = writer_of(t, 1, number, aligned);
+    return l;
+}
+
+/* One copy for the loops in which a call for each line does not show. Inlined, it would be up to
+ * half of each. */
+static __attribute__((noinline)) void find_line(unsigned operands, const elementwise_tile *t,
+                                                int64_t number, vec *repeated, line *found) {
+    *found = line_of(operands, t, number, repeated);
+}
+
 /* For lines of a few vectors, such as a matrix plus a column, where a partial vector would take as
  * long as the rest. The last vector overlaps the others instead. It is computed before any is
  * stored, as the output may be an input. */
@@ -153,23 +187,18 @@ INLINE void walk(formula f, const elementwise_tile *given) {
         walk_short_lines(f, t);
         return;
     }
-    const plane guide = f.slopes && !t->out[0].data ? t->out[1] : t->out[0];
-    ASSUME(guide.data);
     for (int64_t number = 0; number < t->lines; number++) {
-        const real *aligned = (const real *)guide.data + number * guide.line_stride;
         vec repeated[3];
-        line l = {reader_of(t->a, number, &repeated[0]), .out = {writer_of(t, 0, number, aligned)}};
-        if (!f.unary && !f.slope)
-            l.b = reader_of(t->b, number, &repeated[1]);
-        if (f.slope || f.slopes)
-            l.upstream = reader_of(t->upstream, number, &repeated[2]);
-        if (f.slopes)
-            l.out[1] = writer_of(t, 1, number, aligned);
+        line found;
+        const bool is_inlined = !FAVOURS_SIZE && f.is_cheap;
+        if (!is_inlined)
+            find_line(operands_of(f), given, number, repeated, &found);
+        line l = is_inlined ? line_of(operands_of(f), t, number, repeated) : found;
         /* The partial vector at the head takes the path of the tail, so that the formula is not
          * compiled a third time. */
-        int64_t left = t->length, head = left < LONG_LINE ? 0 : until_aligned(aligned);
+        int64_t left = t->length, head = l.head;
         for (;;) {
-            for (; (UNROLLS_LONG_FORMULAS || f.is_cheap) && head == 0 && left >= SPAN; left -= SPAN)
+            for (; (!FAVOURS_SIZE || f.is_cheap) && head == 0 && left >= SPAN; left -= SPAN)
                 advance(f, &l, BATCH, LANES);
             if (left == 0)
                 break;

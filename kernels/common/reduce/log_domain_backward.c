@@ -63,8 +63,8 @@ INLINE void put_carried(cursor at, int output, vec p, const vec *f) {
  * can drop the step's tests. */
 INLINE void backward_logits(backward_step *step, int fields, int scores, const tile *t,
                             const void *f) {
-    if (!overwrites_from_weights(t) || !t->weights[scores - 1].data || t->in[scores].data ||
-        t->out[scores].data) {
+    if (FAVOURS_SIZE || !overwrites_from_weights(t) || !t->weights[scores - 1].data ||
+        t->in[scores].data || t->out[scores].data) {
         write_lines(step, fields, t, f);
         return;
     }

@@ -114,7 +114,7 @@ typedef struct partials {
 /* The fields that the results take: two for each compensated sum. */
 INLINE int pass_width(pass p) { return 2 * p.sums + p.maxima; }
 
-INLINE bool takes_groups(pass p) { return !p.infinite && (UNROLLS_LONG_FORMULAS || p.sums < 2); }
+INLINE bool takes_groups(pass p) { return !p.infinite && (!FAVOURS_SIZE || p.sums < 2); }
 
 /* Sums start at -0, because compilers can drop an addition to -0, but not one to +0. */
 INLINE partials no_partials(pass p) {

@@ -122,9 +122,9 @@ enum {
     CACHE_LINE_REALS = 64 / sizeof(real)
 };
 
-/* Without an FMA, one vector of a long formula fills the registers. Unrolling its loop then only
- * makes the library larger. */
-enum { UNROLLS_LONG_FORMULAS = HAS_FMA };
+/* The generic ISA does without some second copies of a loop. Few CPUs run it, and without an FMA
+ * one vector of a long formula fills the registers, so that unrolling gains little. */
+enum { FAVOURS_SIZE = !HAS_FMA };
 
 typedef lane_uint uvec __attribute__((vector_size(sizeof(vec))));
 typedef real unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(sizeof(real))));

@@ -79,7 +79,7 @@ enum { FEW_GROUPS = 16, FEW_VECTORS = FEW_GROUPS / LANES };
 
 /* The bound from FEW_GROUPS `keys`. The k-th best key is the worst one that fewer than k others
  * beat. That needs no sort, whose scattered stores would hold up the loads that follow. */
-INLINE bound bound_of_few(const lane_int *keys, int64_t k) {
+static inline bound bound_of_few(const lane_int *keys, int64_t k) {
     ivec own[FEW_VECTORS], beaten_by[FEW_VECTORS] = {0}, worst = ivec_splat(KEY_NAN);
     UNROLL
     for (int64_t v = 0; v < FEW_VECTORS; v++)
