@@ -21,7 +21,9 @@ static inline double random_fraction(uint64_t seed, int64_t index) {
  * never one whose share is 0. */
 static inline int64_t draw_in_proportion(const double *shares, int64_t count, double fraction) {
     int64_t drawn = 0;
-    for (int64_t i = 0; i < count && fraction >= 0; fraction -= shares[i++])
+    for (int64_t i = 0; i < count && fraction >= 0; i++) {
         drawn = shares[i] > 0 ? i : drawn;
+        fraction -= shares[i];
+    }
     return drawn;
 }

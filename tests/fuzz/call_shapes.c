@@ -256,7 +256,7 @@ static void add_scores(const letters *l, any_call *a, bool is_output) {
 
 static void add_topology(const letters *l, any_call *a) {
     const bool has_one = a->kind >= DIOID_CTC && a->kind <= DIOID_FRAME_GRAPH;
-    if (*a->entry->tensors != 'S' || has_one == (l->faulty && one_in(8)))
+    if (has_one == (l->faulty && one_in(8)))
         return;
     const dims one = a->kind == DIOID_CTC ? DIMS(length_of(l, 'k')) : DIMS(length_of(l, 'm'), 4);
     a->arguments[TOPOLOGY_ARGUMENT] = a->tensors;
@@ -281,6 +281,7 @@ void draw_tensors(any_call *a) {
     l.element_type = l.element_type == dtype ? l.added_type : l.element_type;
     draw_letters(&l, a);
     const char *word = a->entry->tensors;
+    const bool has_model = *word == 'S';
     for (int *argument = a->arguments; word; argument++, word = strchr(word + 1, ' ')) {
         const char *colon = strchr(word, ':'), type = colon[-1];
         const size_t marks = (size_t)(colon - word);
@@ -298,5 +299,6 @@ void draw_tensors(any_call *a) {
             add_tensor(&l, a, type, d, is_output);
     }
     a->arguments[TOPOLOGY_ARGUMENT] = -1;
-    add_topology(&l, a);
+    if (has_model)
+        add_topology(&l, a);
 }

@@ -43,11 +43,17 @@ typedef struct repertoire {
     atomic_bool is_over;
 } repertoire;
 
+/* The first call may overwrite an input of the second. */
+static bool is_accepted_twice(call_pair *c) {
+    if (make_call(ctx, &c->call))
+        return false;
+    return make_call(ctx, &c->call) == DIOID_OK;
+}
+
 static call_pair *draw_valid_calls(void) {
     call_pair *calls = allocate(entry_point_count, sizeof *calls);
     for (int e = 0; e < entry_point_count; e++) {
-        while (draw_call(&calls[e], &entry_points[e]),
-               make_call(ctx, &calls[e].call) || make_call(ctx, &calls[e].call))
+        while (draw_call(&calls[e], &entry_points[e]), !is_accepted_twice(&calls[e]))
             free_call(&calls[e]);
     }
     return calls;

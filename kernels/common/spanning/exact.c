@@ -150,8 +150,8 @@ static void weigh_heads(const spanning_sums *m, int64_t word) {
 }
 
 /* Leaves a word only the arc from `head`, in this level and those above it. */
-static void fix_head(row_form f, const level *l, int64_t word,
-                     int64_t head) { // NOLINT(misc-no-recursion)
+// NOLINTNEXTLINE(misc-no-recursion): once for each level
+static void fix_head(row_form f, const level *l, int64_t word, int64_t head) {
     if (l->parent) {
         fix_head(f, l->parent, word, head);
         reduce_row(f, l, word - (l->first + l->turn) + 1);
