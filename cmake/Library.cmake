@@ -59,8 +59,11 @@ function(dioid_add_vector_objects target isa bits)
   target_compile_options(${target} PRIVATE -Wno-unused-parameter)
   # gcc would otherwise undo the interleaving of independent chains when it rebuilds expressions.
   target_compile_options(${target} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-tree-ter>)
-  # Threading the branches on partial vectors copies whole formulas: up to a tenth of the kernels' size.
-  target_compile_options(${target} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-thread-jumps>)
+  # Threading the branches on partial vectors copies whole formulas, up to a tenth of these kernels' size.
+  # AVX-512 needs it: its comparisons are an eighth slower without, on Ice Lake.
+  if(isa MATCHES "generic|avx2")
+    target_compile_options(${target} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-thread-jumps>)
+  endif()
   target_link_libraries(${target} PRIVATE dioid_sleef)
 endfunction()
 
