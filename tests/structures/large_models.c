@@ -211,6 +211,33 @@ RANDOM_TEST(bundled_trees_agree_with_single_ones, scaled(300, 6)) {
     free_scores(&scores), free_scores(marginals), free_scores(marginals + 1);
 }
 
+/* Only two trees are allowed. The one that branches to the left underflows in plain weights, until
+ * its last span makes it the better by 80. */
+TEST(bundled_trees_keep_subtrees_that_plain_weights_would_lose) {
+    enum { BATCH = 8, WORDS = 10, SIDE = WORDS + 1 };
+    buffer spans = new_buffer(dtype, DIMS(BATCH, SIDE, SIDE), DENSE);
+    buffer totals = new_buffer(dtype, DIMS(BATCH), DENSE);
+    for (int at = 0; at < spans.count; at++) {
+        const int begin = at / SIDE % SIDE, end = at % SIDE;
+        const bool is_common = end == begin + 1 || end == begin + WORDS;
+        const double to_the_left = end == WORDS - 1 ? 600 : -120;
+        set(&spans, at, is_common ? 0 : begin == 0 ? to_the_left : end == WORDS ? -40 : -INFINITY);
+    }
+    const dioid_model model = {sizeof model, DIOID_BINARY_TREE, &spans.view, 1};
+    OK(dioid_model_log_partition(ctx, &model, &totals.view, 0));
+    for (int item = 0; item < BATCH; item++)
+        expect_near("log partition", item, get(&totals, item), 600 - 7 * 120, 2000 * epsilon());
+    FREE(&spans, &totals);
+}
+
+/* One chain with few tags has a kernel of its own for its best path, but not for the two best. */
+RANDOM_TEST(tied_tags_fall_the_same_way_for_any_k, scaled(80, 8)) {
+    model_case c = full_case(DIOID_CHAIN, 1, 2 + random_below(40), 2 + round % 15);
+    score_set scores = random_scores(&c, WHOLE_NUMBERS);
+    expect_first_of_two(&c, &scores);
+    free_scores(&scores), free_case(&c);
+}
+
 /* Transitions along a few diagonals, or at random places; sometimes with a state that all reach. */
 RANDOM_TEST(sparse_transitions_match_the_recurrences, scaled(40, 4)) {
     const int64_t tags = 40 + random_below(scaled(130, 16)), diagonals = 1 + random_below(3);
@@ -304,6 +331,8 @@ RANDOM_TEST(decodings_and_samples_ignore_the_rest_of_the_batch, scaled(60, 5)) {
 GROUP_OF(large_models, IN_BOTH_PRECISIONS(large_models_match_the_recurrences),
          IN_BOTH_PRECISIONS(bundles_match_the_recurrences),
          IN_BOTH_PRECISIONS(bundled_trees_agree_with_single_ones),
+         IN_BOTH_PRECISIONS(bundled_trees_keep_subtrees_that_plain_weights_would_lose),
+         IN_BOTH_PRECISIONS(tied_tags_fall_the_same_way_for_any_k),
          IN_BOTH_PRECISIONS(sparse_transitions_match_the_recurrences),
          IN_BOTH_PRECISIONS(chains_without_transitions_match_the_recurrences),
          IN_BOTH_PRECISIONS(a_chain_without_transitions_needs_no_matrix),

@@ -135,6 +135,20 @@ TEST(a_spanning_tree_gets_out_of_its_cycles) {
     }
 }
 
+/* Two words prefer each other, and their arcs from the root lie where plain weights begin to
+ * underflow, the second before the first. */
+TEST(a_spanning_tree_keeps_both_ways_out_of_a_cycle) {
+    for (int gap = 700; gap < 712; gap++) {
+        buffer arcs =
+            buffer_of(dtype, DIMS(1, 3, 3), (double[]){0, 0, 0, -gap, 0, 0, -gap - 4, 0, 0});
+        buffer out = buffer_like(&arcs);
+        const dioid_model model = {sizeof model, DIOID_SPANNING_FOREST, &arcs.view, 1};
+        OK(dioid_model_marginals(ctx, &model, NULL, &out.view, NULL, 0));
+        expect_near("marginal", gap, get(&out, 6), 1 / (1 + expl(4)), 16 * epsilon());
+        FREE(&arcs, &out);
+    }
+}
+
 TEST(without_sibling_scores_the_second_order_is_the_first) {
     for (int turn = 0; turn < 2; turn++) {
         model_case c = full_case(SIBLING_VARIANT + turn, 3, scaled(50, 19), 1);
@@ -157,4 +171,5 @@ GROUP_OF(large_parsers, IN_BOTH_PRECISIONS(marginals_agree_with_means_and_entrop
          ONCE(tied_segments_fall_the_same_way_for_any_k),
          IN_BOTH_PRECISIONS(equal_arcs_give_cayleys_numbers),
          IN_BOTH_PRECISIONS(a_spanning_tree_gets_out_of_its_cycles),
+         IN_BOTH_PRECISIONS(a_spanning_tree_keeps_both_ways_out_of_a_cycle),
          IN_BOTH_PRECISIONS(without_sibling_scores_the_second_order_is_the_first));

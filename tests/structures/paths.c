@@ -3,6 +3,8 @@
 #include "model_case.h"
 #include "tests/movement/moving.h"
 
+#include <float.h>
+
 /* Any of the three as a graph: `layers` + 1 copies of the states, with arcs from each to the next.
  * A lattice has one copy, with its arcs within it. */
 typedef struct plain_arc {
@@ -209,6 +211,75 @@ TEST(a_graph_keeps_paths_that_plain_weights_would_lose) {
     FREE(&loops, &zeros);
 }
 
+/* Two arcs lead from each state to the next. The sums sink or rise through the whole range of a
+ * double, where the lighter arc is the first to underflow. */
+TEST(a_long_lattice_keeps_its_lighter_arcs) {
+    enum { STEPS = 1500 };
+    buffer table = new_buffer(DIOID_I32, DIMS(2 * STEPS, 4), DENSE);
+    buffer arcs = new_buffer(dtype, DIMS(1, 2 * STEPS), DENSE), out = buffer_like(&arcs);
+    buffer starts = new_buffer(dtype, DIMS(STEPS + 1), DENSE), ends = buffer_like(&starts);
+    buffer total = new_buffer(dtype, DIMS(1), DENSE);
+    for (int state = 0; state <= STEPS; state++) {
+        set(&starts, state, state == 0 ? 0 : -INFINITY);
+        set(&ends, state, state == STEPS ? 0 : -INFINITY);
+    }
+    const double levels[] = {-707, -1, 1, 700};
+    for (int turn = 0; turn < COUNT(levels); turn++) {
+        for (int arc = 0; arc < 2 * STEPS; arc++) {
+            const int row[] = {arc / 2, arc / 2 + 1, 0, arc};
+            for (int column = 0; column < 4; column++)
+                set(&table, 4 * arc + column, row[column]);
+            set(&arcs, arc, levels[turn] - 3 * (arc % 2));
+        }
+        const dioid_tensor scores[] = {arcs.view, starts.view, ends.view};
+        const dioid_model model = {sizeof model, DIOID_LATTICE, scores, 3, NULL, &table.view};
+        OK(dioid_model_marginals(ctx, &model, NULL, (dioid_tensor[3]){out.view}, &total.view, 0));
+        const long double light = expl(-3), wanted = STEPS * (levels[turn] + exact_log1p(light));
+        expect_near("log partition", turn, get(&total, 0), wanted, 8 * epsilon() * fabsl(wanted));
+        for (int arc = 0; arc < 2 * STEPS; arc++)
+            expect_near("marginal", arc, get(&out, arc), (arc % 2 ? light : 1) / (1 + light),
+                        2 * STEPS * DBL_EPSILON + epsilon());
+    }
+    FREE(&table, &arcs, &out, &starts, &ends, &total);
+}
+
+/* With a frame for each label there is one alignment. Small alphabets are held in registers. */
+TEST(each_label_takes_the_score_of_its_own_class) {
+    for (int64_t labels = 1; labels <= 40; labels++) {
+        buffer frames = new_buffer(dtype, DIMS(1, labels, labels + 1), DENSE);
+        buffer target = new_buffer(DIOID_I32, DIMS(labels), DENSE);
+        buffer total = new_buffer(dtype, DIMS(1), DENSE), best = buffer_like(&total);
+        for (int64_t i = 0; i < frames.count; i++)
+            set(&frames, i, (double)(i % (labels + 1)));
+        for (int64_t i = 0; i < labels; i++)
+            set(&target, i, (double)i + 1);
+        const dioid_model model = {sizeof model, DIOID_CTC, &frames.view, 1, NULL, &target.view};
+        OK(dioid_model_log_partition(ctx, &model, &total.view, 0));
+        OK(dioid_model_best(ctx, &model, &best.view, NULL, NULL, 0));
+        const double wanted = (double)(labels * (labels + 1)) / 2;
+        expect_near("log partition", labels, get(&total, 0), wanted, 8 * epsilon() * wanted);
+        expect_near("best", labels, get(&best, 0), wanted, 0);
+        FREE(&frames, &target, &total, &best);
+    }
+}
+
+/* L labels without a repeat have binomial(T + L, 2 L) alignments to T frames: here e^1289. */
+TEST(alignments_are_counted_past_the_range_of_a_double) {
+    enum { FRAMES = 1500, LABELS = 400 };
+    buffer zero = buffer_of(dtype, DIMS(1), (double[]){0}), total = buffer_like(&zero);
+    buffer target = new_buffer(DIOID_I32, DIMS(LABELS), DENSE);
+    for (int i = 0; i < LABELS; i++)
+        set(&target, i, 1 + i % 2);
+    const dioid_tensor frames = {zero.view.data, dtype, 3, {1, FRAMES, 3}};
+    const dioid_model model = {sizeof model, DIOID_CTC, &frames, 1, NULL, &target.view};
+    OK(dioid_model_log_partition(ctx, &model, &total.view, 0));
+    long double wanted = 0;
+    for (int i = 1; i <= 2 * LABELS; i++)
+        wanted += exact_log((long double)(FRAMES - LABELS + i) / i);
+    expect_near("log partition", 0, get(&total, 0), wanted, 8 * epsilon() * wanted);
+    FREE(&zero, &total, &target);
+}
+
 TEST(a_mask_on_whole_frames_changes_no_probability) {
     for (int round = 0; round < 12; round++) {
         model_case c = full_case(round % 2 ? CTC_VARIANT : FRAME_GRAPH_VARIANT, 1, 12, 4);
@@ -273,5 +344,8 @@ TEST(bad_graphs_are_refused) {
 GROUP_OF(paths, IN_BOTH_PRECISIONS(sums_and_best_paths_agree_with_the_recurrences),
          ONCE(tied_alignments_fall_the_same_way_for_any_k),
          IN_BOTH_PRECISIONS(a_graph_keeps_paths_that_plain_weights_would_lose),
+         IN_BOTH_PRECISIONS(a_long_lattice_keeps_its_lighter_arcs),
+         IN_BOTH_PRECISIONS(each_label_takes_the_score_of_its_own_class),
+         IN_BOTH_PRECISIONS(alignments_are_counted_past_the_range_of_a_double),
          IN_BOTH_PRECISIONS(a_mask_on_whole_frames_changes_no_probability),
          ONCE(bad_graphs_are_refused));

@@ -68,6 +68,22 @@ TEST(ones_sum_to_their_number_along_any_axis) {
     }
 }
 
+/* Every other entry is the peak, and the rest lie far below it. */
+TEST(a_softmax_takes_peaks_of_any_size) {
+    const double peaks[] = {-0x1p106, -0x1p24, 0x1p17, 0x1p30, 0x1p100};
+    for (int round = 0; round < 2 * COUNT(peaks); round++) {
+        const int64_t length = round % 2 ? scaled(1 << 17, 1 << 13) : 1 << 10;
+        const double peak = peaks[round / 2];
+        buffer x = new_buffer(DIOID_BF16, DIMS(length), DENSE), y = buffer_like(&x);
+        for (int64_t i = 0; i < length; i++)
+            set(&x, i, i % 2 ? peak : peak - fabs(peak));
+        OK(dioid_softmax(ctx, &x.view, 0, &y.view, 0));
+        for (int64_t i = 0; i < length; i++)
+            expect_exactly(i, get(&y, i), i % 2 ? 2 / (double)length : 0);
+        FREE(&x, &y);
+    }
+}
+
 /* A tensor in a random one of the three types, and its values in float32. */
 typedef struct twins {
     buffer stored, wide;
@@ -335,6 +351,7 @@ TEST(scratch_does_not_grow_with_the_tensors) {
 
 GROUP_OF(halves, ONCE(scratch_does_not_grow_with_the_tensors), ONCE(every_value_is_widened_exactly),
          ONCE(narrowing_rounds_to_nearest_even), ONCE(ones_sum_to_their_number_along_any_axis),
-         ONCE(results_are_those_of_float32_rounded_once), ONCE(topk_has_the_indices_of_float32),
-         ONCE(large_products_are_rounded_once), ONCE(many_terms_for_one_element_are_rounded_once),
+         ONCE(a_softmax_takes_peaks_of_any_size), ONCE(results_are_those_of_float32_rounded_once),
+         ONCE(topk_has_the_indices_of_float32), ONCE(large_products_are_rounded_once),
+         ONCE(many_terms_for_one_element_are_rounded_once),
          ONCE(indexed_additions_round_the_float32_sum));
