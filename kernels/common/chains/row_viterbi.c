@@ -15,7 +15,7 @@ INLINE vec step_from(const real *matrix, int64_t tags, vec alphas, vec *shift, v
     UNROLL
     for (int i = 1; i < LANES; i++) {
         if (i >= tags)
-            break;
+            continue;
         const vec alpha = vec_splat(alphas[i]), score = vec_load(matrix + i * PANEL) + alpha;
         found = ivec_select(vec_lt(best, score), ivec_splat(i), found);
         best = vec_max(best, score);
