@@ -141,6 +141,8 @@ static void write_block(line_fold *f) {
     here->is_writing = true;
     if (t->stored[0].data) {
         t->stored_out = block_of(here, r->out[0]).data;
+        for (int i = 0; i < MAX_COMPONENTS; i++)
+            t->out[i] = (plane){0};
         f->backward->apply(t, f->factors);
         return;
     }
