@@ -223,6 +223,10 @@ RANDOM_TEST(rounding_does_not_add_up_along_a_chain, scaled(20, 2)) {
     free_scores(&scores), free_scores(&quantity), free_scores(&out);
 }
 
+/* Rounds to a grid on which differences under 32 are exact. Off it, taking a constant out rounds
+ * each score, which shows where the differences between two structures happen to cancel. */
+static double on_grid(double score) { return rint(score / (16 * epsilon())) * 16 * epsilon(); }
+
 /* KL = Var(d) / 2 up to a term of the third order in d, the difference of the scores. */
 RANDOM_TEST(near_models_keep_the_digits_of_their_divergence, scaled(50, 5)) {
     model_case c = full_case(round % VARIANTS, 1, 3 + random_below(scaled(30, 8)), 4);
@@ -230,7 +234,9 @@ RANDOM_TEST(near_models_keep_the_digits_of_their_divergence, scaled(50, 5)) {
     const double constant = round / VARIANTS % 2 ? 20 : 0;
     for (int m = 0; m < c.members; m++) {
         for (int64_t i = 0; i < p.of[m].count; i++) {
-            set(&q.of[m], i, get(&p.of[m], i) + constant + sqrt(epsilon()) / 4 * get(&d.of[m], i));
+            const double own = on_grid(get(&p.of[m], i));
+            set(&p.of[m], i, own);
+            set(&q.of[m], i, own + constant + on_grid(sqrt(epsilon()) / 4 * get(&d.of[m], i)));
             set(&d.of[m], i, get(&q.of[m], i) - get(&p.of[m], i) - constant);
         }
     }
