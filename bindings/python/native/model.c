@@ -30,10 +30,9 @@ const dioid_model *unpack_model(unpacked_model *m, dioid_structure kind, const d
     m->topology = after(*layout, !is_shared, skipped);
     m->model.lengths = &m->lengths;
     m->model.topology = &m->topology;
-    if (kind == DIOID_CTC && batch > 0 && layout->data) {
-        const void *blank = after(*layout, 1, 1).data;
+    const void *blank = kind == DIOID_CTC && batch > 0 ? after(*layout, 1, 1).data : NULL;
+    if (blank)
         m->model.blank =
             layout->dtype == DIOID_I64 ? *(const int64_t *)blank : *(const int32_t *)blank;
-    }
     return &m->model;
 }
