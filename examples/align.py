@@ -115,7 +115,7 @@ def align(audio: str, transcript: str, picture: str | None) -> None:
         start, end = own[0].start * HOP / RATE, own[-1].end * HOP / RATE
         print(f"{start:8.2f} {end:8.2f} {confidence:11.2f}  {word.text}")
     if picture:
-        draw(picture, log_probs, spans, sorted(vocabulary, key=vocabulary.get), blank)
+        draw(picture, log_probs, spans, sorted(vocabulary, key=vocabulary.__getitem__), blank)
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ import scipy.sparse
 from .row import Array, Forms
 
 
-def jit(function: Callable[..., Any], **options: str) -> Callable[..., Any]:
+def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile with all of fastmath but its assumption that nothing is infinite."""
     flags = {"nsz", "arcp", "contract", "afn", "reassoc"}
     return cast(
