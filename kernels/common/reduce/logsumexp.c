@@ -87,7 +87,8 @@ static void redo_sharp_lines(const tile *t, real largest_peak, vec *state) {
 }
 
 INLINE bool are_short_rows(const tile *t) {
-    return t->form == ROWS && t->length >= LANES && t->length <= SHORT_ROW && t->lines >= LANES;
+    return !FAVOURS_SIZE && t->form == ROWS && t->length >= LANES && t->length <= SHORT_ROW &&
+           t->lines >= LANES;
 }
 
 static __attribute__((noinline)) void absorb_short(const tile *t, vec *state) {

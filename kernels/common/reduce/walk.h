@@ -229,7 +229,8 @@ INLINE real fold_row(pass p, const tile *t, int64_t line, vec *state, bool finds
 /* Goes across all lines in bands of GROUP positions, and not down each line. Memory is then read in
  * a few sequential streams, even where a power-of-two step puts a whole line in one cache set. */
 INLINE void fold_columns(pass p, const tile *t, vec *state) {
-    const int64_t grouped = !takes_groups(p) ? 0 : t->length & -(int64_t)GROUP;
+    const bool goes_singly = !takes_groups(p) || (FAVOURS_SIZE && p.begin_exp);
+    const int64_t grouped = goes_singly ? 0 : t->length & -(int64_t)GROUP;
     vec nowhere[6] = {0}, *late_total = nowhere;
     partials late = no_partials(p);
     /* In a dense tile, the last vector of lines can be whole too, up to near the tile's end. Its

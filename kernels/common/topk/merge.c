@@ -372,7 +372,7 @@ static void merge_in_lanes(const merge_tile *shared, void *scratch) {
         uint64_t again;
         if (t.length < t.k)
             again = merge_lanes(true, t.smallest, t.lists, &t, line, lines);
-        else if (t.lists != 2 || lines < width)
+        else if (FAVOURS_SIZE || t.lists != 2 || lines < width)
             again = merge_lanes(false, t.smallest, t.lists, &t, line, lines);
         else if (t.k <= SHORT_PAIR)
             again = merge_short_pairs(shared, line);

@@ -236,8 +236,9 @@ INLINE int64_t filter_as(bool smallest, bool sparse, selection *s, const real *x
         uint64_t hits = 0;
         for (int done = 0; done < 64 && length - position >= CACHE_LINE_REALS; done += 32) {
             const int64_t lines = least((length - position) / CACHE_LINE_REALS, 32);
-            hits |= (lines == 32 ? lines_that_pass(smallest, x + position, 32, limit, s->ahead)
-                                 : lines_that_pass(smallest, x + position, lines, limit, s->ahead))
+            hits |= (lines == 32 && !FAVOURS_SIZE
+                         ? lines_that_pass(smallest, x + position, 32, limit, s->ahead)
+                         : lines_that_pass(smallest, x + position, lines, limit, s->ahead))
                     << done;
             position += lines * CACHE_LINE_REALS;
         }
@@ -306,8 +307,9 @@ INLINE int64_t stretch(const selection *s, int64_t rest) {
  * arithmetic. */
 INLINE bound first_bound(bool smallest, const selection *s, const real *x, int64_t length) {
     const int64_t groups = group_count(s->k);
-    return groups == FEW_GROUPS ? sweep(smallest, s, x, stretch(s, length), FEW_GROUPS, 0)
-                                : sweep(smallest, s, x, stretch(s, length), groups, 0);
+    return groups == FEW_GROUPS && !FAVOURS_SIZE
+               ? sweep(smallest, s, x, stretch(s, length), FEW_GROUPS, 0)
+               : sweep(smallest, s, x, stretch(s, length), groups, 0);
 }
 
 INLINE void find_candidates(bool smallest, selection *s, const real *x, int64_t length,
