@@ -17,7 +17,7 @@ enum { GROUP = 8 };
 
 /* A row of 16-bit floats, or with NULL data, none. */
 typedef struct half_row {
-    uint16_t *data;
+    const uint16_t *data;
     half_format format;
 } half_row;
 

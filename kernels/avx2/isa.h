@@ -189,7 +189,7 @@ INLINE vec vec_fold_rows(bool takes_maximum, const vec *rows) {
     return folded(takes_maximum, OP(blend)(v[0], v[1], 0xf0), OP(permute2f128)(v[0], v[1], 0x21));
 }
 
-/* Or gcc 12 makes a blend of each use. */
+/* If gcc 12 sees where a mask came from, it turns each AND with the mask into a blend. */
 #define HAS_MASK_PIN
 INLINE mask mask_pinned(mask m) {
     __asm__("" : "+x"(m));

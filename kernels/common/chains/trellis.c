@@ -8,11 +8,10 @@
  * items. `tokens` is their total length. */
 static bool fills_lanes(int64_t tags, int64_t longest, int64_t tokens, unsigned use) {
     const int64_t vectors = in_whole_vectors(tags) / LANES;
-    if (use == FOR_MAXIMA && tags <= LANES)
-        return longest * (tags * (tags + 20) + 40) < tokens * (4 * tags + 30);
     if (use == FOR_MAXIMA) /* an offset in the matrix has to fit in a lane */
         return tags <= INT16_MAX &&
-               longest * (tags * (tags + 20) + 40) < tokens * (vectors * (tags + 20) + 150);
+               longest * (tags * (tags + 20) + 40) <
+                   tokens * (tags <= LANES ? 4 * tags + 30 : vectors * (tags + 20) + 150);
     return tags <= MOST_COLUMN_TAGS &&
            longest * (tags * (tags + 20) + 40) < tokens * (vectors * (tags + 20) + 50);
 }

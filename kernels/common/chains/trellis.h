@@ -103,7 +103,7 @@ void EXPORTED(chain_backward)(void *memory, const model_item *items, const doubl
 unsigned EXPORTED(chain_viterbi)(void *memory, const model_item *items, int count, double *best);
 void EXPORTED(chain_decode)(void *memory, const index_plane *structures);
 
-/* What those two do in the form ROWS, once the scores are loaded. */
+/* chain_viterbi() and chain_decode() for the form ROWS, once the scores are loaded. */
 unsigned EXPORTED(row_viterbi)(const shortcut_memory *m, double *best);
 void EXPORTED(decode_row)(const shortcut_memory *m, index_plane structure);
 

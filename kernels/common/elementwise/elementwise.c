@@ -157,8 +157,8 @@ INLINE line line_of(unsigned operands, const elementwise_tile *t, int64_t number
     return l;
 }
 
-/* One copy for the loops in which a call for each line does not show. Inlined, it would be up to
- * half of each. */
+/* line_of() as a call, for costly formulas and the generic ISA. Inlined, it is up to half of a
+ * kernel's code. */
 static __attribute__((noinline)) void find_line(unsigned operands, const elementwise_tile *t,
                                                 int64_t number, vec *repeated, line *found) {
     *found = line_of(operands, t, number, repeated);

@@ -121,7 +121,8 @@ INLINE int64_t pitch_for(int64_t width) {
 INLINE int64_t row_at(const chart *c, int64_t row) { return c->origin + row * c->pitch; }
 INLINE int64_t sums_at(const chart *c, int64_t row) { return c->keeps_sums ? row * c->pitch : 0; }
 INLINE int64_t cell_step(const chart *c, cell by) {
-    return by.row * c->pitch + by.lane * ((int64_t)1 << c->shift); /* it may be negative */
+    /* by.lane may be negative, and shifting a negative number is undefined. */
+    return by.row * c->pitch + by.lane * ((int64_t)1 << c->shift);
 }
 INLINE int64_t cell_at(const chart *c, cell at) { return c->origin + cell_step(c, at); }
 

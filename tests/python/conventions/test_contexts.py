@@ -54,10 +54,8 @@ def test_a_trace_is_right_on_other_shapes_ranks_and_types(name):
 
 
 def test_a_saved_trace_of_a_merge_follows_the_length_of_the_lists():
-    traced, file = (
-        torch.jit.trace(lambda x: dt.topk_merge(x).values, torch.zeros(2, 1)),
-        io.BytesIO(),
-    )
+    traced = torch.jit.trace(lambda x: dt.topk_merge(x).values, torch.zeros(2, 1))
+    file = io.BytesIO()
     torch.jit.save(traced, file)
     file.seek(0)
     assert torch.jit.load(file)(torch.tensor([[9.0, 4, 1], [7, 5, 2]])).tolist() == [9, 7, 5]
