@@ -9,7 +9,10 @@ from .._base.tracing import is_tracing, recorded, replayable
 from .elements import Dims, terms_last
 
 
+@replayable
 def components(x: Tensor, axis: int) -> tuple[Tensor, ...]:
+    if is_tracing():
+        return tuple(recorded(components, x, axis))
     if x.ndim == 0 or x.shape[axis] != 2:
         raise RuntimeError(f"x has shape {list(x.shape)}, not 2 components on dimension {axis}")
     return x.unbind(axis)
