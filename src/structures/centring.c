@@ -15,9 +15,31 @@ void dio_add_offset(centring *c, double constant, int64_t times) {
     c->offset = sum_plus(c->offset, constant / OFFSET_UNIT * (double)times);
 }
 
+void dio_replace_score(const centring *c, part p, exact_sum value) {
+    void *score = score_address(c->scores, c->dtype, p);
+    store_real(score, c->dtype, sum_value(value));
+    const exact_sum stored = {load_real(score, c->dtype)};
+    if (c->roundings && isfinite(stored.high)) {
+        void *sum = score_address(c->roundings, c->dtype, p);
+        store_real(sum, c->dtype,
+                   load_real(sum, c->dtype) + c->sign * sum_difference(value, stored));
+    }
+}
+
 void dio_subtract_constant(const centring *c, score_region r, double constant) {
-    if (constant != 0 && !c->is_survey)
+    if (constant == 0 || c->is_survey)
+        return;
+    if (!c->roundings) {
         c->kernels->subtract(c->scores, &r, constant);
+        return;
+    }
+    for (int64_t line = 0; line < r.lines; line++) {
+        for (int64_t i = 0; i < r.count; i++) {
+            const part p = advanced(line_of(r, line).strip.first, r.strip.by_lane, i);
+            dio_replace_score(c, p,
+                              sum_plus((exact_sum){load_score(c->scores, c->dtype, p)}, -constant));
+        }
+    }
 }
 
 void dio_centre_choice(centring *c, score_region r) {

@@ -39,6 +39,9 @@ typedef struct centring {
     bool is_survey;   /* the scores are the caller's, and must not be written */
     bool is_needed;   /* the survey's result */
     exact_sum offset; /* +inf once a part is forced, and NaN if forced parts exclude each other */
+    /* If not NULL: `sign` times what each subtraction rounds away is added to these. */
+    const score_view *roundings;
+    double sign;
 } centring;
 
 /* For the glance: whether each line of `r` has a score of magnitude at most LARGE_SCORE. */
@@ -60,6 +63,9 @@ static inline double constant_for(const centring *c, double top) {
 
 /* Adds `times` * `constant` to the offset: that is what every structure's score has lost. */
 void dio_add_offset(centring *c, double constant, int64_t times);
+
+/* Replaces one score by `value`, rounded to the scores' type. */
+void dio_replace_score(const centring *c, part p, exact_sum value);
 
 /* Subtracts the constant from a region, unless this is the survey. */
 void dio_subtract_constant(const centring *c, score_region r, double constant);

@@ -14,6 +14,10 @@ static inline exact_sum sum_plus(exact_sum sum, double term) {
     return (exact_sum){high, sum.low + ((sum.high - (high - taken)) + (term - taken))};
 }
 
+static inline exact_sum sum_minus(exact_sum a, exact_sum b) {
+    return sum_plus((exact_sum){a.high, a.low - b.low}, -b.high);
+}
+
 /* After an infinite term, `low` is NaN and has to be ignored. */
 static inline double sum_value(exact_sum sum) {
     return isfinite(sum.high) ? sum.high + sum.low : sum.high;

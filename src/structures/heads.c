@@ -138,10 +138,11 @@ void dio_centre_tree(centring *c, const sentence *s) {
         return;
     for (int64_t word = 1; word <= s->length; word++) {
         const double u = constant_for(c, top_arc(c, s, word, 1));
-        const double root =
-            word == likeliest ? 0 : sum_difference(sum_plus((exact_sum){root_arc(c, word)}, -u), v);
+        const exact_sum root = word == likeliest
+                                   ? (exact_sum){0}
+                                   : sum_minus(sum_plus((exact_sum){root_arc(c, word)}, -u), v);
         dio_add_offset(c, word == likeliest ? root_arc(c, word) : u, 1);
         lower_arcs(c, s, word, 1, u);
-        store_real(score_address(c->scores, c->dtype, (part){0, {word, 0}}), c->dtype, root);
+        dio_replace_score(c, (part){0, {word, 0}}, root);
     }
 }

@@ -4,7 +4,7 @@
 #include "structures/queries.h"
 
 #include "structures/given_structures.h"
-#include "structures/score_copy.h"
+#include "structures/score_access.h"
 #include "structures/task.h"
 
 #include <float.h>
@@ -190,17 +190,8 @@ static double refine_divergence(model_task *t, const item_views *given, double d
     const double error = epsilon * (double)(4 + s.length);
     if (!(divergence < ENOUGH_DIGITS * error))
         return divergence;
-    dio_take_bundle(t, given, 1, false);
-    model_item *item = t->items;
-    /* Even a small constant in d, as between logits and log-probabilities, would swamp the rest. */
-    memcpy(item->scores, given->scores, sizeof item->scores);
-    memcpy(item->others, given->others, sizeof item->others);
-    if (s.length > 0) {
-        dio_centre_item(t, OWN, ALL_CONSTANTS);
-        dio_centre_item(t, OTHER, ALL_CONSTANTS);
-    }
-    dio_subtract_scores(t->query, &s, item->others, item->scores, t->copies[OTHER]);
-    forget_matrices(t);
+    dio_take_differences(t, given);
+    const model_item *item = t->items;
     double variance;
     t->passes->inside(t->memory, item, 1, false, OF_QUANTITY, &(totals){0});
     t->passes->outside(t->memory, item, &(double){1}, OF_QUANTITY, &variance);

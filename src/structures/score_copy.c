@@ -12,8 +12,7 @@ static int64_t shape_of_copy(const model_query *q, const sentence *s, int tensor
     if (!own->tensor && !other->tensor)
         return shape[0] = 0;
     const score_shape found = q->type->shape_of(s, tensor, own->strides[0] || other->strides[0]);
-    const bool is_subtracted = q->of == DIVERGENCE && q->values; /* see refine_divergence() */
-    if ((found.is_uncentred || !q->type->centre) && !is_subtracted)
+    if ((found.is_uncentred || !q->type->centre) && !subtracts_scores(q))
         return shape[0] = shape[1] = shape[2] = 0;
     memcpy(shape, found.sizes, sizeof found.sizes);
     return saturating_mul(saturating_mul(shape[0], shape[1]), shape[2]);
@@ -27,17 +26,20 @@ int64_t dio_score_copy_bytes(const model_query *q) {
                     CACHE_LINE);
 }
 
-static void lay_out_copy(const model_query *q, const sentence *s, void *buffer, score_view *views,
-                         int64_t shapes[][SCORE_AXES]) {
+/* Returns the bytes of the copy. */
+static size_t lay_out_copy(const model_query *q, const sentence *s, void *buffer, score_view *views,
+                           int64_t shapes[][SCORE_AXES]) {
+    char *next = buffer;
     for (int i = 0; i < MOST_SCORES; i++) {
         const int64_t elements = shape_of_copy(q, s, i, shapes[i]), *shape = shapes[i];
         views[i] = (score_view){0};
         if (elements > 0)
-            views[i] = (score_view){buffer, {shape[0] > 1 ? shape[1] * shape[2] : 0, shape[2], 1}};
+            views[i] = (score_view){next, {shape[0] > 1 ? shape[1] * shape[2] : 0, shape[2], 1}};
         else
             shapes[i][0] = 0;
-        buffer = (char *)buffer + elements * element_size(q->dtype);
+        next += elements * element_size(q->dtype);
     }
+    return (size_t)(next - (char *)buffer);
 }
 
 /* The axes `first` and `first` + 1 of one tensor as a plane, starting at `index` along axis 0. */
@@ -67,23 +69,28 @@ void dio_copy_scores(const model_query *q, const copy_kernels *copier, const sen
     }
 }
 
-void dio_subtract_scores(const model_query *q, const sentence *s, score_view *views,
-                         const score_view *subtracted, char *buffer) {
-    score_view differences[MOST_SCORES];
+void dio_zero_scores(const model_query *q, const sentence *s, score_view *views, char *buffer) {
     int64_t shapes[MOST_SCORES][SCORE_AXES];
-    lay_out_copy(q, s, buffer, differences, shapes);
+    memset(buffer, 0, lay_out_copy(q, s, buffer, views, shapes));
+}
+
+void dio_add_differences(const model_query *q, const sentence *s, const score_view *sums,
+                         const score_view *added, const score_view *subtracted) {
     for (part p = {0}; p.tensor < MOST_SCORES; p.tensor++) {
-        const int64_t *shape = shapes[p.tensor];
+        int64_t shape[SCORE_AXES];
+        if (shape_of_copy(q, s, p.tensor, shape) == 0)
+            continue;
         for (p.at[0] = 0; p.at[0] < shape[0]; p.at[0]++) {
             for (p.at[1] = 0; p.at[1] < shape[1]; p.at[1]++) {
-                for (p.at[2] = 0; p.at[2] < shape[2]; p.at[2]++)
-                    store_real(score_address(differences, q->dtype, p), q->dtype,
-                               load_score(views, q->dtype, p) -
-                                   load_score(subtracted, q->dtype, p));
+                for (p.at[2] = 0; p.at[2] < shape[2]; p.at[2]++) {
+                    const double difference =
+                        load_score(added, q->dtype, p) - load_score(subtracted, q->dtype, p);
+                    store_real(score_address(sums, q->dtype, p), q->dtype,
+                               difference + load_score(sums, q->dtype, p));
+                }
             }
         }
     }
-    memcpy(views, differences, sizeof differences);
 }
 
 /* Sets `shape` to that of an item's share of `tensors[i]`, and returns its number of elements if

@@ -3,6 +3,11 @@
 
 #include "structures/query.h"
 
+/* Whether the query may form the differences of two models' scores: see refine_divergence(). */
+static inline bool subtracts_scores(const model_query *q) {
+    return q->of == DIVERGENCE && q->values;
+}
+
 /* The bytes of a copy of any item of the query, in whole cache lines. */
 int64_t dio_score_copy_bytes(const model_query *q);
 
@@ -10,10 +15,12 @@ int64_t dio_score_copy_bytes(const model_query *q);
 void dio_copy_scores(const model_query *q, const copy_kernels *copier, const sentence *s,
                      score_view *views, char *buffer);
 
-/* Writes `views` - `subtracted` to `buffer`, and points `views` at the differences. `views` may
- * already lie in `buffer`, from dio_copy_scores(). */
-void dio_subtract_scores(const model_query *q, const sentence *s, score_view *views,
-                         const score_view *subtracted, char *buffer);
+/* Points `views` at zeros in `buffer`, which have the shapes of a copy. */
+void dio_zero_scores(const model_query *q, const sentence *s, score_view *views, char *buffer);
+
+/* Adds `added` - `subtracted` to `sums`, which come from dio_zero_scores(). */
+void dio_add_differences(const model_query *q, const sentence *s, const score_view *sums,
+                         const score_view *added, const score_view *subtracted);
 
 /* The bytes that dio_widen_scores() takes for `count` tensors, in any item of the query. */
 int64_t dio_widened_bytes(const model_query *q, const score_tensor *tensors, int count);

@@ -16,15 +16,35 @@ static centring centring_of(model_task *t, int member, whose which) {
     return (centring){t->centring, t->query->dtype, which == OWN ? item->scores : item->others};
 }
 
-void dio_centre_item(model_task *t, whose which, centring_goal goal) {
+static void centre_copy(model_task *t, whose which, centring_goal goal,
+                        const score_view *roundings) {
     centring c = centring_of(t, 0, which);
-    c.goal = goal;
+    c.goal = goal, c.roundings = roundings, c.sign = which == OWN ? -1 : 1;
     dio_copy_scores(t->query, t->copy, &t->items->sentence,
                     which == OWN ? t->items->scores : t->items->others, t->copies[which]);
     forget_matrices(t);
     if (t->query->type->centre)
         t->query->type->centre(&c, &t->items->sentence);
     t->offsets[which] = c.offset;
+}
+
+/* Even a small constant in the differences, as between logits and log-probabilities, would swamp
+ * the rest. Centring each model takes it out, but rounds scores that are far larger than their
+ * differences, so the differences start as the sum of those roundings. */
+void dio_take_differences(model_task *t, const item_views *given) {
+    dio_take_bundle(t, given, 1, false);
+    model_item *item = t->items;
+    memcpy(item->scores, given->scores, sizeof item->scores);
+    memcpy(item->others, given->others, sizeof item->others);
+    score_view differences[MOST_SCORES];
+    dio_zero_scores(t->query, &item->sentence, differences, t->differences);
+    if (item->sentence.length > 0) {
+        centre_copy(t, OWN, ALL_CONSTANTS, differences);
+        centre_copy(t, OTHER, ALL_CONSTANTS, differences);
+    }
+    dio_add_differences(t->query, &item->sentence, differences, item->others, item->scores);
+    memcpy(item->others, differences, sizeof item->others);
+    forget_matrices(t);
 }
 
 /* If the scores have a large constant, this centres them and returns true, or puts the item off. */
@@ -36,7 +56,7 @@ static bool survey(model_task *t, int member, whose which) {
     c.is_survey = true;
     t->query->type->centre(&c, &t->items[member].sentence);
     if (c.is_needed && is_alone(t))
-        dio_centre_item(t, which, LARGE_CONSTANTS);
+        centre_copy(t, which, LARGE_CONSTANTS, NULL);
     else if (c.is_needed)
         put_off(t, 1U << member);
     return c.is_needed && is_alone(t);
@@ -150,7 +170,7 @@ void dio_outside(const model_task *t, const double *weights, expectation of, dou
 /* For an item alone with a score of +inf or NaN, or a sum that has overflowed. */
 static double maximise_forced(model_task *t) {
     memcpy(t->items->scores, t->given->scores, sizeof t->items->scores);
-    dio_centre_item(t, OWN, FORCED_PARTS); /* each +inf becomes 0, and its rivals -inf */
+    centre_copy(t, OWN, FORCED_PARTS, NULL); /* each +inf becomes 0, and its rivals -inf */
     double best;
     t->passes->maximise(t->memory, t->items, 1, &best);
     return isnan(offset_of(t)) || !isfinite(best) ? NAN : best;

@@ -24,6 +24,7 @@ typedef struct model_task {
     unsigned uses;
     /* Scratch for centred scores; the second only if the query compares models. */
     char *copies[SIDES];
+    char *differences;  /* scratch for dio_take_differences() */
     float *best_scores; /* scratch for k scores, if those are stored in 16 bits */
 
     const item_views *given;
@@ -70,8 +71,8 @@ static inline void forget_matrices(const model_task *t) {
         t->passes->forget_matrices(t->memory);
 }
 
-/* Points an item alone at a centred copy of its scores. */
-void dio_centre_item(model_task *t, whose which, centring_goal goal);
+/* Makes one item the task's bundle, with q's scores less p's as its quantity, up to a constant. */
+void dio_take_differences(model_task *t, const item_views *given);
 
 /* From here on, the passes for OWN run on the scores of the second distribution. */
 void dio_switch_to_other(model_task *t);

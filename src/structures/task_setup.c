@@ -139,8 +139,9 @@ static size_t lay_out_task(const model_query *query, const kernels *k, model_tas
         t->best_scores = (float *)(base + after_shortcut);
         t->copies[OWN] = base + copies;
         t->copies[OTHER] = base + copies + copy_bytes;
+        t->differences = base + copies + 2 * copy_bytes;
     }
-    return copies + (compares_models(query) ? 2 : 1) * copy_bytes;
+    return copies + (subtracts_scores(query) ? 3 : compares_models(query) ? 2 : 1) * copy_bytes;
 }
 
 dioid_status dio_measure_task(dioid_context *ctx, const model_query *query, item_needs *needs) {

@@ -223,28 +223,25 @@ RANDOM_TEST(rounding_does_not_add_up_along_a_chain, scaled(20, 2)) {
     free_scores(&scores), free_scores(&quantity), free_scores(&out);
 }
 
-/* Rounds to a grid on which differences under 32 are exact. Off it, taking a constant out rounds
- * each score, which shows where the differences between two structures happen to cancel. */
-static double on_grid(double score) { return rint(score / (16 * epsilon())) * 16 * epsilon(); }
-
 /* KL = Var(d) / 2 up to a term of the third order in d, the difference of the scores. */
-RANDOM_TEST(near_models_keep_the_digits_of_their_divergence, scaled(50, 5)) {
+RANDOM_TEST(near_models_keep_the_digits_of_their_divergence, scaled(100, 20)) {
     model_case c = full_case(round % VARIANTS, 1, 3 + random_below(scaled(30, 8)), 4);
     score_set p = dense_scores(&c), q = dense_scores(&c), d = dense_scores(&c);
     const double constant = round / VARIANTS % 2 ? 20 : 0;
+    /* Either a few ULP apart, or as far as the variance still serves. */
+    const double distance =
+        round / (2 * VARIANTS) % 2 ? sqrt(epsilon()) / 4 : epsilon() * (2 + constant);
     for (int m = 0; m < c.members; m++) {
         for (int64_t i = 0; i < p.of[m].count; i++) {
-            const double own = on_grid(get(&p.of[m], i));
-            set(&p.of[m], i, own);
-            set(&q.of[m], i, own + constant + on_grid(sqrt(epsilon()) / 4 * get(&d.of[m], i)));
-            set(&d.of[m], i, get(&q.of[m], i) - get(&p.of[m], i) - constant);
+            set(&q.of[m], i, get(&p.of[m], i) + constant + distance * get(&d.of[m], i));
+            set(&d.of[m], i, (get(&q.of[m], i) - constant) - get(&p.of[m], i));
         }
     }
     const dioid_model model = model_of(&c, &p);
     buffer out = per_item_of(&c);
     OK(dioid_model_kl_divergence(ctx, &model, q.views, &out.view, 0));
     const long double wanted = summarise(&c, &p, &d, 0).variance / 2;
-    expect_near("KL", 0, get(&out, 0), wanted, wanted / 100);
+    expect_near("KL", 0, get(&out, 0), wanted, wanted / 1000);
     FREE(&out, &c.lengths);
     free_scores(&p), free_scores(&q), free_scores(&d);
 }
