@@ -127,17 +127,46 @@ static PyObject *tuple_of(const int64_t *numbers, int count, int64_t factor) {
     return tuple;
 }
 
-PyObject *new_array(const host *h, const dioid_tensor *layout, PyObject *dtype) {
+/* The arguments of h->allocate(). */
+static PyObject *request_for(const host *h, const dioid_tensor *layout, PyObject *dtype) {
     const bool is_buffer = !h->to_dlpack;
-    PyObject *shape = tuple_of(layout->shape, layout->rank, 1), *array = NULL;
+    PyObject *shape = tuple_of(layout->shape, layout->rank, 1), *request = NULL;
     PyObject *strides =
         tuple_of(layout->strides, layout->rank, is_buffer ? dioid_dtype_size(layout->dtype) : 1);
-    if (shape && strides && is_buffer)
-        array = PyObject_CallFunctionObjArgs(h->allocate, shape, dtype, Py_None, Py_False, strides,
-                                             NULL);
-    else if (shape && strides)
-        array = PyObject_CallFunctionObjArgs(h->allocate, shape, strides, dtype, NULL);
+    if (shape && strides)
+        request = is_buffer ? PyTuple_Pack(5, shape, dtype, Py_None, Py_False, strides)
+                            : PyTuple_Pack(3, shape, strides, dtype);
     Py_XDECREF(shape);
     Py_XDECREF(strides);
+    return request;
+}
+
+/* A program's loop asks for a few layouts again and again, and making their three tuples would be
+ * a tenth of a small call. The GIL guards these, and a request keeps its `dtype` alive. */
+enum { KEPT_REQUESTS = 16 };
+static struct kept_request {
+    dioid_tensor layout;
+    PyObject *dtype, *request;
+} kept_requests[KEPT_REQUESTS];
+
+PyObject *new_array(const host *h, const dioid_tensor *layout, PyObject *dtype) {
+    uint64_t hash = (uintptr_t)dtype;
+    for (int i = 0; i < layout->rank; i++)
+        hash = hash * 31 + (uint64_t)layout->shape[i];
+    struct kept_request *kept = &kept_requests[(hash * 0x9e3779b97f4a7c15 >> 32) % KEPT_REQUESTS];
+    bool is_kept = kept->dtype == dtype && kept->layout.rank == layout->rank;
+    for (int i = 0; is_kept && i < layout->rank; i++)
+        is_kept = kept->layout.shape[i] == layout->shape[i] &&
+                  kept->layout.strides[i] == layout->strides[i];
+    PyObject *request = is_kept ? Py_NewRef(kept->request) : request_for(h, layout, dtype);
+    if (!request)
+        return NULL;
+    if (!is_kept) {
+        PyObject *evicted = kept->request;
+        *kept = (struct kept_request){*layout, dtype, Py_NewRef(request)};
+        Py_XDECREF(evicted);
+    }
+    PyObject *array = PyObject_Call(h->allocate, request, NULL);
+    Py_DECREF(request);
     return array;
 }

@@ -139,7 +139,7 @@ static dioid_status merged(const call *c, int position, dioid_tensor *out) {
     X(model_entropy_backward, "isrrL", NO_RULE, MODEL, T(3), T(4), 0)                              \
     X(model_cross_entropy_backward, "isrlrLL", NO_RULE, MODEL, T(3), T(4), T(5), T(6), 0)          \
     X(model_kl_divergence_backward, "isrlrLL", NO_RULE, MODEL, T(3), T(4), T(5), T(6), 0)          \
-    X(model_best, "isrwww", NO_RULE, MODEL, T(3), T(4), T(5), 0)                                   \
+    X(model_best, "isrwxx", NO_RULE, MODEL, T(3), T(4), T(5), 0)                                   \
     X(model_sample, "isruw", NO_RULE, MODEL, c->seed, T(4), 0)                                     \
     X(model_log_ratio, "isrlw", NO_RULE, MODEL, T(3), T(4), 0)                                     \
     X(model_log_probability, "isrrwi", NO_RULE, MODEL, T(3), T(4), FLAGS(5))                       \
@@ -178,6 +178,16 @@ static PyObject *call_total(PyObject *self, PyObject *const *args, Py_ssize_t co
     return done ? PyFloat_FromDouble(out.dtype == DIOID_F32 ? total.f32 : total.f64) : NULL;
 }
 
+/* first_marginals(kind, scores, layout, out): the marginals of the first scores alone. */
+static PyObject *call_first_marginals(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+    call state, *c = &state;
+    if (!begin_call(c, self, "isrw", NULL, args, count))
+        return failed_call(c);
+    const dioid_tensor outs[4] = {T(3) ? *T(3) : (dioid_tensor){0}};
+    return end_call(c, N(1) > 4 ? DIOID_ERROR_ARGUMENT
+                                : dioid_model_marginals(NULL, MODEL, NULL, outs, NULL, 0));
+}
+
 static PyObject *num_threads(PyObject *self, PyObject *Py_UNUSED(nothing)) {
     return follow_thread_limit((host *)self) ? PyLong_FromLong(dioid_num_threads(NULL)) : NULL;
 }
@@ -197,4 +207,5 @@ PyMethodDef host_methods[] = {{"plain", new_plain_host, METH_NOARGS},
                               {"isa_name", isa_name, METH_NOARGS},
                               {"blis_configuration", blis_configuration, METH_NOARGS},
                               {"shortcut", new_shortcut, METH_VARARGS},
-                              METHOD(apply, ) METHOD(total, ) OPERATIONS(METHOD){NULL}};
+                              METHOD(apply, ) METHOD(total, ) METHOD(first_marginals, )
+                                  OPERATIONS(METHOD){NULL}};

@@ -56,10 +56,12 @@ class _Graph(Model[Array]):
             scores = as_floats(end, name)[0]
             paths.check_shape(scores, (*scores.shape[:-1], self._states), name)
             return scores
-        if end is None and name == "final":
-            return np.where(np.arange(self._states) == self._highest, 0, -np.inf).astype(like.dtype)
-        scores = np.full(self._states, -np.inf, like.dtype)
-        scores[paths.end_state(end, self._states, name)] = 0
+        is_highest = end is None and name == "final"
+        state = (
+            self._highest if is_highest else np.array([paths.end_state(end, self._states, name)])
+        )
+        scores = np.full((*state.shape[:-1], self._states), -np.inf, like.dtype)
+        np.put_along_axis(scores, state, 0, -1)
         return scores
 
     def expected_counts(self, weights: ArrayLike | None = None) -> GraphParts:

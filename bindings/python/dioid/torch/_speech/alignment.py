@@ -40,13 +40,18 @@ def forced_align(
         log_probs, targets, lengths=input_lengths, target_lengths=target_lengths, blank=blank
     )
     best, classes, counts = model._decode_without_grad(None)
-    if has_values(counts) and not counts.all():
+    is_checked = has_values(counts)
+    if is_checked and not counts.all():
         raise paths.refuse_alignment(best.view(-1), counts.view(-1))
-    is_padding = classes < 0
-    classes = classes.masked_fill(is_padding, blank)
-    scores = log_probs.gather(-1, classes.unsqueeze(-1)).squeeze(-1).masked_fill(is_padding, 0)
-    dtype = torch.int32 if targets.dtype == torch.int32 else torch.int64
-    return classes.to(dtype), scores.masked_fill(counts.unsqueeze(-1) == 0, -torch.inf)
+    is_padding = None if is_checked and input_lengths is None else classes < 0
+    if is_padding is not None:
+        classes = classes.masked_fill(is_padding, blank)
+    scores = log_probs.gather(-1, classes.unsqueeze(-1)).squeeze(-1)
+    if is_padding is not None:
+        scores = scores.masked_fill(is_padding, 0)
+    if not is_checked:
+        scores = scores.masked_fill(counts.unsqueeze(-1) == 0, -torch.inf)
+    return classes.int() if targets.dtype == torch.int32 else classes, scores
 
 
 def merge_tokens(tokens: Tensor, scores: Tensor, blank: int = 0) -> list[paths.TokenSpan]:

@@ -7,9 +7,7 @@ from torch import Tensor
 from torch.distributions.utils import lazy_property
 
 from ... import _native
-from .devices import for_queries
 from .distribution import StructuredDistribution
-from .queries import kept_for_backward
 
 _SEPARATE = "transitions", "start", "end"
 
@@ -70,17 +68,13 @@ class LinearChainCRF(StructuredDistribution):
 
     def _named_scores(self) -> dict[str, Tensor]:
         own = self.__dict__
-        named = {
-            x: own[x] for x in ("scores", "trans", *_SEPARATE) if x in own and own[x] is not None
-        }
-        if "trans" in named and len(named) > 2:
+        named = {x: own[x] for x in ("trans", *_SEPARATE) if x in own and own[x] is not None}
+        if "trans" in named and len(named) > 1:
             raise ValueError("trans holds the transitions, start and end, so give it or those")
         return {"scores": self.scores, **named}
 
-    @property
-    def _operator_scores(self) -> Sequence[Any]:
+    def _arranged(self, tensors: Sequence[Tensor]) -> Sequence[Any]:
         named = self._named_scores()
-        tensors = kept_for_backward(for_queries(named))
         if "trans" in named:
             scores, trans = tensors
             return scores, trans[:-1, :-1], trans[-1, :-1], trans[:-1, -1]

@@ -4,12 +4,14 @@ A structure's score is the sum of its parts' scores, so the gradient of `score` 
 says how often each part occurs in it.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ... import _native
+from ..._rules.shapes import Shape
 from ..._rules.structures import STRUCTURES
 from .._base.dispatch import Gradients, Operator, define, only_wanted
 from .._base.tensors import library
@@ -86,16 +88,17 @@ score = _define_score("model_score", 0)
 complete_score = _define_score("model_complete_score", _native.COMPLETE)
 
 
-def _new_decoding(scores: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
-    """Allocate the best scores, their structures, and the number of structures that exist."""
-    *_, kind, ranks = arguments
-    ranked = scores.shape[0], *ranks
-    structure = STRUCTURES[kind].structure_shape([scores, *arguments])
-    return (
-        scores.new_empty(size=ranked),
-        scores.new_empty(size=(*ranked, *structure), dtype=torch.int64),
-        scores.new_empty(size=scores.shape[:1], dtype=torch.int64),
-    )
+def shapes(scores: Scores, kind: int, ranks: Sequence[int]) -> Sequence[Shape]:
+    """Those of the best scores, their structures, and the numbers of structures that exist."""
+    batch = scores[0].shape[0]
+    return (batch, *ranks), (batch, *ranks, *STRUCTURES[kind].structure_shape(scores)), (batch,)
+
+
+def _new_decoding(*arguments: Any) -> tuple[Tensor, ...]:
+    *scores, _lengths, kind, ranks = arguments
+    best, *integers = shapes(scores, kind, ranks)
+    new = scores[0].new_empty
+    return new(size=best), *[new(size=shape, dtype=torch.int64) for shape in integers]
 
 
 def _fill_best(*arguments: Any) -> None:

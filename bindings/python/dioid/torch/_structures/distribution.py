@@ -42,7 +42,10 @@ class StructuredDistribution(Queries):
         self.lens = lens
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._inputs:
+        if name[0] == "_":  # most of a constructor's assignments
+            super(Queries, self).__setattr__(name, value)
+            return
+        if name in self._inputs and "_lens" in self.__dict__:
             for result in CACHED_RESULTS:
                 if result in self.__dict__:
                     delattr(self, result)

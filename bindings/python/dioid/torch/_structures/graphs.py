@@ -48,7 +48,7 @@ class _Graph(PathDistribution):
             sources, targets, labels[0] if labels else None, self._states
         )
         named = torch.nn.functional.pad(torch.maximum(sources, targets), (0, 1))
-        self._highest = named.amax(-1, keepdim=True)
+        self._highest = named.amax(-1, keepdim=True).long()
         self._given = given
         self._build()
 
@@ -71,12 +71,11 @@ class _Graph(PathDistribution):
             paths.check_shape(end, (*end.shape[:-1], self._states), name)
             return end  # type: ignore[no-any-return]
         if end is None and name == "final":
-            end = self._highest
+            state = self._highest
         else:
-            end = paths.end_state(end, self._states, name)
-        is_other = torch.arange(self._states, device=device) != end
-        zeros = torch.zeros(is_other.shape, dtype=result_type(like, "scores"), device=device)
-        return zeros.masked_fill(is_other, -torch.inf)
+            state = torch.full((1,), paths.end_state(end, self._states, name), device=device)
+        shape, dtype = (*state.shape[:-1], self._states), result_type(like, "scores")
+        return torch.full(shape, -torch.inf, dtype=dtype, device=device).scatter(-1, state, 0)
 
 
 class Graph(_Graph):

@@ -1,6 +1,6 @@
 """The base of the distributions: the queries that every structure has."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +11,8 @@ from torch.distributions import Distribution
 from torch.distributions.utils import lazy_property
 
 from ..._rules.structures import STRUCTURES, rank_axis
+from .._base.dispatch import is_tracked
+from .._base.host import plain
 from .._base.snapshots import snapshot
 from .._base.tensors import in_type
 from .._base.tracing import is_tracing
@@ -76,11 +78,19 @@ def check_decoded(scores: Tensor, counts: Tensor, in_tensors: str = "decode") ->
         raise ValueError(f"item {item} has no structure: {cause}")
 
 
+def _per_item(scores: Sequence[Any]) -> Sequence[Any]:
+    return [scores[0].shape[:1]]
+
+
+def _like_first(scores: Sequence[Any]) -> Sequence[Any]:
+    return [scores[0].shape]
+
+
 class Queries(Distribution):
     """Properties are cached. Real ones have gradients. Results are on the first scores' device.
 
     A subclass sets `_kind`, and defines the next three members. Its `_named_scores` are in the
-    operators' order, unless it overrides `_operator_scores` too.
+    operators' order, unless it overrides `_arranged` too.
     """
 
     arg_constraints: dict[str, Any] = {}  # noqa: RUF012
@@ -123,8 +133,23 @@ class Queries(Distribution):
     @property
     def _operator_scores(self) -> Sequence[Any]:
         """The four tensors that the operators take. Not cached, since the grad mode may change."""
-        first, *rest = for_queries(self._named_scores())
-        return kept_for_backward([self._batched(first), *rest, *[None] * (3 - len(rest))])
+        return self._arranged(kept_for_backward(for_queries(self._named_scores())))
+
+    def _arranged(self, tensors: Sequence[Tensor]) -> Sequence[Any]:
+        """Turn the values of `_named_scores` into the operators' four tensors."""
+        first, *rest = tensors
+        return [self._batched(first), *rest, *[None] * (3 - len(rest))]
+
+    def _plainly(self, query: str, shapes: Callable[[Sequence[Any]], Sequence[Any]]) -> Any:
+        """Answer by the plain host, whose results have these `shapes`, or return None.
+
+        For one sentence, the way through the operators takes longer than the kernel.
+        """
+        tensors = list(self._named_scores().values())
+        if is_dynamo_compiling() or is_tracked(tensors) or is_tracing():
+            return None
+        scores, (lengths, kind) = self._arranged(tensors), self._model
+        return getattr(plain, query)(kind, scores, lengths, *shapes(scores))
 
     def _batched(self, x: Tensor) -> Tensor:
         return x if self._is_batched else x.unsqueeze(0)
@@ -154,18 +179,25 @@ class Queries(Distribution):
     @lazy_property
     def log_partition(self) -> Tensor:
         """The log of the sum of exp(score) over each item's structures."""
+        if (found := self._plainly("model_log_partition", _per_item)) is not None:
+            return self._returned(found)
         return self._as_result(self._query(marginals.log_partition))
 
     @lazy_property
     def marginals(self) -> Tensor:
         """The probability of each part in the first scores."""
+        if (found := self._plainly("first_marginals", _like_first)) is not None:
+            return self._returned(found)
         return self._as_result(marginals.first_marginals(self._operator_scores, *self._model))
 
     def decode(self, k: int | None = None) -> Decoding:
         """Return the best structure, or the `k` best, in the form of `dioid.structures`."""
         if is_tracing() and isinstance(k, Tensor):
             raise RuntimeError("a trace would keep this k for good, so it has to be a Python int")
-        scores, structures, counts = self._query(decoding.best, after=[rank_axis(k)])
+        ranks = rank_axis(k)
+        if found := self._plainly("model_best", lambda x: decoding.shapes(x, self._kind, ranks)):
+            return Decoding._make(found if self._is_batched else map(self._returned, found))
+        scores, structures, counts = self._query(decoding.best, after=[ranks])
         return Decoding(
             self._as_result(scores),
             self._returned(structures),
@@ -213,6 +245,8 @@ class Queries(Distribution):
     @lazy_property
     def entropy(self) -> Tensor:  # type: ignore[override]
         """The entropy of each item, in nats."""
+        if (found := self._plainly("model_entropy", _per_item)) is not None:
+            return self._returned(found)
         return self._as_result(self._query(divergences.surprise, *[None] * 4, after=["entropy"]))
 
     def _surprise(self, other: Self, name: str) -> Tensor:
