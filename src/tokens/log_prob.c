@@ -5,30 +5,67 @@
 
 #include <math.h>
 
-/* The sums over all tokens but the top. `weights` is NULL, or receives the weights of those. */
-static weight_sums sum_rest(token_line *l, line_top top, double temperature, bool with_moment,
-                            char *weights) {
+/* Sums over all tokens but the top. They are compensated, for float64's sake. */
+typedef struct rest_sums {
+    weight_sums total, lost;
+} rest_sums;
+
+static weight_sums value_of(rest_sums s) {
+    return (weight_sums){s.total.mass + s.lost.mass, s.total.moment + s.lost.moment};
+}
+
+/* Adds the block at `start`. `weights` is NULL, or receives its weights at their positions. */
+static void add_block(token_line *l, int64_t start, line_top top, double temperature,
+                      bool with_moment, char *weights, rest_sums *s) {
     const kernels *k = l->job->kernels;
-    weight_sums total = {0}, lost = {0};
-    for (int64_t start = 0, end; start < l->length; start = end + (end == top.position)) {
-        end = min64(round_down(start, TOKEN_BLOCK) + TOKEN_BLOCK, l->length);
-        end = start <= top.position ? min64(end, top.position) : end;
+    const int64_t last = min64(start + TOKEN_BLOCK, l->length);
+    for (int64_t end; start < last; start = end + 1) {
+        end = start <= top.position ? min64(last, top.position) : last;
         if (start == end)
             continue;
-        const token_block b = dio_line_block(l, start, end - start, top.peak, 1 / temperature);
+        token_block b = dio_line_block(l, start, end - start, top.peak, 1 / temperature);
+        /* Only a gradient needs the whole next line at once, for its top. */
+        if (l->in_place && !l->job->gradient && l->length > TOKEN_BLOCK)
+            b.ahead = (uintptr_t)TOKEN_BLOCK * (uintptr_t)k->real_size;
         weight_sums part = {0};
         if (with_moment)
             part = k->token_log_prob->moments(&b);
         else
             part.mass =
                 k->token_log_prob->mass(&b, weights ? weights + start * k->real_size : NULL);
-        /* Compensated, for float64's sake. */
-        const weight_sums sum = {total.mass + part.mass, total.moment + part.moment};
-        lost.mass += part.mass - (sum.mass - total.mass);
-        lost.moment += part.moment - (sum.moment - total.moment);
-        total = sum;
+        const weight_sums sum = {s->total.mass + part.mass, s->total.moment + part.moment};
+        s->lost.mass += part.mass - (sum.mass - s->total.mass);
+        s->lost.moment += part.moment - (sum.moment - s->total.moment);
+        s->total = sum;
     }
-    return (weight_sums){total.mass + lost.mass, total.moment + lost.moment};
+}
+
+/* Finds the top and the sums in one sweep, so that each block is read twice while it is in L1. When
+ * a block has a higher score, the old top joins the rest, and that is weighed by the new peak. */
+static line_top sweep_line(token_line *l, double temperature, bool with_moment, weight_sums *rest) {
+    line_top top = {-HUGE_VAL, -1};
+    rest_sums s = {0};
+    for (int64_t start = 0; start < l->length; start += TOKEN_BLOCK) {
+        const line_top old = top;
+        const token_log_prob_kernels *k = l->job->kernels->token_log_prob;
+        const void *scores = dio_line_scores(l, start);
+        const int64_t count = min64(l->length - start, TOKEN_BLOCK);
+        const double peak = k->peak(scores, count);
+        if (isnan(peak))
+            return (line_top){peak, -1};
+        if (peak > old.peak)
+            top = (line_top){peak, start + k->find(scores, count, peak)};
+        if (peak > old.peak && old.position >= 0) {
+            const weight_sums so_far = value_of(s);
+            const double d = (old.peak - peak) / temperature, factor = exp(d);
+            const double mass = (1 + so_far.mass) * factor;
+            s = (rest_sums){{mass, factor > 0 ? so_far.moment * factor + d * mass : 0}};
+        }
+        if (top.position >= 0)
+            add_block(l, start, top, temperature, with_moment, NULL, &s);
+    }
+    *rest = value_of(s);
+    return top;
 }
 
 /* The log-probability, smoothed, but for the term -log(mass). Needs a top. */
@@ -49,12 +86,12 @@ void dio_log_prob_of_line(token_line *l) {
     const int64_t index = line_integer(l, j->indices, 0);
     double log_prob = 0, entropy = 0;
     if (index != j->ignored) {
-        const line_top top = dio_line_top(l);
+        weight_sums rest;
+        const line_top top = sweep_line(l, j->temperature, j->entropy, &rest);
         if (top.position < 0) {
             log_prob = top.peak;
             entropy = isnan(top.peak) ? top.peak : 0;
         } else {
-            const weight_sums rest = sum_rest(l, top, j->temperature, j->entropy, NULL);
             const double log_mass = log1p(rest.mass);
             log_prob = shifted_score(l, top, index) - log_mass;
             entropy = log_mass - rest.moment / (1 + rest.mass);
@@ -95,8 +132,11 @@ static double prepare_gradient(token_line *l, line_top top, double temperature,
         *(t->token == top.position ? &of_top : &of_others) += t->gradient;
     const double h = upstream->of_entropy;
     const bool stores = h == 0 && !g->accumulate && l->length <= LINE_WINDOW;
-    const weight_sums rest =
-        sum_rest(l, top, temperature, h != 0, stores ? dio_open_gradient(l, 0) : NULL);
+    char *weights = stores ? dio_open_gradient(l, 0) : NULL;
+    rest_sums sums = {0};
+    for (int64_t start = 0; start < l->length; start += TOKEN_BLOCK)
+        add_block(l, start, top, temperature, h != 0, weights, &sums);
+    const weight_sums rest = value_of(sums);
     const double mass = 1 + rest.mass, centre = h * rest.moment / mass;
     g->source = stores ? IN_OUTPUT : FROM_SCORES;
     g->linear = (centre - of_top - of_others) / (mass * temperature);
