@@ -146,7 +146,8 @@ static score_region word_spans(const sentence *s) {
 
 /* Looks at the spans of one tree, the left-branching one. */
 static bool glance_at_spans(const centring *c, const sentence *s) {
-    return is_moderate(c, word_spans(s)) && is_moderate(c, spans_from(s, 0, 2, s->length));
+    const score_region words = word_spans(s), prefixes = spans_from(s, 0, 2, s->length);
+    return is_moderate(c, &words) && is_moderate(c, &prefixes);
 }
 
 /* Each word's span is a choice among its labels, and so is the whole sentence's. The inner spans

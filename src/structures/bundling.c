@@ -39,7 +39,7 @@ bundling dio_bundle(const model_query *q, const kernels *k, const model_algorith
         sentence next[MOST_BUNDLED];
         const int available = (int)min64(q->batch - place, most_bundled);
         for (int i = 0; i < available; i++)
-            next[i] = sentence_of(q, item_at(&b, place + i));
+            read_sentence(q, item_at(&b, place + i), &next[i]);
         starts[b.count++] = place;
         place += algorithm->bundle_size(q, k, next, available);
     }

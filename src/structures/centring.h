@@ -42,11 +42,15 @@ typedef struct centring {
     /* If not NULL: `sign` times what each subtraction rounds away is added to these. */
     const score_view *roundings;
     double sign;
+    /* NULL, or the scores of an item that is at least as long, and has passed the glance. */
+    const score_view *passed;
 } centring;
 
 /* For the glance: whether each line of `r` has a score of magnitude at most LARGE_SCORE. */
-static inline bool is_moderate(const centring *c, score_region r) {
-    return c->kernels->has_moderate_scores(c->scores, &r, LARGE_SCORE);
+static inline bool is_moderate(const centring *c, const score_region *r) {
+    const int tensor = r->strip.first.tensor;
+    return (c->passed && c->passed[tensor].data == c->scores[tensor].data) ||
+           c->kernels->has_moderate_scores(c->scores, r, LARGE_SCORE);
 }
 
 /* The largest score of a region, or -inf if it is empty. NaNs may be overlooked. */

@@ -124,11 +124,12 @@ static void centre_transitions(centring *c, const sentence *s) {
 static bool glance_at_chain(const centring *c, const sentence *s) {
     const int64_t steps = s->length - 1;
     const int64_t matrices = c->scores[TRANSITIONS].strides[0] ? steps : min64(steps, 1);
-    return is_moderate(c, (score_region){{{EMISSIONS}, AXIS_1, AXIS_0}, s->length, s->choices}) &&
+    return is_moderate(c, &(score_region){{{EMISSIONS}, AXIS_1, AXIS_0}, s->length, s->choices}) &&
            is_moderate(
-               c, (score_region){{{TRANSITIONS}, AXIS_1 | AXIS_2, AXIS_0}, matrices, s->choices}) &&
-           is_moderate(c, (score_region){{{START_SCORES}, AXIS_0}, 1, s->choices}) &&
-           is_moderate(c, (score_region){{{END_SCORES}, AXIS_0}, 1, s->choices});
+               c,
+               &(score_region){{{TRANSITIONS}, AXIS_1 | AXIS_2, AXIS_0}, matrices, s->choices}) &&
+           is_moderate(c, &(score_region){{{START_SCORES}, AXIS_0}, 1, s->choices}) &&
+           is_moderate(c, &(score_region){{{END_SCORES}, AXIS_0}, 1, s->choices});
 }
 
 static void centre_chain(centring *c, const sentence *s) {

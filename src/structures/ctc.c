@@ -92,7 +92,7 @@ static const model_passes *ctc_passes(const model_query *q, const kernels *k) {
 
 static bool glance_at_blanks(const centring *c, const sentence *s) {
     return is_moderate(c,
-                       (score_region){{{EMISSIONS, {0, s->blank}}, AXIS_1, AXIS_0}, s->length, 1});
+                       &(score_region){{{EMISSIONS, {0, s->blank}}, AXIS_1, AXIS_0}, s->length, 1});
 }
 
 static void centre_ctc(centring *c, const sentence *s) { dio_centre_frames(c, s, 0, s->blank); }

@@ -63,11 +63,11 @@ static void answer_bundle(const model_job *j, char *scratch, int64_t group, int6
     const int count = (int)(bundle_start(&j->bundles, bundle + 1) - first);
     ASSUME(count >= 1);
     item_views items[MOST_BUNDLED];
+    memset(items, 0, (size_t)count * sizeof *items);
     for (item_views *item = items; item < items + count; item++) {
         const int64_t index = item->index = item_at(&j->bundles, first + (item - items));
         if (!q->accumulate)
             clear_item(j, index);
-        item->are_copies = false;
         view_item(q->scores, index, 0, item->scores);
         view_item(q->others, index, 0, item->others);
         view_item(j->outputs, index, group, item->outputs);

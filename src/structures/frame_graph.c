@@ -117,9 +117,10 @@ static bool glance_at_graph(const centring *c, const sentence *s) {
     if (s->entries == 0)
         return true;
     const part label = {EMISSIONS, {0, arc_at(s, 0, ARC_LABEL)}};
-    return is_moderate(c, (score_region){{label, AXIS_1, AXIS_0}, s->length, 1}) &&
-           is_moderate(c, arc_of(s, 0)) && is_moderate(c, all_states(s, START_SCORES)) &&
-           is_moderate(c, all_states(s, END_SCORES));
+    const score_region arc = arc_of(s, 0), starts = all_states(s, START_SCORES),
+                       ends = all_states(s, END_SCORES);
+    return is_moderate(c, &(score_region){{label, AXIS_1, AXIS_0}, s->length, 1}) &&
+           is_moderate(c, &arc) && is_moderate(c, &starts) && is_moderate(c, &ends);
 }
 
 static void centre_graph(centring *c, const sentence *s) {

@@ -87,7 +87,7 @@ static void visit_items(const void *job, int worker, int64_t begin, int64_t end)
     (void)worker;
     const model_query *q = job;
     for (int64_t item = begin; item < end; item++) {
-        item_views views;
+        item_views views = {0};
         view_item(q->scores, item, 0, views.scores);
         view_item(q->outputs, item, 0, views.outputs);
         visit_item(q, item, &views);

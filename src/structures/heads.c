@@ -71,7 +71,7 @@ static void lower_arcs(const centring *c, const sentence *s, int64_t word, int64
 
 /* Looks at the arcs of one tree: that in which each word's head is the position before it. */
 bool dio_glance_at_arcs(const centring *c, const sentence *s) {
-    return is_moderate(c, (score_region){{{0, {1, 0}}, AXIS_2, DIAGONAL}, s->length, 1});
+    return is_moderate(c, &(score_region){{{0, {1, 0}}, AXIS_2, DIAGONAL}, s->length, 1});
 }
 
 void dio_centre_forest(centring *c, const sentence *s) {

@@ -132,8 +132,8 @@ static const model_passes *lattice_passes(const model_query *q, const kernels *k
 }
 
 static bool glance_at_ends(const centring *c, const sentence *s) {
-    return is_moderate(c, all_states(s, LATTICE_STARTS)) &&
-           is_moderate(c, all_states(s, LATTICE_ENDS));
+    const score_region starts = all_states(s, LATTICE_STARTS), ends = all_states(s, LATTICE_ENDS);
+    return is_moderate(c, &starts) && is_moderate(c, &ends);
 }
 
 static void centre_ends(centring *c, const sentence *s) {

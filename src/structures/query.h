@@ -98,13 +98,19 @@ static inline int64_t item_length(const model_query *q, int64_t item) {
     return t ? load_index(t->data, t->dtype == DIOID_I64, item * t->strides[0]) : q->full.length;
 }
 
-static inline sentence sentence_of(const model_query *q, int64_t item) {
-    sentence s = q->full;
-    s.length = item_length(q, item);
+/* In place, since a copy would wait for the stores of the fields that change. */
+static inline void read_sentence(const model_query *q, int64_t item, sentence *s) {
+    *s = q->full;
+    s->length = item_length(q, item);
     if (q->topology_stride) {
-        s.topology.at.data = (char *)s.topology.at.data + item * q->topology_stride;
-        s.entries = count_entries(s.topology, s.room);
+        s->topology.at.data = (char *)s->topology.at.data + item * q->topology_stride;
+        s->entries = count_entries(s->topology, s->room);
     }
+}
+
+static inline sentence sentence_of(const model_query *q, int64_t item) {
+    sentence s;
+    read_sentence(q, item, &s);
     return s;
 }
 
@@ -152,15 +158,15 @@ static inline const shortcut_kernels *tree_shortcut(const model_query *q, const 
     return q->batch > 1 ? k->trees : NULL;
 }
 
-/* Sets `views` to the share of item `index` in MOST_SCORES `tensors`. An output without a batch
- * axis has a copy for each group of items, which `group` selects. */
+/* Sets zeroed `views` to the share of item `index` in MOST_SCORES `tensors`. An output without a
+ * batch axis has a copy for each group of items, which `group` selects. */
 static inline void view_item(const score_tensor *tensors, int64_t index, int64_t group,
                              score_view *views) {
     for (int i = 0; i < MOST_SCORES; i++) {
         const score_tensor *t = &tensors[i];
-        views[i].data =
-            t->tensor ? element_at(t->tensor, (t->has_batch ? index : group) * t->batch_stride)
-                      : NULL;
+        if (!t->tensor)
+            continue;
+        views[i].data = element_at(t->tensor, (t->has_batch ? index : group) * t->batch_stride);
         memcpy(views[i].strides, t->strides, sizeof t->strides);
     }
 }

@@ -187,8 +187,8 @@ static const shortcut_kernels *segments_shortcut(const model_query *q, const ker
 static bool glance_at_segments(bool has_ends, const centring *c, const sentence *s) {
     const strip of_one_token = {{SEGMENTS}, AXIS_2, has_ends ? AXIS_0 | AXIS_1 : AXIS_0};
     const strip diagonal = {{TRANSITIONS}, AXIS_1 | AXIS_2};
-    return is_moderate(c, (score_region){of_one_token, s->length, s->choices}) &&
-           (s->room > 1 || is_moderate(c, (score_region){diagonal, 1, s->choices}));
+    return is_moderate(c, &(score_region){of_one_token, s->length, s->choices}) &&
+           (s->room > 1 || is_moderate(c, &(score_region){diagonal, 1, s->choices}));
 }
 
 /* The segments that start at `first` and cover `token`, with a line for each. */

@@ -64,7 +64,9 @@ static bool survey(model_task *t, int member, whose which) {
 
 /* Starts an item's centring (see centring.h): only scores that fail the glance are surveyed. */
 static void glance(model_task *t, int member, whose which) {
-    const centring c = centring_of(t, member, which);
+    centring c = centring_of(t, member, which);
+    if (member > 0 && !(t->surveyed[which] & 1))
+        c.passed = centring_of(t, 0, which).scores;
     if (t->items[member].sentence.length == 0 || !t->query->type->glance)
         t->surveyed[which] |= 1U << member;
     else if (!t->query->type->glance(&c, &t->items[member].sentence))
@@ -97,11 +99,10 @@ static double find_pattern(model_task *t) {
 
 void dio_take_bundle(model_task *t, const item_views *given, int count, bool tries_shortcut) {
     const model_query *query = t->query;
-    sentence sentences[MOST_BUNDLED];
     for (int i = 0; i < count; i++) {
         model_item *item = &t->items[i];
         item->grammar = &query->type->grammar;
-        item->sentence = sentences[i] = sentence_of(query, given[i].index);
+        read_sentence(query, given[i].index, &item->sentence);
         const chart_size size = item->grammar->measure(&item->sentence);
         item->rows = size.rows;
         item->width = size.width;
@@ -124,7 +125,8 @@ void dio_take_bundle(model_task *t, const item_views *given, int count, bool tri
     const double density = find_pattern(t);
     t->takes_shortcut =
         density * SPARSEST_PRODUCT > 1 && tries_shortcut && t->shortcut &&
-        (count > 1 || t->shortcut->bundle_size(sentences, 1, t->uses & (FOR_WEIGHTS | FOR_MAXIMA)));
+        (count > 1 ||
+         t->shortcut->bundle_size(&t->items->sentence, 1, t->uses & (FOR_WEIGHTS | FOR_MAXIMA)));
     if (count > 1 && t->shortcut && !t->takes_shortcut)
         put_off(t, t->live);
     if (t->takes_shortcut && t->uses & FOR_WEIGHTS && t->shortcut->needs_no_centring) {

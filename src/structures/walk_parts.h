@@ -31,8 +31,10 @@ static inline __attribute__((always_inline)) void walk_for(walk_goal goal, int32
                 goal != FIND_FAULT && i < count ? score_address(views, dtype, found[i]) : NULL;
             if (at && goal == ADD_UP_SCORES)
                 score = sum_plus(score, load_real(at, dtype));
+            else if (at && dtype == DIOID_F32)
+                *(float *)at += (float)own.weight;
             else if (at)
-                store_real(at, dtype, load_real(at, dtype) + own.weight);
+                *(double *)at += own.weight;
         }
     }
     w->score = score;

@@ -25,7 +25,9 @@ bool follow_thread_limit(const host *h) {
     int32_t threads;
     const bool known = limit && to_int32(limit, &threads);
     Py_DecRef(limit);
-    return known && succeeded(h, dioid_set_num_threads(NULL, threads));
+    return known &&
+           succeeded(h, dioid_set_num_threads(
+                            NULL, threads < DIOID_MAX_THREADS ? threads : DIOID_MAX_THREADS));
 }
 
 /* Arguments */

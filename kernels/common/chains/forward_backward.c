@@ -151,10 +151,11 @@ INLINE void finish_token(form f, bool is_edge, const shortcut_memory *m, int tra
                          real least_gap, track_totals *so_far) {
     const int64_t span = m->shape.span;
     vec *alphas = token_at(&m->shape, m->alphas, track, token), *line = m->line + track * span;
-    vec *masses = m->masses ? token_at(&m->shape, m->masses, track, token) : line;
+    vec *masses = m->masses ? token_at(&m->shape, m->masses, track, token) : alphas;
     const real *column_tops = m->column_tops, *floors = m->floors;
     const vec none = vec_splat(-REAL_INF);
     vec top = vec_splat(-REAL_MAX), top_of_low = none, checksum = vec_zero();
+    UNROLL_BY(FEW_TAGS)
     for (int64_t v = 0; v < span; v++) {
         wide own = weight_of(alphas[v]);
         if (is_edge)
@@ -173,6 +174,7 @@ INLINE void finish_token(form f, bool is_edge, const shortcut_memory *m, int tra
     }
     top = max_of_tags(f, top);
     const vec shift = top - HEADROOM;
+    UNROLL_BY(FEW_TAGS)
     for (int64_t v = 0; v < span; v++)
         alphas[v] = scaled(alphas[v], line[v] - shift);
     const mask is_live = ivec_gt(lengths_of(f, m, track), ivec_splat((lane_int)token));
@@ -217,6 +219,28 @@ INLINE unsigned run_forward(form f, const shortcut_memory *m, track_totals *trac
     return declined_items(f, m, tracks);
 }
 
+/* For a constant number of `tags`, which keeps the line in registers. */
+INLINE unsigned run_few_tags(int tags, const shortcut_memory *m, track_totals *tracks) {
+    vec line[4];
+    shortcut_memory own = *m;
+    own.shape.tags = own.shape.span = tags, own.shape.tracks = 1, own.line = line;
+    track_totals so_far = *tracks;
+    const unsigned declined = run_forward(COLUMNS, &own, &so_far);
+    *tracks = so_far;
+    return declined;
+}
+
+static unsigned run_any_forward(const shortcut_memory *m, track_totals *tracks) {
+    if (m->shape.form == ROWS)
+        return run_forward(ROWS, m, tracks);
+    switch (m->shape.tags <= FEW_TAGS ? m->shape.tags : 0) {
+    case 2: return run_few_tags(2, m, tracks);
+    case 3: return run_few_tags(3, m, tracks);
+    case 4: return run_few_tags(4, m, tracks);
+    default: return run_forward(COLUMNS, m, tracks);
+    }
+}
+
 /* The sum of the alphas of an item's last token. */
 static double last_mass(const shortcut_memory *m, int item) {
     const trellis_shape *s = &m->shape;
@@ -238,8 +262,7 @@ unsigned EXPORTED(chain_forward)(void *memory, const model_item *items, int coun
         return (1U << count) - 1;
     EXPORTED(load_chains)(m, items);
     track_totals tracks[MOST_ROWS] = {0};
-    const unsigned declined =
-        f == ROWS ? run_forward(ROWS, m, tracks) : run_forward(COLUMNS, m, tracks);
+    const unsigned declined = run_any_forward(m, tracks);
     for (int i = 0; i < count; i++) {
         const double shifts = f == ROWS ? tracks[i].shifts[0] : tracks->shifts[i];
         const double mass = last_mass(m, i);
@@ -263,11 +286,10 @@ INLINE vec of_items(form f, const real *numbers, int track) {
 /* Sets a token's weighted marginals, and replaces its masses with its shares. m->line has M share
  * of the next token, for the items that have one. */
 INLINE void share_token(form f, const shortcut_memory *m, int track, int64_t token,
-                        const item_factors *factors) {
+                        const item_factors *factors, vec *marginals) {
     const int64_t span = m->shape.span;
     const vec *alphas = token_at(&m->shape, m->alphas, track, token);
     vec *masses = token_at(&m->shape, m->masses, track, token), *line = m->line + track * span;
-    vec *marginals = token_at(&m->shape, m->marginals, track, token);
     const vec lowest = vec_splat(REAL_MIN); /* only a mass whose marginal is 0 can be lower */
     const mask is_last = ends_at(f, m, track, token);
     if (UNLIKELY(mask_any(is_last))) {
@@ -294,16 +316,24 @@ INLINE void share_token(form f, const shortcut_memory *m, int track, int64_t tok
     }
 }
 
-INLINE void run_backward(form f, const shortcut_memory *m, const item_factors *factors) {
+INLINE void run_backward(form f, const shortcut_memory *m, const model_item *items,
+                         const item_factors *factors) {
     const trellis_shape *s = &m->shape;
     for (int64_t v = 0; v < s->tracks * s->span; v++)
         m->line[v] = vec_zero();
-    for (int64_t token = s->tokens - 1; token >= 0; token--) {
-        const int live = tracks_at(f, m, token);
-        for (int track = 0; track < live; track++)
-            share_token(f, m, track, token, factors);
-        if (token > 0)
-            multiply(f, m, token, live, token_at(s, m->masses, 0, token), m->transposed);
+    const int64_t piece = f == COLUMNS ? piece_tokens(s->tags) : s->tokens;
+    for (int64_t end = s->tokens, first = (end - 1) / piece * piece; end > 0;
+         end = first, first -= piece) {
+        for (int64_t token = end - 1; token >= first; token--) {
+            const int live = tracks_at(f, m, token);
+            for (int track = 0; track < live; track++)
+                share_token(f, m, track, token, factors,
+                            token_at(s, m->marginals, track, token - first));
+            if (token > 0)
+                multiply(f, m, token, live, token_at(s, m->masses, 0, token), m->transposed);
+        }
+        if (f == COLUMNS)
+            EXPORTED(take_piece)(m, items, first, end);
     }
 }
 
@@ -316,8 +346,8 @@ void EXPORTED(chain_backward)(void *memory, const model_item *items, const doubl
         factors.inverse_totals[i] = weights[i] == 0 ? 0 : 1 / m->last_masses[i];
     }
     if (m->shape.form == COLUMNS)
-        run_backward(COLUMNS, m, &factors);
+        run_backward(COLUMNS, m, items, &factors);
     else
-        run_backward(ROWS, m, &factors);
+        run_backward(ROWS, m, items, &factors);
     EXPORTED(add_chain_marginals)(m, items, weights);
 }

@@ -15,6 +15,7 @@ INLINE void lane_product_tile(bool maximal, int width, const vec *a, const real 
     UNROLL
     for (int j = 0; j < width; j++)
         sums[j] = maximal ? matrix[j] + *a : matrix[j] * *a;
+    UNROLL_BY(FEW_TAGS)
     for (int64_t i = 1; i < tags; i++) {
         UNROLL
         for (int j = 0; j < width; j++)

@@ -7,10 +7,6 @@
 #include "preconditions.h"
 #include "structures/lanes.h"
 
-/* In COLUMNS, the sums over t of alpha[t - 1][i] share[t][j] go in pieces of so many bytes of each
- * trellis, which stay in L1, and in square register tiles. */
-enum { PIECE_BYTES = 12 << 10, SIDE = 3 };
-
 INLINE vec pair_marginals(vec sums, vec entries, vec steps) {
     return vec_keep(vec_nonzero(entries), vec_min(steps, sums * entries));
 }
@@ -39,37 +35,58 @@ static void add_pairs_of_row(const shortcut_memory *m, int item, plane to, real 
     }
 }
 
-/* Adds a piece's sums for a tile of pairs from (i, j) on. Those past the last tag are dropped. */
-INLINE void add_pair_tile(const shortcut_memory *m, int64_t first, int64_t steps, int64_t i,
-                          int64_t j) {
+/* Adds the sums over so many `steps` from the token `first` on, for a square register tile of pairs
+ * from (i, j) on. Those past the last tag are dropped. */
+INLINE void add_pair_tile(int side, const shortcut_memory *m, int64_t first, int64_t steps,
+                          int64_t i, int64_t j) {
     const int64_t tags = m->shape.tags;
     const vec *alphas = m->alphas + first * tags + i, *shares = m->masses + (first + 1) * tags + j;
-    vec sums[SIDE * SIDE] = {0};
+    vec sums[16] = {0};
     for (int64_t step = 0; step < steps; step++, alphas += tags, shares += tags) {
         UNROLL
-        for (int at = 0; at < SIDE * SIDE; at++)
-            sums[at] = vec_fma(alphas[at / SIDE], shares[at % SIDE], sums[at]);
+        for (int at = 0; at < side * side; at++)
+            sums[at] = vec_fma(alphas[at / side], shares[at % side], sums[at]);
     }
     vec *to = (vec *)m->pair_sums + i * tags + j;
     UNROLL
-    for (int at = 0; at < SIDE * SIDE; at++) {
-        if (i + at / SIDE < tags && j + at % SIDE < tags)
-            to[at / SIDE * tags + at % SIDE] += sums[at];
+    for (int at = 0; at < side * side; at++) {
+        if (i + at / side < tags && j + at % side < tags)
+            to[at / side * tags + at % side] += sums[at];
     }
 }
 
-static void find_pairs_of_columns(const shortcut_memory *m, vec weights) {
-    const int64_t tags = m->shape.tags, steps = m->shape.tokens - 1;
-    const int64_t piece = least(PIECE_BYTES / (int64_t)sizeof(vec) / tags, 64);
-    vec *sums = (vec *)m->pair_sums;
-    for (int64_t at = 0; at < tags * tags; at++)
-        sums[at] = vec_zero();
-    for (int64_t first = 0; first < steps; first += piece) {
-        for (int64_t i = 0; i < tags; i += SIDE) {
-            for (int64_t j = 0; j < tags; j += SIDE)
-                add_pair_tile(m, first, least(steps - first, piece), i, j);
-        }
+INLINE void add_pair_tiles(int side, const shortcut_memory *m, int64_t first, int64_t steps) {
+    for (int64_t i = 0; i < m->shape.tags; i += side) {
+        for (int64_t j = 0; j < m->shape.tags; j += side)
+            add_pair_tile(side, m, first, steps, i, j);
     }
+}
+
+void EXPORTED(take_piece)(const shortcut_memory *m, const model_item *items, int64_t first,
+                          int64_t end) {
+    const int64_t tags = m->shape.tags;
+    for (int i = 0; i < m->count; i++) {
+        const int64_t last = m->lengths[i] - 1;
+        for (int64_t tag = 0; tag < tags && last >= first && last < end; tag++)
+            m->ends[tag][i] = m->marginals[(last - first) * tags + tag][i];
+    }
+    for (int64_t tag = 0; tag < tags && first == 0; tag++)
+        m->starts[tag] = m->marginals[tag];
+    EXPORTED(add_columns)(m, items, EMISSIONS, first, end - first, m->marginals);
+    if (!items->outputs[TRANSITIONS].data)
+        return;
+    for (int64_t at = 0; at < tags * tags && end == m->shape.tokens; at++)
+        ((vec *)m->pair_sums)[at] = vec_zero();
+    const int64_t before = first ? first - 1 : 0;
+    if (VECTOR_REGISTERS > 16 && (-tags & 3) <= 2 - (tags + 2) % 3) /* it wastes no more */
+        add_pair_tiles(4, m, before, end - 1 - before);
+    else
+        add_pair_tiles(3, m, before, end - 1 - before);
+}
+
+static void finish_pairs_of_columns(const shortcut_memory *m, vec weights) {
+    const int64_t tags = m->shape.tags;
+    vec *sums = (vec *)m->pair_sums;
     const vec own_steps = __builtin_convertvector(ivec_load(m->lengths) - 1, vec);
     /* The transitions are padding to an item of one token. */
     const mask counts = mask_and(vec_nonzero(weights), vec_lt(vec_zero(), own_steps));
@@ -114,20 +131,12 @@ static void add_marginals_of_row(const shortcut_memory *m, int item, const score
 
 static void add_marginals_of_columns(const shortcut_memory *m, const model_item *items,
                                      const double *weights) {
-    const int64_t tags = m->shape.tags;
-    for (int i = 0; i < m->count; i++) {
-        for (int64_t tag = 0; tag < tags; tag++)
-            m->ends[tag][i] = m->marginals[(m->lengths[i] - 1) * tags + tag][i];
-    }
-    for (int64_t tag = 0; tag < tags; tag++)
-        m->starts[tag] = m->marginals[tag];
-    EXPORTED(add_columns)(m, items, EMISSIONS, m->shape.tokens, m->marginals);
-    EXPORTED(add_columns)(m, items, START_SCORES, 1, m->starts);
-    EXPORTED(add_columns)(m, items, END_SCORES, 1, m->ends);
+    EXPORTED(add_columns)(m, items, START_SCORES, 0, 1, m->starts);
+    EXPORTED(add_columns)(m, items, END_SCORES, 0, 1, m->ends);
     if (!items->outputs[TRANSITIONS].data)
         return;
-    find_pairs_of_columns(m, weights_in_lanes(weights, m->count));
-    EXPORTED(add_columns)(m, items, TRANSITIONS, tags, (vec *)m->pair_sums);
+    finish_pairs_of_columns(m, weights_in_lanes(weights, m->count));
+    EXPORTED(add_columns)(m, items, TRANSITIONS, 0, m->shape.tags, (vec *)m->pair_sums);
 }
 
 void EXPORTED(add_chain_marginals)(const shortcut_memory *m, const model_item *items,

@@ -128,9 +128,11 @@ static void load_columns(const shortcut_memory *m, const model_item *items, int 
 }
 
 void EXPORTED(add_columns)(const shortcut_memory *m, const model_item *items, int tensor,
-                           int64_t lines, vec *from) {
+                           int64_t first, int64_t lines, vec *from) {
     int64_t length;
-    const lane_planes to = planes_of(m, items, true, tensor, &lines, &length);
+    lane_planes to = planes_of(m, items, true, tensor, &lines, &length);
+    for (int lane = 0; lane < LANES && *to.data; lane++)
+        to.data[lane] += byte_offset(false, &to, first, 0);
     for (int64_t line = 0; line < lines && *to.data; line++)
         add_lanes(&to, line, 0, length, from + line * length);
 }

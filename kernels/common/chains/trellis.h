@@ -19,6 +19,10 @@ enum { PANEL = 4 * LANES };
 /* With more tags, COLUMNS has no fewer operations than ROWS, and takes more of the cache. */
 enum { MOST_COLUMN_TAGS = PANEL < 32 ? PANEL : 32 };
 
+/* With so few tags, a step in COLUMNS mostly waits for the one before. Where there are registers
+ * enough, loops over those are unrolled. */
+enum { FEW_TAGS = VECTOR_REGISTERS > 16 ? 4 : 1 };
+
 /* In the form ROWS, the items of a bundle are the rows of a register tile. */
 enum { MOST_ROWS = 4 };
 
@@ -33,7 +37,7 @@ typedef struct shortcut_memory {
     trellis_shape shape;
     int count;
     lane_int lengths[MOST_BUNDLED];   /* 0 past `count` */
-    vec *alphas, *masses, *marginals; /* trellises */
+    vec *alphas, *masses, *marginals; /* trellises; in COLUMNS, the last has only one piece */
     vec *starts, *ends, *line;        /* a token's vectors for each track */
     /* The transitions in panels: as scores for Viterbi, or else as plain weights, with each
      * column's largest exponent taken out. */
@@ -87,13 +91,24 @@ void EXPORTED(load_chains)(shortcut_memory *m, const model_item *items);
  * checksum. */
 real EXPORTED(stage_transitions)(shortcut_memory *m, plane from);
 
-/* In COLUMNS: adds `lines` of a vector for each tag to one of the items' outputs, unless that is
- * absent. It overwrites them. */
+/* In COLUMNS: adds `lines` of a vector for each tag to one of the items' outputs, from its line
+ * `first` on, unless that output is absent. It overwrites them. */
 void EXPORTED(add_columns)(const shortcut_memory *m, const model_item *items, int tensor,
-                           int64_t lines, vec *from);
+                           int64_t first, int64_t lines, vec *from);
 
-/* After the backward pass: adds the tags' marginals, which are weighted already, and weights *
- * those of the transitions, to the items' outputs. */
+/* In COLUMNS, the backward pass hands its tokens on in *pieces* of so many, while they are in L1.
+ */
+INLINE int64_t piece_tokens(int64_t tags) {
+    const int64_t fitting = least((8 << 10) / (int64_t)sizeof(vec) / tags, 64) & -(int64_t)LANES;
+    return fitting ? fitting : LANES;
+}
+
+/* Takes the piece from the token `first` to `end`, whose marginals start m->marginals. */
+void EXPORTED(take_piece)(const shortcut_memory *m, const model_item *items, int64_t first,
+                          int64_t end);
+
+/* After the backward pass: adds the remaining marginals of tags, which are weighted already, and
+ * weights * those of the transitions, to the items' outputs. */
 void EXPORTED(add_chain_marginals)(const shortcut_memory *m, const model_item *items,
                                    const double *weights);
 

@@ -32,7 +32,7 @@ INLINE void store_scaled(bool overwrites, scales s, real *c, int64_t width, vec 
     vec_store_upto(c, width, sum);
 }
 
-/* Computes one or two `vectors` of columns of c, from `column` on, in register tiles of `rows`
+/* Computes up to four `vectors` of columns of c, from `column` on, in register tiles of `rows`
  * rows. `width` may be under LANES only if `vectors` is 1. A tile's rows past the end of c repeat
  * the last row, and are not stored. */
 INLINE void multiply_strip(int rows, int vectors, int64_t width, const product_tile *t,
@@ -42,21 +42,24 @@ INLINE void multiply_strip(int rows, int vectors, int64_t width, const product_t
     for (int64_t row = 0; row < t->rows; row += rows) {
         const real *a = (const real *)t->a.data + row * t->a.line_stride, *from = b;
         int64_t offsets[NARROW_ROWS];
-        vec sums[NARROW_ROWS][2];
+        vec sums[NARROW_ROWS][4];
         UNROLL
         for (int i = 0; i < rows; i++) {
             offsets[i] = least(i, t->rows - row - 1) * t->a.line_stride;
-            sums[i][0] = sums[i][1] = vec_zero();
+            sums[i][0] = sums[i][1] = sums[i][2] = sums[i][3] = vec_zero();
         }
         UNROLL_BY(2)
         for (int64_t k = 0; k < t->depth; k++, a += t->a.step, from += b_stride) {
-            const vec low = vec_load_upto(from, width, vec_zero());
-            const vec high = vectors == 2 ? vec_load(from + LANES) : low;
+            vec line[4];
+            UNROLL
+            for (int64_t j = 0; j < vectors; j++)
+                line[j] = vec_load_upto(from + j * LANES, width, vec_zero());
             UNROLL
             for (int i = 0; i < rows; i++) {
                 const vec factor = vec_splat(a[offsets[i]]);
-                sums[i][0] = vec_fma(factor, low, sums[i][0]);
-                sums[i][1] = vec_fma(factor, high, sums[i][1]);
+                UNROLL
+                for (int j = 0; j < vectors; j++)
+                    sums[i][j] = vec_fma(factor, line[j], sums[i][j]);
             }
         }
         real *c = (real *)t->c.data + row * t->c.line_stride + column;
@@ -64,9 +67,10 @@ INLINE void multiply_strip(int rows, int vectors, int64_t width, const product_t
         for (int i = 0; i < rows; i++) {
             if (row + i == t->rows)
                 break;
-            store_scaled(overwrites, s, c + i * t->c.line_stride, width, sums[i][0]);
-            if (vectors == 2)
-                store_scaled(overwrites, s, c + i * t->c.line_stride + LANES, width, sums[i][1]);
+            UNROLL
+            for (int64_t j = 0; j < vectors; j++)
+                store_scaled(overwrites, s, c + i * t->c.line_stride + j * LANES, width,
+                             sums[i][j]);
         }
     }
 }
@@ -144,6 +148,11 @@ static void multiply(const product_tile *restrict t, void *scratch) {
         all = (plane){scratch, SHALLOW_COLUMNS + LANES, 1};
         EXPORTED(copy).copy(&all, &t->b, t->depth, t->columns);
     }
+    /* With few rows, two panels at a time halve the broadcasts for each multiply-add. */
+    const bool is_flat = VECTOR_REGISTERS > 16 && t->rows > 2 && t->rows <= FEW_ROWS && !packs;
+    for (; is_flat && column + 2L * PANEL <= t->columns; column += 2L * PANEL)
+        multiply_strip(FEW_ROWS, 4, LANES, t, (const real *)t->b.data + column, t->b.line_stride,
+                       column);
     for (int64_t width; column < t->columns; column += width) {
         width = t->columns - column >= PANEL ? PANEL : least(t->columns - column, LANES);
         plane b = {(real *)all.data + column * all.step, all.line_stride, all.step};

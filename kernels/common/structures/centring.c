@@ -4,18 +4,31 @@
 #include "preconditions.h"
 #include "structures/scores.h"
 
+/* For lines so short that a vector holds several. It gives up early on masked scores. */
+INLINE bool are_all_moderate(const real *scores, int64_t count, real limit) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        const vec v = vec_load_upto(scores + i, count - i, vec_zero());
+        if (mask_any(vec_not_le(vec_abs(v), vec_splat(limit))))
+            return false;
+    }
+    return true;
+}
+
 static bool has_moderate_scores(const score_view *views, const score_region *r, double limit) {
     assert(r->count >= 1 || r->lines <= 0);
     const plane scores = plane_of(views, &r->strip);
+    if (scores.data && scores.step == 1 && scores.line_stride == r->count &&
+        2 * r->count <= LANES && are_all_moderate(scores.data, r->lines * r->count, (real)limit))
+        return true;
     int64_t line = 0;
     /* Usually the first score of each line will do. */
-    for (; line + 4 <= r->lines && scores.data; line += 4) {
+    for (; line + 8 <= r->lines && scores.data; line += 8) {
         const real *at = (const real *)scores.data + line * scores.line_stride;
-        real sum = 0;
+        real squares = 0;
         UNROLL
-        for (int i = 0; i < 4; i++)
-            sum += BY_PRECISION(fabsf, fabs)(at[i * scores.line_stride]);
-        if (!(sum <= (real)limit))
+        for (int i = 0; i < 8; i++)
+            add_one(&squares, at[i * scores.line_stride], at[i * scores.line_stride]);
+        if (!(squares <= (real)(limit * limit)))
             break;
     }
     for (; line < r->lines && scores.data; line++) {

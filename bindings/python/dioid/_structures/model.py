@@ -49,16 +49,17 @@ class Model(Generic[_Parts]):
         lengths: ArrayLike | None,
         unbatched_rank: int | None = None,
     ) -> None:
-        given = [None if x is None else as_floats(x, name) for name, x in scores.items()]
-        dtypes = {each[1] for each in given if each}
-        self._dtype = common_type(*dtypes)
-        self._scores: list[Any] = [
-            each and (each[0] if len(dtypes) == 1 else in_working_type(each[0], self._dtype))
-            for each in given
-        ]
-        self._is_batched = np.ndim(self._scores[0]) != unbatched_rank
-        self._scores[0] = self._batched(self._scores[0])
-        self._shape = np.shape(self._scores[0])
+        given: list[Any] = [x if x is None else as_floats(x, name)[0] for name, x in scores.items()]
+        dtypes = {x.dtype for x in given if x is not None}
+        if len(dtypes) == 1:
+            self._dtype = dtypes.pop()
+        else:
+            self._dtype = common_type(*dtypes)
+            given = [x if x is None else in_working_type(x, self._dtype) for x in given]
+        self._scores = given
+        self._is_batched = getattr(given[0], "ndim", 0) != unbatched_rank
+        given[0] = self._batched(given[0])
+        self._shape = getattr(given[0], "shape", ())
         STRUCTURES[kind].check_scores(self._shape, next(iter(scores)))
         self._kind = kind
         self._lengths = None if lengths is None else self._batched(as_indices(lengths, "lengths"))
@@ -153,7 +154,8 @@ class Model(Generic[_Parts]):
         scores, structures = self._new_per_item(*ranks), self._new_structures(ranks)
         counts = np.empty(self._shape[0], np.int64)
         self._query(library.model_best, scores, structures, counts)
-        return Decoding(*map(self._returned, (scores, structures, counts)))
+        found = scores, structures, counts
+        return Decoding._make(found if self._is_batched else map(self._returned, found))
 
     def sample(
         self, k: int | None = None, *, seed: int | np.random.Generator | None = None

@@ -16,7 +16,7 @@ library: "_native.Host[Tensor]" = _native.Host(
     error_type=lambda status: (
         IndexError if status in ("DIOID_ERROR_AXIS", "DIOID_ERROR_INDEX") else RuntimeError
     ),
-    threads=lambda: min(torch.get_num_threads(), _native.MAX_THREADS),
+    threads=torch.get_num_threads,
     allocate=internals.empty_strided,
     array_types=(Tensor, torch.nn.Parameter),
     bool_type=torch.bool,

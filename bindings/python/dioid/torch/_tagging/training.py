@@ -13,16 +13,23 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from ..._native import CHAIN, COMPLETE
+from ..._rules.elementwise import OPERATORS
 from ..._rules.semirings import SEMIRING_IDS
 from .._base.dispatch import Gradients, is_intercepted, is_tracked
 from .._base.host import library, plain
-from .._base.internals import plain_apply
+from .._base.internals import empty_strided, plain_apply
 from .._structures.marginals import marginals
 from .._structures.schemas import call_if_wanted
 from .tokens import Tokens
 
+_MULTIPLY = OPERATORS["multiply"].number
 _CPU = torch.device("cpu")
 _FORBIDDEN = torch.tensor(-torch.inf, device="cpu")  # a Python number would be wrapped each time
+
+
+def _scalar(value: float, dtype: torch.dtype) -> Tensor:
+    """As ``torch.full``, in half the time."""
+    return empty_strided((), (), dtype).fill_(value)
 
 
 class _Total(torch.autograd.Function):
@@ -40,32 +47,40 @@ class _Total(torch.autograd.Function):
             for x, is_allowed in zip(given, allowed, strict=True)
         ]
         wanted = ctx.needs_input_grad
-        gradients = [torch.empty_like(x) if wanted[i] else None for i, x in enumerate(scores)]
-        each = scores[0].new_full(tags.shape[:1], math.nan)  # a refusal leaves it so
-        plain.model_log_probability_backward(
-            CHAIN, scores, lengths, tags, None, gradients, each, COMPLETE
+        dtype = scores[0].dtype
+        gradients = [
+            empty_strided((*x.shape,), x.stride(), dtype) if wanted[i] else None
+            for i, x in enumerate(scores)
+        ]
+        each = plain.model_log_probability_backward(
+            CHAIN, scores, lengths, tags, None, gradients, tags.shape[:1], COMPLETE
         )
-        total = library.total(SEMIRING_IDS["real"], each)
+        total = math.nan if each is None else library.total(SEMIRING_IDS["real"], each)
         if not math.isfinite(total):
             return None
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*scores, tags, lengths)
         ctx.gradients, ctx.divisor = gradients, divisor
-        return each.new_full((), total / divisor), *scores
+        return _scalar(total / divisor, dtype), *scores
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None, *at_copies: Tensor | None) -> Gradients:
         found: Gradients = [None] * 4
+        kept, ctx.gradients = ctx.gradients, None  # the first pass scales them in place
         if grad is None:
             pass
-        elif torch.is_grad_enabled() or is_intercepted((grad,)):  # the kept ones have no graph
+        elif kept and not (
+            torch.is_grad_enabled() or is_tracked((grad,)) or is_intercepted((grad,))
+        ):
+            factor, found = _scalar(grad.item() / ctx.divisor, grad.dtype), kept
+            for x in kept:
+                if x is not None:
+                    library.apply(_MULTIPLY, x, factor, x, 0)
+        else:
             *scores, tags, lengths = ctx.saved_tensors
             weights, wanted = (grad / -ctx.divisor).expand(len(tags)), ctx.needs_input_grad[:4]
             found = call_if_wanted(marginals, wanted, *scores, weights, tags, lengths, CHAIN)
-        else:
-            factor = grad / ctx.divisor
-            found = [x if x is None else x * factor for x in ctx.gradients]
-        if any(x is not None for x in at_copies):
+        if any([x is not None for x in at_copies]):
             found = [
                 y if x is None else x if y is None else x + y
                 for x, y in zip(found, at_copies, strict=True)
