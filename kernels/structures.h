@@ -229,6 +229,8 @@ typedef struct centring_kernels {
     void (*subtract)(const score_view *views, const score_region *r, double constant);
 } centring_kernels;
 
+enum { KNOWN_LENGTHS = 8 };
+
 /* A *shortcut* is a quicker way to the log partition, the marginals and the best structure of one
  * type of structure. Its passes do what the chart's do, but inside() and maximise() may *decline*
  * items, and return a bit for each of those. The items of a bundle have the same shared matrix. */
@@ -236,6 +238,9 @@ typedef struct shortcut_kernels {
     /* How many of the `available` items, from the first on, to bundle for this `use`: FOR_WEIGHTS
      * or FOR_MAXIMA. 0 if the chart is quicker for the first. */
     int (*bundle_size)(const sentence *items, int available, unsigned use);
+    /* From the KNOWN_LENGTHS longest of a batch, in order: the length past which its items are
+     * quicker alone than in a bundle. It may be NULL. */
+    int64_t (*longest_bundled)(const int64_t *lengths, unsigned use);
     size_t (*lay_out)(void *memory, const sentence *longest, int most_bundled, unsigned uses);
     void (*forget_matrices)(void *memory); /* NULL if there are none */
     unsigned (*inside)(void *memory, const model_item *items, int count, expectation of,

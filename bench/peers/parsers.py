@@ -56,7 +56,9 @@ def second_order(query: str, dtype: str) -> Forms:
 
     forms = {
         "dioid.torch": form(dioid.torch.Dependency2oCRF, [x, y]),
-        "SuPar": form(supar.structs.Dependency2oCRF, [x.clone(), y]),
+        "SuPar": form(
+            supar.structs.Dependency2oCRF, [x.clone(), y.clone()]
+        ),  # it turns on requires_grad
     }
     if query == "gradient":
         forms["dioid"] = lambda: structures.SiblingTree(a, b).marginals().arcs

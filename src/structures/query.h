@@ -35,8 +35,9 @@ typedef struct model_query {
     int64_t batch;
     sentence full, largest; /* the sizes of the tensors, and the most that an item uses of each */
     const dioid_tensor *lengths;
-    int64_t topology_stride; /* in bytes, from an item to the next; 0 if they share it */
-    bool stepwise;           /* some tensor has its own matrix for each step */
+    int64_t longest[KNOWN_LENGTHS]; /* the largest lengths, in order, and 0 past the batch */
+    int64_t topology_stride;        /* in bytes, from an item to the next; 0 if they share it */
+    bool stepwise;                  /* some tensor has its own matrix for each step */
     score_tensor scores[MOST_SCORES], others[MOST_SCORES];
     score_tensor outputs[MOST_OUTPUTS]; /* the gradients of `scores`, and then those of `others` */
 

@@ -128,19 +128,30 @@ static dioid_status read_topology(model_call *call, argument *table) {
     return DIOID_OK;
 }
 
+static void find_longest(model_query *q) {
+    const bool differ = q->lengths && q->lengths->strides[0];
+    for (int64_t i = 0; i < (differ ? q->batch : min64(q->batch, KNOWN_LENGTHS)); i++) {
+        const int64_t length = item_length(q, i);
+        for (int place = KNOWN_LENGTHS - 1; place >= 0 && length > q->longest[place]; place--) {
+            if (place + 1 < KNOWN_LENGTHS)
+                q->longest[place + 1] = q->longest[place];
+            q->longest[place] = length;
+        }
+    }
+    q->largest = q->full;
+    q->largest.length = *q->longest;
+}
+
 static dioid_status read_lengths(model_call *call) {
     model_query *q = &call->query;
     q->lengths = call->model.lengths;
-    q->largest = q->full;
-    q->largest.length = q->lengths || q->batch == 0 ? 0 : q->full.length;
-    if (!q->lengths)
-        return DIOID_OK;
-    argument *a = enlist(call, READ, "lengths", q->lengths);
-    TRY(dio_check_indices(call->ctx, a, 0));
-    TRY(dio_check_extents(call->ctx, a, &(extents){1, {q->batch}}));
-    TRY(dio_check_index_range(call->ctx, a, 0, saturating_add(q->full.length, 1)));
-    for (int64_t i = 0; i < (q->lengths->strides[0] ? q->batch : min64(q->batch, 1)); i++)
-        q->largest.length = max64(q->largest.length, item_length(q, i));
+    if (q->lengths) {
+        argument *a = enlist(call, READ, "lengths", q->lengths);
+        TRY(dio_check_indices(call->ctx, a, 0));
+        TRY(dio_check_extents(call->ctx, a, &(extents){1, {q->batch}}));
+        TRY(dio_check_index_range(call->ctx, a, 0, saturating_add(q->full.length, 1)));
+    }
+    find_longest(q);
     return DIOID_OK;
 }
 

@@ -125,6 +125,7 @@ void dio_take_bundle(model_task *t, const item_views *given, int count, bool tri
     const double density = find_pattern(t);
     t->takes_shortcut =
         density * SPARSEST_PRODUCT > 1 && tries_shortcut && t->shortcut &&
+        t->items->sentence.length <= t->longest_bundled &&
         (count > 1 ||
          t->shortcut->bundle_size(&t->items->sentence, 1, t->uses & (FOR_WEIGHTS | FOR_MAXIMA)));
     if (count > 1 && t->shortcut && !t->takes_shortcut)

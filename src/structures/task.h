@@ -20,6 +20,7 @@ typedef struct model_task {
     const centring_kernels *centring;
     const copy_kernels *copy;
     const shortcut_kernels *shortcut; /* NULL if the query has none */
+    int64_t longest_bundled;          /* a longer item goes without it */
     void *memory, *shortcut_memory;
     unsigned uses;
     /* Scratch for centred scores; the second only if the query compares models. */

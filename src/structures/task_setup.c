@@ -89,11 +89,21 @@ static int interleaved_count(const model_query *query, const kernels *k, const s
     return best;
 }
 
+/* It depends on the whole batch alone, so that smaller bundles for more threads change no bit. */
+static int64_t longest_bundled(const model_query *query, const shortcut_kernels *shortcut) {
+    return shortcut && shortcut->longest_bundled
+               ? shortcut->longest_bundled(query->longest,
+                                           uses_of(query) & (FOR_WEIGHTS | FOR_MAXIMA))
+               : INT64_MAX;
+}
+
 int dio_bundle_size(const model_query *query, const kernels *k, const sentence *items,
                     int available) {
     const shortcut_kernels *shortcut = shortcut_for(query, k);
     if (!shortcut)
         return interleaved_count(query, k, items, available);
+    if (items->length > longest_bundled(query, shortcut))
+        return 1;
     return (int)max64(
         shortcut->bundle_size(items, available, uses_of(query) & (FOR_WEIGHTS | FOR_MAXIMA)), 1);
 }
@@ -134,6 +144,7 @@ static size_t lay_out_task(const model_query *query, const kernels *k, model_tas
     if (t) {
         t->query = query, t->centring = k->centring, t->copy = k->copy;
         t->passes = passes, t->shortcut = shortcut, t->uses = uses;
+        t->longest_bundled = longest_bundled(query, shortcut);
         t->memory = base + TASK_BYTES;
         t->shortcut_memory = base + after_passes;
         t->best_scores = (float *)(base + after_shortcut);

@@ -170,11 +170,13 @@ RANDOM_TEST(bundles_match_the_recurrences, scaled(120, 10)) {
     FREE(&c.lengths);
 }
 
-/* A batch of trees takes the shortcut, and a single tree the chart. The scores range from those
- * that the shortcut's guard accepts to those that it must decline. */
+/* A batch of trees takes the shortcut if its lengths are alike, and a single tree the chart. The
+ * scores range from those that the shortcut's guard accepts to those that it must decline. */
 RANDOM_TEST(bundled_trees_agree_with_single_ones, scaled(300, 6)) {
     model_case c =
-        new_case(1 + round % 3, 2 + random_below(scaled(6, 2)), 1 + random_below(scaled(44, 9)), 1);
+        new_case(1 + round % 3, 2 + random_below(scaled(9, 2)), 1 + random_below(scaled(44, 9)), 1);
+    for (int64_t i = 0; i < c.batch && round % 2; i++)
+        set(&c.lengths, i, (double)(c.full_length - random_below(1 + c.full_length / 8)));
     score_set scores = random_scores(&c, SMOOTH), marginals[2];
     const double deviation = exp(random_uniform(0, 4.5)), mask = -exp(random_uniform(4, 8));
     const int64_t rarity = one_in(2) ? INT64_MAX : 2 + random_below(20);

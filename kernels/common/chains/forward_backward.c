@@ -132,15 +132,8 @@ typedef struct track_totals {
     mask is_declined;
 } track_totals;
 
-/* As wide_exp(), but the exponent of a huge score need not be whole: such a weight is 0 beside its
- * token's top, or else the guard declines. */
-INLINE wide weight_of(vec scores) {
-    const exp_split s = split(scores);
-    return (wide){1 + vec_keep(adds_exactly(scores), s.rest), s.n};
-}
-
 INLINE wide times_exp(wide w, vec scores) {
-    const wide factor = weight_of(scores);
+    const wide factor = rough_wide_exp(scores);
     return (wide){w.mantissa * factor.mantissa, w.exponent + factor.exponent};
 }
 
@@ -157,7 +150,7 @@ INLINE void finish_token(form f, bool is_edge, const shortcut_memory *m, int tra
     vec top = vec_splat(-REAL_MAX), top_of_low = none, checksum = vec_zero();
     UNROLL_BY(FEW_TAGS)
     for (int64_t v = 0; v < span; v++) {
-        wide own = weight_of(alphas[v]);
+        wide own = rough_wide_exp(alphas[v]);
         if (is_edge)
             own = times_exp(own, vec_keep(ends_at(f, m, track, token), m->ends[track * span + v]));
         if (is_edge && token == 0)

@@ -63,6 +63,31 @@ static __attribute__((noinline)) void absorb_counting_peaks(const tile *t, vec *
     }
 }
 
+/* As absorb_counting_peaks(), for COLUMNS so short that they need no compensated sum: see
+ * short_rows.h. Returns false if a score is +inf. */
+static bool absorb_short_columns(const tile *shared, vec *state) {
+    const tile t = *shared;
+    for (int64_t line = 0; line < t.lines; line += LANES, state += LOG_FIELDS) {
+        const real *x = (const real *)t.in[0].data + line;
+        const vec masked = vec_splat(-REAL_INF);
+        vec peak = masked, rest = vec_zero();
+        for (int64_t i = 0; i < t.length; i++)
+            peak = vec_max(peak, vec_load_upto(x + i * t.in[0].step, t.lines - line, masked));
+        if (UNLIKELY(mask_any(vec_eq(peak, vec_splat(REAL_INF)))))
+            return false;
+        const vec shift = shift_of(state[PEAK] = peak);
+        ivec peaks = ivec_splat(0);
+        for (int64_t i = 0; i < t.length; i++) {
+            const vec d = vec_load_upto(x + i * t.in[0].step, t.lines - line, masked) - shift;
+            const exp_parts e = exp_reduce(exp_clamp(d));
+            peaks = ivec_increment(is_at_peak(d), peaks);
+            rest = vec_fma(exp_polynomial(e.r), vec_drop(is_at_peak(d), e.scale), rest);
+        }
+        set_mass(state, __builtin_convertvector(peaks, vec), rest);
+    }
+    return true;
+}
+
 /* Absorbs again the sharp lines whose |peak| is under `largest_peak`. COLUMNS are redone LANES at a
  * time, and ROWS one by one. */
 static void redo_sharp_lines(const tile *t, real largest_peak, vec *state) {
@@ -146,6 +171,9 @@ static bool looks_sharp(const tile *t) {
 
 static void absorb_for_log_softmax(const tile *t, void *state) {
     assert(can_absorb(t, 1, state) && !t->weights[0].data);
+    enum { SHORT_COLUMN = FAVOURS_SIZE ? 0 : 32 };
+    if (t->form == COLUMNS && t->length < SHORT_COLUMN && absorb_short_columns(t, state))
+        return;
     if (are_short_rows(t))
         absorb_short(t, state);
     else if (looks_sharp(t))

@@ -9,6 +9,7 @@
 #include "preconditions.h"
 #include "segments/segments.h"
 #include "structures/chart.h"
+#include "structures/matrix_vector.h"
 
 #include <string.h>
 
@@ -23,10 +24,11 @@ typedef struct segment_sums {
     /* A line for each token. `begun` is the weight of what comes before a segment that starts
      * there, and `ended` that of the segments that end there: as plain weights, and their mass. */
     real *begun_mantissas, *begun_exponents, *inverse_begun, *ended, *inverse_ended;
-    real *parts;      /* a line for each last token and each length */
-    bool keeps_parts; /* otherwise each token overwrites those of the last */
-    real *lines;      /* one for each length */
-    real total;       /* of the last token's `ended` */
+    real *parts;                       /* a line for each last token and each length */
+    bool keeps_parts;                  /* otherwise each token overwrites those of the last */
+    real *lines;                       /* one for each length */
+    real *pair_sums, *product_scratch; /* for the transitions' marginals */
+    real total;                        /* of the last token's `ended` */
 } segment_sums;
 
 static int bundle_size(const sentence *items, int available, unsigned use) {
@@ -47,6 +49,8 @@ static size_t lay_out(void *memory, const sentence *s, int most_bundled, unsigne
     m.parts = reals(&a, true, (uses & FOR_MARGINALS ? s->length : 1) * longest_in(s) * m.pitch);
     m.lines = reals(&a, true, (longest_in(s) + 1) * m.pitch);
     m.keeps_parts = uses & FOR_MARGINALS;
+    m.pair_sums = reals(&a, m.keeps_parts, m.pitch * m.pitch);
+    m.product_scratch = reals(&a, m.keeps_parts, (int64_t)PRODUCT_DEPTH * 2 * LANES);
     if (placed)
         *placed = m;
     return a.used;
@@ -92,6 +96,25 @@ INLINE plane segments_to(const model_item *item, const score_view *v, int64_t to
     return (plane){v->data ? (real *)v->data + at.first : NULL, at.step, v->strides[2]};
 }
 
+/* The segments that end at one token lie on a diagonal, which the CPU does not foresee. */
+enum { TOKENS_AHEAD = 4 };
+
+INLINE void prefetch_segments(const model_item *item, const score_view *v, int64_t token,
+                              int64_t lengths, int64_t label) {
+    const segment_offsets at = segments_ending_at(item, v, token);
+    for (int64_t k = 0; k < lengths; k++)
+        prefetch((uintptr_t)v->data + (uintptr_t)(at.first + k * at.step + label) * sizeof(real));
+}
+
+/* out = x * matrix. A call would add to the wait of each token for the one before. */
+INLINE void take_transition(const real *x, const real *matrix, int64_t pitch, int64_t labels,
+                            real *out) {
+    if (LANES >= 16 && pitch == LANES)
+        product_vectors(false, 1, x, 1, matrix, LANES, labels, out);
+    else
+        EXPORTED(times_matrix)(x, 1, matrix, pitch, labels, labels, out);
+}
+
 INLINE real *parts_at(const segment_sums *m, const sentence *s, int64_t token) {
     return m->parts + (m->keeps_parts ? token * longest_in(s) * m->pitch : 0);
 }
@@ -112,7 +135,7 @@ INLINE void weigh_segments(int count, const segment_sums *m, const real *scores,
     wide own[2];
     UNROLL
     for (int k = 0; k < count; k++)
-        own[k] = wide_exp(vec_load(scores + k * stride));
+        own[k] = rough_wide_exp(vec_load(scores + k * stride));
     UNROLL
     for (int k = 0; k < count; k++, begun -= m->pitch, at += m->pitch) {
         const vec exponent = own[k].exponent + vec_load(m->begun_exponents + begun);
@@ -132,7 +155,7 @@ INLINE real end_segments(const segment_sums *m, const model_item *item, int64_t 
     real *const parts = parts_at(m, &item->sentence, token), *const tops =
                                                                  m->lines + lengths * pitch;
     vec highest = vec_splat(-REAL_MAX);
-    for (int64_t i = 0; i < labels; i += LANES) {
+    for (int64_t i = 0; i < m->pitch; i += LANES) {
         vec top = vec_splat(-REAL_MAX), mass = vec_zero(), own_checksum = vec_zero();
         const real *scores = m->lines + i;
         int64_t stride = pitch;
@@ -140,18 +163,23 @@ INLINE real end_segments(const segment_sums *m, const model_item *item, int64_t 
             scores = (const real *)from.data + i, stride = from.line_stride;
         else
             pack_scores(from, lengths, labels, i, pitch, m->lines + i);
-        int64_t k = 0;
-        for (; k + 2 <= lengths; k += 2)
-            weigh_segments(2, m, scores + k * stride, stride, row - k * pitch + i, parts,
-                           k * pitch + i, &top, &own_checksum);
-        if (k < lengths)
-            weigh_segments(1, m, scores + k * stride, stride, row - k * pitch + i, parts,
-                           k * pitch + i, &top, &own_checksum);
+        prefetch_segments(item, item->scores, token + TOKENS_AHEAD, lengths, i);
+        if (item->outputs->data) /* in a dense batch, the next item's, which are cleared next */
+            prefetch_segments(item, item->outputs, token + item->sentence.length, lengths, i);
+        int64_t k = lengths; /* the shortest come last, as they wait for the token before */
+        for (; k >= 2; k -= 2)
+            weigh_segments(2, m, scores + (k - 2) * stride, stride, row - (k - 2) * pitch + i,
+                           parts, (k - 2) * pitch + i, &top, &own_checksum);
+        if (k > 0)
+            weigh_segments(1, m, scores, stride, row + i, parts, i, &top, &own_checksum);
+        vec other = vec_zero(); /* two sums take turns */
         for (int64_t at = i; at < lengths * pitch; at += pitch) {
             const vec own = scaled(vec_load(parts + at), vec_load(m->lines + at) - top);
             vec_store(parts + at, own);
-            mass += own;
+            const vec sum = other + own;
+            other = mass, mass = sum;
         }
+        mass += other;
         vec_store(m->ended + row + i, mass);
         vec_store(m->inverse_ended + row + i, inverse_of_plain(mass));
         vec_store(tops + i, top);
@@ -159,7 +187,7 @@ INLINE real end_segments(const segment_sums *m, const model_item *item, int64_t 
         *checksum += own_checksum;
     }
     const real shift = vec_max_lanes(highest);
-    for (int64_t i = 0; i < labels; i += LANES)
+    for (int64_t i = 0; i < m->pitch; i += LANES)
         vec_store(m->ended + row + i,
                   scaled(vec_load(m->ended + row + i), vec_load(tops + i) - shift));
     return shift;
@@ -169,10 +197,9 @@ INLINE real end_segments(const segment_sums *m, const model_item *item, int64_t 
  */
 INLINE bool begin_segments(const segment_sums *m, int64_t labels, int64_t token, real shift) {
     const int64_t row = token * m->pitch;
-    EXPORTED(times_matrix)
-    (m->ended + row - m->pitch, 1, m->matrix, m->pitch, labels, labels, m->lines);
+    take_transition(m->ended + row - m->pitch, m->matrix, m->pitch, labels, m->lines);
     mask is_doubtful = mask_first(0);
-    for (int64_t i = 0; i < labels; i += LANES) {
+    for (int64_t i = 0; i < m->pitch; i += LANES) {
         const vec mass = vec_load(m->lines + i), top = vec_load(m->column_tops + i);
         const mask is_low = vec_lt(mass, vec_splat(PLAIN_FLOOR));
         const log_parts own = log_reduce(mass);
@@ -185,13 +212,23 @@ INLINE bool begin_segments(const segment_sums *m, int64_t labels, int64_t token,
     return shift == -REAL_MAX || !mask_any(is_doubtful); /* no segment ends there, or all is well */
 }
 
-static unsigned inside(void *memory, const model_item *item, int count, expectation of,
-                       totals *found) {
-    assert(count == 1 && of == NO_MEAN);
+/* With a line in one vector, the loops over lines would be half of all instructions. */
+INLINE bool is_one_vector(const segment_sums *m) { return LANES >= 16 && m->pitch == LANES; }
+
+/* A copy, so that stores cannot force its fields to be reloaded. */
+INLINE segment_sums specialised(bool one_vector, const segment_sums *m) {
+    segment_sums own = *m;
+    own.pitch = one_vector ? LANES : own.pitch;
+    return own;
+}
+
+INLINE unsigned run_forward(bool one_vector, segment_sums *memory, const model_item *given,
+                            totals *found) {
+    const model_item copy = *given, *item = &copy;
     const int64_t tokens = item->sentence.length, labels = item->sentence.choices;
-    vec checksum = vec_splat(tokens > 1 ? stage_transitions(memory, item) : 0);
-    const segment_sums own = *(segment_sums *)memory, *m = &own;
-    for (int64_t i = 0; i < labels; i += LANES) {
+    vec checksum = vec_splat(tokens > 1 ? stage_transitions(memory, given) : 0);
+    const segment_sums own = specialised(one_vector, memory), *m = &own;
+    for (int64_t i = 0; i < m->pitch; i += LANES) {
         vec_store(m->begun_mantissas + i, vec_splat(1));
         vec_store(m->begun_exponents + i,
                   vec_select(lanes_below(labels, i), vec_zero(), vec_splat(-REAL_INF)));
@@ -204,10 +241,17 @@ static unsigned inside(void *memory, const model_item *item, int count, expectat
             return 1;
     }
     vec sum = vec_zero();
-    for (int64_t i = 0; i < labels; i += LANES)
+    for (int64_t i = 0; i < m->pitch; i += LANES)
         sum += vec_load(m->ended + (tokens - 1) * m->pitch + i);
-    *found = log_of_weight(shift, ((segment_sums *)memory)->total = vec_sum_lanes(sum));
+    *found = log_of_weight(shift, memory->total = vec_sum_lanes(sum));
     return is_nan_or_plus_inf(vec_sum_lanes(checksum)) || shift <= -LARGEST_EXPONENT;
+}
+
+static unsigned inside(void *memory, const model_item *item, int count, expectation of,
+                       totals *found) {
+    assert(count == 1 && of == NO_MEAN);
+    return is_one_vector(memory) ? run_forward(true, memory, item, found)
+                                 : run_forward(false, memory, item, found);
 }
 
 /* `shares` has each token's marginals of `begun` over their masses. The sums go in pieces, since
@@ -216,52 +260,67 @@ static void add_transitions(const segment_sums *m, const model_item *item, const
                             real weight) {
     const int64_t steps = item->sentence.length - 1, labels = item->sentence.choices;
     const score_view *to = &item->outputs[TRANSITIONS];
-    for (int64_t first = 0; first < steps && to->data; first += 4 * PENDING_STEPS) {
-        const int64_t count = least(steps - first, 4 * PENDING_STEPS), row = first * m->pitch;
-        for (int64_t k = 0; k < labels; k++) {
-            EXPORTED(times_matrix)
-            (m->ended + row + k, m->pitch, shares + row + m->pitch, m->pitch, count, labels,
-             m->lines);
-            for (int64_t i = 0; i < labels; i += LANES)
+    for (int64_t first = 0; first < steps && to->data; first += PRODUCT_DEPTH) {
+        const int64_t count = least(steps - first, PRODUCT_DEPTH), row = first * m->pitch;
+        const product_tile t = {{m->ended + row, 1, m->pitch},
+                                {(real *)shares + row + m->pitch, m->pitch, 1},
+                                {m->pair_sums, m->pitch, 1},
+                                labels,
+                                m->pitch,
+                                count,
+                                .alpha = 1};
+        EXPORTED(real_product).multiply(&t, m->product_scratch);
+        for (int64_t k = 0, at = 0; k < labels; k++) {
+            for (int64_t i = 0; i < labels; i += LANES, at += LANES)
                 add_run((real *)to->data + k * to->strides[1] + i * to->strides[2], to->strides[2],
-                        labels - i, weight,
-                        vec_load(m->lines + i) * vec_load(m->matrix + k * m->pitch + i));
+                        labels - i, weight, vec_load(m->pair_sums + at) * vec_load(m->matrix + at));
         }
     }
 }
 
-static void outside(void *memory, const model_item *item, const double *item_weight) {
-    const segment_sums own = *(segment_sums *)memory, *m = &own;
-    assert(m->keeps_parts);
+INLINE void run_backward(bool one_vector, const segment_sums *memory, const model_item *given,
+                         real weight) {
+    const model_item copy = *given, *item = &copy;
+    const segment_sums own = specialised(one_vector, memory), *m = &own;
     const int64_t tokens = item->sentence.length, labels = item->sentence.choices, pitch = m->pitch;
-    const real weight = (real)*item_weight;
     real *const begun = m->begun_exponents; /* now the marginals, and then their shares */
     memset(begun, 0, (size_t)(tokens * pitch) * sizeof(real));
-    for (int64_t i = 0; i < labels; i += LANES)
+    for (int64_t i = 0; i < pitch; i += LANES)
         vec_store(m->lines + i, vec_splat(1 / m->total));
     for (int64_t token = tokens - 1, row = token * pitch; token >= 0; token--, row -= pitch) {
         const int64_t lengths = least(item->sentence.room, token + 1);
         const plane to = segments_to(item, item->outputs, token);
         const real *parts = parts_at(m, &item->sentence, token);
-        for (int64_t i = 0; i < labels; i += LANES) {
-            const vec share = vec_load(m->lines + i) * vec_load(m->ended + row + i) *
-                              vec_load(m->inverse_ended + row + i);
+        for (int64_t i = 0; i < pitch; i += LANES) {
+            const vec share = vec_load(m->lines + i) *
+                              (vec_load(m->ended + row + i) * vec_load(m->inverse_ended + row + i));
+            if (to.data)
+                prefetch_segments(item, item->outputs, token - TOKENS_AHEAD, lengths, i);
             for (int64_t k = 0; k < lengths; k++) {
                 const vec marginal = vec_load(parts + k * pitch + i) * share;
                 real *const start = begun + row - k * pitch + i;
                 vec_store(start, vec_load(start) + marginal);
-                if (to.data)
-                    add_run((real *)to.data + k * to.line_stride + i * to.step, to.step, labels - i,
-                            weight, vec_min(vec_splat(1), marginal));
             }
+            for (int64_t k = 0; k < lengths && to.data; k++)
+                add_run((real *)to.data + k * to.line_stride + i * to.step, to.step, labels - i,
+                        weight, vec_min(vec_splat(1), vec_load(parts + k * pitch + i) * share));
             if (token > 0)
                 vec_store(begun + row + i,
                           vec_load(begun + row + i) * vec_load(m->inverse_begun + row + i));
         }
         if (token > 0)
-            EXPORTED(times_matrix)(begun + row, 1, m->transposed, pitch, labels, labels, m->lines);
+            take_transition(begun + row, m->transposed, pitch, labels, m->lines);
     }
-    add_transitions(m, item, begun, weight);
+}
+
+static void outside(void *memory, const model_item *item, const double *weight) {
+    const segment_sums *m = memory;
+    assert(m->keeps_parts);
+    if (is_one_vector(m))
+        run_backward(true, m, item, (real)*weight);
+    else
+        run_backward(false, m, item, (real)*weight);
+    add_transitions(m, item, m->begun_exponents, (real)*weight);
 }
 
 const shortcut_kernels EXPORTED(segments) = {

@@ -349,7 +349,6 @@ static void outside_step(outside_pass *s, const rule *r, int64_t row) {
 
 static void outside_triples(outside_pass *s, const rule *r, int64_t row) {
     EXPORTED(stage_triples)(&s->means, s->items->scores, r);
-    prefetch_matrix(s->items->scores, r, -1);
     prefetch_matrix(s->items->outputs, r, -1);
     outside_rule(s, r, row);
     EXPORTED(blend_cells)(s->c, r, INTO_CELLS, s->c->marginals);

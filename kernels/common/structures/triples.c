@@ -35,8 +35,13 @@ static real stage_products(const chart *c, const inside_weights *w, plane from, 
         const mask has_score =
             mask_and(lanes_below(r->count, i), mask_not(mask_first(i == 0 && r->forbids_first)));
         for (int64_t at = i, b = cell_at(c, r->b.first) + i; at < end; at += pitch, b += step) {
-            const wide own = wide_exp(vec_keep(has_score, vec_load(exponents + at)));
-            checksum = add_to_checksum(checksum, own.exponent);
+            const vec scores = vec_keep(has_score, vec_load(exponents + at));
+            const exp_split s = split(scores);
+            wide own = {1 + s.rest, s.n};
+            if (UNLIKELY(!mask_all(adds_exactly(scores)))) {
+                own = wide_exp(scores);
+                checksum = add_to_checksum(checksum, own.exponent);
+            }
             vec_store(mantissas + at, own.mantissa * vec_load(mantissas + b));
             vec_store(exponents + at, own.exponent + vec_load(exponents + b));
         }

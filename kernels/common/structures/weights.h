@@ -56,3 +56,10 @@ INLINE wide wide_exp(vec x) {
     return (wide){1 + s.rest, vec_select(moderate, s.n, vec_floor(x * LOG2_E)),
                   vec_fma(s.n, vec_splat(-LN2_LOW), vec_fma(s.n, vec_splat(-LN2_HIGH), kept))};
 }
+
+/* As wide_exp(), without the log, and the exponent of a huge x need not be whole. It serves where
+ * such a weight is 0 beside others, or else a guard declines. */
+INLINE wide rough_wide_exp(vec x) {
+    const exp_split s = split(x);
+    return (wide){1 + vec_keep(adds_exactly(x), s.rest), s.n};
+}

@@ -3,13 +3,34 @@
 #include "kernels/allotment.h"
 #include "preconditions.h"
 
+INLINE int lanes_for(unsigned use) {
+    return use == FOR_MAXIMA ? LANES : sizeof(vec) / sizeof(double);
+}
+
 static int bundle_size(const sentence *items, int available, unsigned use) {
     assert(available >= 1 && available <= MOST_BUNDLED);
-    const int64_t lanes = use == FOR_MAXIMA ? LANES : sizeof(vec) / sizeof(double);
     int count = 0;
-    while (count < least(available, lanes) && items[count].length > 0)
+    while (count < least(available, lanes_for(use)) && items[count].length > 0)
         count++;
     return items->length < MOST_POSITIONS ? count : 0;
+}
+
+/* A bundle takes as long as if all its lanes had its longest sentence, and a treebank's batch has a
+ * few that are far longer than the rest. A lane of n words costs about (n + 6)^3, and the chart
+ * takes as long for them as 1.7 + 50 / n lanes, as timed with AVX-512 on Ice Lake. */
+static int64_t longest_bundled(const int64_t *lengths, unsigned use) {
+    enum { SHORTEST_ALONE = 16 };
+    double alone = 0, least_cost = INFINITY;
+    int64_t longest = *lengths;
+    for (int i = 0; i < KNOWN_LENGTHS; i++) {
+        const double n = (double)lengths[i], lane = n > 0 ? (n + 6) * (n + 6) * (n + 6) : 0;
+        if (alone + lane * lanes_for(use) < least_cost)
+            least_cost = alone + lane * lanes_for(use), longest = lengths[i];
+        if (n < SHORTEST_ALONE)
+            break;
+        alone += lane * (1.7 + 50 / n);
+    }
+    return longest;
 }
 
 /* An odd number of cache lines spreads a column over the sets of the cache. */
@@ -106,6 +127,7 @@ static unsigned inside(void *memory, const model_item *items, int count, expecta
 
 const shortcut_kernels EXPORTED(trees) = {
     .bundle_size = bundle_size,
+    .longest_bundled = longest_bundled,
     .lay_out = lay_out,
     .inside = inside,
     .outside = IN_FLOAT64(tree_outside),
