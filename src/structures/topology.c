@@ -132,8 +132,36 @@ check_arcs(dioid_context *ctx, bool is_lattice, int64_t item, sentence *checked)
     return DIOID_OK;
 }
 
+/* Most lattices have their states numbered in order, and no padding. That they pass then shows in
+ * each row and the one before it, without a branch. A row is in range if neither it nor its
+ * distance from the highest has a sign bit. */
+static bool passes_in_order(const sentence *s) {
+    enum { ROWS_AT_ONCE = 256 };
+    typedef uint32_t row __attribute__((vector_size(ARC_COLUMNS * sizeof(uint32_t)), aligned(4)));
+    const row *rows = s->topology.at.data;
+    const row highest = {(uint32_t)s->states - 1, (uint32_t)s->states - 1, 0,
+                         (uint32_t)s->room - 1};
+    row signs = {0};
+    uint32_t order = 0, last = 0;
+    for (int64_t first = 0; first < s->room; first += ROWS_AT_ONCE) {
+        for (const row *r = rows + first; r < rows + min64(first + ROWS_AT_ONCE, s->room); r++) {
+            const uint32_t *own = (const uint32_t *)r;
+            signs |= *r | (highest - *r);
+            order |= (own[ARC_TARGET] - last) | (own[ARC_TARGET] - own[ARC_SOURCE] - 1);
+            last = own[ARC_TARGET];
+        }
+        if ((signs[0] | signs[1] | signs[2] | signs[3] | order) >> 31)
+            return false;
+    }
+    return true;
+}
+
 static dioid_status check_lattice(dioid_context *ctx, int64_t item, sentence *s) {
-    return check_arcs(ctx, true, item, s);
+    const plane table = s->topology.at;
+    if (table.line_stride != ARC_COLUMNS || table.step != 1 || !passes_in_order(s))
+        return check_arcs(ctx, true, item, s);
+    s->entries = s->room;
+    return DIOID_OK;
 }
 
 static dioid_status check_frame_graph(dioid_context *ctx, int64_t item, sentence *s) {

@@ -2,38 +2,45 @@
  * has an exponent of its own (see structures/weights.h). The exponentials are in vectors, and the
  * sums are scalar, since each may depend on the one before.
  *
- * A state first tries the exponent of the state before it, the *gauge*. That takes one loop over
- * its arcs and no normalising, and fails only if its mass is then far from 1.
+ * The forward pass leaves a *factor* for each arc: its weight, scaled by the exponents of its ends.
+ * A state's *share* is its marginal over its mantissa, and so
  *
- * The forward pass leaves each arc's part of its target's mass. The backward pass only splits each
- * state's marginal by those parts. */
+ *     mantissa[target] = sum over its arcs of factor * mantissa[source]
+ *     share[source]    = sum over its arcs of factor * share[target]
+ *     an arc's marginal = mantissa[source] * factor * share[target]
+ *
+ * States first try the exponent of an earlier one, the *gauge*. That needs no normalising, and
+ * fails only if a mantissa is then far from 1. */
 #include "exported.h"
 #include "preconditions.h"
 
 #if REAL_BITS == 64
-#include "structures/scores.h"
+#include "structures/lanes.h"
 #include "structures/weights.h"
 
-/* About so many arcs are exponentiated at a time, and summed while they are in L1. */
-enum { ARC_BLOCK = 512 };
+#include <string.h>
+
+/* About so many arcs are exponentiated at a time. A *block* ends with the last arc of a state. */
+enum { ARC_BLOCK = 128 };
 
 /* Between these, a term that underflows is under 2^-400 of its sum. */
 #define LEAST_MASS 0x1p-300
 #define LARGEST_MASS 0x1p300
 
 typedef struct lattice_state {
-    wide_scalar weight;
-    real inverse_mass;
+    real mantissa;
     union {
-        real top; /* the exponent of that mass, in the forward pass */
-        real marginal;
+        real exponent;
+        real share; /* in the backward pass */
     };
 } lattice_state;
+
+static const lattice_state UNREACHED = {1, {-REAL_INF}};
 
 /* A state whose start or final score is above -inf. Few are. */
 typedef struct lattice_end {
     int64_t state;
-    wide_scalar weight; /* in the end, the mantissa is its share of the state's mass, or of Z */
+    wide_scalar weight; /* in the end, the mantissa is its factor */
 } lattice_end;
 
 typedef struct end_list {
@@ -43,8 +50,11 @@ typedef struct end_list {
 
 typedef struct lattice_sums {
     lattice_state *states;
-    real *parts;                 /* for each arc */
+    real *factors;               /* for each arc */
     real *mantissas, *exponents; /* of a block's arcs */
+    /* In every other place: 1 if the arc before has the same target, and else 0; and the target's
+     * mass so far. */
+    real *goes_on, *masses;
     end_list starts, finals;
 } lattice_sums;
 
@@ -54,9 +64,11 @@ static size_t lay_out(void *memory, const model_item *largest, unsigned uses, in
     allotment a = {memory, 0};
     lattice_sums *placed = take(&a, true, 1, sizeof *placed), m = {0};
     m.states = take(&a, true, s->states, sizeof *m.states);
-    m.parts = reals(&a, true, s->entries);
+    m.factors = reals(&a, true, s->entries);
     m.mantissas = reals(&a, true, s->entries + LANES);
     m.exponents = reals(&a, true, s->entries + LANES);
+    m.goes_on = reals(&a, true, 2 * (s->entries + LANES));
+    m.masses = reals(&a, true, 2 * s->entries + LANES);
     m.starts.ends = take(&a, true, s->states, sizeof(lattice_end));
     m.finals.ends = take(&a, true, s->states, sizeof(lattice_end));
     if (placed)
@@ -70,6 +82,7 @@ INLINE model_item specialised(bool is_usual, const model_item *given) {
     model_item item = *given;
     if (is_usual) {
         item.holds_floats = true;
+        ASSUME(item.scores[LATTICE_ARCS].data);
         item.sentence.topology.at = (plane){item.sentence.topology.at.data, ARC_COLUMNS, 1};
         item.scores[LATTICE_ARCS].strides[1] = item.outputs[LATTICE_ARCS].strides[1] = 1;
     }
@@ -79,7 +92,8 @@ INLINE model_item specialised(bool is_usual, const model_item *given) {
 static bool is_usual_item(const model_item *item) {
     const plane table = item->sentence.topology.at;
     const score_view *out = &item->outputs[LATTICE_ARCS];
-    return item->holds_floats && table.line_stride == ARC_COLUMNS && table.step == 1 &&
+    return item->holds_floats && item->scores[LATTICE_ARCS].data &&
+           table.line_stride == ARC_COLUMNS && table.step == 1 &&
            item->scores[LATTICE_ARCS].strides[1] == 1 && (!out->data || out->strides[1] == 1);
 }
 
@@ -87,15 +101,18 @@ static bool is_usual_item(const model_item *item) {
 
 static real list_ends(const model_item *given, int tensor, end_list *list) {
     const model_item item = *given;
+    const score_view view = given->scores[tensor];
     real checksum = 0;
     lattice_end *next = list->ends;
-    for (int64_t state = 0; state < item.sentence.states; state++) {
-        const real score = score_of_item(&item, tensor, state, 0);
-        if (score == -REAL_INF)
-            continue;
-        const wide own = wide_exp(vec_splat(score));
-        *next++ = (lattice_end){state, {own.mantissa[0], own.exponent[0]}};
-        checksum += own.exponent[0] * 0x1p-64;
+    for (int64_t first = 0, states = item.sentence.states; first < states; first += LANES) {
+        const vec scores = load_from_view(&item, &view, 0, 0, states, first);
+        unsigned left = mask_bits(vec_ne(scores, vec_splat(-REAL_INF)));
+        for (; UNLIKELY(left) && first + __builtin_ctz(left) < states; left &= left - 1) {
+            const int lane = __builtin_ctz(left);
+            const wide own = wide_exp(vec_splat(scores[lane]));
+            *next++ = (lattice_end){first + lane, {own.mantissa[0], own.exponent[0]}};
+            checksum += own.exponent[0] * 0x1p-64;
+        }
     }
     list->count = next - list->ends;
     return checksum;
@@ -103,13 +120,15 @@ static real list_ends(const model_item *given, int tensor, end_list *list) {
 
 INLINE real weigh_arcs(const lattice_sums *m, const model_item *item, int64_t begin,
                        int64_t count) {
+    UNROLL_BY(2)
     for (int64_t i = 0; i < count; i++)
         m->exponents[i] =
             score_of_item(item, LATTICE_ARCS, 0, arc_at(&item->sentence, begin + i, ARC_POSITION));
     vec_store(m->exponents + count, vec_zero());
     vec checksum = vec_zero();
     for (int64_t i = 0; i < count; i += LANES) {
-        const wide own = wide_exp(vec_load(m->exponents + i));
+        const vec scores = vec_load(m->exponents + i);
+        const wide own = mask_all(adds_exactly(scores)) ? rough_wide_exp(scores) : wide_exp(scores);
         vec_store(m->mantissas + i, own.mantissa);
         vec_store(m->exponents + i, own.exponent);
         checksum = add_to_checksum(checksum, own.exponent);
@@ -122,20 +141,97 @@ INLINE real part_of(real mantissa, real exponent, real top) {
     return mantissa * power_of_two(exponent - top > 1023 ? 1023 : exponent - top);
 }
 
+/* A row of a dense topology fills two lanes, and the high half of the first is its target. */
+enum {
+    ROW_LANES = 2,
+    VECTOR_ROWS = LANES / ROW_LANES,
+    ROWS_IN_LINE = CACHE_LINE_REALS / ROW_LANES
+};
+
+INLINE ivec targets_at(const sentence *s, int64_t arc) {
+    uvec rows;
+    memcpy(&rows, (const int32_t *)s->topology.at.data + arc * ARC_COLUMNS, sizeof rows);
+    return (ivec)(rows >> 32);
+}
+
+INLINE mask first_lanes_of_rows(void) { return ivec_eq(ivec_iota() & 1, ivec_splat(0)); }
+
+/* Sets m->goes_on, and returns false if a target may have a start score. */
+INLINE bool find_runs(const lattice_sums *m, const sentence *s, int64_t first, int64_t count) {
+    const end_list starts = m->starts;
+    if (count <= VECTOR_ROWS || starts.count == 0)
+        return false;
+    const ivec below = ivec_splat(starts.ends->state - 1);
+    const ivec above = ivec_splat(starts.ends[starts.count - 1].state + 1);
+    mask may_start = mask_first(0);
+    for (int64_t next = 1; next < count; next += VECTOR_ROWS) {
+        const int64_t i = least(next, count - VECTOR_ROWS);
+        const ivec own = targets_at(s, first + i), before = targets_at(s, first + i - 1);
+        may_start = mask_or(may_start, mask_and(ivec_gt(own, below), ivec_gt(above, own)));
+        vec_store(m->goes_on + ROW_LANES * i, vec_keep(ivec_eq(own, before), vec_splat(1)));
+    }
+    m->goes_on[0] = 0;
+    vec_store(m->goes_on + ROW_LANES * count, vec_zero());
+    return !mask_any(mask_and(may_start, first_lanes_of_rows())) &&
+           m->states[arc_at(s, first, ARC_TARGET)].exponent == -REAL_INF;
+}
+
+/* A block's phases read in bursts, which the CPU's own prefetching does not keep up with. */
+INLINE void prefetch_arc(const lattice_sums *m, const sentence *s, int64_t arc) {
+    prefetch((uintptr_t)s->topology.at.data + (uintptr_t)arc * ARC_COLUMNS * sizeof(int32_t));
+    prefetch((uintptr_t)m->factors + (uintptr_t)arc * sizeof(real));
+}
+
+/* Sums a block under one gauge, without a branch for the end of each state, which would be
+ * mispredicted. Returns false, with its states as they were, if one may have a start score, or has
+ * a mass out of range. The topology has to be dense. */
+INLINE bool sum_block(const lattice_sums *m, const sentence *s, int64_t first, int64_t count,
+                      real gauge) {
+    if (!find_runs(m, s, first, count))
+        return false;
+    real mass = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (i % ROWS_IN_LINE == 0)
+            prefetch_arc(m, s, first + i + 2L * ARC_BLOCK);
+        const lattice_state *from = &m->states[arc_at(s, first + i, ARC_SOURCE)];
+        /* As part_of(), in vectors, which clamp without a branch. */
+        const vec exponent = vec_splat(from->exponent) + vec_splat(m->exponents[i] - gauge);
+        const real factor = scaled(vec_splat(m->mantissas[i]),
+                                   SCALES_FAR ? exponent : vec_min(exponent, vec_splat(1023)))[0];
+        real sum = factor * from->mantissa;
+        add_one(&sum, m->goes_on[ROW_LANES * i], mass);
+        lattice_state *to = &m->states[arc_at(s, first + i, ARC_TARGET)];
+        m->factors[first + i] = factor;
+        to->mantissa = m->masses[ROW_LANES * i] = mass = sum;
+        to->exponent = gauge;
+    }
+    vec_store(m->masses + ROW_LANES * count, vec_splat(1));
+    mask is_astray = mask_first(0);
+    for (int64_t i = 0; i < ROW_LANES * count; i += LANES) {
+        const vec sums = vec_load(m->masses + i), goes_on = vec_load(m->goes_on + i + ROW_LANES);
+        is_astray = mask_or(is_astray, mask_or(vec_lt(sums + goes_on, vec_splat(LEAST_MASS)),
+                                               vec_not_le(sums, vec_splat(LARGEST_MASS))));
+    }
+    const bool fails = mask_any(mask_and(is_astray, first_lanes_of_rows()));
+    for (int64_t i = 0; i < count && fails; i++)
+        m->states[arc_at(s, first + i, ARC_TARGET)] = UNREACHED;
+    return !fails;
+}
+
 /* Sums the arcs into one state from arc `begin` on, which is in the block that starts at `first`
  * and ends at *end. Sets *end to the end of those arcs. */
 INLINE real sum_arcs(const lattice_sums *m, const sentence *s, int64_t first, int64_t begin,
                      int64_t *end, real top) {
     const int64_t target = arc_at(s, begin, ARC_TARGET), limit = *end;
-    const wide_scalar start = m->states[target].weight;
+    const lattice_state start = m->states[target];
     real mass =
         UNLIKELY(start.exponent != -REAL_INF) ? part_of(start.mantissa, start.exponent, top) : 0;
     int64_t arc = begin;
     do {
-        const wide_scalar from = m->states[arc_at(s, arc, ARC_SOURCE)].weight;
-        mass += m->parts[arc] =
-            from.mantissa *
+        const lattice_state from = m->states[arc_at(s, arc, ARC_SOURCE)];
+        m->factors[arc] =
             part_of(m->mantissas[arc - first], from.exponent + m->exponents[arc - first], top);
+        mass += from.mantissa * m->factors[arc];
     } while (++arc < limit && arc_at(s, arc, ARC_TARGET) == target);
     *end = arc;
     return mass;
@@ -145,30 +241,40 @@ INLINE real sum_arcs(const lattice_sums *m, const sentence *s, int64_t first, in
 static real sum_exactly(const lattice_sums *m, const sentence *s, int64_t first, int64_t begin,
                         int64_t end) {
     lattice_state *own = &m->states[arc_at(s, begin, ARC_TARGET)];
-    real top = fmax(own->weight.exponent, -REAL_MAX);
+    real top = fmax(own->exponent, -REAL_MAX);
     for (int64_t arc = begin; arc < end; arc++)
-        top = fmax(top, m->states[arc_at(s, arc, ARC_SOURCE)].weight.exponent +
-                            m->exponents[arc - first]);
+        top = fmax(top, m->states[arc_at(s, arc, ARC_SOURCE)].exponent + m->exponents[arc - first]);
     const real mass = sum_arcs(m, s, first, begin, &end, top);
-    *own = (lattice_state){wide_of(mass, top), mass > 0 ? 1 / mass : 0, {top}};
-    return mass > 0 ? own->weight.exponent : 0;
+    const wide_scalar weight = wide_of(mass, top);
+    *own = (lattice_state){weight.mantissa, {weight.exponent}};
+    for (int64_t arc = begin; arc < end && mass > 0; arc++)
+        m->factors[arc] *= weight.mantissa / mass;
+    return mass > 0 ? weight.exponent : 0;
 }
 
 INLINE real sum_states(bool is_usual, const lattice_sums *sums, const model_item *given) {
+    enum { LONGEST_PAUSE = 16 }; /* in blocks that do not try sum_block() after it has failed */
     const lattice_sums own = *sums, *m = &own;
     const model_item item = specialised(is_usual, given);
     const sentence *s = &item.sentence;
     real checksum = 0, gauge = 0;
-    for (int64_t first = 0, last; first < s->entries; first = last) {
+    for (int64_t first = 0, last, pause = 0, paused = 0; first < s->entries; first = last) {
         last = least(first + ARC_BLOCK, s->entries);
         while (last < s->entries && arc_at(s, last, ARC_TARGET) == arc_at(s, last - 1, ARC_TARGET))
             last++;
         checksum += weigh_arcs(m, &item, first, last - first);
+        const bool tries = is_usual && !FAVOURS_SIZE && paused++ >= pause;
+        if (tries && sum_block(m, s, first, last - first, gauge)) {
+            gauge = wide_of(m->masses[ROW_LANES * (last - first - 1)], gauge).exponent;
+            pause = 0;
+            continue;
+        }
+        if (tries)
+            pause = least(2 * pause + 1, LONGEST_PAUSE), paused = 0;
         for (int64_t arc = first, end = last; arc < last; arc = end, end = last) {
             const real mass = sum_arcs(m, s, first, arc, &end, gauge);
             if (mass >= LEAST_MASS && mass <= LARGEST_MASS)
-                m->states[arc_at(s, arc, ARC_TARGET)] =
-                    (lattice_state){{mass, gauge}, 1 / mass, {gauge}};
+                m->states[arc_at(s, arc, ARC_TARGET)] = (lattice_state){mass, {gauge}};
             else
                 gauge = sum_exactly(sums, &given->sentence, first, arc, end);
         }
@@ -180,10 +286,11 @@ static totals sum_finals(const lattice_sums *m) {
     lattice_end *const first = m->finals.ends, *const last = first + m->finals.count;
     real top = -REAL_MAX, mass = 0;
     for (lattice_end *e = first; e < last; e++)
-        top = fmax(top, e->weight.exponent += m->states[e->state].weight.exponent);
-    for (lattice_end *e = first; e < last; e++)
-        mass += e->weight.mantissa *=
-            part_of(m->states[e->state].weight.mantissa, e->weight.exponent, top);
+        top = fmax(top, e->weight.exponent += m->states[e->state].exponent);
+    for (lattice_end *e = first; e < last; e++) {
+        e->weight.mantissa = part_of(e->weight.mantissa, e->weight.exponent, top);
+        mass += e->weight.mantissa * m->states[e->state].mantissa;
+    }
     for (lattice_end *e = first; e < last; e++)
         e->weight.mantissa /= mass;
     const wide_scalar total = wide_of(mass, top);
@@ -197,17 +304,14 @@ static void inside(void *memory, const model_item *item, int count, bool others,
     real checksum =
         list_ends(item, LATTICE_STARTS, &m->starts) + list_ends(item, LATTICE_ENDS, &m->finals);
     for (lattice_state *s = m->states, *end = s + item->sentence.states; s < end; s++)
-        *s = (lattice_state){{1, -REAL_INF}};
+        *s = UNREACHED;
     lattice_end *const starts = m->starts.ends;
     for (const lattice_end *e = starts; e < starts + m->starts.count; e++)
-        m->states[e->state] = (lattice_state){
-            e->weight, 1 / e->weight.mantissa, {fmax(e->weight.exponent, -REAL_MAX)}};
+        m->states[e->state] = (lattice_state){e->weight.mantissa, {e->weight.exponent}};
     checksum += is_usual_item(item) ? sum_states(true, m, item) : sum_states(false, m, item);
-    for (lattice_end *e = starts; e < starts + m->starts.count; e++) {
-        const lattice_state *own = &m->states[e->state];
-        e->weight.mantissa =
-            own->inverse_mass * part_of(e->weight.mantissa, e->weight.exponent, own->top);
-    }
+    for (lattice_end *e = starts; e < starts + m->starts.count; e++)
+        e->weight.mantissa = part_of(e->weight.mantissa, e->weight.exponent,
+                                     fmax(m->states[e->state].exponent, -REAL_MAX));
     *found = sum_finals(m);
     if (is_nan_or_plus_inf(checksum))
         *found = (totals){checksum, NAN};
@@ -215,18 +319,24 @@ static void inside(void *memory, const model_item *item, int count, bool others,
 
 INLINE real at_most_one(real marginal) { return marginal > 1 ? 1 : marginal; }
 
-INLINE void split_marginals(bool is_usual, const lattice_sums *m, const model_item *given,
+INLINE void split_marginals(bool is_usual, const lattice_sums *sums, const model_item *given,
                             real weight) {
+    const lattice_sums own = *sums, *m = &own;
     const model_item item = specialised(is_usual, given);
     const sentence *s = &item.sentence;
     lattice_state *const states = m->states;
-    const real *const parts = m->parts;
+    const real *const factors = m->factors;
     for (int64_t arc = s->entries - 1; arc >= 0; arc--) {
-        const lattice_state *target = &states[arc_at(s, arc, ARC_TARGET)];
-        const real marginal = parts[arc] * target->inverse_mass * target->marginal;
-        states[arc_at(s, arc, ARC_SOURCE)].marginal += marginal;
+        if (is_usual && arc % ROWS_IN_LINE == 0 && arc >= ARC_BLOCK) {
+            prefetch_arc(m, s, arc - 3L * ARC_BLOCK);
+            prefetch((uintptr_t)item.outputs[LATTICE_ARCS].data +
+                     (uintptr_t)arc_at(s, arc - ARC_BLOCK, ARC_POSITION) * sizeof(float));
+        }
+        lattice_state *source = &states[arc_at(s, arc, ARC_SOURCE)];
+        const real share = factors[arc] * states[arc_at(s, arc, ARC_TARGET)].share;
+        source->share += share;
         add_to_output(&item, LATTICE_ARCS, 0, arc_at(s, arc, ARC_POSITION),
-                      weight * at_most_one(marginal));
+                      weight * at_most_one(share * source->mantissa));
     }
 }
 
@@ -235,10 +345,12 @@ static void outside(void *memory, const model_item *item, const double *weight, 
     assert(of == NO_MEAN);
     const lattice_sums *m = memory;
     for (lattice_state *s = m->states, *end = s + item->sentence.states; s < end; s++)
-        s->marginal = 0;
+        s->share = 0;
     for (const lattice_end *e = m->finals.ends; e < m->finals.ends + m->finals.count; e++) {
-        m->states[e->state].marginal = e->weight.mantissa;
-        add_to_output(item, LATTICE_ENDS, e->state, 0, *weight * e->weight.mantissa);
+        lattice_state *own = &m->states[e->state];
+        own->share = e->weight.mantissa;
+        add_to_output(item, LATTICE_ENDS, e->state, 0,
+                      *weight * at_most_one(own->share * own->mantissa));
     }
     if (is_usual_item(item))
         split_marginals(true, m, item, *weight);
@@ -246,7 +358,7 @@ static void outside(void *memory, const model_item *item, const double *weight, 
         split_marginals(false, m, item, *weight);
     for (const lattice_end *e = m->starts.ends; e < m->starts.ends + m->starts.count; e++)
         add_to_output(item, LATTICE_STARTS, e->state, 0,
-                      *weight * at_most_one(e->weight.mantissa * m->states[e->state].marginal));
+                      *weight * at_most_one(e->weight.mantissa * m->states[e->state].share));
 }
 
 const model_passes EXPORTED(lattice_sums) = {

@@ -33,8 +33,11 @@ static bool has_moderate_scores(const score_view *views, const score_region *r, 
     }
     for (; line < r->lines && scores.data; line++) {
         const real *at = (const real *)scores.data + line * scores.line_stride;
-        for (int64_t i = 0; !(BY_PRECISION(fabsf, fabs)(at[i * scores.step]) <= (real)limit);) {
-            if (++i == r->count)
+        /* From both ends: a graph's only start or final state is usually at one of them. */
+        for (int64_t i = 0, j = r->count - 1;
+             !(BY_PRECISION(fabsf, fabs)(at[i * scores.step]) <= (real)limit) &&
+             !(BY_PRECISION(fabsf, fabs)(at[j * scores.step]) <= (real)limit);) {
+            if (++i > --j)
                 return false;
         }
     }
