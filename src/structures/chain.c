@@ -86,7 +86,13 @@ static inline int chain_parts(const sentence *s, index_plane tags, int64_t token
     return token == s->length - 1 ? 3 : 2;
 }
 
-static void walk_tags(part_walk *w) { walk_parts(chain_parts, w); }
+/* Only a chain's passes are so quick that a copy of this for each type pays. */
+static void walk_tags(part_walk *w) {
+    if (w->dtype == DIOID_F32)
+        walk_parts_in(DIOID_F32, chain_parts, w);
+    else
+        walk_parts_in(DIOID_F64, chain_parts, w);
+}
 
 static score_shape chain_shape(const sentence *s, int tensor, bool per_step) {
     const int64_t tags = s->choices;

@@ -40,15 +40,16 @@ static inline __attribute__((always_inline)) void walk_for(walk_goal goal, int32
     w->score = score;
 }
 
-static inline __attribute__((always_inline)) void walk_parts(place_reader *read, part_walk *w) {
+static inline __attribute__((always_inline)) void walk_parts_in(int32_t dtype, place_reader *read,
+                                                                part_walk *w) {
     if (w->goal == FIND_FAULT)
-        walk_for(FIND_FAULT, DIOID_F32, read, w);
-    else if (w->goal == ADD_UP_SCORES && w->dtype == DIOID_F32)
-        walk_for(ADD_UP_SCORES, DIOID_F32, read, w);
+        walk_for(FIND_FAULT, dtype, read, w);
     else if (w->goal == ADD_UP_SCORES)
-        walk_for(ADD_UP_SCORES, DIOID_F64, read, w);
-    else if (w->dtype == DIOID_F32)
-        walk_for(COUNT_PARTS, DIOID_F32, read, w);
+        walk_for(ADD_UP_SCORES, dtype, read, w);
     else
-        walk_for(COUNT_PARTS, DIOID_F64, read, w);
+        walk_for(COUNT_PARTS, dtype, read, w);
+}
+
+static inline __attribute__((always_inline)) void walk_parts(place_reader *read, part_walk *w) {
+    walk_parts_in(w->dtype, read, w);
 }

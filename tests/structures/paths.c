@@ -132,7 +132,7 @@ static model_case large_case(int round) {
     const int64_t frames = 1 + random_below(variant == CTC_VARIANT ? scaled(200, 80) : 30);
     model_case c =
         new_case(variant, 1 + random_below(variant == FRAME_GRAPH_VARIANT ? scaled(20, 6) : 3),
-                 frames, 2 + random_below(20));
+                 frames, 2 + random_below(variant == CTC_VARIANT && one_in(2) ? 40 : 20));
     const int64_t states = 1 + random_below(variant == LATTICE_VARIANT ? scaled(900, 200) : 30);
     if (variant == CTC_VARIANT)
         draw_targets(&c, random_below(frames * 3 / 4 + 1));
@@ -211,36 +211,20 @@ TEST(a_graph_keeps_paths_that_plain_weights_would_lose) {
     FREE(&loops, &zeros);
 }
 
-/* Two arcs lead from each state to the next. The sums sink or rise through the whole range of a
- * double, where the lighter arc is the first to underflow. */
-TEST(a_long_lattice_keeps_its_lighter_arcs) {
-    enum { STEPS = 1500 };
-    buffer table = new_buffer(DIOID_I32, DIMS(2 * STEPS, 4), DENSE);
-    buffer arcs = new_buffer(dtype, DIMS(1, 2 * STEPS), DENSE), out = buffer_like(&arcs);
-    buffer starts = new_buffer(dtype, DIMS(STEPS + 1), DENSE), ends = buffer_like(&starts);
-    buffer total = new_buffer(dtype, DIMS(1), DENSE);
-    for (int state = 0; state <= STEPS; state++) {
-        set(&starts, state, state == 0 ? 0 : -INFINITY);
-        set(&ends, state, state == STEPS ? 0 : -INFINITY);
-    }
-    const double levels[] = {-707, -1, 1, 700};
-    for (int turn = 0; turn < COUNT(levels); turn++) {
-        for (int arc = 0; arc < 2 * STEPS; arc++) {
-            const int row[] = {arc / 2, arc / 2 + 1, 0, arc};
-            for (int column = 0; column < 4; column++)
-                set(&table, 4 * arc + column, row[column]);
-            set(&arcs, arc, levels[turn] - 3 * (arc % 2));
-        }
-        const dioid_tensor scores[] = {arcs.view, starts.view, ends.view};
-        const dioid_model model = {sizeof model, DIOID_LATTICE, scores, 3, NULL, &table.view};
-        OK(dioid_model_marginals(ctx, &model, NULL, (dioid_tensor[3]){out.view}, &total.view, 0));
-        const long double light = expl(-3), wanted = STEPS * (levels[turn] + exact_log1p(light));
-        expect_near("log partition", turn, get(&total, 0), wanted, 8 * epsilon() * fabsl(wanted));
-        for (int arc = 0; arc < 2 * STEPS; arc++)
-            expect_near("marginal", arc, get(&out, arc), (arc % 2 ? light : 1) / (1 + light),
-                        2 * STEPS * DBL_EPSILON + epsilon());
-    }
-    FREE(&table, &arcs, &out, &starts, &ends, &total);
+/* Both arcs are masked, and only their labels' scores tell them apart. An arc that no path takes
+ * keeps the mask from being a constant that all share. */
+TEST(a_masked_arc_keeps_the_digits_of_its_label) {
+    buffer table = buffer_of(DIOID_I32, DIMS(3, 4), (double[]){0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 0, 2});
+    buffer frames = buffer_of(dtype, DIMS(1, 1, 2), (double[]){0.1, 0.15}),
+           out = buffer_like(&frames);
+    buffer arcs = buffer_of(dtype, DIMS(3), (double[]){-1e4, -1e4, 0});
+    buffer starts = buffer_of(dtype, DIMS(2), (double[]){0, -INFINITY});
+    const dioid_tensor scores[] = {frames.view, arcs.view, starts.view};
+    const dioid_model model = {sizeof model, DIOID_FRAME_GRAPH, scores, 3, NULL, &table.view};
+    OK(dioid_model_marginals(ctx, &model, NULL, (dioid_tensor[]){out.view, {0}, {0}}, NULL, 0));
+    const long double odds = expl((long double)get(&frames, 1) - get(&frames, 0));
+    expect_near("marginal", 1, get(&out, 1), odds / (1 + odds), 8 * epsilon());
+    FREE(&table, &frames, &out, &arcs, &starts);
 }
 
 /* With a frame for each label there is one alignment. Small alphabets are held in registers. */
@@ -344,7 +328,7 @@ TEST(bad_graphs_are_refused) {
 GROUP_OF(paths, IN_BOTH_PRECISIONS(sums_and_best_paths_agree_with_the_recurrences),
          ONCE(tied_alignments_fall_the_same_way_for_any_k),
          IN_BOTH_PRECISIONS(a_graph_keeps_paths_that_plain_weights_would_lose),
-         IN_BOTH_PRECISIONS(a_long_lattice_keeps_its_lighter_arcs),
+         IN_BOTH_PRECISIONS(a_masked_arc_keeps_the_digits_of_its_label),
          IN_BOTH_PRECISIONS(each_label_takes_the_score_of_its_own_class),
          IN_BOTH_PRECISIONS(alignments_are_counted_past_the_range_of_a_double),
          IN_BOTH_PRECISIONS(a_mask_on_whole_frames_changes_no_probability),

@@ -104,6 +104,32 @@ TEST(a_near_certain_token_keeps_its_digits_in_place) {
     FREE(&x, &index, &one, &out);
 }
 
+/* A line is swept in blocks, each of which may have a new top. Here the first is all masked, the
+ * last has one score, and each block's scores are equal. */
+TEST(each_block_of_a_line_may_raise_its_top) {
+    enum { BLOCK = 4096, LENGTH = 4 * BLOCK + 1 };
+    const double levels[][5] = {{-INFINITY, -3, 1, 0, 9},
+                                {-INFINITY, -1e30, 0, 900, 899},
+                                {-INFINITY, 0, INFINITY, 5, INFINITY}};
+    buffer x = new_buffer(dtype, DIMS(LENGTH), DENSE);
+    buffer index = buffer_of(DIOID_I64, (dims){0}, (double[]){LENGTH - 1});
+    buffer out = new_buffer(dtype, (dims){0}, DENSE), entropy = buffer_like(&out);
+    for (int turn = 0; turn < COUNT(levels); turn++) {
+        for (int i = 0; i < LENGTH; i++)
+            set(&x, i, levels[turn][i / BLOCK]);
+        OK(dioid_token_log_prob(ctx, 2, 0, &x.view, 0, &index.view, IGNORED, &out.view,
+                                &entropy.view, 0));
+        long double *log_p = exact_log_probs(&x, lines_along(DIMS(LENGTH), 0), 0, 2), wanted = 0;
+        for (int i = 0; i < LENGTH; i += BLOCK)
+            wanted -=
+                log_p[i] < -2000 ? 0 : (i + 1 < LENGTH ? BLOCK : 1) * expl(log_p[i]) * log_p[i];
+        expect_epsilons("log-probability", &out, 0, log_p[LENGTH - 1], 4, wanted);
+        expect_epsilons("entropy", &entropy, 0, wanted, 4, wanted);
+        free(log_p);
+    }
+    FREE(&x, &index, &out, &entropy);
+}
+
 TEST(bad_arguments_are_named) {
     buffer x = buffer_of(dtype, DIMS(2, 2), (double[]){0, 1, 2, 3});
     buffer at = buffer_of(DIOID_I32, DIMS(2), (double[]){1, 2}),
@@ -122,4 +148,5 @@ TEST(bad_arguments_are_named) {
 
 GROUP_OF(token_log_prob, IN_BOTH_PRECISIONS(results_and_gradients_match_the_definition),
          IN_BOTH_PRECISIONS(a_near_certain_token_keeps_its_digits_in_place),
+         IN_BOTH_PRECISIONS(each_block_of_a_line_may_raise_its_top),
          IN_BOTH_PRECISIONS(bad_arguments_are_named));

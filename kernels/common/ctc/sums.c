@@ -30,7 +30,7 @@ static size_t lay_out(void *memory, const model_item *largest, unsigned uses, in
     const sentence *s = &largest->sentence;
     const int64_t pairs = pairs_for(s->entries);
     allotment a = {memory, 0};
-    ctc_sums *placed = take(&a, true, 1, sizeof *placed), m = {allot_target(&a, s)};
+    ctc_sums *placed = take(&a, true, 1, sizeof *placed), m = {allot_target(&a, s, pairs)};
     weights_line *const lines[] = {&m.frame, &m.blanks, &m.labels};
     for (int i = 0; i < 3; i++) {
         lines[i]->mantissas = reals(&a, true, pairs + (int64_t)HELD_VECTORS * LANES);

@@ -14,7 +14,7 @@
 
 #include <string.h>
 
-/* The best scores of a frame's pairs. `labels` starts one pair early. */
+/* The best scores of a frame's pairs. `labels` starts one vector early. */
 typedef struct ctc_row {
     real *blanks, *labels;
 } ctc_row;
@@ -38,12 +38,13 @@ INLINE int64_t cone_pairs(int64_t block) { return in_whole_vectors(block) + 2 * 
 static size_t lay_out(void *memory, const model_item *largest, unsigned uses, int64_t k) {
     assert(is_vector_aligned(memory) && uses & FOR_MAXIMA && k == 1);
     const sentence *s = &largest->sentence;
-    const int64_t pairs = pairs_for(s->entries);
+    const int64_t pairs = pairs_for(2 * s->entries); /* see separate_repeats() */
     allotment a = {memory, 0};
-    ctc_viterbi *placed = take(&a, true, 1, sizeof *placed), m = {allot_target(&a, s), LANES};
-    while (m.block * m.block * m.block < s->length * pairs / 2)
+    ctc_viterbi *placed = take(&a, true, 1, sizeof *placed),
+                m = {allot_target(&a, s, pairs), LANES};
+    while (m.block * m.block * m.block < s->length * pairs / 4)
         m.block += m.block / 4 + 1;
-    m.line = reals(&a, true, pairs + (int64_t)HELD_VECTORS * LANES);
+    m.line = reals(&a, true, pairs + HELD_CLASSES);
     m.current = reals(&a, true, row_size(pairs));
     m.checkpoints = reals(&a, true, (s->length / m.block + 1) * row_size(pairs));
     m.cone = reals(&a, true, m.block * row_size(cone_pairs(m.block)));
@@ -52,16 +53,44 @@ static size_t lay_out(void *memory, const model_item *largest, unsigned uses, in
     return a.used;
 }
 
+/* Puts the blank as a label between equal labels, after which every pair may be skipped into. That
+ * gives some alignments several paths, which changes no maximum, and no tie between alignments. */
+static void separate_repeats(ctc_target *t) {
+    int64_t from = t->labels;
+    for (int64_t j = 1; j < from; j++)
+        t->labels += !t->may_skip[j];
+    for (int64_t j = t->labels; j < pairs_for(t->labels); j++)
+        t->places[j] = 0;
+    for (int64_t to = t->labels; from < to;) {
+        t->places[--to] = t->places[--from];
+        if (!t->may_skip[from])
+            t->places[--to] = 0;
+    }
+}
+
+/* The vector at `labels` - 1, which lies across `below` and `own`. Where a vector is a whole cache
+ * line, loading that would make the loop a third slower. */
+INLINE vec labels_before(const real *labels, vec below, vec own) {
+#ifdef HAS_WIDE_LOOKUP
+    return vec_lookup((const real *)(vec[]){below, own}, ivec_iota() + (LANES - 1));
+#else
+    return vec_load(labels - 1);
+#endif
+}
+
 /* Goes down the pairs, so that `to` may be `from`. */
 INLINE void advance_by(class_table scores, const ctc_target *target, band b, ctc_row from,
                        ctc_row to) {
     const ctc_target t = *target;
     const vec of_blank = vec_splat(scores.line[0]);
+    vec own = vec_load(from.labels + b.end - LANES);
+    UNROLL_BY(LIGHT_UNROLLING)
     for (int64_t j = b.end - LANES; j >= b.begin; j -= LANES) {
-        const vec blank = vec_pinned(vec_load(from.blanks + j));
-        const vec entering = vec_max(blank, vec_load(from.labels + j - 1));
-        const vec moved = vec_select(skips_at(&t, j), entering, blank);
-        const vec label = vec_max(vec_load(from.labels + j), moved);
+        const vec below = vec_pinned(vec_load(from.labels + j - LANES));
+        const vec entering =
+            vec_max(vec_load(from.blanks + j), labels_before(from.labels + j, below, own));
+        const vec label = vec_max(entering, own);
+        own = below;
         vec_store(to.blanks + j, entering + of_blank);
         vec_store(to.labels + j, label + of_labels(&scores, &t, j));
     }
@@ -79,6 +108,7 @@ static void maximise(void *memory, const model_item *item, int count, double *be
     ctc_viterbi *m = memory;
     const ctc_target *t = &m->target;
     read_target(&m->target, &item->sentence);
+    separate_repeats(&m->target);
     const int64_t pairs = pairs_for(t->labels), size = row_size(pairs);
     const ctc_row row = row_in(m->current, pairs, 0, 0);
     for (int64_t i = 0; i < size; i++)
@@ -101,9 +131,9 @@ INLINE real score_of(ctc_row row, int64_t state) {
     return (state & 1 ? row.labels : row.blanks)[state >> 1];
 }
 
-INLINE int64_t best_before(const ctc_target *t, ctc_row row, int64_t state) {
+INLINE int64_t best_before(ctc_row row, int64_t state) {
     const int64_t stepped = score_of(row, state - 1) > score_of(row, state) ? state - 1 : state;
-    const bool may_skip = state & 1 && t->may_skip[state >> 1];
+    const bool may_skip = state & 1 && state > 1;
     return may_skip && score_of(row, state - 2) > score_of(row, stepped) ? state - 2 : stepped;
 }
 
@@ -126,7 +156,7 @@ static int64_t trace_block(const ctc_viterbi *m, const model_item *item, int64_t
     }
     for (int64_t i = frames - 1; i >= 0; i--) {
         set_index(classes, start + i, 0, t->classes[state & 1 ? t->places[state >> 1] : 0]);
-        state = best_before(t, i ? row_in(m->cone, cone_pairs(m->block), i - 1, first) : checkpoint,
+        state = best_before(i ? row_in(m->cone, cone_pairs(m->block), i - 1, first) : checkpoint,
                             state);
     }
     return state;

@@ -40,7 +40,7 @@ static const lattice_state UNREACHED = {1, {-REAL_INF}};
 /* A state whose start or final score is above -inf. Few are. */
 typedef struct lattice_end {
     int64_t state;
-    wide_scalar weight; /* in the end, the mantissa is its factor */
+    wide_scalar weight; /* a final state's mantissa becomes its factor, over Z */
 } lattice_end;
 
 typedef struct end_list {
@@ -51,6 +51,7 @@ typedef struct end_list {
 typedef struct lattice_sums {
     lattice_state *states;
     real *factors;               /* for each arc */
+    real *start_factors;         /* for each state that has a start score */
     real *mantissas, *exponents; /* of a block's arcs */
     /* In every other place: 1 if the arc before has the same target, and else 0; and the target's
      * mass so far. */
@@ -65,6 +66,7 @@ static size_t lay_out(void *memory, const model_item *largest, unsigned uses, in
     lattice_sums *placed = take(&a, true, 1, sizeof *placed), m = {0};
     m.states = take(&a, true, s->states, sizeof *m.states);
     m.factors = reals(&a, true, s->entries);
+    m.start_factors = reals(&a, true, s->states);
     m.mantissas = reals(&a, true, s->entries + LANES);
     m.exponents = reals(&a, true, s->entries + LANES);
     m.goes_on = reals(&a, true, 2 * (s->entries + LANES));
@@ -110,7 +112,8 @@ static real list_ends(const model_item *given, int tensor, end_list *list) {
         for (; UNLIKELY(left) && first + __builtin_ctz(left) < states; left &= left - 1) {
             const int lane = __builtin_ctz(left);
             const wide own = wide_exp(vec_splat(scores[lane]));
-            *next++ = (lattice_end){first + lane, {own.mantissa[0], own.exponent[0]}};
+            *next = (lattice_end){first + lane, {own.mantissa[0], own.exponent[0]}};
+            next += own.exponent[0] != -REAL_INF; /* as that of the lowest double is */
             checksum += own.exponent[0] * 0x1p-64;
         }
     }
@@ -120,7 +123,7 @@ static real list_ends(const model_item *given, int tensor, end_list *list) {
 
 INLINE real weigh_arcs(const lattice_sums *m, const model_item *item, int64_t begin,
                        int64_t count) {
-    UNROLL_BY(2)
+    UNROLL_BY(LIGHT_UNROLLING)
     for (int64_t i = 0; i < count; i++)
         m->exponents[i] =
             score_of_item(item, LATTICE_ARCS, 0, arc_at(&item->sentence, begin + i, ARC_POSITION));
@@ -224,8 +227,9 @@ INLINE real sum_arcs(const lattice_sums *m, const sentence *s, int64_t first, in
                      int64_t *end, real top) {
     const int64_t target = arc_at(s, begin, ARC_TARGET), limit = *end;
     const lattice_state start = m->states[target];
-    real mass =
-        UNLIKELY(start.exponent != -REAL_INF) ? part_of(start.mantissa, start.exponent, top) : 0;
+    real mass = 0;
+    if (UNLIKELY(start.exponent != -REAL_INF))
+        mass = m->start_factors[target] = part_of(start.mantissa, start.exponent, top);
     int64_t arc = begin;
     do {
         const lattice_state from = m->states[arc_at(s, arc, ARC_SOURCE)];
@@ -246,6 +250,8 @@ static real sum_exactly(const lattice_sums *m, const sentence *s, int64_t first,
         top = fmax(top, m->states[arc_at(s, arc, ARC_SOURCE)].exponent + m->exponents[arc - first]);
     const real mass = sum_arcs(m, s, first, begin, &end, top);
     const wide_scalar weight = wide_of(mass, top);
+    if (own->exponent != -REAL_INF)
+        m->start_factors[own - m->states] *= weight.mantissa / mass;
     *own = (lattice_state){weight.mantissa, {weight.exponent}};
     for (int64_t arc = begin; arc < end && mass > 0; arc++)
         m->factors[arc] *= weight.mantissa / mass;
@@ -305,13 +311,11 @@ static void inside(void *memory, const model_item *item, int count, bool others,
         list_ends(item, LATTICE_STARTS, &m->starts) + list_ends(item, LATTICE_ENDS, &m->finals);
     for (lattice_state *s = m->states, *end = s + item->sentence.states; s < end; s++)
         *s = UNREACHED;
-    lattice_end *const starts = m->starts.ends;
-    for (const lattice_end *e = starts; e < starts + m->starts.count; e++)
+    for (const lattice_end *e = m->starts.ends; e < m->starts.ends + m->starts.count; e++) {
         m->states[e->state] = (lattice_state){e->weight.mantissa, {e->weight.exponent}};
+        m->start_factors[e->state] = e->weight.mantissa;
+    }
     checksum += is_usual_item(item) ? sum_states(true, m, item) : sum_states(false, m, item);
-    for (lattice_end *e = starts; e < starts + m->starts.count; e++)
-        e->weight.mantissa = part_of(e->weight.mantissa, e->weight.exponent,
-                                     fmax(m->states[e->state].exponent, -REAL_MAX));
     *found = sum_finals(m);
     if (is_nan_or_plus_inf(checksum))
         *found = (totals){checksum, NAN};
@@ -358,7 +362,8 @@ static void outside(void *memory, const model_item *item, const double *weight, 
         split_marginals(false, m, item, *weight);
     for (const lattice_end *e = m->starts.ends; e < m->starts.ends + m->starts.count; e++)
         add_to_output(item, LATTICE_STARTS, e->state, 0,
-                      *weight * at_most_one(e->weight.mantissa * m->states[e->state].share));
+                      *weight *
+                          at_most_one(m->start_factors[e->state] * m->states[e->state].share));
 }
 
 const model_passes EXPORTED(lattice_sums) = {

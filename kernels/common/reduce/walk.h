@@ -297,7 +297,7 @@ INLINE void write_lines(backward_step *step, int fields, const tile *shared, con
             vec view[BACKWARD_FACTORS];
             view_state(ROWS, factors + state_offset(line, fields), fields, line, view);
             int64_t i = 0;
-            UNROLL_BY(2)
+            UNROLL_BY(LIGHT_UNROLLING)
             for (; i + LANES <= t.length; i += LANES)
                 step((cursor){&t, ROWS, line, i, LANES, ALONE}, view);
             if (i < t.length)

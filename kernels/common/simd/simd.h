@@ -124,7 +124,7 @@ enum {
 
 /* The generic ISA does without some second copies of a loop. Few CPUs run it, and without an FMA
  * one vector of a long formula fills the registers, so that unrolling gains little. */
-enum { FAVOURS_SIZE = !HAS_FMA };
+enum { FAVOURS_SIZE = !HAS_FMA, LIGHT_UNROLLING = FAVOURS_SIZE ? 1 : 2 };
 
 typedef lane_uint uvec __attribute__((vector_size(sizeof(vec))));
 typedef real unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(sizeof(real))));

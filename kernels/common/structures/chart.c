@@ -176,6 +176,8 @@ real EXPORTED(stage_weights)(const chart *c, inside_weights *w, const model_item
         }
     }
     w->staged.checksum = vec_sum_lanes(checksum);
+    if (c->pattern.is_used && c->pattern.labels)
+        EXPORTED(restore_digits)(c, views, r, w);
     if (has_plain_matrix(c, item))
         make_plain(c, w, r);
     return w->staged.checksum;

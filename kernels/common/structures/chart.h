@@ -333,6 +333,10 @@ void EXPORTED(gather_cells)(const chart *c, const real *cells, real *field, real
 void EXPORTED(scatter_entries)(const chart *c, plane to, int64_t count, const real *field,
                                real weight);
 void EXPORTED(scatter_cells)(const chart *c, real *cells, const real *field);
+/* A graph's entry is the rounded sum of two scores, and beside a mask such as -1e4 that costs the
+ * other its digits. This multiplies the staged mantissas of large entries by exp(rounding). */
+void EXPORTED(restore_digits)(const chart *c, const score_view *views, const rule *r,
+                              const inside_weights *w);
 /* scatter_entries() for a graph. No label's sum exceeds `most`. */
 void EXPORTED(scatter_arcs)(const chart *c, const model_item *item, plane frame, const real *field,
                             real weight, real most);

@@ -127,6 +127,31 @@ real EXPORTED(gather_entries)(const chart *c, const score_view *views, const rul
     return vec_sum_lanes(checksum);
 }
 
+void EXPORTED(restore_digits)(const chart *c, const score_view *views, const rule *r,
+                              const inside_weights *w) {
+    enum { LARGE_EXPONENT = 32 };
+    const sparse_pattern *p = &c->pattern;
+    const plane from = plane_of(views, &r->matrix);
+    const real *frame = from.data, *arcs = views[TRANSITIONS].data;
+    for (int64_t at = 0; at < p->entries && frame && arcs; at += LANES) {
+        const vec exponents = vec_load(w->exponents + at);
+        unsigned large = mask_bits(mask_and(vec_lt(vec_splat(LARGE_EXPONENT), vec_abs(exponents)),
+                                            adds_exactly(exponents)));
+        if (!large)
+            continue;
+        real roundings[LANES] = {0};
+        for (; large; large &= large - 1) {
+            const int lane = __builtin_ctz(large);
+            const real a = frame[p->labels[at + lane] * from.step];
+            const real b = arcs[p->positions[at + lane] * views[TRANSITIONS].strides[1]];
+            const real sum = a + b, taken = sum - a; /* Knuth's two-sum */
+            roundings[lane] = (a - (sum - taken)) + (b - taken);
+        }
+        vec_store(w->mantissas + at,
+                  vec_load(w->mantissas + at) * (1 + split(vec_load(roundings)).rest));
+    }
+}
+
 void EXPORTED(scatter_entries)(const chart *c, plane to, int64_t count, const real *field,
                                real weight) {
     const sparse_pattern *p = &c->pattern;

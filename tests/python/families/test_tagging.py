@@ -90,6 +90,17 @@ def test_second_derivatives():
     assert gradgradcheck(results, emissions.nan_to_num().requires_grad_(), fast_mode=True)
 
 
+def test_a_second_backward_pass_leaves_the_first_gradients_alone():
+    crf, emissions = layer(), torch.randn(2, 4, 3, dtype=torch.float64, requires_grad=True)
+    inputs, tags = [emissions, *crf.parameters()], torch.tensor([[0, 1, 2, 0], [2, 2, 1, 0]])
+    total = crf(emissions, tags, reduction="mean")
+    first = torch.autograd.grad(2 * total, inputs, retain_graph=True)
+    second = torch.autograd.grad(-6 * total, inputs)
+    wanted = torch.autograd.grad(crf(emissions, tags, reduction="none").sum(), inputs)
+    assert_close(first, wanted)
+    assert_close(second, tuple(-3 * x for x in wanted))
+
+
 def test_a_large_constant_changes_no_probability():
     crf, emissions = layer(dtype=torch.float32), torch.zeros(1, 3, 3)
     assert_close(crf.nbest(emissions - 1e9, 3), crf.nbest(emissions, 3))

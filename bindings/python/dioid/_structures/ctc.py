@@ -36,7 +36,8 @@ class CTC(Model[Array]):
         super().__init__(_native.CTC, {"frames": frames}, lengths, 2)
         batch, labels = self._shape[0], self._batched(as_indices(targets, "targets"))
         paths.check_targets(labels, batch)
-        paths.check_shape(self._all_lengths(), (batch,), "lengths")
+        if self._lengths is not None:
+            paths.check_shape(self._lengths, (batch,), "lengths")
         if target_lengths is not None:
             sizes = self._batched(as_indices(target_lengths, "target_lengths"))
             paths.check_shape(sizes, (batch,), "target_lengths")
@@ -45,11 +46,8 @@ class CTC(Model[Array]):
                 raise paths.refuse_target(labels, sizes, is_bad)
             labels = np.where(within, labels, -1)
         self._layout = layout = np.empty((batch, 2 + labels.shape[1]), np.int64)
-        layout[:, 0], layout[:, 1], layout[:, 2:] = (
-            self._all_lengths(),
-            operator.index(blank),
-            labels,
-        )
+        layout[:, 0] = self._shape[1] if self._lengths is None else self._lengths
+        layout[:, 1], layout[:, 2:] = operator.index(blank), labels
 
 
 def forced_align(
@@ -70,12 +68,14 @@ def forced_align(
         log_probs, targets, lengths=input_lengths, target_lengths=target_lengths, blank=blank
     )
     best, classes, counts = map(model._batched, model.best())
-    if not counts.all():
+    if 0 in counts.tolist():
         raise paths.refuse_alignment(best, counts)
-    is_frame = classes >= 0
-    classes[~is_frame] = blank
-    scores = np.take_along_axis(model._scores[0], classes[..., None], 2)[..., 0]
-    scores[~is_frame] = 0
+    frames = model._scores[0]
+    items, times = np.arange(frames.shape[0])[:, None], np.arange(frames.shape[1])
+    scores = frames[items, times, classes]
+    if input_lengths is not None:
+        is_padding = classes < 0
+        classes[is_padding], scores[is_padding] = blank, 0
     return model._returned(classes), model._returned(scores)
 
 

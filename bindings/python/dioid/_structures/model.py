@@ -49,7 +49,11 @@ class Model(Generic[_Parts]):
         lengths: ArrayLike | None,
         unbatched_rank: int | None = None,
     ) -> None:
-        given: list[Any] = [x if x is None else as_floats(x, name)[0] for name, x in scores.items()]
+        first = next(iter(scores))
+        given: list[Any] = [
+            x if x is None and name != first else as_floats(x, name)[0]  # type: ignore[arg-type]
+            for name, x in scores.items()
+        ]
         dtypes = {x.dtype for x in given if x is not None}
         if len(dtypes) == 1:
             self._dtype = dtypes.pop()
@@ -57,10 +61,10 @@ class Model(Generic[_Parts]):
             self._dtype = common_type(*dtypes)
             given = [x if x is None else in_working_type(x, self._dtype) for x in given]
         self._scores = given
-        self._is_batched = getattr(given[0], "ndim", 0) != unbatched_rank
+        self._is_batched = given[0].ndim != unbatched_rank
         given[0] = self._batched(given[0])
-        self._shape = getattr(given[0], "shape", ())
-        STRUCTURES[kind].check_scores(self._shape, next(iter(scores)))
+        self._shape = given[0].shape
+        STRUCTURES[kind].check_scores(self._shape, first)
         self._kind = kind
         self._lengths = None if lengths is None else self._batched(as_indices(lengths, "lengths"))
         self._layout = self._lengths  # all integers of the model, as native/model.h packs them

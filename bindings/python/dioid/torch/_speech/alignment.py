@@ -41,7 +41,7 @@ def forced_align(
     )
     best, classes, counts = model._decode_without_grad(None)
     is_checked = has_values(counts)
-    if is_checked and not counts.all():
+    if is_checked and 0 in counts.view(-1).tolist():
         raise paths.refuse_alignment(best.view(-1), counts.view(-1))
     is_padding = None if is_checked and input_lengths is None else classes < 0
     if is_padding is not None:
