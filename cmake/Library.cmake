@@ -80,7 +80,8 @@ target_link_libraries(dioid_core PRIVATE dioid_openmp)
 if(NOT optimised_isas)
   target_compile_options(dioid_core PRIVATE -O0)
 else() # the drivers have few loops of their own, and -O3 makes them a third larger
-  target_compile_options(dioid_core PRIVATE $<$<CONFIG:Release>:-O2>)
+  target_compile_options(dioid_core PRIVATE $<$<CONFIG:Release>:-O2>
+    "$<$<C_COMPILER_ID:GNU>:-fno-align-functions;-fno-align-loops>")
 endif()
 set(objects $<TARGET_OBJECTS:dioid_core>)
 if(with_BLIS)

@@ -148,8 +148,12 @@ static void multiply(const product_tile *restrict t, void *scratch) {
         all = (plane){scratch, SHALLOW_COLUMNS + LANES, 1};
         EXPORTED(copy).copy(&all, &t->b, t->depth, t->columns);
     }
-    /* With few rows, two panels at a time halve the broadcasts for each multiply-add. */
-    const bool is_flat = VECTOR_REGISTERS > 16 && t->rows > 2 && t->rows <= FEW_ROWS && !packs;
+    /* Where 16 sums fit, two panels at a time halve the broadcasts for each multiply-add. Many rows
+     * gain from that only if no load straddles two cache lines. */
+    const bool is_aligned =
+        (uintptr_t)t->b.data % sizeof(vec) == 0 && t->b.line_stride % LANES == 0;
+    const bool is_flat = VECTOR_REGISTERS > 16 && t->b.step == 1 && t->rows > 2 &&
+                         (t->rows <= FEW_ROWS || is_aligned);
     for (; is_flat && column + 2L * PANEL <= t->columns; column += 2L * PANEL)
         multiply_strip(FEW_ROWS, 4, LANES, t, (const real *)t->b.data + column, t->b.line_stride,
                        column);
