@@ -120,7 +120,7 @@ TEST(threads_change_no_bit_of_a_small_batch) {
             set(&c.lengths, i, (double)(c.full_length - i % 3));
         expect_same_bits_on_three_threads(&c);
         for (int64_t i = 2; i < c.batch; i++) /* the two longest trees then go alone */
-            set(&c.lengths, i, (double)(c.full_length / 2 - i));
+            set(&c.lengths, i, (double)(c.full_length - 2 * i - 14));
         expect_same_bits_on_three_threads(&c);
         FREE(&c.lengths);
     }

@@ -275,8 +275,10 @@ INLINE real sum_states(bool is_usual, const lattice_sums *sums, const model_item
             pause = 0;
             continue;
         }
-        if (tries)
-            pause = least(2 * pause + 1, LONGEST_PAUSE), paused = 0;
+        if (tries) {
+            pause = least(2 * pause + 1, LONGEST_PAUSE);
+            paused = 0;
+        }
         for (int64_t arc = first, end = last; arc < last; arc = end, end = last) {
             const real mass = sum_arcs(m, s, first, arc, &end, gauge);
             if (mass >= LEAST_MASS && mass <= LARGEST_MASS)

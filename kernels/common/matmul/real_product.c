@@ -122,6 +122,10 @@ static void take_all_dots(const product_tile *t) {
         take_dots(1, t, column);
 }
 
+INLINE bool has_aligned_lines(plane p) {
+    return (uintptr_t)p.data % sizeof(vec) == 0 && p.line_stride % LANES == 0;
+}
+
 static void multiply(const product_tile *restrict t, void *scratch) {
     assert(is_contiguous(t->c.step, t->columns));
     assert(t->depth >= 0 && t->depth <= 4 * PRODUCT_DEPTH);
@@ -150,10 +154,8 @@ static void multiply(const product_tile *restrict t, void *scratch) {
     }
     /* Where 16 sums fit, two panels at a time halve the broadcasts for each multiply-add. Many rows
      * gain from that only if no load straddles two cache lines. */
-    const bool is_aligned =
-        (uintptr_t)t->b.data % sizeof(vec) == 0 && t->b.line_stride % LANES == 0;
     const bool is_flat = VECTOR_REGISTERS > 16 && t->b.step == 1 && t->rows > 2 &&
-                         (t->rows <= FEW_ROWS || is_aligned);
+                         (t->rows <= FEW_ROWS || has_aligned_lines(t->b));
     for (; is_flat && column + 2L * PANEL <= t->columns; column += 2L * PANEL)
         multiply_strip(FEW_ROWS, 4, LANES, t, (const real *)t->b.data + column, t->b.line_stride,
                        column);
