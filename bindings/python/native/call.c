@@ -35,8 +35,12 @@ bool follow_thread_limit(const host *h) {
 static bool is_output(char kind) { return kind == 'w' || kind == 'x' || kind == 'M'; }
 
 static PyObject *dtype_of_first(call *c) {
+    static PyObject *float32; /* PyTorch has one such object, and takes 50 ns to hand it out */
+    const bool is_float32 = c->first->type.code == kDLFloat && c->first->type.bits == 32;
     if (!c->dtype)
-        c->dtype = dtype_of(c->first_array);
+        c->dtype = is_float32 && float32 ? Py_NewRef(float32) : dtype_of(c->first_array);
+    if (is_float32 && !float32)
+        float32 = Py_XNewRef(c->dtype);
     return c->dtype;
 }
 

@@ -142,6 +142,25 @@ INLINE void write_rows(output_formula *formula, int fields, const tile *shared,
     }
 }
 
+/* As write_rows() for kept_softmax(), whose set-up for each row would take longer than a row of a
+ * few vectors does. */
+static void scale_short_rows(const tile *shared, const vec *factors) {
+    const tile t = *shared;
+    const real *from = t.weights[0].data;
+    real *to = t.out[0].data;
+    for (int64_t line = 0, last = t.length - LANES; line < t.lines; line++) {
+        vec f[SOFTMAX_FACTORS];
+        view_state(ROWS, factors + state_offset(line, SOFTMAX_FACTORS), SOFTMAX_FACTORS, line, f);
+        const real *weights = from + line * t.weights[0].line_stride;
+        real *out = to + line * t.out[0].line_stride;
+        const vec ending = without_unit(vec_load(weights + last), f[INVERSE_UNIT]);
+        for (int64_t i = 0; i < last; i += LANES)
+            vec_store(out + i,
+                      without_unit(vec_load(weights + i), f[INVERSE_UNIT]) * f[INVERSE_MASS]);
+        vec_store(out + last, ending * f[INVERSE_MASS]);
+    }
+}
+
 #ifdef HAS_LOOKUP
 typedef vec score_formula(vec score, const vec *f);
 
@@ -214,7 +233,10 @@ static void apply_softmax(const tile *t, const void *factors) {
     assert(can_apply(t, factors));
     vec own[SOFTMAX_FACTORS];
     const vec *f = factors_of_block(t, factors, own);
-    if (overwrites_rows(t) && t->weights[0].data)
+    const bool is_short = !FAVOURS_SIZE && t->length >= LANES && t->length <= 8L * LANES;
+    if (overwrites_rows(t) && t->weights[0].data && is_short)
+        scale_short_rows(t, f);
+    else if (overwrites_rows(t) && t->weights[0].data)
         write_rows(kept_softmax, SOFTMAX_FACTORS, t, f);
 #ifdef HAS_LOOKUP
     else if (t->stored[0].data && fabsf(f[SHIFT][0]) <= TABLE_EXP_REACH)

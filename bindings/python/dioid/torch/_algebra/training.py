@@ -22,6 +22,7 @@ from .._base.dispatch import asked_for, defined, only_wanted
 from .._base.host import library, plain
 from .._base.internals import plain_apply
 from .._base.snapshots import WORTH_SHARING, snapshot
+from .._reduce.operators import plain_logsumexp
 
 _LOG = SEMIRING_IDS["log"]
 
@@ -61,22 +62,6 @@ def _mul(semiring: str, x: Tensor, y: Tensor) -> Tensor:
     return product
 
 
-class _LogSum(torch.autograd.Function):
-    """The operator logsumexp, for terms that are known to be plain."""
-
-    @staticmethod
-    def forward(ctx: Any, terms: Tensor, dim: int) -> Any:
-        ctx.save_for_backward(terms)
-        ctx.dim = dim
-        return library.logsumexp(terms, dim, NEW)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        (terms,), dim = ctx.saved_tensors, ctx.dim
-        found = None if is_dynamo_compiling() else plain.logsumexp_backward(terms, dim, grad, NEW)
-        return defined.logsumexp_backward(grad, terms, dim) if found is None else found, None
-
-
 class _LogMatmul(torch.autograd.Function):
     """The same for the operator pair, as a matrix product in the log semiring."""
 
@@ -96,7 +81,6 @@ class _LogMatmul(torch.autograd.Function):
         return tuple(only_wanted(both, wanted))
 
 
-_log_sum: Callable[[Tensor, int], Tensor] = plain_apply(_LogSum)
 _log_matmul: Callable[[Tensor, Tensor], Tensor] = plain_apply(_LogMatmul)
 
 
@@ -108,7 +92,7 @@ def _log_dot(x: Tensor, y: Tensor, dim: int) -> Tensor | None:
     dim %= len(shape)
     # The terms are kept only if they are few, or no more than copies of the operands would be.
     if math.prod(shape) < WORTH_SHARING or (shape is own and 0 not in x.stride()):
-        return _log_sum(x + y, dim)
+        return plain_logsumexp(x + y, dim)
     # A chain's step: vectors times a matrix. The matrix product is several times as fast as a dot.
     if len(other) == 2 and dim == len(own) - 2 > 0 and own[-2:] == (other[0], 1):
         return _log_matmul(snapshot(x.squeeze(-1)), snapshot(y))
@@ -127,4 +111,4 @@ def tracked_sum(semiring: str, x: Tensor, dim: object) -> Tensor | None:
     if semiring != "log" or type(dim) is not int or not _is_plain_step(x, x):
         return None
     ndim, is_small = x.ndim, x.numel() < WORTH_SHARING
-    return _log_sum(x.clone(), dim % ndim) if is_small and -ndim <= dim < ndim else None
+    return plain_logsumexp(x.clone(), dim % ndim) if is_small and -ndim <= dim < ndim else None

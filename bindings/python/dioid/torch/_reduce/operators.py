@@ -20,11 +20,13 @@ from .._base.dispatch import (
     Operator,
     asked_for,
     define,
+    defined,
     new_gradients,
     only_wanted,
     or_empty,
 )
 from .._base.host import library, plain
+from .._base.internals import plain_apply
 from .derivatives import gradient_formula
 
 # The type of the result, if it is not that of the first input: float32 or a 16-bit float.
@@ -168,3 +170,22 @@ entropy = _define_logits("entropy", 1, _reduced)
 cross_entropy = _define_logits("cross_entropy", 2, _reduced)
 kl_divergence = _define_logits("kl_divergence", 2, _reduced)
 SUMS = {name: _define_sum(name) for name in SEMIRING_IDS if name not in SELECTING}
+
+
+class _LogSum(torch.autograd.Function):
+    """The operator logsumexp, for terms that are known to be plain."""
+
+    @staticmethod
+    def forward(ctx: Any, terms: Tensor, dim: int) -> Any:
+        ctx.save_for_backward(terms)
+        ctx.dim = dim
+        return library.logsumexp(terms, dim, NEW)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        (terms,), dim = ctx.saved_tensors, ctx.dim
+        found = None if is_dynamo_compiling() else plain.logsumexp_backward(terms, dim, grad, NEW)
+        return defined.logsumexp_backward(grad, terms, dim) if found is None else found, None
+
+
+plain_logsumexp: Callable[[Tensor, int], Tensor] = plain_apply(_LogSum)
