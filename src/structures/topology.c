@@ -144,8 +144,12 @@ static bool passes_in_order(const sentence *s) {
     row signs = {0};
     uint32_t order = 0, last = 0;
     for (int64_t first = 0; first < s->room; first += ROWS_AT_ONCE) {
-        for (const row *r = rows + first; r < rows + min64(first + ROWS_AT_ONCE, s->room); r++) {
+        const row *end = rows + min64(first + ROWS_AT_ONCE, s->room);
+        const int64_t ahead = first + 2L * ROWS_AT_ONCE <= s->room ? ROWS_AT_ONCE : 0;
+#pragma GCC unroll 4
+        for (const row *r = rows + first; r < end; r++) {
             const uint32_t *own = (const uint32_t *)r;
+            __builtin_prefetch(r + ahead);
             signs |= *r | (highest - *r);
             order |= (own[ARC_TARGET] - last) | (own[ARC_TARGET] - own[ARC_SOURCE] - 1);
             last = own[ARC_TARGET];

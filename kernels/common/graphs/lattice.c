@@ -84,7 +84,6 @@ INLINE model_item specialised(bool is_usual, const model_item *given) {
     model_item item = *given;
     if (is_usual) {
         item.holds_floats = true;
-        ASSUME(item.scores[LATTICE_ARCS].data);
         item.sentence.topology.at = (plane){item.sentence.topology.at.data, ARC_COLUMNS, 1};
         item.scores[LATTICE_ARCS].strides[1] = item.outputs[LATTICE_ARCS].strides[1] = 1;
     }
@@ -185,6 +184,21 @@ INLINE void prefetch_arc(const lattice_sums *m, const sentence *s, int64_t arc) 
     prefetch((uintptr_t)m->factors + (uintptr_t)arc * sizeof(real));
 }
 
+/* Adds the block's arc `i` to `mass`, which is that of the arc before, and returns the sum. */
+INLINE real add_arc(const lattice_sums *m, const sentence *s, int64_t first, int64_t i, real gauge,
+                    real mass) {
+    const lattice_state *from = &m->states[arc_at(s, first + i, ARC_SOURCE)];
+    /* As part_of(), in vectors, which clamp without a branch. */
+    const vec exponent = vec_splat(from->exponent) + vec_splat(m->exponents[i] - gauge);
+    const real factor = scaled(vec_splat(m->mantissas[i]),
+                               SCALES_FAR ? exponent : vec_min(exponent, vec_splat(1023)))[0];
+    real sum = factor * from->mantissa;
+    add_one(&sum, m->goes_on[ROW_LANES * i], mass);
+    m->states[arc_at(s, first + i, ARC_TARGET)] = (lattice_state){sum, {gauge}};
+    m->factors[first + i] = factor;
+    return m->masses[ROW_LANES * i] = sum;
+}
+
 /* Sums a block under one gauge, without a branch for the end of each state, which would be
  * mispredicted. Returns false, with its states as they were, if one may have a start score, or has
  * a mass out of range. The topology has to be dense. */
@@ -193,21 +207,15 @@ INLINE bool sum_block(const lattice_sums *m, const sentence *s, int64_t first, i
     if (!find_runs(m, s, first, count))
         return false;
     real mass = 0;
-    for (int64_t i = 0; i < count; i++) {
-        if (i % ROWS_IN_LINE == 0)
-            prefetch_arc(m, s, first + i + 2L * ARC_BLOCK);
-        const lattice_state *from = &m->states[arc_at(s, first + i, ARC_SOURCE)];
-        /* As part_of(), in vectors, which clamp without a branch. */
-        const vec exponent = vec_splat(from->exponent) + vec_splat(m->exponents[i] - gauge);
-        const real factor = scaled(vec_splat(m->mantissas[i]),
-                                   SCALES_FAR ? exponent : vec_min(exponent, vec_splat(1023)))[0];
-        real sum = factor * from->mantissa;
-        add_one(&sum, m->goes_on[ROW_LANES * i], mass);
-        lattice_state *to = &m->states[arc_at(s, first + i, ARC_TARGET)];
-        m->factors[first + i] = factor;
-        to->mantissa = m->masses[ROW_LANES * i] = mass = sum;
-        to->exponent = gauge;
+    int64_t next = 0;
+    for (; next + ROWS_IN_LINE <= count; next += ROWS_IN_LINE) {
+        prefetch_arc(m, s, first + next + 2L * ARC_BLOCK);
+        UNROLL
+        for (int i = 0; i < ROWS_IN_LINE; i++)
+            mass = add_arc(m, s, first, next + i, gauge, mass);
     }
+    for (; next < count; next++)
+        mass = add_arc(m, s, first, next, gauge, mass);
     vec_store(m->masses + ROW_LANES * count, vec_splat(1));
     mask is_astray = mask_first(0);
     for (int64_t i = 0; i < ROW_LANES * count; i += LANES) {
@@ -262,6 +270,7 @@ INLINE real sum_states(bool is_usual, const lattice_sums *sums, const model_item
     enum { LONGEST_PAUSE = 16 }; /* in blocks that do not try sum_block() after it has failed */
     const lattice_sums own = *sums, *m = &own;
     const model_item item = specialised(is_usual, given);
+    ASSUME(!is_usual || item.scores[LATTICE_ARCS].data);
     const sentence *s = &item.sentence;
     real checksum = 0, gauge = 0;
     for (int64_t first = 0, last, pause = 0, paused = 0; first < s->entries; first = last) {
@@ -325,25 +334,31 @@ static void inside(void *memory, const model_item *item, int count, bool others,
 
 INLINE real at_most_one(real marginal) { return marginal > 1 ? 1 : marginal; }
 
-INLINE void split_marginals(bool is_usual, const lattice_sums *sums, const model_item *given,
-                            real weight) {
+INLINE void pass_back(const lattice_sums *m, const model_item *item, int64_t arc, real weight) {
+    const sentence *s = &item->sentence;
+    lattice_state *source = &m->states[arc_at(s, arc, ARC_SOURCE)];
+    const real share = m->factors[arc] * m->states[arc_at(s, arc, ARC_TARGET)].share;
+    source->share += share;
+    add_to_output(item, LATTICE_ARCS, 0, arc_at(s, arc, ARC_POSITION),
+                  weight * at_most_one(share * source->mantissa));
+}
+
+static void split_marginals(const lattice_sums *sums, const model_item *given, real weight) {
     const lattice_sums own = *sums, *m = &own;
-    const model_item item = specialised(is_usual, given);
-    const sentence *s = &item.sentence;
-    lattice_state *const states = m->states;
-    const real *const factors = m->factors;
-    for (int64_t arc = s->entries - 1; arc >= 0; arc--) {
-        if (is_usual && arc % ROWS_IN_LINE == 0 && arc >= ARC_BLOCK) {
-            prefetch_arc(m, s, arc - 3L * ARC_BLOCK);
-            prefetch((uintptr_t)item.outputs[LATTICE_ARCS].data +
-                     (uintptr_t)arc_at(s, arc - ARC_BLOCK, ARC_POSITION) * sizeof(float));
-        }
-        lattice_state *source = &states[arc_at(s, arc, ARC_SOURCE)];
-        const real share = factors[arc] * states[arc_at(s, arc, ARC_TARGET)].share;
-        source->share += share;
-        add_to_output(&item, LATTICE_ARCS, 0, arc_at(s, arc, ARC_POSITION),
-                      weight * at_most_one(share * source->mantissa));
+    const model_item usual = specialised(true, given), any = *given;
+    const uintptr_t out = (uintptr_t)usual.outputs[LATTICE_ARCS].data;
+    int64_t left = any.sentence.entries;
+    for (const bool is_usual = out && is_usual_item(given); is_usual && left > ARC_BLOCK;
+         left -= ROWS_IN_LINE) {
+        prefetch_arc(m, &usual.sentence, left - 3L * ARC_BLOCK);
+        prefetch(out + (uintptr_t)arc_at(&usual.sentence, left - ARC_BLOCK, ARC_POSITION) *
+                           sizeof(float));
+        UNROLL
+        for (int i = 1; i <= ROWS_IN_LINE; i++)
+            pass_back(m, &usual, left - i, weight);
     }
+    while (left > 0)
+        pass_back(m, &any, --left, weight);
 }
 
 static void outside(void *memory, const model_item *item, const double *weight, expectation of,
@@ -358,10 +373,7 @@ static void outside(void *memory, const model_item *item, const double *weight, 
         add_to_output(item, LATTICE_ENDS, e->state, 0,
                       *weight * at_most_one(own->share * own->mantissa));
     }
-    if (is_usual_item(item))
-        split_marginals(true, m, item, *weight);
-    else
-        split_marginals(false, m, item, *weight);
+    split_marginals(m, item, *weight);
     for (const lattice_end *e = m->starts.ends; e < m->starts.ends + m->starts.count; e++)
         add_to_output(item, LATTICE_STARTS, e->state, 0,
                       *weight *
