@@ -182,7 +182,9 @@ static const shortcut_kernels *segments_shortcut(const model_query *q, const ker
 
 /* Centring. Every structure has one of the segments that cover a token, so those are a choice. The
  * choices of neighbouring tokens share segments, and a large score on only some of them would leave
- * the others without their digits. So a choice is centred only if all its scores are large. */
+ * the others without their digits. So a choice is centred only if all its scores are large, or if
+ * one is so huge that a double could not add the later scores to it. */
+#define HUGE_BONUS 0x1p49
 
 static bool glance_at_segments(bool has_ends, const centring *c, const sentence *s) {
     const strip of_one_token = {{SEGMENTS}, AXIS_2, has_ends ? AXIS_0 | AXIS_1 : AXIS_0};
@@ -205,6 +207,10 @@ static void centre_segments(bool has_ends, centring *c, const sentence *s) {
         double constant = dio_shared_constant(c, covering(has_ends, s, token, token), INFINITY);
         for (int64_t first = earliest; first < token && constant != 0; first++)
             constant = dio_shared_constant(c, covering(has_ends, s, first, token), constant);
+        for (int64_t first = earliest; first <= token; first++) {
+            const double top = top_score(c, covering(has_ends, s, first, token));
+            constant = top > HUGE_BONUS && top < INFINITY ? fmax(constant, top) : constant;
+        }
         if (constant == 0 || !isfinite(constant))
             continue;
         for (int64_t first = earliest; first <= token; first++)

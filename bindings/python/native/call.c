@@ -36,6 +36,7 @@ static bool is_output(char kind) { return kind == 'w' || kind == 'x' || kind == 
 
 static PyObject *dtype_of_first(call *c) {
     static PyObject *float32; /* PyTorch has one such object, and takes 50 ns to hand it out */
+    /* NumPy's arrays have no DLPack type, and so never count. */
     const bool is_float32 = c->first->type.code == kDLFloat && c->first->type.bits == 32;
     if (!c->dtype)
         c->dtype = is_float32 && float32 ? Py_NewRef(float32) : dtype_of(c->first_array);

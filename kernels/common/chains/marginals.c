@@ -78,7 +78,8 @@ void EXPORTED(take_piece)(const shortcut_memory *m, const model_item *items, int
     for (int64_t at = 0; at < tags * tags && end == m->shape.tokens; at++)
         ((vec *)m->pair_sums)[at] = vec_zero();
     const int64_t before = first ? first - 1 : 0;
-    if (VECTOR_REGISTERS > 16 && (-tags & 3) <= 2 - (tags + 2) % 3) /* it wastes no more */
+    /* The larger tile, unless it pads the tags further. */
+    if (VECTOR_REGISTERS > 16 && (tags + 3) / 4 * 4 <= (tags + 2) / 3 * 3)
         add_pair_tiles(4, m, before, end - 1 - before);
     else
         add_pair_tiles(3, m, before, end - 1 - before);

@@ -37,7 +37,7 @@ typedef struct shortcut_memory {
     trellis_shape shape;
     int count;
     lane_int lengths[MOST_BUNDLED];   /* 0 past `count` */
-    vec *alphas, *masses, *marginals; /* trellises; in COLUMNS, the last has only one piece */
+    vec *alphas, *masses, *marginals; /* trellises; in COLUMNS, only a piece of the last is used */
     vec *starts, *ends, *line;        /* a token's vectors for each track */
     /* The transitions in panels: as scores for Viterbi, or else as plain weights, with each
      * column's largest exponent taken out. */

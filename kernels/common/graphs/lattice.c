@@ -53,8 +53,8 @@ typedef struct lattice_sums {
     real *factors;               /* for each arc */
     real *start_factors;         /* for each state that has a start score */
     real *mantissas, *exponents; /* of a block's arcs */
-    /* In every other place: 1 if the arc before has the same target, and else 0; and the target's
-     * mass so far. */
+    /* For a block's arcs: 1 if the arc before has the same target, and else 0; and the target's
+     * mass so far. Like a row of the topology, an arc takes two lanes. The second is ignored. */
     real *goes_on, *masses;
     end_list starts, finals;
 } lattice_sums;
@@ -112,7 +112,7 @@ static real list_ends(const model_item *given, int tensor, end_list *list) {
             const int lane = __builtin_ctz(left);
             const wide own = wide_exp(vec_splat(scores[lane]));
             *next = (lattice_end){first + lane, {own.mantissa[0], own.exponent[0]}};
-            next += own.exponent[0] != -REAL_INF; /* as that of the lowest double is */
+            next += own.exponent[0] != -REAL_INF; /* the lowest double has the weight 0 too */
             checksum += own.exponent[0] * 0x1p-64;
         }
     }
@@ -217,6 +217,7 @@ INLINE bool sum_block(const lattice_sums *m, const sentence *s, int64_t first, i
     for (; next < count; next++)
         mass = add_arc(m, s, first, next, gauge, mass);
     vec_store(m->masses + ROW_LANES * count, vec_splat(1));
+    /* Adding the next arc's `goes_on` exempts an unfinished mass from the lower bound. */
     mask is_astray = mask_first(0);
     for (int64_t i = 0; i < ROW_LANES * count; i += LANES) {
         const vec sums = vec_load(m->masses + i), goes_on = vec_load(m->goes_on + i + ROW_LANES);

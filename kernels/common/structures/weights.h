@@ -57,8 +57,8 @@ INLINE wide wide_exp(vec x) {
                   vec_fma(s.n, vec_splat(-LN2_LOW), vec_fma(s.n, vec_splat(-LN2_HIGH), kept))};
 }
 
-/* As wide_exp(), without the log, and the exponent of a huge x need not be whole. It serves where
- * such a weight is 0 beside others, or else a guard declines. */
+/* As wide_exp(), without the log, and the exponent of a huge x need not be whole. The caller rules
+ * such an x out, or makes sure that its weight is 0 beside others. */
 INLINE wide rough_wide_exp(vec x) {
     const exp_split s = split(x);
     return (wide){1 + vec_keep(adds_exactly(x), s.rest), s.n};

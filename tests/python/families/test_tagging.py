@@ -99,6 +99,7 @@ def test_a_second_backward_pass_leaves_the_first_gradients_alone():
     wanted = torch.autograd.grad(crf(emissions, tags, reduction="none").sum(), inputs)
     assert_close(first, wanted)
     assert_close(second, tuple(-3 * x for x in wanted))
+    assert gradcheck(lambda x: crf(x, tags, reduction="token_mean"), emissions)  # the same bits too
 
 
 def test_a_large_constant_changes_no_probability():

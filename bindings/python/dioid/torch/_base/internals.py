@@ -19,6 +19,11 @@ dual_level: Callable[[], int] = partial(vars(forward_ad).__getitem__, "_current_
 
 below_autograd: Callable[[], Any] = torch._C._AutoDispatchBelowAutograd
 
+# In a backward pass: whether its graph is retained for another.
+retains_graph: Callable[[], bool] = getattr(
+    torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: True
+)
+
 # An assertion on a tensor's value that compilers keep.
 assert_in_graph: Callable[[Tensor, str], None] = torch._assert_async
 

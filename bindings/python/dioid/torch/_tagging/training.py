@@ -17,7 +17,7 @@ from ..._rules.elementwise import OPERATORS
 from ..._rules.semirings import SEMIRING_IDS
 from .._base.dispatch import Gradients, is_intercepted, is_tracked
 from .._base.host import library, plain
-from .._base.internals import empty_strided, plain_apply
+from .._base.internals import empty_strided, plain_apply, retains_graph
 from .._structures.marginals import marginals
 from .._structures.schemas import call_if_wanted
 from .tokens import Tokens
@@ -66,20 +66,26 @@ class _Total(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None, *at_copies: Tensor | None) -> Gradients:
         found: Gradients = [None] * 4
-        kept, ctx.gradients = ctx.gradients, None  # the first pass scales them in place
         if grad is None:
             pass
-        elif kept and not (
-            torch.is_grad_enabled() or is_tracked((grad,)) or is_intercepted((grad,))
+        elif (
+            ctx.gradients is None
+            or torch.is_grad_enabled()  # the kept gradients have no graph
+            or is_tracked((grad,))
+            or is_intercepted((grad,))
         ):
-            factor, found = _scalar(grad.item() / ctx.divisor, grad.dtype), kept
-            for x in kept:
-                if x is not None:
-                    library.apply(_MULTIPLY, x, factor, x, 0)
-        else:
             *scores, tags, lengths = ctx.saved_tensors
             weights, wanted = (grad / -ctx.divisor).expand(len(tags)), ctx.needs_input_grad[:4]
             found = call_if_wanted(marginals, wanted, *scores, weights, tags, lengths, CHAIN)
+        elif retains_graph():
+            factor = _scalar(grad.item() / ctx.divisor, grad.dtype)
+            found = [x if x is None else x * factor for x in ctx.gradients]
+        else:  # the last pass may scale them in place
+            factor = _scalar(grad.item() / ctx.divisor, grad.dtype)
+            found, ctx.gradients = ctx.gradients, None
+            for x in found:
+                if x is not None:
+                    library.apply(_MULTIPLY, x, factor, x, 0)
         if any([x is not None for x in at_copies]):
             found = [
                 y if x is None else x if y is None else x + y
