@@ -274,21 +274,19 @@ INLINE real sum_states(bool is_usual, const lattice_sums *sums, const model_item
     ASSUME(!is_usual || item.scores[LATTICE_ARCS].data);
     const sentence *s = &item.sentence;
     real checksum = 0, gauge = 0;
-    for (int64_t first = 0, last, pause = 0, paused = 0; first < s->entries; first = last) {
+    for (int64_t first = 0, last, pause = 0, turn = 0; first < s->entries; first = last) {
         last = least(first + ARC_BLOCK, s->entries);
         while (last < s->entries && arc_at(s, last, ARC_TARGET) == arc_at(s, last - 1, ARC_TARGET))
             last++;
         checksum += weigh_arcs(m, &item, first, last - first);
-        const bool tries = is_usual && !FAVOURS_SIZE && paused++ >= pause;
+        const bool tries = is_usual && !FAVOURS_SIZE && first >= turn;
         if (tries && sum_block(m, s, first, last - first, gauge)) {
             gauge = wide_of(m->masses[ROW_LANES * (last - first - 1)], gauge).exponent;
             pause = 0;
             continue;
         }
-        if (tries) {
-            pause = least(2 * pause + 1, LONGEST_PAUSE);
-            paused = 0;
-        }
+        pause = tries ? least(2 * pause + 1, LONGEST_PAUSE) : pause;
+        turn = tries ? last + pause * ARC_BLOCK : turn;
         for (int64_t arc = first, end = last; arc < last; arc = end, end = last) {
             const real mass = sum_arcs(m, s, first, arc, &end, gauge);
             if (mass >= LEAST_MASS && mass <= LARGEST_MASS)

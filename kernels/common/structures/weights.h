@@ -47,14 +47,35 @@ typedef struct wide {
     vec mantissa, exponent, log_mantissa;
 } wide;
 
+#if !HAS_FMA && REAL_BITS == 32
+enum { FAR_SCORE = 256 };
+
+/* Without an FMA, n ln 2 is not exact for the n of a mask such as -1e4, but a double's is. This
+ * mends those lanes of `w`, which is exp(x), and leaves the bits of the others. */
+static __attribute__((noinline, unused)) void mend_far_lanes(vec x, wide *w) {
+    const mask is_far = vec_lt(vec_splat(FAR_SCORE), vec_abs(x));
+    vec r = x;
+    for (int i = 0; i < LANES; i++)
+        r[i] = (real)(x[i] - w->exponent[i] * WIDE_LN2);
+    const exp_split s = split(vec_keep(is_far, r));
+    *w = (wide){vec_select(is_far, 1 + s.rest, w->mantissa), w->exponent + s.n,
+                vec_select(is_far, r - s.n * LN2, w->log_mantissa)};
+}
+#endif
+
 /* exp(x) as a wide weight. For a huge x, only the exponent means anything, and the mantissa is 1.
  */
 INLINE wide wide_exp(vec x) {
     const mask moderate = adds_exactly(x);
     const vec kept = vec_keep(moderate, x);
     const exp_split s = split(kept);
-    return (wide){1 + s.rest, vec_select(moderate, s.n, vec_floor(x * LOG2_E)),
-                  vec_fma(s.n, vec_splat(-LN2_LOW), vec_fma(s.n, vec_splat(-LN2_HIGH), kept))};
+    wide w = {1 + s.rest, vec_select(moderate, s.n, vec_floor(x * LOG2_E)),
+              vec_fma(s.n, vec_splat(-LN2_LOW), vec_fma(s.n, vec_splat(-LN2_HIGH), kept))};
+#if !HAS_FMA && REAL_BITS == 32
+    if (UNLIKELY(mask_any(vec_lt(vec_splat(FAR_SCORE), vec_abs(kept)))))
+        mend_far_lanes(kept, &w);
+#endif
+    return w;
 }
 
 /* As wide_exp(), without the log, and the exponent of a huge x need not be whole. The caller rules

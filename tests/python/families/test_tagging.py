@@ -92,7 +92,7 @@ def test_second_derivatives():
 
 def test_a_second_backward_pass_leaves_the_first_gradients_alone():
     crf, emissions = layer(), torch.randn(2, 4, 3, dtype=torch.float64, requires_grad=True)
-    inputs, tags = [emissions, *crf.parameters()], torch.tensor([[0, 1, 2, 0], [2, 2, 1, 0]])
+    inputs, tags = [emissions, *crf.parameters()], crf.decode_padded(-emissions)
     total = crf(emissions, tags, reduction="mean")
     first = torch.autograd.grad(2 * total, inputs, retain_graph=True)
     second = torch.autograd.grad(-6 * total, inputs)
