@@ -200,23 +200,29 @@ static score_region covering(bool has_ends, const sentence *s, int64_t first, in
                           s->choices};
 }
 
-static void centre_segments(bool has_ends, centring *c, const sentence *s) {
-    c->goal = LARGE_CONSTANTS;
+/* Takes out of each token's choice the constant that it shares, or else its huge `bonus`. */
+static void centre_tokens(bool bonus, bool has_ends, centring *c, const sentence *s) {
     for (int64_t token = 0; token < s->length && !(c->is_survey && c->is_needed); token++) {
         const int64_t earliest = max64(token + 1 - s->room, 0);
-        double constant = dio_shared_constant(c, covering(has_ends, s, token, token), INFINITY);
-        for (int64_t first = earliest; first < token && constant != 0; first++)
-            constant = dio_shared_constant(c, covering(has_ends, s, first, token), constant);
-        for (int64_t first = earliest; first <= token; first++) {
-            const double top = top_score(c, covering(has_ends, s, first, token));
-            constant = top > HUGE_BONUS && top < INFINITY ? fmax(constant, top) : constant;
+        double constant = bonus ? HUGE_BONUS : INFINITY;
+        for (int64_t first = token; first >= earliest && constant != 0; first--) {
+            const score_region r = covering(has_ends, s, first, token);
+            constant =
+                bonus ? fmax(constant, top_score(c, r)) : dio_shared_constant(c, r, constant);
         }
-        if (constant == 0 || !isfinite(constant))
+        if (constant == (bonus ? HUGE_BONUS : 0) || !isfinite(constant))
             continue;
         for (int64_t first = earliest; first <= token; first++)
             dio_subtract_constant(c, covering(has_ends, s, first, token), constant);
         dio_add_offset(c, constant, 1);
     }
+}
+
+static void centre_segments(bool has_ends, centring *c, const sentence *s) {
+    c->goal = LARGE_CONSTANTS;
+    /* The constants go first: to an earlier token, that of a later one looks like a bonus. */
+    centre_tokens(false, has_ends, c, s);
+    centre_tokens(true, has_ends, c, s);
     if (s->room > 1 || s->length < 2) /* structures differ in their number of transitions */
         return;
     const score_region matrix = {{{TRANSITIONS}, AXIS_2, AXIS_1}, s->choices, s->choices};

@@ -52,7 +52,7 @@ enum { FAR_SCORE = 256 };
 
 /* Without an FMA, n ln 2 is not exact for the n of a mask such as -1e4, but a double's is. This
  * mends those lanes of `w`, which is exp(x), and leaves the bits of the others. */
-static __attribute__((noinline, unused)) void mend_far_lanes(vec x, wide *w) {
+INLINE void mend_far_lanes(vec x, wide *w) {
     const mask is_far = vec_lt(vec_splat(FAR_SCORE), vec_abs(x));
     vec r = x;
     for (int i = 0; i < LANES; i++)
@@ -64,8 +64,13 @@ static __attribute__((noinline, unused)) void mend_far_lanes(vec x, wide *w) {
 #endif
 
 /* exp(x) as a wide weight. For a huge x, only the exponent means anything, and the mantissa is 1.
- */
-INLINE wide wide_exp(vec x) {
+ * Without an FMA it is too long to have a copy in each loop: see FAVOURS_SIZE. */
+#if HAS_FMA
+INLINE
+#else
+static __attribute__((noinline, unused))
+#endif
+wide wide_exp(vec x) {
     const mask moderate = adds_exactly(x);
     const vec kept = vec_keep(moderate, x);
     const exp_split s = split(kept);
