@@ -205,6 +205,9 @@ typedef struct model_passes {
                     double *variances);
     /* The Viterbi pass. An item's best score is NaN or +inf if one of its scores is. */
     void (*maximise)(void *memory, const model_item *items, int count, double *best);
+    /* The largest score that the last of those two passes took out of a step, whose other cells
+     * have paid for it with their digits. It may be NULL. */
+    double (*largest_shift)(const void *memory);
     /* sample() and rank() take one item of the last pass, and its place in the bundle, `member`.
      * Call sample() after inside(). */
     void (*sample)(void *memory, const model_item *item, int member, uint64_t seed,
@@ -228,6 +231,9 @@ typedef struct centring_kernels {
      * `constant` becomes 0, even if both are infinite. */
     void (*subtract)(const score_view *views, const score_region *r, double constant);
 } centring_kernels;
+
+/* A score up to this leaves ordinary ones beside it enough digits in float32. */
+enum { HARMLESS_SCORE = 1 << 14 };
 
 enum { KNOWN_LENGTHS = 8 };
 

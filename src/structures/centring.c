@@ -15,8 +15,15 @@ void dio_add_offset(centring *c, double constant, int64_t times) {
     c->offset = sum_plus(c->offset, constant / OFFSET_UNIT * (double)times);
 }
 
+static void note_swamping(const centring *c, double before, double after) {
+    const double size = fmin(fabs(after), fabs(after - before));
+    if (size > *c->swamping && isfinite(size))
+        *c->swamping = size;
+}
+
 void dio_replace_score(const centring *c, part p, exact_sum value) {
     void *score = score_address(c->scores, c->dtype, p);
+    note_swamping(c, load_real(score, c->dtype), value.high);
     store_real(score, c->dtype, sum_value(value));
     const exact_sum stored = {load_real(score, c->dtype)};
     if (c->roundings && isfinite(stored.high)) {
@@ -29,7 +36,9 @@ void dio_replace_score(const centring *c, part p, exact_sum value) {
 void dio_subtract_constant(const centring *c, score_region r, double constant) {
     if (constant == 0 || c->is_survey)
         return;
-    if (!c->roundings) {
+    const bool may_swamp =
+        constant > *c->swamping && constant > HARMLESS_SCORE && isfinite(constant);
+    if (!c->roundings && !may_swamp) {
         c->kernels->subtract(c->scores, &r, constant);
         return;
     }

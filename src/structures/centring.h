@@ -42,6 +42,10 @@ typedef struct centring {
     /* If not NULL: `sign` times what each subtraction rounds away is added to these. */
     const score_view *roundings;
     double sign;
+    /* Not NULL unless this is the survey. Taking a bonus out of a choice turns its rivals into
+     * masks, which a bonus elsewhere may cancel in the total. This is raised to the size of those
+     * masks. */
+    double *swamping;
     /* NULL, or the scores of an item that is at least as long, and has passed the glance. */
     const score_view *passed;
 } centring;

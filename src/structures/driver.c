@@ -11,13 +11,18 @@
  * elements. */
 enum { FEWEST_GROUPS = 16, MOST_GROUPS = 256, GROUP_BUDGET = 1 << 18 };
 
+/* A worker's scratch has the algorithm's bytes, and then a bundle's widened tensors. */
+typedef struct model_run {
+    const model_query *q;
+    size_t algorithm_bytes, widened_bytes;
+} model_run;
+
 typedef struct model_job {
     const dioid_context *ctx;
     const model_query *q;
     const model_algorithm *algorithm;
-    /* A worker's scratch has the algorithm's bytes, and then a bundle's 16-bit floats in float32.
-     */
-    size_t algorithm_bytes, worker_bytes;
+    model_run first, second; /* see huge_totals.h */
+    size_t worker_bytes;
     bundling bundles;
     int64_t groups;  /* group g has the bundles g, g + groups, g + 2 groups ... */
     int64_t shuffle; /* task i is the group i * shuffle % groups */
@@ -26,35 +31,59 @@ typedef struct model_job {
     dioid_tensor sums[MOST_OUTPUTS];
 } model_job;
 
+static dioid_tensor one_item(const dioid_tensor *t, int64_t offset) {
+    dioid_tensor own = *t;
+    own.data = element_at(t, offset);
+    own.shape[0] = 1;
+    return own;
+}
+
 /* Zeroes one item's outputs just before they are added to, so that they are in cache then. */
 static void clear_item(const model_job *j, int64_t index) {
     for (const score_tensor *t = j->q->outputs; t < j->q->outputs + MOST_OUTPUTS; t++) {
         if (t->tensor && t->has_batch) {
-            dioid_tensor own = *t->tensor;
-            own.data = element_at(&own, index * t->batch_stride);
-            own.shape[0] = 1;
+            const dioid_tensor own = one_item(t->tensor, index * t->batch_stride);
             dio_clear(j->ctx, &own);
         }
     }
 }
 
-static void answer_widened(const model_job *j, char *scratch, const item_views *stored, int count) {
-    const model_query *q = j->q;
+static void answer_widened(const model_job *j, const model_run *run, char *scratch,
+                           const item_views *stored, int count) {
+    const model_query *q = run->q;
     const kernels *k = kernels_for(j->ctx, q->dtype);
+    ASSUME(count >= 1);
     item_views wide[MOST_BUNDLED];
     const sentence s = sentence_of(q, stored->index); /* the longest, for equal strides */
-    char *next = scratch + j->algorithm_bytes;
+    const double factor = stored->again->factor;
+    char *next = scratch + run->algorithm_bytes;
     for (int i = 0; i < count; i++) {
         const char *first = next;
         wide[i] = stored[i];
-        next = dio_widen_scores(q, k, &s, q->scores, MOST_SCORES, wide[i].scores, next);
-        next = dio_widen_scores(q, k, &s, q->others, MOST_SCORES, wide[i].others, next);
+        next = dio_widen_scores(q, k, &s, q->scores, MOST_SCORES, factor, wide[i].scores, next);
+        next = dio_widen_scores(q, k, &s, q->others, MOST_SCORES, compares_models(q) ? factor : 1,
+                                wide[i].others, next);
         wide[i].are_copies = next != first;
-        next = dio_widen_scores(q, k, &s, j->outputs, MOST_OUTPUTS, wide[i].outputs, next);
+        next = dio_widen_scores(q, k, &s, j->outputs, MOST_OUTPUTS, 1, wide[i].outputs, next);
     }
     j->algorithm->answer(scratch, wide, count);
     for (int i = 0; i < count; i++)
         dio_narrow_scores(q, k, &s, j->outputs, MOST_OUTPUTS, stored[i].outputs, wide[i].outputs);
+}
+
+static void begin_run(const model_job *j, const model_run *run, char *scratch) {
+    j->algorithm->begin(run->q, kernels_for(j->ctx, run->q->dtype), scratch);
+}
+
+static void answer_again(const model_job *j, char *scratch, const item_views *item) {
+    const structure_array *written = &j->q->structures;
+    if (written->tensor && j->q->question == BEST) {
+        const dioid_tensor own = one_item(written->tensor, item->index * written->batch_stride);
+        dio_clear_indices(j->ctx, &own);
+    }
+    begin_run(j, &j->second, scratch);
+    answer_widened(j, &j->second, scratch, item, 1);
+    begin_run(j, &j->first, scratch);
 }
 
 static void answer_bundle(const model_job *j, char *scratch, int64_t group, int64_t bundle) {
@@ -63,9 +92,12 @@ static void answer_bundle(const model_job *j, char *scratch, int64_t group, int6
     const int count = (int)(bundle_start(&j->bundles, bundle + 1) - first);
     ASSUME(count >= 1);
     item_views items[MOST_BUNDLED];
+    second_run reruns[MOST_BUNDLED];
     memset(items, 0, (size_t)count * sizeof *items);
     for (item_views *item = items; item < items + count; item++) {
         const int64_t index = item->index = item_at(&j->bundles, first + (item - items));
+        item->again = &reruns[item - items];
+        *item->again = (second_run){0, 1};
         if (!q->accumulate)
             clear_item(j, index);
         view_item(q->scores, index, 0, item->scores);
@@ -73,16 +105,20 @@ static void answer_bundle(const model_job *j, char *scratch, int64_t group, int6
         view_item(j->outputs, index, group, item->outputs);
         view_item(j->outputs + MOST_SCORES, index, group, item->outputs + MOST_SCORES);
     }
-    if (j->worker_bytes > j->algorithm_bytes)
-        answer_widened(j, scratch, items, count);
+    if (j->first.widened_bytes)
+        answer_widened(j, &j->first, scratch, items, count);
     else
         j->algorithm->answer(scratch, items, count);
+    for (int i = 0; i < count; i++) {
+        if (reruns[i].total != 0)
+            answer_again(j, scratch, &items[i]);
+    }
 }
 
 static void answer_groups(const void *job, int worker, int64_t begin, int64_t end) {
     const model_job *j = job;
     char *scratch = j->ctx->scratch + (size_t)worker * j->worker_bytes;
-    j->algorithm->begin(j->q, kernels_for(j->ctx, j->q->dtype), scratch);
+    begin_run(j, &j->first, scratch);
     for (int64_t task = begin; task < end; task++) {
         const int64_t group = j->shuffle == 1 ? task : task * j->shuffle % j->groups;
         for (int64_t bundle = group; bundle < j->bundles.count; bundle += j->groups)
@@ -188,25 +224,39 @@ static void clear_shared(const dioid_context *ctx, const model_query *q) {
     }
 }
 
+/* Sets a run up, and makes room for it in each worker's scratch. */
+static void add_run(model_job *j, model_run *run, const model_query *q, const item_needs *needs) {
+    const size_t item_bytes = (size_t)(dio_widened_bytes(q, q->scores, MOST_SCORES) +
+                                       dio_widened_bytes(q, q->others, MOST_SCORES) +
+                                       dio_widened_bytes(q, j->outputs, MOST_OUTPUTS));
+    *run = (model_run){q, needs->scratch_bytes, (size_t)needs->most_bundled * item_bytes};
+    const size_t bytes = run->algorithm_bytes + run->widened_bytes;
+    j->worker_bytes = bytes > j->worker_bytes ? bytes : j->worker_bytes;
+}
+
 dioid_status dio_answer(dioid_context *ctx, const model_query *q,
                         const model_algorithm *algorithm) {
     if (q->batch == 0) {
         clear_shared(ctx, q);
         return DIOID_OK;
     }
-    item_needs needs;
+    item_needs needs = {0};
     TRY(algorithm->measure(ctx, q, &needs));
     team t = dio_team(&ctx->threads, saturating_mul(needs.terms, q->batch), GRAIN_CHART);
     if (needs.may_rebundle)
         needs.most_bundled = (int)min64(needs.most_bundled, ceil_div(q->batch, t.workers));
-    model_job j = {ctx, q, algorithm, needs.scratch_bytes};
+    model_job j = {ctx, q, algorithm};
     memcpy(j.outputs, q->outputs, sizeof j.outputs);
     TRY(form_groups(ctx, &j, needs.most_bundled));
-    j.worker_bytes =
-        j.algorithm_bytes +
-        (size_t)needs.most_bundled * (size_t)(dio_widened_bytes(q, q->scores, MOST_SCORES) +
-                                              dio_widened_bytes(q, q->others, MOST_SCORES) +
-                                              dio_widened_bytes(q, j.outputs, MOST_OUTPUTS));
+    add_run(&j, &j.first, q, &needs);
+    /* Few calls touch the second run's scratch, but nothing is allocated after the first write. */
+    model_query again = *q;
+    if (needs.may_rerun) {
+        item_needs alone = {0};
+        again.dtype = DIOID_F64, again.is_second_run = true;
+        TRY(algorithm->measure(ctx, &again, &alone));
+        add_run(&j, &j.second, &again, &alone);
+    }
     t.workers = (int)min64(t.workers, j.groups);
     j.shuffle = t.workers > 1 && j.bundles.order ? mixing_step(j.groups) : 1;
     t.flush = needs.flushes;

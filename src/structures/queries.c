@@ -18,18 +18,28 @@ static void set_value(const dioid_tensor *t, int64_t item, int64_t rank, double 
         store_real(value_at(t, item, rank), t->dtype, value);
 }
 
-static void set_own_value(const model_task *t, int member, double value) {
-    set_value(t->query->values, t->given[member].index, 0, value);
+/* Writes a main result that is in the unit of the scores. */
+static void set_result(const model_query *query, const item_views *item, int64_t rank,
+                       double value) {
+    const dioid_tensor *v = query->values;
+    if (v && query->is_second_run && item->again->factor < 1)
+        value = unshrunk(value, load_real(value_at(v, item->index, rank), v->dtype),
+                         v->dtype == DIOID_F64 ? DBL_EPSILON : FLT_EPSILON, item->again);
+    set_value(v, item->index, rank, value);
 }
 
-static double own_weight(const model_task *t, int member) {
-    return weight_of(t->query, t->given[member].index, 0);
+static void set_own_value(const model_task *t, int member, double value) {
+    set_result(t->query, &t->given[member], 0, value);
+}
+
+static double own_weight(const model_task *t, int member, int64_t rank) {
+    return is_deferred(t, member) ? 0 : weight_of(t->query, t->given[member].index, rank);
 }
 
 /* In a query for gradients alone, an item of the weight 0 needs no pass. */
 static void drop_weightless(model_task *t) {
     for (int i = 0; i < t->count && !t->query->values; i++) {
-        if (own_weight(t, i) == 0)
+        if (own_weight(t, i, 0) == 0)
             drop_item(t, i);
     }
 }
@@ -54,7 +64,7 @@ static void answer_partition(model_task *t) {
         const double total = found[i].log_partition;
         set_own_value(t, i, isfinite(total) ? total + offset_of(t) : total);
         if (t->uses & FOR_MARGINALS)
-            weights[i] = outside_weight(own_weight(t, i), total);
+            weights[i] = outside_weight(own_weight(t, i, 0), total);
     }
     dio_outside(t, weights, NO_MEAN, NULL);
 }
@@ -91,8 +101,8 @@ static void answer_probability(model_task *t) {
         for (int64_t rank = 0; rank < query->k; rank++) {
             const index_plane structure = structure_of(query, index, rank);
             const double result = log_probability(t, i, structure, found[i]);
-            const double weight = t->uses & FOR_MARGINALS ? weight_of(query, index, rank) : 0;
-            set_value(query->values, index, rank, result);
+            const double weight = t->uses & FOR_MARGINALS ? own_weight(t, i, rank) : 0;
+            set_result(query, &t->given[i], rank, result);
             if (weight == 0 || result == -INFINITY)
                 continue;
             if (!isnan(result))
@@ -149,14 +159,15 @@ static void answer_moments(model_task *t) {
     drop_weightless(t);
     dio_inside(t, OWN, OF_QUANTITY, found);
     for (int i = first_live(t); i < t->count && t->uses & FOR_COVARIANCES; i = next_live(t, i)) {
-        weights[i] = outside_weight(own_weight(t, i), found[i].log_partition);
+        weights[i] = outside_weight(own_weight(t, i, 0), found[i].log_partition);
         if (isnan(weights[i]) && !t->query->variances && has_no_quantity(t, i))
             weights[i] = 0;
     }
     dio_outside(t, weights, OF_QUANTITY, variances);
     for (int i = first_live(t); i < t->count; i = next_live(t, i)) {
         const double total = found[i].log_partition, otherwise = mean_without_distribution(total);
-        set_own_value(t, i, isfinite(total) ? found[i].mean : otherwise);
+        set_value(t->query->values, t->given[i].index, 0,
+                  isfinite(total) ? found[i].mean : otherwise);
         set_value(t->query->variances, t->given[i].index, 0,
                   isfinite(total) ? variances[i] : otherwise);
     }
@@ -206,8 +217,8 @@ static void answer_surprisal(model_task *t) {
     for (unsigned left = t->live; left; left &= left - 1) {
         const int i = __builtin_ctz(left);
         const bool refines = t->query->of == DIVERGENCE && found[i].log_partition != -INFINITY;
-        set_value(t->query->values, given[i].index, 0,
-                  refines ? refine_divergence(t, given + i, found[i].mean) : found[i].mean);
+        set_result(t->query, &given[i], 0,
+                   refines ? refine_divergence(t, given + i, found[i].mean) : found[i].mean);
     }
     t->put_off = put_off;
 }
@@ -216,16 +227,18 @@ static void answer_surprisal(model_task *t) {
  * has no gradient. The gradient for q is q's marginals less p's. */
 static void answer_surprisal_gradient(model_task *t) {
     totals found[MOST_BUNDLED];
-    double weights[MOST_BUNDLED] = {0}, negated[MOST_BUNDLED] = {0};
+    double weights[MOST_BUNDLED] = {0}, negated[MOST_BUNDLED] = {0}, scaled[MOST_BUNDLED] = {0};
     drop_weightless(t);
     find_surprisals(t, found);
     for (int i = first_live(t); i < t->count; i = next_live(t, i)) {
         if (found[i].log_partition != -INFINITY && found[i].mean != INFINITY)
-            weights[i] = isnan(found[i].mean) ? NAN : own_weight(t, i);
+            weights[i] = isnan(found[i].mean) ? NAN : own_weight(t, i, 0);
         negated[i] = -weights[i];
+        /* Where shrunk scores make up the mean, they make up its gradient at p too. */
+        scaled[i] = weights[i] / factor_of(found[i].mean, t->given[i].again);
     }
     if (has_any(t->query->outputs))
-        dio_outside(t, weights, t->query->of, NULL);
+        dio_outside(t, scaled, t->query->of, NULL);
     if (!has_any(t->query->outputs + MOST_SCORES))
         return;
     for (int i = 0; i < t->count; i++)
@@ -249,15 +262,16 @@ static int64_t rank_item(const model_task *t, int member, double best) {
     const model_query *query = t->query;
     const int64_t index = t->given[member].index;
     const dioid_tensor *v = query->values;
-    const bool narrows = v && is_half(v->dtype);
+    const bool stages = stages_best_scores(query);
     const series scores =
-        narrows ? (series){t->best_scores, 1}
-                : (series){v ? value_at(v, index, 0) : NULL, v && v->rank > 1 ? v->strides[1] : 0};
+        stages ? (series){t->best_scores, 1}
+               : (series){v ? value_at(v, index, 0) : NULL, v && v->rank > 1 ? v->strides[1] : 0};
     const int64_t found =
         t->passes->rank(t->memory, &t->items[member], member, best, offset_of(t), query->k, scores,
                         structure_of(query, index, 0), query->structures.stride);
-    for (int64_t rank = 0; narrows && rank < found; rank++)
-        set_value(v, index, rank, t->best_scores[rank]);
+    for (int64_t rank = 0; stages && rank < found; rank++)
+        set_result(query, &t->given[member], rank,
+                   load_real(t->best_scores + rank * element_size(query->dtype), query->dtype));
     return found;
 }
 
@@ -288,7 +302,8 @@ static void answer_samples(model_task *t) {
          * apart. */
         const int64_t index = t->given[i].index;
         const uint64_t seed = random_bits(random_bits(t->query->seed, 0), index);
-        for (int64_t rank = 0; rank < t->query->k && isfinite(found[i].log_partition); rank++)
+        for (int64_t rank = 0;
+             rank < t->query->k && isfinite(found[i].log_partition) && !is_deferred(t, i); rank++)
             t->passes->sample(t->memory, &t->items[i], i, random_bits(seed, rank),
                               structure_of(t->query, index, rank));
     }

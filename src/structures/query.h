@@ -1,6 +1,7 @@
 /* A query of a model, once its arguments have been checked. */
 #pragma once
 
+#include "structures/huge_totals.h"
 #include "structures/score_access.h"
 #include "structures/structure.h"
 #include "tensor/check.h"
@@ -44,6 +45,7 @@ typedef struct model_query {
     question question;
     expectation of; /* which mean a SURPRISAL is: entropy, cross-entropy or KL */
     bool accumulate;
+    bool is_second_run; /* see huge_totals.h */
     /* Each is [B] or [B, k], or NULL. `values` receives the main result. */
     const dioid_tensor *weights, *values, *variances, *counts;
     structure_array structures;
@@ -58,13 +60,15 @@ typedef struct item_needs {
     bool flushes;      /* subnormals have to be flushed to zero */
     int most_bundled;  /* the most items that answer() takes at once */
     bool may_rebundle; /* smaller bundles, for more threads, would change no bit */
+    bool may_rerun;    /* answer() may ask for a second run */
 } item_needs;
 
 /* One item's share of the query's tensors that are like the scores, in the computed type. */
 typedef struct item_views {
     int64_t index; /* in the batch */
     score_view scores[MOST_SCORES], others[MOST_SCORES], outputs[MOST_OUTPUTS];
-    bool are_copies; /* some inputs are widened copies, at the addresses of the last item's */
+    bool are_copies;   /* some inputs are widened copies, at the addresses of the last item's */
+    second_run *again; /* answer() sets it if the item needs one */
 } item_views;
 
 /* How a query is answered, one bundle of items at a time. */
@@ -142,6 +146,10 @@ static inline bool has_any(const score_tensor *set) {
     for (int i = 0; i < MOST_SCORES; i++)
         any |= set[i].tensor != NULL;
     return any;
+}
+
+static inline bool compares_models(const model_query *q) {
+    return q->question == RATIO || (q->question == SURPRISAL && q->of != ENTROPY);
 }
 
 /* Whether the items share one copy of a tensor, in both models if the query has two. */

@@ -94,11 +94,11 @@ void dio_add_differences(const model_query *q, const sentence *s, const score_vi
 }
 
 /* Sets `shape` to that of an item's share of `tensors[i]`, and returns its number of elements if
- * they are 16-bit floats, or else 0. */
-static int64_t half_shape(const model_query *q, const sentence *s, const score_tensor *tensors,
-                          int i, score_shape *shape) {
+ * it is widened, or else 0. */
+static int64_t widened_shape(const model_query *q, const sentence *s, const score_tensor *tensors,
+                             int i, score_shape *shape) {
     const score_tensor *t = &tensors[i];
-    if (!t->tensor || !is_half(t->tensor->dtype))
+    if (!t->tensor || (t->tensor->dtype == q->dtype && !q->is_second_run))
         return 0;
     *shape = q->type->shape_of(s, i % MOST_SCORES, t->strides[0] != 0);
     return saturating_mul(saturating_mul(shape->sizes[0], shape->sizes[1]), shape->sizes[2]);
@@ -108,35 +108,50 @@ int64_t dio_widened_bytes(const model_query *q, const score_tensor *tensors, int
     int64_t elements = 0;
     score_shape shape;
     for (int i = 0; i < count; i++)
-        elements = saturating_add(elements, half_shape(q, &q->largest, tensors, i, &shape));
-    return round_up(min64(saturating_mul(elements, sizeof(float)), MOST_BYTES), CACHE_LINE);
+        elements = saturating_add(elements, widened_shape(q, &q->largest, tensors, i, &shape));
+    return round_up(min64(saturating_mul(elements, element_size(q->dtype)), MOST_BYTES),
+                    CACHE_LINE);
 }
 
-/* Widens `stored`, which holds `dtype`, to `wide`, or with `narrows` goes the other way. */
-static void convert(const kernels *k, bool narrows, int32_t dtype, const score_view *stored,
-                    const score_view *wide, const int64_t *shape) {
+static inline void *element_of(plane p, int32_t dtype, int64_t line, int64_t i) {
+    return (char *)p.data + (line * p.line_stride + i * p.step) * element_size(dtype);
+}
+
+/* Between 16-bit floats and float32, or between any type and float64. */
+static void convert(const kernels *k, const score_view *target, int32_t to_type,
+                    const score_view *source, int32_t from_type, const int64_t *shape,
+                    double factor) {
     const int first = shape[2] > 1;
+    const int64_t lines = shape[first], count = shape[first + 1];
     for (int64_t index = 0; index < (first ? shape[0] : 1); index++) {
-        const plane halves = plane_in(stored, dtype, 0, index, first),
-                    floats = plane_in(wide, DIOID_F32, 0, index, first);
-        if (narrows)
-            k->halves->narrow(format_of(dtype), &halves, &floats, shape[first], shape[first + 1]);
-        else
-            k->halves->widen(format_of(dtype), &floats, &halves, shape[first], shape[first + 1]);
+        const plane to = plane_in(target, to_type, 0, index, first),
+                    from = plane_in(source, from_type, 0, index, first);
+        if (to_type == DIOID_F64 || from_type == DIOID_F64) {
+            for (int64_t i = 0; i < lines * count; i++)
+                store_real(
+                    element_of(to, to_type, i / count, i % count), to_type,
+                    shrunk(load_real(element_of(from, from_type, i / count, i % count), from_type),
+                           factor));
+        } else if (is_half(to_type)) {
+            k->halves->narrow(format_of(to_type), &to, &from, lines, count);
+        } else {
+            k->halves->widen(format_of(from_type), &to, &from, lines, count);
+        }
     }
 }
 
 char *dio_widen_scores(const model_query *q, const kernels *k, const sentence *s,
-                       const score_tensor *tensors, int count, score_view *views, char *buffer) {
+                       const score_tensor *tensors, int count, double factor, score_view *views,
+                       char *buffer) {
     for (int i = 0; i < count; i++) {
         score_shape shape;
-        const int64_t elements = half_shape(q, s, tensors, i, &shape), *sizes = shape.sizes;
+        const int64_t elements = widened_shape(q, s, tensors, i, &shape), *sizes = shape.sizes;
         if (elements == 0)
             continue;
         const score_view copy = {buffer, {sizes[0] > 1 ? sizes[1] * sizes[2] : 0, sizes[2], 1}};
-        convert(k, false, tensors[i].tensor->dtype, &views[i], &copy, sizes);
+        convert(k, &copy, q->dtype, &views[i], tensors[i].tensor->dtype, sizes, factor);
         views[i] = copy;
-        buffer += elements * (int64_t)sizeof(float);
+        buffer += elements * element_size(q->dtype);
     }
     return buffer;
 }
@@ -146,7 +161,7 @@ void dio_narrow_scores(const model_query *q, const kernels *k, const sentence *s
                        const score_view *copies) {
     for (int i = 0; i < count; i++) {
         score_shape shape;
-        if (half_shape(q, s, tensors, i, &shape) > 0)
-            convert(k, true, tensors[i].tensor->dtype, &stored[i], &copies[i], shape.sizes);
+        if (widened_shape(q, s, tensors, i, &shape) > 0)
+            convert(k, &stored[i], tensors[i].tensor->dtype, &copies[i], q->dtype, shape.sizes, 1);
     }
 }

@@ -182,9 +182,7 @@ static const shortcut_kernels *segments_shortcut(const model_query *q, const ker
 
 /* Centring. Every structure has one of the segments that cover a token, so those are a choice. The
  * choices of neighbouring tokens share segments, and a large score on only some of them would leave
- * the others without their digits. So a choice is centred only if all its scores are large, or if
- * one is so huge that a double could not add the later scores to it. */
-#define HUGE_BONUS 0x1p49
+ * the others without their digits. So a choice is centred only if all its scores are large. */
 
 static bool glance_at_segments(bool has_ends, const centring *c, const sentence *s) {
     const strip of_one_token = {{SEGMENTS}, AXIS_2, has_ends ? AXIS_0 | AXIS_1 : AXIS_0};
@@ -200,17 +198,13 @@ static score_region covering(bool has_ends, const sentence *s, int64_t first, in
                           s->choices};
 }
 
-/* Takes out of each token's choice the constant that it shares, or else its huge `bonus`. */
-static void centre_tokens(bool bonus, bool has_ends, centring *c, const sentence *s) {
+static void centre_tokens(bool has_ends, centring *c, const sentence *s) {
     for (int64_t token = 0; token < s->length && !(c->is_survey && c->is_needed); token++) {
         const int64_t earliest = max64(token + 1 - s->room, 0);
-        double constant = bonus ? HUGE_BONUS : INFINITY;
-        for (int64_t first = token; first >= earliest && constant != 0; first--) {
-            const score_region r = covering(has_ends, s, first, token);
-            constant =
-                bonus ? fmax(constant, top_score(c, r)) : dio_shared_constant(c, r, constant);
-        }
-        if (constant == (bonus ? HUGE_BONUS : 0) || !isfinite(constant))
+        double constant = INFINITY;
+        for (int64_t first = token; first >= earliest && constant != 0; first--)
+            constant = dio_shared_constant(c, covering(has_ends, s, first, token), constant);
+        if (constant == 0 || !isfinite(constant))
             continue;
         for (int64_t first = earliest; first <= token; first++)
             dio_subtract_constant(c, covering(has_ends, s, first, token), constant);
@@ -220,9 +214,7 @@ static void centre_tokens(bool bonus, bool has_ends, centring *c, const sentence
 
 static void centre_segments(bool has_ends, centring *c, const sentence *s) {
     c->goal = LARGE_CONSTANTS;
-    /* The constants go first: to an earlier token, that of a later one looks like a bonus. */
-    centre_tokens(false, has_ends, c, s);
-    centre_tokens(true, has_ends, c, s);
+    centre_tokens(has_ends, c, s);
     if (s->room > 1 || s->length < 2) /* structures differ in their number of transitions */
         return;
     const score_region matrix = {{{TRANSITIONS}, AXIS_2, AXIS_1}, s->choices, s->choices};

@@ -19,7 +19,8 @@ static centring centring_of(model_task *t, int member, whose which) {
 static void centre_copy(model_task *t, whose which, centring_goal goal,
                         const score_view *roundings) {
     centring c = centring_of(t, 0, which);
-    c.goal = goal, c.roundings = roundings, c.sign = which == OWN ? -1 : 1;
+    c.goal = goal, c.swamping = &t->swamping, c.roundings = roundings,
+    c.sign = which == OWN ? -1 : 1;
     dio_copy_scores(t->query, t->copy, &t->items->sentence,
                     which == OWN ? t->items->scores : t->items->others, t->copies[which]);
     forget_matrices(t);
@@ -82,6 +83,21 @@ static bool centre_late(model_task *t, int member, whose which, double total) {
     return !(total <= ordinary) && survey(t, member, which);
 }
 
+/* Asks for a second run if a pass's `total` is huge, or a sum on the way to it was. Passes in
+ * float64 lose the digits of float32 scores only to centring, which rounds its copy. */
+static void check_total(const model_task *t, int member, double total) {
+    const bool is_centred = t->offsets[OWN].high != 0 || t->offsets[OTHER].high != 0;
+    const int32_t dtype = t->query->dtype;
+    double size = fabs(total) > t->swamping ? fabs(total) : t->swamping;
+    if (!t->takes_shortcut && t->passes->largest_shift)
+        size = fmax(size, t->passes->largest_shift(t->memory));
+    second_run *again = t->given[member].again;
+    if (size > HARMLESS_SCORE && size > again->total && isfinite(total) && !t->query->is_second_run)
+        *again = second_run_for(size, dtype,
+                                dtype == DIOID_F64 || (t->passes->in_float64 && !is_centred),
+                                t->items[member].sentence.length);
+}
+
 /* Passes */
 
 /* With fewer than one in so many entries of a shared matrix allowed, the chart's exact sums over
@@ -122,6 +138,7 @@ void dio_take_bundle(model_task *t, const item_views *given, int count, bool tri
     t->live = (1U << count) - 1;
     t->put_off = t->surveyed[OWN] = t->surveyed[OTHER] = 0;
     t->offsets[OWN] = t->offsets[OTHER] = (exact_sum){0};
+    t->swamping = 0;
     const double density = find_pattern(t);
     t->takes_shortcut =
         density * SPARSEST_PRODUCT > 1 && tries_shortcut && t->shortcut &&
@@ -158,6 +175,9 @@ void dio_inside(model_task *t, whose which, expectation of, totals *found) {
         for (int i = first_live(t); i < t->count; i = next_live(t, i))
             runs |= centre_late(t, i, which, found[i].log_partition);
     }
+    /* A shortcut declines an item before a huge score costs it digits. */
+    for (int i = first_live(t); i < t->count && !t->takes_shortcut; i = next_live(t, i))
+        check_total(t, i, found[i].log_partition);
 }
 
 void dio_outside(const model_task *t, const double *weights, expectation of, double *variances) {
@@ -196,5 +216,7 @@ void dio_maximise(model_task *t, double *best) {
         /* A sum of masks that is -inf in the model's own type counts as no structure. */
         if (t->query->dtype == DIOID_F32 && (float)best[i] == -INFINITY)
             best[i] = -INFINITY;
+        if (t->live >> i & 1)
+            check_total(t, i, best[i]);
     }
 }

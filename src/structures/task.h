@@ -25,23 +25,31 @@ typedef struct model_task {
     unsigned uses;
     /* Scratch for centred scores; the second only if the query compares models. */
     char *copies[SIDES];
-    char *differences;  /* scratch for dio_take_differences() */
-    float *best_scores; /* scratch for k scores, if those are stored in 16 bits */
+    char *differences; /* scratch for dio_take_differences() */
+    char *best_scores; /* scratch for k scores: see stages_best_scores() */
 
     const item_views *given;
     int count;
     bool takes_shortcut;
     unsigned live, put_off, surveyed[SIDES]; /* each has a bit for each item */
     exact_sum offsets[SIDES]; /* what centring took out of an item alone, in OFFSET_UNITs */
+    double swamping;          /* see centring.h */
     model_item items[MOST_BUNDLED];
 } model_task;
 
-static inline bool compares_models(const model_query *query) {
-    return query->question == RATIO || (query->question == SURPRISAL && query->of != ENTROPY);
-}
-
 static inline bool shares_matrix(const model_query *query) {
     return query->type->shared_matrix && !query->stepwise;
+}
+
+/* Whether the k best scores cannot be written straight to the caller's tensor. */
+static inline bool stages_best_scores(const model_query *query) {
+    return query->question == BEST && query->values &&
+           (query->values->dtype != query->dtype || query->is_second_run);
+}
+
+/* Whether the item's outputs are left to a second run. */
+static inline bool is_deferred(const model_task *t, int member) {
+    return t->given[member].again->total != 0 && !t->query->is_second_run;
 }
 
 /* These three, from task_setup.c, serve as members of a model_algorithm. */

@@ -50,7 +50,8 @@ enum { BUNDLE_BYTES = 8 * KIB * KIB };
 enum { WIDEST_BUNDLE = 2 * KIB, LARGEST_BUNDLE = 480 * KIB };
 
 static int most_bundled(const model_query *query, const kernels *k) {
-    if (query->batch == 1 || !(query->type->grammar.is_nested || shortcut_for(query, k)))
+    if (query->batch == 1 || query->is_second_run ||
+        !(query->type->grammar.is_nested || shortcut_for(query, k)))
         return 1;
     if (shares_matrix(query) &&
         !is_shared(query, query->type->shared_matrix(&query->full).strip.first.tensor))
@@ -89,7 +90,8 @@ static int interleaved_count(const model_query *query, const kernels *k, const s
     return best;
 }
 
-/* It depends on the whole batch alone, so that smaller bundles for more threads change no bit. */
+/* This length depends on the whole batch alone, so that smaller bundles for more threads change no
+ * bit. */
 static int64_t longest_bundled(const model_query *query, const shortcut_kernels *shortcut) {
     return shortcut && shortcut->longest_bundled
                ? shortcut->longest_bundled(query->longest,
@@ -136,10 +138,9 @@ static size_t lay_out_task(const model_query *query, const kernels *k, model_tas
         after_passes +
         (shortcut ? shortcut->lay_out(t ? base + after_passes : NULL, &query->largest, most, uses)
                   : 0);
-    const bool narrows = query->question == BEST && query->values && is_half(query->values->dtype);
     const size_t copies =
         after_shortcut +
-        (narrows ? (size_t)round_up(query->k * (int64_t)sizeof(float), CACHE_LINE) : 0);
+        (stages_best_scores(query) ? (size_t)round_up(query->k * k->real_size, CACHE_LINE) : 0);
     const size_t copy_bytes = (size_t)dio_score_copy_bytes(query);
     if (t) {
         t->query = query, t->centring = k->centring, t->copy = k->copy;
@@ -147,7 +148,7 @@ static size_t lay_out_task(const model_query *query, const kernels *k, model_tas
         t->longest_bundled = longest_bundled(query, shortcut);
         t->memory = base + TASK_BYTES;
         t->shortcut_memory = base + after_passes;
-        t->best_scores = (float *)(base + after_shortcut);
+        t->best_scores = base + after_shortcut;
         t->copies[OWN] = base + copies;
         t->copies[OTHER] = base + copies + copy_bytes;
         t->differences = base + copies + 2 * copy_bytes;
@@ -172,6 +173,7 @@ dioid_status dio_measure_task(dioid_context *ctx, const model_query *query, item
     needs->terms =
         size.work ? size.work : saturating_mul(cells, max64(size.width / 4, size.matrix_terms) + 8);
     needs->flushes = query->question != BEST;
+    needs->may_rerun = true;
     needs->most_bundled = most_bundled(query, k);
     const grammar *g = &query->type->grammar;
     const unsigned order_matters = g->has_disjoint_operands ? FOR_COVARIANCES : FOR_MARGINALS;

@@ -85,21 +85,6 @@ RANDOM_TEST(tied_segments_fall_the_same_way_for_any_k, scaled(60, 4)) {
     free_scores(&scores), free_case(&c);
 }
 
-/* The first two tokens are one segment, after which the third has its choice of two labels. */
-TEST(a_huge_bonus_on_a_segment_leaves_later_ones_their_say) {
-    const double bonuses[] = {1e4, 1e17, -lowest()};
-    for (int i = 0; i < COUNT(bonuses); i++) {
-        buffer segments =
-            buffer_of(dtype, DIMS(1, 3, 2, 2), (double[12]){[2] = bonuses[i], [8] = 5, [9] = 3});
-        buffer out = buffer_like(&segments);
-        const dioid_model model = {sizeof model, DIOID_SEMI_MARKOV_BY_LENGTH, &segments.view, 1};
-        OK(dioid_model_marginals(ctx, &model, NULL, &out.view, NULL, 0));
-        expect_near("the forced segment", i, get(&out, 2), 1, 8 * epsilon());
-        expect_near("the next", i, get(&out, 8), 1 / (1 + expl(-2)), 8 * epsilon());
-        FREE(&segments, &out);
-    }
-}
-
 TEST(equal_arcs_give_cayleys_numbers) {
     for (int turn = 0; turn < 6; turn++) {
         const int64_t n = turn < 4 ? 7 : scaled(150, 20);
@@ -184,7 +169,6 @@ TEST(without_sibling_scores_the_second_order_is_the_first) {
 GROUP_OF(large_parsers, IN_BOTH_PRECISIONS(marginals_agree_with_means_and_entropies),
          IN_BOTH_PRECISIONS(the_best_is_the_limit_of_the_sums),
          ONCE(tied_segments_fall_the_same_way_for_any_k),
-         IN_BOTH_PRECISIONS(a_huge_bonus_on_a_segment_leaves_later_ones_their_say),
          IN_BOTH_PRECISIONS(equal_arcs_give_cayleys_numbers),
          IN_BOTH_PRECISIONS(a_spanning_tree_gets_out_of_its_cycles),
          IN_BOTH_PRECISIONS(a_spanning_tree_keeps_both_ways_out_of_a_cycle),

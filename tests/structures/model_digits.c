@@ -1,6 +1,8 @@
 /* Results of models that large numbers, or a last subtraction, could rob of their digits. */
 #include "model_reference.h"
 
+#include <float.h>
+
 /* Sets of parts of which every structure has equally many. */
 typedef enum choice {
     TOKEN,
@@ -74,10 +76,14 @@ static probabilities ask(const model_case *c, const score_set *scores, const sco
     return p;
 }
 
-static void expect_close(const char *what, const buffer *got, const buffer *wanted) {
+static void expect_within(const char *what, const buffer *got, const buffer *wanted, double more) {
     for (int64_t i = 0; i < got->count; i++)
         expect_near(what, i, get(got, i), get(wanted, i),
-                    64 * epsilon() * (1 + fabs(get(wanted, i))));
+                    64 * epsilon() * (1 + fabs(get(wanted, i))) + more);
+}
+
+static void expect_close(const char *what, const buffer *got, const buffer *wanted) {
+    expect_within(what, got, wanted, 0);
 }
 
 static void free_probabilities(probabilities *p) {
@@ -151,6 +157,82 @@ TEST(a_huge_bonus_leaves_the_other_parts_their_say) {
             free_scores(&other);
         FREE(&c.lengths);
     }
+}
+
+/* Sets each score that has a level above 0 to that many units. */
+static void set_levels(const score_set *s, const score_set *levels, double unit) {
+    for (int m = 0; m < 4; m++) {
+        for (int64_t i = 0; i < s->of[m].count; i++) {
+            if (get(&levels->of[m], i) > 0)
+                set(&s->of[m], i, get(&levels->of[m], i) * unit);
+        }
+    }
+}
+
+/* The log partition, the best score, and the KL divergence from another model. */
+static void ask_totals(const model_case *c, const score_set *scores, const score_set *other,
+                       buffer totals[3]) {
+    const dioid_model model = model_of(c, scores), other_model = model_of(c, other);
+    for (int i = 0; i < 3; i++)
+        totals[i] = per_item_of(c);
+    OK(dioid_model_log_partition(ctx, &model, &totals[0].view, 0));
+    OK(dioid_model_best(ctx, &model, &totals[1].view, NULL, NULL, 0));
+    OK(dioid_model_kl_divergence(ctx, &other_model, scores->views, &totals[2].view, 0));
+}
+
+/* Masks that contradict each other, or bonuses on parts of any kind. A unit of 128 already leaves
+ * the structures that lag by one without weight, so a larger unit has to change no probability. */
+RANDOM_TEST(huge_scores_that_cannot_be_centred_leave_the_others_their_say, scaled(1200, 60)) {
+    const double sizes[] = {1e7, 1e9, 1e11, 1e16, 1e20, 1e32};
+    const double sign = one_in(2) ? 1 : -1,
+                 unit = sign * rounded(sizes[random_below(COUNT(sizes))]);
+    model_case c = full_case(round % ALL_VARIANTS, 1 + random_below(4), 5, TAGS);
+    describe("variant %d, unit %g", round % ALL_VARIANTS, unit);
+    score_set scores = dense_scores(&c), other = dense_scores(&c), levels = dense_scores(&c);
+    for (int m = 0; m < c.members; m++) {
+        for (int64_t i = 0; i < levels.of[m].count; i++)
+            set(&levels.of[m], i, random_below(8) < (sign > 0 ? 1 : 5) ? 1 + one_in(3) : 0);
+    }
+    const dioid_model model = model_of(&c, &scores);
+    buffer totals[3][3];
+    for (int turn = 0; turn < 3; turn++) {
+        set_levels(&scores, &levels, turn < 2 ? sign * (1024 << turn) : unit);
+        ask_totals(&c, &scores, &other, totals[turn]);
+    }
+    for (int v = 0; v < 3; v++) { /* each grows in proportion to the unit */
+        for (int64_t i = 0; i < c.batch && isfinite(get(&totals[0][v], i)); i++) {
+            const long double low = get(&totals[0][v], i),
+                              slope = (get(&totals[1][v], i) - low) / 1024;
+            expect_near("total", v, get(&totals[2][v], i), low + slope * (fabs(unit) - 1024),
+                        256 * epsilon() * fabs(unit));
+        }
+        FREE(&totals[0][v], &totals[1][v], &totals[2][v]);
+    }
+    probabilities got = ask(&c, &scores, &other);
+    set_levels(&scores, &levels, sign * 128);
+    probabilities wanted = ask(&c, &scores, &other);
+    OK(dioid_model_log_probability(ctx, &model, &got.samples.view,
+                                   &wanted.values[LOG_PROBABILITY].view, 0));
+    /* The rounding of the 128 above, and of the huge scores in float64, shrunk to 2^36 at most. */
+    const double more = 128 * epsilon() + 64 * DBL_EPSILON * fmin(fabs(unit), 0x1p36);
+    for (int v = 0; v < VALUES; v++) {
+        if (v != FROM_OTHER)
+            expect_within("value", &got.values[v], &wanted.values[v], more);
+    }
+    for (int m = 0; m < c.members; m++) {
+        expect_within("marginal", &got.marginals.of[m], &wanted.marginals.of[m], more);
+        expect_within("gradient", &got.entropy_gradient.of[m], &wanted.entropy_gradient.of[m],
+                      more);
+    }
+    buffer ranked[2] = {new_buffer(dtype, DIMS(c.batch, RANKS), DENSE)};
+    ranked[1] = buffer_like(&ranked[0]);
+    OK(dioid_model_score(ctx, &model, &got.best.view, &ranked[0].view, 0));
+    OK(dioid_model_score(ctx, &model, &wanted.best.view, &ranked[1].view, 0));
+    for (int64_t i = 0; i < ranked->count; i += RANKS)
+        expect_near("best", i, get(&ranked[0], i), get(&ranked[1], i), 1e-3);
+    FREE(&ranked[0], &ranked[1]);
+    free_probabilities(&wanted), free_probabilities(&got);
+    free_scores(&scores), free_scores(&other), free_scores(&levels), free_case(&c);
 }
 
 /* A shared matrix is known by its address, and every centred copy has the same one. */
@@ -249,6 +331,7 @@ RANDOM_TEST(near_models_keep_the_digits_of_their_divergence, scaled(100, 20)) {
 GROUP_OF(model_digits,
          IN_BOTH_PRECISIONS(a_constant_that_every_structure_has_changes_no_probability),
          IN_BOTH_PRECISIONS(a_huge_bonus_leaves_the_other_parts_their_say),
+         IN_BOTH_PRECISIONS(huge_scores_that_cannot_be_centred_leave_the_others_their_say),
          IN_BOTH_PRECISIONS(items_keep_their_own_large_transitions),
          IN_BOTH_PRECISIONS(a_likely_structure_keeps_the_digits_of_its_log_probability),
          IN_BOTH_PRECISIONS(probabilities_stay_in_their_range),

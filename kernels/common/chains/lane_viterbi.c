@@ -48,6 +48,7 @@ unsigned EXPORTED(chain_viterbi)(void *memory, const model_item *items, int coun
         finish_tag(&t, tag, m->starts[tag]);
     }
     lane_totals shifts = {0};
+    vec largest_shift = vec_zero();
     const real *matrix = m->matrix;
     for (int64_t token = 1, tokens = m->shape.tokens; token < tokens; token++) {
         checksums += t.checksum;
@@ -55,13 +56,16 @@ unsigned EXPORTED(chain_viterbi)(void *memory, const model_item *items, int coun
                           vec_splat(-REAL_INF)};
         lane_product(true, t.alphas - tags, matrix, tags, finish_tag, &t);
         const mask is_live = ivec_gt(lengths, ivec_splat((lane_int)token));
-        shifts += __builtin_convertvector(vec_keep(is_live, t.shift), lane_totals);
+        const vec shift = vec_keep(is_live, t.shift);
+        shifts += __builtin_convertvector(shift, lane_totals);
+        largest_shift = vec_max(largest_shift, shift);
     }
     checksums += t.checksum;
     unsigned declined = 0;
     for (int i = 0; i < count; i++) {
         best[i] = shifts[i] + best_ending(m, m->alphas + (m->lengths[i] - 1) * tags)[i];
-        declined |= (unsigned)(is_nan_or_plus_inf(checksums[i]) || !(fabs(best[i]) <= REAL_MAX))
+        declined |= (unsigned)(is_nan_or_plus_inf(checksums[i]) || !(fabs(best[i]) <= REAL_MAX) ||
+                               largest_shift[i] > HARMLESS_SCORE)
                     << i;
     }
     return declined;

@@ -34,16 +34,19 @@ unsigned EXPORTED(row_viterbi)(const shortcut_memory *m, double *best) {
     vec checksum = add_to_checksum(vec_splat(m->staged.checksum), trellis[0]);
     checksum = add_to_checksum(add_to_checksum(checksum, *m->starts), *m->ends);
     double shifts = 0;
+    vec largest_shift = vec_zero();
     for (int64_t token = 1; token < tokens; token++) {
         vec shift;
         const vec emissions = trellis[token];
         alphas = emissions + step_from(matrix, tags, alphas, &shift, trellis + token);
         checksum = add_to_checksum(checksum, emissions);
         shifts += shift[0];
+        largest_shift = vec_max(largest_shift, shift);
     }
     const vec endings = *m->line = alphas + *m->ends;
     *best = shifts + vec_max_lanes(endings);
-    return is_nan_or_plus_inf(vec_sum_lanes(checksum)) || !(fabs(*best) <= REAL_MAX);
+    return is_nan_or_plus_inf(vec_sum_lanes(checksum)) || !(fabs(*best) <= REAL_MAX) ||
+           largest_shift[0] > HARMLESS_SCORE;
 }
 
 void EXPORTED(decode_row)(const shortcut_memory *m, index_plane structure) {

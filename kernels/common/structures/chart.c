@@ -199,11 +199,14 @@ void EXPORTED(times_matrix)(const real *x, int64_t x_step, const real *matrix, i
     product_with_matrix(false, x, x_step, matrix, pitch, terms, count, out);
 }
 
+static double largest_shift(const void *memory) { return ((const chart *)memory)->largest_shift; }
+
 const model_passes EXPORTED(chart) = {
     .lay_out = lay_out,
     .forget_matrices = forget_matrices,
     .find_pattern = EXPORTED(find_pattern),
     .inside = EXPORTED(inside),
+    .largest_shift = largest_shift,
     .sample = EXPORTED(sample),
     .outside = EXPORTED(outside),
     .maximise = EXPORTED(maximise),

@@ -81,6 +81,7 @@ typedef struct chart {
     real *maxima, *columns; /* Viterbi scores, and the shared matrix's scores transposed */
     matrix_cache staged_scores;
     sparse_pattern pattern;
+    real largest_shift;
     cell *waiting; /* the stack of a trace */
     ranking ranking;
 } chart;
@@ -130,10 +131,15 @@ INLINE int64_t cell_at(const chart *c, cell at) { return c->origin + cell_step(c
 
 INLINE void begin_pass(chart *c, const model_item *items, int count) {
     c->bundled = count;
+    c->largest_shift = 0;
     c->shift = count > 1 ? 32 - __builtin_clz((unsigned)count - 1) : 0;
     c->pitch = pitch_for(items->width << c->shift);
     if (items->grammar->follows_arcs)
         EXPORTED(follow_arcs)(c, &items->sentence);
+}
+
+INLINE void note_shift(chart *c, real score) {
+    c->largest_shift = score > c->largest_shift ? score : c->largest_shift;
 }
 
 /* The rule of a row, whose count is that of all lanes. */

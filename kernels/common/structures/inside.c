@@ -248,6 +248,7 @@ void EXPORTED(inside)(void *memory, const model_item *items, int count, bool oth
         if (r.form == STEP) {
             sum_step(&s, &r, row, scores);
             shifts += w->shifts[row];
+            note_shift(c, w->shifts[row] * LN2);
             pivots += of == NO_MEAN ? 0 : c->pivots[row];
         } else {
             sum_terms(&s, &r, sums_at(c, row));

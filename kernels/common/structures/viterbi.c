@@ -86,6 +86,7 @@ void EXPORTED(maximise)(void *memory, const model_item *items, int count, double
         if (has_matrix(&r)) {
             matrix_checksum += stage_matrix(c, items, &r);
             shifts += shift = maximise_with_matrix(c, &r, to);
+            note_shift(c, shift);
         } else {
             maximise_terms(c, &r, to);
         }

@@ -345,3 +345,28 @@ def test_the_default_device_changes_nothing(kind):
     with torch.device("meta"):
         results = queries()
     assert_close(results, queries())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("bonus", [1e9, 1e32])
+def test_a_huge_bonus_on_an_inner_span_only_forces_it(dtype, bonus):
+    def queries(size, precision):
+        spans = sample_scores("spans", words=6)[0].to(dtype).to(precision)
+        spans[:, 1, 4] = size
+        p = build("spans", [spans], [6, 5, 2])
+        return p.marginals, p.entropy, p.decode().structures
+
+    marginals, entropies, trees = queries(100, torch.float64)
+    assert_close(queries(bonus, dtype), (marginals.to(dtype), entropies.to(dtype), trees))
+
+
+def test_a_huge_bonus_leaves_third_derivatives_their_digits():
+    def third_derivative(size, dtype):
+        spans = sample_scores("spans")[0].float().to(dtype)
+        spans[:, 1, 3] = size
+        found = build("spans", [spans.requires_grad_()]).marginals
+        for _ in range(2):
+            (found,) = torch.autograd.grad(found.square().sum(), spans, create_graph=True)
+        return found.float()
+
+    assert_close(third_derivative(1e7, torch.float32), third_derivative(100, torch.float64))

@@ -129,7 +129,7 @@ def backward_by_formula(formula: Callable[..., Gradients]) -> Callable[..., Grad
     """Return the `backward` of an operator that takes SCORES, OTHERS and the items' weights.
 
     `formula` takes the operator's own arguments, with SCORES and OTHERS as one list each. It
-    computes the same results in differentiable operations.
+    computes the same results in differentiable operations. Those add logs, so they run in float64.
     """
 
     def backward(ctx: Any, *grads: Tensor) -> Gradients:
@@ -141,9 +141,10 @@ def backward_by_formula(formula: Callable[..., Gradients]) -> Callable[..., Grad
             return [values[given.index(i)] if i in given else None for i in range(len(inputs))]
 
         def of_given(*aliases: Tensor) -> Gradients:
-            *tensors, weights = with_nones(aliases)
+            *tensors, weights = with_nones([x.double() for x in aliases])
             results = formula(tensors[:4], tensors[4:], weights, lengths, ctx.kind, *ctx.options)
-            return [results[i] for i in outputs]
+            found: list[Any] = [results[i] for i in outputs]
+            return [x.to(aliases[0].dtype) for x in found]
 
         needed = [ctx.needs_input_grad[i] for i in given]
         tensors, cotangents = [inputs[i] for i in given], [grads[i] for i in outputs]
