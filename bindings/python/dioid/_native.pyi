@@ -241,6 +241,7 @@ class Host(Generic[_T]):
     model_log_partition: Callable[..., Any]
     model_marginals: Callable[..., Any]
     first_marginals: Callable[..., Any]
+    likelihood_gradients: Callable[..., Any]
     model_moments: Callable[..., Any]
     model_covariance: Callable[..., Any]
     model_entropy: Callable[..., Any]

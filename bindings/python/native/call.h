@@ -3,7 +3,7 @@
 
 #include "view.h"
 
-enum { MOST_ARGUMENTS = 9, MOST_LISTS = 4, SHORT_LIST = 4 };
+enum { MOST_ARGUMENTS = 10, MOST_LISTS = 4, SHORT_LIST = 4 };
 
 /* The tensors of a Python sequence. None is a descriptor with the dtype 0. */
 typedef struct tensor_list {

@@ -10,6 +10,8 @@
 
 #include <dioid/model.h>
 
+enum { MOST_SCORES = 4 }; /* the library refuses a model with more */
+
 typedef struct unpacked_model {
     dioid_model model;
     dioid_tensor lengths, topology;

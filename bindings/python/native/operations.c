@@ -178,14 +178,36 @@ static PyObject *call_total(PyObject *self, PyObject *const *args, Py_ssize_t co
     return done ? PyFloat_FromDouble(out.dtype == DIOID_F32 ? total.f32 : total.f64) : NULL;
 }
 
+static dioid_tensor or_absent(const dioid_tensor *t) { return t ? *t : (dioid_tensor){0}; }
+
 /* first_marginals(kind, scores, layout, out): the marginals of the first scores alone. */
 static PyObject *call_first_marginals(PyObject *self, PyObject *const *args, Py_ssize_t count) {
     call state, *c = &state;
     if (!begin_call(c, self, "isrw", NULL, args, count))
         return failed_call(c);
-    const dioid_tensor outs[4] = {T(3) ? *T(3) : (dioid_tensor){0}};
-    return end_call(c, N(1) > 4 ? DIOID_ERROR_ARGUMENT
-                                : dioid_model_marginals(NULL, MODEL, NULL, outs, NULL, 0));
+    const dioid_tensor outs[MOST_SCORES] = {or_absent(T(3))};
+    return end_call(c, dioid_model_marginals(NULL, MODEL, NULL, outs, NULL, 0));
+}
+
+enum { FIRST_GRADIENT = 6 };
+
+static dioid_status rule_of_gradient(const call *c, int position, dioid_tensor *out) {
+    const int tensor = position - FIRST_GRADIENT;
+    return tensor >= 0 && tensor < N(1) ? laid_out_like(&T(1)[tensor], out) : DIOID_ERROR_ARGUMENT;
+}
+
+/* likelihood_gradients(kind, scores, layout, structures, weights, out, *gradients): a training
+ * step, with an argument for each gradient so that it can allocate them. */
+static PyObject *call_likelihood_gradients(PyObject *self, PyObject *const *args,
+                                           Py_ssize_t count) {
+    call state, *c = &state;
+    if (!begin_call(c, self, "isrrrwwwww", rule_of_gradient, args, count))
+        return failed_call(c);
+    dioid_tensor gradients[MOST_SCORES];
+    for (int i = 0; i < MOST_SCORES; i++)
+        gradients[i] = or_absent(T(FIRST_GRADIENT + i));
+    return end_call(c, dioid_model_log_probability_backward(NULL, MODEL, T(3), T(4), gradients,
+                                                            T(5), DIOID_COMPLETE));
 }
 
 static PyObject *num_threads(PyObject *self, PyObject *Py_UNUSED(nothing)) {
@@ -208,4 +230,4 @@ PyMethodDef host_methods[] = {{"plain", new_plain_host, METH_NOARGS},
                               {"blis_configuration", blis_configuration, METH_NOARGS},
                               {"shortcut", new_shortcut, METH_VARARGS},
                               METHOD(apply, ) METHOD(total, ) METHOD(first_marginals, )
-                                  OPERATIONS(METHOD){NULL}};
+                                  METHOD(likelihood_gradients, ) OPERATIONS(METHOD){NULL}};

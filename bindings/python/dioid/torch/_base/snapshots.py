@@ -29,7 +29,7 @@ class _StandIn(torch.autograd.Function):
         return grad, None
 
 
-_stand_in = plain_apply(_StandIn)
+stand_in = plain_apply(_StandIn)
 
 
 def snapshot(x: Tensor) -> Tensor:
@@ -49,6 +49,6 @@ def snapshot(x: Tensor) -> Tensor:
         # Values are compared, since writes through `.data` leave no other trace.
         if not torch.equal(copy, distinct):
             copy = distinct.clone(memory_format=torch.contiguous_format)
-        copy = _stand_in(x, copy.expand(x.shape))
+        copy = stand_in(x, copy.expand(x.shape))
     _copies[key] = copy.untyped_storage()
     return copy

@@ -1,7 +1,8 @@
 """The short path for the layer's usual training step: a total over plain tensors of one type.
 
 A small batch takes less time in the kernel than in autograd's nodes, so this is all one node. The
-gradients come with the likelihood, and the backward pass only scales them.
+gradients come with the likelihood. They are those of the usual loss, which is minus the total, and
+for any other the backward pass only scales them.
 """
 
 import math
@@ -12,12 +13,13 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from ..._native import CHAIN, COMPLETE
+from ..._native import CHAIN, NEW
 from ..._rules.elementwise import OPERATORS
 from ..._rules.semirings import SEMIRING_IDS
 from .._base.dispatch import Gradients, is_intercepted, is_tracked
 from .._base.host import library, plain
 from .._base.internals import empty_strided, plain_apply, retains_graph
+from .._base.snapshots import stand_in
 from .._structures.marginals import marginals
 from .._structures.schemas import call_if_wanted
 from .tokens import Tokens
@@ -32,39 +34,41 @@ def _scalar(value: float, dtype: torch.dtype) -> Tensor:
     return empty_strided((), (), dtype).fill_(value)
 
 
-class _Total(torch.autograd.Function):
-    """Returns the total, and then the copies of the scores that it was computed from.
+def _scaled(x: Tensor, factor: Tensor, in_place: bool) -> Tensor:
+    made: Tensor = library.apply(_MULTIPLY, x, factor, x if in_place else NEW, 0)
+    return x if in_place else made
 
-    Higher derivatives reach the scores through those copies, so the scores may change meanwhile.
-    It returns None if the kernel refuses, or if the total is not finite.
+
+class _Total(torch.autograd.Function):
+    """Returns the total, and a copy of the emissions; or None if the total is refused or infinite.
+
+    It keeps copies of all scores, so that those may change before a higher derivative. That reaches
+    the emissions through the returned copy, and the parameters, which are leaves, by stand-ins.
     """
 
     @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> Any:
-        *given, (allowed, tags, lengths, divisor) = arguments
-        scores = [
+    def forward(ctx: Any, emissions: Tensor, *arguments: Any) -> Any:
+        *parameters, (allowed, tags, lengths, divisor) = arguments
+        copy, dtype, batch = emissions.clone(), emissions.dtype, (tags.shape[0],)
+        constrained = [
             x.clone() if is_allowed is None else x.where(is_allowed, _FORBIDDEN)
-            for x, is_allowed in zip(given, allowed, strict=True)
+            for x, is_allowed in zip(parameters, allowed, strict=True)
         ]
-        wanted = ctx.needs_input_grad
-        dtype = scores[0].dtype
-        gradients = [
-            empty_strided((*x.shape,), x.stride(), dtype) if wanted[i] else None
-            for i, x in enumerate(scores)
-        ]
-        each = plain.model_log_probability_backward(
-            CHAIN, scores, lengths, tags, None, gradients, tags.shape[:1], COMPLETE
+        weights = empty_strided(batch, (1,), dtype).fill_(-1 / divisor)
+        wanted = [NEW if x else None for x in ctx.needs_input_grad[:4]]
+        found = plain.likelihood_gradients(
+            CHAIN, (copy, *constrained), lengths, tags, weights, batch, *wanted
         )
-        total = math.nan if each is None else library.total(SEMIRING_IDS["real"], each)
+        total = math.nan if found is None else library.total(SEMIRING_IDS["real"], found[0])
         if not math.isfinite(total):
             return None
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*scores, tags, lengths)
-        ctx.gradients, ctx.divisor = gradients, divisor
-        return _scalar(total / divisor, dtype), *scores
+        ctx.save_for_backward(copy, tags, lengths)
+        ctx.gradients, ctx.model = found[1:], (parameters, constrained, divisor)
+        return _scalar(total / divisor, dtype), copy
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor | None, *at_copies: Tensor | None) -> Gradients:
+    def backward(ctx: Any, grad: Tensor | None, at_copy: Tensor | None) -> Gradients:
         found: Gradients = [None] * 4
         if grad is None:
             pass
@@ -74,24 +78,19 @@ class _Total(torch.autograd.Function):
             or is_tracked((grad,))
             or is_intercepted((grad,))
         ):
-            *scores, tags, lengths = ctx.saved_tensors
-            weights, wanted = (grad / -ctx.divisor).expand(len(tags)), ctx.needs_input_grad[:4]
+            (copy, tags, lengths), (parameters, constrained, divisor) = ctx.saved_tensors, ctx.model
+            scores = copy, *map(stand_in, parameters, constrained)
+            weights, wanted = (grad / -divisor).expand(len(tags)), ctx.needs_input_grad[:4]
             found = call_if_wanted(marginals, wanted, *scores, weights, tags, lengths, CHAIN)
-        elif retains_graph():
-            factor = _scalar(grad.item() / ctx.divisor, grad.dtype)
-            found = [x if x is None else x * factor for x in ctx.gradients]
-        else:  # the last pass may scale them in place
-            factor = _scalar(grad.item() / ctx.divisor, grad.dtype)
-            found, ctx.gradients = ctx.gradients, None
-            for x in found:
-                if x is not None:
-                    library.apply(_MULTIPLY, x, factor, x, 0)
-        if any([x is not None for x in at_copies]):
-            found = [
-                y if x is None else x if y is None else x + y
-                for x, y in zip(found, at_copies, strict=True)
-            ]
-        return *found, None
+        else:
+            found, is_last = ctx.gradients, not retains_graph()  # which may give them away
+            ctx.gradients = None if is_last else found
+            if (factor := -grad.item()) != 1 or not is_last:
+                scale = _scalar(factor, grad.dtype)
+                found = [x if x is None else _scaled(x, scale, is_last) for x in found]
+        if at_copy is None:
+            return *found, None
+        return at_copy if found[0] is None else found[0] + at_copy, *found[1:], None
 
 
 _total = plain_apply(_Total)
@@ -115,7 +114,7 @@ def total_log_likelihood(
         and isinstance(tags, Tensor)
         and library.are_plain((*scores, tags, mask, *allowed))
         and emissions.dtype in (torch.float32, torch.float64)
-        and all([x.dtype is emissions.dtype for x in parameters])
+        and all([x.dtype is emissions.dtype and x.is_leaf for x in parameters])
         and emissions.ndim == 3
         and (count := tags.numel()) > 0
         and tags.shape == emissions.shape[:2]
@@ -132,6 +131,6 @@ def total_log_likelihood(
     if not batch_first:
         scores, tags = (emissions.transpose(0, 1), *parameters), tags.t()
     divisor = 1 if reduction == "sum" else len(tags) if reduction == "mean" else count
-    results = _total(*scores, ((None, *allowed), tags, lengths, divisor))
+    results = _total(*scores, (allowed, tags, lengths, divisor))
     total: Tensor | None = results and results[0]
     return total
