@@ -75,23 +75,52 @@ static void note_untied_tag(visit *v) {
 
 static int64_t chain_places(const sentence *s) { return s->length; }
 
-static inline int chain_parts(const sentence *s, index_plane tags, int64_t token, part *found) {
-    const int64_t tag = index_at(tags, token, 0);
-    if (tag < 0 || tag >= s->choices)
-        return tag == -1 ? NO_STRUCTURE : OUT_OF_RANGE;
-    found[0] = (part){EMISSIONS, {token, tag}};
-    found[1] = token == 0 ? (part){START_SCORES, {tag}}
-                          : (part){TRANSITIONS, {token - 1, index_at(tags, token - 1, 0), tag}};
-    found[2] = (part){END_SCORES, {tag}};
-    return token == s->length - 1 ? 3 : 2;
+static int64_t find_bad_tag(const part_walk *w) {
+    const index_plane tags = w->structure;
+    const uint64_t choices = (uint64_t)w->sentence.choices;
+    for (int64_t token = 0, end = w->places; token < end; token++) {
+        const int64_t tag = index_at(tags, token, 0);
+        if ((uint64_t)tag >= choices && (tag != -1 || w->least_fault == NO_STRUCTURE))
+            return token;
+    }
+    return -1;
 }
 
-/* Only a chain's passes are so quick that a copy of this for each type pays. */
+/* A chain's passes are so quick that walk_parts() would take as long. These loops have one tensor
+ * each, and a copy for each goal in float32, which a double adds up without an exact sum. */
+static inline __attribute__((always_inline)) void visit_tags(walk_goal goal, int32_t dtype,
+                                                             part_walk *w) {
+    const index_plane tags = w->structure;
+    const int64_t length = w->places;
+    const double weight = w->weight;
+    const score_view views[] = {w->views[EMISSIONS], w->views[TRANSITIONS]};
+    const bool is_exact = dtype == DIOID_F64;
+    exact_sum score = {0};
+    visit_part(goal, dtype, is_exact, w->views, (part){START_SCORES, {index_at(tags, 0, 0)}},
+               weight, &score);
+    visit_part(goal, dtype, is_exact, w->views, (part){END_SCORES, {index_at(tags, length - 1, 0)}},
+               weight, &score);
+    for (int64_t t = 0; t < length && views[EMISSIONS].data; t++)
+        visit_part(goal, dtype, is_exact, views, (part){EMISSIONS, {t, index_at(tags, t, 0)}},
+                   weight, &score);
+    for (int64_t t = 1; t < length && views[TRANSITIONS].data; t++) {
+        const part step = {TRANSITIONS, {t - 1, index_at(tags, t - 1, 0), index_at(tags, t, 0)}};
+        visit_part(goal, dtype, is_exact, views, step, weight, &score);
+    }
+    w->score = score;
+}
+
 static void walk_tags(part_walk *w) {
-    if (w->dtype == DIOID_F32)
-        walk_parts_in(DIOID_F32, chain_parts, w);
+    w->fault = w->goal == COUNT_PARTS ? -1 : find_bad_tag(w);
+    w->score = (exact_sum){0};
+    if (w->goal == FIND_FAULT || w->fault >= 0 || w->places == 0)
+        return;
+    if (w->dtype == DIOID_F64)
+        visit_tags(w->goal, DIOID_F64, w);
+    else if (w->goal == ADD_UP_SCORES)
+        visit_tags(ADD_UP_SCORES, DIOID_F32, w);
     else
-        walk_parts_in(DIOID_F64, chain_parts, w);
+        visit_tags(COUNT_PARTS, DIOID_F32, w);
 }
 
 static score_shape chain_shape(const sentence *s, int tensor, bool per_step) {

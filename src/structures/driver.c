@@ -23,6 +23,7 @@ typedef struct model_job {
     const model_algorithm *algorithm;
     model_run first, second; /* see huge_totals.h */
     size_t worker_bytes;
+    bool has_others, has_outputs;
     bundling bundles;
     int64_t groups;  /* group g has the bundles g, g + groups, g + 2 groups ... */
     int64_t shuffle; /* task i is the group i * shuffle % groups */
@@ -31,20 +32,19 @@ typedef struct model_job {
     dioid_tensor sums[MOST_OUTPUTS];
 } model_job;
 
-static dioid_tensor one_item(const dioid_tensor *t, int64_t offset) {
+static void clear_slice(const model_job *j, const dioid_tensor *t, int64_t offset,
+                        bool has_indices) {
     dioid_tensor own = *t;
     own.data = element_at(t, offset);
     own.shape[0] = 1;
-    return own;
+    (has_indices ? dio_clear_indices : dio_clear)(j->ctx, &own);
 }
 
 /* Zeroes one item's outputs just before they are added to, so that they are in cache then. */
 static void clear_item(const model_job *j, int64_t index) {
     for (const score_tensor *t = j->q->outputs; t < j->q->outputs + MOST_OUTPUTS; t++) {
-        if (t->tensor && t->has_batch) {
-            const dioid_tensor own = one_item(t->tensor, index * t->batch_stride);
-            dio_clear(j->ctx, &own);
-        }
+        if (t->tensor && t->has_batch)
+            clear_slice(j, t->tensor, index * t->batch_stride, false);
     }
 }
 
@@ -77,33 +77,50 @@ static void begin_run(const model_job *j, const model_run *run, char *scratch) {
 
 static void answer_again(const model_job *j, char *scratch, const item_views *item) {
     const structure_array *written = &j->q->structures;
-    if (written->tensor && j->q->question == BEST) {
-        const dioid_tensor own = one_item(written->tensor, item->index * written->batch_stride);
-        dio_clear_indices(j->ctx, &own);
-    }
+    if (written->tensor && j->q->question == BEST)
+        clear_slice(j, written->tensor, item->index * written->batch_stride, true);
     begin_run(j, &j->second, scratch);
     answer_widened(j, &j->second, scratch, item, 1);
     begin_run(j, &j->first, scratch);
 }
 
-static void answer_bundle(const model_job *j, char *scratch, int64_t group, int64_t bundle) {
-    const model_query *q = j->q;
+/* A worker's bundle. From one to the next only the views' addresses change. */
+typedef struct bundle_views {
+    item_views items[MOST_BUNDLED];
+    second_run reruns[MOST_BUNDLED];
+    int ready; /* the items that have their strides */
+} bundle_views;
+
+static void point_at_item(const model_job *j, int64_t index, int64_t group, item_views *item) {
+    item->index = index;
+    point_views(j->q->scores, index, 0, item->scores);
+    if (j->has_others)
+        point_views(j->q->others, index, 0, item->others);
+    for (int i = 0; i < MOST_OUTPUTS && j->has_outputs; i += MOST_SCORES)
+        point_views(j->outputs + i, index, group, item->outputs + i);
+}
+
+static void prepare_item(const model_job *j, item_views *item, second_run *again) {
+    *item = (item_views){.again = again};
+    copy_strides(j->q->scores, MOST_SCORES, item->scores);
+    copy_strides(j->q->others, MOST_SCORES, item->others);
+    copy_strides(j->outputs, MOST_OUTPUTS, item->outputs);
+}
+
+static void answer_bundle(const model_job *j, char *scratch, int64_t group, int64_t bundle,
+                          bundle_views *views) {
     const int64_t first = bundle_start(&j->bundles, bundle);
     const int count = (int)(bundle_start(&j->bundles, bundle + 1) - first);
     ASSUME(count >= 1);
-    item_views items[MOST_BUNDLED];
-    second_run reruns[MOST_BUNDLED];
-    memset(items, 0, (size_t)count * sizeof *items);
-    for (item_views *item = items; item < items + count; item++) {
-        const int64_t index = item->index = item_at(&j->bundles, first + (item - items));
-        item->again = &reruns[item - items];
-        *item->again = (second_run){0, 1};
-        if (!q->accumulate)
-            clear_item(j, index);
-        view_item(q->scores, index, 0, item->scores);
-        view_item(q->others, index, 0, item->others);
-        view_item(j->outputs, index, group, item->outputs);
-        view_item(j->outputs + MOST_SCORES, index, group, item->outputs + MOST_SCORES);
+    item_views *const items = views->items;
+    second_run *const reruns = views->reruns;
+    for (; views->ready < count; views->ready++)
+        prepare_item(j, &items[views->ready], &reruns[views->ready]);
+    for (int i = 0; i < count; i++) {
+        point_at_item(j, item_at(&j->bundles, first + i), group, &items[i]);
+        reruns[i] = (second_run){0, 1};
+        if (j->has_outputs && !j->q->accumulate)
+            clear_item(j, items[i].index);
     }
     if (j->first.widened_bytes)
         answer_widened(j, &j->first, scratch, items, count);
@@ -119,10 +136,12 @@ static void answer_groups(const void *job, int worker, int64_t begin, int64_t en
     const model_job *j = job;
     char *scratch = j->ctx->scratch + (size_t)worker * j->worker_bytes;
     begin_run(j, &j->first, scratch);
+    bundle_views views;
+    views.ready = 0;
     for (int64_t task = begin; task < end; task++) {
         const int64_t group = j->shuffle == 1 ? task : task * j->shuffle % j->groups;
         for (int64_t bundle = group; bundle < j->bundles.count; bundle += j->groups)
-            answer_bundle(j, scratch, group, bundle);
+            answer_bundle(j, scratch, group, bundle, &views);
     }
 }
 
@@ -246,6 +265,8 @@ dioid_status dio_answer(dioid_context *ctx, const model_query *q,
     if (needs.may_rebundle)
         needs.most_bundled = (int)min64(needs.most_bundled, ceil_div(q->batch, t.workers));
     model_job j = {ctx, q, algorithm};
+    j.has_others = has_any(q->others);
+    j.has_outputs = has_any(q->outputs) || has_any(q->outputs + MOST_SCORES);
     memcpy(j.outputs, q->outputs, sizeof j.outputs);
     TRY(form_groups(ctx, &j, needs.most_bundled));
     add_run(&j, &j.first, q, &needs);

@@ -86,10 +86,12 @@ static void visit_item(const model_query *q, int64_t item, const item_views *vie
 static void visit_items(const void *job, int worker, int64_t begin, int64_t end) {
     (void)worker;
     const model_query *q = job;
+    item_views views = {0};
+    copy_strides(q->scores, MOST_SCORES, views.scores);
+    copy_strides(q->outputs, MOST_SCORES, views.outputs);
     for (int64_t item = begin; item < end; item++) {
-        item_views views = {0};
-        view_item(q->scores, item, 0, views.scores);
-        view_item(q->outputs, item, 0, views.outputs);
+        point_views(q->scores, item, 0, views.scores);
+        point_views(q->outputs, item, 0, views.outputs);
         visit_item(q, item, &views);
     }
 }

@@ -167,15 +167,17 @@ static inline const shortcut_kernels *tree_shortcut(const model_query *q, const 
     return q->batch > 1 ? k->trees : NULL;
 }
 
-/* Sets zeroed `views` to the share of item `index` in MOST_SCORES `tensors`. An output without a
+static inline void copy_strides(const score_tensor *tensors, int count, score_view *views) {
+    for (int i = 0; i < count; i++)
+        memcpy(views[i].strides, tensors[i].strides, sizeof tensors->strides);
+}
+
+/* Points MOST_SCORES `views` at the share of item `index` in their `tensors`. An output without a
  * batch axis has a copy for each group of items, which `group` selects. */
-static inline void view_item(const score_tensor *tensors, int64_t index, int64_t group,
-                             score_view *views) {
-    for (int i = 0; i < MOST_SCORES; i++) {
-        const score_tensor *t = &tensors[i];
-        if (!t->tensor)
-            continue;
-        views[i].data = element_at(t->tensor, (t->has_batch ? index : group) * t->batch_stride);
-        memcpy(views[i].strides, t->strides, sizeof t->strides);
+static inline void point_views(const score_tensor *tensors, int64_t index, int64_t group,
+                               score_view *views) {
+    for (const score_tensor *t = tensors; t < tensors + MOST_SCORES; t++, views++) {
+        if (t->tensor)
+            views->data = element_at(t->tensor, (t->has_batch ? index : group) * t->batch_stride);
     }
 }

@@ -9,8 +9,23 @@
  * or OUT_OF_RANGE. It may rely on the earlier places being in range. */
 typedef int place_reader(const sentence *s, index_plane structure, int64_t place, part *found);
 
-static inline __attribute__((always_inline)) void walk_for(walk_goal goal, int32_t dtype,
-                                                           place_reader *read, part_walk *w) {
+/* Adds the part's score to `score`, or `weight` to its count. */
+static inline __attribute__((always_inline)) void visit_part(walk_goal goal, int32_t dtype,
+                                                             bool is_exact, const score_view *views,
+                                                             part p, double weight,
+                                                             exact_sum *score) {
+    void *at = score_address(views, dtype, p);
+    if (at && goal == ADD_UP_SCORES)
+        *score = is_exact ? sum_plus(*score, load_real(at, dtype))
+                          : (exact_sum){score->high + load_real(at, dtype)};
+    else if (at && dtype == DIOID_F32)
+        *(float *)at += (float)weight;
+    else if (at)
+        *(double *)at += weight;
+}
+
+static inline __attribute__((always_inline)) void walk_for(walk_goal goal, place_reader *read,
+                                                           part_walk *w) {
     const part_walk own = *w; /* local copies, so that stores cannot force them to be reloaded */
     score_view views[MOST_SCORES];
     for (int i = 0; i < MOST_SCORES && goal != FIND_FAULT; i++)
@@ -27,29 +42,18 @@ static inline __attribute__((always_inline)) void walk_for(walk_goal goal, int32
         _Static_assert(MOST_PARTS == 3, "the loop is unrolled in full");
 #pragma GCC unroll 3
         for (int i = 0; i < MOST_PARTS; i++) {
-            void *at =
-                goal != FIND_FAULT && i < count ? score_address(views, dtype, found[i]) : NULL;
-            if (at && goal == ADD_UP_SCORES)
-                score = sum_plus(score, load_real(at, dtype));
-            else if (at && dtype == DIOID_F32)
-                *(float *)at += (float)own.weight;
-            else if (at)
-                *(double *)at += own.weight;
+            if (goal != FIND_FAULT && i < count)
+                visit_part(goal, own.dtype, true, views, found[i], own.weight, &score);
         }
     }
     w->score = score;
 }
 
-static inline __attribute__((always_inline)) void walk_parts_in(int32_t dtype, place_reader *read,
-                                                                part_walk *w) {
-    if (w->goal == FIND_FAULT)
-        walk_for(FIND_FAULT, dtype, read, w);
-    else if (w->goal == ADD_UP_SCORES)
-        walk_for(ADD_UP_SCORES, dtype, read, w);
-    else
-        walk_for(COUNT_PARTS, dtype, read, w);
-}
-
 static inline __attribute__((always_inline)) void walk_parts(place_reader *read, part_walk *w) {
-    walk_parts_in(w->dtype, read, w);
+    if (w->goal == FIND_FAULT)
+        walk_for(FIND_FAULT, read, w);
+    else if (w->goal == ADD_UP_SCORES)
+        walk_for(ADD_UP_SCORES, read, w);
+    else
+        walk_for(COUNT_PARTS, read, w);
 }

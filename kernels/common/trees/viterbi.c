@@ -1,7 +1,10 @@
 /* The best tree of each sentence of a bundle. The sums are those of structures/viterbi.c, and ties
  * go to the first term as there. So a sentence gets the same tree and score in any batch. */
 #include "preconditions.h"
+#include "simd/bit_lanes.h"
 #include "trees/inside.h"
+
+#include <string.h>
 
 unsigned EXPORTED(tree_viterbi)(void *memory, const model_item *items, int count, double *best) {
     span_tables *m = memory;
@@ -14,81 +17,124 @@ unsigned EXPORTED(tree_viterbi)(void *memory, const model_item *items, int count
     return declined;
 }
 
-/* A cell of a best tree. `place` is where a binary tree has it, in preorder. */
-typedef struct node {
-    uint8_t lane, kind, i, j;
-    uint32_t place;
-} node;
+/* Binary trees share few spans, so each is split by itself. The spans of different trees take
+ * turns, so that none waits for the search before it. */
 
-/* The trees of all lanes, as their cells come up. Cells of different trees take turns, so that none
- * waits for the search before it. */
-typedef struct tracing {
-    node *last; /* of those that have yet to be split */
-    /* The rows of each structure. A word has its head in its own row. */
-    uint8_t written[LANES][2 * MOST_POSITIONS][2];
-} tracing;
+typedef struct span {
+    uint8_t lane, i, j, place; /* in preorder */
+} span;
 
-/* This has no branches, which would be mispredicted: what has no score goes to the root's row. */
-INLINE void reach(const span_grammar *g, tracing *t, int lane, int kind, int i, int j, int place) {
-    const span_rule *r = &g->rules[kind];
-    if (g->has_root) {
-        const int dependent = (r->score == HEAD_AT_END) * i + (r->score == HEAD_AT_START) * j;
-        t->written[lane][dependent][0] = (uint8_t)(i + j - dependent);
-    } else {
-        t->written[lane][place][0] = (uint8_t)i;
-        t->written[lane][place][1] = (uint8_t)(j + 1);
-    }
-    t->last[1] = (node){(uint8_t)lane, (uint8_t)(has_terms(*r) ? kind : r->a), (uint8_t)i,
-                        (uint8_t)j, (uint32_t)place};
-    t->last += i < j;
-}
-
-/* The k of the cell's first best term. */
-INLINE int best_split(const span_grammar *g, const span_tables *m, span_rule r, node n) {
-    const real *cells = (const real *)m->cells + n.lane;
-    const real *a = cells + offset_in(g, m->pitch, r.a, n.i, 0) * LANES;
-    const real *b = cells + offset_in(g, m->pitch, r.b, n.i + r.from + r.gap, n.j) * LANES;
+/* The k of the span's first best term. */
+INLINE int best_split(const span_tables *m, span s) {
+    const real *cells = (const real *)m->cells + s.lane;
+    const real *a = cells + s.i * m->pitch * LANES,
+               *b = cells + ((s.i + 1) * m->pitch + s.j) * LANES;
     real best = -REAL_INF;
-    int64_t split = n.i + r.from;
-    for (int64_t k = split; k <= n.j - r.before; k++, b += m->pitch * LANES) {
-        const real score = a[offset_in(g, 0, first_kept(g), 0, k) * LANES] + *b;
+    int64_t split = s.i;
+    for (int64_t k = split; k < s.j; k++, b += m->pitch * LANES) {
+        const real score = a[k * LANES] + *b;
         split = __builtin_expect_with_probability(score > best, true, 0.5) ? k : split;
         best = best > score ? best : score;
     }
     return (int)split;
 }
 
-INLINE void trace(const span_grammar *g, const span_tables *m, const index_plane *structures) {
-    node queue[LANES * 2 * MOST_POSITIONS + 2];
-    tracing t;
-    t.last = queue;
-    for (int lane = 0; lane < m->count; lane++) {
+/* Writes a span, and queues it after `last` unless it is one word. Returns the last in the queue.
+ */
+INLINE span *reach(const index_plane *structures, span *last, int lane, int i, int j, int place) {
+    set_index(structures[lane], place, 0, i);
+    set_index(structures[lane], place, 1, j + 1);
+    last[1] = (span){(uint8_t)lane, (uint8_t)i, (uint8_t)j, (uint8_t)place};
+    return last + (i < j);
+}
+
+static void trace_spans(const span_tables *shared, const index_plane *structures) {
+    const span_tables m = *shared;
+    span queue[LANES * MOST_POSITIONS + 2], *last = queue;
+    for (int lane = 0; lane < m.count; lane++) {
         if (structures[lane].at.data)
-            reach(g, &t, lane, g->kinds - 1, 0, (int)m->ends[lane], 0);
+            last = reach(structures, last, lane, 0, (int)m.ends[lane], 0);
     }
-    for (const node *next = queue + 1; next <= t.last; next++) {
-        const node n = *next;
-        const span_rule r = g->rules[g->kinds > 1 ? n.kind : 0];
-        const int k = best_split(g, m, r, n), place = (int)n.place;
-        reach(g, &t, n.lane, r.a, n.i, k, place + 1);
-        reach(g, &t, n.lane, r.b, k + r.gap, n.j, place + 2 * (k + 1 - n.i));
+    for (const span *next = queue + 1; next <= last; next++) {
+        const span s = *next;
+        const int k = best_split(&m, s);
+        last = reach(structures, last, s.lane, s.i, k, s.place + 1);
+        last = reach(structures, last, s.lane, k + 1, s.j, s.place + 2 * (k + 1 - s.i));
     }
-    for (int lane = 0; lane < m->count; lane++) {
-        const index_plane to = structures[lane];
-        const int64_t last = to.at.data ? m->ends[lane] * (g->has_root ? 1 : 2) : -1;
-        for (int64_t row = g->has_root; row <= last; row++) {
-            // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the trace has written each row
-            set_index(to, row, 0, t.written[lane][row][0]);
-            if (!g->has_root) // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage)
-                set_index(to, row, 1, t.written[lane][row][1]);
+}
+
+/* Dependency trees have three times the cells, and share most narrow ones. So their trace goes down
+ * the widths for all lanes at once, in loops whose equal lengths are predicted. */
+
+typedef struct arc_trace {
+    uint16_t
+        *users; /* for each kind, width and start: a bit for each lane whose tree has the cell */
+    ivec heads[MOST_POSITIONS];
+} arc_trace;
+
+INLINE uint16_t *users_of(const span_tables *m, const arc_trace *t, int kind, int64_t i,
+                          int64_t j) {
+    return t->users + (kind * m->positions + j - i) * m->positions + i;
+}
+
+INLINE vec term_at(const span_tables *m, span_rule r, int64_t i, int64_t k, int64_t j) {
+    return m->cells[offset_in(&EISNER, m->pitch, r.a, i, k)] +
+           m->cells[offset_in(&EISNER, m->pitch, r.b, k + r.gap, j)];
+}
+
+/* Hands each of the `lanes` on to the operands of its first best term. */
+INLINE void pass_down(const span_tables *m, arc_trace *t, int kind, int64_t i, int64_t j,
+                      unsigned lanes) {
+    const span_grammar *g = &EISNER;
+    const span_rule r = g->rules[kind];
+    if (!has_terms(r)) {
+        const int64_t word = r.score == HEAD_AT_END ? i : j;
+        t->heads[word] =
+            ivec_select(mask_of_bits(lanes), ivec_splat((lane_int)(i + j - word)), t->heads[word]);
+        *users_of(m, t, r.a, i, j) |= (uint16_t)lanes;
+        return;
+    }
+    const bool is_kept = kind >= first_kept(g);
+    vec best = is_kept ? m->cells[offset_in(g, m->pitch, kind, i, j)] : vec_splat(-REAL_INF);
+    for (int64_t k = i + r.from; k <= j - r.before && !is_kept; k++)
+        best = vec_max(best, term_at(m, r, i, k, j));
+    for (int64_t k = i + r.from; k <= j - r.before; k++) {
+        const unsigned here = lanes & mask_bits(vec_eq(term_at(m, r, i, k, j), best));
+        lanes ^= here;
+        *users_of(m, t, r.a, i, k) |= (uint16_t)here;
+        *users_of(m, t, r.b, k + r.gap, j) |= (uint16_t)here;
+    }
+}
+
+static void trace_arcs(const span_tables *shared, const index_plane *structures) {
+    const span_tables m = *shared;
+    arc_trace t;
+    t.users = (uint16_t *)m.scores; /* the cells have all that is still needed of those */
+    memset(t.users, 0, (size_t)(EISNER.kinds * m.positions * m.positions) * sizeof *t.users);
+    memset(t.heads, 0, (size_t)m.positions * sizeof *t.heads);
+    for (int lane = 0; lane < m.count; lane++) {
+        if (structures[lane].at.data)
+            *users_of(&m, &t, RIGHT_COMPLETE, 0, m.ends[lane]) |= (uint16_t)(1 << lane);
+    }
+    for (int64_t width = m.positions - 1; width > 0; width--) {
+        UNROLL
+        for (int kind = RIGHT_COMPLETE; kind >= 0; kind--) {
+            const uint16_t *users = users_of(&m, &t, kind, 0, width);
+            uint8_t starts[MOST_POSITIONS]; /* listed first, since a branch would be mispredicted */
+            int count = 0;
+            for (int64_t i = 0; i + width < m.positions; count += users[i++] != 0)
+                starts[count] = (uint8_t)i;
+            for (int n = 0; n < count; n++)
+                pass_down(&m, &t, kind, starts[n], starts[n] + width, users[starts[n]]);
         }
+    }
+    for (int lane = 0; lane < m.count; lane++) {
+        for (int64_t word = 1; structures[lane].at.data && word <= m.ends[lane]; word++)
+            set_index(structures[lane], word, 0, t.heads[word][lane]);
     }
 }
 
 void EXPORTED(tree_decode)(void *memory, const index_plane *structures) {
     const span_tables *m = memory;
-    if (m->family == BINARY_SPANS)
-        trace(&CKY, m, structures);
-    else
-        trace(&EISNER, m, structures);
+    (m->family == BINARY_SPANS ? trace_spans : trace_arcs)(m, structures);
 }
