@@ -1,7 +1,6 @@
 """What the front ends' CTC and graphs share. The arrays are NumPy's or PyTorch's."""
 
 import operator
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from math import fsum
@@ -84,40 +83,3 @@ def refuse_alignment(scores: Any, counts: Any) -> RuntimeError:
         else "a score is NaN"
     )
     return RuntimeError(f"item {item} has no alignment: {cause}")
-
-
-def is_state(end: object) -> bool:
-    """Return whether a graph's `start` or `final` names one state, and is no array of scores."""
-    return getattr(end, "ndim", 0) == 0 and hasattr(end, "__index__")
-
-
-def check_end_scores(are_floats: bool, name: str) -> None:
-    """Integers could be meant as states, and booleans as a mask."""
-    if not are_floats:
-        raise TypeError(f"{name} has to be one state, or floats with a score for each state")
-
-
-def count_states(states: int | None, ends: Sequence[Any], arcs: Sequence[Any]) -> int:
-    """Return the number of states: as given, as the `ends` have scores, or as many as are named."""
-    if states is not None:
-        return operator.index(states)
-    for end in ends:
-        if getattr(end, "ndim", 0) > 0:
-            return int(end.shape[-1])
-    named = [operator.index(end) for end in ends if end is not None]
-    return 1 + max(0, *named, *[int(x.max()) if 0 not in x.shape else 0 for x in arcs])
-
-
-def end_state(state: Any, states: int, name: str) -> int:
-    """Return the state that `name`, which is "start" or "final", stands for."""
-    if state is None:
-        return 0
-    if not 0 <= operator.index(state) < states:
-        raise IndexError(f"{name} is state {state}, but the states are 0 to {states - 1}")
-    return operator.index(state)
-
-
-def changed_scores(given: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Return a graph's arguments after `with_scores`. New frames drop the old lengths."""
-    dropped = {} if changes.get("frames") is None else {"lengths": None}
-    return given | dropped | {name: x for name, x in changes.items() if x is not None}

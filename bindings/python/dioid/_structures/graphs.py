@@ -1,6 +1,5 @@
 """Weighted graphs: lattices, and graphs that run against frames."""
 
-from copy import copy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from .. import _native
 from .._base.arrays import Array, as_array, as_floats, as_indices
 from .._base.runtime import library
 from .._rules import paths
+from .._rules.graphs import ENDS, AnalysedGraph, count_states, is_state
 from .model import Model
 
 
@@ -22,46 +22,28 @@ class GraphParts(NamedTuple):
     final: Array
 
 
-class _Graph(Model[Array]):
-    """It keeps the arguments that it was `_given`, and `_build`s the model from those."""
-
+class _Graph(AnalysedGraph, Model[Array]):
     def _analyse(
         self, arcs: dict[str, ArrayLike], states: int | None, given: dict[str, Any]
     ) -> None:
         sources, targets, *labels = [as_indices(x, name) for name, x in arcs.items()]
-        ends = [_as_end(given[name], name) for name in ("start", "final")]
-        self._states = paths.count_states(states, ends, [sources, targets])
+        ends = [_as_end(given[name], name) for name in ENDS]
+        self._states = count_states(states, ends, [sources, targets])
         self._topology = np.empty((*sources.shape, 4), np.int32)
         library.sort_arcs(
             self._states, sources, targets, labels[0] if labels else None, self._topology
         )
         self._highest = np.maximum(sources, targets).max(-1, keepdims=True, initial=0)
-        self._given = given
+        self._given, self._made = given, {}
         self._build()
 
-    def _changed(self, changes: dict[str, Any]) -> Self:
-        other = copy(self)
-        other._given = paths.changed_scores(self._given, changes)
-        other._build()
-        return other
+    def _as_scores(self, end: Any, name: str) -> Array | None:
+        return None if as_array(end, name).dtype.kind in "biu" else as_floats(end, name)[0]
 
-    def _build(self) -> None:
-        raise NotImplementedError
-
-    def _end_scores(self, name: str, like: Array) -> Array:
-        """Return the start or final scores. Those made for a state have the type of `like`."""
-        end = self._given[name]
-        if end is not None and not paths.is_state(end):
-            paths.check_end_scores(as_array(end, name).dtype.kind not in "biu", name)
-            scores = as_floats(end, name)[0]
-            paths.check_shape(scores, (*scores.shape[:-1], self._states), name)
-            return scores
-        is_highest = end is None and name == "final"
-        state = (
-            self._highest if is_highest else np.array([paths.end_state(end, self._states, name)])
-        )
-        scores = np.full((*state.shape[:-1], self._states), -np.inf, like.dtype)
-        np.put_along_axis(scores, state, 0, -1)
+    def _only_at(self, state: Any, like: Array) -> Array:
+        places = np.atleast_1d(state)
+        scores = np.full((*places.shape[:-1], self._states), -np.inf, like.dtype)
+        np.put_along_axis(scores, places, 0, -1)
         return scores
 
     def expected_counts(self, weights: ArrayLike | None = None) -> GraphParts:
@@ -73,7 +55,7 @@ class _Graph(Model[Array]):
 
 
 def _as_end(end: Any, name: str) -> Any:
-    return end if end is None or paths.is_state(end) else as_array(end, name)
+    return end if end is None or is_state(end) else as_array(end, name)
 
 
 class Graph(_Graph):
@@ -110,7 +92,7 @@ class Graph(_Graph):
 
     def _build(self) -> None:
         arcs = as_floats(self._given["scores"], "scores")[0]
-        ends = {name: self._end_scores(name, arcs) for name in ("start", "final")}
+        ends = {name: self._end_scores(name, arcs) for name in ENDS}
         Model.__init__(self, _native.LATTICE, {"scores": arcs, **ends}, None, 1)
         self._layout = self._topology
 
@@ -157,7 +139,7 @@ class FrameGraph(_Graph):
 
     def _build(self) -> None:
         frames = as_floats(self._given["frames"], "frames")[0]
-        ends = {name: self._end_scores(name, frames) for name in ("start", "final")}
+        ends = {name: self._end_scores(name, frames) for name in ENDS}
         scores = {"frames": frames, "scores": self._given["scores"], **ends}
         Model.__init__(self, _native.FRAME_GRAPH, scores, self._given["lengths"], 2)
         batch, lengths = self._shape[0], self._all_lengths()

@@ -1,15 +1,42 @@
 """Forced alignment, in place of torchaudio's, and greedy decoding."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
+from ... import _native
 from ..._rules import paths
+from .._base.host import library, plain
+from .._base.tensors import in_type
 from .._base.tracing import is_tracing, recorded, replayable
+from .._structures import layouts
 from .._structures.ctc import CTC
 from .._structures.devices import check_is_tensor, has_values, moved_indices
 from .._topk.functions import topk
+
+
+def _plain_alignment(log_probs: Tensor, targets: Tensor, blank: int) -> Any:
+    """Align whole items of plain tensors, or return None. A `CTC` would add a fifth to the time."""
+    if not (
+        library.are_plain((log_probs, targets))
+        and isinstance(log_probs, Tensor)
+        and (log_probs.ndim, targets.ndim) == (3, 2)
+        and targets.dtype in (torch.int32, torch.int64)
+        and not log_probs.requires_grad
+        and type(blank) is int
+        and 0 <= blank < log_probs.shape[2]
+    ):
+        return None
+    batch, frames, _ = log_probs.shape
+    layout = layouts.of_whole_ctc(frames, blank, targets)
+    found = plain.model_best(_native.CTC, (log_probs,), layout, None, (batch, frames), None)
+    if found is None or frames == 0 or -1 in found[1].select(1, 0).tolist():
+        return None
+    scores = library.gather(log_probs, 2, found[1].unsqueeze(2), None, _native.NEW, 0)
+    return in_type(found[1], targets.dtype), scores.squeeze(2)
 
 
 @replayable
@@ -36,6 +63,9 @@ def forced_align(
         )
         return classes, scores
     check_is_tensor(targets, "targets")
+    is_whole = input_lengths is None and target_lengths is None and not is_dynamo_compiling()
+    if is_whole and (found := _plain_alignment(log_probs, targets, blank)):
+        return found  # type: ignore[no-any-return]
     model = CTC(
         log_probs, targets, lengths=input_lengths, target_lengths=target_lengths, blank=blank
     )

@@ -46,14 +46,13 @@ class LinearChainCRF(StructuredDistribution):
         end: Tensor | None = None,
     ) -> None:
         given = {"trans": trans, "transitions": transitions, "start": start, "end": end}
-        for name, x in given.items():
-            if x is not None:
-                setattr(self, name, x)
+        named = {name: x for name, x in given.items() if x is not None}
+        for name, x in named.items():
+            setattr(self, name, x)
         super().__init__(scores, lens)
         self.n_tags = scores.shape[2]
-        for name, x in given.items():
-            if x is not None:
-                self._check_shape(name, list(x.shape))
+        for name, x in named.items():
+            self._check_shape(name, list(x.shape))
 
     def _check_shape(self, name: str, shape: list[int]) -> None:
         batch, tokens, n = self.scores.shape
@@ -80,6 +79,19 @@ class LinearChainCRF(StructuredDistribution):
             return scores, trans[:-1, :-1], trans[-1, :-1], trans[:-1, -1]
         given = dict(zip(named, tensors, strict=True))
         return [given.get(name) for name in ("scores", *_SEPARATE)]
+
+    def _plainly_arranged(self, tensors: Sequence[Tensor]) -> Sequence[Any]:
+        """Slicing takes three times as long as ``as_strided``."""
+        trans = tensors[-1]
+        if vars(self).get("trans") is not trans or trans.ndim != 2 or trans.numel() == 0:
+            return self._arranged(tensors)
+        (rows, columns), (down, across), at = trans.shape, trans.stride(), trans.storage_offset()
+        return (
+            tensors[0],
+            trans.as_strided((rows - 1, columns - 1), (down, across)),
+            trans.as_strided((columns - 1,), (across,), at + (rows - 1) * down),
+            trans.as_strided((rows - 1,), (down,), at + (columns - 1) * across),
+        )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(n_tags={self.n_tags})"

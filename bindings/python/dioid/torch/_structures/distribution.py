@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch.distributions.utils import lazy_property
 
 from ..._rules.structures import STRUCTURES
 from .._base.tensors import widened
 from . import decoding, likelihood, marginals
+from .caching import CACHED_RESULTS, cached_result
 from .devices import check_is_tensor, for_kernels, has_values, moved, moved_indices, result_type
-from .queries import CACHED_RESULTS, Queries, check_decoded
+from .queries import Queries, check_decoded
 from .schemas import FIRST_ONLY
 
 
@@ -24,9 +24,11 @@ class StructuredDistribution(Queries):
     """
 
     _inputs: tuple[str, ...] = "scores", "lens", "mask"  # assigning one drops the cached results
-    _lens: Tensor | None
-    _has_default_lens: bool
-    _masks: tuple[Tensor, Tensor] | None  # the user's mask, and a copy to detect writes to it
+    scores: Any
+    _is_built = False
+    _lens: Tensor | None = None
+    _has_default_lens = True
+    _masks: tuple[Tensor, Tensor] | None = None  # the user's mask, and a copy to detect writes
     _overrides_score = False  # a user's subclass has its own `score`
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -34,25 +36,25 @@ class StructuredDistribution(Queries):
         cls._overrides_score = not cls.score.__module__.startswith("dioid.")
 
     def __init__(self, scores: Any, lens: Tensor | Sequence[int] | None) -> None:
-        self.scores = scores
+        super().__setattr__("scores", scores)
         for name, x in self._named_scores().items():
             result_type(x, name)  # refuses what is not a real tensor
         STRUCTURES[self._kind].check_scores(self._first.shape, "scores")
-        super().__init__(self._first.shape[:1], validate_args=False)
-        self.lens = lens
+        if lens is not None:
+            self._set_lens(lens)
+        super().__setattr__("_is_built", True)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name[0] == "_":  # most of a constructor's assignments
-            super(Queries, self).__setattr__(name, value)
+        if not self._is_built or name not in self._inputs:
+            super().__setattr__(name, value)
             return
-        if name in self._inputs and "_lens" in self.__dict__:
-            for result in CACHED_RESULTS:
-                if result in self.__dict__:
-                    delattr(self, result)
+        for result in CACHED_RESULTS:
+            if result in self.__dict__:
+                delattr(self, result)
         if name in ("lens", "mask"):  # the compiler of PyTorch 2.5 would skip their setters
             (self._set_lens if name == "lens" else self._set_mask)(value)
             return
-        if name != "scores" or "_lens" not in self.__dict__:
+        if name != "scores":
             super().__setattr__(name, value)
             return
         lens = self._all_lengths()  # new scores may have another shape or device
@@ -75,7 +77,8 @@ class StructuredDistribution(Queries):
     @property
     def _model(self) -> tuple[Tensor | None, int]:
         """The operators' arguments `lengths` and `kind`."""
-        return self._for_operator(self._lengths), self._kind
+        lengths = self._lengths
+        return lengths if lengths is None else self._for_operator(lengths), self._kind
 
     def _lengths_beside(self, other: Self) -> Tensor | None:
         lengths, own_lens = self._lengths, self._all_lengths()
@@ -167,7 +170,7 @@ class StructuredDistribution(Queries):
             raise ValueError("mask has holes, or padding in front; it has to follow from lengths")
         self._lens, self._masks = lens, (mask, mask.clone())
 
-    @lazy_property
+    @cached_result
     def argmax(self) -> Any:
         """The best structure. An item without one has -1 throughout."""
         _, structures, counts = self._decode_without_grad(None)
@@ -238,7 +241,7 @@ class ListedDistribution(StructuredDistribution):
         sizes = (spans[..., 0] >= 0).sum(-1).tolist()
         return [tree[:size] for tree, size in zip(spans.tolist(), sizes, strict=True)]
 
-    @lazy_property
+    @cached_result
     def argmax(self) -> list[list[list[int]]]:
         """The best structure of each item. It raises ValueError if an item has none."""
         scores, trees, counts = self._decode_without_grad(None)

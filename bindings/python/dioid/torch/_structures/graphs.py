@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ... import _native
 from ..._rules import paths
+from ..._rules.graphs import ENDS, AnalysedGraph, count_states, is_state
 from .._base.dispatch import Operator, define
 from .._base.tensors import library
 from .._base.tracing import is_tracing
@@ -29,53 +30,32 @@ _sort_arcs: Operator = define(
 )
 
 
-class _Graph(PathDistribution):
-    """It keeps the arguments that it was `_given`, and `_build`s the model from those."""
-
+class _Graph(AnalysedGraph, PathDistribution):
     def _analyse(self, arcs: dict[str, Any], states: int | None, given: dict[str, Any]) -> None:
         if is_tracing():
             raise RuntimeError("a graph's analysis cannot be traced; trace `with_scores` alone")
         check_is_tensor(given["scores"], "scores")
         device = working_device(given["scores"])
         sources, targets, *labels = [moved_indices(x, device, name) for name, x in arcs.items()]
-        for name in "start", "final":
-            if given[name] is not None and not paths.is_state(given[name]):
+        for name in ENDS:
+            if given[name] is not None and not is_state(given[name]):
                 check_is_tensor(given[name], name)
-        self._states = paths.count_states(
-            states, [given["start"], given["final"]], [sources, targets]
-        )
-        self._topology: Tensor = _sort_arcs(
-            sources, targets, labels[0] if labels else None, self._states
-        )
+        self._states = count_states(states, [given["start"], given["final"]], [sources, targets])
+        self._topology = _sort_arcs(sources, targets, labels[0] if labels else None, self._states)
         named = torch.nn.functional.pad(torch.maximum(sources, targets), (0, 1))
         self._highest = named.amax(-1, keepdim=True).long()
-        self._given = given
+        self._given, self._made = given, {}
         self._build()
 
-    def _changed(self, changes: dict[str, Any]) -> Self:
-        other = object.__new__(type(self))  # a copy would have the cached results
-        other._states, other._topology, other._highest = self._states, self._topology, self._highest
-        other._given = paths.changed_scores(self._given, changes)
-        other._build()
-        return other
+    def _as_scores(self, end: Any, name: str) -> Tensor | None:
+        check_is_tensor(end, name)
+        return end if end.is_floating_point() else None
 
-    def _build(self) -> None:
-        raise NotImplementedError
-
-    def _end_scores(self, name: str, like: Tensor) -> Tensor:
-        """Return the start or final scores. Those made for a state have the type of `like`."""
-        end, device = self._given[name], self._topology.device
-        if end is not None and not paths.is_state(end):
-            check_is_tensor(end, name)
-            paths.check_end_scores(end.is_floating_point(), name)
-            paths.check_shape(end, (*end.shape[:-1], self._states), name)
-            return end  # type: ignore[no-any-return]
-        if end is None and name == "final":
-            state = self._highest
-        else:
-            state = torch.full((1,), paths.end_state(end, self._states, name), device=device)
-        shape, dtype = (*state.shape[:-1], self._states), result_type(like, "scores")
-        return torch.full(shape, -torch.inf, dtype=dtype, device=device).scatter(-1, state, 0)
+    def _only_at(self, state: Any, like: Tensor) -> Tensor:
+        device = self._topology.device
+        places = state if isinstance(state, Tensor) else torch.full((1,), state, device=device)
+        shape, dtype = (*places.shape[:-1], self._states), result_type(like, "scores")
+        return torch.full(shape, -torch.inf, dtype=dtype, device=device).scatter(-1, places, 0)
 
 
 class Graph(_Graph):
@@ -104,7 +84,8 @@ class Graph(_Graph):
 
     def _build(self) -> None:
         arcs = self._given["scores"]
-        ends = {name: self._end_scores(name, arcs) for name in ("start", "final")}
+        check_is_tensor(arcs, "scores")
+        ends = {name: self._end_scores(name, arcs) for name in ENDS}
         self._take_scores({"scores": arcs, **ends}, 1)
         self._layout = self._topology
 
@@ -149,7 +130,7 @@ class FrameGraph(_Graph):
     def _build(self) -> None:
         frames, topology = self._given["frames"], self._topology
         check_is_tensor(frames, "frames")
-        ends = {name: self._end_scores(name, frames) for name in ("start", "final")}
+        ends = {name: self._end_scores(name, frames) for name in ENDS}
         self._take_scores({"frames": frames, "scores": self._given["scores"], **ends}, 2)
         lengths = self._frame_counts(self._given["lengths"])
         if topology.ndim == 3:

@@ -32,6 +32,13 @@ def of_ctc(lengths: Tensor, blank: int, targets: Tensor, sizes: Tensor | None) -
     return torch.cat([lengths, blanks, targets], 1)
 
 
+def of_whole_ctc(frames: int, blank: int, targets: Tensor) -> Tensor:
+    """As `of_ctc` without padding, in half the time."""
+    layout = torch.constant_pad_nd(targets, (2, 0), blank)
+    layout.select(1, 0).fill_(frames)
+    return layout
+
+
 def of_frame_graph(lengths: Tensor, topology: Tensor) -> Tensor:
     rows = lengths.clamp(-1, 2**31 - 1).int().unsqueeze(1).expand(-1, 4)
     return torch.cat([rows.unsqueeze(1) if topology.ndim == 3 else rows, topology], -2)

@@ -27,9 +27,9 @@ class PathDistribution(Queries):
         for name, x in named.items():
             result_type(x, name)  # refuses what is not a real tensor
         self._named = named
-        self._is_batched = self._first.ndim != unbatched_rank
-        STRUCTURES[self._kind].check_scores(self._batched(self._first).shape, next(iter(named)))
-        super().__init__(self._first.shape[: self._is_batched], validate_args=False)
+        name, first = next(iter(named.items()))
+        self._is_batched = first.ndim != unbatched_rank
+        STRUCTURES[self._kind].check_scores((1,) * (not self._is_batched) + (*first.shape,), name)
 
     def _named_scores(self) -> dict[str, Tensor]:
         return self._named

@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling, is_dynamo_compiling
 from torch.distributions import Distribution
-from torch.distributions.utils import lazy_property
 
 from ..._rules.structures import STRUCTURES, rank_axis
 from .._base.dispatch import is_tracked
-from .._base.host import plain
+from .._base.host import library, plain
 from .._base.snapshots import snapshot
 from .._base.tensors import in_type
 from .._base.tracing import is_tracing
 from . import decoding, divergences, likelihood, marginals
+from .caching import cached_result
 from .devices import (
     for_queries,
     has_values,
@@ -27,8 +27,6 @@ from .devices import (
     working_device,
 )
 from .sharing import in_same_shapes
-
-CACHED_RESULTS = "log_partition", "marginals", "max", "argmax", "entropy"
 
 
 class Decoding(NamedTuple):
@@ -97,17 +95,6 @@ class Queries(Distribution):
     _kind: int
     _is_batched = True  # otherwise the first scores, and all results, lack the axis of the batch
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        """A result from inference mode has no graph, so a later loss must not find it cached."""
-        if (
-            name in CACHED_RESULTS
-            and not is_compiling()
-            and torch.is_inference_mode_enabled()
-            and any(x.requires_grad for x in self._named_scores().values())
-        ):
-            return
-        super().__setattr__(name, value)
-
     def _named_scores(self) -> dict[str, Tensor]:
         raise NotImplementedError
 
@@ -125,6 +112,19 @@ class Queries(Distribution):
         return next(iter(self._named_scores().values()))
 
     @property
+    def batch_shape(self) -> torch.Size:
+        """As for any ``Distribution``, whose constructor would take longer than a small kernel."""
+        return self._first.shape[: self._is_batched]
+
+    @property
+    def event_shape(self) -> torch.Size:
+        """It is empty, since structures differ in their size."""
+        return torch.Size()
+
+    def _requires_grad(self) -> bool:
+        return any(x.requires_grad for x in self._named_scores().values())
+
+    @property
     def _dtype(self) -> torch.dtype:
         return reduce(
             torch.promote_types, [result_type(x, name) for name, x in self._named_scores().items()]
@@ -138,24 +138,31 @@ class Queries(Distribution):
     def _arranged(self, tensors: Sequence[Tensor]) -> Sequence[Any]:
         """Turn the values of `_named_scores` into the operators' four tensors."""
         first, *rest = tensors
-        return [self._batched(first), *rest, *[None] * (3 - len(rest))]
+        return [first if self._is_batched else first.unsqueeze(0), *rest, None, None, None][:4]
+
+    def _plainly_arranged(self, tensors: Sequence[Tensor]) -> Sequence[Any]:
+        """As `_arranged`, for tensors that neither autograd nor a transform follows."""
+        return self._arranged(tensors)
 
     def _plainly(self, query: str, shapes: Callable[[Sequence[Any]], Sequence[Any]]) -> Any:
         """Answer by the plain host, whose results have these `shapes`, or return None.
 
         For one sentence, the way through the operators takes longer than the kernel.
         """
-        tensors = list(self._named_scores().values())
-        if is_dynamo_compiling() or is_tracked(tensors) or is_tracing():
+        tensors = (*self._named_scores().values(),)
+        if is_dynamo_compiling() or is_tracked(tensors) or not library.are_plain(tensors):
             return None
-        scores, (lengths, kind) = self._arranged(tensors), self._model
+        scores, (lengths, kind) = self._plainly_arranged(tensors), self._model
         return getattr(plain, query)(kind, scores, lengths, *shapes(scores))
 
     def _batched(self, x: Tensor) -> Tensor:
         return x if self._is_batched else x.unsqueeze(0)
 
+    def _unbatched(self, x: Tensor) -> Tensor:
+        return x if self._is_batched else x.squeeze(0)
+
     def _returned(self, result: Tensor) -> Tensor:
-        return returned(result if self._is_batched else result.squeeze(0), self._first)
+        return returned(self._unbatched(result), self._first)
 
     def _as_result(self, result: Tensor) -> Tensor:
         return self._returned(in_type(result, self._dtype))
@@ -176,18 +183,18 @@ class Queries(Distribution):
         """Call an operator on the scores, `before`, the lengths, the kind and `after`."""
         return query(*self._operator_scores, *before, *self._model, *after)
 
-    @lazy_property
+    @cached_result
     def log_partition(self) -> Tensor:
         """The log of the sum of exp(score) over each item's structures."""
         if (found := self._plainly("model_log_partition", _per_item)) is not None:
-            return self._returned(found)
+            return self._unbatched(found)
         return self._as_result(self._query(marginals.log_partition))
 
-    @lazy_property
+    @cached_result
     def marginals(self) -> Tensor:
         """The probability of each part in the first scores."""
         if (found := self._plainly("first_marginals", _like_first)) is not None:
-            return self._returned(found)
+            return self._unbatched(found)
         return self._as_result(marginals.first_marginals(self._operator_scores, *self._model))
 
     def decode(self, k: int | None = None) -> Decoding:
@@ -196,7 +203,7 @@ class Queries(Distribution):
             raise RuntimeError("a trace would keep this k for good, so it has to be a Python int")
         ranks = rank_axis(k)
         if found := self._plainly("model_best", lambda x: decoding.shapes(x, self._kind, ranks)):
-            return Decoding._make(found if self._is_batched else map(self._returned, found))
+            return Decoding._make(found if self._is_batched else map(self._unbatched, found))
         scores, structures, counts = self._query(decoding.best, after=[ranks])
         return Decoding(
             self._as_result(scores),
@@ -205,15 +212,17 @@ class Queries(Distribution):
         )
 
     def _decode_without_grad(self, k: int | None) -> Decoding:
+        if not is_compiling() and not is_tracing() and not self._requires_grad():
+            return self.decode(k)
         with torch.no_grad():
             return self.decode(k)
 
-    @lazy_property
+    @cached_result
     def max(self) -> Tensor:
         """The best structure's score."""
         return self.decode().scores
 
-    @lazy_property
+    @cached_result
     def argmax(self) -> Any:
         """The best structure, as in `decode`."""
         return self._decode_without_grad(None).structures
@@ -242,11 +251,11 @@ class Queries(Distribution):
         """Draw a structure for each item, in the form of `decode`."""
         return self._returned(self._draw(generator))
 
-    @lazy_property
+    @cached_result
     def entropy(self) -> Tensor:  # type: ignore[override]
         """The entropy of each item, in nats."""
         if (found := self._plainly("model_entropy", _per_item)) is not None:
-            return self._returned(found)
+            return self._unbatched(found)
         return self._as_result(self._query(divergences.surprise, *[None] * 4, after=["entropy"]))
 
     def _surprise(self, other: Self, name: str) -> Tensor:
