@@ -67,7 +67,7 @@ function(dioid_add_vector_objects target isa bits)
   target_link_libraries(${target} PRIVATE dioid_sleef)
 endfunction()
 
-file(GLOB drivers CONFIGURE_DEPENDS src/*/*.c dispatch/*.c)
+file(GLOB_RECURSE drivers CONFIGURE_DEPENDS src/*.c dispatch/*.c)
 list(FILTER drivers EXCLUDE REGEX "/(system_[a-z]+|blis_kernels)\\.c$")
 list(TRANSFORM system_sources PREPEND src/runtime/)
 dioid_add_objects(dioid_core ${drivers} ${system_sources})

@@ -2,7 +2,7 @@
  * order of the targets. All graphs are sorted in scratch first, since a later one may be refused.
  */
 #include "loop/move.h"
-#include "structures/topology.h"
+#include "structures/types/topology.h"
 #include "tensor/overlap.h"
 
 #include <inttypes.h>

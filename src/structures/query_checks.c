@@ -2,7 +2,7 @@
 
 #include "loop/indices.h"
 #include "runtime/sizes.h"
-#include "structures/types.h"
+#include "structures/types/types.h"
 #include "tensor/overlap.h"
 
 #include <inttypes.h>

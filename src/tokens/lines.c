@@ -162,19 +162,19 @@ void dio_close_gradient(const token_line *l, int64_t start) {
         move_window(l, l->job->gradient, l->staged, start, false);
 }
 
-line_top dio_line_top(token_line *l) {
+line_top dio_top_after_block(token_line *l, int64_t start, line_top before) {
     const token_log_prob_kernels *k = l->job->kernels->token_log_prob;
+    const void *scores = dio_line_scores(l, start);
+    const int64_t count = min64(l->length - start, TOKEN_BLOCK);
+    const double peak = k->peak(scores, count);
+    if (isnan(peak))
+        return (line_top){peak, -1};
+    return peak > before.peak ? (line_top){peak, start + k->find(scores, count, peak)} : before;
+}
+
+line_top dio_line_top(token_line *l) {
     line_top top = {-HUGE_VAL, -1};
-    for (int64_t start = 0; start < l->length; start += TOKEN_BLOCK) {
-        const double peak =
-            k->peak(dio_line_scores(l, start), min64(l->length - start, TOKEN_BLOCK));
-        if (isnan(peak))
-            return (line_top){peak, -1};
-        if (peak > top.peak)
-            top = (line_top){peak, start};
-    }
-    if (top.position >= 0)
-        top.position += k->find(dio_line_scores(l, top.position),
-                                min64(l->length - top.position, TOKEN_BLOCK), top.peak);
+    for (int64_t start = 0; start < l->length && !isnan(top.peak); start += TOKEN_BLOCK)
+        top = dio_top_after_block(l, start, top);
     return top;
 }

@@ -116,6 +116,8 @@ typedef struct line_top {
     int64_t position;
 } line_top;
 
+/* The top of the line up to the end of the block at `start`, given that before the block. */
+line_top dio_top_after_block(token_line *l, int64_t start, line_top before);
 line_top dio_line_top(token_line *l);
 
 /* score - peak, where inf - inf is 0: scores of +inf share the weight. */

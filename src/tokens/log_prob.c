@@ -47,17 +47,12 @@ static line_top sweep_line(token_line *l, double temperature, bool with_moment, 
     rest_sums s = {0};
     for (int64_t start = 0; start < l->length; start += TOKEN_BLOCK) {
         const line_top old = top;
-        const token_log_prob_kernels *k = l->job->kernels->token_log_prob;
-        const void *scores = dio_line_scores(l, start);
-        const int64_t count = min64(l->length - start, TOKEN_BLOCK);
-        const double peak = k->peak(scores, count);
-        if (isnan(peak))
-            return (line_top){peak, -1};
-        if (peak > old.peak)
-            top = (line_top){peak, start + k->find(scores, count, peak)};
-        if (peak > old.peak && old.position >= 0) {
+        top = dio_top_after_block(l, start, old);
+        if (isnan(top.peak))
+            break;
+        if (top.peak > old.peak && old.position >= 0) {
             const weight_sums so_far = value_of(s);
-            const double d = (old.peak - peak) / temperature, factor = exp(d);
+            const double d = (old.peak - top.peak) / temperature, factor = exp(d);
             const double mass = (1 + so_far.mass) * factor;
             s = (rest_sums){{mass, factor > 0 ? so_far.moment * factor + d * mass : 0}};
         }

@@ -1,6 +1,6 @@
 /* The shortcut (see kernels/structures.h) for a graph with frames that the items share: the
- * equations of src/structures/frame_graph.c in plain weights, with an item in each lane. The alphas
- * of each frame are scaled so that the largest is near 1.
+ * equations of src/structures/types/frame_graph.c in plain weights, with an item in each lane. The
+ * alphas of each frame are scaled so that the largest is near 1.
  *
  * A weight that underflows is lost, and later frames may have needed it. So each alpha gets a
  * *floor* added, which is more than it can have lost. That makes up paths that start anywhere, and

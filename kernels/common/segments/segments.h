@@ -1,5 +1,5 @@
 /* What the kernels for semi-Markov chains share. They follow the equations of
- * src/structures/semi_markov.c, with the lanes along the labels. */
+ * src/structures/types/semi_markov.c, with the lanes along the labels. */
 #pragma once
 
 #include "exported.h"

@@ -1,6 +1,6 @@
-/* The best segments of a semi-Markov chain. The sums are those of src/structures/path_traces.c, in
- * float64 too, so ties fall as they do among the k best: to the shortest segment, and the first
- * label. */
+/* The best segments of a semi-Markov chain. The sums are those of
+ * src/structures/types/path_traces.c, in float64 too, so ties fall as they do among the k best: to
+ * the shortest segment, and the first label. */
 #include "preconditions.h"
 #include "segments/segments.h"
 

@@ -1,15 +1,8 @@
-"""The semiring classes: by themselves, and in SuPar's and torch-struct's dynamic programs."""
-
-import abc
-import copy
-import itertools
-import pickle
-import subprocess
-import sys
+"""The semiring classes: by themselves, and in SuPar's dynamic programs."""
 
 import pytest
 import torch
-import torch_struct
+from semiring_cases import ELEMENTS, LENGTHS, NAMES, PAIRED, normal, semiring_of
 from supar import structs
 from supar.structs import semiring as supar
 from torch.autograd import grad
@@ -18,23 +11,11 @@ from torch.testing import assert_close
 from dioid.torch import semirings as ours
 
 INF = torch.inf
-LENGTHS = torch.tensor([5, 3, 4])
-NAMES = ["Log", "Max", "KMax", "Entropy", "CrossEntropy", "KLDivergence"]
-PAIRED = ("CrossEntropy", "KLDivergence", "Variance")
 
 
 @pytest.fixture(autouse=True)
 def seed():
     torch.manual_seed(0)
-
-
-def semiring_of(module, name):
-    found = getattr(module, f"{name}Semiring")
-    return found(3) if name == "KMax" else found
-
-
-def normal(*shape):
-    return torch.randn(shape, dtype=torch.float64, requires_grad=True)
 
 
 # The shapes of the scores, and how to make a distribution of them.
@@ -115,17 +96,6 @@ def test_a_sentence_without_a_tree_disturbs_nothing():
     (gradient,) = grad(entropy.sum(), scores)
     assert entropy[1] == 0 and not gradient[1].any()
     assert_close(entropy[::2], structs.DependencyCRF(scores[::2].detach(), LENGTHS[::2]).entropy)
-
-
-ELEMENTS = {
-    "": (0, 1),
-    "Log": (-INF, 0),
-    "Min": (INF, 0),
-    "KMax": ([-INF] * 3, [0, -INF, -INF]),
-    "Entropy": ([-INF, 0], [0, 0]),
-    "KLDivergence": ([-INF, -INF, 0], [0, 0, 0]),
-    "Variance": ([-INF, 0, 0], [0, 0, 0]),
-}
 
 
 def elements(name, *shape):
@@ -301,44 +271,6 @@ def test_operands_may_be_overwritten(name):
         assert_close(grad(result.mul_(1).sum(), x), expected)
 
 
-TORCH_STRUCT = {
-    "LinearChain": ((3, 4, 3, 3), LENGTHS),
-    "SemiMarkov": ((3, 4, 3, 2, 2), LENGTHS),
-    "DepTree": ((3, 5, 5), LENGTHS),
-    "CKY_CRF": ((3, 5, 5, 2), LENGTHS),
-}
-
-
-@pytest.mark.parametrize(
-    ("structure", "name"),
-    [
-        (structure, name)
-        for structure, name in itertools.product(TORCH_STRUCT, NAMES)
-        if name not in PAIRED or structure in ("LinearChain", "CKY_CRF")  # the others take no pair
-    ],
-)
-def test_torch_struct_gets_its_own_results(structure, name):
-    shape, lengths = TORCH_STRUCT[structure]
-    scores = [normal(*shape) for _ in range(1 + (name in PAIRED))]
-
-    def value_and_gradient(semiring):
-        program = getattr(torch_struct, structure)(semiring)
-        value = program.sum(scores if name in PAIRED else scores[0], lengths, _raw=name == "KMax")
-        return value, grad(value.sin().sum(), scores)
-
-    expected = value_and_gradient(semiring_of(torch_struct, name))
-    assert_close(value_and_gradient(ours.TorchStructSemiring(semiring_of(ours, name))), expected)
-
-
-@pytest.mark.parametrize("name", ["Log", "KMax", "Entropy"])
-def test_the_adapter_scores_parts_and_counts_dims(name):
-    semiring, edges = ours.TorchStructSemiring(semiring_of(ours, name)), normal(3, 4, 2, 2)
-    score = torch_struct.LinearChain(semiring).score(edges, torch.ones_like(edges))
-    assert_close(score, edges.sum((1, 2, 3)))
-    x = semiring.convert(edges)
-    assert_close(semiring.dot(x, x, 2), semiring.sum(semiring.mul(x, x), 2))
-
-
 class Greedy:
     @classmethod
     def sum(cls, x, dim=-1):
@@ -364,138 +296,3 @@ def test_the_divergence_of_near_pairs_is_not_negative():
     kl = ours.KLDivergenceSemiring
     pairs = kl.convert(torch.stack([p, p + 1e-4 * p.flip(0)], -1))
     assert (kl.unconvert(kl.sum(pairs, 1)) >= 0).all()
-
-
-def segmentations(semiring, scores, lengths):
-    """Sum over the ways to cut each sequence, where scores[b, i, j] is for the piece from i to j.
-
-    Like the programs in torch-struct's repository, it fills only with `zero`, `one` and `fill`.
-    """
-    pieces = semiring.convert(scores)
-    size, batch, positions, _ = pieces.shape
-    index = torch.arange(positions)
-    chart = pieces.new_empty(size, batch, positions)
-    chart[:] = semiring.zero.view(semiring.size(), 1, 1)
-    chart = semiring.fill(chart, index == 0, semiring.one)
-    for end in range(1, positions):
-        last_piece = semiring.fill(pieces[..., end], index >= end, semiring.zero)
-        chart[:, :, end] = semiring.dot(chart, last_piece)
-    unused = (index != lengths[:, None]).expand_as(chart)
-    return semiring.sum(semiring.fill(chart, unused, semiring.zero))
-
-
-def scores_of_segmentations(scores, length):
-    choices = [c for n in range(length) for c in itertools.combinations(range(1, length), n)]
-    cuts = [itertools.pairwise((0, *choice, length)) for choice in choices]
-    return torch.stack([sum(scores[piece] for piece in pieces) for pieces in cuts])
-
-
-BY_ENUMERATION = {
-    "Log": lambda p, q: p.logsumexp(0),
-    "Max": lambda p, q: p.max(),
-    "Min": lambda p, q: p.min(),
-    "KMax": lambda p, q: p.topk(3).values,
-    "Entropy": lambda p, q: -p.softmax(0) @ p.log_softmax(0),
-    "CrossEntropy": lambda p, q: -p.softmax(0) @ q.log_softmax(0),
-    "KLDivergence": lambda p, q: p.softmax(0) @ (p.log_softmax(0) - q.log_softmax(0)),
-    "Variance": lambda p, q: p.softmax(0) @ (q - p.softmax(0) @ q) ** 2,
-}
-
-
-@pytest.mark.parametrize("name", BY_ENUMERATION)
-def test_a_program_may_fill_with_the_adapters_tensors(name):
-    semiring, both = ours.TorchStructSemiring(semiring_of(ours, name)), normal(2, 3, 6, 6)
-    total = segmentations(semiring, list(both) if name in PAIRED else both[0], LENGTHS)
-    value = total.T if name == "KMax" else semiring.unconvert(total)
-    listed = [[scores_of_segmentations(x[b], n) for x in both] for b, n in enumerate([5, 3, 4])]
-    expected = torch.stack([BY_ENUMERATION[name](*pair) for pair in listed])
-    assert_close(value, expected)
-    assert_close(grad(value.sin().sum(), both), grad(expected.sin().sum(), both))
-
-
-@pytest.mark.parametrize("name", ELEMENTS)
-def test_the_adapters_tensors_are_whole_elements(name):
-    class Fresh(semiring_of(ours, name)):
-        pass
-
-    with torch.device("meta"):  # as when a model is built without its weights
-        semiring = ours.TorchStructSemiring(Fresh)
-    assert (semiring.zero.tolist(), semiring.one.tolist()) == ELEMENTS[name]
-    x = torch.full((semiring.size(), 2), 7, dtype=torch.bfloat16)
-    assert_close(semiring.fill(x, torch.tensor(True), semiring.one), semiring.ones_like(x))
-    assert (x == 7).all()
-
-
-def test_a_subclass_of_the_adapter_may_have_a_number_as_its_zero():
-    class Finite(ours.TorchStructSemiring(ours.EntropySemiring)):
-        zero = -1e5
-
-    assert Finite.zero_(torch.ones(2, 1)).tolist() == [[-1e5], [0]]
-
-
-@pytest.mark.parametrize("name", ["KMax", "Entropy"])
-def test_the_adapter_converts_masks(name):
-    """SemiMarkov in torch-struct's repository does so."""
-    mask = torch.tensor([True, False])
-    assert_close(ours.TorchStructSemiring(semiring_of(ours, name)).convert(mask)[0], mask)
-
-
-class OwnBest(ours.KMaxSemiring(2), abc.ABC):
-    class Nested(ours.CheckpointSemiring(ours.TorchStructSemiring(ours.LogSemiring))):
-        pass
-
-
-MADE = [
-    "ours.KMaxSemiring(3)",
-    "ours.KMaxSemiring(k=12)",
-    "ours.ComponentsFirst(ours.EntropySemiring)",
-    "ours.CheckpointSemiring(supar.LogSemiring)",
-    "ours.TorchStructSemiring(ours.KMaxSemiring(2))",
-    "ours.CheckpointSemiring(ours.ComponentsFirst(ours.KMaxSemiring(4)))",
-]
-
-
-def test_made_classes_unpickle_in_a_fresh_process(tmp_path):
-    model = torch.nn.Module()
-    model.semirings = [eval(call) for call in MADE]
-    torch.save(model, tmp_path / "model.pt")
-    program = f"""
-import sys, torch
-loaded = torch.load(sys.argv[1], weights_only=False).semirings
-from dioid.torch import semirings as ours
-from supar.structs import semiring as supar
-assert loaded == [{", ".join(MADE)}], loaded
-"""
-    subprocess.run([sys.executable, "-c", program, tmp_path / "model.pt"], check=True)
-    assert copy.deepcopy(model).semirings == model.semirings
-
-
-@pytest.mark.parametrize("protocol", [2, pickle.HIGHEST_PROTOCOL])
-def test_subclasses_and_their_wrappers_pickle(protocol):
-    for own in OwnBest, OwnBest.Nested:
-        assert b"dioid" not in pickle.dumps(own, protocol)
-        wrapped = ours.CheckpointSemiring(ours.ComponentsFirst(own))
-        for value in own, wrapped, wrapped.sum:
-            assert pickle.loads(pickle.dumps(value, protocol)) == value
-
-
-def test_saved_names_stay_valid():
-    name = b"CheckpointSemiring(supar/structs/semiring:LogSemiring)"
-    loaded = pickle.loads(b"cdioid.torch.semirings\n" + name + b"\n.")
-    assert loaded is ours.CheckpointSemiring(supar.LogSemiring)
-    assert not hasattr(ours, "LogSemiring(3)") and not hasattr(ours, "BestSemiring")
-
-
-def test_a_wrapper_of_a_local_class_does_not_pickle():
-    with pytest.raises((pickle.PicklingError, AttributeError), match="KMaxSemiring"):
-        pickle.dumps(ours.CheckpointSemiring(supar.KMaxSemiring(2)))
-
-
-def test_the_adapters_fill_compiles():
-    semiring = ours.TorchStructSemiring(ours.KMaxSemiring(2))
-
-    def best(x):
-        return semiring.sum(semiring.fill(semiring.convert(x), x > 2, semiring.zero))
-
-    compiled = torch.compile(best, fullgraph=True, backend="aot_eager")
-    assert compiled(torch.arange(5.0)).tolist() == [2, 1]

@@ -18,7 +18,7 @@ from torch.compiler import is_dynamo_compiling
 from ..._native import NEW
 from ..._rules.semirings import SEMIRING_IDS
 from ..._rules.shapes import broadcast_or_none
-from .._base.dispatch import asked_for, defined, only_wanted
+from .._base.dispatch import asked_for, defined, needs_only_a_node, only_wanted
 from .._base.host import library, plain
 from .._base.internals import plain_apply
 from .._base.snapshots import WORTH_SHARING, snapshot
@@ -32,19 +32,6 @@ _ZEROS = {
     "max": (-math.inf, SEMIRING_IDS["min"]),
     "min": (math.inf, SEMIRING_IDS["max"]),
 }
-
-
-def _is_plain_step(x: Tensor, y: Tensor) -> bool:
-    return (
-        not is_dynamo_compiling()
-        and isinstance(x, Tensor)
-        and isinstance(y, Tensor)
-        and (x.requires_grad or y.requires_grad)
-        and (dtype := x.dtype) is y.dtype
-        and (dtype is torch.float32 or dtype is torch.float64)
-        and torch.is_grad_enabled()
-        and library.are_plain((x, y))
-    )
 
 
 def _mul(semiring: str, x: Tensor, y: Tensor) -> Tensor:
@@ -100,15 +87,15 @@ def _log_dot(x: Tensor, y: Tensor, dim: int) -> Tensor | None:
 
 
 def tracked_pair(pairing: str, semiring: str, x: Tensor, y: Tensor, dim: int) -> Tensor | None:
-    if pairing == "mul" and semiring in _ZEROS and _is_plain_step(x, y):
+    if pairing == "mul" and semiring in _ZEROS and needs_only_a_node(x, y):
         return _mul(semiring, x, y)
-    if pairing == "dot" and semiring == "log" and type(dim) is int and _is_plain_step(x, y):
+    if pairing == "dot" and semiring == "log" and type(dim) is int and needs_only_a_node(x, y):
         return _log_dot(x, y, dim)
     return None
 
 
 def tracked_sum(semiring: str, x: Tensor, dim: object) -> Tensor | None:
-    if semiring != "log" or type(dim) is not int or not _is_plain_step(x, x):
+    if semiring != "log" or type(dim) is not int or not needs_only_a_node(x, x):
         return None
     ndim, is_small = x.ndim, x.numel() < WORTH_SHARING
     return plain_logsumexp(x.clone(), dim % ndim) if is_small and -ndim <= dim < ndim else None

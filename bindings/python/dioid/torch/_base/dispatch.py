@@ -51,6 +51,21 @@ def is_tracked(tensors: Sequence[Any]) -> bool:
     return not is_dynamo_compiling() and internals.dual_level() >= 0
 
 
+def needs_only_a_node(x: Tensor, y: Tensor) -> bool:
+    """Return whether autograd is all that keeps a call on these two from being plain."""
+    return (
+        not is_dynamo_compiling()
+        and isinstance(x, Tensor)
+        and isinstance(y, Tensor)
+        and (x.requires_grad or y.requires_grad)
+        and (dtype := x.dtype) is y.dtype
+        and (dtype is torch.float32 or dtype is torch.float64)
+        and torch.is_grad_enabled()
+        and not torch.is_inference_mode_enabled()
+        and library.are_plain((x, y))
+    )
+
+
 def _filling(allocate: Callable[..., Any], fill: Any) -> Callable[..., Any]:
     def kernel(*arguments: object) -> object:
         results = allocate(*arguments)

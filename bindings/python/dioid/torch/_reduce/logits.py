@@ -9,8 +9,8 @@ from torch.compiler import is_dynamo_compiling
 
 from ..._native import NEW
 from ..._rules.reduce import check_not_labels
-from .._base.dispatch import Operator, is_tracked
-from .._base.host import library, plain
+from .._base.dispatch import Operator, needs_only_a_node
+from .._base.host import plain
 from .._base.tensors import as_float_pair, as_floats, cast, in_type, wrap_dim
 from .._base.tracing import is_tracing, recorded, replayable
 from . import operators
@@ -78,16 +78,6 @@ def _normalise(operator: Operator, x: Tensor, dim: Dim, dtype: torch.dtype | Non
     return in_type(result.movedim(list(range(kept, x.ndim)), dims).contiguous(), dtype)
 
 
-def _needs_only_a_node(x: Tensor) -> bool:
-    """Return whether autograd is all that keeps a call on `x` from being plain."""
-    return (
-        isinstance(x, Tensor)
-        and library.are_plain((x,))
-        and (x.dtype is torch.float32 or x.dtype is torch.float64)
-        and is_tracked((x,))
-    )
-
-
 @replayable
 def logsumexp(
     x: Tensor, dim: Dim, keepdim: bool = False, *, dtype: torch.dtype | None = None
@@ -103,7 +93,7 @@ def logsumexp(
     if keepdim is False and dtype is None and not is_dynamo_compiling():
         if (result := plain.logsumexp(x, dim, NEW)) is not None:
             return result
-        if type(dim) is int and _needs_only_a_node(x) and -x.ndim <= dim < x.ndim:
+        if type(dim) is int and needs_only_a_node(x, x) and -x.ndim <= dim < x.ndim:
             return operators.plain_logsumexp(x, dim % x.ndim)
     if is_tracing():
         return recorded(logsumexp, x, dim, keepdim, dtype=dtype)[0]

@@ -89,7 +89,7 @@ complete_score = _define_score("model_complete_score", _native.COMPLETE)
 
 
 def shapes(scores: Scores, kind: int, ranks: Sequence[int]) -> Sequence[Shape]:
-    """Those of the best scores, their structures, and the numbers of structures that exist."""
+    """Return the shapes of the best scores, of their structures, and of the counts of those."""
     batch = scores[0].shape[0]
     return (batch, *ranks), (batch, *ranks, *STRUCTURES[kind].structure_shape(scores)), (batch,)
 

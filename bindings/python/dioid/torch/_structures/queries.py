@@ -252,7 +252,7 @@ class Queries(Distribution):
         return self._returned(self._draw(generator))
 
     @cached_result
-    def entropy(self) -> Tensor:  # type: ignore[override]
+    def entropy(self) -> Tensor:
         """The entropy of each item, in nats."""
         if (found := self._plainly("model_entropy", _per_item)) is not None:
             return self._unbatched(found)

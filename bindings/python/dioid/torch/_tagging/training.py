@@ -59,8 +59,7 @@ class _Total(torch.autograd.Function):
         found = plain.likelihood_gradients(
             CHAIN, (copy, *constrained), lengths, tags, weights, batch, *wanted
         )
-        total = math.nan if found is None else library.total(SEMIRING_IDS["real"], found[0])
-        if not math.isfinite(total):
+        if not found or not math.isfinite(total := library.total(SEMIRING_IDS["real"], found[0])):
             return None
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(copy, tags, lengths)
