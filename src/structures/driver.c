@@ -11,18 +11,13 @@
  * elements. */
 enum { FEWEST_GROUPS = 16, MOST_GROUPS = 256, GROUP_BUDGET = 1 << 18 };
 
-/* A worker's scratch has the algorithm's bytes, and then a bundle's widened tensors. */
-typedef struct model_run {
-    const model_query *q;
-    size_t algorithm_bytes, widened_bytes;
-} model_run;
-
 typedef struct model_job {
     const dioid_context *ctx;
     const model_query *q;
     const model_algorithm *algorithm;
-    model_run first, second; /* see huge_totals.h */
-    size_t worker_bytes;
+    /* A worker's scratch has the algorithm's bytes, and then a bundle's widened tensors. */
+    size_t algorithm_bytes, worker_bytes;
+    second_run *reruns; /* for each item */
     bool has_others, has_outputs;
     bundling bundles;
     int64_t groups;  /* group g has the bundles g, g + groups, g + 2 groups ... */
@@ -48,15 +43,14 @@ static void clear_item(const model_job *j, int64_t index) {
     }
 }
 
-static void answer_widened(const model_job *j, const model_run *run, char *scratch,
-                           const item_views *stored, int count) {
-    const model_query *q = run->q;
+static void answer_widened(const model_job *j, char *scratch, const item_views *stored, int count) {
+    const model_query *q = j->q;
     const kernels *k = kernels_for(j->ctx, q->dtype);
     ASSUME(count >= 1);
     item_views wide[MOST_BUNDLED];
     const sentence s = sentence_of(q, stored->index); /* the longest, for equal strides */
     const double factor = stored->again->factor;
-    char *next = scratch + run->algorithm_bytes;
+    char *next = scratch + j->algorithm_bytes;
     for (int i = 0; i < count; i++) {
         const char *first = next;
         wide[i] = stored[i];
@@ -71,28 +65,15 @@ static void answer_widened(const model_job *j, const model_run *run, char *scrat
         dio_narrow_scores(q, k, &s, j->outputs, MOST_OUTPUTS, stored[i].outputs, wide[i].outputs);
 }
 
-static void begin_run(const model_job *j, const model_run *run, char *scratch) {
-    j->algorithm->begin(run->q, kernels_for(j->ctx, run->q->dtype), scratch);
-}
-
-static void answer_again(const model_job *j, char *scratch, const item_views *item) {
-    const structure_array *written = &j->q->structures;
-    if (written->tensor && j->q->question == BEST)
-        clear_slice(j, written->tensor, item->index * written->batch_stride, true);
-    begin_run(j, &j->second, scratch);
-    answer_widened(j, &j->second, scratch, item, 1);
-    begin_run(j, &j->first, scratch);
-}
-
 /* A worker's bundle. From one to the next only the views' addresses change. */
 typedef struct bundle_views {
     item_views items[MOST_BUNDLED];
-    second_run reruns[MOST_BUNDLED];
     int ready; /* the items that have their strides */
 } bundle_views;
 
 static void point_at_item(const model_job *j, int64_t index, int64_t group, item_views *item) {
     item->index = index;
+    item->again = &j->reruns[index];
     point_views(j->q->scores, index, 0, item->scores);
     if (j->has_others)
         point_views(j->q->others, index, 0, item->others);
@@ -100,11 +81,19 @@ static void point_at_item(const model_job *j, int64_t index, int64_t group, item
         point_views(j->outputs + i, index, group, item->outputs + i);
 }
 
-static void prepare_item(const model_job *j, item_views *item, second_run *again) {
-    *item = (item_views){.again = again};
+static void prepare_item(const model_job *j, item_views *item) {
+    *item = (item_views){0};
     copy_strides(j->q->scores, MOST_SCORES, item->scores);
     copy_strides(j->q->others, MOST_SCORES, item->others);
     copy_strides(j->outputs, MOST_OUTPUTS, item->outputs);
+}
+
+/* The first run has cleared the item's outputs, but has written its best structures. */
+static void answer_again(const model_job *j, char *scratch, const item_views *item) {
+    const structure_array *written = &j->q->structures;
+    if (written->tensor && j->q->question == BEST)
+        clear_slice(j, written->tensor, item->index * written->batch_stride, true);
+    answer_widened(j, scratch, item, 1);
 }
 
 static void answer_bundle(const model_job *j, char *scratch, int64_t group, int64_t bundle,
@@ -113,29 +102,32 @@ static void answer_bundle(const model_job *j, char *scratch, int64_t group, int6
     const int count = (int)(bundle_start(&j->bundles, bundle + 1) - first);
     ASSUME(count >= 1);
     item_views *const items = views->items;
-    second_run *const reruns = views->reruns;
     for (; views->ready < count; views->ready++)
-        prepare_item(j, &items[views->ready], &reruns[views->ready]);
-    for (int i = 0; i < count; i++) {
+        prepare_item(j, &items[views->ready]);
+    for (int i = 0; i < count; i++)
         point_at_item(j, item_at(&j->bundles, first + i), group, &items[i]);
-        reruns[i] = (second_run){0, 1};
+    if (j->q->is_second_run) {
+        for (int i = 0; i < count; i++) {
+            if (items[i].again->total != 0)
+                answer_again(j, scratch, &items[i]);
+        }
+        return;
+    }
+    for (int i = 0; i < count; i++) {
+        *items[i].again = (second_run){0, 1};
         if (j->has_outputs && !j->q->accumulate)
             clear_item(j, items[i].index);
     }
-    if (j->first.widened_bytes)
-        answer_widened(j, &j->first, scratch, items, count);
+    if (j->worker_bytes > j->algorithm_bytes)
+        answer_widened(j, scratch, items, count);
     else
         j->algorithm->answer(scratch, items, count);
-    for (int i = 0; i < count; i++) {
-        if (reruns[i].total != 0)
-            answer_again(j, scratch, &items[i]);
-    }
 }
 
 static void answer_groups(const void *job, int worker, int64_t begin, int64_t end) {
     const model_job *j = job;
     char *scratch = j->ctx->scratch + (size_t)worker * j->worker_bytes;
-    begin_run(j, &j->first, scratch);
+    j->algorithm->begin(j->q, kernels_for(j->ctx, j->q->dtype), scratch);
     bundle_views views;
     views.ready = 0;
     for (int64_t task = begin; task < end; task++) {
@@ -175,15 +167,15 @@ static dioid_status form_groups(dioid_context *ctx, model_job *j, int most_bundl
         shared ? min64(min64(max64(GROUP_BUDGET / shared, FEWEST_GROUPS), MOST_GROUPS), q->batch)
                : q->batch;
     const int64_t bytes = saturating_mul(shared, element_size(q->dtype));
-    const int64_t bundling_bytes = dio_bundling_bytes(q, most_bundled);
-    if (bytes || bundling_bytes)
-        TRY(dio_hold(ctx, 1,
-                     (size_t)saturating_add(bundling_bytes, saturating_mul(most_groups, bytes))));
+    const int64_t reruns_at = dio_bundling_bytes(q, most_bundled);
+    const int64_t sums_at = saturating_add(reruns_at, saturating_mul(q->batch, sizeof(second_run)));
+    TRY(dio_hold(ctx, 1, (size_t)saturating_add(sums_at, saturating_mul(most_groups, bytes))));
+    j->reruns = (second_run *)(ctx->held + reruns_at);
     j->bundles = dio_bundle(q, kernels_for(ctx, q->dtype), j->algorithm, most_bundled, ctx->held);
     j->groups = min64(most_groups, j->bundles.count);
     if (shared == 0)
         return DIOID_OK;
-    char *next = memset(ctx->held + bundling_bytes, 0, (size_t)(j->groups * bytes));
+    char *next = memset(ctx->held + sums_at, 0, (size_t)(j->groups * bytes));
     for (int i = 0; i < MOST_OUTPUTS; i++) {
         const dioid_tensor *t = q->outputs[i].tensor;
         if (!t || q->outputs[i].has_batch)
@@ -243,14 +235,35 @@ static void clear_shared(const dioid_context *ctx, const model_query *q) {
     }
 }
 
-/* Sets a run up, and makes room for it in each worker's scratch. */
-static void add_run(model_job *j, model_run *run, const model_query *q, const item_needs *needs) {
+static dioid_status reserve_workers(dioid_context *ctx, model_job *j, const item_needs *needs,
+                                    int workers) {
+    const model_query *q = j->q;
     const size_t item_bytes = (size_t)(dio_widened_bytes(q, q->scores, MOST_SCORES) +
                                        dio_widened_bytes(q, q->others, MOST_SCORES) +
                                        dio_widened_bytes(q, j->outputs, MOST_OUTPUTS));
-    *run = (model_run){q, needs->scratch_bytes, (size_t)needs->most_bundled * item_bytes};
-    const size_t bytes = run->algorithm_bytes + run->widened_bytes;
-    j->worker_bytes = bytes > j->worker_bytes ? bytes : j->worker_bytes;
+    j->algorithm_bytes = needs->scratch_bytes;
+    j->worker_bytes = needs->scratch_bytes + (size_t)needs->most_bundled * item_bytes;
+    return dio_reserve(ctx, (size_t)workers, j->worker_bytes);
+}
+
+/* See huge_totals.h. Its scratch may be far larger than the first run's, and few calls need it, so
+ * this is the one place that allocates after the first write. */
+static dioid_status run_again(dioid_context *ctx, const model_job *first, team t) {
+    int64_t items = 0;
+    for (int64_t i = 0; i < first->q->batch; i++)
+        items += first->reruns[i].total != 0;
+    if (items == 0)
+        return DIOID_OK;
+    model_query q = *first->q;
+    q.dtype = DIOID_F64, q.is_second_run = true;
+    model_job j = *first;
+    j.q = &q;
+    t.workers = (int)min64(t.workers, items);
+    item_needs needs = {0};
+    TRY(j.algorithm->measure(ctx, &q, &needs));
+    TRY(reserve_workers(ctx, &j, &needs, t.workers));
+    dio_run(t, answer_groups, &j, j.groups);
+    return DIOID_OK;
 }
 
 dioid_status dio_answer(dioid_context *ctx, const model_query *q,
@@ -269,24 +282,16 @@ dioid_status dio_answer(dioid_context *ctx, const model_query *q,
     j.has_outputs = has_any(q->outputs) || has_any(q->outputs + MOST_SCORES);
     memcpy(j.outputs, q->outputs, sizeof j.outputs);
     TRY(form_groups(ctx, &j, needs.most_bundled));
-    add_run(&j, &j.first, q, &needs);
-    /* Few calls touch the second run's scratch, but nothing is allocated after the first write. */
-    model_query again = *q;
-    if (needs.may_rerun) {
-        item_needs alone = {0};
-        again.dtype = DIOID_F64, again.is_second_run = true;
-        TRY(algorithm->measure(ctx, &again, &alone));
-        add_run(&j, &j.second, &again, &alone);
-    }
     t.workers = (int)min64(t.workers, j.groups);
     j.shuffle = t.workers > 1 && j.bundles.order ? mixing_step(j.groups) : 1;
     t.flush = needs.flushes;
-    TRY(dio_reserve(ctx, (size_t)t.workers, j.worker_bytes));
+    TRY(reserve_workers(ctx, &j, &needs, t.workers));
 
     clear_shared(ctx, q);
     if (q->structures.tensor && q->question != PROBABILITY)
         dio_clear_indices(ctx, q->structures.tensor);
     dio_run(t, answer_groups, &j, j.groups);
+    TRY(run_again(ctx, &j, t));
     add_sums(ctx, &j);
     return DIOID_OK;
 }

@@ -60,7 +60,6 @@ typedef struct item_needs {
     bool flushes;      /* subnormals have to be flushed to zero */
     int most_bundled;  /* the most items that answer() takes at once */
     bool may_rebundle; /* smaller bundles, for more threads, would change no bit */
-    bool may_rerun;    /* answer() may ask for a second run */
 } item_needs;
 
 /* One item's share of the query's tensors that are like the scores, in the computed type. */

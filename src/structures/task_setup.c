@@ -173,7 +173,6 @@ dioid_status dio_measure_task(dioid_context *ctx, const model_query *query, item
     needs->terms =
         size.work ? size.work : saturating_mul(cells, max64(size.width / 4, size.matrix_terms) + 8);
     needs->flushes = query->question != BEST;
-    needs->may_rerun = true;
     needs->most_bundled = most_bundled(query, k);
     const grammar *g = &query->type->grammar;
     const unsigned order_matters = g->has_disjoint_operands ? FOR_COVARIANCES : FOR_MARGINALS;
