@@ -10,7 +10,7 @@
  *   and the gradients to write.
  * - A negative axis counts from the end. A tensor of rank 0 acts as one axis of length 1.
  * - Arguments are checked before the first write. After a refusal the outputs are as they were, and
- *   dioid_last_error() names the cause.
+ *   dioid_last_error() names the cause. model.h has the one exception, for a lack of memory.
  * - Nothing outside an output view is written. An input is read only between its lowest and its
  *   highest address.
  * - An output must not share elements with itself or another argument, except where a function says
