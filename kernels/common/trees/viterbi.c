@@ -116,11 +116,11 @@ static void trace_arcs(const span_tables *shared, const index_plane *structures)
         if (structures[lane].at.data)
             *users_of(&m, &t, RIGHT_COMPLETE, 0, m.ends[lane]) |= (uint16_t)(1 << lane);
     }
+    uint8_t starts[MOST_POSITIONS] = {0}; /* a branch on each cell would be mispredicted */
     for (int64_t width = m.positions - 1; width > 0; width--) {
         UNROLL
         for (int kind = RIGHT_COMPLETE; kind >= 0; kind--) {
             const uint16_t *users = users_of(&m, &t, kind, 0, width);
-            uint8_t starts[MOST_POSITIONS]; /* listed first, since a branch would be mispredicted */
             int count = 0;
             for (int64_t i = 0; i + width < m.positions; count += users[i++] != 0)
                 starts[count] = (uint8_t)i;
