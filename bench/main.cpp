@@ -79,6 +79,7 @@ void time_in_turns(benchmark::State &state, const Entry *entry) {
 }
 
 void hand_over(const Entry &entry) {
+    // NOLINTNEXTLINE(readability-redundant-string-cstr): Google Benchmark 1.7 takes no std::string
     auto *added = benchmark::RegisterBenchmark(entry.name.c_str(),
                                                entry.baseline ? time_in_turns : time_alone, &entry);
     (entry.baseline ? added->Iterations(51)->UseManualTime() : added->UseRealTime())
