@@ -17,8 +17,8 @@ typedef struct model_job {
     const model_algorithm *algorithm;
     /* A worker's scratch has the algorithm's bytes, and then a bundle's widened tensors. */
     size_t algorithm_bytes, worker_bytes;
-    second_run *reruns; /* for each item */
-    bool has_others, has_outputs;
+    second_run *reruns; /* for each item and side */
+    bool has_others, has_outputs, holds_doubles;
     bundling bundles;
     int64_t groups;  /* group g has the bundles g, g + groups, g + 2 groups ... */
     int64_t shuffle; /* task i is the group i * shuffle % groups */
@@ -43,22 +43,33 @@ static void clear_item(const model_job *j, int64_t index) {
     }
 }
 
+/* The copies of the scores end at `others`, and those of the others at `end`. */
+static void shrink_copies(const model_job *j, int64_t length, second_run *again, double *scores,
+                          double *others, const double *end) {
+    const bool holds_doubles = j->holds_doubles;
+    dio_shrink(&again[OWN], holds_doubles, length, scores,
+               (j->q->question == RATIO ? end : others) - scores);
+    dio_shrink(&again[OTHER], holds_doubles, length, others, end - others);
+}
+
 static void answer_widened(const model_job *j, char *scratch, const item_views *stored, int count) {
     const model_query *q = j->q;
     const kernels *k = kernels_for(j->ctx, q->dtype);
     ASSUME(count >= 1);
     item_views wide[MOST_BUNDLED];
     const sentence s = sentence_of(q, stored->index); /* the longest, for equal strides */
-    const double factor = stored->again->factor;
     char *next = scratch + j->algorithm_bytes;
     for (int i = 0; i < count; i++) {
-        const char *first = next;
+        char *const first = next;
         wide[i] = stored[i];
-        next = dio_widen_scores(q, k, &s, q->scores, MOST_SCORES, factor, wide[i].scores, next);
-        next = dio_widen_scores(q, k, &s, q->others, MOST_SCORES, compares_models(q) ? factor : 1,
-                                wide[i].others, next);
+        char *const others =
+            dio_widen_scores(q, k, &s, q->scores, MOST_SCORES, wide[i].scores, first);
+        next = dio_widen_scores(q, k, &s, q->others, MOST_SCORES, wide[i].others, others);
+        if (q->is_second_run)
+            shrink_copies(j, s.length, stored->again, (double *)first, (double *)others,
+                          (double *)next);
         wide[i].are_copies = next != first;
-        next = dio_widen_scores(q, k, &s, j->outputs, MOST_OUTPUTS, 1, wide[i].outputs, next);
+        next = dio_widen_scores(q, k, &s, j->outputs, MOST_OUTPUTS, wide[i].outputs, next);
     }
     j->algorithm->answer(scratch, wide, count);
     for (int i = 0; i < count; i++)
@@ -73,7 +84,7 @@ typedef struct bundle_views {
 
 static void point_at_item(const model_job *j, int64_t index, int64_t group, item_views *item) {
     item->index = index;
-    item->again = &j->reruns[index];
+    item->again = &j->reruns[index * SIDES];
     point_views(j->q->scores, index, 0, item->scores);
     if (j->has_others)
         point_views(j->q->others, index, 0, item->others);
@@ -108,13 +119,13 @@ static void answer_bundle(const model_job *j, char *scratch, int64_t group, int6
         point_at_item(j, item_at(&j->bundles, first + i), group, &items[i]);
     if (j->q->is_second_run) {
         for (int i = 0; i < count; i++) {
-            if (items[i].again->total != 0)
+            if (needs_second_run(items[i].again))
                 answer_again(j, scratch, &items[i]);
         }
         return;
     }
     for (int i = 0; i < count; i++) {
-        *items[i].again = (second_run){0, 1};
+        items[i].again[OWN].total = items[i].again[OTHER].total = 0;
         if (j->has_outputs && !j->q->accumulate)
             clear_item(j, items[i].index);
     }
@@ -168,7 +179,8 @@ static dioid_status form_groups(dioid_context *ctx, model_job *j, int most_bundl
                : q->batch;
     const int64_t bytes = saturating_mul(shared, element_size(q->dtype));
     const int64_t reruns_at = dio_bundling_bytes(q, most_bundled);
-    const int64_t sums_at = saturating_add(reruns_at, saturating_mul(q->batch, sizeof(second_run)));
+    const int64_t sums_at =
+        saturating_add(reruns_at, saturating_mul(q->batch, SIDES * sizeof(second_run)));
     TRY(dio_hold(ctx, 1, (size_t)saturating_add(sums_at, saturating_mul(most_groups, bytes))));
     j->reruns = (second_run *)(ctx->held + reruns_at);
     j->bundles = dio_bundle(q, kernels_for(ctx, q->dtype), j->algorithm, most_bundled, ctx->held);
@@ -251,7 +263,7 @@ static dioid_status reserve_workers(dioid_context *ctx, model_job *j, const item
 static dioid_status run_again(dioid_context *ctx, const model_job *first, team t) {
     int64_t items = 0;
     for (int64_t i = 0; i < first->q->batch; i++)
-        items += first->reruns[i].total != 0;
+        items += needs_second_run(&first->reruns[i * SIDES]);
     if (items == 0)
         return DIOID_OK;
     model_query q = *first->q;
@@ -278,6 +290,7 @@ dioid_status dio_answer(dioid_context *ctx, const model_query *q,
     if (needs.may_rebundle)
         needs.most_bundled = (int)min64(needs.most_bundled, ceil_div(q->batch, t.workers));
     model_job j = {ctx, q, algorithm};
+    j.holds_doubles = q->dtype == DIOID_F64;
     j.has_others = has_any(q->others);
     j.has_outputs = has_any(q->outputs) || has_any(q->outputs + MOST_SCORES);
     memcpy(j.outputs, q->outputs, sizeof j.outputs);

@@ -3,47 +3,43 @@
  * digits left for the ordinary ones. So the first run over such an item writes only its values, and
  * a *second run* answers it again, on float64 copies.
  *
- * Where float64 has too few digits as well, the copies are *shrunk*: huge scores are scaled by one
- * power of two, which keeps their order, the ties among their sums, and their lead over the
- * ordinary scores. That keeps every probability. */
+ * Where float64 has too few digits as well, the copies are *shrunk*. Their huge scores fall into
+ * *tiers*: the top one, about as large as the total or larger, and perhaps a middle one far below.
+ * Each tier is scaled by a power of two, which keeps the order of its scores, the ties among their
+ * sums, and their lead over the tier below. That keeps every probability. */
 #pragma once
 
 #include "structures/centring.h"
 
-/* Shrinking takes the total to about 2^SHRUNK_BITS, and no score to under LEAST_SHRUNK. */
-enum { SHRUNK_BITS = 36, LEAST_SHRUNK = 1 << 20 };
-
+/* For one model of one item. */
 typedef struct second_run {
-    double total;  /* its magnitude, or 0 if the item needs no second run */
-    double factor; /* for the huge scores; 1 if they stay as they are */
+    double total; /* its magnitude, or 0 if the model needs no second run */
+    /* Set by dio_shrink(): the tiers' factors, and the magnitudes of a shrunk result from which it
+     * is taken to come from the middle and the top tier. */
+    double top_factor, middle_factor, middle_from, top_from;
 } second_run;
 
-/* What an item needs, if its passes gave the `total`. float64 scores are shrunk only once they are
- * too large to hold ordinary scores in their last digits. */
-static inline second_run second_run_for(double total, int32_t dtype, bool sums_in_float64,
-                                        int64_t length) {
-    const double moderate = HARMLESS_SCORE + 2 * LARGE_SCORE * (double)length;
-    if (total > (dtype == DIOID_F64 ? 0x1p48 : 0x1p37))
-        return (second_run){total, ldexp(1, SHRUNK_BITS - ilogb(total))};
-    return (second_run){!sums_in_float64 && (total > moderate || total > 0x1p23) ? total : 0, 1};
+/* Whether float32 sums that come to `total` have lost digits. */
+static inline bool is_huge_total(double total, int64_t length) {
+    return total > HARMLESS_SCORE + 2 * LARGE_SCORE * (double)length || total > 0x1p23;
 }
 
-static inline double shrunk(double score, double factor) {
-    if (!(fabs(score) > LEAST_SHRUNK))
-        return score;
-    return fabs(score * factor) > LEAST_SHRUNK ? score * factor : copysign(LEAST_SHRUNK, score);
+/* float64 scores are shrunk only once they are too large to hold ordinary ones in their last
+ * digits. */
+static inline bool needs_shrinking(double total, bool holds_doubles) {
+    return total > (holds_doubles ? 0x1p48 : 0x1p37);
 }
 
-/* The factor by which shrinking has scaled a value of the second run: 1 for an ordinary one. */
-static inline double factor_of(double value, const second_run *run) {
-    return fabs(value) > 8 * LEAST_SHRUNK ? run->factor : 1;
+/* Completes `run`, and shrinks an item's `count` scores if they need it. */
+void dio_shrink(second_run *run, bool holds_doubles, int64_t length, double *scores, int64_t count);
+
+/* The factor by which shrinking has scaled a result of the second run. */
+static inline double factor_of(double result, const second_run *run) {
+    return fabs(result) > run->top_from      ? run->top_factor
+           : fabs(result) > run->middle_from ? run->middle_factor
+                                             : 1;
 }
 
-/* The result for the true scores, from the `second` run's and the `first`. The first had those
- * scores, and is right if it stands out of its rounding error and shrinking explains the gap. */
-static inline double unshrunk(double second, double first, double epsilon, const second_run *run) {
-    const double error = (fabs(second) > 4096 ? 4 : 256) * epsilon * run->total;
-    const bool is_right = fabs(first) > error &&
-                          fabs(first) * run->factor <= fabs(second) * (1 + 64 * epsilon) + 1024;
-    return is_right ? first : second / factor_of(second, run);
-}
+/* The result for the true scores, from the `second` run's. The `first` run's has more digits, if it
+ * stands out of its rounding error and shrinking explains the gap between the two. */
+double dio_unshrunk(double second, double first, double epsilon, const second_run *run);

@@ -18,13 +18,19 @@ static void set_value(const dioid_tensor *t, int64_t item, int64_t rank, double 
         store_real(value_at(t, item, rank), t->dtype, value);
 }
 
-/* Writes a main result that is in the unit of the scores. */
+/* Writes a main result that is in the unit of the scores. A surprisal is in that of q's, and the
+ * first run's is of no use if that had p's probabilities wrong. */
 static void set_result(const model_query *query, const item_views *item, int64_t rank,
                        double value) {
     const dioid_tensor *v = query->values;
-    if (v && query->is_second_run && item->again->factor < 1)
-        value = unshrunk(value, load_real(value_at(v, item->index, rank), v->dtype),
-                         v->dtype == DIOID_F64 ? DBL_EPSILON : FLT_EPSILON, item->again);
+    const bool is_mean = query->question == SURPRISAL;
+    const second_run *run = &item->again[is_mean ? OTHER : OWN];
+    if (v && query->is_second_run && run->top_factor < 1) {
+        const double first = is_mean && item->again[OWN].total != 0
+                                 ? NAN
+                                 : load_real(value_at(v, item->index, rank), v->dtype);
+        value = dio_unshrunk(value, first, v->dtype == DIOID_F64 ? DBL_EPSILON : FLT_EPSILON, run);
+    }
     set_value(v, item->index, rank, value);
 }
 
@@ -39,7 +45,7 @@ static double own_weight(const model_task *t, int member, int64_t rank) {
 /* In a query for gradients alone, an item of the weight 0 needs no pass. */
 static void drop_weightless(model_task *t) {
     for (int i = 0; i < t->count && !t->query->values; i++) {
-        if (own_weight(t, i, 0) == 0)
+        if (weight_of(t->query, t->given[i].index, 0) == 0)
             drop_item(t, i);
     }
 }
@@ -235,7 +241,9 @@ static void answer_surprisal_gradient(model_task *t) {
             weights[i] = isnan(found[i].mean) ? NAN : own_weight(t, i, 0);
         negated[i] = -weights[i];
         /* Where shrunk scores make up the mean, they make up its gradient at p too. */
-        scaled[i] = weights[i] / factor_of(found[i].mean, t->given[i].again);
+        scaled[i] =
+            weights[i] /
+            (t->query->is_second_run ? factor_of(found[i].mean, &t->given[i].again[OTHER]) : 1);
     }
     if (has_any(t->query->outputs))
         dio_outside(t, scaled, t->query->of, NULL);

@@ -62,13 +62,20 @@ typedef struct item_needs {
     bool may_rebundle; /* smaller bundles, for more threads, would change no bit */
 } item_needs;
 
+/* Whose scores: the model's own, or the second model's. */
+typedef enum whose { OWN, OTHER, SIDES } whose;
+
 /* One item's share of the query's tensors that are like the scores, in the computed type. */
 typedef struct item_views {
     int64_t index; /* in the batch */
     score_view scores[MOST_SCORES], others[MOST_SCORES], outputs[MOST_OUTPUTS];
     bool are_copies;   /* some inputs are widened copies, at the addresses of the last item's */
-    second_run *again; /* answer() sets it if the item needs one */
+    second_run *again; /* for each side; answer() sets the total if it needs one */
 } item_views;
+
+static inline bool needs_second_run(const second_run again[SIDES]) {
+    return again[OWN].total != 0 || again[OTHER].total != 0;
+}
 
 /* How a query is answered, one bundle of items at a time. */
 typedef struct model_algorithm {

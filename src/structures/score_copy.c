@@ -119,8 +119,7 @@ static inline void *element_of(plane p, int32_t dtype, int64_t line, int64_t i) 
 
 /* Between 16-bit floats and float32, or between any type and float64. */
 static void convert(const kernels *k, const score_view *target, int32_t to_type,
-                    const score_view *source, int32_t from_type, const int64_t *shape,
-                    double factor) {
+                    const score_view *source, int32_t from_type, const int64_t *shape) {
     const int first = shape[2] > 1;
     const int64_t lines = shape[first], count = shape[first + 1];
     for (int64_t index = 0; index < (first ? shape[0] : 1); index++) {
@@ -128,10 +127,8 @@ static void convert(const kernels *k, const score_view *target, int32_t to_type,
                     from = plane_in(source, from_type, 0, index, first);
         if (to_type == DIOID_F64 || from_type == DIOID_F64) {
             for (int64_t i = 0; i < lines * count; i++)
-                store_real(
-                    element_of(to, to_type, i / count, i % count), to_type,
-                    shrunk(load_real(element_of(from, from_type, i / count, i % count), from_type),
-                           factor));
+                store_real(element_of(to, to_type, i / count, i % count), to_type,
+                           load_real(element_of(from, from_type, i / count, i % count), from_type));
         } else if (is_half(to_type)) {
             k->halves->narrow(format_of(to_type), &to, &from, lines, count);
         } else {
@@ -141,15 +138,14 @@ static void convert(const kernels *k, const score_view *target, int32_t to_type,
 }
 
 char *dio_widen_scores(const model_query *q, const kernels *k, const sentence *s,
-                       const score_tensor *tensors, int count, double factor, score_view *views,
-                       char *buffer) {
+                       const score_tensor *tensors, int count, score_view *views, char *buffer) {
     for (int i = 0; i < count; i++) {
         score_shape shape;
         const int64_t elements = widened_shape(q, s, tensors, i, &shape), *sizes = shape.sizes;
         if (elements == 0)
             continue;
         const score_view copy = {buffer, {sizes[0] > 1 ? sizes[1] * sizes[2] : 0, sizes[2], 1}};
-        convert(k, &copy, q->dtype, &views[i], tensors[i].tensor->dtype, sizes, factor);
+        convert(k, &copy, q->dtype, &views[i], tensors[i].tensor->dtype, sizes);
         views[i] = copy;
         buffer += elements * element_size(q->dtype);
     }
@@ -162,6 +158,6 @@ void dio_narrow_scores(const model_query *q, const kernels *k, const sentence *s
     for (int i = 0; i < count; i++) {
         score_shape shape;
         if (widened_shape(q, s, tensors, i, &shape) > 0)
-            convert(k, &stored[i], tensors[i].tensor->dtype, &copies[i], q->dtype, shape.sizes, 1);
+            convert(k, &stored[i], tensors[i].tensor->dtype, &copies[i], q->dtype, shape.sizes);
     }
 }

@@ -26,11 +26,9 @@ void dio_add_differences(const model_query *q, const sentence *s, const score_vi
  * the bytes that dio_widen_scores() takes for `count` tensors, in any item of the query. */
 int64_t dio_widened_bytes(const model_query *q, const score_tensor *tensors, int count);
 
-/* Points the `views` of such tensors at copies in `buffer`, and returns the end of the copies. A
- * second run shrinks them by `factor`: see huge_totals.h. */
+/* Points the `views` of such tensors at copies in `buffer`, and returns the end of the copies. */
 char *dio_widen_scores(const model_query *q, const kernels *k, const sentence *s,
-                       const score_tensor *tensors, int count, double factor, score_view *views,
-                       char *buffer);
+                       const score_tensor *tensors, int count, score_view *views, char *buffer);
 
 /* Writes the `copies` that dio_widen_scores() made back to `stored`, the views that it was given.
  */

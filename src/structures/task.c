@@ -19,7 +19,7 @@ static centring centring_of(model_task *t, int member, whose which) {
 static void centre_copy(model_task *t, whose which, centring_goal goal,
                         const score_view *roundings) {
     centring c = centring_of(t, 0, which);
-    c.goal = goal, c.swamping = &t->swamping, c.roundings = roundings,
+    c.goal = goal, c.swamping = &t->swamping[which], c.roundings = roundings,
     c.sign = which == OWN ? -1 : 1;
     dio_copy_scores(t->query, t->copy, &t->items->sentence,
                     which == OWN ? t->items->scores : t->items->others, t->copies[which]);
@@ -85,17 +85,21 @@ static bool centre_late(model_task *t, int member, whose which, double total) {
 
 /* Asks for a second run if a pass's `total` is huge, or a sum on the way to it was. Passes in
  * float64 lose the digits of float32 scores only to centring, which rounds its copy. */
-static void check_total(const model_task *t, int member, double total) {
-    const bool is_centred = t->offsets[OWN].high != 0 || t->offsets[OTHER].high != 0;
-    const int32_t dtype = t->query->dtype;
-    double size = fabs(total) > t->swamping ? fabs(total) : t->swamping;
+static void check_total(const model_task *t, int member, whose which, double total) {
+    double size = fabs(total) > t->swamping[which] ? fabs(total) : t->swamping[which];
     if (!t->takes_shortcut && t->passes->largest_shift)
         size = fmax(size, t->passes->largest_shift(t->memory));
-    second_run *again = t->given[member].again;
-    if (size > HARMLESS_SCORE && size > again->total && isfinite(total) && !t->query->is_second_run)
-        *again = second_run_for(size, dtype,
-                                dtype == DIOID_F64 || (t->passes->in_float64 && !is_centred),
-                                t->items[member].sentence.length);
+    if (!is_huge_total(size, t->items[member].sentence.length) || !isfinite(total) ||
+        t->query->is_second_run)
+        return;
+    const bool holds_doubles = t->query->dtype == DIOID_F64;
+    /* The two log partitions of a ratio have to be shrunk alike. */
+    const whose side = t->query->question == RATIO ? OWN : which == OWN ? t->running : which;
+    second_run *again = &t->given[member].again[side];
+    if (needs_shrinking(size, holds_doubles) ||
+        !(holds_doubles ||
+          (t->passes->in_float64 && t->offsets[which].high == 0 && t->swamping[which] == 0)))
+        again->total = fmax(again->total, size);
 }
 
 /* Passes */
@@ -138,7 +142,8 @@ void dio_take_bundle(model_task *t, const item_views *given, int count, bool tri
     t->live = (1U << count) - 1;
     t->put_off = t->surveyed[OWN] = t->surveyed[OTHER] = 0;
     t->offsets[OWN] = t->offsets[OTHER] = (exact_sum){0};
-    t->swamping = 0;
+    t->swamping[OWN] = t->swamping[OTHER] = 0;
+    t->running = OWN;
     const double density = find_pattern(t);
     t->takes_shortcut =
         density * SPARSEST_PRODUCT > 1 && tries_shortcut && t->shortcut &&
@@ -161,6 +166,8 @@ void dio_take_bundle(model_task *t, const item_views *given, int count, bool tri
 void dio_switch_to_other(model_task *t) {
     for (model_item *item = t->items; item < t->items + t->count; item++)
         memcpy(item->scores, item->others, sizeof item->scores);
+    t->running = OTHER;
+    t->swamping[OWN] = t->swamping[OTHER];
     t->surveyed[OWN] = t->surveyed[OTHER];
     t->offsets[OWN] = t->offsets[OTHER];
 }
@@ -177,7 +184,7 @@ void dio_inside(model_task *t, whose which, expectation of, totals *found) {
     }
     /* A shortcut declines an item before a huge score costs it digits. */
     for (int i = first_live(t); i < t->count && !t->takes_shortcut; i = next_live(t, i))
-        check_total(t, i, found[i].log_partition);
+        check_total(t, i, which, found[i].log_partition);
 }
 
 void dio_outside(const model_task *t, const double *weights, expectation of, double *variances) {
@@ -217,6 +224,6 @@ void dio_maximise(model_task *t, double *best) {
         if (t->query->dtype == DIOID_F32 && (float)best[i] == -INFINITY)
             best[i] = -INFINITY;
         if (t->live >> i & 1)
-            check_total(t, i, best[i]);
+            check_total(t, i, OWN, best[i]);
     }
 }

@@ -10,9 +10,6 @@
 
 #include "structures/query.h"
 
-/* Whose scores: p's, or q's. */
-typedef enum whose { OWN, OTHER, SIDES } whose;
-
 /* The start of a worker's scratch. The passes' memory and the other arrays follow it. */
 typedef struct model_task {
     const model_query *query;
@@ -31,9 +28,10 @@ typedef struct model_task {
     const item_views *given;
     int count;
     bool takes_shortcut;
+    whose running;                           /* whose scores the passes for OWN run on */
     unsigned live, put_off, surveyed[SIDES]; /* each has a bit for each item */
     exact_sum offsets[SIDES]; /* what centring took out of an item alone, in OFFSET_UNITs */
-    double swamping;          /* see centring.h */
+    double swamping[SIDES];   /* see centring.h */
     model_item items[MOST_BUNDLED];
 } model_task;
 
@@ -49,7 +47,7 @@ static inline bool stages_best_scores(const model_query *query) {
 
 /* Whether the item's outputs are left to a second run. */
 static inline bool is_deferred(const model_task *t, int member) {
-    return t->given[member].again->total != 0 && !t->query->is_second_run;
+    return needs_second_run(t->given[member].again) && !t->query->is_second_run;
 }
 
 /* These three, from task_setup.c, serve as members of a model_algorithm. */

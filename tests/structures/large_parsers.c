@@ -85,6 +85,17 @@ RANDOM_TEST(tied_segments_fall_the_same_way_for_any_k, scaled(60, 4)) {
     free_scores(&scores), free_case(&c);
 }
 
+/* The segment of both tokens has no room for the first token's constant beside the second's. */
+TEST(constants_of_two_sizes_on_overlapping_segments_stay_apart) {
+    buffer segments = buffer_of(dtype, DIMS(1, 2, 2, 1), (double[]){-1e4, -1e32, -1e32, NAN});
+    buffer out = buffer_like(&segments);
+    const dioid_model model = {sizeof model, DIOID_SEMI_MARKOV_BY_LENGTH, &segments.view, 1};
+    OK(dioid_model_marginals(ctx, &model, NULL, &out.view, NULL, 0));
+    for (int i = 0; i < 4; i++)
+        expect_near("marginal", i, get(&out, i), i == 1, 8 * epsilon());
+    FREE(&segments, &out);
+}
+
 TEST(equal_arcs_give_cayleys_numbers) {
     for (int turn = 0; turn < 6; turn++) {
         const int64_t n = turn < 4 ? 7 : scaled(150, 20);
@@ -169,6 +180,7 @@ TEST(without_sibling_scores_the_second_order_is_the_first) {
 GROUP_OF(large_parsers, IN_BOTH_PRECISIONS(marginals_agree_with_means_and_entropies),
          IN_BOTH_PRECISIONS(the_best_is_the_limit_of_the_sums),
          ONCE(tied_segments_fall_the_same_way_for_any_k),
+         IN_BOTH_PRECISIONS(constants_of_two_sizes_on_overlapping_segments_stay_apart),
          IN_BOTH_PRECISIONS(equal_arcs_give_cayleys_numbers),
          IN_BOTH_PRECISIONS(a_spanning_tree_gets_out_of_its_cycles),
          IN_BOTH_PRECISIONS(a_spanning_tree_keeps_both_ways_out_of_a_cycle),

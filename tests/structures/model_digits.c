@@ -235,6 +235,50 @@ RANDOM_TEST(huge_scores_that_cannot_be_centred_leave_the_others_their_say, scale
     free_scores(&scores), free_scores(&other), free_scores(&levels), free_case(&c);
 }
 
+/* A lattice of two steps, each with two arcs. */
+TEST(huge_scores_of_two_sizes_keep_their_order_and_their_values) {
+    buffer sources = buffer_of(DIOID_I32, DIMS(4), (double[]){0, 0, 1, 1});
+    buffer targets = buffer_of(DIOID_I32, DIMS(4), (double[]){1, 1, 2, 2});
+    buffer topology = new_buffer(DIOID_I32, DIMS(4, 4), DENSE);
+    OK(dioid_sort_arcs(ctx, 3, &sources.view, &targets.view, NULL, &topology.view, 0));
+    buffer starts = buffer_of(dtype, DIMS(3), (double[]){0, -INFINITY, -INFINITY});
+    buffer finals = buffer_of(dtype, DIMS(3), (double[]){-INFINITY, -INFINITY, 0});
+    buffer path = buffer_of(DIOID_I32, DIMS(1, 3, 2), (double[]){0, 0, 1, 2, 2, -1});
+    const double sizes[] = {2e4, 1e9, 1e20};
+    for (int i = 0; i < COUNT(sizes); i++) {
+        const double size = rounded(sizes[i]);
+        buffer arcs = buffer_of(dtype, DIMS(1, 4), (double[]){1e32, 0, size, 2 * size});
+        buffer even = buffer_of(dtype, DIMS(1, 4), (double[]){1e32, 0, 0, 0});
+        buffer marginals = buffer_like(&arcs), out = new_buffer(dtype, DIMS(1), DENSE);
+        const dioid_tensor scores[] = {arcs.view, starts.view, finals.view};
+        dioid_model model = {sizeof model, DIOID_LATTICE, scores, 3, .topology = &topology.view};
+        OK(dioid_model_marginals(ctx, &model, NULL, (dioid_tensor[3]){marginals.view}, NULL, 0));
+        for (int arc = 0; arc < 4; arc++)
+            expect_near("marginal", arc, get(&marginals, arc), arc % 3 == 0, 8 * epsilon());
+        OK(dioid_model_log_probability(ctx, &model, &path.view, &out.view, 0));
+        expect_near("log-probability", i, get(&out, 0), -size, size * 1e-6);
+        const dioid_tensor even_scores[] = {even.view, starts.view, finals.view};
+        model.scores = even_scores;
+        OK(dioid_model_cross_entropy(ctx, &model, scores, &out.view, 0));
+        expect_near("cross-entropy", i, get(&out, 0), size / 2, size * 1e-6);
+        FREE(&arcs, &even, &marginals, &out);
+    }
+    FREE(&sources, &targets, &topology, &starts, &finals, &path);
+}
+
+/* Both models break a mask in every sequence, and q breaks one more in those that end in tag 1. */
+TEST(a_huge_divergence_has_the_right_probabilities) {
+    const double m = -1e32, unlikely = 2 / (3 * exp(2) + 2);
+    buffer p = buffer_of(dtype, DIMS(1, 3, 2), (double[]){0, m, m, 0, 2, 0});
+    buffer q = buffer_of(dtype, DIMS(1, 3, 2), (double[]){0, m, m, 0, 0, m});
+    buffer steps = buffer_of(dtype, DIMS(2, 2), (double[]){0, m, 0, 0});
+    buffer out = new_buffer(dtype, DIMS(1), DENSE);
+    const dioid_model model = {sizeof model, DIOID_CHAIN, (dioid_tensor[]){p.view, steps.view}, 2};
+    OK(dioid_model_kl_divergence(ctx, &model, (dioid_tensor[]){q.view, steps.view}, &out.view, 0));
+    expect_near("KL", 0, get(&out, 0), -m * unlikely, -m * 1e-7);
+    FREE(&p, &q, &steps, &out);
+}
+
 /* A shared matrix is known by its address, and every centred copy has the same one. */
 TEST(items_keep_their_own_large_transitions) {
     buffer emissions = buffer_of(dtype, DIMS(2, 3, 2), (double[12]){0});
@@ -332,6 +376,8 @@ GROUP_OF(model_digits,
          IN_BOTH_PRECISIONS(a_constant_that_every_structure_has_changes_no_probability),
          IN_BOTH_PRECISIONS(a_huge_bonus_leaves_the_other_parts_their_say),
          IN_BOTH_PRECISIONS(huge_scores_that_cannot_be_centred_leave_the_others_their_say),
+         IN_BOTH_PRECISIONS(huge_scores_of_two_sizes_keep_their_order_and_their_values),
+         IN_BOTH_PRECISIONS(a_huge_divergence_has_the_right_probabilities),
          IN_BOTH_PRECISIONS(items_keep_their_own_large_transitions),
          IN_BOTH_PRECISIONS(a_likely_structure_keeps_the_digits_of_its_log_probability),
          IN_BOTH_PRECISIONS(probabilities_stay_in_their_range),

@@ -199,6 +199,7 @@ static score_region covering(bool has_ends, const sentence *s, int64_t first, in
 }
 
 static void centre_tokens(bool has_ends, centring *c, const sentence *s) {
+    double least = INFINITY; /* of the constants so far */
     for (int64_t token = 0; token < s->length && !(c->is_survey && c->is_needed); token++) {
         const int64_t earliest = max64(token + 1 - s->room, 0);
         double constant = INFINITY;
@@ -206,6 +207,10 @@ static void centre_tokens(bool has_ends, centring *c, const sentence *s) {
             constant = dio_shared_constant(c, covering(has_ends, s, first, token), constant);
         if (constant == 0 || !isfinite(constant))
             continue;
+        /* A segment that has this constant may have rounded a smaller one away. */
+        if (!c->is_survey && s->room > 1 && fabs(constant) > 2 * least)
+            *c->swamping = fmax(*c->swamping, fabs(constant));
+        least = fmin(least, fabs(constant));
         for (int64_t first = earliest; first <= token; first++)
             dio_subtract_constant(c, covering(has_ends, s, first, token), constant);
         dio_add_offset(c, constant, 1);

@@ -370,3 +370,28 @@ def test_a_huge_bonus_leaves_third_derivatives_their_digits():
         return found.float()
 
     assert_close(third_derivative(1e7, torch.float32), third_derivative(100, torch.float64))
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+def test_a_gradient_under_huge_scores_in_both_models_ignores_the_batch(batch):
+    def gradient(bonus, mask, dtype):
+        p, q = torch.zeros(2, batch, 5, 5, dtype=dtype)
+        p[:, [1, 2], [4, 0]], p[:, 1, 2] = bonus, 2
+        q[:, [1, 1, 1, 3, 3, 4, 4, 4], [0, 2, 4, 2, 4, 0, 2, 3]] = mask
+        forests = [build("forest", [x], None) for x in (p, q.requires_grad_())]
+        return torch.autograd.grad(forests[0].cross_entropy(forests[1]).sum(), q)[0].float()
+
+    assert_close(gradient(1e32, -1e9, torch.float32), gradient(100, -100, torch.float64))
+
+
+def test_a_subclass_keeps_no_result_from_inference_mode():
+    class Halved(dioid.torch.LinearChainCRF):
+        @torch.distributions.utils.lazy_property
+        def log_partition(self):
+            return super().log_partition / 2
+
+    p = Halved(torch.zeros(1, 3, 2, requires_grad=True))
+    with torch.inference_mode():
+        assert not p.log_partition.requires_grad
+    assert p.log_partition.requires_grad
+    assert (p.batch_shape, p.event_shape) == ((1,), ())

@@ -32,7 +32,7 @@ class AnalysedGraph:
     _topology: Any
     _highest: Any  # the highest state that an arc names, as [1] or [B, 1]
     _given: dict[str, Any]
-    _made: dict[str, Any]  # the scores that stand for a `start` or `final` that is a state
+    _made: dict[str, Any]  # for `start` and `final`: the state last named, and scores made for it
 
     def _build(self) -> None:
         raise NotImplementedError
@@ -52,7 +52,7 @@ class AnalysedGraph:
         dropped = {} if changes.get("frames") is None else {"lengths": None}
         changed = {name: x for name, x in changes.items() if x is not None}
         other._given = self._given | dropped | changed
-        other._made = {name: x for name, x in self._made.items() if name not in changed}
+        other._made = dict(self._made)
         other._build()
         return other
 
@@ -67,12 +67,12 @@ class AnalysedGraph:
                 )
             check_shape(scores, (*scores.shape[:-1], self._states), name)
             return scores
-        if name not in self._made or self._made[name].dtype != like.dtype:
-            state = 0 if end is None else operator.index(end)
-            if end is not None and not 0 <= state < self._states:
-                raise IndexError(
-                    f"{name} is state {end}, but the states are 0 to {self._states - 1}"
-                )
-            is_highest = end is None and name == "final"
-            self._made[name] = self._only_at(self._highest if is_highest else state, like)
-        return self._made[name]
+        state = None if end is None else operator.index(end)
+        if state is not None and not 0 <= state < self._states:
+            raise IndexError(f"{name} is state {state}, but the states are 0 to {self._states - 1}")
+        known, scores = self._made.get(name, (None, None))
+        if scores is None or known != state or scores.dtype != like.dtype:
+            is_highest = state is None and name == "final"
+            scores = self._only_at(self._highest if is_highest else state or 0, like)
+            self._made[name] = state, scores
+        return scores

@@ -20,6 +20,6 @@ class cached_result(lazy_property):  # type: ignore[type-arg]
         else:
             with torch.enable_grad():
                 value = self.wrapped(instance)
-        if not (torch.is_inference_mode_enabled() and instance._requires_grad()):
+        if instance._may_cache():
             vars(instance)[self.wrapped.__name__] = value
         return value

@@ -40,11 +40,13 @@ class StructuredDistribution(Queries):
         for name, x in self._named_scores().items():
             result_type(x, name)  # refuses what is not a real tensor
         STRUCTURES[self._kind].check_scores(self._first.shape, "scores")
-        if lens is not None:
-            self._set_lens(lens)
+        if lens is not None or self._is_built or not self._has_default_lens:
+            self.lens = lens
         super().__setattr__("_is_built", True)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name in CACHED_RESULTS and not self._may_cache():  # a subclass's own lazy_property
+            return
         if not self._is_built or name not in self._inputs:
             super().__setattr__(name, value)
             return

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..._rules import paths
 from ..._rules.structures import STRUCTURES
+from .caching import CACHED_RESULTS
 from .devices import has_values, moved_indices, result_type, working_device
 from .queries import Queries
 
@@ -21,6 +22,8 @@ class PathDistribution(Queries):
         """Trees and chains follow such an assignment, so it must not pass unnoticed."""
         if name in ("scores", "frames", "start", "final", "targets", "lengths", "lens", "mask"):
             raise AttributeError(f"{name} cannot be assigned; make a new {type(self).__name__}")
+        if name in CACHED_RESULTS and not self._may_cache():  # a subclass's own lazy_property
+            return
         super().__setattr__(name, value)
 
     def _take_scores(self, named: dict[str, Tensor], unbatched_rank: int) -> None:

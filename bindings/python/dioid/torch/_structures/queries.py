@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling, is_dynamo_compiling
 from torch.distributions import Distribution
+from torch.distributions.utils import lazy_property
 
 from ..._rules.structures import STRUCTURES, rank_axis
 from .._base.dispatch import is_tracked
@@ -111,15 +112,17 @@ class Queries(Distribution):
     def _first(self) -> Tensor:
         return next(iter(self._named_scores().values()))
 
-    @property
-    def batch_shape(self) -> torch.Size:
-        """As for any ``Distribution``, whose constructor would take longer than a small kernel."""
+    # ``Distribution.__init__`` would set these three, in the time of a small kernel.
+    _validate_args = False
+    _event_shape = torch.Size()
+
+    @lazy_property
+    def _batch_shape(self) -> torch.Size:
         return self._first.shape[: self._is_batched]
 
-    @property
-    def event_shape(self) -> torch.Size:
-        """It is empty, since structures differ in their size."""
-        return torch.Size()
+    def _may_cache(self) -> bool:
+        """A result from inference mode has no graph, so a later loss must not find it cached."""
+        return is_compiling() or not (torch.is_inference_mode_enabled() and self._requires_grad())
 
     def _requires_grad(self) -> bool:
         return any(x.requires_grad for x in self._named_scores().values())

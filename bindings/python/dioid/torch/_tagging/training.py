@@ -78,8 +78,11 @@ class _Total(torch.autograd.Function):
             or is_intercepted((grad,))
         ):
             (copy, tags, lengths), (parameters, constrained, divisor) = ctx.saved_tensors, ctx.model
-            scores = copy, *map(stand_in, parameters, constrained)
             weights, wanted = (grad / -divisor).expand(len(tags)), ctx.needs_input_grad[:4]
+            scores = [copy] + [
+                stand_in(x, kept) if is_wanted else kept
+                for x, kept, is_wanted in zip(parameters, constrained, wanted[1:], strict=True)
+            ]
             found = call_if_wanted(marginals, wanted, *scores, weights, tags, lengths, CHAIN)
         else:
             found, is_last = ctx.gradients, not retains_graph()  # which may give them away
