@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from structure_cases import normal
+from structure_cases import IN_ONE_GRAPH, normal
 
 import dioid.torch
 from dioid import structures
@@ -80,7 +80,7 @@ def test_a_compiled_graph_has_the_same_gradients(kind):
         return build(kind, scores).log_partition.sum()
 
     scores = [x.requires_grad_() for x in sample_scores(kind)]
-    compiled = torch.compile(total, fullgraph=True, backend="aot_eager")
+    compiled = torch.compile(total, fullgraph=IN_ONE_GRAPH, backend="aot_eager")
     found, wanted = (torch.autograd.grad(f(*scores), scores) for f in (compiled, total))
     torch.testing.assert_close(found, wanted)
 

@@ -6,6 +6,7 @@ import pytest
 import supar.structs
 import torch
 from structure_cases import (
+    IN_ONE_GRAPH,
     IN_SUPAR,
     KINDS,
     LENGTHS,
@@ -23,9 +24,6 @@ import dioid.torch
 pytestmark = pytest.mark.filterwarnings(
     "ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.trace"
 )
-
-# The compiler of PyTorch 2.5 fails on lazy_property, and then runs the code as it is.
-IN_ONE_GRAPH = not torch.__version__.startswith("2.5.")
 
 
 @pytest.mark.parametrize(("dtype", "tokens"), [(torch.bfloat16, 100), (torch.float16, 5000)])

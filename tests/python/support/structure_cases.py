@@ -9,6 +9,8 @@ from dioid import structures
 KINDS = ["chain", "spans", "labels", "tree", "forest"]
 IN_SUPAR = [kind for kind in KINDS if kind != "labels"]
 LENGTHS = torch.tensor([4, 1, 3])
+# The compiler of PyTorch 2.5 fails on lazy_property, and then runs the code as it is.
+IN_ONE_GRAPH = not torch.__version__.startswith("2.5.")
 
 
 def normal(*shape, seed):

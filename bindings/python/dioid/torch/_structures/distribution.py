@@ -47,16 +47,14 @@ class StructuredDistribution(Queries):
     def __setattr__(self, name: str, value: Any) -> None:
         if name in CACHED_RESULTS and not self._may_cache():  # a subclass's own lazy_property
             return
-        if not self._is_built or name not in self._inputs:
-            super().__setattr__(name, value)
-            return
-        for result in CACHED_RESULTS:
-            if result in self.__dict__:
-                delattr(self, result)
+        if self._is_built and name in self._inputs:
+            for result in CACHED_RESULTS:
+                if result in self.__dict__:
+                    delattr(self, result)
         if name in ("lens", "mask"):  # the compiler of PyTorch 2.5 would skip their setters
             (self._set_lens if name == "lens" else self._set_mask)(value)
             return
-        if name != "scores":
+        if name != "scores" or not self._is_built:
             super().__setattr__(name, value)
             return
         lens = self._all_lengths()  # new scores may have another shape or device
