@@ -17,7 +17,7 @@ typedef struct model_job {
     const model_algorithm *algorithm;
     /* A worker's scratch has the algorithm's bytes, and then a bundle's widened tensors. */
     size_t algorithm_bytes, worker_bytes;
-    second_run *reruns; /* for each item and side */
+    double (*huge_totals)[SIDES]; /* for each item: those of its second_runs */
     bool has_others, has_outputs, holds_doubles;
     bundling bundles;
     int64_t groups;  /* group g has the bundles g, g + groups, g + 2 groups ... */
@@ -46,10 +46,9 @@ static void clear_item(const model_job *j, int64_t index) {
 /* The copies of the scores end at `others`, and those of the others at `end`. */
 static void shrink_copies(const model_job *j, int64_t length, second_run *again, double *scores,
                           double *others, const double *end) {
-    const bool holds_doubles = j->holds_doubles;
-    dio_shrink(&again[OWN], holds_doubles, length, scores,
+    dio_shrink(&again[OWN], j->holds_doubles, length, scores,
                (j->q->question == RATIO ? end : others) - scores);
-    dio_shrink(&again[OTHER], holds_doubles, length, others, end - others);
+    dio_shrink(&again[OTHER], j->holds_doubles, length, others, end - others);
 }
 
 static void answer_widened(const model_job *j, char *scratch, const item_views *stored, int count) {
@@ -79,12 +78,12 @@ static void answer_widened(const model_job *j, char *scratch, const item_views *
 /* A worker's bundle. From one to the next only the views' addresses change. */
 typedef struct bundle_views {
     item_views items[MOST_BUNDLED];
+    second_run reruns[MOST_BUNDLED][SIDES];
     int ready; /* the items that have their strides */
 } bundle_views;
 
 static void point_at_item(const model_job *j, int64_t index, int64_t group, item_views *item) {
     item->index = index;
-    item->again = &j->reruns[index * SIDES];
     point_views(j->q->scores, index, 0, item->scores);
     if (j->has_others)
         point_views(j->q->others, index, 0, item->others);
@@ -92,15 +91,19 @@ static void point_at_item(const model_job *j, int64_t index, int64_t group, item
         point_views(j->outputs + i, index, group, item->outputs + i);
 }
 
-static void prepare_item(const model_job *j, item_views *item) {
-    *item = (item_views){0};
+static void prepare_item(const model_job *j, item_views *item, second_run *again) {
+    *item = (item_views){.again = again};
     copy_strides(j->q->scores, MOST_SCORES, item->scores);
     copy_strides(j->q->others, MOST_SCORES, item->others);
     copy_strides(j->outputs, MOST_OUTPUTS, item->outputs);
 }
 
-/* The first run has cleared the item's outputs, but has written its best structures. */
+/* The first run has left the item's outputs alone, but has written its best structures. */
 static void answer_again(const model_job *j, char *scratch, const item_views *item) {
+    for (int side = 0; side < SIDES; side++)
+        item->again[side].total = j->huge_totals[item->index][side];
+    if (!needs_second_run(item->again))
+        return;
     const structure_array *written = &j->q->structures;
     if (written->tensor && j->q->question == BEST)
         clear_slice(j, written->tensor, item->index * written->batch_stride, true);
@@ -114,14 +117,12 @@ static void answer_bundle(const model_job *j, char *scratch, int64_t group, int6
     ASSUME(count >= 1);
     item_views *const items = views->items;
     for (; views->ready < count; views->ready++)
-        prepare_item(j, &items[views->ready]);
+        prepare_item(j, &items[views->ready], views->reruns[views->ready]);
     for (int i = 0; i < count; i++)
         point_at_item(j, item_at(&j->bundles, first + i), group, &items[i]);
     if (j->q->is_second_run) {
-        for (int i = 0; i < count; i++) {
-            if (needs_second_run(items[i].again))
-                answer_again(j, scratch, &items[i]);
-        }
+        for (int i = 0; i < count; i++)
+            answer_again(j, scratch, &items[i]);
         return;
     }
     for (int i = 0; i < count; i++) {
@@ -133,6 +134,10 @@ static void answer_bundle(const model_job *j, char *scratch, int64_t group, int6
         answer_widened(j, scratch, items, count);
     else
         j->algorithm->answer(scratch, items, count);
+    for (int i = 0; i < count; i++) {
+        for (int side = 0; side < SIDES; side++)
+            j->huge_totals[items[i].index][side] = items[i].again[side].total;
+    }
 }
 
 static void answer_groups(const void *job, int worker, int64_t begin, int64_t end) {
@@ -178,11 +183,11 @@ static dioid_status form_groups(dioid_context *ctx, model_job *j, int most_bundl
         shared ? min64(min64(max64(GROUP_BUDGET / shared, FEWEST_GROUPS), MOST_GROUPS), q->batch)
                : q->batch;
     const int64_t bytes = saturating_mul(shared, element_size(q->dtype));
-    const int64_t reruns_at = dio_bundling_bytes(q, most_bundled);
+    const int64_t totals_at = dio_bundling_bytes(q, most_bundled);
     const int64_t sums_at =
-        saturating_add(reruns_at, saturating_mul(q->batch, SIDES * sizeof(second_run)));
+        saturating_add(totals_at, saturating_mul(q->batch, sizeof *j->huge_totals));
     TRY(dio_hold(ctx, 1, (size_t)saturating_add(sums_at, saturating_mul(most_groups, bytes))));
-    j->reruns = (second_run *)(ctx->held + reruns_at);
+    j->huge_totals = (void *)(ctx->held + totals_at);
     j->bundles = dio_bundle(q, kernels_for(ctx, q->dtype), j->algorithm, most_bundled, ctx->held);
     j->groups = min64(most_groups, j->bundles.count);
     if (shared == 0)
@@ -263,7 +268,7 @@ static dioid_status reserve_workers(dioid_context *ctx, model_job *j, const item
 static dioid_status run_again(dioid_context *ctx, const model_job *first, team t) {
     int64_t items = 0;
     for (int64_t i = 0; i < first->q->batch; i++)
-        items += needs_second_run(&first->reruns[i * SIDES]);
+        items += first->huge_totals[i][OWN] != 0 || first->huge_totals[i][OTHER] != 0;
     if (items == 0)
         return DIOID_OK;
     model_query q = *first->q;

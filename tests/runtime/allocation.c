@@ -335,6 +335,20 @@ TEST(a_model_needs_no_more_than_its_chart) {
     }
 }
 
+TEST(an_item_with_a_huge_bonus_may_lack_the_memory_for_its_second_run) {
+    model_case c = full_case(DIOID_BINARY_TREE, 1, 30, 1);
+    score_set scores = dense_scores(&c), out = scores_shaped_like(&scores);
+    const int64_t span = index_of(&scores, 0, (model_part){0, {3, 9}});
+    set(&scores.of[0], span, 1e20);
+    const dioid_model model = model_of(&c, &scores);
+    int allowed = 0;
+    while (allow(allowed), ran_out(dioid_model_marginals(ctx, &model, NULL, out.views, NULL, 0)))
+        allowed++;
+    assert_int_equal(allowed, 3);
+    expect_near("the forced span", 0, get(&out.of[0], span), 1, 8 * epsilon());
+    free_scores(&scores), free_scores(&out), free_case(&c);
+}
+
 TEST(broadcast_gradients_are_summed_without_being_expanded) {
     const dims shapes[] = {DIMS(1000), DIMS(1000, 1), DIMS(1, 1)};
     buffer a = random_buffer(DIMS(1000, 1000), STRIDED);
@@ -363,6 +377,7 @@ GROUP_OF(allocation, IN_BOTH_PRECISIONS(warm_calls_allocate_nothing_and_scratch_
          ONCE(moving_data_needs_no_memory_of_their_size),
          ONCE(the_algebra_needs_little_memory_and_may_go_without),
          ONCE(a_model_needs_no_more_than_its_chart),
+         ONCE(an_item_with_a_huge_bonus_may_lack_the_memory_for_its_second_run),
          ONCE(broadcast_gradients_are_summed_without_being_expanded));
 
 int main(void) { run_group(groups); }
