@@ -57,6 +57,7 @@ static void search_widened(const job *j, const product_tile *whole, char *scratc
         if (!t.where.at.data) {
             t.accumulate = true;
         } else if (start > 0) {
+            ASSUME(whole->where.at.data);
             keep_better(whole, w, start);
         } else {
             t.c.data = w->piece;

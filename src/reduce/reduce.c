@@ -127,6 +127,7 @@ static void load_block(line_fold *f, int64_t block) {
     if (b->weights_in_output)
         t->weights[0] = block_of(here, r->out[0]);
     if (b->copies_scores && !here->is_writing) {
+        ASSUME(r->in[0]);
         const plane copy = packed_plane(here->spare, t->form, b->pitch);
         pack_block(r->kernels, r->in[0], copy, t->in[0], t->lines, t->length);
         t->in[0] = copy;

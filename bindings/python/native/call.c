@@ -47,7 +47,7 @@ static PyObject *dtype_of_first(call *c) {
 
 /* The library sees only the size of elements that it copies, so their types are compared here. */
 static bool has_first_dtype(call *c, PyObject *array, const borrowed *v) {
-    if (v == c->first)
+    if (!c->first || v == c->first)
         return true;
     if (v->type.bits > 8) /* some of PyTorch's types of one byte are alike in DLPack */
         return v->type.code == c->first->type.code && v->type.bits == c->first->type.bits;

@@ -41,6 +41,7 @@ INLINE bool fold_weights(pass p, const tile *shared, vec *state) {
     bool any = given;
     for (int64_t line = -1; line < t.lines; line++) {
         const real *next = line_of(t.in[0], least(line + 1, t.lines - 1)).data;
+        ASSUME(next || t.length == 0);
         if (line + 1 < t.lines && (line < 0 || !FINDS_NEXT_PEAK))
             *state_lane(state, p.fields, line + 1, PEAK) = find_row_peak(next, t.length);
         if (line < 0)
