@@ -19,7 +19,9 @@
 /* A derivation that follows derivation number `parent` up to its choice number `position`, takes
  * `term` there, and goes on by the best terms. */
 typedef struct deviation {
-    double score;
+    /* Near a huge best score, only the `lag` behind that has the digits to order two derivations.
+     * It is capped where the score has more, and may be 0 throughout. */
+    double score, lag;
     int64_t parent, position, term;
 } deviation;
 
@@ -41,10 +43,14 @@ static inline ranking allot_ranking(allotment *a, bool wanted, int64_t k, int64_
     return r;
 }
 
+static inline bool ranks_before(const deviation *a, const deviation *b) {
+    return a->lag == b->lag ? a->score > b->score : a->lag < b->lag;
+}
+
 static inline void push_candidate(ranking *r, deviation d) {
     deviation *heap = r->candidates;
     int64_t i = r->waiting++;
-    for (; i > 0 && heap[(i - 1) / 2].score < d.score; i = (i - 1) / 2)
+    for (; i > 0 && ranks_before(&d, &heap[(i - 1) / 2]); i = (i - 1) / 2)
         heap[i] = heap[(i - 1) / 2];
     heap[i] = d;
 }
@@ -54,8 +60,8 @@ static inline deviation pop_candidate(ranking *r) {
     const deviation best = heap[0], last = heap[--r->waiting];
     int64_t i = 0;
     for (int64_t child = 1; child < r->waiting; i = child, child = 2 * i + 1) {
-        child += child + 1 < r->waiting && heap[child + 1].score > heap[child].score;
-        if (heap[child].score <= last.score)
+        child += child + 1 < r->waiting && ranks_before(&heap[child + 1], &heap[child]);
+        if (!ranks_before(&heap[child], &last))
             break;
         heap[i] = heap[child];
     }
@@ -67,7 +73,7 @@ static inline void begin_ranking(ranking *r, double best, int64_t k, bool holds_
     r->count = r->waiting = 0;
     r->wanted = k;
     r->holds_floats = holds_floats;
-    push_candidate(r, (deviation){best, -1, -1, 0});
+    push_candidate(r, (deviation){best, 0, -1, -1, 0});
 }
 
 static inline bool wants_more(const ranking *r) { return r->count < r->wanted; }
@@ -76,7 +82,10 @@ static inline bool wants_more(const ranking *r) { return r->count < r->wanted; }
 static inline bool next_rank(ranking *r) {
     if (!wants_more(r) || r->waiting == 0)
         return false;
-    r->found[r->count] = pop_candidate(r);
+    deviation *own = &r->found[r->count];
+    *own = pop_candidate(r);
+    if (r->count > 0 && own->score > own[-1].score) /* by rounding */
+        own->score = own[-1].score;
     deviation *last = r->route;
     last->position = -1;
     for (int64_t i = r->count++; i > 0; i = r->found[i].parent)
@@ -114,10 +123,17 @@ static inline bool branches_at(const ranking *r, int64_t position) {
     return wants_more(r) && position >= r->found[r->count - 1].position;
 }
 
-/* Adds the derivation that takes `term` at `position`, and so scores `loss` less than this one. */
-static inline void add_candidate(ranking *r, double loss, int64_t position, int64_t term) {
+/* Adds the derivation that takes `term` at `position`, and so lags behind the best by `lag`. */
+static inline void add_scored_candidate(ranking *r, double score, double lag, int64_t position,
+                                        int64_t term) {
     const deviation *own = &r->found[r->count - 1];
     const int64_t parent = position == own->position ? own->parent : r->count - 1;
-    if (own->score - loss >= (r->holds_floats ? -FLT_MAX : -DBL_MAX))
-        push_candidate(r, (deviation){own->score - loss, parent, position, term});
+    const double cap = __builtin_fabs(r->found->score) / 2;
+    if (score >= (r->holds_floats ? -FLT_MAX : -DBL_MAX))
+        push_candidate(r, (deviation){score, lag < cap ? lag : cap, parent, position, term});
+}
+
+/* The same for one that scores `loss` less than this one, if the best score is not huge. */
+static inline void add_candidate(ranking *r, double loss, int64_t position, int64_t term) {
+    add_scored_candidate(r, r->found[r->count - 1].score - loss, 0, position, term);
 }

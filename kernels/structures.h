@@ -166,7 +166,9 @@ enum {
     FOR_COVARIANCES = 1 << 4,   /* covariances, which are the gradient of a mean */
     FOR_MAXIMA = 1 << 5,        /* Viterbi scores, and the k best derivations */
     FOR_TRACES = 1 << 6,        /* the stack for tracing a derivation */
-    FOR_SURPRISAL = 1 << 7      /* what entropies and divergences need beyond means */
+    FOR_SURPRISAL = 1 << 7,     /* what entropies and divergences need beyond means */
+    FOR_HUGE_SCORES =
+        1 << 8 /* exact sums, which only the passes of paths and spanning trees have */
 };
 
 /* The mean that a pass computes under p, the distribution of the item's `scores`. OF_QUANTITY
@@ -175,8 +177,11 @@ enum {
 typedef enum expectation { NO_MEAN, OF_QUANTITY, ENTROPY, CROSS_ENTROPY, DIVERGENCE } expectation;
 
 typedef struct totals {
-    double log_partition, mean;
+    double log_partition, mean; /* the first is the best score, after a Viterbi pass */
     double rounding; /* the chart's log partition is log_partition + rounding, with more digits */
+    /* The largest score, or the largest magnitude that was taken out of a step. A sum that holds
+     * one has few digits left, even if it cancels in the total. */
+    double peak;
 } totals;
 
 /* The passes that answer a structure's queries. Most structures take the chart's. A table for only
@@ -204,10 +209,9 @@ typedef struct model_passes {
     void (*outside)(void *memory, const model_item *items, const double *weights, expectation of,
                     double *variances);
     /* The Viterbi pass. An item's best score is NaN or +inf if one of its scores is. */
-    void (*maximise)(void *memory, const model_item *items, int count, double *best);
-    /* The largest score that the last of those two passes took out of a step, whose other cells
-     * have paid for it with their digits. It may be NULL. */
-    double (*largest_shift)(const void *memory);
+    void (*maximise)(void *memory, const model_item *items, int count, totals *best);
+    /* With FOR_HUGE_SCORES: the log partition of the last inside pass. */
+    const struct long_sum *(*exact_total)(const void *memory);
     /* sample() and rank() take one item of the last pass, and its place in the bundle, `member`.
      * Call sample() after inside(). */
     void (*sample)(void *memory, const model_item *item, int member, uint64_t seed,

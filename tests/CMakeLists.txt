@@ -39,7 +39,7 @@ add_library(random_tests OBJECT
   algebra/algebra.c algebra/fill.c elementwise/elementwise.c matmul/matmul.c movement/gather.c
   movement/join.c movement/masks.c reduce/reductions.c reduce/segments.c row_plans/plans.c
   scan/scan.c sparsemax/sparsemax.c structures/large_models.c structures/model_digits.c structures/models.c
-  structures/large_parsers.c structures/lattices.c structures/paths.c
+  structures/huge_scores.c structures/large_parsers.c structures/lattices.c structures/paths.c
   structures/small_models.c tensor/halves.c tensor/overlap.c tokens/beam.c tokens/log_prob.c
   tokens/sample.c topk/merge.c topk/topk.c)
 target_link_libraries(random_tests PUBLIC test_support)
@@ -103,7 +103,7 @@ foreach(isa IN LISTS isas)
     dioid_test(${isa}.products ${run} ${brief} algebra fill matmul)
     dioid_test(${isa}.movement ${run} ${brief} masks gather segments join plans)
     dioid_test(${isa}.elementwise ${run} ${brief} operators elementwise)
-    dioid_test(${isa}.models ${run} ${brief} small_models large_models models model_digits)
+    dioid_test(${isa}.models ${run} ${brief} small_models large_models models model_digits huge_scores)
     dioid_test(${isa}.parsers_and_paths ${run} ${brief} large_parsers lattices paths)
     dioid_test(${isa}.interface ${run} ${brief} views refusals overlap any_calls ${runtime_groups})
   endif()

@@ -76,7 +76,7 @@
  *   tags of a token or labels of a frame, all of a linear chain's transitions, all arcs into a
  *   word or from a single root, a word's own span, all spans, or all segments that cover a token.
  * - Any other large score leaves the rest their say too: a bonus, or finite masks that contradict
- *   each other. Its item is computed again in float64, which takes several times as long. If the
+ *   each other. Its item is computed again with exact sums, which is far slower. If the
  *   memory for that is refused, the outputs may be partly written, unlike after any other error.
  * - In all queries but dioid_model_best() and dioid_model_score(), a sum of scores may become
  *   infinite once it reaches two thirds of the largest finite number.

@@ -8,22 +8,23 @@ static score_region line_of(score_region r, int64_t line) {
     return r;
 }
 
-void dio_add_offset(centring *c, double constant, int64_t times) {
-    if (constant == 0)
-        return;
-    c->is_needed = true;
-    c->offset = sum_plus(c->offset, constant / OFFSET_UNIT * (double)times);
+static bool stays_in(const centring *c, double constant) {
+    return constant == 0 || (c->only_forces && isfinite(constant));
 }
 
-static void note_swamping(const centring *c, double before, double after) {
-    const double size = fmin(fabs(after), fabs(after - before));
-    if (size > *c->swamping && isfinite(size))
-        *c->swamping = size;
+void dio_add_offset(centring *c, double constant, int64_t times) {
+    if (stays_in(c, constant) || times == 0)
+        return;
+    c->is_needed = true;
+    c->took_bonus |= constant > HARMLESS_SCORE && isfinite(constant);
+    long_sum once = {0};
+    add_to_limbs(once.limbs, constant);
+    if (c->offset)
+        add_limbs(c->offset->limbs, (double)times, once.limbs, MOST_LIMBS);
 }
 
 void dio_replace_score(const centring *c, part p, exact_sum value) {
     void *score = score_address(c->scores, c->dtype, p);
-    note_swamping(c, load_real(score, c->dtype), value.high);
     store_real(score, c->dtype, sum_value(value));
     const exact_sum stored = {load_real(score, c->dtype)};
     if (c->roundings && isfinite(stored.high)) {
@@ -34,11 +35,9 @@ void dio_replace_score(const centring *c, part p, exact_sum value) {
 }
 
 void dio_subtract_constant(const centring *c, score_region r, double constant) {
-    if (constant == 0 || c->is_survey)
+    if (stays_in(c, constant) || c->is_survey)
         return;
-    const bool may_swamp =
-        constant > *c->swamping && constant > HARMLESS_SCORE && isfinite(constant);
-    if (!c->roundings && !may_swamp) {
+    if (!c->roundings) {
         c->kernels->subtract(c->scores, &r, constant);
         return;
     }

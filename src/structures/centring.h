@@ -14,16 +14,13 @@
  */
 #pragma once
 
-#include "kernels/structures.h"
+#include "kernels/long_sum.h"
 #include "structures/exact_sum.h"
 
 #include <dioid/tensor.h>
 
 /* Subtracting a smaller constant would gain few digits. */
 enum { LARGE_SCORE = 256 };
-
-/* Offsets are summed in these units, so that several masks of the lowest double do not overflow. */
-#define OFFSET_UNIT 0x1p64
 
 typedef enum centring_goal {
     LARGE_CONSTANTS,
@@ -38,14 +35,15 @@ typedef struct centring {
     centring_goal goal;
     bool is_survey;   /* the scores are the caller's, and must not be written */
     bool is_needed;   /* the survey's result */
-    exact_sum offset; /* +inf once a part is forced, and NaN if forced parts exclude each other */
+    bool only_forces; /* finite constants stay in */
+    /* NULL in the survey. +inf once a part is forced, and NaN if forced parts exclude each other.
+     */
+    long_sum *offset;
+    /* Whether the copy has lost digits that count: of structures without some bonus, or of any. */
+    bool took_bonus, has_rounded;
     /* If not NULL: `sign` times what each subtraction rounds away is added to these. */
     const score_view *roundings;
     double sign;
-    /* Not NULL unless this is the survey. Taking a bonus out of a choice turns its rivals into
-     * masks, which a bonus elsewhere may cancel in the total. This is raised to the size of those
-     * masks. */
-    double *swamping;
     /* NULL, or the scores of an item that is at least as long, and has passed the glance. */
     const score_view *passed;
 } centring;

@@ -17,8 +17,8 @@ typedef struct model_job {
     const model_algorithm *algorithm;
     /* A worker's scratch has the algorithm's bytes, and then a bundle's widened tensors. */
     size_t algorithm_bytes, worker_bytes;
-    double (*huge_totals)[SIDES]; /* for each item: those of its second_runs */
-    bool has_others, has_outputs, holds_doubles;
+    bool *needs_exact_run; /* for each item */
+    bool has_others, has_outputs;
     bundling bundles;
     int64_t groups;  /* group g has the bundles g, g + groups, g + 2 groups ... */
     int64_t shuffle; /* task i is the group i * shuffle % groups */
@@ -43,14 +43,6 @@ static void clear_item(const model_job *j, int64_t index) {
     }
 }
 
-/* The copies of the scores end at `others`, and those of the others at `end`. */
-static void shrink_copies(const model_job *j, int64_t length, second_run *again, double *scores,
-                          double *others, const double *end) {
-    dio_shrink(&again[OWN], j->holds_doubles, length, scores,
-               (j->q->question == RATIO ? end : others) - scores);
-    dio_shrink(&again[OTHER], j->holds_doubles, length, others, end - others);
-}
-
 static void answer_widened(const model_job *j, char *scratch, const item_views *stored, int count) {
     const model_query *q = j->q;
     const kernels *k = kernels_for(j->ctx, q->dtype);
@@ -61,12 +53,8 @@ static void answer_widened(const model_job *j, char *scratch, const item_views *
     for (int i = 0; i < count; i++) {
         char *const first = next;
         wide[i] = stored[i];
-        char *const others =
-            dio_widen_scores(q, k, &s, q->scores, MOST_SCORES, wide[i].scores, first);
-        next = dio_widen_scores(q, k, &s, q->others, MOST_SCORES, wide[i].others, others);
-        if (q->is_second_run)
-            shrink_copies(j, s.length, stored->again, (double *)first, (double *)others,
-                          (double *)next);
+        next = dio_widen_scores(q, k, &s, q->scores, MOST_SCORES, wide[i].scores, next);
+        next = dio_widen_scores(q, k, &s, q->others, MOST_SCORES, wide[i].others, next);
         wide[i].are_copies = next != first;
         next = dio_widen_scores(q, k, &s, j->outputs, MOST_OUTPUTS, wide[i].outputs, next);
     }
@@ -78,12 +66,12 @@ static void answer_widened(const model_job *j, char *scratch, const item_views *
 /* A worker's bundle. From one to the next only the views' addresses change. */
 typedef struct bundle_views {
     item_views items[MOST_BUNDLED];
-    second_run reruns[MOST_BUNDLED][SIDES];
     int ready; /* the items that have their strides */
 } bundle_views;
 
 static void point_at_item(const model_job *j, int64_t index, int64_t group, item_views *item) {
     item->index = index;
+    item->needs_exact_run = j->needs_exact_run + index;
     point_views(j->q->scores, index, 0, item->scores);
     if (j->has_others)
         point_views(j->q->others, index, 0, item->others);
@@ -91,23 +79,26 @@ static void point_at_item(const model_job *j, int64_t index, int64_t group, item
         point_views(j->outputs + i, index, group, item->outputs + i);
 }
 
-static void prepare_item(const model_job *j, item_views *item, second_run *again) {
-    *item = (item_views){.again = again};
+static void prepare_item(const model_job *j, item_views *item) {
+    *item = (item_views){0};
     copy_strides(j->q->scores, MOST_SCORES, item->scores);
     copy_strides(j->q->others, MOST_SCORES, item->others);
     copy_strides(j->outputs, MOST_OUTPUTS, item->outputs);
 }
 
+static void answer_items(const model_job *j, char *scratch, const item_views *items, int count) {
+    if (j->worker_bytes > j->algorithm_bytes)
+        answer_widened(j, scratch, items, count);
+    else
+        j->algorithm->answer(scratch, items, count);
+}
+
 /* The first run has left the item's outputs alone, but has written its best structures. */
-static void answer_again(const model_job *j, char *scratch, const item_views *item) {
-    for (int side = 0; side < SIDES; side++)
-        item->again[side].total = j->huge_totals[item->index][side];
-    if (!needs_second_run(item->again))
-        return;
+static void answer_exactly(const model_job *j, char *scratch, const item_views *item) {
     const structure_array *written = &j->q->structures;
     if (written->tensor && j->q->question == BEST)
         clear_slice(j, written->tensor, item->index * written->batch_stride, true);
-    answer_widened(j, scratch, item, 1);
+    answer_items(j, scratch, item, 1);
 }
 
 static void answer_bundle(const model_job *j, char *scratch, int64_t group, int64_t bundle,
@@ -117,27 +108,17 @@ static void answer_bundle(const model_job *j, char *scratch, int64_t group, int6
     ASSUME(count >= 1);
     item_views *const items = views->items;
     for (; views->ready < count; views->ready++)
-        prepare_item(j, &items[views->ready], views->reruns[views->ready]);
+        prepare_item(j, &items[views->ready]);
     for (int i = 0; i < count; i++)
         point_at_item(j, item_at(&j->bundles, first + i), group, &items[i]);
-    if (j->q->is_second_run) {
-        for (int i = 0; i < count; i++)
-            answer_again(j, scratch, &items[i]);
-        return;
-    }
     for (int i = 0; i < count; i++) {
-        items[i].again[OWN].total = items[i].again[OTHER].total = 0;
-        if (j->has_outputs && !j->q->accumulate)
+        if (j->q->is_exact && *items[i].needs_exact_run)
+            answer_exactly(j, scratch, &items[i]);
+        else if (!j->q->is_exact && j->has_outputs && !j->q->accumulate)
             clear_item(j, items[i].index);
     }
-    if (j->worker_bytes > j->algorithm_bytes)
-        answer_widened(j, scratch, items, count);
-    else
-        j->algorithm->answer(scratch, items, count);
-    for (int i = 0; i < count; i++) {
-        for (int side = 0; side < SIDES; side++)
-            j->huge_totals[items[i].index][side] = items[i].again[side].total;
-    }
+    if (!j->q->is_exact)
+        answer_items(j, scratch, items, count);
 }
 
 static void answer_groups(const void *job, int worker, int64_t begin, int64_t end) {
@@ -183,11 +164,11 @@ static dioid_status form_groups(dioid_context *ctx, model_job *j, int most_bundl
         shared ? min64(min64(max64(GROUP_BUDGET / shared, FEWEST_GROUPS), MOST_GROUPS), q->batch)
                : q->batch;
     const int64_t bytes = saturating_mul(shared, element_size(q->dtype));
-    const int64_t totals_at = dio_bundling_bytes(q, most_bundled);
+    const int64_t flags_at = dio_bundling_bytes(q, most_bundled);
     const int64_t sums_at =
-        saturating_add(totals_at, saturating_mul(q->batch, sizeof *j->huge_totals));
+        saturating_add(flags_at, saturating_add(q->batch, CACHE_LINE) & -CACHE_LINE);
     TRY(dio_hold(ctx, 1, (size_t)saturating_add(sums_at, saturating_mul(most_groups, bytes))));
-    j->huge_totals = (void *)(ctx->held + totals_at);
+    j->needs_exact_run = memset(ctx->held + flags_at, 0, (size_t)q->batch);
     j->bundles = dio_bundle(q, kernels_for(ctx, q->dtype), j->algorithm, most_bundled, ctx->held);
     j->groups = min64(most_groups, j->bundles.count);
     if (shared == 0)
@@ -263,16 +244,16 @@ static dioid_status reserve_workers(dioid_context *ctx, model_job *j, const item
     return dio_reserve(ctx, (size_t)workers, j->worker_bytes);
 }
 
-/* See huge_totals.h. Its scratch may be far larger than the first run's, and few calls need it, so
+/* The exact run's scratch may be far larger than the first run's, and few calls need it, so
  * this is the one place that allocates after the first write. */
-static dioid_status run_again(dioid_context *ctx, const model_job *first, team t) {
+static dioid_status run_exactly(dioid_context *ctx, const model_job *first, team t) {
     int64_t items = 0;
     for (int64_t i = 0; i < first->q->batch; i++)
-        items += first->huge_totals[i][OWN] != 0 || first->huge_totals[i][OTHER] != 0;
+        items += first->needs_exact_run[i];
     if (items == 0)
         return DIOID_OK;
     model_query q = *first->q;
-    q.dtype = DIOID_F64, q.is_second_run = true;
+    q.is_exact = true;
     model_job j = *first;
     j.q = &q;
     t.workers = (int)min64(t.workers, items);
@@ -295,7 +276,6 @@ dioid_status dio_answer(dioid_context *ctx, const model_query *q,
     if (needs.may_rebundle)
         needs.most_bundled = (int)min64(needs.most_bundled, ceil_div(q->batch, t.workers));
     model_job j = {ctx, q, algorithm};
-    j.holds_doubles = q->dtype == DIOID_F64;
     j.has_others = has_any(q->others);
     j.has_outputs = has_any(q->outputs) || has_any(q->outputs + MOST_SCORES);
     memcpy(j.outputs, q->outputs, sizeof j.outputs);
@@ -309,7 +289,7 @@ dioid_status dio_answer(dioid_context *ctx, const model_query *q,
     if (q->structures.tensor && q->question != PROBABILITY)
         dio_clear_indices(ctx, q->structures.tensor);
     dio_run(t, answer_groups, &j, j.groups);
-    TRY(run_again(ctx, &j, t));
+    TRY(run_exactly(ctx, &j, t));
     add_sums(ctx, &j);
     return DIOID_OK;
 }

@@ -56,9 +56,15 @@ dioid_status dio_check_parts(dioid_context *ctx, const model_query *q, bool comp
     return DIOID_OK;
 }
 
+bool dio_is_well_formed(const model_query *q, const sentence *s, index_plane structure) {
+    return find_fault(q, s, structure, NO_STRUCTURE) < 0 &&
+           (!q->type->is_well_formed || q->type->is_well_formed(s, structure));
+}
+
 exact_sum dio_structure_score(const model_query *q, const sentence *s, index_plane structure,
-                              const score_view *scores) {
-    part_walk w = walk_for(ADD_UP_SCORES, q, s, structure, scores);
+                              const score_view *scores, long_sum *long_score) {
+    part_walk w = walk_for(long_score ? ADD_UP_EXACTLY : ADD_UP_SCORES, q, s, structure, scores);
+    w.long_score = long_score;
     q->type->walk(&w);
     return w.fault < 0 && find_break(q, s, structure) < 0 ? w.score : (exact_sum){-INFINITY};
 }
@@ -77,7 +83,7 @@ static void visit_item(const model_query *q, int64_t item, const item_views *vie
         const index_plane structure = structure_of(q, item, rank);
         if (q->values)
             store_real(value_at(q->values, item, rank), q->values->dtype,
-                       sum_value(dio_structure_score(q, &s, structure, views->scores)));
+                       sum_value(dio_structure_score(q, &s, structure, views->scores, NULL)));
         else if (find_fault(q, &s, structure, NO_STRUCTURE) < 0 && find_break(q, &s, structure) < 0)
             dio_count_structure(q, &s, structure, weight_of(q, item, rank), views->outputs);
     }

@@ -18,24 +18,8 @@ static void set_value(const dioid_tensor *t, int64_t item, int64_t rank, double 
         store_real(value_at(t, item, rank), t->dtype, value);
 }
 
-/* Writes a main result that is in the unit of the scores. A surprisal is in that of q's, and the
- * first run's is of no use if that had p's probabilities wrong. */
-static void set_result(const model_query *query, const item_views *item, int64_t rank,
-                       double value) {
-    const dioid_tensor *v = query->values;
-    const bool is_mean = query->question == SURPRISAL;
-    const second_run *run = &item->again[is_mean ? OTHER : OWN];
-    if (v && query->is_second_run && run->top_factor < 1) {
-        const double first = is_mean && item->again[OWN].total != 0
-                                 ? NAN
-                                 : load_real(value_at(v, item->index, rank), v->dtype);
-        value = dio_unshrunk(value, first, v->dtype == DIOID_F64 ? DBL_EPSILON : FLT_EPSILON, run);
-    }
-    set_value(v, item->index, rank, value);
-}
-
 static void set_own_value(const model_task *t, int member, double value) {
-    set_result(t->query, &t->given[member], 0, value);
+    set_value(t->query->values, t->given[member].index, 0, value);
 }
 
 static double own_weight(const model_task *t, int member, int64_t rank) {
@@ -80,20 +64,26 @@ static double log_probability(const model_task *t, int member, index_plane struc
     const model_query *query = t->query;
     const model_item *item = &t->items[member];
     const sentence *s = &item->sentence;
-    const exact_sum score = dio_structure_score(query, s, structure, item->scores);
     if (!isfinite(found.log_partition))
         return found.log_partition < 0 ? -INFINITY : NAN;
-    const double result = sum_difference(score, exact_log_partition(found));
-    const bool is_centred = item->scores[0].data == t->copies[OWN];
-    if (result <= 0 && !is_centred)
-        return result;
-    const bool has_parts = score.high != -INFINITY;
-    if (!has_parts || !query->type->is_well_formed || query->type->is_well_formed(s, structure))
-        return result > 0 ? 0 : result;
+    double result = NAN;
+    if (!query->is_exact) {
+        result = sum_difference(dio_structure_score(query, s, structure, item->scores, NULL),
+                                exact_log_partition(found));
+        if (result <= 0 && !t->is_centred[OWN])
+            return result;
+    }
+    const bool is_well_formed = dio_is_well_formed(query, s, structure);
     /* Parts that form no structure need not include one of each choice, so the offset does not
-     * cancel. Score them on the caller's own scores. */
-    return sum_difference(dio_structure_score(query, s, structure, t->given[member].scores),
-                          sum_plus(exact_log_partition(found), offset_of(t)));
+     * cancel. They are scored on the caller's own scores. */
+    if (query->is_exact || !is_well_formed) {
+        long_sum score = {0};
+        const long_sum total = dio_whole_total(t, found);
+        const exact_sum rest =
+            dio_structure_score(query, s, structure, t->given[member].scores, &score);
+        result = rest.high == -INFINITY ? -INFINITY : long_difference(&score, &total);
+    }
+    return is_well_formed && result > 0 ? 0 : result;
 }
 
 /* log p(y) = score(y) - log Z. Its gradient is the counts of y's parts, less the marginals. */
@@ -108,7 +98,7 @@ static void answer_probability(model_task *t) {
             const index_plane structure = structure_of(query, index, rank);
             const double result = log_probability(t, i, structure, found[i]);
             const double weight = t->uses & FOR_MARGINALS ? own_weight(t, i, rank) : 0;
-            set_result(query, &t->given[i], rank, result);
+            set_value(query->values, index, rank, result);
             if (weight == 0 || result == -INFINITY)
                 continue;
             if (!isnan(result))
@@ -123,7 +113,8 @@ static void answer_probability(model_task *t) {
 static void answer_ratio(model_task *t) {
     totals own[MOST_BUNDLED], other[MOST_BUNDLED];
     dio_inside(t, OWN, NO_MEAN, own);
-    const exact_sum own_offset = t->offsets[OWN];
+    const bool is_long = is_alone(t); /* only such an item's totals can be huge */
+    const long_sum own_total = is_long ? dio_whole_total(t, *own) : (long_sum){0};
     dio_switch_to_other(t);
     dio_inside(t, OWN, NO_MEAN, other);
     for (int i = first_live(t); i < t->count; i = next_live(t, i)) {
@@ -133,8 +124,10 @@ static void answer_ratio(model_task *t) {
                 other[i].log_partition == -INFINITY
                     ? -INFINITY
                     : sum_difference(exact_log_partition(other[i]), exact_log_partition(own[i]));
-        if (isfinite(ratio))
-            ratio += sum_difference(t->offsets[OWN], own_offset) * OFFSET_UNIT;
+        if (is_long && isfinite(own->log_partition) && isfinite(other->log_partition)) {
+            const long_sum other_total = dio_whole_total(t, *other);
+            ratio = long_difference(&other_total, &own_total);
+        }
         set_own_value(t, i, ratio);
     }
 }
@@ -223,8 +216,8 @@ static void answer_surprisal(model_task *t) {
     for (unsigned left = t->live; left; left &= left - 1) {
         const int i = __builtin_ctz(left);
         const bool refines = t->query->of == DIVERGENCE && found[i].log_partition != -INFINITY;
-        set_result(t->query, &given[i], 0,
-                   refines ? refine_divergence(t, given + i, found[i].mean) : found[i].mean);
+        set_value(t->query->values, given[i].index, 0,
+                  refines ? refine_divergence(t, given + i, found[i].mean) : found[i].mean);
     }
     t->put_off = put_off;
 }
@@ -233,20 +226,16 @@ static void answer_surprisal(model_task *t) {
  * has no gradient. The gradient for q is q's marginals less p's. */
 static void answer_surprisal_gradient(model_task *t) {
     totals found[MOST_BUNDLED];
-    double weights[MOST_BUNDLED] = {0}, negated[MOST_BUNDLED] = {0}, scaled[MOST_BUNDLED] = {0};
+    double weights[MOST_BUNDLED] = {0}, negated[MOST_BUNDLED] = {0};
     drop_weightless(t);
     find_surprisals(t, found);
     for (int i = first_live(t); i < t->count; i = next_live(t, i)) {
         if (found[i].log_partition != -INFINITY && found[i].mean != INFINITY)
             weights[i] = isnan(found[i].mean) ? NAN : own_weight(t, i, 0);
         negated[i] = -weights[i];
-        /* Where shrunk scores make up the mean, they make up its gradient at p too. */
-        scaled[i] =
-            weights[i] /
-            (t->query->is_second_run ? factor_of(found[i].mean, &t->given[i].again[OTHER]) : 1);
     }
     if (has_any(t->query->outputs))
-        dio_outside(t, scaled, t->query->of, NULL);
+        dio_outside(t, weights, t->query->of, NULL);
     if (!has_any(t->query->outputs + MOST_SCORES))
         return;
     for (int i = 0; i < t->count; i++)
@@ -278,8 +267,8 @@ static int64_t rank_item(const model_task *t, int member, double best) {
         t->passes->rank(t->memory, &t->items[member], member, best, offset_of(t), query->k, scores,
                         structure_of(query, index, 0), query->structures.stride);
     for (int64_t rank = 0; stages && rank < found; rank++)
-        set_result(query, &t->given[member], rank,
-                   load_real(t->best_scores + rank * element_size(query->dtype), query->dtype));
+        set_value(v, index, rank,
+                  load_real(t->best_scores + rank * element_size(query->dtype), query->dtype));
     return found;
 }
 

@@ -1,7 +1,6 @@
 /* A query of a model, once its arguments have been checked. */
 #pragma once
 
-#include "structures/huge_totals.h"
 #include "structures/score_access.h"
 #include "structures/structure.h"
 #include "tensor/check.h"
@@ -45,7 +44,7 @@ typedef struct model_query {
     question question;
     expectation of; /* which mean a SURPRISAL is: entropy, cross-entropy or KL */
     bool accumulate;
-    bool is_second_run; /* see huge_totals.h */
+    bool is_exact; /* it is the exact run of driver.h */
     /* Each is [B] or [B, k], or NULL. `values` receives the main result. */
     const dioid_tensor *weights, *values, *variances, *counts;
     structure_array structures;
@@ -69,13 +68,9 @@ typedef enum whose { OWN, OTHER, SIDES } whose;
 typedef struct item_views {
     int64_t index; /* in the batch */
     score_view scores[MOST_SCORES], others[MOST_SCORES], outputs[MOST_OUTPUTS];
-    bool are_copies;   /* some inputs are widened copies, at the addresses of the last item's */
-    second_run *again; /* for each side; answer() sets the total if it needs one */
+    bool are_copies;       /* some inputs are widened copies, at the addresses of the last item's */
+    bool *needs_exact_run; /* answer() may set it, and then adds nothing to the outputs */
 } item_views;
-
-static inline bool needs_second_run(const second_run again[SIDES]) {
-    return again[OWN].total != 0 || again[OTHER].total != 0;
-}
 
 /* How a query is answered, one bundle of items at a time. */
 typedef struct model_algorithm {

@@ -98,7 +98,7 @@ void dio_add_differences(const model_query *q, const sentence *s, const score_vi
 static int64_t widened_shape(const model_query *q, const sentence *s, const score_tensor *tensors,
                              int i, score_shape *shape) {
     const score_tensor *t = &tensors[i];
-    if (!t->tensor || (t->tensor->dtype == q->dtype && !q->is_second_run))
+    if (!t->tensor || t->tensor->dtype == q->dtype)
         return 0;
     *shape = q->type->shape_of(s, i % MOST_SCORES, t->strides[0] != 0);
     return saturating_mul(saturating_mul(shape->sizes[0], shape->sizes[1]), shape->sizes[2]);
@@ -113,11 +113,7 @@ int64_t dio_widened_bytes(const model_query *q, const score_tensor *tensors, int
                     CACHE_LINE);
 }
 
-static inline void *element_of(plane p, int32_t dtype, int64_t line, int64_t i) {
-    return (char *)p.data + (line * p.line_stride + i * p.step) * element_size(dtype);
-}
-
-/* Between 16-bit floats and float32, or between any type and float64. */
+/* Between 16-bit floats and float32. */
 static void convert(const kernels *k, const score_view *target, int32_t to_type,
                     const score_view *source, int32_t from_type, const int64_t *shape) {
     const int first = shape[2] > 1;
@@ -125,15 +121,10 @@ static void convert(const kernels *k, const score_view *target, int32_t to_type,
     for (int64_t index = 0; index < (first ? shape[0] : 1); index++) {
         const plane to = plane_in(target, to_type, 0, index, first),
                     from = plane_in(source, from_type, 0, index, first);
-        if (to_type == DIOID_F64 || from_type == DIOID_F64) {
-            for (int64_t i = 0; i < lines * count; i++)
-                store_real(element_of(to, to_type, i / count, i % count), to_type,
-                           load_real(element_of(from, from_type, i / count, i % count), from_type));
-        } else if (is_half(to_type)) {
+        if (is_half(to_type))
             k->halves->narrow(format_of(to_type), &to, &from, lines, count);
-        } else {
+        else
             k->halves->widen(format_of(from_type), &to, &from, lines, count);
-        }
     }
 }
 

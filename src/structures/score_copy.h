@@ -22,7 +22,7 @@ void dio_zero_scores(const model_query *q, const sentence *s, score_view *views,
 void dio_add_differences(const model_query *q, const sentence *s, const score_view *sums,
                          const score_view *added, const score_view *subtracted);
 
-/* A tensor is *widened* if it is not of the computed type, and in a second run always. These are
+/* A tensor is *widened* if it is not of the computed type. These are
  * the bytes that dio_widen_scores() takes for `count` tensors, in any item of the query. */
 int64_t dio_widened_bytes(const model_query *q, const score_tensor *tensors, int count);
 

@@ -22,7 +22,7 @@ typedef struct score_shape {
 } score_shape;
 
 /* A pass over the parts of one written structure. */
-typedef enum walk_goal { FIND_FAULT, ADD_UP_SCORES, COUNT_PARTS } walk_goal;
+typedef enum walk_goal { FIND_FAULT, ADD_UP_SCORES, ADD_UP_EXACTLY, COUNT_PARTS } walk_goal;
 typedef struct part_walk {
     walk_goal goal;
     sentence sentence;
@@ -35,6 +35,7 @@ typedef struct part_walk {
     /* The results: the place at which it stopped, or -1; and the sum of the scores. */
     int64_t fault;
     exact_sum score;
+    long_sum *long_score; /* ADD_UP_EXACTLY adds the scores to this instead */
 } part_walk;
 
 typedef struct structure_type structure_type;

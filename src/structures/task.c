@@ -4,8 +4,6 @@
 
 /* Centring */
 
-static bool is_alone(const model_task *t) { return t->count == 1 && !t->takes_shortcut; }
-
 static void put_off(model_task *t, unsigned items) {
     t->put_off |= items & t->live;
     t->live &= ~items;
@@ -19,14 +17,18 @@ static centring centring_of(model_task *t, int member, whose which) {
 static void centre_copy(model_task *t, whose which, centring_goal goal,
                         const score_view *roundings) {
     centring c = centring_of(t, 0, which);
-    c.goal = goal, c.swamping = &t->swamping[which], c.roundings = roundings,
-    c.sign = which == OWN ? -1 : 1;
+    c.goal = goal, c.only_forces = t->query->is_exact, c.offset = &t->offsets[which];
+    c.roundings = roundings, c.sign = which == OWN ? -1 : 1;
+    *c.offset = (long_sum){0};
+    t->is_centred[which] = true;
     dio_copy_scores(t->query, t->copy, &t->items->sentence,
                     which == OWN ? t->items->scores : t->items->others, t->copies[which]);
     forget_matrices(t);
     if (t->query->type->centre)
         t->query->type->centre(&c, &t->items->sentence);
-    t->offsets[which] = c.offset;
+    const bool ranks_rivals = t->query->question == BEST && t->query->k > 1;
+    if (goal != ALL_CONSTANTS && (c.has_rounded || (c.took_bonus && ranks_rivals)))
+        *t->given->needs_exact_run = true;
 }
 
 /* Even a small constant in the differences, as between logits and log-probabilities, would swamp
@@ -68,7 +70,7 @@ static void glance(model_task *t, int member, whose which) {
     centring c = centring_of(t, member, which);
     if (member > 0 && !(t->surveyed[which] & 1))
         c.passed = centring_of(t, 0, which).scores;
-    if (t->items[member].sentence.length == 0 || !t->query->type->glance)
+    if (t->items[member].sentence.length == 0 || !t->query->type->glance || t->query->is_exact)
         t->surveyed[which] |= 1U << member;
     else if (!t->query->type->glance(&c, &t->items[member].sentence))
         survey(t, member, which);
@@ -83,23 +85,23 @@ static bool centre_late(model_task *t, int member, whose which, double total) {
     return !(total <= ordinary) && survey(t, member, which);
 }
 
-/* Asks for a second run if a pass's `total` is huge, or a sum on the way to it was. Passes in
- * float64 lose the digits of float32 scores only to centring, which rounds its copy. */
-static void check_total(const model_task *t, int member, whose which, double total) {
-    double size = fabs(total) > t->swamping[which] ? fabs(total) : t->swamping[which];
-    if (!t->takes_shortcut && t->passes->largest_shift)
-        size = fmax(size, t->passes->largest_shift(t->memory));
-    if (!is_huge_total(size, t->items[member].sentence.length) || !isfinite(total) ||
-        t->query->is_second_run)
-        return;
-    const bool holds_doubles = t->query->dtype == DIOID_F64;
-    /* The two log partitions of a ratio have to be shrunk alike. */
-    const whose side = t->query->question == RATIO ? OWN : which == OWN ? t->running : which;
-    second_run *again = &t->given[member].again[side];
-    if (needs_shrinking(size, holds_doubles) ||
-        !(holds_doubles ||
-          (t->passes->in_float64 && t->offsets[which].high == 0 && t->swamping[which] == 0)))
-        again->total = fmax(again->total, size);
+/* The magnitude up to which a pass's sums leave ordinary scores their digits. */
+static double harmless_sum(const model_task *t, whose which) {
+    if (t->query->dtype == DIOID_F64)
+        return 0x1p20;
+    if (t->is_centred[which]) /* the copy is rounded */
+        return HARMLESS_SCORE;
+    /* A weight's exponent is exact, where a best score is not. */
+    return t->passes->in_float64 ? 0x1p32 : t->uses & FOR_WEIGHTS ? 0x1p19 : 4 * HARMLESS_SCORE;
+}
+
+/* Asks for the exact run if a pass's total is huge, or a sum on the way to it was. */
+static void check_digits(const model_task *t, int member, whose which, totals found) {
+    const double harmless = harmless_sum(t, which);
+    const double ordinary = 2 * LARGE_SCORE * (double)t->items[member].sentence.length;
+    if (isfinite(found.log_partition) &&
+        (found.peak > harmless || fabs(found.log_partition) > harmless + ordinary))
+        *t->given[member].needs_exact_run = true;
 }
 
 /* Passes */
@@ -111,7 +113,7 @@ enum { SPARSEST_PRODUCT = 32 };
 /* As model_passes.find_pattern, for the first item of the bundle. */
 static double find_pattern(model_task *t) {
     const model_item *item = t->items;
-    if (!item->shares_matrix || item->sentence.length == 0)
+    if (!item->shares_matrix || item->sentence.length == 0 || !t->passes->find_pattern)
         return 1;
     const score_region matrix = t->query->type->shared_matrix(&item->sentence);
     return t->passes->find_pattern(t->memory, item, &matrix, compares_models(t->query));
@@ -141,9 +143,7 @@ void dio_take_bundle(model_task *t, const item_views *given, int count, bool tri
     t->count = count;
     t->live = (1U << count) - 1;
     t->put_off = t->surveyed[OWN] = t->surveyed[OTHER] = 0;
-    t->offsets[OWN] = t->offsets[OTHER] = (exact_sum){0};
-    t->swamping[OWN] = t->swamping[OTHER] = 0;
-    t->running = OWN;
+    t->is_centred[OWN] = t->is_centred[OTHER] = false;
     const double density = find_pattern(t);
     t->takes_shortcut =
         density * SPARSEST_PRODUCT > 1 && tries_shortcut && t->shortcut &&
@@ -166,10 +166,19 @@ void dio_take_bundle(model_task *t, const item_views *given, int count, bool tri
 void dio_switch_to_other(model_task *t) {
     for (model_item *item = t->items; item < t->items + t->count; item++)
         memcpy(item->scores, item->others, sizeof item->scores);
-    t->running = OTHER;
-    t->swamping[OWN] = t->swamping[OTHER];
     t->surveyed[OWN] = t->surveyed[OTHER];
-    t->offsets[OWN] = t->offsets[OTHER];
+    t->is_centred[OWN] = t->is_centred[OTHER];
+    if (t->is_centred[OWN])
+        t->offsets[OWN] = t->offsets[OTHER];
+}
+
+long_sum dio_whole_total(const model_task *t, totals found) {
+    if (t->query->is_exact)
+        return *t->passes->exact_total(t->memory);
+    long_sum total = t->is_centred[OWN] ? t->offsets[OWN] : (long_sum){0};
+    add_to_limbs(total.limbs, found.log_partition);
+    add_to_limbs(total.limbs, found.rounding);
+    return total;
 }
 
 void dio_inside(model_task *t, whose which, expectation of, totals *found) {
@@ -184,7 +193,7 @@ void dio_inside(model_task *t, whose which, expectation of, totals *found) {
     }
     /* A shortcut declines an item before a huge score costs it digits. */
     for (int i = first_live(t); i < t->count && !t->takes_shortcut; i = next_live(t, i))
-        check_total(t, i, which, found[i].log_partition);
+        check_digits(t, i, which, found[i]);
 }
 
 void dio_outside(const model_task *t, const double *weights, expectation of, double *variances) {
@@ -198,32 +207,38 @@ void dio_outside(const model_task *t, const double *weights, expectation of, dou
 }
 
 /* For an item alone with a score of +inf or NaN, or a sum that has overflowed. */
-static double maximise_forced(model_task *t) {
+static void maximise_forced(model_task *t, totals *best) {
     memcpy(t->items->scores, t->given->scores, sizeof t->items->scores);
     centre_copy(t, OWN, FORCED_PARTS, NULL); /* each +inf becomes 0, and its rivals -inf */
-    double best;
-    t->passes->maximise(t->memory, t->items, 1, &best);
-    return isnan(offset_of(t)) || !isfinite(best) ? NAN : best;
+    t->passes->maximise(t->memory, t->items, 1, best);
+    if (isnan(offset_of(t)) || !isfinite(best->log_partition))
+        best->log_partition = NAN;
+}
+
+/* Completes the Viterbi pass for one item, and returns its best score. */
+static double settle_best(model_task *t, int member, totals found) {
+    if (found.log_partition < INFINITY) {
+        if (centre_late(t, member, OWN, found.log_partition))
+            t->passes->maximise(t->memory, t->items, 1, &found);
+    } else if (is_alone(t)) {
+        maximise_forced(t, &found);
+    } else {
+        put_off(t, 1U << member);
+    }
+    /* A sum of masks that is -inf in the model's own type counts as no structure. */
+    if (t->query->dtype == DIOID_F32 && (float)found.log_partition == -INFINITY)
+        return -INFINITY;
+    if (t->live >> member & 1)
+        check_digits(t, member, OWN, found);
+    return found.log_partition;
 }
 
 void dio_maximise(model_task *t, double *best) {
+    totals found[MOST_BUNDLED];
     if (t->takes_shortcut)
         put_off(t, t->shortcut->maximise(t->shortcut_memory, t->items, t->count, best));
     else
-        t->passes->maximise(t->memory, t->items, t->count, best);
-    for (int i = first_live(t); i < t->count; i = next_live(t, i)) {
-        if (best[i] < INFINITY) {
-            if (centre_late(t, i, OWN, best[i]))
-                t->passes->maximise(t->memory, t->items, 1, best);
-        } else if (is_alone(t)) {
-            *best = maximise_forced(t);
-        } else {
-            put_off(t, 1U << i);
-        }
-        /* A sum of masks that is -inf in the model's own type counts as no structure. */
-        if (t->query->dtype == DIOID_F32 && (float)best[i] == -INFINITY)
-            best[i] = -INFINITY;
-        if (t->live >> i & 1)
-            check_total(t, i, OWN, best[i]);
-    }
+        t->passes->maximise(t->memory, t->items, t->count, found);
+    for (int i = first_live(t); i < t->count; i = next_live(t, i))
+        best[i] = settle_best(t, i, t->takes_shortcut ? (totals){best[i]} : found[i]);
 }

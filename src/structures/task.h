@@ -28,10 +28,10 @@ typedef struct model_task {
     const item_views *given;
     int count;
     bool takes_shortcut;
-    whose running;                           /* whose scores the passes for OWN run on */
     unsigned live, put_off, surveyed[SIDES]; /* each has a bit for each item */
-    exact_sum offsets[SIDES]; /* what centring took out of an item alone, in OFFSET_UNITs */
-    double swamping[SIDES];   /* see centring.h */
+    /* Only an item alone is centred. What that took out is set only then. */
+    bool is_centred[SIDES];
+    long_sum offsets[SIDES];
     model_item items[MOST_BUNDLED];
 } model_task;
 
@@ -41,13 +41,12 @@ static inline bool shares_matrix(const model_query *query) {
 
 /* Whether the k best scores cannot be written straight to the caller's tensor. */
 static inline bool stages_best_scores(const model_query *query) {
-    return query->question == BEST && query->values &&
-           (query->values->dtype != query->dtype || query->is_second_run);
+    return query->question == BEST && query->values && query->values->dtype != query->dtype;
 }
 
-/* Whether the item's outputs are left to a second run. */
+/* Whether the item's outputs are left to the exact run. */
 static inline bool is_deferred(const model_task *t, int member) {
-    return needs_second_run(t->given[member].again) && !t->query->is_second_run;
+    return *t->given[member].needs_exact_run && !t->query->is_exact;
 }
 
 /* These three, from task_setup.c, serve as members of a model_algorithm. */
@@ -60,6 +59,8 @@ void dio_begin_task(const model_query *query, const kernels *k, void *scratch);
  * them. If it is false, they have to be one item, or the grammar has to be nested. */
 void dio_take_bundle(model_task *t, const item_views *given, int count, bool tries_shortcut);
 
+static inline bool is_alone(const model_task *t) { return t->count == 1 && !t->takes_shortcut; }
+
 /* The next item after `member` that is still in the bundle, or t->count. */
 static inline int next_live(const model_task *t, int member) {
     const unsigned later = t->live >> (member + 1);
@@ -70,13 +71,16 @@ static inline int first_live(const model_task *t) { return next_live(t, -1); }
 static inline void drop_item(model_task *t, int member) { t->live &= ~(1U << member); }
 
 static inline double offset_of(const model_task *t) {
-    return sum_value(t->offsets[OWN]) * OFFSET_UNIT;
+    return t->is_centred[OWN] ? long_value(&t->offsets[OWN]) : 0;
 }
 
 static inline void forget_matrices(const model_task *t) {
     if (t->passes->forget_matrices)
         t->passes->forget_matrices(t->memory);
 }
+
+/* The log partition of the last pass for OWN, which has `found` it finite, with the offset. */
+long_sum dio_whole_total(const model_task *t, totals found);
 
 /* Makes one item the task's bundle, with q's scores less p's as its quantity, up to a constant. */
 void dio_take_differences(model_task *t, const item_views *given);

@@ -1,6 +1,7 @@
 /* What a query needs before its first pass: how its items are bundled, and a worker's scratch. */
 #include "structures/task.h"
 
+#include "structures/paths/paths.h"
 #include "structures/score_copy.h"
 
 #include <inttypes.h>
@@ -24,9 +25,17 @@ static unsigned uses_of(const model_query *query) {
     }
 }
 
+/* Spanning trees, which have no grammar, bring exact passes of their own. */
+static const model_passes *passes_for(const model_query *query, const kernels *k) {
+    const structure_type *type = query->type;
+    if (query->is_exact && (type->grammar.describe || type->grammar.paths))
+        return &dio_path_passes;
+    return type->passes ? type->passes(query, k) : k->chart;
+}
+
 static const shortcut_kernels *shortcut_for(const model_query *query, const kernels *k) {
     const shortcut_kernels *shortcut =
-        query->type->shortcut ? query->type->shortcut(query, k) : NULL;
+        query->type->shortcut && !query->is_exact ? query->type->shortcut(query, k) : NULL;
     if (!shortcut)
         return NULL;
     switch (query->question) {
@@ -50,7 +59,7 @@ enum { BUNDLE_BYTES = 8 * KIB * KIB };
 enum { WIDEST_BUNDLE = 2 * KIB, LARGEST_BUNDLE = 480 * KIB };
 
 static int most_bundled(const model_query *query, const kernels *k) {
-    if (query->batch == 1 || query->is_second_run ||
+    if (query->batch == 1 || query->is_exact ||
         !(query->type->grammar.is_nested || shortcut_for(query, k)))
         return 1;
     if (shares_matrix(query) &&
@@ -121,13 +130,15 @@ static int64_t ranked_of(const model_query *query) {
 /* Returns the bytes of a worker's scratch, and sets its task up unless `t` is NULL. */
 static size_t lay_out_task(const model_query *query, const kernels *k, model_task *t) {
     const structure_type *type = query->type;
-    const model_passes *passes = type->passes ? type->passes(query, k) : k->chart;
+    const model_passes *passes = passes_for(query, k);
     const shortcut_kernels *shortcut = shortcut_for(query, k);
-    const unsigned uses = uses_of(query);
+    const unsigned uses = uses_of(query) | (query->is_exact ? FOR_HUGE_SCORES : 0);
     const int most = most_bundled(query, k);
     const chart_size size = type->grammar.measure(&query->largest);
     model_item largest;
     largest.grammar = &type->grammar, largest.sentence = query->largest, largest.width = size.width;
+    largest.rows = size.rows, largest.holds_floats = query->dtype == DIOID_F32;
+    largest.shares_matrix = shares_matrix(query);
     if (type->grammar.is_nested) /* a bundle's lanes are at most 2 * most - 1 */
         largest.width = max64(size.width, min64(size.width * min64(2 * most - 1, k->lanes),
                                                 WIDEST_BUNDLE / k->real_size));

@@ -335,7 +335,7 @@ TEST(a_model_needs_no_more_than_its_chart) {
     }
 }
 
-TEST(an_item_with_a_huge_bonus_may_lack_the_memory_for_its_second_run) {
+TEST(an_item_with_a_huge_bonus_may_lack_the_memory_for_its_exact_run) {
     model_case c = full_case(DIOID_BINARY_TREE, 1, 30, 1);
     score_set scores = dense_scores(&c), out = scores_shaped_like(&scores);
     const int64_t span = index_of(&scores, 0, (model_part){0, {3, 9}});
@@ -377,7 +377,7 @@ GROUP_OF(allocation, IN_BOTH_PRECISIONS(warm_calls_allocate_nothing_and_scratch_
          ONCE(moving_data_needs_no_memory_of_their_size),
          ONCE(the_algebra_needs_little_memory_and_may_go_without),
          ONCE(a_model_needs_no_more_than_its_chart),
-         ONCE(an_item_with_a_huge_bonus_may_lack_the_memory_for_its_second_run),
+         ONCE(an_item_with_a_huge_bonus_may_lack_the_memory_for_its_exact_run),
          ONCE(broadcast_gradients_are_summed_without_being_expanded));
 
 int main(void) { run_group(groups); }

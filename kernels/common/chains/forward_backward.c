@@ -66,16 +66,16 @@ static void transpose_panels(const shortcut_memory *m) {
     }
 }
 
-/* Returns false if the transitions have a NaN or +inf. */
+/* Returns whether the transitions are harmless. */
 static bool stage_matrix(shortcut_memory *m, const model_item *item) {
     const plane from = chain_plane(item->scores, TRANSITIONS);
     if (!check_cache(&m->staged, from, true)) {
-        m->staged.checksum = EXPORTED(stage_transitions)(m, from);
+        EXPORTED(stage_transitions)(m, from);
         exponentiate_matrix(m);
         if (m->transposed)
             transpose_panels(m);
     }
-    return !is_nan_or_plus_inf(m->staged.checksum);
+    return m->has_harmless_matrix;
 }
 
 /* For the first `tracks`: to = from * matrix, where each track's `to` is a token of m->line. Every
@@ -147,9 +147,11 @@ INLINE void finish_token(form f, bool is_edge, const shortcut_memory *m, int tra
     vec *masses = m->masses ? token_at(&m->shape, m->masses, track, token) : alphas;
     const real *column_tops = m->column_tops, *floors = m->floors;
     const vec none = vec_splat(-REAL_INF);
-    vec top = vec_splat(-REAL_MAX), top_of_low = none, checksum = vec_zero();
+    vec top = vec_splat(-REAL_MAX), top_of_low = none;
+    mask is_harmless = mask_first(LANES);
     UNROLL_BY(FEW_TAGS)
     for (int64_t v = 0; v < span; v++) {
+        is_harmless = still_harmless(is_harmless, alphas[v]);
         wide own = rough_wide_exp(alphas[v]);
         if (is_edge)
             own = times_exp(own, vec_keep(ends_at(f, m, track, token), m->ends[track * span + v]));
@@ -163,7 +165,6 @@ INLINE void finish_token(form f, bool is_edge, const shortcut_memory *m, int tra
         top = vec_max(top, line[v] = own.exponent + parts.n);
         top_of_low = vec_max(top_of_low,
                              vec_select(vec_lt(mass, of_tags(f, floors, v)), own.exponent, none));
-        checksum += own.exponent;
     }
     top = max_of_tags(f, top);
     const vec shift = top - HEADROOM;
@@ -171,7 +172,7 @@ INLINE void finish_token(form f, bool is_edge, const shortcut_memory *m, int tra
     for (int64_t v = 0; v < span; v++)
         alphas[v] = scaled(alphas[v], line[v] - shift);
     const mask is_live = ivec_gt(lengths_of(f, m, track), ivec_splat((lane_int)token));
-    const mask is_out_of_range = mask_or(vec_is_nan(checksum), mask_not(adds_exactly(top + top)));
+    const mask is_out_of_range = mask_not(mask_and(is_harmless, adds_exactly(top + top)));
     so_far->is_declined =
         mask_or(so_far->is_declined,
                 mask_and(is_live, mask_or(is_out_of_range, vec_lt(top - least_gap, top_of_low))));
@@ -196,6 +197,8 @@ INLINE unsigned run_forward(form f, const shortcut_memory *m, track_totals *trac
     const unsigned all = (1U << m->count) - 1;
     for (int64_t v = 0; v < s->tracks * s->span; v++)
         m->line[v] = vec_splat(1);
+    for (int track = 0; track < s->tracks; track++)
+        tracks[track].is_declined = mask_not(has_harmless_ends(m, track));
     for (int64_t token = 0; token < s->tokens; token++) {
         const int live = tracks_at(f, m, token);
         if (token > 0)

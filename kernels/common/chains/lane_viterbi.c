@@ -18,12 +18,13 @@ static vec best_ending(const shortcut_memory *m, const vec *alphas) {
 /* A token whose emissions are being replaced with its alphas. */
 typedef struct token_state {
     vec *alphas;
-    vec shift, top, checksum;
+    vec shift, top;
+    mask is_harmless;
 } token_state;
 
 INLINE void finish_tag(void *context, int64_t tag, vec earlier) {
     token_state *t = context;
-    t->checksum = add_to_checksum(t->checksum, t->alphas[tag]);
+    t->is_harmless = still_harmless(t->is_harmless, t->alphas[tag]);
     t->top = vec_max(t->top, t->alphas[tag] += earlier - t->shift);
 }
 
@@ -34,39 +35,35 @@ unsigned EXPORTED(chain_viterbi)(void *memory, const model_item *items, int coun
     (m, count == 1 && items->sentence.choices <= LANES ? ROWS : COLUMNS, items, count);
     const plane transitions = chain_plane(items->scores, TRANSITIONS);
     if (!check_cache(&m->staged, transitions, true))
-        m->staged.checksum = EXPORTED(stage_transitions)(m, transitions);
+        EXPORTED(stage_transitions)(m, transitions);
+    if (!m->has_harmless_matrix)
+        return (1U << count) - 1;
     EXPORTED(load_chains)(m, items);
     if (m->shape.form == ROWS)
         return EXPORTED(row_viterbi)(m, best);
 
     const int64_t tags = m->shape.tags;
     const ivec lengths = ivec_load(m->lengths);
-    vec checksums = vec_splat(m->staged.checksum);
-    token_state t = {m->alphas, .top = vec_splat(-REAL_INF)};
-    for (int64_t tag = 0; tag < tags; tag++) {
-        checksums = add_to_checksum(add_to_checksum(checksums, m->starts[tag]), m->ends[tag]);
+    token_state t = {m->alphas, .top = vec_splat(-REAL_INF), has_harmless_ends(m, 0)};
+    for (int64_t tag = 0; tag < tags; tag++)
         finish_tag(&t, tag, m->starts[tag]);
-    }
     lane_totals shifts = {0};
-    vec largest_shift = vec_zero();
     const real *matrix = m->matrix;
     for (int64_t token = 1, tokens = m->shape.tokens; token < tokens; token++) {
-        checksums += t.checksum;
-        t = (token_state){t.alphas + tags, vec_keep(vec_ne(t.top, vec_splat(-REAL_INF)), t.top),
-                          vec_splat(-REAL_INF)};
-        lane_product(true, t.alphas - tags, matrix, tags, finish_tag, &t);
         const mask is_live = ivec_gt(lengths, ivec_splat((lane_int)token));
-        const vec shift = vec_keep(is_live, t.shift);
+        const vec shift = vec_keep(is_live, t.top);
+        t = (token_state){t.alphas + tags, t.top, vec_splat(-REAL_INF),
+                          still_harmless(t.is_harmless, vec_abs(shift))};
+        lane_product(true, t.alphas - tags, matrix, tags, finish_tag, &t);
         shifts += __builtin_convertvector(shift, lane_totals);
-        largest_shift = vec_max(largest_shift, shift);
     }
-    checksums += t.checksum;
-    unsigned declined = 0;
+    unsigned declined = ~mask_bits(t.is_harmless) & ((1U << count) - 1);
+    vec endings = vec_zero();
     for (int i = 0; i < count; i++) {
-        best[i] = shifts[i] + best_ending(m, m->alphas + (m->lengths[i] - 1) * tags)[i];
-        declined |= (unsigned)(is_nan_or_plus_inf(checksums[i]) || !(fabs(best[i]) <= REAL_MAX) ||
-                               largest_shift[i] > HARMLESS_SCORE)
-                    << i;
+        if (i == 0 || m->lengths[i] != m->lengths[i - 1])
+            endings = best_ending(m, m->alphas + (m->lengths[i] - 1) * tags);
+        best[i] = shifts[i] + endings[i];
+        declined |= (unsigned)!(fabs(endings[i]) <= HARMLESS_SCORE) << i;
     }
     return declined;
 }

@@ -22,8 +22,8 @@ INLINE vec step_from(const real *matrix, int64_t tags, vec alphas, vec *shift, v
         top = vec_max(top, alpha);
     }
     *pointers = (vec)found;
-    *shift = vec_keep(vec_ne(top, vec_splat(-REAL_INF)), top);
-    return best - *shift;
+    *shift = top;
+    return best - top;
 }
 
 unsigned EXPORTED(row_viterbi)(const shortcut_memory *m, double *best) {
@@ -31,22 +31,18 @@ unsigned EXPORTED(row_viterbi)(const shortcut_memory *m, double *best) {
     const int64_t tags = m->shape.tags, tokens = m->shape.tokens;
     const real *const matrix = m->matrix;
     vec *const trellis = m->alphas, alphas = trellis[0] + *m->starts;
-    vec checksum = add_to_checksum(vec_splat(m->staged.checksum), trellis[0]);
-    checksum = add_to_checksum(add_to_checksum(checksum, *m->starts), *m->ends);
+    mask is_harmless = still_harmless(has_harmless_ends(m, 0), trellis[0]);
     double shifts = 0;
-    vec largest_shift = vec_zero();
     for (int64_t token = 1; token < tokens; token++) {
         vec shift;
         const vec emissions = trellis[token];
         alphas = emissions + step_from(matrix, tags, alphas, &shift, trellis + token);
-        checksum = add_to_checksum(checksum, emissions);
+        is_harmless = still_harmless(still_harmless(is_harmless, emissions), vec_abs(shift));
         shifts += shift[0];
-        largest_shift = vec_max(largest_shift, shift);
     }
     const vec endings = *m->line = alphas + *m->ends;
     *best = shifts + vec_max_lanes(endings);
-    return is_nan_or_plus_inf(vec_sum_lanes(checksum)) || !(fabs(*best) <= REAL_MAX) ||
-           largest_shift[0] > HARMLESS_SCORE;
+    return !mask_all(is_harmless) || !(fabs(vec_max_lanes(endings)) <= HARMLESS_SCORE);
 }
 
 void EXPORTED(decode_row)(const shortcut_memory *m, index_plane structure) {

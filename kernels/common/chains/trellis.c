@@ -163,9 +163,9 @@ void EXPORTED(load_chains)(shortcut_memory *m, const model_item *items) {
     load_tensor(m, items, END_SCORES, m->ends);
 }
 
-real EXPORTED(stage_transitions)(shortcut_memory *m, plane from) {
+void EXPORTED(stage_transitions)(shortcut_memory *m, plane from) {
     const int64_t tags = m->shape.tags;
-    vec checksum = vec_zero();
+    mask is_harmless = mask_first(LANES);
     for (int64_t j = 0; j < tags; j += PANEL) {
         real *panel = m->matrix + j * tags;
         const int64_t width = least(tags - j, PANEL);
@@ -177,11 +177,11 @@ real EXPORTED(stage_transitions)(shortcut_memory *m, plane from) {
         for (int64_t at = 0; at < tags * PANEL; at += LANES) {
             const mask is_tag = lanes_below(width, at % PANEL);
             const vec scores = from.data ? vec_keep(is_tag, vec_load(panel + at)) : vec_zero();
-            checksum = add_to_checksum(checksum, scores);
+            is_harmless = still_harmless(is_harmless, scores);
             vec_store(panel + at, vec_select(is_tag, scores, vec_splat(-REAL_INF)));
         }
     }
-    return vec_sum_lanes(checksum);
+    m->has_harmless_matrix = mask_all(is_harmless);
 }
 
 const shortcut_kernels EXPORTED(chains) = {

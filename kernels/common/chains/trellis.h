@@ -44,6 +44,7 @@ typedef struct shortcut_memory {
     real *matrix, *transposed, *column_tops;
     real *floors, highest_floor; /* each tag's least mass that underflow cannot have harmed */
     matrix_cache staged;
+    bool has_harmless_matrix;
     real last_masses[MOST_BUNDLED]; /* the sum of the alphas of each item's last token */
     real *pair_sums;                /* for the transitions' marginals */
     real *product_scratch;
@@ -76,6 +77,14 @@ INLINE vec of_tags(form f, const real *numbers, int64_t v) {
 INLINE vec max_of_tags(form f, vec v) { return f == ROWS ? vec_splat(vec_max_lanes(v)) : v; }
 INLINE vec sum_of_tags(form f, vec v) { return f == ROWS ? vec_splat(vec_sum_lanes(v)) : v; }
 
+/* The lanes of a track whose start and end scores are harmless. */
+INLINE mask has_harmless_ends(const shortcut_memory *m, int track) {
+    mask is_harmless = mask_first(LANES);
+    for (int64_t v = track * m->shape.span; v < (track + 1) * m->shape.span; v++)
+        is_harmless = still_harmless(still_harmless(is_harmless, m->starts[v]), m->ends[v]);
+    return is_harmless;
+}
+
 /* Sums of a whole chain, which floats would round. */
 typedef double lane_totals __attribute__((vector_size(LANES * sizeof(double))));
 
@@ -87,9 +96,8 @@ form EXPORTED(form_for_weights)(const model_item *items, int count);
  * m->ends. Lanes past the last tag get -inf, and all other padding 0. */
 void EXPORTED(load_chains)(shortcut_memory *m, const model_item *items);
 
-/* Copies the transitions to m->matrix, and fills the last panel up with -inf. Returns their
- * checksum. */
-real EXPORTED(stage_transitions)(shortcut_memory *m, plane from);
+/* Copies the transitions to m->matrix, and fills the last panel up with -inf. */
+void EXPORTED(stage_transitions)(shortcut_memory *m, plane from);
 
 /* In COLUMNS: adds `lines` of a vector for each tag to one of the items' outputs, from its line
  * `first` on, unless that output is absent. It overwrites them. */

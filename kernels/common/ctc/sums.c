@@ -114,13 +114,14 @@ static void inside(void *memory, const model_item *item, int count, bool others,
         store_weights(m->blanks, j + LANES, vec_splat(1), vec_splat(-REAL_INF));
     }
     m->blanks.exponents[0] = 0;
-    vec checksum = vec_zero(), *odds = m->odds;
+    checksum seen = {0};
+    vec *odds = m->odds;
     for (int64_t frame = 0; frame < t->frames; frame++) {
         read_frame(t, item, item->scores, frame, m->frame.exponents);
         for (int64_t i = 0; i < t->distinct; i += LANES) {
             const wide own = wide_exp(vec_load(m->frame.exponents + i));
             store_weights(m->frame, i, own.mantissa, own.exponent);
-            checksum = add_to_checksum(checksum, own.exponent);
+            add_to_checksum(&seen, own.exponent);
         }
         const band b = band_at(t, frame);
         if (can_hold_classes(t))
@@ -136,8 +137,7 @@ static void inside(void *memory, const model_item *item, int count, bool others,
     m->odds_end = odds;
     m->last_odds = last_odds[0];
     const wide_scalar z = wide_of(total.mantissa[0], total.exponent[0]);
-    const real odd = vec_sum_lanes(checksum);
-    *found = is_nan_or_plus_inf(odd) ? (totals){odd, NAN} : log_of_weight(z.exponent, z.mantissa);
+    *found = checked(log_of_weight(z.exponent, z.mantissa), seen);
 }
 
 /* The marginals of a frame's states. That of label j is stayed[j] + handed_back[j + 1]. */

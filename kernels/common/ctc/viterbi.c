@@ -103,7 +103,7 @@ static void advance(const ctc_target *t, const real *line, band b, ctc_row from,
         advance_by(class_table_of(false, line), t, b, from, to);
 }
 
-static void maximise(void *memory, const model_item *item, int count, double *best) {
+static void maximise(void *memory, const model_item *item, int count, totals *best) {
     assert(count == 1);
     ctc_viterbi *m = memory;
     const ctc_target *t = &m->target;
@@ -113,17 +113,16 @@ static void maximise(void *memory, const model_item *item, int count, double *be
     const ctc_row row = row_in(m->current, pairs, 0, 0);
     for (int64_t i = 0; i < size; i++)
         m->current[i] = i == 0 ? 0 : -REAL_INF;
-    vec checksum = vec_zero();
+    checksum seen = {0};
     for (int64_t frame = 0, kept = 0; frame < t->frames; frame++) {
         if (frame == kept * m->block)
             memcpy(m->checkpoints + size * kept++, m->current, (size_t)size * sizeof(real));
         read_frame(t, item, item->scores, frame, m->line);
         for (int64_t i = 0; i < t->distinct; i += LANES)
-            checksum = add_to_checksum(checksum, vec_load(m->line + i));
+            add_to_checksum(&seen, vec_load(m->line + i));
         advance(t, m->line, band_at(t, frame), row, row);
     }
-    const real odd = vec_sum_lanes(checksum);
-    *best = is_nan_or_plus_inf(odd) ? odd : fmax(row.blanks[t->labels], row.labels[t->labels - 1]);
+    *best = checked((totals){fmax(row.blanks[t->labels], row.labels[t->labels - 1])}, seen);
 }
 
 /* A state is 2 j for the blank of pair j, and 2 j + 1 for its label. */

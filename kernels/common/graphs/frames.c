@@ -30,9 +30,9 @@ typedef struct graph_memory {
     arc_list entering, leaving;
     int32_t *state_labels; /* if the graph has them, a label's weight is applied once for a state */
     bool has_state_labels;
-    matrix_cache
-        staged;  /* the arcs' scores; its checksum is their gauge, or NaN if they have none */
-    vec *alphas; /* for each frame and state */
+    matrix_cache staged; /* the arcs' scores */
+    real arc_gauge;      /* NaN if they have none */
+    vec *alphas;         /* for each frame and state */
     vec *labels; /* for each frame and label: the weight; in the end, one frame on, the marginal */
     vec *scales, *floors; /* for each frame */
     vec *betas[2], *ends; /* for each state; the last has the weight, and in the end the marginal */
@@ -131,24 +131,25 @@ static void weigh_line(graph_memory *m, const model_item *items, int tensor, int
 static real stage_graph(graph_memory *m, const model_item *item) {
     const sentence *s = &item->sentence;
     if (check_cache(&m->staged, (plane){item->scores[TRANSITIONS].data}, true))
-        return m->staged.checksum;
+        return m->arc_gauge;
     list_arcs(m->entering, item, ARC_TARGET, m->state_labels);
     list_arcs(m->leaving, item, ARC_SOURCE, m->state_labels);
     m->has_state_labels = find_state_labels(s, m->state_labels);
     real *const lines[] = {m->entering.weights, m->leaving.weights};
-    vec top = vec_splat(-REAL_INF), checksum = vec_zero();
+    vec top = vec_splat(-REAL_INF);
+    mask is_harmless = mask_first(LANES);
     vec_store(lines[0] + s->entries, top), vec_store(lines[1] + s->entries, top);
     for (int64_t i = 0; i < s->entries; i += LANES) {
         top = vec_max(top, vec_load(lines[0] + i));
-        checksum = add_to_checksum(checksum, vec_load(lines[0] + i));
+        is_harmless = still_harmless(is_harmless, vec_load(lines[0] + i));
     }
     const vec gauge = gauge_for(vec_splat(vec_max_lanes(top)));
     for (int line = 0; line < 2; line++) {
         for (int64_t i = 0; i < s->entries; i += LANES)
             vec_store(lines[line] + i, weight_under(gauge, vec_load(lines[line] + i)));
     }
-    const bool is_odd = is_nan_or_plus_inf(vec_sum_lanes(checksum));
-    return m->staged.checksum = is_odd || vec_abs(gauge)[0] > LARGEST_GAUGE ? NAN : gauge[0];
+    const bool has_gauge = mask_all(is_harmless) && vec_abs(gauge)[0] <= LARGEST_GAUGE;
+    return m->arc_gauge = has_gauge ? gauge[0] : NAN;
 }
 
 /* Steps */

@@ -56,12 +56,11 @@ static bool is_usual_item(const model_item *item) {
            item->scores[LATTICE_ARCS].strides[1] == 1 && (!out->data || out->strides[1] == 1);
 }
 
-/* Each of these two returns a checksum of its exponents. */
+/* Each of these two adds its exponents to `seen`. */
 
-static real list_ends(const model_item *given, int tensor, end_list *list) {
+static void list_ends(const model_item *given, int tensor, end_list *list, checksum *seen) {
     const model_item item = *given;
     const score_view view = given->scores[tensor];
-    real checksum = 0;
     lattice_end *next = list->ends;
     for (int64_t first = 0, states = item.sentence.states; first < states; first += LANES) {
         const vec scores = load_from_view(&item, &view, 0, 0, states, first);
@@ -71,29 +70,26 @@ static real list_ends(const model_item *given, int tensor, end_list *list) {
             const wide own = wide_exp(vec_splat(scores[lane]));
             *next = (lattice_end){first + lane, {own.mantissa[0], own.exponent[0]}};
             next += own.exponent[0] != -REAL_INF; /* the lowest double has the weight 0 too */
-            checksum += own.exponent[0] * 0x1p-64;
+            add_to_checksum(seen, own.exponent);
         }
     }
     list->count = next - list->ends;
-    return checksum;
 }
 
-INLINE real weigh_arcs(const lattice_sums *m, const model_item *item, int64_t begin,
-                       int64_t count) {
+INLINE void weigh_arcs(const lattice_sums *m, const model_item *item, int64_t begin, int64_t count,
+                       checksum *seen) {
     UNROLL_BY(LIGHT_UNROLLING)
     for (int64_t i = 0; i < count; i++)
         m->exponents[i] =
             score_of_item(item, LATTICE_ARCS, 0, arc_at(&item->sentence, begin + i, ARC_POSITION));
     vec_store(m->exponents + count, vec_zero());
-    vec checksum = vec_zero();
     for (int64_t i = 0; i < count; i += LANES) {
         const vec scores = vec_load(m->exponents + i);
         const wide own = mask_all(adds_exactly(scores)) ? rough_wide_exp(scores) : wide_exp(scores);
         vec_store(m->mantissas + i, own.mantissa);
         vec_store(m->exponents + i, own.exponent);
-        checksum = add_to_checksum(checksum, own.exponent);
+        add_to_checksum(seen, own.exponent);
     }
-    return vec_sum_lanes(checksum);
 }
 
 /* A weight's part of a mass whose exponent is `top`. Far above that, it is merely huge. */
@@ -138,18 +134,19 @@ static real sum_exactly(const lattice_sums *m, const sentence *s, int64_t first,
     return mass > 0 ? weight.exponent : 0;
 }
 
-INLINE real sum_states(bool is_usual, const lattice_sums *sums, const model_item *given) {
+INLINE checksum sum_states(bool is_usual, const lattice_sums *sums, const model_item *given) {
     enum { LONGEST_PAUSE = 16 }; /* in blocks that do not try sum_block() after it has failed */
     const lattice_sums own = *sums, *m = &own;
     const model_item item = specialised(is_usual, given);
     ASSUME(!is_usual || item.scores[LATTICE_ARCS].data);
     const sentence *s = &item.sentence;
-    real checksum = 0, gauge = 0;
+    checksum seen = {0};
+    real gauge = 0;
     for (int64_t first = 0, last, pause = 0, turn = 0; first < s->entries; first = last) {
         last = least(first + ARC_BLOCK, s->entries);
         while (last < s->entries && arc_at(s, last, ARC_TARGET) == arc_at(s, last - 1, ARC_TARGET))
             last++;
-        checksum += weigh_arcs(m, &item, first, last - first);
+        weigh_arcs(m, &item, first, last - first, &seen);
         const bool tries = is_usual && !FAVOURS_SIZE && first >= turn;
         if (tries && sum_block(m, s, first, last - first, gauge)) {
             gauge = wide_of(m->masses[ROW_LANES * (last - first - 1)], gauge).exponent;
@@ -166,7 +163,7 @@ INLINE real sum_states(bool is_usual, const lattice_sums *sums, const model_item
                 gauge = sum_exactly(sums, &given->sentence, first, arc, end);
         }
     }
-    return checksum;
+    return seen;
 }
 
 static totals sum_finals(const lattice_sums *m) {
@@ -188,18 +185,18 @@ static void inside(void *memory, const model_item *item, int count, bool others,
                    totals *found) {
     assert(count == 1 && !others && of == NO_MEAN);
     lattice_sums *m = memory;
-    real checksum =
-        list_ends(item, LATTICE_STARTS, &m->starts) + list_ends(item, LATTICE_ENDS, &m->finals);
+    checksum seen = {0};
+    list_ends(item, LATTICE_STARTS, &m->starts, &seen);
+    list_ends(item, LATTICE_ENDS, &m->finals, &seen);
     for (lattice_state *s = m->states, *end = s + item->sentence.states; s < end; s++)
         *s = UNREACHED;
     for (const lattice_end *e = m->starts.ends; e < m->starts.ends + m->starts.count; e++) {
         m->states[e->state] = (lattice_state){e->weight.mantissa, {e->weight.exponent}};
         m->start_factors[e->state] = e->weight.mantissa;
     }
-    checksum += is_usual_item(item) ? sum_states(true, m, item) : sum_states(false, m, item);
-    *found = sum_finals(m);
-    if (is_nan_or_plus_inf(checksum))
-        *found = (totals){checksum, NAN};
+    merge_checksums(&seen,
+                    is_usual_item(item) ? sum_states(true, m, item) : sum_states(false, m, item));
+    *found = checked(sum_finals(m), seen);
 }
 
 INLINE real at_most_one(real marginal) { return marginal > 1 ? 1 : marginal; }

@@ -21,6 +21,7 @@ typedef struct segment_sums {
     /* The transitions as plain weights, with each column's largest exponent taken out. */
     real *matrix, *transposed, *column_tops;
     matrix_cache staged;
+    bool has_harmless_matrix;
     /* A line for each token. `begun` is the weight of what comes before a segment that starts
      * there, and `ended` that of the segments that end there: as plain weights, and their mass. */
     real *begun_mantissas, *begun_exponents, *inverse_begun, *ended, *inverse_ended;
@@ -58,13 +59,13 @@ static size_t lay_out(void *memory, const sentence *s, int most_bundled, unsigne
 
 static void forget_matrices(void *memory) { ((segment_sums *)memory)->staged.valid = false; }
 
-/* Returns the checksum of the transitions' exponents. */
-static real stage_transitions(segment_sums *m, const model_item *item) {
+/* Returns whether the transitions are harmless. */
+static bool stage_transitions(segment_sums *m, const model_item *item) {
     const int64_t labels = item->sentence.choices, *strides = item->scores[TRANSITIONS].strides;
     const plane from = {item->scores[TRANSITIONS].data, strides[1], strides[2]};
     if (check_cache(&m->staged, from, true))
-        return m->staged.checksum;
-    vec checksum = vec_zero();
+        return m->has_harmless_matrix;
+    mask is_harmless = mask_first(LANES);
     for (int64_t i = 0; i < labels; i += LANES) {
         vec top = vec_splat(-REAL_MAX);
         for (int64_t k = 0, at = i; k < labels; k++, at += m->pitch) {
@@ -77,7 +78,7 @@ static real stage_transitions(segment_sums *m, const model_item *item) {
             vec_store(m->matrix + at, own.mantissa);
             vec_store(m->transposed + at, own.exponent);
             top = vec_max(top, own.exponent);
-            checksum = add_to_checksum(checksum, own.exponent);
+            is_harmless = still_harmless(is_harmless, scores);
         }
         vec_store(m->column_tops + i, top);
         for (int64_t k = 0, at = i; k < labels; k++, at += m->pitch)
@@ -87,7 +88,7 @@ static real stage_transitions(segment_sums *m, const model_item *item) {
     memset(m->transposed, 0, (size_t)(m->pitch * m->pitch) * sizeof(real));
     EXPORTED(copy).copy(&(plane){m->transposed, 1, m->pitch}, &(plane){m->matrix, m->pitch, 1},
                         labels, labels);
-    return m->staged.checksum = vec_sum_lanes(checksum);
+    return m->has_harmless_matrix = mask_all(is_harmless);
 }
 
 /* The segments that end at `token`, with a line for each length from 1 up. */
@@ -131,7 +132,7 @@ static void pack_scores(plane from, int64_t lengths, int64_t labels, int64_t i, 
 /* Multiplies one or two segments by their `begun`, from the offset `begun` back, into `parts` and
  * m->lines from the offset `at` on. Two exponentials side by side hide each other's latency. */
 INLINE void weigh_segments(int count, const segment_sums *m, const real *scores, int64_t stride,
-                           int64_t begun, real *parts, int64_t at, vec *top, vec *checksum) {
+                           int64_t begun, real *parts, int64_t at, vec *top, mask *is_harmless) {
     wide own[2];
     UNROLL
     for (int k = 0; k < count; k++)
@@ -139,7 +140,7 @@ INLINE void weigh_segments(int count, const segment_sums *m, const real *scores,
     UNROLL
     for (int k = 0; k < count; k++, begun -= m->pitch, at += m->pitch) {
         const vec exponent = own[k].exponent + vec_load(m->begun_exponents + begun);
-        *checksum = add_to_checksum(*checksum, own[k].exponent);
+        *is_harmless = still_harmless(*is_harmless, own[k].exponent);
         *top = vec_max(*top, exponent);
         vec_store(m->lines + at, exponent);
         vec_store(parts + at, own[k].mantissa * vec_load(m->begun_mantissas + begun));
@@ -148,7 +149,7 @@ INLINE void weigh_segments(int count, const segment_sums *m, const real *scores,
 
 /* Sets a token's `ended`, and returns the exponent that its plain weights have lost. */
 INLINE real end_segments(const segment_sums *m, const model_item *item, int64_t token,
-                         vec *checksum) {
+                         mask *is_harmless) {
     const int64_t labels = item->sentence.choices, pitch = m->pitch, row = token * pitch;
     const int64_t lengths = least(item->sentence.room, token + 1);
     const plane from = segments_to(item, item->scores, token);
@@ -156,7 +157,7 @@ INLINE real end_segments(const segment_sums *m, const model_item *item, int64_t 
                                                                  m->lines + lengths * pitch;
     vec highest = vec_splat(-REAL_MAX);
     for (int64_t i = 0; i < m->pitch; i += LANES) {
-        vec top = vec_splat(-REAL_MAX), mass = vec_zero(), own_checksum = vec_zero();
+        vec top = vec_splat(-REAL_MAX), mass = vec_zero();
         const real *scores = m->lines + i;
         int64_t stride = pitch;
         if (from.data && from.step == 1 && i + LANES <= labels)
@@ -169,9 +170,9 @@ INLINE real end_segments(const segment_sums *m, const model_item *item, int64_t 
         int64_t k = lengths; /* the shortest come last, as they wait for the token before */
         for (; k >= 2; k -= 2)
             weigh_segments(2, m, scores + (k - 2) * stride, stride, row - (k - 2) * pitch + i,
-                           parts, (k - 2) * pitch + i, &top, &own_checksum);
+                           parts, (k - 2) * pitch + i, &top, is_harmless);
         if (k > 0)
-            weigh_segments(1, m, scores, stride, row + i, parts, i, &top, &own_checksum);
+            weigh_segments(1, m, scores, stride, row + i, parts, i, &top, is_harmless);
         vec other = vec_zero(); /* two sums take turns */
         for (int64_t at = i; at < lengths * pitch; at += pitch) {
             const vec own = scaled(vec_load(parts + at), vec_load(m->lines + at) - top);
@@ -184,7 +185,6 @@ INLINE real end_segments(const segment_sums *m, const model_item *item, int64_t 
         vec_store(m->inverse_ended + row + i, inverse_of_plain(mass));
         vec_store(tops + i, top);
         highest = vec_max(highest, top);
-        *checksum += own_checksum;
     }
     const real shift = vec_max_lanes(highest);
     for (int64_t i = 0; i < m->pitch; i += LANES)
@@ -226,7 +226,9 @@ INLINE unsigned run_forward(bool one_vector, segment_sums *memory, const model_i
                             totals *found) {
     const model_item copy = *given, *item = &copy;
     const int64_t tokens = item->sentence.length, labels = item->sentence.choices;
-    vec checksum = vec_splat(tokens > 1 ? stage_transitions(memory, given) : 0);
+    if (tokens > 1 && !stage_transitions(memory, given))
+        return 1;
+    mask is_harmless = mask_first(LANES);
     const segment_sums own = specialised(one_vector, memory), *m = &own;
     for (int64_t i = 0; i < m->pitch; i += LANES) {
         vec_store(m->begun_mantissas + i, vec_splat(1));
@@ -237,14 +239,14 @@ INLINE unsigned run_forward(bool one_vector, segment_sums *memory, const model_i
     for (int64_t token = 0; token < tokens; token++) {
         if (token > 0 && !begin_segments(m, labels, token, shift))
             return 1;
-        if (!((shift = end_segments(m, item, token, &checksum)) < LARGEST_EXPONENT))
+        if (!((shift = end_segments(m, item, token, &is_harmless)) < LARGEST_EXPONENT))
             return 1;
     }
     vec sum = vec_zero();
     for (int64_t i = 0; i < m->pitch; i += LANES)
         sum += vec_load(m->ended + (tokens - 1) * m->pitch + i);
     *found = log_of_weight(shift, memory->total = vec_sum_lanes(sum));
-    return is_nan_or_plus_inf(vec_sum_lanes(checksum)) || shift <= -LARGEST_EXPONENT;
+    return !mask_all(is_harmless) || shift <= -LARGEST_EXPONENT;
 }
 
 static unsigned inside(void *memory, const model_item *item, int count, expectation of,

@@ -29,19 +29,19 @@ static size_t lay_out(void *memory, const model_item *largest, unsigned uses, in
     return a.used;
 }
 
-static void maximise(void *memory, const model_item *given, int count, double *best) {
+static void maximise(void *memory, const model_item *given, int count, totals *best) {
     assert(count == 1);
     const segment_maxima m = *(segment_maxima *)memory;
     const model_item own = *given, *item = &own;
     const int64_t tokens = item->sentence.length, labels = item->sentence.choices;
     const score_view *segments = item->scores, *transitions = &item->scores[TRANSITIONS];
-    vec checksum = vec_zero();
+    checksum seen = {0};
     for (int64_t i = 0; i < labels && tokens > 0; i += LANES) {
         vec_store(m.begun + i, vec_zero());
         for (int64_t k = 0; k < labels && tokens > 1; k++) {
             const vec v =
                 load_from_view(item, transitions, k * transitions->strides[1], 2, labels, i);
-            checksum = add_to_checksum(checksum, v);
+            add_to_checksum(&seen, v);
             vec_store(m.matrix + k * m.pitch + i, v);
         }
     }
@@ -51,21 +51,21 @@ static void maximise(void *memory, const model_item *given, int count, double *b
                                 m.begun + row);
         const segment_offsets at = segments_ending_at(item, segments, token);
         for (int64_t i = 0; i < labels; i += LANES) {
-            vec top = vec_splat(-REAL_INF), own_checksum = vec_zero();
+            vec top = vec_splat(-REAL_INF);
+            checksum of_token = {0};
             for (int64_t k = 0; k < least(item->sentence.room, token + 1); k++) {
                 const vec v = load_from_view(item, segments, at.first + k * at.step, 2, labels, i);
-                own_checksum = add_to_checksum(own_checksum, v);
+                add_to_checksum(&of_token, v);
                 top = vec_max(top, vec_load(m.begun + row - k * m.pitch + i) + v);
             }
             vec_store(m.ended + row + i, top);
-            checksum += own_checksum;
+            merge_checksums(&seen, of_token);
         }
     }
-    *best = tokens ? -REAL_INF : 0;
+    real top = tokens ? -REAL_INF : 0;
     for (int64_t label = 0; label < labels && tokens > 0; label++)
-        *best = fmax(*best, m.ended[(tokens - 1) * m.pitch + label]);
-    if (is_nan_or_plus_inf(vec_sum_lanes(checksum)))
-        *best = vec_sum_lanes(checksum);
+        top = fmax(top, m.ended[(tokens - 1) * m.pitch + label]);
+    *best = checked((totals){top}, seen);
 }
 
 /* The first label that ends at `token` and gives the `next` label its best, or without one,

@@ -3,23 +3,23 @@
 #include "preconditions.h"
 
 #if REAL_BITS == 64
-real EXPORTED(load_arcs)(const model_item *item, const score_view *view, int64_t pitch,
-                         real *rows) {
+checksum EXPORTED(load_arcs)(const model_item *item, const score_view *view, int64_t pitch,
+                             real *rows) {
     assert(pitch >= pitch_for_words(item->sentence.length));
     const int64_t positions = item->sentence.length + 1;
     const score_view from = *view;
-    vec checksum = vec_zero();
+    checksum seen = {0};
     for (int64_t word = 1; word < positions; word++) {
-        vec own = vec_zero();
+        checksum own = {0};
         for (int64_t i = 0; i < positions; i += LANES) {
             const vec v = load_from_view(item, &from, word * from.strides[0], 1, positions, i);
             const mask is_arc = mask_and(lanes_below(positions, i), mask_not(is_lane(i, word)));
-            own = add_to_checksum(own, vec_keep(is_arc, v));
+            add_to_checksum(&own, vec_keep(is_arc, v));
             vec_store(rows + word * pitch + i, vec_select(is_arc, v, vec_splat(-REAL_INF)));
         }
-        checksum += own;
+        merge_checksums(&seen, own);
     }
-    return vec_sum_lanes(checksum);
+    return seen;
 }
 
 void EXPORTED(add_arcs)(const model_item *item, double weight, int64_t pitch, const real *rows) {

@@ -14,13 +14,14 @@
 #if REAL_BITS == 64
 #include <string.h>
 
-tree_search EXPORTED(allot_search)(allotment *a, int64_t words) {
+tree_search EXPORTED(allot_search)(allotment *a, int64_t words, unsigned uses) {
     const int64_t pitch = pitch_for_words(words);
     tree_search s = {.pitch = pitch};
     s.rows = reals(a, true, (words + 1) * pitch);
     s.dependents = take(a, true, (words + 1) * pitch, sizeof(lane_int));
     s.owners = take(a, true, pitch, sizeof(lane_int));
     s.groups = take(a, true, 2 * words + 1, sizeof(word_group));
+    s.duals = take(a, uses & FOR_HUGE_SCORES, 2 * words + 1, sizeof(group_dual));
     s.path = take(a, true, words + 1, sizeof(int64_t));
     return s;
 }
@@ -52,17 +53,19 @@ static void absorb(const tree_search *s, int64_t cycle, int64_t member) {
     const int64_t from = own->row * s->pitch, to = s->groups[cycle].row * s->pitch;
     own->parent = cycle;
     for (int64_t i = 0; i <= s->words; i += LANES) {
+        const ivec owners = ivec_load(s->owners + i);
+        ivec_store(s->owners + i,
+                   ivec_select(ivec_eq(owners, ivec_splat(member)), ivec_splat(cycle), owners));
+        if (s->duals)
+            continue;
         const vec gain = vec_load(s->rows + from + i) - own->score,
                   old = vec_load(s->rows + to + i);
         const ivec dependents =
             member <= s->words ? ivec_splat(member) : ivec_load(s->dependents + from + i);
         const mask wins = from == to ? mask_first(LANES) : vec_lt(old, gain);
-        const ivec owners = ivec_load(s->owners + i);
         vec_store(s->rows + to + i, vec_select(wins, gain, old));
         ivec_store(s->dependents + to + i,
                    ivec_select(wins, dependents, ivec_load(s->dependents + to + i)));
-        ivec_store(s->owners + i,
-                   ivec_select(ivec_eq(owners, ivec_splat(member)), ivec_splat(cycle), owners));
     }
 }
 
@@ -81,7 +84,7 @@ static int64_t contract(const tree_search *s) {
             }
             word_group *own = &s->groups[s->path[depth++] = group];
             own->state = ON_PATH;
-            choose_arc(s, group);
+            (s->duals ? EXPORTED(choose_arc_exactly) : choose_arc)(s, group);
             root_children += own->head == 0;
             if (!(own->score > -REAL_INF) || (s->has_one_root && root_children > 1))
                 return 0;
@@ -93,13 +96,13 @@ static int64_t contract(const tree_search *s) {
     return groups;
 }
 
-/* As find_best_tree(), for the scores that are in s->rows. `scores` are only summed. */
-static real search(const tree_search *s, const real *scores, int64_t *heads) {
+/* Sets `heads` to the best tree under s->rows, and returns whether there is one. */
+static bool search(tree_search *s, int64_t *heads) {
     for (int64_t i = 0; i < in_whole_vectors(s->words + 1); i++)
         s->owners[i] = i <= s->words ? i : 0;
     for (int64_t word = 0; word <= s->words; word++)
         s->groups[word] = (word_group){word, .state = word ? UNSEEN : ROOTED};
-    const int64_t groups = contract(s);
+    const int64_t groups = s->group_count = contract(s);
     /* The arc into a cycle replaces the choice of each group within it that holds its dependent. */
     for (int64_t group = groups - 1; group > 0; group--) {
         const word_group *own = &s->groups[group];
@@ -109,9 +112,13 @@ static real search(const tree_search *s, const real *scores, int64_t *heads) {
         for (int64_t inner = own->dependent; inner != group; inner = s->groups[inner].parent)
             s->groups[inner].state = ENTERED;
     }
-    real total = groups ? 0 : -REAL_INF;
-    for (int64_t word = 1; word <= s->words && groups; word++)
-        total += scores[word * s->pitch + heads[word]];
+    return groups > 0;
+}
+
+static long_sum score_of(const tree_search *s, const real *scores, const int64_t *heads) {
+    long_sum total = {0};
+    for (int64_t word = 1; word <= s->words; word++)
+        add_to_limbs(total.limbs, scores[word * s->pitch + heads[word]]);
     return total;
 }
 
@@ -124,7 +131,10 @@ real EXPORTED(find_best_tree)(tree_search *s, const model_item *item, const real
     s->words = item->sentence.length;
     s->has_one_root = item->grammar->has_one_root;
     copy_rows(s, scores);
-    return search(s, scores, heads);
+    if (!search(s, heads))
+        return -REAL_INF;
+    const long_sum total = score_of(s, scores, heads);
+    return long_value(&total);
 }
 
 /* The passes */
@@ -141,7 +151,8 @@ static size_t lay_out(void *memory, const model_item *largest, unsigned uses, in
     assert(is_vector_aligned(memory) && uses & FOR_MAXIMA);
     const int64_t words = largest->sentence.length;
     allotment a = {memory, 0};
-    best_trees *placed = take(&a, true, 1, sizeof *placed), m = {EXPORTED(allot_search)(&a, words)};
+    best_trees *placed = take(&a, true, 1, sizeof *placed),
+               m = {EXPORTED(allot_search)(&a, words, uses)};
     m.scores = reals(&a, true, (words + 1) * m.search.pitch);
     m.trees = take(&a, true, (k + 1) * (words + 1), sizeof(int64_t));
     m.agreed = take(&a, true, k, sizeof(int64_t));
@@ -151,12 +162,13 @@ static size_t lay_out(void *memory, const model_item *largest, unsigned uses, in
     return a.used;
 }
 
-static void maximise(void *memory, const model_item *item, int count, double *best) {
+static void maximise(void *memory, const model_item *item, int count, totals *best) {
     assert(count == 1);
     best_trees *m = memory;
-    *best = EXPORTED(load_arcs)(item, item->scores, m->search.pitch, m->scores);
-    if (!is_nan_or_plus_inf(*best))
-        *best = EXPORTED(find_best_tree)(&m->search, item, m->scores, m->trees);
+    const checksum seen = EXPORTED(load_arcs)(item, item->scores, m->search.pitch, m->scores);
+    *best = checked((totals){0}, seen);
+    if (has_distribution(seen))
+        best->log_partition = EXPORTED(find_best_tree)(&m->search, item, m->scores, m->trees);
 }
 
 INLINE int64_t *tree_of(const best_trees *m, int64_t rank) {
@@ -175,10 +187,11 @@ static void fix_heads(const best_trees *m, const int64_t *heads, int64_t last) {
     }
 }
 
-/* Adds, for each word, the best tree that first differs there from the last, whose score is `own`,
- * and from the earlier ones that have agreed with that so far. */
-static void add_candidates(best_trees *m, real own) {
-    const tree_search *s = &m->search;
+/* Adds, for each word, the best tree that first differs there from the last, and from the earlier
+ * ones that have agreed with that so far. */
+static void add_candidates(best_trees *m) {
+    tree_search *s = &m->search;
+    const long_sum best = score_of(s, m->scores, m->trees);
     const int64_t rank = m->ranking.count - 1, *heads = tree_of(m, rank);
     for (int64_t other = 0; other <= rank; other++) {
         int64_t word = 1;
@@ -194,9 +207,12 @@ static void add_candidates(best_trees *m, real own) {
             if (m->agreed[other] >= word - 1)
                 s->rows[word * s->pitch + tree_of(m, other)[word]] = -REAL_INF;
         }
-        const real score = search(s, m->scores, tree_of(m, rank + 1));
-        if (score > -REAL_INF)
-            add_candidate(&m->ranking, fmax(own - score, 0), word, tree_of(m, rank + 1)[word]);
+        int64_t *const found = tree_of(m, rank + 1);
+        if (!search(s, found))
+            continue;
+        const long_sum score = score_of(s, m->scores, found);
+        add_scored_candidate(&m->ranking, long_value(&score), long_difference(&best, &score), word,
+                             found[word]);
     }
 }
 
@@ -212,13 +228,13 @@ static int64_t rank(void *memory, const model_item *item, int member, double bes
             memcpy(heads, tree_of(m, d->parent), (size_t)d->position * sizeof *heads);
             heads[d->position] = d->term;
             fix_heads(m, heads, d->position);
-            best = search(&m->search, m->scores, heads);
+            search(&m->search, heads);
         }
         const index_plane to = write_rank(r, offset, scores, structures, stride);
         for (int64_t word = 1; word <= m->search.words && to.at.data; word++)
             set_index(to, word, 0, heads[word]);
         if (wants_more(r))
-            add_candidates(m, best);
+            add_candidates(m);
     }
     return r->count;
 }

@@ -21,9 +21,6 @@
 
 #include <string.h>
 
-/* A tree that is so many bits under the best has no share that a double could hold. */
-enum { NEGLIGIBLE_BITS = 1200 };
-
 typedef struct spanning_sums {
     int64_t words;
     row_form form;
@@ -33,7 +30,8 @@ typedef struct spanning_sums {
      * each row. */
     real *scores, *values, *marginals, *covariances;
     real *weights, *escapes, *levels, *line; /* in wide rows */
-    totals total, other_total;
+    totals total, other_total;               /* an exact search has these for the capped scores */
+    long_sum exact_total, taken_from_other;
     bool has_marginals;
     /* For a sample: */
     uint64_t seed;
@@ -45,7 +43,7 @@ static size_t lay_out(void *memory, const model_item *largest, unsigned uses, in
     const int64_t positions = largest->sentence.length + 1;
     allotment a = {memory, 0};
     spanning_sums *placed = take(&a, true, 1, sizeof *placed), m = {0};
-    m.search = EXPORTED(allot_search)(&a, positions - 1);
+    m.search = EXPORTED(allot_search)(&a, positions - 1, uses);
     const int64_t pitch = m.form.pitch = m.search.pitch, square = positions * pitch;
     m.heads = take(&a, true, positions, sizeof *m.heads);
     m.scores = reals(&a, true, square);
@@ -222,8 +220,7 @@ static real set_weights(const spanning_sums *m, real best) {
     real shortfall = -best;
     for (int64_t word = 1; word <= m->words; word++)
         shortfall += top_of(m, word);
-    const real reach = 2 * fmin(fabs(shortfall), 0x1p1000) +
-                       (real)m->words * log((real)m->words + 1) + NEGLIGIBLE_BITS * LN2;
+    const real reach = 2 * fmin(fabs(shortfall), 0x1p1000) + negligible_lag(m->words);
     const real lowered = m->search.has_one_root && m->words > 0 ? ceil(reach * LOG2_E) : 0;
     for (int64_t word = 1; word <= m->words; word++) {
         real *const row = row_at(f, m->weights, word);
@@ -245,28 +242,45 @@ static totals find_total(spanning_sums *m, const model_item *item, const score_v
     m->words = item->sentence.length;
     m->form.has_means = m->has_marginals = false;
     m->drawn.at.data = NULL;
-    const real checksum = EXPORTED(load_arcs)(item, view, m->form.pitch, m->scores);
-    const real best = is_nan_or_plus_inf(checksum)
-                          ? checksum
-                          : EXPORTED(find_best_tree)(&m->search, item, m->scores, m->heads);
+    const checksum seen = EXPORTED(load_arcs)(item, view, m->form.pitch, m->scores);
+    real best = has_distribution(seen)
+                    ? EXPORTED(find_best_tree)(&m->search, item, m->scores, m->heads)
+                    : NAN;
     if (!isfinite(best))
-        return (totals){best};
+        return checked((totals){best}, seen);
+    if (m->search.duals) {
+        m->exact_total = EXPORTED(cap_arcs)(&m->search, m->scores, NULL);
+        best = EXPORTED(find_best_tree)(&m->search, item, m->scores, m->heads);
+    }
     wide_scalar product = {1, set_weights(m, best)};
     const level top = top_level(m), all = child_of(m->form, &top, 1, 0, 0);
     for (int64_t place = m->words; place > 0; place--) {
         const dual pivot = reduce_row(m->form, &all, place);
         product = wide_of(product.mantissa * pivot.mantissa, product.exponent + pivot.exponent);
     }
-    return log_of_weight(product.exponent, product.mantissa);
+    return checked(log_of_weight(product.exponent, product.mantissa), seen);
+}
+
+/* Call once p has its marginals. Sets the values to q's scores, and returns q's totals for those.
+ */
+static totals load_other(spanning_sums *m, const model_item *item) {
+    EXPORTED(load_arcs)(item, item->others, m->form.pitch, m->values);
+    if (!m->search.duals || !isfinite(m->other_total.log_partition))
+        return m->other_total;
+    EXPORTED(find_best_tree)(&m->search, item, m->values, m->heads);
+    const long_sum taken_out = EXPORTED(cap_arcs)(&m->search, m->values, m->marginals);
+    totals q = m->other_total;
+    q.log_partition += long_difference(&m->taken_from_other, &taken_out);
+    return q;
 }
 
 /* A surprisal is a log partition, or the difference of two, plus the mean of minus the scores. Each
  * row of values loses that of its likeliest head, so that only their sum is large. */
 static real find_mean(spanning_sums *m, const model_item *item, expectation of) {
-    const totals p = m->total, q = of == ENTROPY ? p : m->other_total;
-    EXPORTED(load_arcs)
-    (item, of == ENTROPY ? item->scores : item->others, m->form.pitch, m->values);
     find_marginals(m);
+    const totals p = m->total, q = of > ENTROPY ? load_other(m, item) : p;
+    if (of == OF_QUANTITY)
+        EXPORTED(load_arcs)(item, item->others, m->form.pitch, m->values);
     real large = of == OF_QUANTITY ? 0 : q.log_partition - (of == DIVERGENCE ? p.log_partition : 0);
     real small = of == OF_QUANTITY ? 0 : q.rounding - (of == DIVERGENCE ? p.rounding : 0);
     for (int64_t row = m->form.pitch; row <= m->words * m->form.pitch; row += m->form.pitch) {
@@ -274,7 +288,8 @@ static real find_mean(spanning_sums *m, const model_item *item, expectation of) 
         for (int64_t at = row; at <= row + m->words; at++) {
             likeliest = m->marginals[at] > m->marginals[likeliest] ? at : likeliest;
             if (of != OF_QUANTITY)
-                m->values[at] = (of == DIVERGENCE ? m->scores[at] : 0) - m->values[at];
+                m->values[at] = (of == DIVERGENCE ? m->scores[at] : 0) -
+                                (of == ENTROPY ? m->scores[at] : m->values[at]);
         }
         const real centre = isfinite(m->values[likeliest]) ? m->values[likeliest] : 0;
         large += centre;
@@ -283,9 +298,7 @@ static real find_mean(spanning_sums *m, const model_item *item, expectation of) 
             small += m->marginals[at] * m->values[at];
         }
     }
-    /* Under masks that contradict each other, rounding could leave the range. */
-    const real most = of == ENTROPY ? (real)m->words * log((real)m->words + 1) : REAL_INF;
-    const real mean = large + small > most ? most : large + small;
+    const real mean = large + small;
     return of != OF_QUANTITY && mean < 0 ? 0 : mean;
 }
 
@@ -295,8 +308,21 @@ static void inside(void *memory, const model_item *item, int count, bool others,
     spanning_sums *m = memory;
     *found = find_total(m, item, others ? item->others : item->scores);
     *(others ? &m->other_total : &m->total) = *found;
-    if (of != NO_MEAN && isfinite(found->log_partition))
+    if (!isfinite(found->log_partition))
+        return;
+    if (m->search.duals) {
+        if (others)
+            m->taken_from_other = m->exact_total;
+        add_to_limbs(m->exact_total.limbs, found->log_partition);
+        add_to_limbs(m->exact_total.limbs, found->rounding);
+        *found = (totals){long_value(&m->exact_total)};
+    }
+    if (of != NO_MEAN)
         found->mean = find_mean(m, item, of);
+}
+
+static const long_sum *exact_total(const void *memory) {
+    return &((const spanning_sums *)memory)->exact_total;
 }
 
 /* Returns the variance. */
@@ -335,6 +361,10 @@ static void sample(void *memory, const model_item *item, int member, uint64_t se
     visit_all_words(m);
 }
 
-const model_passes EXPORTED(spanning_sums) = {
-    .lay_out = lay_out, .inside = inside, .outside = outside, .sample = sample, .in_float64 = true};
+const model_passes EXPORTED(spanning_sums) = {.lay_out = lay_out,
+                                              .inside = inside,
+                                              .exact_total = exact_total,
+                                              .outside = outside,
+                                              .sample = sample,
+                                              .in_float64 = true};
 #endif

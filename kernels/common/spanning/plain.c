@@ -199,7 +199,7 @@ static unsigned inside(void *memory, const model_item *item, int count, expectat
     plain_tree *m = memory;
     m->words = item->sentence.length;
     m->has_one_root = item->grammar->has_one_root;
-    if (is_nan_or_plus_inf(EXPORTED(load_arcs)(item, item->scores, m->pitch, m->scores)))
+    if (!has_distribution(EXPORTED(load_arcs)(item, item->scores, m->pitch, m->scores)))
         return 1;
     real bound = 0;
     const real taken_out = set_weights(m, &bound);

@@ -110,7 +110,8 @@ const real *EXPORTED(row_scores)(const chart *c, const model_item *items, bool o
     return line;
 }
 
-real EXPORTED(stage_scores)(const chart *c, const score_view *views, const rule *r, real *field) {
+checksum EXPORTED(stage_scores)(const chart *c, const score_view *views, const rule *r,
+                                real *field) {
     if (c->pattern.is_used)
         return EXPORTED(gather_entries)(c, views, r, field);
     plane from = plane_of(views, &r->matrix);
@@ -119,19 +120,19 @@ real EXPORTED(stage_scores)(const chart *c, const score_view *views, const rule 
         EXPORTED(copy).copy(&packed, &from, r->terms, r->count);
         from = packed;
     }
-    vec total = vec_zero();
+    checksum total = {0};
     for (int64_t k = 0; k < r->terms; k++) {
         const real *scores = from.data ? (const real *)from.data + k * from.line_stride : NULL;
-        vec checksum = vec_zero();
+        checksum of_line = {0};
         for (int64_t i = 0; i < r->count; i += LANES) {
             const vec v =
                 vec_drop(mask_first(i == 0 && r->forbids_first), load_scores(scores, r->count, i));
-            checksum = add_to_checksum(checksum, v);
+            add_to_checksum(&of_line, v);
             vec_store(field + k * c->pitch + i, v);
         }
-        total += checksum;
+        merge_checksums(&total, of_line);
     }
-    return vec_sum_lanes(total);
+    return total;
 }
 
 void EXPORTED(transpose_matrix)(const chart *c, const rule *r, const real *matrix, real *to) {
@@ -158,13 +159,13 @@ static void make_plain(const chart *c, inside_weights *w, const rule *r) {
         EXPORTED(transpose_matrix)(c, r, w->matrix, w->transposed);
 }
 
-real EXPORTED(stage_weights)(const chart *c, inside_weights *w, const model_item *item,
-                             const score_view *views, const rule *r) {
+checksum EXPORTED(stage_weights)(const chart *c, inside_weights *w, const model_item *item,
+                                 const score_view *views, const rule *r) {
     if (check_cache(&w->staged, plane_of(views, &r->matrix), item->shares_matrix))
-        return w->staged.checksum;
+        return w->staged_checksum;
     EXPORTED(stage_scores)(c, views, r, w->exponents);
     /* Of the exponents, as in the inside pass. Those outside a sparse pattern are -inf. */
-    vec checksum = vec_splat(c->pattern.is_used ? -REAL_INF : 0);
+    checksum total = {vec_splat(c->pattern.is_used ? -REAL_INF : 0)};
     real *mantissas = w->mantissas, *exponents = w->exponents;
     const staged_area area = area_of(c, r);
     for (int64_t i = 0; i < area.count; i += LANES) {
@@ -172,15 +173,14 @@ real EXPORTED(stage_weights)(const chart *c, inside_weights *w, const model_item
             const wide entry = wide_exp(vec_load(exponents + at));
             vec_store(mantissas + at, entry.mantissa);
             vec_store(exponents + at, entry.exponent);
-            checksum = add_to_checksum(checksum, entry.exponent);
+            add_to_checksum(&total, entry.exponent);
         }
     }
-    w->staged.checksum = vec_sum_lanes(checksum);
     if (c->pattern.is_used && c->pattern.labels)
         EXPORTED(restore_digits)(c, views, r, w);
     if (has_plain_matrix(c, item))
         make_plain(c, w, r);
-    return w->staged.checksum;
+    return w->staged_checksum = total;
 }
 
 void EXPORTED(stage_cells)(const chart *c, const rule *r, real *field, real offset) {
@@ -199,14 +199,11 @@ void EXPORTED(times_matrix)(const real *x, int64_t x_step, const real *matrix, i
     product_with_matrix(false, x, x_step, matrix, pitch, terms, count, out);
 }
 
-static double largest_shift(const void *memory) { return ((const chart *)memory)->largest_shift; }
-
 const model_passes EXPORTED(chart) = {
     .lay_out = lay_out,
     .forget_matrices = forget_matrices,
     .find_pattern = EXPORTED(find_pattern),
     .inside = EXPORTED(inside),
-    .largest_shift = largest_shift,
     .sample = EXPORTED(sample),
     .outside = EXPORTED(outside),
     .maximise = EXPORTED(maximise),

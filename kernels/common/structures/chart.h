@@ -36,6 +36,7 @@ typedef struct inside_weights {
      * `matrix` has the same entries as plain weights, and `transposed` their transpose. */
     real *column_tops, *matrix, *transposed;
     matrix_cache staged;
+    checksum staged_checksum;
 } inside_weights;
 
 /* The outside pass adds up a shared matrix's marginals over this many steps at a time. */
@@ -80,8 +81,8 @@ typedef struct chart {
     real *marginals, *covariances, *pending_weights, *pending_shares;
     real *maxima, *columns; /* Viterbi scores, and the shared matrix's scores transposed */
     matrix_cache staged_scores;
+    checksum staged_checksum;
     sparse_pattern pattern;
-    real largest_shift;
     cell *waiting; /* the stack of a trace */
     ranking ranking;
 } chart;
@@ -104,7 +105,7 @@ void EXPORTED(inside)(void *memory, const model_item *items, int count, bool oth
                       totals *found);
 void EXPORTED(outside)(void *memory, const model_item *items, const double *weights, expectation of,
                        double *variances);
-void EXPORTED(maximise)(void *memory, const model_item *items, int count, double *best);
+void EXPORTED(maximise)(void *memory, const model_item *items, int count, totals *best);
 void EXPORTED(sample)(void *memory, const model_item *item, int member, uint64_t seed,
                       index_plane structure);
 int64_t EXPORTED(rank)(void *memory, const model_item *item, int member, double best, double offset,
@@ -131,15 +132,15 @@ INLINE int64_t cell_at(const chart *c, cell at) { return c->origin + cell_step(c
 
 INLINE void begin_pass(chart *c, const model_item *items, int count) {
     c->bundled = count;
-    c->largest_shift = 0;
     c->shift = count > 1 ? 32 - __builtin_clz((unsigned)count - 1) : 0;
     c->pitch = pitch_for(items->width << c->shift);
     if (items->grammar->follows_arcs)
         EXPORTED(follow_arcs)(c, &items->sentence);
 }
 
-INLINE void note_shift(chart *c, real score) {
-    c->largest_shift = score > c->largest_shift ? score : c->largest_shift;
+/* The other cells of a step have paid with their digits for a huge shift of either sign. */
+INLINE void note_shift(checksum *c, real shift) {
+    c->peak = vec_max(c->peak, vec_abs(vec_splat(shift)));
 }
 
 /* The rule of a row, whose count is that of all lanes. */
@@ -177,10 +178,13 @@ INLINE void forbid_cells(const chart *c, const model_item *items, const rule *r,
     vec_store(cells, vec_select(mask_first(deeper), none, vec_load(cells)));
 }
 
-/* The sum of a member's lanes. */
-INLINE real sum_for_member(const chart *c, vec v, int member) {
-    return vec_sum_lanes(
-        vec_keep(ivec_eq(ivec_iota() & ivec_splat((1 << c->shift) - 1), ivec_splat(member)), v));
+/* Clears the lanes of the other members. */
+INLINE vec of_member(const chart *c, vec v, int member) {
+    return vec_keep(ivec_eq(ivec_iota() & ivec_splat((1 << c->shift) - 1), ivec_splat(member)), v);
+}
+
+INLINE checksum checksum_of(const chart *c, checksum all, int member) {
+    return (checksum){of_member(c, all.sum, member), of_member(c, all.peak, member)};
 }
 
 /* Terms */
@@ -317,12 +321,13 @@ INLINE staged_area area_of(const chart *c, const rule *r) {
 
 /* Copies the rule's matrix to the start of `field`, with zeros after each row. Returns its
  * checksum. */
-real EXPORTED(stage_scores)(const chart *c, const score_view *views, const rule *r, real *field);
+checksum EXPORTED(stage_scores)(const chart *c, const score_view *views, const rule *r,
+                                real *field);
 
 /* Stages the rule's matrix as mantissas and exponents in `w`, unless it is there already. Returns
  * its checksum. */
-real EXPORTED(stage_weights)(const chart *c, inside_weights *w, const model_item *item,
-                             const score_view *views, const rule *r);
+checksum EXPORTED(stage_weights)(const chart *c, inside_weights *w, const model_item *item,
+                                 const score_view *views, const rule *r);
 
 /* Stages a STEP's a, less `offset`, in `field`. */
 void EXPORTED(stage_cells)(const chart *c, const rule *r, real *field, real offset);
@@ -334,7 +339,8 @@ void EXPORTED(blend_cells)(const chart *c, const rule *r, blending how, real *fi
 
 /* What stage_scores() and stage_cells() do for a sparse pattern, and the reverse of each: adding
  * weight * the staged matrix to `to`, and summing the staged a into its cells. */
-real EXPORTED(gather_entries)(const chart *c, const score_view *views, const rule *r, real *field);
+checksum EXPORTED(gather_entries)(const chart *c, const score_view *views, const rule *r,
+                                  real *field);
 void EXPORTED(gather_cells)(const chart *c, const real *cells, real *field, real offset);
 void EXPORTED(scatter_entries)(const chart *c, plane to, int64_t count, const real *field,
                                real weight);

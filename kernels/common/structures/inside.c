@@ -178,9 +178,9 @@ INLINE void sum_step(const averaging *s, const rule *r, int64_t row, const real 
 }
 
 /* Multiplies a row's sums by exp(score), and splits them into mantissas and exponents. Returns
- * `checksum` with the scores added. */
-INLINE vec split_sums(const averaging *s, const rule *r, int64_t row, const real *scores,
-                      vec checksum) {
+ * `seen` with the scores added. */
+INLINE checksum split_sums(const averaging *s, const rule *r, int64_t row, const real *scores,
+                           checksum seen) {
     const chart *c = s->c;
     const inside_weights w = *s->p;
     const real *column_tops =
@@ -191,7 +191,7 @@ INLINE vec split_sums(const averaging *s, const rule *r, int64_t row, const real
         if (scores) {
             own = wide_exp(load_scores(scores, count, i));
             /* The exponent is +inf for the largest finite scores too, which have to be centred. */
-            checksum = add_to_checksum(checksum, own.exponent);
+            add_to_checksum(&seen, own.exponent);
         }
         if (column_tops)
             own.exponent += vec_load(column_tops + i);
@@ -205,15 +205,7 @@ INLINE vec split_sums(const averaging *s, const rule *r, int64_t row, const real
             vec_store(w.log_normalisers + at + i,
                       vec_fma(parts.n, vec_splat(LN2), -own.log_mantissa));
     }
-    return checksum;
-}
-
-INLINE vec finish_row(const averaging *s, const rule *r, int64_t row, const real *scores,
-                      vec checksum) {
-    checksum =
-        scores ? split_sums(s, r, row, scores, checksum) : split_sums(s, r, row, NULL, checksum);
-    forbid_cells(s->c, s->item, r, row, s->p->exponents);
-    return checksum;
+    return seen;
 }
 
 void EXPORTED(inside)(void *memory, const model_item *items, int count, bool others, expectation of,
@@ -228,8 +220,7 @@ void EXPORTED(inside)(void *memory, const model_item *items, int count, bool oth
     const score_view *views = others ? items->others : items->scores;
     const averaging s = begin_averaging(c, items, w, of);
     begin_pass(c, items, count);
-    vec checksums = vec_zero();
-    real matrix_checksum = 0;
+    checksum seen = {0};
     double shifts = 0, pivots = 0;
     bool is_staged = false;
     for (int64_t row = 0; row < items->rows; row++) {
@@ -237,10 +228,10 @@ void EXPORTED(inside)(void *memory, const model_item *items, int count, bool oth
         describe_row(c, items, row, &r);
         const real *scores = row_scores(c, items, others, &r);
         if (r.form == TRIPLES) {
-            matrix_checksum += EXPORTED(stage_triples)(&s, views, &r);
+            merge_checksums(&seen, EXPORTED(stage_triples)(&s, views, &r));
             prefetch_matrix(views, &r, 1);
         } else if (has_matrix(&r) && !is_staged) {
-            matrix_checksum += EXPORTED(stage_weights)(c, w, items, views, &r);
+            merge_checksums(&seen, EXPORTED(stage_weights)(c, w, items, views, &r));
             if (of != NO_MEAN)
                 stage_means(&s, &r);
             is_staged = items->shares_matrix;
@@ -248,23 +239,22 @@ void EXPORTED(inside)(void *memory, const model_item *items, int count, bool oth
         if (r.form == STEP) {
             sum_step(&s, &r, row, scores);
             shifts += w->shifts[row];
-            note_shift(c, w->shifts[row] * LN2);
+            note_shift(&seen, w->shifts[row] * LN2);
             pivots += of == NO_MEAN ? 0 : c->pivots[row];
         } else {
             sum_terms(&s, &r, sums_at(c, row));
         }
-        checksums = finish_row(&s, &r, row, scores, checksums);
+        seen = scores ? split_sums(&s, &r, row, scores, seen) : split_sums(&s, &r, row, NULL, seen);
+        forbid_cells(c, items, &r, row, w->exponents);
+        if (r.form == TOTAL)
+            note_shift(&seen, w->exponents[row_at(c, row)] * LN2);
         if (of != NO_MEAN)
             finish_means(&s, &r, row);
     }
     for (int member = 0; member < count; member++) {
-        const real checksum = matrix_checksum + sum_for_member(c, checksums, member);
         const int64_t goal = goal_of(c, items, member);
-        if (is_nan_or_plus_inf(checksum)) {
-            found[member] = (totals){checksum, NAN};
-            continue;
-        }
-        found[member] = log_of_weight(shifts + w->exponents[goal], w->mantissas[goal]);
-        found[member].mean = of == NO_MEAN ? 0 : mean_at_goal(&s, goal, pivots);
+        totals own = log_of_weight(shifts + w->exponents[goal], w->mantissas[goal]);
+        own.mean = of == NO_MEAN ? 0 : mean_at_goal(&s, goal, pivots);
+        found[member] = checked(own, checksum_of(c, seen, member));
     }
 }

@@ -93,7 +93,7 @@ static inline void stage_step(const averaging *s, const rule *r, int64_t row) {
 
 /* Stages every field of the product of b and the matrix, which is in `views`. Returns its checksum.
  */
-real EXPORTED(stage_triples)(const averaging *s, const score_view *views, const rule *r);
+checksum EXPORTED(stage_triples)(const averaging *s, const score_view *views, const rule *r);
 
 /* The centres of a STEP, by two real products of plain weights:
  *

@@ -160,7 +160,7 @@ INLINE vec outside_covariances(expectation of, const averaging *s, const rule *r
 
 static void add_variances(const outside_pass *s, vec variance) {
     for (int member = 0; member < s->c->bundled; member++)
-        s->variances[member] += sum_for_member(s->c, variance, member);
+        s->variances[member] += vec_sum_lanes(of_member(s->c, variance, member));
 }
 
 static void outside_rule(outside_pass *s, const rule *r, int64_t row) {

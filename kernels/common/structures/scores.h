@@ -13,13 +13,33 @@ INLINE int64_t in_whole_vectors(int64_t count) { return (count + LANES - 1) & -(
 
 INLINE mask lanes_below(int64_t count, int64_t i) { return mask_first(least(count - i, LANES)); }
 
-/* A checksum adds up scores, scaled down so that finite ones cannot overflow. It ends as NaN or
- * +inf if a score is one of those. The scores then define no distribution, and the checksum is
- * returned as the log partition. */
-INLINE vec add_to_checksum(vec checksum, vec scores) {
-    return vec_fma(scores, vec_splat(0x1p-64F), checksum);
+/* What a pass notes of the scores that it reads, or of their exponents. They are added up, scaled
+ * down so that finite ones cannot overflow. That sum ends as NaN or +inf if a score is one of
+ * those, and the scores then define no distribution. */
+typedef struct checksum {
+    vec sum, peak;
+} checksum;
+
+INLINE void add_to_checksum(checksum *c, vec scores) {
+    *c = (checksum){vec_fma(scores, vec_splat(0x1p-64F), c->sum), vec_max(c->peak, scores)};
 }
-INLINE bool is_nan_or_plus_inf(real checksum) { return !(checksum <= REAL_MAX); }
+
+INLINE void merge_checksums(checksum *c, checksum more) {
+    *c = (checksum){c->sum + more.sum, vec_max(c->peak, more.peak)};
+}
+
+INLINE bool has_distribution(checksum c) { return vec_sum_lanes(c.sum) <= REAL_MAX; }
+
+/* The totals that a pass returns, given those that it has `found`. */
+INLINE totals checked(totals found, checksum c) {
+    found.peak = vec_max_lanes(c.peak);
+    return has_distribution(c) ? found : (totals){vec_sum_lanes(c.sum), NAN};
+}
+
+/* A shortcut needs less, as it declines NaN, +inf and any bonus: the `lanes` that have none. */
+INLINE mask still_harmless(mask lanes, vec scores) {
+    return mask_and(lanes, vec_le(scores, vec_splat(HARMLESS_SCORE)));
+}
 
 INLINE int64_t stride_along(const score_view *v, unsigned axes) {
     return (axes & 1 ? v->strides[0] : 0) + (axes & 2 ? v->strides[1] : 0) +
@@ -88,11 +108,10 @@ INLINE bool is_same_plane(plane a, plane b) {
     return a.data == b.data && a.line_stride == b.line_stride && a.step == b.step;
 }
 
-/* Which shared matrix is staged, and its checksum. */
+/* Which shared matrix is staged. */
 typedef struct matrix_cache {
     bool valid;
     plane source;
-    real checksum;
 } matrix_cache;
 
 /* Returns whether `source` is the matrix that `m` says is staged, and records it in `m` if it

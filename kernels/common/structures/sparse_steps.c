@@ -107,7 +107,8 @@ double EXPORTED(find_pattern)(void *memory, const model_item *item, const score_
     return p->is_used ? (double)p->entries / (double)(matrix->lines * matrix->count) : 1;
 }
 
-real EXPORTED(gather_entries)(const chart *c, const score_view *views, const rule *r, real *field) {
+checksum EXPORTED(gather_entries)(const chart *c, const score_view *views, const rule *r,
+                                  real *field) {
     const sparse_pattern pattern = c->pattern, *p = &pattern;
     const plane from = plane_of(views, &r->matrix);
     if (p->labels) {
@@ -121,10 +122,10 @@ real EXPORTED(gather_entries)(const chart *c, const score_view *views, const rul
                 field[entry_of(p, i, term)] = entry_score(p, views, from, i, entry_of(p, i, term));
         }
     }
-    vec checksum = vec_zero();
+    checksum seen = {0};
     for (int64_t at = 0; at < p->entries; at += LANES)
-        checksum = add_to_checksum(checksum, vec_load(field + at));
-    return vec_sum_lanes(checksum);
+        add_to_checksum(&seen, vec_load(field + at));
+    return seen;
 }
 
 void EXPORTED(restore_digits)(const chart *c, const score_view *views, const rule *r,

@@ -26,11 +26,11 @@ void EXPORTED(blend_cells)(const chart *c, const rule *r, blending how, real *fi
 }
 
 /* Without means, one loop can exponentiate the scores and multiply them by b. */
-static real stage_products(const chart *c, const inside_weights *w, plane from, const rule *r) {
+static checksum stage_products(const chart *c, const inside_weights *w, plane from, const rule *r) {
     real *const mantissas = w->mantissas, *const exponents = w->exponents;
     const int64_t pitch = c->pitch, end = r->terms * pitch, step = cell_step(c, r->b.step);
     EXPORTED(copy).copy(&(plane){exponents, pitch, 1}, &from, r->terms, r->count);
-    vec checksum = vec_zero();
+    checksum seen = {0};
     for (int64_t i = 0; i < r->count; i += LANES) {
         const mask has_score =
             mask_and(lanes_below(r->count, i), mask_not(mask_first(i == 0 && r->forbids_first)));
@@ -38,22 +38,22 @@ static real stage_products(const chart *c, const inside_weights *w, plane from, 
             const vec scores = vec_keep(has_score, vec_load(exponents + at));
             const exp_split s = split(scores);
             wide own = {1 + s.rest, s.n};
-            if (UNLIKELY(!mask_all(adds_exactly(scores)))) {
+            if (UNLIKELY(!mask_all(vec_le(vec_abs(scores), vec_splat(HARMLESS_SCORE))))) {
                 own = wide_exp(scores);
-                checksum = add_to_checksum(checksum, own.exponent);
+                add_to_checksum(&seen, own.exponent);
             }
             vec_store(mantissas + at, own.mantissa * vec_load(mantissas + b));
             vec_store(exponents + at, own.exponent + vec_load(exponents + b));
         }
     }
-    return vec_sum_lanes(checksum);
+    return seen;
 }
 
-real EXPORTED(stage_triples)(const averaging *s, const score_view *views, const rule *r) {
+checksum EXPORTED(stage_triples)(const averaging *s, const score_view *views, const rule *r) {
     const plane from = plane_of(views, &r->matrix);
     if (s->of == NO_MEAN && from.data)
         return stage_products(s->c, s->p, from, r);
-    const real checksum = EXPORTED(stage_weights)(s->c, s->p, s->item, views, r);
+    const checksum seen = EXPORTED(stage_weights)(s->c, s->p, s->item, views, r);
     if (s->of != NO_MEAN) {
         stage_means(s, r);
         EXPORTED(blend_cells)(s->c, r, PLUS_CELLS, s->c->means);
@@ -62,5 +62,5 @@ real EXPORTED(stage_triples)(const averaging *s, const score_view *views, const 
         EXPORTED(blend_cells)(s->c, r, PLUS_CELLS, s->q->exponents);
     EXPORTED(blend_cells)(s->c, r, TIMES_CELLS, s->p->mantissas);
     EXPORTED(blend_cells)(s->c, r, PLUS_CELLS, s->p->exponents);
-    return checksum;
+    return seen;
 }

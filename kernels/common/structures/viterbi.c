@@ -44,13 +44,13 @@ static void maximise_terms(const chart *c, const rule *r, real *to) {
         *to = vec_max_lanes(vec_load(to));
 }
 
-static real stage_matrix(chart *c, const model_item *item, const rule *r) {
+static checksum stage_matrix(chart *c, const model_item *item, const rule *r) {
     if (!check_cache(&c->staged_scores, plane_of(item->scores, &r->matrix), item->shares_matrix)) {
-        c->staged_scores.checksum = EXPORTED(stage_scores)(c, item->scores, r, c->maxima);
+        c->staged_checksum = EXPORTED(stage_scores)(c, item->scores, r, c->maxima);
         if (has_plain_matrix(c, item))
             EXPORTED(transpose_matrix)(c, r, c->maxima, c->columns);
     }
-    return c->staged_scores.checksum;
+    return c->staged_checksum;
 }
 
 /* For a rule with a matrix. Returns the shift to take out of the row: a's maximum, without which a
@@ -70,13 +70,12 @@ static real maximise_with_matrix(const chart *c, const rule *r, real *to) {
     return top == -REAL_INF ? 0 : top;
 }
 
-void EXPORTED(maximise)(void *memory, const model_item *items, int count, double *best) {
+void EXPORTED(maximise)(void *memory, const model_item *items, int count, totals *best) {
     chart *c = memory;
     assert(items->rows >= 1 && c->maxima);
     assert(count == 1 || (items->grammar->is_nested && count <= LANES));
     begin_pass(c, items, count);
-    vec checksums = vec_zero();
-    real matrix_checksum = 0;
+    checksum seen = {0};
     double shifts = 0;
     for (int64_t row = 0; row < items->rows; row++) {
         rule r;
@@ -84,22 +83,22 @@ void EXPORTED(maximise)(void *memory, const model_item *items, int count, double
         const real *scores = row_scores(c, items, false, &r);
         real *to = c->maxima + row_at(c, row), shift = 0;
         if (has_matrix(&r)) {
-            matrix_checksum += stage_matrix(c, items, &r);
+            merge_checksums(&seen, stage_matrix(c, items, &r));
             shifts += shift = maximise_with_matrix(c, &r, to);
-            note_shift(c, shift);
+            note_shift(&seen, shift);
         } else {
             maximise_terms(c, &r, to);
         }
         for (int64_t i = 0, end = scores || r.form == STEP ? r.count : 0; i < end; i += LANES) {
             const vec own = load_scores(scores, end, i);
-            checksums = add_to_checksum(checksums, own);
+            add_to_checksum(&seen, own);
             vec_store(to + i, vec_load(to + i) - shift + own);
         }
         forbid_cells(c, items, &r, row, c->maxima);
+        if (r.form == TOTAL)
+            note_shift(&seen, *to);
     }
-    for (int member = 0; member < count; member++) {
-        const real checksum = matrix_checksum + sum_for_member(c, checksums, member);
-        best[member] =
-            is_nan_or_plus_inf(checksum) ? checksum : shifts + c->maxima[goal_of(c, items, member)];
-    }
+    for (int member = 0; member < count; member++)
+        best[member] = checked((totals){shifts + c->maxima[goal_of(c, items, member)]},
+                               checksum_of(c, seen, member));
 }

@@ -47,16 +47,19 @@ typedef struct wide {
     vec mantissa, exponent, log_mantissa;
 } wide;
 
-#if !HAS_FMA && REAL_BITS == 32
-enum { FAR_SCORE = 256 };
+#if !HAS_FMA
+enum { FAR_SCORE = BY_PRECISION(256, 1024) };
 
-/* Without an FMA, n ln 2 is not exact for the n of a mask such as -1e4, but a double's is. This
+/* Without an FMA, n ln 2 is not exact for the n of a mask such as -1e4. This
  * mends those lanes of `w`, which is exp(x), and leaves the bits of the others. */
 INLINE void mend_far_lanes(vec x, wide *w) {
     const mask is_far = vec_lt(vec_splat(FAR_SCORE), vec_abs(x));
     vec r = x;
-    for (int i = 0; i < LANES; i++)
-        r[i] = (real)(x[i] - w->exponent[i] * WIDE_LN2);
+    for (int i = 0; i < LANES; i++) {
+        const double n = w->exponent[i];
+        r[i] = (real)(REAL_BITS == 32 ? x[i] - n * WIDE_LN2
+                                      : fma(n, -WIDE_LN2, x[i]) - n * WIDE_LN2_REST);
+    }
     const exp_split s = split(vec_keep(is_far, r));
     *w = (wide){vec_select(is_far, 1 + s.rest, w->mantissa), w->exponent + s.n,
                 vec_select(is_far, r - s.n * LN2, w->log_mantissa)};
@@ -76,7 +79,7 @@ wide wide_exp(vec x) {
     const exp_split s = split(kept);
     wide w = {1 + s.rest, vec_select(moderate, s.n, vec_floor(x * LOG2_E)),
               vec_fma(s.n, vec_splat(-LN2_LOW), vec_fma(s.n, vec_splat(-LN2_HIGH), kept))};
-#if !HAS_FMA && REAL_BITS == 32
+#if !HAS_FMA
     if (UNLIKELY(mask_any(vec_lt(vec_splat(FAR_SCORE), vec_abs(kept)))))
         mend_far_lanes(kept, &w);
 #endif
@@ -86,6 +89,8 @@ wide wide_exp(vec x) {
 /* As wide_exp(), without the log, and the exponent of a huge x need not be whole. The caller rules
  * such an x out, or makes sure that its weight is 0 beside others. */
 INLINE wide rough_wide_exp(vec x) {
+    if (!HAS_FMA)
+        return wide_exp(x);
     const exp_split s = split(x);
     return (wide){1 + vec_keep(adds_exactly(x), s.rest), s.n};
 }

@@ -110,7 +110,7 @@ unsigned EXPORTED(load_trees)(span_tables *m, const model_item *items, int count
             is_odd = mask_or(is_odd, vec_either_nan(row[j], row[j + 1]));
         }
         m->tops[i] = top;
-        is_odd = mask_or(is_odd, vec_not_le(vec_max(top, row[i] = own), vec_splat(REAL_MAX)));
+        is_odd = mask_or(is_odd, vec_not_le(vec_max(top, row[i] = own), vec_splat(HARMLESS_SCORE)));
     }
     return mask_bits(is_odd);
 }

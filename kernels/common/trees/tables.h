@@ -63,7 +63,7 @@ INLINE mask has_position(const span_tables *m, int64_t position) {
 lane_planes EXPORTED(tree_planes)(const span_tables *m, const model_item *items, bool outputs);
 
 /* Starts a bundle, and copies its scores to m->scores, with -inf for all padding. Returns a bit for
- * each item that has a NaN or +inf. */
+ * each item that has a NaN, +inf or a bonus. */
 unsigned EXPORTED(load_trees)(span_tables *m, const model_item *items, int count,
                               bool holds_floats);
 

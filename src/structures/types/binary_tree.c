@@ -128,7 +128,7 @@ static void forbid(centring *c, score_region r) {
  * span that crosses it, so those are forbidden. */
 static void force_inner_spans(centring *c, const sentence *s) {
     for (int64_t i = 0; i < s->length; i++) {
-        for (int64_t j = i + 2; j <= s->length && !isnan(c->offset.high); j++) {
+        for (int64_t j = i + 2; j <= s->length && !isnan(*c->offset->limbs); j++) {
             if (top_score(c, spans_from(s, i, j, j)) != INFINITY)
                 continue;
             dio_centre_choice(c, spans_from(s, i, j, j));

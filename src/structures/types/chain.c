@@ -92,20 +92,20 @@ static inline __attribute__((always_inline)) void visit_tags(walk_goal goal, int
                                                              part_walk *w) {
     const index_plane tags = w->structure;
     const int64_t length = w->places;
-    const double weight = w->weight;
+    const part_walk own = *w; /* so that stores cannot force the weight to be reloaded */
     const score_view views[] = {w->views[EMISSIONS], w->views[TRANSITIONS]};
     const bool is_exact = dtype == DIOID_F64;
     exact_sum score = {0};
-    visit_part(goal, dtype, is_exact, w->views, (part){START_SCORES, {index_at(tags, 0, 0)}},
-               weight, &score);
+    visit_part(goal, dtype, is_exact, w->views, (part){START_SCORES, {index_at(tags, 0, 0)}}, &own,
+               &score);
     visit_part(goal, dtype, is_exact, w->views, (part){END_SCORES, {index_at(tags, length - 1, 0)}},
-               weight, &score);
+               &own, &score);
     for (int64_t t = 0; t < length && views[EMISSIONS].data; t++)
-        visit_part(goal, dtype, is_exact, views, (part){EMISSIONS, {t, index_at(tags, t, 0)}},
-                   weight, &score);
+        visit_part(goal, dtype, is_exact, views, (part){EMISSIONS, {t, index_at(tags, t, 0)}}, &own,
+                   &score);
     for (int64_t t = 1; t < length && views[TRANSITIONS].data; t++) {
         const part step = {TRANSITIONS, {t - 1, index_at(tags, t - 1, 0), index_at(tags, t, 0)}};
-        visit_part(goal, dtype, is_exact, views, step, weight, &score);
+        visit_part(goal, dtype, is_exact, views, step, &own, &score);
     }
     w->score = score;
 }
@@ -115,8 +115,8 @@ static void walk_tags(part_walk *w) {
     w->score = (exact_sum){0};
     if (w->goal == FIND_FAULT || w->fault >= 0 || w->places == 0)
         return;
-    if (w->dtype == DIOID_F64)
-        visit_tags(w->goal, DIOID_F64, w);
+    if (w->dtype == DIOID_F64 || w->goal == ADD_UP_EXACTLY)
+        visit_tags(w->goal, w->dtype, w);
     else if (w->goal == ADD_UP_SCORES)
         visit_tags(ADD_UP_SCORES, DIOID_F32, w);
     else

@@ -5,7 +5,7 @@
  *
  * kernels/common/ctc has the sums and the best path. This grammar serves the other queries. It has
  * a node for each frame and state, and a slot for each frame's blank and for each of its labels. */
-#include "structures/types/paths.h"
+#include "structures/paths/paths.h"
 #include "structures/types/topology.h"
 #include "structures/types/types.h"
 #include "structures/types/walk_parts.h"
@@ -22,9 +22,17 @@ static chart_size measure_ctc(const sentence *s) {
                         .work = saturating_add(saturating_mul(cells, 4), s->choices)};
 }
 
-static path_size measure_paths(const sentence *s) {
+static path_size measure_paths(const model_item *item) {
+    const sentence *s = &item->sentence;
     return (path_size){s->length * states_of(s) + 2, s->length * (s->entries + 1) + 1, 3,
-                       s->length + 1};
+                       s->length + 1, s->choices};
+}
+
+/* The index has each class's first column. Equal labels share its slot, so that their marginals are
+ * rounded once. */
+static void find_columns(const path_graph *g) {
+    for (int64_t column = g->sentence->entries; column >= 0 && g->sentence->length > 0; column--)
+        g->index[class_at(g->sentence, column)] = column;
 }
 
 static part locate(const path_graph *g, int64_t slot) {
@@ -41,7 +49,7 @@ static int64_t describe(const path_graph *g, int64_t node, path_term *terms) {
         return frame ? min64(states, 2) : states == 1;
     }
     const int64_t column = state % 2 ? state / 2 + 1 : 0;
-    const int64_t slot = 1 + frame * (s->entries + 1) + column;
+    const int64_t slot = 1 + frame * (s->entries + 1) + g->index[class_at(s, column)];
     for (int back = 0; back < 3; back++)
         terms[back] = (path_term){frame ? node - states - back : 0, slot};
     if (frame == 0)
@@ -49,13 +57,14 @@ static int64_t describe(const path_graph *g, int64_t node, path_term *terms) {
     return state == 0 ? 1 : column > 1 && class_at(s, column) != class_at(s, column - 1) ? 3 : 2;
 }
 
-static void write_classes(const path_graph *g, const path_term *path, int64_t count,
+static void write_classes(const path_graph *g, const path_step *path, int64_t count,
                           index_plane classes) {
     for (int64_t frame = 0; frame < count - 1; frame++)
-        set_index(classes, frame, 0, locate(g, path[frame].slot).at[1]);
+        set_index(classes, frame, 0, locate(g, path[frame].term.slot).at[1]);
 }
 
-static const path_grammar alignments = {measure_paths, NULL, locate, describe, write_classes};
+static const path_grammar alignments = {measure_paths, find_columns, locate, describe,
+                                        write_classes};
 
 static int64_t frame_places(const sentence *s) { return s->length; }
 

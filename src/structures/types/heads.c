@@ -127,6 +127,8 @@ void dio_centre_tree(centring *c, const sentence *s) {
             dio_add_offset(c, INFINITY, 1);
         }
     }
+    if (c->only_forces)
+        return;
     int64_t likeliest = 1;
     exact_sum v = root_advantage(c, s, 1);
     for (int64_t word = 2; word <= s->length; word++) {

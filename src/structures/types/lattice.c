@@ -6,7 +6,7 @@
  * kernels/common/graphs/lattice.c has the sums. This grammar serves the other queries. Its nodes
  * are the states in topological order. Its slots are the start scores, the final scores, and the
  * arcs in the order of the topology. */
-#include "structures/types/paths.h"
+#include "structures/paths/paths.h"
 #include "structures/types/topology.h"
 #include "structures/types/types.h"
 #include "structures/types/walk_parts.h"
@@ -23,7 +23,8 @@ static int64_t *indices(const path_graph *g, int which) {
     return g->index + which * (g->sentence->states + 2);
 }
 
-static path_size measure_paths(const sentence *s) {
+static path_size measure_paths(const model_item *item) {
+    const sentence *s = &item->sentence;
     return (path_size){s->states + 2, 1 + 2 * s->states + s->entries,
                        max64(s->states, s->entries + 1), s->states + 1, INDICES * (s->states + 2)};
 }
@@ -69,9 +70,9 @@ static int64_t describe(const path_graph *g, int64_t node, path_term *terms) {
     return next - terms;
 }
 
-static void write_path(const path_graph *g, const path_term *path, int64_t count, index_plane to) {
+static void write_path(const path_graph *g, const path_step *path, int64_t count, index_plane to) {
     for (int64_t place = 0; place < count - 1; place++) {
-        const path_term leaving = path[place + 1];
+        const path_term leaving = path[place + 1].term;
         set_index(to, place, PATH_STATE, indices(g, STATE_OF_NODE)[leaving.from]);
         if (place < count - 2)
             set_index(to, place, PATH_ARC, locate(g, leaving.slot).at[1]);

@@ -9,12 +9,12 @@
  * kernels/common/segments has the sums and the best. This grammar serves the other queries. It
  * has a line of nodes for each `begun` and each `ended`, in turn. Its slots are the transitions,
  * and then a line for each last token and length. A sentence's `room` is K. */
+#include "structures/paths/paths.h"
 #include "structures/query.h"
-#include "structures/types/paths.h"
 #include "structures/types/types.h"
 #include "structures/types/walk_parts.h"
 
-enum { SEGMENTS, NO_TENSOR = MOST_SCORES - 1 };
+enum { SEGMENTS };
 enum { FIRST_TOKEN, LAST_TOKEN, LABEL, SEGMENT_COLUMNS }; /* of a written segment */
 
 static int64_t longest_in(const sentence *s) { return min64(s->room, s->length); }
@@ -30,7 +30,8 @@ static int64_t first_segment_slot(const sentence *s) {
     return 1 + (s->length > 1 ? s->choices * s->choices : 0);
 }
 
-static path_size measure_paths(const sentence *s) {
+static path_size measure_paths(const model_item *item) {
+    const sentence *s = &item->sentence;
     return (path_size){2 * s->length * s->choices + 2,
                        first_segment_slot(s) + s->length * longest_in(s) * s->choices,
                        max64(max64(s->choices, longest_in(s)), 1), 2 * s->length + 1};
@@ -46,7 +47,7 @@ static part locate(bool has_ends, const sentence *s, int64_t slot) {
         return (part){TRANSITIONS, {0, (slot - 1) / s->choices, (slot - 1) % s->choices}};
     const int64_t index = slot - first_segment_slot(s), line = index / s->choices;
     const int64_t last = line / longest_in(s), first = last - line % longest_in(s);
-    return first < 0 ? (part){NO_TENSOR} : segment_part(has_ends, first, last, index % s->choices);
+    return first < 0 ? (part){PADDING} : segment_part(has_ends, first, last, index % s->choices);
 }
 
 static part locate_by_end(const path_graph *g, int64_t slot) {
@@ -80,10 +81,10 @@ static int64_t describe(const path_graph *g, int64_t node, path_term *terms) {
 }
 
 /* A path's terms alternate between transitions and segments. */
-static void write_segments(const path_graph *g, const path_term *path, int64_t count,
+static void write_segments(const path_graph *g, const path_step *path, int64_t count,
                            index_plane to) {
     for (int64_t place = 0; place < count / 2; place++) {
-        const part segment = locate_by_end(g, path[2 * place + 1].slot);
+        const part segment = locate_by_end(g, path[2 * place + 1].term.slot);
         for (int column = 0; column < SEGMENT_COLUMNS; column++)
             set_index(to, place, column, segment.at[column]);
     }
@@ -208,8 +209,7 @@ static void centre_tokens(bool has_ends, centring *c, const sentence *s) {
         if (constant == 0 || !isfinite(constant))
             continue;
         /* A segment that has this constant may have rounded a smaller one away. */
-        if (!c->is_survey && s->room > 1 && fabs(constant) > 2 * least)
-            *c->swamping = fmax(*c->swamping, fabs(constant));
+        c->has_rounded |= s->room > 1 && fabs(constant) > fmax(2 * least, HARMLESS_SCORE);
         least = fmin(least, fabs(constant));
         for (int64_t first = earliest; first <= token; first++)
             dio_subtract_constant(c, covering(has_ends, s, first, token), constant);

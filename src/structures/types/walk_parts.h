@@ -9,19 +9,26 @@
  * or OUT_OF_RANGE. It may rely on the earlier places being in range. */
 typedef int place_reader(const sentence *s, index_plane structure, int64_t place, part *found);
 
-/* Adds the part's score to `score`, or `weight` to its count. */
+/* It is rare, and too long to have a copy for each part. */
+static __attribute__((noinline, unused)) void add_long_score(long_sum *sum, double score) {
+    add_to_limbs(sum->limbs, score);
+}
+
+/* Adds the part's score to `score`, or the walk's weight to its count. */
 static inline __attribute__((always_inline)) void visit_part(walk_goal goal, int32_t dtype,
                                                              bool is_exact, const score_view *views,
-                                                             part p, double weight,
+                                                             part p, const part_walk *w,
                                                              exact_sum *score) {
     void *at = score_address(views, dtype, p);
     if (at && goal == ADD_UP_SCORES)
         *score = is_exact ? sum_plus(*score, load_real(at, dtype))
                           : (exact_sum){score->high + load_real(at, dtype)};
+    else if (at && goal == ADD_UP_EXACTLY)
+        add_long_score(w->long_score, load_real(at, dtype));
     else if (at && dtype == DIOID_F32)
-        *(float *)at += (float)weight;
+        *(float *)at += (float)w->weight;
     else if (at)
-        *(double *)at += weight;
+        *(double *)at += w->weight;
 }
 
 static inline __attribute__((always_inline)) void walk_for(walk_goal goal, place_reader *read,
@@ -43,7 +50,7 @@ static inline __attribute__((always_inline)) void walk_for(walk_goal goal, place
 #pragma GCC unroll 3
         for (int i = 0; i < MOST_PARTS; i++) {
             if (goal != FIND_FAULT && i < count)
-                visit_part(goal, own.dtype, true, views, found[i], own.weight, &score);
+                visit_part(goal, own.dtype, true, views, found[i], &own, &score);
         }
     }
     w->score = score;
@@ -55,5 +62,5 @@ static inline __attribute__((always_inline)) void walk_parts(place_reader *read,
     else if (w->goal == ADD_UP_SCORES)
         walk_for(ADD_UP_SCORES, read, w);
     else
-        walk_for(COUNT_PARTS, read, w);
+        walk_for(w->goal == COUNT_PARTS ? COUNT_PARTS : ADD_UP_EXACTLY, read, w);
 }
