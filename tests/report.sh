@@ -11,7 +11,10 @@ grep -qE "^ +generic -+.* $isa -+" "$work/out"
 grep -qE '^logsumexp +128x1024 +exp( +[0-9.]+){5,}$' "$work/out"
 grep -qE " $isa +[#= ]*\|[#=]* [0-9.]+$" "$work/out"
 
-sed -E 's/("microseconds": [0-9.]+),/\1e1,/' "$work/a.json" >"$work/slower.json"
+# A kernel that takes a second, as under emulation, has its time saved with an exponent.
+awk 'match($0, /"microseconds": [^,]+/) {
+    sub(/"microseconds": [^,]+/, "\"microseconds\": " 10 * substr($0, RSTART + 16, RLENGTH - 16))
+} 1' "$work/a.json" >"$work/slower.json"
 python3 "$compare" "$work/slower.json" "$work/a.json" | tee "$work/out"
 grep -qE "^$isa +A us" "$work/out"
 [[ $(grep 'geometric mean' "$work/out" | sort -u) =~ ^geometric\ mean\ +10.00$ ]]
