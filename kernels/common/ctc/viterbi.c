@@ -22,7 +22,8 @@ typedef struct ctc_row {
 typedef struct ctc_viterbi {
     ctc_target target;
     int64_t block; /* K */
-    real *line, *current, *checkpoints, *cone;
+    real *lines[2]; /* a frame is read one turn early, so that no turn waits for its scores */
+    real *current, *checkpoints, *cone;
 } ctc_viterbi;
 
 INLINE int64_t row_size(int64_t pairs) { return 2 * pairs + LANES; }
@@ -44,7 +45,8 @@ static size_t lay_out(void *memory, const model_item *largest, unsigned uses, in
                 m = {allot_target(&a, s, pairs), LANES};
     while (m.block * m.block * m.block < s->length * pairs / 4)
         m.block += m.block / 4 + 1;
-    m.line = reals(&a, true, pairs + HELD_CLASSES);
+    for (int i = 0; i < 2; i++)
+        m.lines[i] = reals(&a, true, pairs + HELD_CLASSES);
     m.current = reals(&a, true, row_size(pairs));
     m.checkpoints = reals(&a, true, (s->length / m.block + 1) * row_size(pairs));
     m.cone = reals(&a, true, m.block * row_size(cone_pairs(m.block)));
@@ -114,13 +116,17 @@ static void maximise(void *memory, const model_item *item, int count, totals *be
     for (int64_t i = 0; i < size; i++)
         m->current[i] = i == 0 ? 0 : -REAL_INF;
     checksum seen = {0};
+    if (t->frames > 0)
+        read_frame(t, item, item->scores, 0, m->lines[0]);
     for (int64_t frame = 0, kept = 0; frame < t->frames; frame++) {
+        const real *line = m->lines[frame % 2];
         if (frame == kept * m->block)
             memcpy(m->checkpoints + size * kept++, m->current, (size_t)size * sizeof(real));
-        read_frame(t, item, item->scores, frame, m->line);
+        if (frame + 1 < t->frames)
+            read_frame(t, item, item->scores, frame + 1, m->lines[(frame + 1) % 2]);
         for (int64_t i = 0; i < t->distinct; i += LANES)
-            add_to_checksum(&seen, vec_load(m->line + i));
-        advance(t, m->line, band_at(t, frame), row, row);
+            add_to_checksum(&seen, vec_load(line + i));
+        advance(t, line, band_at(t, frame), row, row);
     }
     *best = checked((totals){fmax(row.blanks[t->labels], row.labels[t->labels - 1])}, seen);
 }
@@ -145,11 +151,12 @@ static int64_t trace_block(const ctc_viterbi *m, const model_item *item, int64_t
     const int64_t pair = state >> 1, first = band_between(pair - frames, pair).begin;
     const ctc_row checkpoint = row_in(m->checkpoints, pairs_for(t->labels), number, 0);
     ctc_row before = checkpoint;
+    read_frame(t, item, item->scores, start, m->lines[0]);
     for (int64_t i = 0; i < frames - 1; i++) {
         const ctc_row row = row_in(m->cone, cone_pairs(m->block), i, first);
         const band b = band_between(pair - (frames - 1 - i), pair);
-        read_frame(t, item, item->scores, start + i, m->line);
-        advance(t, m->line, b, before, row);
+        read_frame(t, item, item->scores, start + i + 1, m->lines[(i + 1) % 2]);
+        advance(t, m->lines[i % 2], b, before, row);
         row.labels[b.begin - 1] = -REAL_INF;
         before = row;
     }

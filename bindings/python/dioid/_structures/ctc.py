@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from .. import _native
 from .._base.arrays import Array, as_floats, as_indices
+from .._base.runtime import library
 from .._rules import paths
 from .._topk import topk
 from .model import Model
@@ -70,12 +71,12 @@ def forced_align(
     best, classes, counts = map(model._batched, model.best())
     if 0 in counts.tolist():
         raise paths.refuse_alignment(best, counts)
-    frames = model._scores[0]
-    items, times = np.arange(frames.shape[0])[:, None], np.arange(frames.shape[1])
-    scores = frames[items, times, classes]
-    if input_lengths is not None:
-        is_padding = classes < 0
-        classes[is_padding], scores[is_padding] = blank, 0
+    is_padding = None if input_lengths is None else classes < 0
+    if is_padding is not None:
+        classes[is_padding] = blank
+    scores = library.gather(model._scores[0], 2, classes[..., None], None, _native.NEW, 0)[..., 0]
+    if is_padding is not None:
+        scores[is_padding] = 0
     return model._returned(classes), model._returned(scores)
 
 
