@@ -25,6 +25,17 @@ INLINE void vec_store_first(real *to, int count, vec v) {
     OP(mask_storeu)(to, (mask)((1U << count) - 1), v);
 }
 
+#if REAL_BITS == 64
+#define HAS_FLOAT_ACCESS
+INLINE vec vec_load_floats(const float *from, int count) {
+    return _mm512_cvtps_pd(_mm256_maskz_loadu_ps((mask)((1U << count) - 1), from));
+}
+
+INLINE void vec_store_floats(float *to, int count, vec v) {
+    _mm256_mask_storeu_ps(to, (mask)((1U << count) - 1), _mm512_cvtpd_ps(v));
+}
+#endif
+
 /* 256 bits from each of two places. */
 INLINE __m512 load_halves(const real *from, int64_t stride) {
     return _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_loadu_ps((const float *)from)),

@@ -68,7 +68,7 @@ static bool survey(model_task *t, int member, whose which) {
 /* Starts an item's centring (see centring.h): only scores that fail the glance are surveyed. */
 static void glance(model_task *t, int member, whose which) {
     centring c = centring_of(t, member, which);
-    if (member > 0 && !(t->surveyed[which] & 1))
+    if (member > 0 && t->live & ~t->surveyed[which] & 1)
         c.passed = centring_of(t, 0, which).scores;
     if (t->items[member].sentence.length == 0 || !t->query->type->glance || t->query->is_exact)
         t->surveyed[which] |= 1U << member;
@@ -152,7 +152,9 @@ void dio_take_bundle(model_task *t, const item_views *given, int count, bool tri
          t->shortcut->bundle_size(&t->items->sentence, 1, t->uses & (FOR_WEIGHTS | FOR_MAXIMA)));
     if (count > 1 && t->shortcut && !t->takes_shortcut)
         put_off(t, t->live);
-    if (t->takes_shortcut && t->uses & FOR_WEIGHTS && t->shortcut->needs_no_centring) {
+    if (t->takes_shortcut && t->uses & FOR_MAXIMA) /* see settle_best() */
+        return;
+    if (t->takes_shortcut && t->shortcut->needs_no_centring) {
         t->surveyed[OWN] = t->surveyed[OTHER] = t->live;
         return;
     }
@@ -217,6 +219,9 @@ static void maximise_forced(model_task *t, totals *best) {
 
 /* Completes the Viterbi pass for one item, and returns its best score. */
 static double settle_best(model_task *t, int member, totals found) {
+    /* A shortcut has fetched the scores far more quickly than a glance would have. */
+    if (t->takes_shortcut)
+        glance(t, member, OWN);
     if (found.log_partition < INFINITY) {
         if (centre_late(t, member, OWN, found.log_partition))
             t->passes->maximise(t->memory, t->items, 1, &found);

@@ -152,7 +152,12 @@ static void partial_access(void) {
         const vec loaded = vec_load_first(b.view.data, count, vec_splat(-5));
         for (int i = 0; i < LANES; i++)
             assert_true(i < count ? loaded[i] == v[i] && get(&b, i) == i : loaded[i] == -5);
-        FREE(&b);
+        buffer floats = new_buffer(DIOID_F32, DIMS(count), DENSE);
+        vec_store_floats(floats.view.data, count, v);
+        const vec widened = vec_load_floats(floats.view.data, count);
+        for (int i = 0; i < LANES; i++)
+            assert_true(i < count ? widened[i] == v[i] && get(&floats, i) == i : widened[i] == 0);
+        FREE(&b, &floats);
     }
 }
 

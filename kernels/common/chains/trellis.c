@@ -192,4 +192,5 @@ const shortcut_kernels EXPORTED(chains) = {
     .outside = EXPORTED(chain_backward),
     .maximise = EXPORTED(chain_viterbi),
     .decode = EXPORTED(chain_decode),
+    .needs_no_centring = true,
 };

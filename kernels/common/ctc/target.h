@@ -136,7 +136,7 @@ INLINE void read_frame(const ctc_target *t, const model_item *item, const score_
         vec held[HELD_VECTORS];
         UNROLL
         for (int64_t i = 0; i < HELD_VECTORS; i++)
-            held[i] = load_stored(true, (const char *)(scores + least(i * LANES, choices - LANES)));
+            held[i] = vec_load_floats(scores + least(i * LANES, choices - LANES), LANES);
         UNROLL
         for (int64_t i = 0; i < HELD_CLASSES; i += LANES)
             vec_store(line + i, held_at(held, t->columns + i));

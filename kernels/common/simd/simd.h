@@ -17,6 +17,12 @@
 INLINE vec vec_load_first(const real *from, int count, vec rest);
 INLINE void vec_store_first(real *to, int count, vec v);
 
+#ifdef HAS_FLOAT_ACCESS
+/* The same for floats in memory, whatever the precision. A load gives 0 in the other lanes. */
+INLINE vec vec_load_floats(const float *from, int count);
+INLINE void vec_store_floats(float *to, int count, vec v);
+#endif
+
 /* columns[j][i] = from[i * stride + j], for a square of LANES. */
 INLINE void vec_load_transposed(const real *from, int64_t stride, vec *columns);
 
@@ -161,6 +167,26 @@ INLINE vec vec_with_sign(vec magnitude, vec sign) {
 #ifndef HAS_STREAM
 INLINE void vec_stream(real *to, vec v) { vec_store(to, v); }
 INLINE void end_streaming(void) {}
+#endif
+
+#ifndef HAS_FLOAT_ACCESS
+typedef float stored_floats __attribute__((vector_size(LANES * sizeof(float)), aligned(4)));
+
+INLINE vec vec_load_floats(const float *from, int count) {
+    if (count == LANES)
+        return __builtin_convertvector(*(const stored_floats *)from, vec);
+    vec v = vec_zero();
+    for (int i = 0; i < count; i++)
+        v[i] = from[i];
+    return v;
+}
+
+INLINE void vec_store_floats(float *to, int count, vec v) {
+    if (count == LANES)
+        *(stored_floats *)to = __builtin_convertvector(v, stored_floats);
+    for (int i = 0; i < count && count < LANES; i++)
+        to[i] = (float)v[i];
+}
 #endif
 
 #ifndef HAS_PIN

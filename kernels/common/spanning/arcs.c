@@ -30,9 +30,8 @@ void EXPORTED(add_arcs)(const model_item *item, double weight, int64_t pitch, co
         const real *row = rows + word * pitch;
         int64_t head = 0;
         for (; has_vectors && head + LANES <= positions; head += LANES)
-            *(stored_floats *)((float *)to.data + word * to.strides[0] + head) +=
-                __builtin_convertvector(
-                    vec_drop(is_lane(head, word), vec_load(row + head) * weight), stored_floats);
+            add_to_stored(true, (char *)((float *)to.data + word * to.strides[0] + head), LANES,
+                          vec_drop(is_lane(head, word), vec_load(row + head) * weight));
         for (; head < positions; head++) {
             if (head != word)
                 add_to_output(item, 0, word, head, weight * row[head]);

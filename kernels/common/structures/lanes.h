@@ -11,8 +11,6 @@ typedef struct lane_planes {
     bool holds_floats; /* whatever the precision of the vectors */
 } lane_planes;
 
-typedef float stored_floats __attribute__((vector_size(LANES * sizeof(float)), aligned(4)));
-
 INLINE bool converts(const lane_planes *p) { return REAL_BITS == 64 && p->holds_floats; }
 
 INLINE int64_t byte_offset(bool floats, const lane_planes *p, int64_t line, int64_t position) {
@@ -20,9 +18,19 @@ INLINE int64_t byte_offset(bool floats, const lane_planes *p, int64_t line, int6
            (int64_t)(floats ? sizeof(float) : sizeof(real));
 }
 
-INLINE vec load_stored(bool floats, const char *from) {
-    return floats ? __builtin_convertvector(*(const stored_floats *)from, vec)
-                  : vec_load((const real *)from);
+/* These two take the first `count` lanes, of 1 ... LANES. */
+
+INLINE vec load_stored(bool floats, const char *from, int count) {
+    return floats ? vec_load_floats((const float *)from, count)
+                  : vec_load_upto((const real *)from, count, vec_zero());
+}
+
+INLINE void add_to_stored(bool floats, char *to, int count, vec v) {
+    const vec sum = load_stored(floats, to, count) + v;
+    if (floats)
+        vec_store_floats((float *)to, count, sum);
+    else
+        vec_store_upto((real *)to, count, sum);
 }
 
 /* For kernels in float64: the entries from `i` on of the line of a view that starts at the offset
@@ -33,8 +41,7 @@ INLINE vec load_from_view(const model_item *item, const score_view *view, int64_
     const float *narrow = view->data;
     const real *wide = view->data;
     if (view->data && step == 1 && i + LANES <= count)
-        return item->holds_floats ? load_stored(true, (const char *)(narrow + at))
-                                  : vec_load(wide + at);
+        return item->holds_floats ? vec_load_floats(narrow + at, LANES) : vec_load(wide + at);
     vec v = vec_zero();
     for (int64_t j = 0; j < least(count - i, LANES) && view->data; j++)
         v[j] = item->holds_floats ? narrow[at + j * step] : wide[at + j * step];
@@ -43,7 +50,11 @@ INLINE vec load_from_view(const model_item *item, const score_view *view, int64_
 
 /* Whether a line can go by squares. The last may overlap the others, and a lone one be partial. */
 INLINE bool has_squares(bool floats, const lane_planes *p, int64_t end) {
+#ifdef HAS_FLOAT_ACCESS
+    return p->step == 1;
+#else
     return p->step == 1 && (end >= LANES || !floats);
+#endif
 }
 
 INLINE void load_lanes_as(bool floats, const lane_planes *p, int64_t line, int64_t begin,
@@ -60,8 +71,8 @@ INLINE void load_lanes_as(bool floats, const lane_planes *p, int64_t line, int64
     if (end < LANES && begin < end) {
         vec rows[LANES];
         for (int lane = 0; lane < LANES; lane++)
-            rows[lane] = vec_load_first((const real *)p->data[lane] + line * p->line_stride,
-                                        (int)end, vec_zero());
+            rows[lane] =
+                load_stored(floats, p->data[lane] + byte_offset(floats, p, line, 0), (int)end);
         vec_load_transposed((const real *)rows, LANES, to);
         return;
     }
@@ -70,7 +81,7 @@ INLINE void load_lanes_as(bool floats, const lane_planes *p, int64_t line, int64
         vec rows[LANES];
         UNROLL
         for (int lane = 0; lane < LANES; lane++)
-            rows[lane] = load_stored(floats, p->data[lane] + offset);
+            rows[lane] = load_stored(floats, p->data[lane] + offset, LANES);
         vec_load_transposed((const real *)rows, LANES, to + at);
     }
 }
@@ -104,8 +115,8 @@ INLINE void add_lanes_as(bool floats, const lane_planes *p, int64_t line, int64_
         vec rows[LANES];
         vec_load_transposed((const real *)(from + begin), LANES, rows);
         for (int lane = 0; lane < count && begin < end; lane++)
-            add_run((real *)p->data[lane] + line * p->line_stride + begin, 1, end - begin, 1,
-                    rows[lane]);
+            add_to_stored(floats, p->data[lane] + byte_offset(floats, p, line, begin),
+                          (int)(end - begin), rows[lane]);
         return;
     }
     for (int64_t i = begin; i < end; i += LANES) {
@@ -116,14 +127,8 @@ INLINE void add_lanes_as(bool floats, const lane_planes *p, int64_t line, int64_
         vec_load_transposed((const real *)(from + at), LANES, rows);
         UNROLL
         for (int lane = 0; lane < LANES; lane++) {
-            if (lane >= count)
-                continue;
-            char *to = p->data[lane] + offset;
-            const vec sum = load_stored(floats, to) + rows[lane];
-            if (floats)
-                *(stored_floats *)to = __builtin_convertvector(sum, stored_floats);
-            else
-                vec_store((real *)to, sum);
+            if (lane < count)
+                add_to_stored(floats, p->data[lane] + offset, LANES, rows[lane]);
         }
     }
 }

@@ -74,6 +74,21 @@ lane_planes EXPORTED(tree_planes)(const span_tables *m, const model_item *items,
     return p;
 }
 
+/* A short sentence's rows lie far apart in a padded batch, in no order that the CPU follows.
+ * It is inline, as gcc drops a call to a function that only prefetches. */
+INLINE void prefetch_trees(const span_tables *m, const lane_planes *p) {
+    const bool floats = converts(p);
+    for (int lane = 0; lane < m->count && p->step == 1; lane++) {
+        for (int64_t i = first_row(m); i <= m->ends[lane]; i++) {
+            const uintptr_t row = (uintptr_t)(p->data[lane] + byte_offset(floats, p, i, 0));
+            const int64_t first = first_column(m, i), last = m->positions - 1;
+            prefetch(row + (uintptr_t)byte_offset(floats, p, 0, first));
+            prefetch(row + (uintptr_t)byte_offset(floats, p, 0, (first + last) / 2));
+            prefetch(row + (uintptr_t)byte_offset(floats, p, 0, last));
+        }
+    }
+}
+
 unsigned EXPORTED(load_trees)(span_tables *m, const model_item *items, int count,
                               bool holds_floats) {
     assert(count >= 1 && count <= LANES && items[count - 1].sentence.length > 0);
@@ -88,11 +103,15 @@ unsigned EXPORTED(load_trees)(span_tables *m, const model_item *items, int count
     m->pitch = pitch_for(g, side);
     m->score_pitch = in_odd_lines(side);
 
-    const lane_planes from = EXPORTED(tree_planes)(m, items, false);
+    lane_planes from = EXPORTED(tree_planes)(m, items, false);
+    prefetch_trees(m, &from);
     const ivec ends = ivec_load(m->ends);
     const vec none = vec_splat(-REAL_INF);
     mask is_odd = mask_first(0);
-    for (int64_t i = 0; i < side; i++) {
+    for (int64_t i = 0, live = count; i < side; i++) {
+        /* The rows that a sentence lacks need not come from memory. */
+        for (; live > 1 && m->ends[live - 1] < i; live--)
+            from.data[live - 1] = from.data[0];
         vec *row = m->scores + i * m->score_pitch;
         const int64_t begin = first_column(m, i);
         const int64_t end = i >= first_row(m) && i < positions ? positions : begin;

@@ -17,49 +17,66 @@ unsigned EXPORTED(tree_viterbi)(void *memory, const model_item *items, int count
     return declined;
 }
 
-/* Binary trees share few spans, so each is split by itself. The spans of different trees take
- * turns, so that none waits for the search before it. */
+/* Binary trees share few spans, so each is split by itself. The spans of all trees wait in a list
+ * for each width. The searches of one list do not wait for each other, and have equal lengths,
+ * which the CPU predicts. */
+
+enum { LANE_SPANS = 2 * MOST_POSITIONS };
 
 typedef struct span {
-    uint8_t lane, i, j, place; /* in preorder */
+    uint8_t i, end;
+    int16_t next; /* in its list, or -1 */
 } span;
 
-/* The k of the span's first best term. */
-INLINE int best_split(const span_tables *m, span s) {
-    const real *cells = (const real *)m->cells + s.lane;
-    const real *a = cells + s.i * m->pitch * LANES,
-               *b = cells + ((s.i + 1) * m->pitch + s.j) * LANES;
-    real best = -REAL_INF;
-    int64_t split = s.i;
-    for (int64_t k = split; k < s.j; k++, b += m->pitch * LANES) {
-        const real score = a[k * LANES] + *b;
+typedef struct span_lists {
+    int16_t firsts[MOST_POSITIONS]; /* for each j - i */
+    span spans[LANES * LANE_SPANS]; /* each lane's in preorder */
+} span_lists;
+
+/* The k of the first best term of the span from `i` to `i + width`. */
+INLINE int best_split(const span_tables *m, unsigned lane, int i, int width) {
+    const real *cells = (const real *)m->cells + lane;
+    const real *a = cells + (i * m->pitch + i) * LANES,
+               *b = cells + ((i + 1) * m->pitch + i + width) * LANES;
+    real best = *a + *b;
+    int split = 0;
+    for (int k = 1; k < width; k++) {
+        const real score = *(a += LANES) + *(b += m->pitch * LANES);
         split = __builtin_expect_with_probability(score > best, true, 0.5) ? k : split;
         best = best > score ? best : score;
     }
-    return (int)split;
+    return i + split;
 }
 
-/* Writes a span, and queues it after `last` unless it is one word. Returns the last in the queue.
- */
-INLINE span *reach(const index_plane *structures, span *last, int lane, int i, int j, int place) {
-    set_index(structures[lane], place, 0, i);
-    set_index(structures[lane], place, 1, j + 1);
-    last[1] = (span){(uint8_t)lane, (uint8_t)i, (uint8_t)j, (uint8_t)place};
-    return last + (i < j);
+INLINE void list_span(span_lists *lists, int number, int i, int j) {
+    lists->spans[number] = (span){(uint8_t)i, (uint8_t)(j + 1), lists->firsts[j - i]};
+    lists->firsts[j - i] = (int16_t)number;
 }
 
 static void trace_spans(const span_tables *shared, const index_plane *structures) {
     const span_tables m = *shared;
-    span queue[LANES * MOST_POSITIONS + 2], *last = queue;
+    span_lists lists;
+    memset(lists.firsts, -1, sizeof lists.firsts);
     for (int lane = 0; lane < m.count; lane++) {
         if (structures[lane].at.data)
-            last = reach(structures, last, lane, 0, (int)m.ends[lane], 0);
+            list_span(&lists, lane * LANE_SPANS, 0, (int)m.ends[lane]);
     }
-    for (const span *next = queue + 1; next <= last; next++) {
-        const span s = *next;
-        const int k = best_split(&m, s);
-        last = reach(structures, last, s.lane, s.i, k, s.place + 1);
-        last = reach(structures, last, s.lane, k + 1, s.j, s.place + 2 * (k + 1 - s.i));
+    for (int width = (int)m.positions - 1; width > 0; width--) {
+        for (int number = lists.firsts[width]; number >= 0; number = lists.spans[number].next) {
+            const int i = lists.spans[number].i;
+            const int k = best_split(&m, (unsigned)number / LANE_SPANS, i, width);
+            list_span(&lists, number + 1, i, k);
+            list_span(&lists, number + 2 * (k + 1 - i), k + 1, i + width);
+        }
+    }
+    for (int64_t lane = 0; lane < m.count; lane++) {
+        const index_plane to = structures[lane];
+        const span *own = lists.spans + lane * LANE_SPANS;
+        for (int64_t place = 0, last = to.at.data ? 2L * m.ends[lane] : -1; place <= last;
+             place++) {
+            set_index(to, place, 0, own[place].i);
+            set_index(to, place, 1, own[place].end);
+        }
     }
 }
 
