@@ -14,6 +14,14 @@ enum { CHUNK = 1 << 14, MOST_PARTS = 256, PARTS_PER_WORKER = 8 };
 /* A worker's scratch has a chunk of each of these, and then the chunk's bits. */
 enum { STAGED_X, STAGED_LIST, STAGED_OUT, STAGES };
 
+/* A single worker that has to count first keeps the bits of up to so many entries, and each chunk's
+ * count. They follow its own scratch. */
+enum { MOST_KEPT = 1 << 21 };
+typedef struct kept_chunk {
+    uint64_t words[CHUNK / 64];
+    _Alignas(CACHE_LINE) int64_t count;
+} kept_chunk;
+
 typedef struct job {
     const dioid_context *ctx;
     const masking *masking;
@@ -21,6 +29,7 @@ typedef struct job {
     team team;
     int64_t parts, part, stage_bytes;
     int64_t *places; /* where each part's share of the list begins, and where the last ends */
+    const kept_chunk *kept; /* or NULL */
 } job;
 
 static int64_t stage_bytes(int64_t elements) {
@@ -34,12 +43,15 @@ static team team_for(const dioid_context *ctx, int64_t elements) {
 }
 
 dioid_status dio_reserve_for_masks(dioid_context *ctx, int64_t elements) {
-    return dio_reserve(ctx, (size_t)team_for(ctx, elements).workers,
-                       (size_t)worker_bytes(stage_bytes(elements)));
+    const int64_t kept = elements > CHUNK ? ceil_div(min64(elements, MOST_KEPT), CHUNK) : 0;
+    return dio_reserve(
+        ctx, 1,
+        (size_t)(team_for(ctx, elements).workers * worker_bytes(stage_bytes(elements)) +
+                 kept * (int64_t)sizeof(kept_chunk)));
 }
 
 static dioid_status begin_job(dioid_context *ctx, const dioid_tensor *mask, job *j) {
-    j->ctx = ctx;
+    j->ctx = ctx, j->kept = NULL;
     dio_flatten(ctx, mask, &j->mask);
     j->team = team_for(ctx, j->mask.count);
     j->parts = j->team.workers == 1 ? 1 : min64(MOST_PARTS, PARTS_PER_WORKER * j->team.workers);
@@ -52,11 +64,29 @@ static char *stage(const job *j, int worker, int which) {
     return j->ctx->scratch + worker * worker_bytes(j->stage_bytes) + which * j->stage_bytes;
 }
 
-static bit_mask read_bits(const job *j, int worker, int64_t begin, int64_t end) {
-    bit_mask bits = {(uint64_t *)stage(j, worker, STAGES), min64(CHUNK, end - begin)};
+static bit_mask read_bits_to(uint64_t *words, const job *j, int worker, int64_t begin,
+                             int64_t end) {
+    bit_mask bits = {words, min64(CHUNK, end - begin)};
     const void *entries = dio_flat_read(&j->mask, begin, bits.length, stage(j, worker, STAGED_X));
     kernels_for_size(j->ctx, j->mask.size)->masks->read(&bits, entries, j->mask.size);
     return bits;
+}
+
+static bit_mask read_bits(const job *j, int worker, int64_t begin, int64_t end) {
+    if (!j->kept)
+        return read_bits_to((uint64_t *)stage(j, worker, STAGES), j, worker, begin, end);
+    const kept_chunk *own = j->kept + begin / CHUNK;
+    return (bit_mask){(uint64_t *)own->words, min64(CHUNK, end - begin), own->count};
+}
+
+/* Returns the number of true entries. */
+static int64_t keep_bits(job *j) {
+    kept_chunk *next = (kept_chunk *)stage(j, 1, 0);
+    int64_t total = 0;
+    j->kept = next;
+    for (int64_t begin = 0; begin < j->mask.count; begin += CHUNK, next++)
+        total += next->count = read_bits_to(next->words, j, 0, begin, j->mask.count).count;
+    return total;
 }
 
 static int64_t count_chunk(const job *j, int worker, int64_t begin, int64_t end) {
@@ -182,12 +212,14 @@ static void run_parts(const void *context, int worker, int64_t first, int64_t la
 /* Refuses a list that is too short, and sets j->places if there are several parts. A single part
  * needs no count if the list could hold every entry. A broadcast mask is first counted by its
  * distinct entries, so that an absurdly large one is refused at once. */
-static dioid_status check_list(dioid_context *ctx, const job *j) {
+static dioid_status check_list(dioid_context *ctx, job *j) {
     const argument *list = j->masking->list;
     const dioid_tensor distinct = dio_without_repeats(j->masking->mask);
     int64_t needed = 0;
-    if (list->count < j->mask.count &&
-        (j->parts == 1 || dio_trusted(&distinct).count < j->mask.count))
+    const bool may_be_short = list->count < j->mask.count;
+    if (may_be_short && j->parts == 1 && j->mask.count > CHUNK && j->mask.count <= MOST_KEPT)
+        needed = keep_bits(j);
+    else if (may_be_short && (j->parts == 1 || dio_trusted(&distinct).count < j->mask.count))
         TRY(dio_count_true(ctx, j->masking->mask, &needed));
     if (j->parts > 1 && needed <= list->count)
         needed = find_places(j);

@@ -56,6 +56,12 @@ static dioid_status merged(const call *c, int position, dioid_tensor *out) {
     return status;
 }
 
+static dioid_status per_item(const call *c, dioid_tensor *out) {
+    return N(1) > 0 && T(1)->rank > 0
+               ? dioid_tensor_dense(NULL, NULL, T(1)->dtype, 1, T(1)->shape, out)
+               : DIOID_ERROR_SHAPE;
+}
+
 /* X(name, signature for begin_call, rule for new outputs, the C function's arguments) */
 #define OPERATIONS(X)                                                                              \
     X(logsumexp, "raw", REDUCED(0, 1), T(0), I(1), T(2), 0)                                        \
@@ -129,11 +135,11 @@ static dioid_status merged(const call *c, int position, dioid_tensor *out) {
     X(plan_make_contiguous, "rw", NO_RULE, T(0), T(1), COUNT, 0)                                   \
     X(plan_distinct, "rrw", NO_RULE, T(0), T(1), T(2), COUNT, 0)                                   \
     X(sort_arcs, "nrrrw", NO_RULE, N(0), T(1), T(2), T(3), T(4), 0)                                \
-    X(model_log_partition, "isrw", NO_RULE, MODEL, T(3), 0)                                        \
+    X(model_log_partition, "isrw", per_item(c, out), MODEL, T(3), 0)                               \
     X(model_marginals, "isrrLwi", NO_RULE, MODEL, T(3), T(4), T(5), FLAGS(6))                      \
     X(model_moments, "isrlww", NO_RULE, MODEL, T(3), T(4), T(5), 0)                                \
     X(model_covariance, "isrlrL", NO_RULE, MODEL, T(3), T(4), T(5), 0)                             \
-    X(model_entropy, "isrw", NO_RULE, MODEL, T(3), 0)                                              \
+    X(model_entropy, "isrw", per_item(c, out), MODEL, T(3), 0)                                     \
     X(model_cross_entropy, "isrlw", NO_RULE, MODEL, T(3), T(4), 0)                                 \
     X(model_kl_divergence, "isrlw", NO_RULE, MODEL, T(3), T(4), 0)                                 \
     X(model_entropy_backward, "isrrL", NO_RULE, MODEL, T(3), T(4), 0)                              \
@@ -180,10 +186,15 @@ static PyObject *call_total(PyObject *self, PyObject *const *args, Py_ssize_t co
 
 static dioid_tensor or_absent(const dioid_tensor *t) { return t ? *t : (dioid_tensor){0}; }
 
+static dioid_status rule_of_first_marginals(const call *c, int position, dioid_tensor *out) {
+    (void)position;
+    return row_major(N(1) > 0 ? T(1) : NULL, out);
+}
+
 /* first_marginals(kind, scores, layout, out): the marginals of the first scores alone. */
 static PyObject *call_first_marginals(PyObject *self, PyObject *const *args, Py_ssize_t count) {
     call state, *c = &state;
-    if (!begin_call(c, self, "isrw", NULL, args, count))
+    if (!begin_call(c, self, "isrw", rule_of_first_marginals, args, count))
         return failed_call(c);
     const dioid_tensor outs[MOST_SCORES] = {or_absent(T(3))};
     return end_call(c, dioid_model_marginals(NULL, MODEL, NULL, outs, NULL, 0));

@@ -17,7 +17,8 @@ static int bundle_size(const sentence *items, int available, unsigned use) {
 
 /* A bundle takes as long as if all its lanes had its longest sentence, and a treebank's batch has a
  * few that are far longer than the rest. A lane of n words costs about (n + 6)^3, and the chart
- * takes as long for them as 1.7 + 50 / n lanes, as timed with AVX-512 on Ice Lake. */
+ * takes as long for them as 1.7 + 50 / n lanes, or longer with a trace, as timed with AVX-512 on
+ * Ice Lake and Zen 5. */
 static int64_t longest_bundled(const int64_t *lengths, unsigned use) {
     enum { SHORTEST_ALONE = 16 };
     double alone = 0, least_cost = INFINITY;
@@ -28,7 +29,7 @@ static int64_t longest_bundled(const int64_t *lengths, unsigned use) {
             least_cost = alone + lane * lanes_for(use), longest = lengths[i];
         if (n < SHORTEST_ALONE)
             break;
-        alone += lane * (1.7 + 50 / n);
+        alone += lane * (1.7 + 50 / n) * (use == FOR_MAXIMA ? 1.6 : 1);
     }
     return longest;
 }

@@ -21,6 +21,7 @@ class ConstituencyCRF(ListedDistribution):
 
     _kind = _native.BINARY_TREE
     _inputs = *ListedDistribution._inputs, "label"
+    label = False
 
     def __init__(
         self, scores: Tensor, lens: Tensor | Sequence[int] | None = None, label: bool = False
@@ -28,8 +29,9 @@ class ConstituencyCRF(ListedDistribution):
         check_is_tensor(scores, "scores")
         if scores.ndim != 3 + bool(label):
             raise ValueError(f"scores has shape {list(scores.shape)}, but label is {label}")
+        if label:
+            self.label = label
         super().__init__(scores, lens)
-        self.label = label
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({'label=True' if self.label else ''})"

@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
 from torch.distributions.utils import lazy_property
 
 CACHED_RESULTS = "log_partition", "marginals", "max", "argmax", "entropy"
@@ -13,13 +13,13 @@ class cached_result(lazy_property):  # type: ignore[type-arg]
     """A ``lazy_property`` that is quicker, and keeps no result that lacks its graph."""
 
     def __get__(self, instance: Any, obj_type: Any = None) -> Any:
-        if instance is None or is_compiling():
+        if instance is None or is_dynamo_compiling():
             return super().__get__(instance, obj_type)
         if torch.is_grad_enabled():
             value = self.wrapped(instance)
         else:
             with torch.enable_grad():
                 value = self.wrapped(instance)
-        if instance._may_cache():
+        if not torch.is_inference_mode_enabled() or instance._may_cache():
             vars(instance)[self.wrapped.__name__] = value
         return value

@@ -12,6 +12,15 @@ from .distribution import StructuredDistribution
 _SEPARATE = "transitions", "start", "end"
 
 
+def _check_shape(x: Tensor, name: str, *shapes: tuple[int, ...]) -> None:
+    shape = x.shape
+    for each in shapes:
+        if len(each) == len(shape) and each == shape:
+            return
+    allowed = " or ".join([str(list(each)) for each in shapes])
+    raise ValueError(f"{name} has shape {list(shape)}, not {allowed}")
+
+
 class LinearChainCRF(StructuredDistribution):
     """A chain of tags. Structures are ``[B, T]`` tags, padded with 0.
 
@@ -45,32 +54,40 @@ class LinearChainCRF(StructuredDistribution):
         start: Tensor | None = None,
         end: Tensor | None = None,
     ) -> None:
-        given = {"trans": trans, "transitions": transitions, "start": start, "end": end}
-        named = {name: x for name, x in given.items() if x is not None}
-        for name, x in named.items():
-            setattr(self, name, x)
+        if trans is not None:
+            self.trans = trans
+        if transitions is not None or start is not None or end is not None:
+            self.transitions, self.start, self.end = transitions, start, end
         super().__init__(scores, lens)
-        self.n_tags = scores.shape[2]
-        for name, x in named.items():
-            self._check_shape(name, list(x.shape))
+        batch, tokens, n = scores.shape
+        if trans is not None:
+            _check_shape(trans, "trans", (n + 1, n + 1))
+        if transitions is not None:
+            steps = tokens - 1 if tokens else 0
+            _check_shape(transitions, "transitions", (n, n), (batch, n, n), (batch, steps, n, n))
+        for name, x in ("start", start), ("end", end):
+            if x is not None:
+                _check_shape(x, name, (n,), (batch, n))
 
-    def _check_shape(self, name: str, shape: list[int]) -> None:
-        batch, tokens, n = self.scores.shape
-        if name == "trans":
-            shapes = [[n + 1, n + 1]]
-        elif name == "transitions":
-            shapes = [[n, n], [batch, n, n], [batch, tokens - 1 if tokens else 0, n, n]]
-        else:
-            shapes = [[n], [batch, n]]
-        if not any([len(each) == len(shape) and each == shape for each in shapes]):
-            raise ValueError(f"{name} has shape {shape}, not {' or '.join(map(str, shapes))}")
+    @lazy_property
+    def n_tags(self) -> int:
+        """The number of tags."""
+        return self._first.shape[2]
 
     def _named_scores(self) -> dict[str, Tensor]:
         own = self.__dict__
-        named = {x: own[x] for x in ("trans", *_SEPARATE) if x in own and own[x] is not None}
-        if "trans" in named and len(named) > 1:
+        trans = own["trans"] if "trans" in own else None  # noqa: SIM401
+        if self.transitions is None and self.start is None and self.end is None:
+            return (
+                {"scores": self.scores}
+                if trans is None
+                else {"scores": self.scores, "trans": trans}
+            )
+        if trans is not None:
             raise ValueError("trans holds the transitions, start and end, so give it or those")
-        return {"scores": self.scores, **named}
+        return {"scores": self.scores} | {
+            x: own[x] for x in _SEPARATE if getattr(self, x) is not None
+        }
 
     def _arranged(self, tensors: Sequence[Tensor]) -> Sequence[Any]:
         named = self._named_scores()
@@ -80,18 +97,12 @@ class LinearChainCRF(StructuredDistribution):
         given = dict(zip(named, tensors, strict=True))
         return [given.get(name) for name in ("scores", *_SEPARATE)]
 
-    def _plainly_arranged(self, tensors: Sequence[Tensor]) -> Sequence[Any]:
-        """Slicing takes three times as long as ``as_strided``."""
-        trans = tensors[-1]
-        if vars(self).get("trans") is not trans or trans.ndim != 2 or trans.numel() == 0:
-            return self._arranged(tensors)
-        (rows, columns), (down, across), at = trans.shape, trans.stride(), trans.storage_offset()
-        return (
-            tensors[0],
-            trans.as_strided((rows - 1, columns - 1), (down, across)),
-            trans.as_strided((columns - 1,), (across,), at + (rows - 1) * down),
-            trans.as_strided((rows - 1,), (down,), at + (columns - 1) * across),
-        )
+    def _plain_scores(self) -> Sequence[Any]:
+        """The host splits `trans` itself, as slicing would take as long as a short chain."""
+        named = self._named_scores()
+        if "trans" in named:
+            return self.scores, named["trans"]
+        return self.scores, self.transitions, self.start, self.end
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(n_tags={self.n_tags})"

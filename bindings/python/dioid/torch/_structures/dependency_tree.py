@@ -18,11 +18,13 @@ class _Heads(StructuredDistribution):
 
     _inputs = *StructuredDistribution._inputs, "multiroot"
     _kinds: tuple[int, int]
+    multiroot = False
 
     def __init__(
         self, scores: Any, lens: Tensor | Sequence[int] | None = None, multiroot: bool = False
     ) -> None:
-        self.multiroot = multiroot
+        if multiroot:
+            self.multiroot = multiroot
         super().__init__(scores, lens)
 
     @property

@@ -37,12 +37,16 @@ class StructuredDistribution(Queries):
 
     def __init__(self, scores: Any, lens: Tensor | Sequence[int] | None) -> None:
         super().__setattr__("scores", scores)
-        for name, x in self._named_scores().items():
-            result_type(x, name)  # refuses what is not a real tensor
-        STRUCTURES[self._kind].check_scores(self._first.shape, "scores")
+        self._check_scores()
         if lens is not None or self._is_built or not self._has_default_lens:
             self.lens = lens
         super().__setattr__("_is_built", True)
+
+    def _check_scores(self) -> None:
+        for name, x in self._named_scores().items():
+            if type(x) is not Tensor or x.is_complex():
+                result_type(x, name)  # refuses what is not a real tensor
+        STRUCTURES[self._kind].check_scores(self._first.shape, "scores")
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in CACHED_RESULTS and not self._may_cache():  # a subclass's own lazy_property

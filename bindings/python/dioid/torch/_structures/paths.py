@@ -37,6 +37,9 @@ class PathDistribution(Queries):
     def _named_scores(self) -> dict[str, Tensor]:
         return self._named
 
+    def _plain_scores(self) -> Sequence[Any]:
+        return self._arranged((*self._named.values(),))
+
     def _indices(self, x: Tensor | Sequence[int] | int, name: str) -> Tensor:
         return self._batched(moved_indices(x, working_device(self._first), name))
 

@@ -1,6 +1,6 @@
 """The base of the distributions: the queries that every structure has."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple, Self
 
@@ -10,9 +10,9 @@ from torch.compiler import is_compiling, is_dynamo_compiling
 from torch.distributions import Distribution
 from torch.distributions.utils import lazy_property
 
+from ..._native import NEW
 from ..._rules.structures import STRUCTURES, rank_axis
-from .._base.dispatch import is_tracked
-from .._base.host import library, plain
+from .._base.host import plain
 from .._base.snapshots import snapshot
 from .._base.tensors import in_type
 from .._base.tracing import is_tracing
@@ -77,14 +77,6 @@ def check_decoded(scores: Tensor, counts: Tensor, in_tensors: str = "decode") ->
         raise ValueError(f"item {item} has no structure: {cause}")
 
 
-def _per_item(scores: Sequence[Any]) -> Sequence[Any]:
-    return [scores[0].shape[:1]]
-
-
-def _like_first(scores: Sequence[Any]) -> Sequence[Any]:
-    return [scores[0].shape]
-
-
 class Queries(Distribution):
     """Properties are cached. Real ones have gradients. Results are on the first scores' device.
 
@@ -143,20 +135,22 @@ class Queries(Distribution):
         first, *rest = tensors
         return [first if self._is_batched else first.unsqueeze(0), *rest, None, None, None][:4]
 
-    def _plainly_arranged(self, tensors: Sequence[Tensor]) -> Sequence[Any]:
-        """As `_arranged`, for tensors that neither autograd nor a transform follows."""
-        return self._arranged(tensors)
+    def _plain_scores(self) -> Sequence[Any]:
+        """Return the scores for the plain host. Most need no arranging for that."""
+        return (*self._named_scores().values(),)
 
-    def _plainly(self, query: str, shapes: Callable[[Sequence[Any]], Sequence[Any]]) -> Any:
-        """Answer by the plain host, whose results have these `shapes`, or return None.
+    def _plainly(self, query: str, *results: object) -> Any:
+        """Answer by the plain host, or return None.
 
         For one sentence, the way through the operators takes longer than the kernel.
         """
-        tensors = (*self._named_scores().values(),)
-        if is_dynamo_compiling() or is_tracked(tensors) or not library.are_plain(tensors):
+        if is_dynamo_compiling():
             return None
-        scores, (lengths, kind) = self._plainly_arranged(tensors), self._model
-        return getattr(plain, query)(kind, scores, lengths, *shapes(scores))
+        lengths, kind = self._model
+        found = getattr(plain, query)(kind, self._plain_scores(), lengths, *results)
+        if found is None or self._is_batched:
+            return found
+        return found.squeeze(0) if isinstance(found, Tensor) else [x.squeeze(0) for x in found]
 
     def _batched(self, x: Tensor) -> Tensor:
         return x if self._is_batched else x.unsqueeze(0)
@@ -189,15 +183,15 @@ class Queries(Distribution):
     @cached_result
     def log_partition(self) -> Tensor:
         """The log of the sum of exp(score) over each item's structures."""
-        if (found := self._plainly("model_log_partition", _per_item)) is not None:
-            return self._unbatched(found)
+        if (found := self._plainly("model_log_partition", NEW)) is not None:
+            return found  # type: ignore[no-any-return]
         return self._as_result(self._query(marginals.log_partition))
 
     @cached_result
     def marginals(self) -> Tensor:
         """The probability of each part in the first scores."""
-        if (found := self._plainly("first_marginals", _like_first)) is not None:
-            return self._unbatched(found)
+        if (found := self._plainly("first_marginals", NEW)) is not None:
+            return found  # type: ignore[no-any-return]
         return self._as_result(marginals.first_marginals(self._operator_scores, *self._model))
 
     def decode(self, k: int | None = None) -> Decoding:
@@ -205,8 +199,9 @@ class Queries(Distribution):
         if is_tracing() and isinstance(k, Tensor):
             raise RuntimeError("a trace would keep this k for good, so it has to be a Python int")
         ranks = rank_axis(k)
-        if found := self._plainly("model_best", lambda x: decoding.shapes(x, self._kind, ranks)):
-            return Decoding._make(found if self._is_batched else map(self._unbatched, found))
+        shapes = decoding.shapes(self._plain_scores(), self._kind, ranks)
+        if found := self._plainly("model_best", *shapes):
+            return Decoding._make(found)
         scores, structures, counts = self._query(decoding.best, after=[ranks])
         return Decoding(
             self._as_result(scores),
@@ -257,8 +252,8 @@ class Queries(Distribution):
     @cached_result
     def entropy(self) -> Tensor:
         """The entropy of each item, in nats."""
-        if (found := self._plainly("model_entropy", _per_item)) is not None:
-            return self._unbatched(found)
+        if (found := self._plainly("model_entropy", NEW)) is not None:
+            return found  # type: ignore[no-any-return]
         return self._as_result(self._query(divergences.surprise, *[None] * 4, after=["entropy"]))
 
     def _surprise(self, other: Self, name: str) -> Tensor:
