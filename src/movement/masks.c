@@ -16,7 +16,7 @@ enum { STAGED_X, STAGED_LIST, STAGED_OUT, STAGES };
 
 /* A single worker that has to count first keeps the bits of up to so many entries, and each chunk's
  * count. They follow its own scratch. */
-enum { MOST_KEPT = 1 << 21 };
+enum { MOST_KEPT = 48 * CHUNK };
 typedef struct kept_chunk {
     uint64_t words[CHUNK / 64];
     _Alignas(CACHE_LINE) int64_t count;

@@ -34,33 +34,23 @@ static void describe_rooted(const sentence *s, int64_t row, rule *r) {
 static void note_arc(visit *v) { dio_note_arc(v, v->at.row / ARC_PERIOD, v->at.row % ARC_PERIOD); }
 
 const structure_type dio_dependency_tree = {
-    .first_shape = "[B, N, N] with N > 0",
+    HEADS_WITH_ONE_ROOT,
     .tensors = 1,
-    .read_shape = read_unlabelled_shape,
     .shape_of = square_shape,
-    .places = dio_head_places,
-    .holds_positions = true,
     .walk = dio_walk_heads,
     .is_well_formed = dio_form_projective_tree,
     .grammar = {measure_arcs, describe_rooted, note_arc, ARCS_FROM_ONE_ROOT, .is_nested = true,
                 .has_disjoint_operands = true},
     .shortcut = tree_shortcut,
-    .glance = dio_glance_at_arcs,
-    .centre = dio_centre_tree,
 };
 
 const structure_type dio_dependency_forest = {
-    .first_shape = "[B, N, N] with N > 0",
+    HEADS_WITH_ANY_ROOTS,
     .tensors = 1,
-    .read_shape = read_unlabelled_shape,
     .shape_of = square_shape,
-    .places = dio_head_places,
-    .holds_positions = true,
     .walk = dio_walk_heads,
     .is_well_formed = dio_form_projective_forest,
     .grammar = {measure_arcs, describe_forest, note_arc, ARCS_FROM_ANY_ROOT, .is_nested = true,
                 .has_disjoint_operands = true},
     .shortcut = tree_shortcut,
-    .glance = dio_glance_at_arcs,
-    .centre = dio_centre_forest,
 };

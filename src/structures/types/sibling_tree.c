@@ -88,29 +88,19 @@ static score_shape sibling_shape(const sentence *s, int tensor, bool per_step) {
 }
 
 const structure_type dio_sibling_tree = {
-    .first_shape = "[B, N, N] with N > 0",
+    HEADS_WITH_ONE_ROOT,
     .tensors = 2,
-    .read_shape = read_unlabelled_shape,
     .shape_of = sibling_shape,
-    .places = dio_head_places,
-    .holds_positions = true,
     .walk = walk_siblings,
     .is_well_formed = dio_form_projective_tree,
     .grammar = {measure_siblings, describe_rooted, note_arc},
-    .glance = dio_glance_at_arcs,
-    .centre = dio_centre_tree,
 };
 
 const structure_type dio_sibling_forest = {
-    .first_shape = "[B, N, N] with N > 0",
+    HEADS_WITH_ANY_ROOTS,
     .tensors = 2,
-    .read_shape = read_unlabelled_shape,
     .shape_of = sibling_shape,
-    .places = dio_head_places,
-    .holds_positions = true,
     .walk = walk_siblings,
     .is_well_formed = dio_form_projective_forest,
     .grammar = {measure_siblings, describe_forest, note_arc},
-    .glance = dio_glance_at_arcs,
-    .centre = dio_centre_forest,
 };

@@ -23,33 +23,23 @@ static const shortcut_kernels *spanning_shortcut(const model_query *q, const ker
 }
 
 const structure_type dio_spanning_tree = {
-    .first_shape = "[B, N, N] with N > 0",
+    HEADS_WITH_ONE_ROOT,
     .tensors = 1,
-    .read_shape = read_unlabelled_shape,
     .shape_of = square_shape,
-    .places = dio_head_places,
-    .holds_positions = true,
     .walk = dio_walk_heads,
     .is_well_formed = spans_as_tree,
     .passes = spanning_passes,
     .grammar = {measure_square, .has_one_root = true},
     .shortcut = spanning_shortcut,
-    .glance = dio_glance_at_arcs,
-    .centre = dio_centre_tree,
 };
 
 const structure_type dio_spanning_forest = {
-    .first_shape = "[B, N, N] with N > 0",
+    HEADS_WITH_ANY_ROOTS,
     .tensors = 1,
-    .read_shape = read_unlabelled_shape,
     .shape_of = square_shape,
-    .places = dio_head_places,
-    .holds_positions = true,
     .walk = dio_walk_heads,
     .is_well_formed = dio_reach_root,
     .passes = spanning_passes,
     .grammar = {measure_square},
     .shortcut = spanning_shortcut,
-    .glance = dio_glance_at_arcs,
-    .centre = dio_centre_forest,
 };

@@ -6,8 +6,10 @@ from functools import cache, partial
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import settings
 
+import dioid.torch
 from dioid import structures as s
 from dioid._base.runtime import library
 
@@ -135,3 +137,18 @@ def check_draw(case, dtype, seed):
 def test_huge_scores_of_any_sizes_leave_the_others_their_digits(case, dtype):
     for seed in range(settings().max_examples):
         check_draw(case, dtype, seed)
+
+
+@pytest.mark.parametrize("query", ["entropy", "marginals"])
+def test_a_formula_that_would_lose_its_digits_refuses(query):
+    def second_derivative(bonus):
+        spans = torch.randn(2, 6, 6, generator=torch.Generator().manual_seed(0)).double()
+        spans[1, 1, 3] = bonus
+        result = getattr(dioid.torch.ConstituencyCRF(spans.requires_grad_()), query)
+        for _ in range(2):
+            (result,) = torch.autograd.grad(result.square().sum(), spans, create_graph=True)
+        return result
+
+    torch.testing.assert_close(second_derivative(1e9), second_derivative(100), atol=1e-4, rtol=0)
+    with pytest.raises(RuntimeError, match=r"item 1 have scores of \de\+20"):
+        second_derivative(1e20)

@@ -12,8 +12,7 @@ from torch import Tensor
 
 from .._base.dispatch import Gradients, Operator, define, only_wanted
 from .._base.tensors import library
-from .centring import centred
-from .marginals import backward_by_formula, covariance, log_partition, marginals
+from .marginals import backward_by_formula, covariance, for_formulas, log_partition, marginals
 from .schemas import (
     MODEL,
     OTHERS,
@@ -76,7 +75,7 @@ def _gradient_formula(
     d/dq = marginals(q) - marginals(p)
     """
     model = lengths, kind
-    p, q = centred(p, *model), centred(q, *model)
+    p, q = for_formulas(p, *model), for_formulas(q, *model)
     with torch.no_grad():
         is_constant = log_partition(*p, *model) == -torch.inf
         is_constant |= surprise(*p, *q, *model, name) == torch.inf

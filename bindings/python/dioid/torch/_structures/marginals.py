@@ -23,6 +23,7 @@ from .._base.tracing import is_tracing, recorded, replayable
 from . import recurrences
 from .centring import centred
 from .decoding import quantity_total
+from .devices import has_values
 from .schemas import (
     FIRST_ONLY,
     LIKE_SCORES,
@@ -125,6 +126,29 @@ _mean: Operator = define(
 )
 
 
+def for_formulas(scores: Scores, lengths: Tensor | None, kind: int) -> list[Any]:
+    """Centre float64 scores for a formula, and refuse them if its sums would have too few digits.
+
+    Where values cannot be read, as under vmap, such an item gets NaN instead.
+    """
+    own = centred(scores, lengths, kind)
+    if own[0] is None:
+        return own
+    with torch.no_grad():
+        sizes = _mean(*own, *[x if x is None else x.abs() for x in own], lengths, kind)
+        is_huge = sizes > 2.0**36
+    if not has_values(is_huge):
+        poison = torch.where(is_huge, torch.nan, 1).view(-1, *[1] * (own[0].ndim - 1))
+        return [own[0] * poison, *own[1:]]
+    if is_huge.any():
+        item = int(is_huge.int().argmax())
+        raise RuntimeError(
+            f"the likely structures of item {item} have scores of {float(sizes[item]):.0e}, which"
+            " leave a derivative of this order no digits; forbid parts with -inf instead"
+        )
+    return own
+
+
 def backward_by_formula(formula: Callable[..., Gradients]) -> Callable[..., Gradients]:
     """Return the `backward` of an operator that takes SCORES, OTHERS and the items' weights.
 
@@ -175,7 +199,7 @@ def _covariance_formula(
         found = iter(torch.autograd.grad(total, given, create_graph=True, materialize_grads=True))
         return [x if x is None else next(found) for x in scores]
 
-    totals = recurrences.log_partition(centred(scores, lengths, kind), lengths, kind)
+    totals = recurrences.log_partition(for_formulas(scores, lengths, kind), lengths, kind)
     probabilities = gradient(totals.sum())
     weighted = probabilities if weights is None else gradient((totals * weights).sum())
     terms = [
