@@ -28,8 +28,8 @@ typedef struct job {
     flat mask, x, out, list;
     team team;
     int64_t parts, part, stage_bytes;
-    int64_t *places; /* where each part's share of the list begins, and where the last ends */
-    const kept_chunk *kept; /* or NULL */
+    int64_t *places;  /* where each part's share of the list begins, and where the last ends */
+    kept_chunk *kept; /* or NULL */
 } job;
 
 static int64_t stage_bytes(int64_t elements) {
@@ -64,19 +64,18 @@ static char *stage(const job *j, int worker, int which) {
     return j->ctx->scratch + worker * worker_bytes(j->stage_bytes) + which * j->stage_bytes;
 }
 
-static bit_mask read_bits_to(uint64_t *words, const job *j, int worker, int64_t begin,
-                             int64_t end) {
-    bit_mask bits = {words, min64(CHUNK, end - begin)};
-    const void *entries = dio_flat_read(&j->mask, begin, bits.length, stage(j, worker, STAGED_X));
-    kernels_for_size(j->ctx, j->mask.size)->masks->read(&bits, entries, j->mask.size);
-    return bits;
+static void fill_bits(const job *j, int worker, int64_t begin, bit_mask *bits) {
+    const void *entries = dio_flat_read(&j->mask, begin, bits->length, stage(j, worker, STAGED_X));
+    kernels_for_size(j->ctx, j->mask.size)->masks->read(bits, entries, j->mask.size);
 }
 
 static bit_mask read_bits(const job *j, int worker, int64_t begin, int64_t end) {
-    if (!j->kept)
-        return read_bits_to((uint64_t *)stage(j, worker, STAGES), j, worker, begin, end);
-    const kept_chunk *own = j->kept + begin / CHUNK;
-    return (bit_mask){(uint64_t *)own->words, min64(CHUNK, end - begin), own->count};
+    bit_mask bits = {(uint64_t *)stage(j, worker, STAGES), min64(CHUNK, end - begin)};
+    kept_chunk *own = j->kept ? j->kept + begin / CHUNK : NULL;
+    if (own)
+        return (bit_mask){own->words, bits.length, own->count};
+    fill_bits(j, worker, begin, &bits);
+    return bits;
 }
 
 /* Returns the number of true entries. */
@@ -84,8 +83,11 @@ static int64_t keep_bits(job *j) {
     kept_chunk *next = (kept_chunk *)stage(j, 1, 0);
     int64_t total = 0;
     j->kept = next;
-    for (int64_t begin = 0; begin < j->mask.count; begin += CHUNK, next++)
-        total += next->count = read_bits_to(next->words, j, 0, begin, j->mask.count).count;
+    for (int64_t begin = 0; begin < j->mask.count; begin += CHUNK, next++) {
+        bit_mask bits = {next->words, min64(CHUNK, j->mask.count - begin)};
+        fill_bits(j, 0, begin, &bits);
+        total += next->count = bits.count;
+    }
     return total;
 }
 

@@ -21,7 +21,7 @@ typedef struct ctc_row {
 
 typedef struct ctc_viterbi {
     ctc_target target;
-    int64_t block; /* K */
+    int64_t block;  /* K */
     real *lines[2]; /* a frame is read one turn early, so that no turn waits for its scores */
     real *current, *checkpoints, *cone;
 } ctc_viterbi;

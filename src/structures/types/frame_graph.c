@@ -132,6 +132,10 @@ static void centre_graph(centring *c, const sentence *s) {
         dio_subtract_constant(c, (score_region){{{TRANSITIONS}, AXIS_1}, 1, s->room}, constant);
         dio_add_offset(c, constant, s->length);
     }
+    /* A pass sees only the sum of an arc and its label, so it would miss a bonus that cancels a
+     * label which the copy has rounded. */
+    for (int64_t arc = 0; arc < s->entries && !c->is_survey; arc++)
+        c->has_rounded |= top_score(c, arc_of(s, arc)) > HARMLESS_SCORE;
     dio_centre_choice(c, all_states(s, START_SCORES));
     dio_centre_choice(c, all_states(s, END_SCORES));
 }

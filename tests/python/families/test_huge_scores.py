@@ -152,3 +152,11 @@ def test_a_formula_that_would_lose_its_digits_refuses(query):
     torch.testing.assert_close(second_derivative(1e9), second_derivative(100), atol=1e-4, rtol=0)
     with pytest.raises(RuntimeError, match=r"item 1 have scores of \de\+20"):
         second_derivative(1e20)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_arcs_bonus_meets_the_digits_of_a_label_that_centring_has_rounded(dtype):
+    arcs, frames = np.array([0, 1e20], dtype), np.array([[1e20, 1]], dtype)
+    loops = s.FrameGraph([0, 0], [0, 0], [0, 1], arcs, frames)
+    close(loops.marginals()[0], np.array([1, math.e]) / (1 + math.e), 1e-6)
+    assert loops.best().structures[0, 1] == 1

@@ -393,3 +393,19 @@ def test_a_subclass_keeps_no_result_from_inference_mode():
         assert not p.log_partition.requires_grad
     assert p.log_partition.requires_grad
     assert (p.batch_shape, p.event_shape) == ((1,), ())
+
+
+def test_a_chains_subclass_may_bring_its_own_transitions():
+    class Given(dioid.torch.LinearChainCRF):
+        def __init__(self, scores, transitions, start):
+            self.transitions = transitions
+            super().__init__(scores, start=start)
+
+    class Derived(dioid.torch.LinearChainCRF):
+        transitions = property(lambda self: self.trans[:-1, :-1])
+
+    scores, trans = sample_scores("chain")
+    trans[:, -1] = 0
+    wanted = dioid.torch.LinearChainCRF(scores, trans).log_partition
+    assert_close(Given(scores, trans[:-1, :-1], trans[-1, :-1]).log_partition, wanted)
+    assert_close(Derived(scores, trans).log_partition, wanted)

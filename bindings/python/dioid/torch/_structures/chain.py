@@ -54,10 +54,14 @@ class LinearChainCRF(StructuredDistribution):
         start: Tensor | None = None,
         end: Tensor | None = None,
     ) -> None:
-        if trans is not None:
-            self.trans = trans
-        if transitions is not None or start is not None or end is not None:
-            self.transitions, self.start, self.end = transitions, start, end
+        for name, x in (
+            ("trans", trans),
+            ("transitions", transitions),
+            ("start", start),
+            ("end", end),
+        ):
+            if x is not None:
+                setattr(self, name, x)
         super().__init__(scores, lens)
         batch, tokens, n = scores.shape
         if trans is not None:
@@ -75,19 +79,13 @@ class LinearChainCRF(StructuredDistribution):
         return self._first.shape[2]
 
     def _named_scores(self) -> dict[str, Tensor]:
-        own = self.__dict__
-        trans = own["trans"] if "trans" in own else None  # noqa: SIM401
-        if self.transitions is None and self.start is None and self.end is None:
-            return (
-                {"scores": self.scores}
-                if trans is None
-                else {"scores": self.scores, "trans": trans}
-            )
-        if trans is not None:
+        own, named = self.__dict__, {"scores": self.scores}
+        for name in "trans", "transitions", "start", "end":
+            if name in own and own[name] is not None:
+                named[name] = own[name]
+        if "trans" in named and len(named) > 2:
             raise ValueError("trans holds the transitions, start and end, so give it or those")
-        return {"scores": self.scores} | {
-            x: own[x] for x in _SEPARATE if getattr(self, x) is not None
-        }
+        return named
 
     def _arranged(self, tensors: Sequence[Tensor]) -> Sequence[Any]:
         named = self._named_scores()
@@ -102,7 +100,7 @@ class LinearChainCRF(StructuredDistribution):
         named = self._named_scores()
         if "trans" in named:
             return self.scores, named["trans"]
-        return self.scores, self.transitions, self.start, self.end
+        return self._arranged((*named.values(),))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(n_tags={self.n_tags})"

@@ -23,7 +23,7 @@ class _Heads(StructuredDistribution):
     def __init__(
         self, scores: Any, lens: Tensor | Sequence[int] | None = None, multiroot: bool = False
     ) -> None:
-        if multiroot:
+        if multiroot is not self.multiroot:
             self.multiroot = multiroot
         super().__init__(scores, lens)
 
