@@ -96,11 +96,11 @@ static double harmless_sum(const model_task *t, whose which) {
 }
 
 /* Asks for the exact run if a pass's total is huge, or a sum on the way to it was. */
-static void check_digits(const model_task *t, int member, whose which, totals found) {
+static void check_digits(const model_task *t, int member, whose which, const totals *found) {
     const double harmless = harmless_sum(t, which);
     const double ordinary = 2 * LARGE_SCORE * (double)t->items[member].sentence.length;
-    if (isfinite(found.log_partition) &&
-        (found.peak > harmless || fabs(found.log_partition) > harmless + ordinary))
+    if (isfinite(found->log_partition) &&
+        (found->peak > harmless || fabs(found->log_partition) > harmless + ordinary))
         *t->given[member].needs_exact_run = true;
 }
 
@@ -119,15 +119,19 @@ static double find_pattern(model_task *t) {
     return t->passes->find_pattern(t->memory, item, &matrix, compares_models(t->query));
 }
 
+/* A shortcut has no use for these. */
+static void measure_item(model_item *item) {
+    const chart_size size = item->grammar->measure(&item->sentence);
+    item->rows = size.rows;
+    item->width = size.width;
+}
+
 void dio_take_bundle(model_task *t, const item_views *given, int count, bool tries_shortcut) {
     const model_query *query = t->query;
     for (int i = 0; i < count; i++) {
         model_item *item = &t->items[i];
         item->grammar = &query->type->grammar;
         read_sentence(query, given[i].index, &item->sentence);
-        const chart_size size = item->grammar->measure(&item->sentence);
-        item->rows = size.rows;
-        item->width = size.width;
         item->holds_floats = query->dtype == DIOID_F32;
         item->shares_matrix = shares_matrix(query);
         memcpy(item->outputs, given[i].outputs, sizeof item->outputs);
@@ -139,6 +143,7 @@ void dio_take_bundle(model_task *t, const item_views *given, int count, bool tri
         if (t->shortcut && t->shortcut->forget_matrices)
             t->shortcut->forget_matrices(t->shortcut_memory);
     }
+    measure_item(t->items);
     t->given = given;
     t->count = count;
     t->live = (1U << count) - 1;
@@ -152,6 +157,8 @@ void dio_take_bundle(model_task *t, const item_views *given, int count, bool tri
          t->shortcut->bundle_size(&t->items->sentence, 1, t->uses & (FOR_WEIGHTS | FOR_MAXIMA)));
     if (count > 1 && t->shortcut && !t->takes_shortcut)
         put_off(t, t->live);
+    for (int i = 1; i < count && !t->takes_shortcut; i++)
+        measure_item(&t->items[i]);
     if (t->takes_shortcut && t->uses & FOR_MAXIMA) /* see settle_best() */
         return;
     if (t->takes_shortcut && t->shortcut->needs_no_centring) {
@@ -195,7 +202,7 @@ void dio_inside(model_task *t, whose which, expectation of, totals *found) {
     }
     /* A shortcut declines an item before a huge score costs it digits. */
     for (int i = first_live(t); i < t->count && !t->takes_shortcut; i = next_live(t, i))
-        check_digits(t, i, which, found[i]);
+        check_digits(t, i, which, &found[i]);
 }
 
 void dio_outside(const model_task *t, const double *weights, expectation of, double *variances) {
@@ -218,24 +225,24 @@ static void maximise_forced(model_task *t, totals *best) {
 }
 
 /* Completes the Viterbi pass for one item, and returns its best score. */
-static double settle_best(model_task *t, int member, totals found) {
+static double settle_best(model_task *t, int member, totals *found) {
     /* A shortcut has fetched the scores far more quickly than a glance would have. */
     if (t->takes_shortcut)
         glance(t, member, OWN);
-    if (found.log_partition < INFINITY) {
-        if (centre_late(t, member, OWN, found.log_partition))
-            t->passes->maximise(t->memory, t->items, 1, &found);
+    if (found->log_partition < INFINITY) {
+        if (centre_late(t, member, OWN, found->log_partition))
+            t->passes->maximise(t->memory, t->items, 1, found);
     } else if (is_alone(t)) {
-        maximise_forced(t, &found);
+        maximise_forced(t, found);
     } else {
         put_off(t, 1U << member);
     }
     /* A sum of masks that is -inf in the model's own type counts as no structure. */
-    if (t->query->dtype == DIOID_F32 && (float)found.log_partition == -INFINITY)
+    if (t->query->dtype == DIOID_F32 && (float)found->log_partition == -INFINITY)
         return -INFINITY;
     if (t->live >> member & 1)
         check_digits(t, member, OWN, found);
-    return found.log_partition;
+    return found->log_partition;
 }
 
 void dio_maximise(model_task *t, double *best) {
@@ -244,6 +251,9 @@ void dio_maximise(model_task *t, double *best) {
         put_off(t, t->shortcut->maximise(t->shortcut_memory, t->items, t->count, best));
     else
         t->passes->maximise(t->memory, t->items, t->count, found);
-    for (int i = first_live(t); i < t->count; i = next_live(t, i))
-        best[i] = settle_best(t, i, t->takes_shortcut ? (totals){best[i]} : found[i]);
+    for (int i = first_live(t); i < t->count; i = next_live(t, i)) {
+        if (t->takes_shortcut)
+            found[i].log_partition = best[i], found[i].peak = 0;
+        best[i] = settle_best(t, i, &found[i]);
+    }
 }
