@@ -36,11 +36,11 @@ typedef struct centring {
     bool is_survey;   /* the scores are the caller's, and must not be written */
     bool is_needed;   /* the survey's result */
     bool only_forces; /* finite constants stay in */
-    /* NULL in the survey. +inf once a part is forced, and NaN if forced parts exclude each other.
-     */
+    /* +inf once a part is forced, and NaN if forced parts exclude each other. The survey has none,
+     * and the pointer is then NULL. */
     long_sum *offset;
-    /* Whether the copy has lost digits that count: of structures without some bonus, or of any. */
-    bool took_bonus, has_rounded;
+    bool took_bonus;  /* the structures that lack that bonus have lost digits in the copy */
+    bool has_rounded; /* likely structures may have lost digits too */
     /* If not NULL: `sign` times what each subtraction rounds away is added to these. */
     const score_view *roundings;
     double sign;

@@ -261,8 +261,7 @@ static totals find_total(spanning_sums *m, const model_item *item, const score_v
     return checked(log_of_weight(product.exponent, product.mantissa), seen);
 }
 
-/* Call once p has its marginals. Sets the values to q's scores, and returns q's totals for those.
- */
+/* Sets m->values to q's scores, and returns q's totals for those. p's marginals come first. */
 static totals load_other(spanning_sums *m, const model_item *item) {
     EXPORTED(load_arcs)(item, item->others, m->form.pitch, m->values);
     if (!m->search.duals || !isfinite(m->other_total.log_partition))
