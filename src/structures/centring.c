@@ -17,10 +17,11 @@ void dio_add_offset(centring *c, double constant, int64_t times) {
         return;
     c->is_needed = true;
     c->took_bonus |= constant > HARMLESS_SCORE && isfinite(constant);
+    if (c->is_survey)
+        return;
     long_sum once = {0};
     add_to_limbs(once.limbs, constant);
-    if (c->offset)
-        add_limbs(c->offset->limbs, (double)times, once.limbs, MOST_LIMBS);
+    add_limbs(c->offset->limbs, (double)times, once.limbs, MOST_LIMBS);
 }
 
 void dio_replace_score(const centring *c, part p, exact_sum value) {

@@ -119,7 +119,7 @@ static double find_pattern(model_task *t) {
     return t->passes->find_pattern(t->memory, item, &matrix, compares_models(t->query));
 }
 
-/* A shortcut has no use for these. */
+/* Sets the size of the item's chart, which a shortcut does not need. */
 static void measure_item(model_item *item) {
     const chart_size size = item->grammar->measure(&item->sentence);
     item->rows = size.rows;

@@ -29,7 +29,7 @@ typedef struct model_task {
     int count;
     bool takes_shortcut;
     unsigned live, put_off, surveyed[SIDES]; /* each has a bit for each item */
-    /* Only an item alone is centred. What that took out is set only then. */
+    /* Only an item alone is centred. A side's offset is valid only if that side is centred. */
     bool is_centred[SIDES];
     long_sum offsets[SIDES];
     model_item items[MOST_BUNDLED];

@@ -36,7 +36,8 @@ INLINE totals checked(totals found, checksum c) {
     return has_distribution(c) ? found : (totals){vec_sum_lanes(c.sum), NAN};
 }
 
-/* A shortcut needs less, as it declines NaN, +inf and any bonus: the `lanes` that have none. */
+/* Those of `lanes` whose score is *harmless*: not NaN, +inf or a bonus past HARMLESS_SCORE. A
+ * shortcut declines any other, and so needs no checksum. */
 INLINE mask still_harmless(mask lanes, vec scores) {
     return mask_and(lanes, vec_le(scores, vec_splat(HARMLESS_SCORE)));
 }

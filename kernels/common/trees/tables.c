@@ -76,7 +76,7 @@ lane_planes EXPORTED(tree_planes)(const span_tables *m, const model_item *items,
 }
 
 /* A short sentence's rows lie far apart in a padded batch, in no order that the CPU follows.
- * It is inline, as gcc drops a call to a function that only prefetches. */
+ * This function is inline, as gcc drops a call to a function that only prefetches. */
 INLINE void prefetch_trees(const span_tables *m, const lane_planes *p) {
     const bool floats = converts(p);
     for (int lane = 0; lane < m->count && p->step == 1; lane++) {

@@ -17,14 +17,13 @@ totals dio_begin_path_pass(path_memory *m, const model_item *item, const score_v
     if (m->grammar->prepare)
         m->grammar->prepare(&m->graph);
     dio_load_slots(m, views, logs->scores);
-    double checksum = 0, top = 0, bottom = 0;
+    double checksum = 0, top = 0, size = 0; /* the last is the largest finite magnitude */
     for (const double *score = logs->scores; score < logs->scores + m->size.slots; score++) {
         checksum += *score * 0x1p-64;
         top = *score > top ? *score : top;
-        bottom = *score<bottom && * score> - INFINITY ? *score : bottom;
+        size = isfinite(*score) && fabs(*score) > size ? fabs(*score) : size;
     }
-    const double largest = item->holds_floats ? FLT_MAX : DBL_MAX;
-    logs->limbs = m->is_exact ? limbs_for(fmin(fmax(top, -bottom), largest)) : 1;
+    logs->limbs = m->is_exact ? limbs_for(size) : 1;
     if (logs->nodes)
         memset(logs->nodes, 0, (size_t)logs->limbs * sizeof(double));
     return checksum <= DBL_MAX ? (totals){.peak = top} : (totals){checksum, NAN};

@@ -119,7 +119,8 @@ static int64_t visit_node(const path_memory *m, const path_weights *w, expectati
     if (of > ENTROPY)
         (m->is_exact ? sum_logs : sum_weights)(m, &m->q, count, 1, 0);
     const double sign = of == ENTROPY ? 1 : of == DIVERGENCE ? -1 : 0;
-    const double mass = (m->is_exact ? sum_logs : sum_weights)(m, w, count, sign, is_new * node);
+    const double mass =
+        (m->is_exact ? sum_logs : sum_weights)(m, w, count, sign, is_new ? node : 0);
     for (int64_t i = 0; i < count; i++) {
         m->shares[i] = m->shares[i] == 0 ? 0 : m->shares[i] / mass;
         if (of != NO_MEAN) { /* a term without weight may have any value */

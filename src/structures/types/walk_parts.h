@@ -9,7 +9,7 @@
  * or OUT_OF_RANGE. It may rely on the earlier places being in range. */
 typedef int place_reader(const sentence *s, index_plane structure, int64_t place, part *found);
 
-/* It is rare, and too long to have a copy for each part. */
+/* Out of line, as only the exact run calls it and each unrolled part would get a copy. */
 static __attribute__((noinline, unused)) void add_long_score(long_sum *sum, double score) {
     add_to_limbs(sum->limbs, score);
 }

@@ -72,8 +72,6 @@ _log_matmul: Callable[[Tensor, Tensor], Tensor] = plain_apply(_LogMatmul)
 
 
 def _log_dot(x: Tensor, y: Tensor, dim: int) -> Tensor | None:
-    if x.numel() * y.numel() < 4 * WORTH_SHARING and -(ndim := max(x.ndim, y.ndim)) <= dim < ndim:
-        return plain_logsumexp(x + y, dim % ndim)  # so few terms are not worth counting
     own, other = x.shape, y.shape
     shape = own if own == other else broadcast_or_none(own, other)
     if not shape or not -len(shape) <= dim < len(shape):

@@ -29,7 +29,7 @@ class ConstituencyCRF(ListedDistribution):
         check_is_tensor(scores, "scores")
         if scores.ndim != 3 + bool(label):
             raise ValueError(f"scores has shape {list(scores.shape)}, but label is {label}")
-        if label is not self.label:
+        if label is not self.label:  # an assignment takes the slow __setattr__
             self.label = label
         super().__init__(scores, lens)
 

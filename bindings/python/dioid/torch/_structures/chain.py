@@ -10,6 +10,7 @@ from ... import _native
 from .distribution import StructuredDistribution
 
 _SEPARATE = "transitions", "start", "end"
+_BESIDE_SCORES = "trans", *_SEPARATE
 
 
 def _check_shape(x: Tensor, name: str, *shapes: tuple[int, ...]) -> None:
@@ -39,7 +40,7 @@ class LinearChainCRF(StructuredDistribution):
     """
 
     _kind = _native.CHAIN
-    _inputs = *StructuredDistribution._inputs, "trans", *_SEPARATE
+    _inputs = *StructuredDistribution._inputs, *_BESIDE_SCORES
     transitions: Tensor | None = None
     start: Tensor | None = None
     end: Tensor | None = None
@@ -54,12 +55,7 @@ class LinearChainCRF(StructuredDistribution):
         start: Tensor | None = None,
         end: Tensor | None = None,
     ) -> None:
-        for name, x in (
-            ("trans", trans),
-            ("transitions", transitions),
-            ("start", start),
-            ("end", end),
-        ):
+        for name, x in zip(_BESIDE_SCORES, (trans, transitions, start, end), strict=True):
             if x is not None:
                 setattr(self, name, x)
         super().__init__(scores, lens)
@@ -80,7 +76,7 @@ class LinearChainCRF(StructuredDistribution):
 
     def _named_scores(self) -> dict[str, Tensor]:
         own, named = self.__dict__, {"scores": self.scores}
-        for name in "trans", "transitions", "start", "end":
+        for name in _BESIDE_SCORES:
             if name in own and own[name] is not None:
                 named[name] = own[name]
         if "trans" in named and len(named) > 2:

@@ -23,7 +23,7 @@ class _Heads(StructuredDistribution):
     def __init__(
         self, scores: Any, lens: Tensor | Sequence[int] | None = None, multiroot: bool = False
     ) -> None:
-        if multiroot is not self.multiroot:
+        if multiroot is not self.multiroot:  # an assignment takes the slow __setattr__
             self.multiroot = multiroot
         super().__init__(scores, lens)
 
