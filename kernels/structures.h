@@ -236,6 +236,9 @@ typedef struct centring_kernels {
     void (*subtract)(const score_view *views, const score_region *r, double constant);
 } centring_kernels;
 
+/* Centring takes out constants past this. Subtracting a smaller one would gain few digits. */
+enum { LARGE_SCORE = 256 };
+
 /* A score up to this leaves ordinary ones beside it enough digits in float32. */
 enum { HARMLESS_SCORE = 1 << 14 };
 
@@ -255,9 +258,11 @@ typedef struct shortcut_kernels {
     void (*forget_matrices)(void *memory); /* NULL if there are none */
     unsigned (*inside)(void *memory, const model_item *items, int count, expectation of,
                        totals *found);
+    /* Call at most once after each inside(). */
     void (*outside)(void *memory, const model_item *items, const double *weights);
-    /* It may be NULL. */
-    unsigned (*maximise)(void *memory, const model_item *items, int count, double *best);
+    /* It may be NULL. It may set a bit in `moderate` for each item that needs no centring. */
+    unsigned (*maximise)(void *memory, const model_item *items, int count, double *best,
+                         unsigned *moderate);
     /* Call after maximise(). Writes each item's best structure, unless its plane is absent. */
     void (*decode)(void *memory, const index_plane *structures);
     bool needs_no_centring; /* inside() declines an item before a large constant costs it digits */

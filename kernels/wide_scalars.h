@@ -38,9 +38,17 @@ static inline wide_scalar wide_of(double mass, double top) {
     return w;
 }
 
+/* Sets the log partition to exponent * ln 2 + fraction, and its rounding error. */
+static inline void set_log_of_weight(totals *t, double exponent, double fraction) {
+    const double whole = exponent * WIDE_LN2, total = whole + fraction;
+    const double product_error = fma(exponent, WIDE_LN2, -whole) + exponent * WIDE_LN2_REST;
+    t->log_partition = total, t->rounding = ((whole - total) + fraction) + product_error;
+    t->mean = t->peak = 0;
+}
+
 /* log(mantissa 2^exponent), with its rounding error. */
 static inline totals log_of_weight(double exponent, double mantissa) {
-    const double whole = exponent * WIDE_LN2, fraction = log(mantissa), total = whole + fraction;
-    const double product_error = fma(exponent, WIDE_LN2, -whole) + exponent * WIDE_LN2_REST;
-    return (totals){total, .rounding = ((whole - total) + fraction) + product_error};
+    totals t;
+    set_log_of_weight(&t, exponent, log(mantissa));
+    return t;
 }

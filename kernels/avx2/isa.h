@@ -52,6 +52,28 @@ INLINE void vec_store_first(real *to, int count, vec v) {
         *to = piece[0];
 }
 
+/* gcc 12 would widen each half by way of the stack. */
+#if REAL_BITS == 64
+#define HAS_FLOAT_ACCESS
+INLINE vec vec_load_floats(const float *from, int count) {
+    const __m128i live = _mm_cmplt_epi32(_mm_setr_epi32(0, 1, 2, 3), _mm_set1_epi32(count));
+    const bool is_whole = __builtin_constant_p(count) && count == 4;
+    return _mm256_cvtps_pd(is_whole ? _mm_loadu_ps(from) : _mm_maskload_ps(from, live));
+}
+
+INLINE void vec_store_floats(float *to, int count, vec v) {
+    const __m128 floats = _mm256_cvtpd_ps(v);
+    if (count == 4) {
+        _mm_storeu_ps(to, floats);
+        return;
+    }
+    if (count & 2)
+        _mm_storeu_si64(to, (__m128i)floats);
+    if (count & 1)
+        to[count - 1] = count & 2 ? floats[2] : floats[0];
+}
+#endif
+
 /* The loads cross the 128-bit halves, which leaves only the cheap shuffles within them. */
 INLINE void vec_load_transposed(const real *from, int64_t stride, vec *columns) {
     enum { HALF = sizeof(half_vec) / sizeof(real) };

@@ -19,9 +19,6 @@
 
 #include <dioid/tensor.h>
 
-/* Subtracting a smaller constant would gain few digits. */
-enum { LARGE_SCORE = 256 };
-
 typedef enum centring_goal {
     LARGE_CONSTANTS,
     FORCED_PARTS, /* also: a score of +inf forbids the parts that compete with it */

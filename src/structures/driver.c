@@ -80,7 +80,7 @@ static void point_at_item(const model_job *j, int64_t index, int64_t group, item
 }
 
 static void prepare_item(const model_job *j, item_views *item) {
-    *item = (item_views){0};
+    item->are_copies = false;
     copy_strides(j->q->scores, MOST_SCORES, item->scores);
     copy_strides(j->q->others, MOST_SCORES, item->others);
     copy_strides(j->outputs, MOST_OUTPUTS, item->outputs);

@@ -168,9 +168,12 @@ static inline const shortcut_kernels *tree_shortcut(const model_query *q, const 
     return q->batch > 1 ? k->trees : NULL;
 }
 
+/* The views are absent until point_views(). */
 static inline void copy_strides(const score_tensor *tensors, int count, score_view *views) {
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        views[i].data = NULL;
         memcpy(views[i].strides, tensors[i].strides, sizeof tensors->strides);
+    }
 }
 
 /* Points MOST_SCORES `views` at the share of item `index` in their `tensors`. An output without a

@@ -227,7 +227,7 @@ static void maximise_forced(model_task *t, totals *best) {
 /* Completes the Viterbi pass for one item, and returns its best score. */
 static double settle_best(model_task *t, int member, totals *found) {
     /* A shortcut has fetched the scores far more quickly than a glance would have. */
-    if (t->takes_shortcut)
+    if (t->takes_shortcut && !(t->surveyed[OWN] >> member & 1))
         glance(t, member, OWN);
     if (found->log_partition < INFINITY) {
         if (centre_late(t, member, OWN, found->log_partition))
@@ -248,7 +248,8 @@ static double settle_best(model_task *t, int member, totals *found) {
 void dio_maximise(model_task *t, double *best) {
     totals found[MOST_BUNDLED];
     if (t->takes_shortcut)
-        put_off(t, t->shortcut->maximise(t->shortcut_memory, t->items, t->count, best));
+        put_off(t, t->shortcut->maximise(t->shortcut_memory, t->items, t->count, best,
+                                         &t->surveyed[OWN]));
     else
         t->passes->maximise(t->memory, t->items, t->count, found);
     for (int i = first_live(t); i < t->count; i = next_live(t, i)) {

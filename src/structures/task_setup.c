@@ -113,7 +113,8 @@ int dio_bundle_size(const model_query *query, const kernels *k, const sentence *
     const shortcut_kernels *shortcut = shortcut_for(query, k);
     if (!shortcut)
         return interleaved_count(query, k, items, available);
-    if (items->length > longest_bundled(query, shortcut))
+    if (items->length > query->longest[KNOWN_LENGTHS - 1] &&
+        items->length > longest_bundled(query, shortcut))
         return 1;
     return (int)max64(
         shortcut->bundle_size(items, available, uses_of(query) & (FOR_WEIGHTS | FOR_MAXIMA)), 1);

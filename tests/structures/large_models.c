@@ -170,6 +170,13 @@ RANDOM_TEST(bundles_match_the_recurrences, scaled(120, 10)) {
     FREE(&c.lengths);
 }
 
+static void narrow_to_item(dioid_tensor *tensors, int count, int64_t item) {
+    for (dioid_tensor *t = tensors; t < tensors + count; t++) {
+        t->data = (char *)t->data + item * t->strides[0] * dioid_dtype_size(t->dtype);
+        t->shape[0] = 1;
+    }
+}
+
 /* A batch of trees takes the shortcut if its lengths are alike, and a single tree the chart. The
  * scores range from those that the shortcut's guard accepts to those that it must decline. */
 RANDOM_TEST(bundled_trees_agree_with_single_ones, scaled(300, 6)) {
@@ -189,11 +196,8 @@ RANDOM_TEST(bundled_trees_agree_with_single_ones, scaled(300, 6)) {
         for (int64_t item = 0; item < (alone ? c.batch : 1); item++) {
             dioid_tensor t[] = {scores.views[0], c.lengths.view, marginals[alone].views[0],
                                 totals[alone].view, entropies[alone].view};
-            for (int i = 0; i < COUNT(t) && alone; i++) {
-                t[i].data =
-                    (char *)t[i].data + item * t[i].strides[0] * dioid_dtype_size(t[i].dtype);
-                t[i].shape[0] = 1;
-            }
+            if (alone)
+                narrow_to_item(t, COUNT(t), item);
             const dioid_model model = {sizeof model, c.kind, t, 1, t + 1};
             OK(dioid_model_marginals(ctx, &model, NULL, t + 2, t + 3, 0));
             OK(dioid_model_entropy(ctx, &model, t + 4, 0));
@@ -211,6 +215,40 @@ RANDOM_TEST(bundled_trees_agree_with_single_ones, scaled(300, 6)) {
     }
     FREE(totals, totals + 1, entropies, entropies + 1, &c.lengths);
     free_scores(&scores), free_scores(marginals), free_scores(marginals + 1);
+}
+
+/* A constant past 256 on a line of the scores has to be centred, in a bundle just as in the chart.
+ */
+RANDOM_TEST(a_bundled_best_tree_has_the_bits_of_a_single_one, scaled(300, 12)) {
+    model_case c =
+        new_case(1 + round % 3, 2 + random_below(18), 1 + random_below(scaled(24, 9)), 1);
+    score_set scores = random_scores(&c, SMOOTH);
+    const int64_t side = c.full_length + 1, line = random_below(one_in(2) ? 2 : side);
+    const double constant = (one_in(3) ? 1 : -1) * exp(random_uniform(5, 9));
+    for (int64_t i = 0, along = random_below(4); i < scores.of[0].count; i++) {
+        const int64_t row = i / side % side, column = i % side;
+        const int64_t own_lines[] = {row, column, column - row, column == c.full_length ? row : -1};
+        set(&scores.of[0], i, get(&scores.of[0], i) + (own_lines[along] == line ? constant : 0));
+    }
+    buffer best[2], trees[2];
+    for (int alone = 0; alone < 2; alone++) {
+        best[alone] = new_buffer(dtype, DIMS(c.batch, 1), DENSE),
+        trees[alone] = new_structures(&c, 1);
+        for (int64_t item = 0; item < (alone ? c.batch : 1); item++) {
+            dioid_tensor t[] = {scores.views[0], c.lengths.view, best[alone].view,
+                                trees[alone].view};
+            if (alone)
+                narrow_to_item(t, COUNT(t), item);
+            const dioid_model model = {sizeof model, c.kind, t, 1, t + 1};
+            OK(dioid_model_best(ctx, &model, t + 2, t + 3, NULL, 0));
+        }
+    }
+    for (int64_t i = 0; i < c.batch; i++)
+        expect_near("best score", i, get(best, i), get(best + 1, i), 0);
+    for (int64_t i = 0; i < trees->count; i++)
+        assert_true(get(trees, i) == get(trees + 1, i));
+    FREE(best, best + 1, trees, trees + 1, &c.lengths);
+    free_scores(&scores);
 }
 
 /* Only two trees are allowed. The one that branches to the left underflows in plain weights, until
@@ -333,6 +371,7 @@ RANDOM_TEST(decodings_and_samples_ignore_the_rest_of_the_batch, scaled(60, 5)) {
 GROUP_OF(large_models, IN_BOTH_PRECISIONS(large_models_match_the_recurrences),
          IN_BOTH_PRECISIONS(bundles_match_the_recurrences),
          IN_BOTH_PRECISIONS(bundled_trees_agree_with_single_ones),
+         IN_BOTH_PRECISIONS(a_bundled_best_tree_has_the_bits_of_a_single_one),
          IN_BOTH_PRECISIONS(bundled_trees_keep_subtrees_that_plain_weights_would_lose),
          IN_BOTH_PRECISIONS(tied_tags_fall_the_same_way_for_any_k),
          IN_BOTH_PRECISIONS(sparse_transitions_match_the_recurrences),

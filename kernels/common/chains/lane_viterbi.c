@@ -28,7 +28,8 @@ INLINE void finish_tag(void *context, int64_t tag, vec earlier) {
     t->top = vec_max(t->top, t->alphas[tag] += earlier - t->shift);
 }
 
-unsigned EXPORTED(chain_viterbi)(void *memory, const model_item *items, int count, double *best) {
+unsigned EXPORTED(chain_viterbi)(void *memory, const model_item *items, int count, double *best,
+                                 unsigned *moderate) {
     shortcut_memory *m = memory;
     assert(items[count - 1].sentence.length > 0);
     EXPORTED(begin_bundle)

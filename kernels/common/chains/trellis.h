@@ -123,7 +123,8 @@ void EXPORTED(add_chain_marginals)(const shortcut_memory *m, const model_item *i
 unsigned EXPORTED(chain_forward)(void *memory, const model_item *items, int count, expectation of,
                                  totals *found);
 void EXPORTED(chain_backward)(void *memory, const model_item *items, const double *weights);
-unsigned EXPORTED(chain_viterbi)(void *memory, const model_item *items, int count, double *best);
+unsigned EXPORTED(chain_viterbi)(void *memory, const model_item *items, int count, double *best,
+                                 unsigned *moderate);
 void EXPORTED(chain_decode)(void *memory, const index_plane *structures);
 
 /* chain_viterbi() and chain_decode() for the form ROWS, once the scores are loaded. */

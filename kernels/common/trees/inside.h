@@ -102,6 +102,12 @@ INLINE element element_at(span_semiring s, const span_tables *m, int64_t offset)
     return (element){m->cells[offset], s == EXPECTATIONS ? m->means[offset] : vec_zero()};
 }
 
+/* For an operand of several terms. */
+INLINE element pinned_at(span_semiring s, const span_tables *m, int64_t offset) {
+    const element e = element_at(s, m, offset);
+    return (element){vec_pinned(e.value), s == EXPECTATIONS ? vec_pinned(e.mean) : e.mean};
+}
+
 /* Adds the middle terms of the kinds from `first` to before `end`, in one loop. */
 INLINE void add_middle_terms(span_semiring s, const span_grammar *g, const span_tables *m,
                              tile_place at, int first, int end, tile_cells *t) {
@@ -116,12 +122,16 @@ INLINE void add_middle_terms(span_semiring s, const span_grammar *g, const span_
             const span_rule r = g->rules[kind];
             if (kind < first || kind >= end || !has_terms(r))
                 continue;
+            element rows[2], columns[2];
+            UNROLL
+            for (int n = 0; n < 2; n++) {
+                rows[n] = pinned_at(s, m, a + offset_in(g, pitch, r.a, n, k));
+                columns[n] = pinned_at(s, m, b + offset_in(g, pitch, r.b, k + r.gap, n));
+            }
             UNROLL
             for (int span = 0; span < 4; span++) {
                 element *sum = &(has_few_sums && k ? &second : t)->of[kind][span / 2][span % 2];
-                *sum = with_product(
-                    s, *sum, element_at(s, m, a + offset_in(g, pitch, r.a, span / 2, k)),
-                    element_at(s, m, b + offset_in(g, pitch, r.b, k + r.gap, span % 2)));
+                *sum = with_product(s, *sum, rows[span / 2], columns[span % 2]);
             }
         }
     }
@@ -206,14 +216,20 @@ INLINE void fill_tile(span_semiring s, const span_grammar *g, const span_tables 
     finish_span(s, g, m, at, 0, 1, &t, range);
 }
 
+/* A *band* of rows goes by diagonals, whose tiles do not wait for each other. That pays only for
+ * CKY's maxima: the others have so much more memory that they need the band to be one tile high. */
 INLINE cell_range fill_tables_by(span_semiring s, const span_grammar *g,
                                  const span_tables *shared) {
     const span_tables m = *shared; /* so that stores cannot force its fields to be reloaded */
+    const int64_t band = s == MAXIMA && g->kinds == 1 ? 16 : 2;
     cell_range range = {mask_first(0), vec_zero()};
-    for (int64_t i = m.side - 2; i >= 0; i -= 2) {
-        fill_tile(s, g, &m, place_of(g, m.pitch, i, i, true), &range);
-        for (int64_t j = i + 2; j < m.side; j += 2)
-            fill_tile(s, g, &m, place_of(g, m.pitch, i, j, false), &range);
+    for (int64_t i = (m.side - 2) & -band; i >= 0; i -= band) {
+        for (int64_t n = 0; n < band && i + n < m.side; n += 2)
+            fill_tile(s, g, &m, place_of(g, m.pitch, i + n, i + n, true), &range);
+        for (int64_t j = i + 2; j < m.side; j += 2) {
+            for (int64_t n = 0; n < band && j + n < m.side; n += 2)
+                fill_tile(s, g, &m, place_of(g, m.pitch, i + n, j + n, false), &range);
+        }
     }
     return range;
 }

@@ -21,8 +21,7 @@ INLINE vec cell_at(const span_grammar *g, const span_tables *m, tile_place at, e
     return m->cells[o.is_own ? at.own + offset_in(g, m->pitch, o.kind, o.row, o.column) : o.offset];
 }
 
-/* Leaves in `t` the gradient at the sum of each rule, and each marginal in the place of its score.
- */
+/* Leaves in `t` the gradient at the sum of each rule, and each marginal in place of its weight. */
 INLINE void reverse_span(const span_grammar *g, const span_tables *m, tile_place at, int row,
                          int column, tile_gradients *t) {
     const bool is_point = at.is_diagonal && row == column;
@@ -37,8 +36,9 @@ INLINE void reverse_span(const span_grammar *g, const span_tables *m, tile_place
             if (r.score) {
                 const int64_t place =
                     score_offset(m->score_pitch, r.score, at.i + row, at.j + column);
-                m->scores[place] = vec_min(vec_splat(1), gradient * m->cells[own]);
+                const vec marginal = vec_min(vec_splat(1), gradient * m->cells[own]);
                 gradient *= m->weights[place];
+                m->weights[place] = marginal;
             }
         }
         t->of[kind][row][column] = gradient;
@@ -66,7 +66,8 @@ INLINE void reverse_middle_terms(const span_grammar *g, const span_tables *m, ti
         for (int k = 0; k < 2; k++) {
             vec *rows[] = {a + offset_in(g, pitch, r.a, 0, k), a + offset_in(g, pitch, r.a, 1, k)};
             vec *columns = b + offset_in(g, pitch, r.b, k + r.gap, 0);
-            const vec of_a[] = {*rows[0], *rows[1]}, of_b[] = {columns[0], columns[1]};
+            const vec of_a[] = {vec_pinned(*rows[0]), vec_pinned(*rows[1])},
+                      of_b[] = {vec_pinned(columns[0]), vec_pinned(columns[1])};
             UNROLL
             for (int n = 0; n < 2; n++) {
                 vec *at_a = rows[n] + to_gradient, *at_b = columns + n + to_gradient;
@@ -129,7 +130,7 @@ void EXPORTED(tree_outside)(void *memory, const model_item *items, const double 
     const bool are_all_ones =
         !mask_any(mask_and(vec_ne(factors, vec_splat(1)), mask_first(m->count)));
     for (int64_t i = first_row(m); i < m->positions; i++) {
-        vec *row = m->scores + i * m->score_pitch;
+        vec *row = m->weights + i * m->score_pitch;
         const int64_t begin = first_column(m, i);
         for (int64_t j = begin; j < m->positions && !are_all_ones; j++)
             row[j] = times(row[j], factors);

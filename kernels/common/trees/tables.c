@@ -57,8 +57,8 @@ size_t EXPORTED(lay_out_trees)(void *memory, const sentence *longest, unsigned u
     m.gradients = take(&a, uses & FOR_MARGINALS, cells, sizeof(vec));
     m.means = take(&a, uses & FOR_MEANS, cells, sizeof(vec));
     m.tops = take(&a, true, side, sizeof(vec));
-    m.scores = take(&a, true, scores, sizeof(vec));
-    m.weights = take(&a, uses & FOR_WEIGHTS, scores, sizeof(vec));
+    m.squares[0] = take(&a, true, scores, sizeof(vec));
+    m.squares[1] = take(&a, uses & FOR_MEANS, scores, sizeof(vec));
     if (placed)
         *placed = m;
     return a.used;
@@ -77,17 +77,66 @@ lane_planes EXPORTED(tree_planes)(const span_tables *m, const model_item *items,
 
 /* A short sentence's rows lie far apart in a padded batch, in no order that the CPU follows.
  * This function is inline, as gcc drops a call to a function that only prefetches. */
-INLINE void prefetch_trees(const span_tables *m, const lane_planes *p) {
-    const bool floats = converts(p);
-    for (int lane = 0; lane < m->count && p->step == 1; lane++) {
-        for (int64_t i = first_row(m); i <= m->ends[lane]; i++) {
-            const uintptr_t row = (uintptr_t)(p->data[lane] + byte_offset(floats, p, i, 0));
-            const int64_t first = first_column(m, i), last = m->positions - 1;
-            prefetch(row + (uintptr_t)byte_offset(floats, p, 0, first));
-            prefetch(row + (uintptr_t)byte_offset(floats, p, 0, (first + last) / 2));
-            prefetch(row + (uintptr_t)byte_offset(floats, p, 0, last));
-        }
+INLINE void prefetch_row(const span_tables *m, const lane_planes *p, int64_t row) {
+    enum { LINE = CACHE_LINE_VECTORS * sizeof(vec) };
+    const int64_t first = byte_offset(converts(p), p, row, first_column(m, row));
+    const int64_t end = byte_offset(converts(p), p, row, m->positions);
+    for (int64_t at = first; at < end + LINE - 1; at += LINE) {
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++)
+            prefetch((uintptr_t)p->data[lane] + (uintptr_t)at);
     }
+}
+
+/* Sets the entries of a row from the even `begin` on to -inf, in the lanes whose `ends` come before
+ * them. Returns the largest that stays, and adds the lanes that have a NaN to `is_odd`. */
+INLINE vec hide_padding(vec *row, int64_t begin, int64_t side, ivec ends, mask *is_odd) {
+    const vec none = vec_splat(-REAL_INF);
+    vec top = none;
+    ivec left = ends - (lane_int)begin;
+    for (int64_t j = begin; j < side; j += 2, left -= 2) {
+        const vec even = vec_select(ivec_gt(left, ivec_splat(-1)), row[j], none);
+        const vec odd = vec_select(ivec_gt(left, ivec_splat(0)), row[j + 1], none);
+        top = vec_max(top, vec_max(row[j] = even, row[j + 1] = odd));
+        *is_odd = mask_or(*is_odd, vec_either_nan(even, odd));
+    }
+    return top;
+}
+
+static unsigned copy_scores(const span_tables *shared, lane_planes *from) {
+    enum { ROWS_AHEAD = 5 };
+    const span_tables m = *shared; /* so that stores cannot force its fields to be reloaded */
+    const bool has_root = m.family != BINARY_SPANS;
+    const vec none = vec_splat(-REAL_INF);
+    mask is_odd = mask_first(0);
+    for (int64_t i = 0, live = m.count, fetched = 0; i < m.side; i++) {
+        /* The rows that a sentence lacks need not come from memory. */
+        for (; live > 1 && m.ends[live - 1] < i; live--)
+            from->data[live - 1] = from->data[0];
+        for (; fetched < least(i + ROWS_AHEAD, m.positions) && from->step == 1; fetched++)
+            prefetch_row(&m, from, fetched);
+        vec *row = m.scores + i * m.score_pitch;
+        const bool is_used = i >= first_row(&m) && i < m.positions;
+        const int64_t begin = first_column(&m, i);
+        if (is_used)
+            load_lanes(from, i, begin, m.positions, row);
+        const mask is_live = has_position(&m, is_used ? i : m.positions);
+        const vec own = has_root ? none : vec_select(is_live, row[i], none);
+        row[has_root ? i : i & -2] = row[i] = none;
+        const ivec ends = ivec_select(is_live, ivec_load(m.ends), ivec_splat(-1));
+        const vec top = m.tops[i] = hide_padding(row, begin & -2, m.side, ends, &is_odd);
+        is_odd = mask_or(is_odd, vec_not_le(vec_max(top, row[i] = own), vec_splat(HARMLESS_SCORE)));
+    }
+    return mask_bits(is_odd);
+}
+
+/* A long sentence's tables overflow L1, so they share their memory where they can. A weight
+ * replaces its score, unless a mean needs that. A binary tree's cell has the place of its own
+ * score, and replaces the weight too, unless the outside pass needs that. */
+static void place_squares(span_tables *m) {
+    const bool in_cells = m->family == BINARY_SPANS && !m->gradients;
+    m->weights = in_cells ? m->cells : m->squares[0];
+    m->scores = !m->means ? m->weights : in_cells ? m->means : m->squares[1];
 }
 
 unsigned EXPORTED(load_trees)(span_tables *m, const model_item *items, int count,
@@ -99,40 +148,13 @@ unsigned EXPORTED(load_trees)(span_tables *m, const model_item *items, int count
     m->holds_floats = holds_floats;
     for (int lane = 0; lane < LANES; lane++)
         m->ends[lane] = lane < count ? (lane_int)items[lane].sentence.length - !g->has_root : -1;
-    const int64_t positions = m->positions = m->ends[0] + 1, side = m->side = side_for(positions);
-    const int64_t shared = count < LANES ? 0 : m->ends[count - 1] + 1;
-    m->pitch = pitch_for(g, side);
-    m->score_pitch = in_odd_lines(side);
-
+    m->positions = m->ends[0] + 1;
+    m->side = side_for(m->positions);
+    m->pitch = pitch_for(g, m->side);
+    m->score_pitch = in_odd_lines(m->side);
+    place_squares(m);
     lane_planes from = EXPORTED(tree_planes)(m, items, false);
-    prefetch_trees(m, &from);
-    const ivec ends = ivec_load(m->ends);
-    const vec none = vec_splat(-REAL_INF);
-    mask is_odd = mask_first(0);
-    for (int64_t i = 0, live = count; i < side; i++) {
-        /* The rows that a sentence lacks need not come from memory. */
-        for (; live > 1 && m->ends[live - 1] < i; live--)
-            from.data[live - 1] = from.data[0];
-        vec *row = m->scores + i * m->score_pitch;
-        const int64_t begin = first_column(m, i);
-        const int64_t end = i >= first_row(m) && i < positions ? positions : begin;
-        load_lanes(&from, i, begin, end, row);
-        const ivec own_ends = ivec_select(has_position(m, i), ends, ivec_splat(-1));
-        for (int64_t j = i < shared ? shared : begin; j < end; j++)
-            row[j] = vec_select(ivec_gt(ivec_splat((lane_int)j), own_ends), none, row[j]);
-        for (int64_t j = end; j < side; j++)
-            row[j] = none;
-        const vec own = g->has_root ? none : row[i];
-        row[g->has_root ? i : i & -2] = row[i] = none;
-        vec top = none;
-        for (int64_t j = begin & -2; j < side; j += 2) {
-            top = vec_max(top, vec_max(row[j], row[j + 1]));
-            is_odd = mask_or(is_odd, vec_either_nan(row[j], row[j + 1]));
-        }
-        m->tops[i] = top;
-        is_odd = mask_or(is_odd, vec_not_le(vec_max(top, row[i] = own), vec_splat(HARMLESS_SCORE)));
-    }
-    return mask_bits(is_odd);
+    return copy_scores(m, &from);
 }
 
 static size_t lay_out(void *memory, const sentence *longest, int most_bundled, unsigned uses) {

@@ -2,7 +2,7 @@
  * kernels/span_grammars.h defines spans and kinds.
  *
  * The passes go by *tiles* of 2 x 2 spans, in which each operand that is loaded serves two terms.
- * They go along the rows, so that one operand of each rule stays in L1. A row has the cells of two
+ * Most go along the rows, so that one operand of each rule stays in L1. A row has the cells of two
  * spans for the first kept kind, then for the next kind, and so on to the next two spans.
  */
 #pragma once
@@ -22,9 +22,10 @@ typedef struct span_tables {
     vec *cells, *gradients;
     vec *means; /* each cell times the mean score of its derivations, for the entropy */
     int64_t pitch;
-    /* Squares like the scores, in which a span has the place [i][j]. The second has the weights;
-     * the first has the scores, and after the outside pass the marginals. */
+    /* Squares like the scores, in which a span has the place [i][j]. The outside pass puts each
+     * marginal in the place of its weight. See place_squares() for where they lie. */
     vec *scores, *weights;
+    vec *squares[2]; /* memory of their own */
     int64_t score_pitch;
     vec *tops; /* each row's largest score, off the diagonal */
     bool holds_floats;
@@ -67,7 +68,8 @@ lane_planes EXPORTED(tree_planes)(const span_tables *m, const model_item *items,
 unsigned EXPORTED(load_trees)(span_tables *m, const model_item *items, int count,
                               bool holds_floats);
 
-unsigned EXPORTED(tree_viterbi)(void *memory, const model_item *items, int count, double *best);
+unsigned EXPORTED(tree_viterbi)(void *memory, const model_item *items, int count, double *best,
+                                unsigned *moderate);
 void EXPORTED(tree_decode)(void *memory, const index_plane *structures);
 
 /* Sums are in float64 for scores of either precision. */

@@ -6,9 +6,26 @@
 
 #include <string.h>
 
-unsigned EXPORTED(tree_viterbi)(void *memory, const model_item *items, int count, double *best) {
+/* A bit for each sentence that has no score above LARGE_SCORE, and none below its negative in the
+ * left-branching tree. Every choice has a part in that tree, so centring would find nothing. */
+static unsigned moderate_trees(const span_tables *m) {
+    mask is_large = mask_first(0);
+    for (int64_t i = first_row(m); i < m->positions; i++) {
+        const vec *own = m->scores + i * m->score_pitch + i;
+        const vec size = m->family == BINARY_SPANS ? vec_max(vec_abs(*own), vec_abs(m->scores[i]))
+                                                   : vec_abs(own[-1]);
+        is_large = mask_or(is_large,
+                           mask_and(has_position(m, i),
+                                    vec_not_le(vec_max(m->tops[i], size), vec_splat(LARGE_SCORE))));
+    }
+    return ~mask_bits(is_large) & ((1U << m->count) - 1);
+}
+
+unsigned EXPORTED(tree_viterbi)(void *memory, const model_item *items, int count, double *best,
+                                unsigned *moderate) {
     span_tables *m = memory;
     unsigned declined = EXPORTED(load_trees)(m, items, count, false);
+    *moderate = moderate_trees(m);
     fill_tables(MAXIMA, m);
     for (int lane = 0; lane < count; lane++) {
         best[lane] = m->cells[goal_offset(m, lane)][lane];
@@ -23,59 +40,63 @@ unsigned EXPORTED(tree_viterbi)(void *memory, const model_item *items, int count
 
 enum { LANE_SPANS = 2 * MOST_POSITIONS };
 
-typedef struct span {
-    uint8_t i, end;
-    int16_t next; /* in its list, or -1 */
-} span;
+typedef struct listed_span {
+    int16_t i, next; /* the number of the next span in its list, or -1 */
+} listed_span;
 
 typedef struct span_lists {
-    int16_t firsts[MOST_POSITIONS]; /* for each j - i */
-    span spans[LANES * LANE_SPANS]; /* each lane's in preorder */
+    int16_t firsts[MOST_POSITIONS];        /* for each j - i */
+    listed_span spans[LANES * LANE_SPANS]; /* each lane's in preorder, as in its structure */
 } span_lists;
 
-/* The k of the first best term of the span from `i` to `i + width`. */
-INLINE int best_split(const span_tables *m, unsigned lane, int i, int width) {
-    const real *cells = (const real *)m->cells + lane;
-    const real *a = cells + (i * m->pitch + i) * LANES,
-               *b = cells + ((i + 1) * m->pitch + i + width) * LANES;
+/* The width of the left child in the first best term of the span from `i` to `i + width`. */
+INLINE int64_t best_split(const span_tables *m, int64_t lane, int64_t i, int64_t width) {
+    const real *a = (const real *)(m->cells + i * (m->pitch + 1)) + lane;
+    const real *b = a + (m->pitch + width) * LANES;
     real best = *a + *b;
-    int split = 0;
-    for (int k = 1; k < width; k++) {
-        const real score = *(a += LANES) + *(b += m->pitch * LANES);
-        split = __builtin_expect_with_probability(score > best, true, 0.5) ? k : split;
+    int64_t split = 0;
+    for (int64_t at = LANES; at < width * LANES; at += LANES) {
+        const real score = a[at] + *(b += m->pitch * LANES);
+        split = __builtin_expect_with_probability(score > best, true, 0.5) ? at : split;
         best = best > score ? best : score;
     }
-    return i + split;
+    return (uint32_t)split / LANES;
 }
 
-INLINE void list_span(span_lists *lists, int number, int i, int j) {
-    lists->spans[number] = (span){(uint8_t)i, (uint8_t)(j + 1), lists->firsts[j - i]};
-    lists->firsts[j - i] = (int16_t)number;
+INLINE void write_span(index_plane to, int64_t place, int64_t i, int64_t width) {
+    set_index(to, place, 0, i);
+    set_index(to, place, 1, i + width + 1);
+}
+
+INLINE void list_span(span_lists *lists, int64_t number, int64_t i, int64_t width) {
+    lists->spans[number] = (listed_span){(int16_t)i, lists->firsts[width]};
+    lists->firsts[width] = (int16_t)number;
 }
 
 static void trace_spans(const span_tables *shared, const index_plane *structures) {
     const span_tables m = *shared;
     span_lists lists;
     memset(lists.firsts, -1, sizeof lists.firsts);
-    for (int lane = 0; lane < m.count; lane++) {
-        if (structures[lane].at.data)
-            list_span(&lists, lane * LANE_SPANS, 0, (int)m.ends[lane]);
-    }
-    for (int width = (int)m.positions - 1; width > 0; width--) {
-        for (int number = lists.firsts[width]; number >= 0; number = lists.spans[number].next) {
-            const int i = lists.spans[number].i;
-            const int k = best_split(&m, (unsigned)number / LANE_SPANS, i, width);
-            list_span(&lists, number + 1, i, k);
-            list_span(&lists, number + 2 * (k + 1 - i), k + 1, i + width);
+    for (int64_t lane = 0; lane < m.count; lane++) {
+        if (structures[lane].at.data) {
+            write_span(structures[lane], 0, 0, m.ends[lane]);
+            list_span(&lists, lane * LANE_SPANS, 0, m.ends[lane]);
         }
     }
-    for (int64_t lane = 0; lane < m.count; lane++) {
-        const index_plane to = structures[lane];
-        const span *own = lists.spans + lane * LANE_SPANS;
-        for (int64_t place = 0, last = to.at.data ? 2L * m.ends[lane] : -1; place <= last;
-             place++) {
-            set_index(to, place, 0, own[place].i);
-            set_index(to, place, 1, own[place].end);
+    for (int64_t width = m.positions - 1; width > 0; width--) {
+        for (int64_t number = lists.firsts[width], next; number >= 0; number = next) {
+            next = lists.spans[number].next;
+            const int64_t i = lists.spans[number].i, place = number & (LANE_SPANS - 1);
+            const int64_t lane = (uint16_t)number / LANE_SPANS;
+            const int64_t left = width > 1 ? best_split(&m, lane, i, width) : 0;
+            const int64_t right = width - left - 1, to_right = 2 * (left + 1);
+            const index_plane to = structures[lane];
+            write_span(to, place + 1, i, left);
+            write_span(to, place + to_right, i + left + 1, right);
+            if (width > 1) {
+                list_span(&lists, number + 1, i, left);
+                list_span(&lists, number + to_right, i + left + 1, right);
+            }
         }
     }
 }

@@ -62,11 +62,14 @@ class Model(Generic[_Parts]):
             given = [x if x is None else in_working_type(x, self._dtype) for x in given]
         self._scores = given
         self._is_batched = given[0].ndim != unbatched_rank
-        given[0] = self._batched(given[0])
+        if lengths is not None:
+            lengths = as_indices(lengths, "lengths")
+        if not self._is_batched:
+            given[0], lengths = given[0][None], self._batched(lengths)
         self._shape = given[0].shape
         STRUCTURES[kind].check_scores(self._shape, first)
         self._kind = kind
-        self._lengths = None if lengths is None else self._batched(as_indices(lengths, "lengths"))
+        self._lengths = lengths
         self._layout = self._lengths  # all integers of the model, as native/model.h packs them
 
     def _batched(self, x: _Given) -> _Given:
@@ -84,9 +87,8 @@ class Model(Generic[_Parts]):
     def _new_per_item(self, *more: int) -> Array:
         return np.empty((self._shape[0], *more), self._dtype)
 
-    def _new_structures(self, ranks: tuple[int, ...]) -> Array:
-        shape = STRUCTURES[self._kind].structure_shape(self._scores)
-        return np.empty((self._shape[0], *ranks, *shape), np.int64)
+    def _new_structures(self, ranked: tuple[int, ...]) -> Array:
+        return np.empty(ranked + STRUCTURES[self._kind].structure_shape(self._scores), np.int64)
 
     def _new_like_scores(self, count: int | None = None) -> list[Array | None]:
         """Allocate a result for the first `count` arrays of scores, by default the `_reported`."""
@@ -97,9 +99,9 @@ class Model(Generic[_Parts]):
         ]
 
     def _query_per_item(self, query: Callable[..., None], *arguments: object) -> Array:
-        out = self._new_per_item()
-        self._query(query, *arguments, out)
-        return self._returned(out)
+        out = np.empty(self._shape[0], self._dtype)
+        query(self._kind, self._scores, self._layout, *arguments, out)
+        return out if self._is_batched else self._returned(out)
 
     def _as_parts(self, arrays: list[Array | None]) -> _Parts:
         """Return a value for each score, as users get it. Most models report one array."""
@@ -154,10 +156,10 @@ class Model(Generic[_Parts]):
 
     def best(self, k: int | None = None) -> Decoding:
         """Return each item's best structure, or its `k` best along a second axis."""
-        ranks = rank_axis(k)
-        scores, structures = self._new_per_item(*ranks), self._new_structures(ranks)
-        counts = np.empty(self._shape[0], np.int64)
-        self._query(library.model_best, scores, structures, counts)
+        ranked = self._shape[:1] + rank_axis(k)
+        scores, structures = np.empty(ranked, self._dtype), self._new_structures(ranked)
+        counts = np.empty(ranked[0], np.int64)
+        library.model_best(self._kind, self._scores, self._layout, scores, structures, counts)
         found = scores, structures, counts
         return Decoding._make(found if self._is_batched else map(self._returned, found))
 
@@ -168,7 +170,7 @@ class Model(Generic[_Parts]):
 
         `seed` is the C library's seed of 64 bits, or a generator from which to draw one.
         """
-        out = self._new_structures(rank_axis(k))
+        out = self._new_structures(self._shape[:1] + rank_axis(k))
         self._query(library.model_sample, as_seed(seed), out)
         return self._returned(out)
 
