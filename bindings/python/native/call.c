@@ -223,8 +223,7 @@ static void drop_outputs(const call *c) {
         Py_XDECREF(c->made[i]);
 }
 
-bool begin_call(call *c, PyObject *self, const char *signature, result_rule *rule,
-                PyObject *const *args, Py_ssize_t count) {
+static inline void begin_conversion(call *c, PyObject *self, const char *signature) {
     c->host = (const host *)self;
     c->signature = signature;
     c->open_views = c->open_lists = 0;
@@ -234,6 +233,11 @@ bool begin_call(call *c, PyObject *self, const char *signature, result_rule *rul
     c->first_array = c->dtype = NULL;
     c->suspended = NULL;
     memset((void *)c->made, 0, sizeof c->made);
+}
+
+bool begin_call(call *c, PyObject *self, const char *signature, result_rule *rule,
+                PyObject *const *args, Py_ssize_t count) {
+    begin_conversion(c, self, signature);
     bool ready = (size_t)count == strlen(signature);
     if (!ready)
         PyErr_Format(PyExc_TypeError, "expected %zu arguments, got %zd", strlen(signature), count);
@@ -302,6 +306,22 @@ PyObject *end_call(call *c, dioid_status status) {
     close_views(c);
     drop_outputs(c);
     return results ? results : failed_call(c);
+}
+
+PyObject *call_shapes(PyObject *self, PyObject *arrays) {
+    call state, *c = &state;
+    begin_conversion(c, self, "l");
+    const bool ready = c->host->declines && is_unobserved(c->host) &&
+                       open_list(c, 0, 'l', arrays) && c->number[0] > 0;
+    PyObject *shapes = ready ? PyList_New(c->number[0]) : NULL;
+    for (Py_ssize_t i = 0; shapes && i < c->number[0]; i++) {
+        const dioid_tensor *t = &c->tensor[0][i];
+        PyObject *shape = t->dtype ? tuple_of(t->shape, t->rank, 1) : NULL;
+        if (!shape || PyList_SetItem(shapes, i, shape) < 0)
+            Py_CLEAR(shapes);
+    }
+    close_views(c);
+    return shapes ? shapes : forget_error() ? Py_NewRef(Py_None) : NULL;
 }
 
 PyObject *call_are_plain(PyObject *self, PyObject *arguments) {

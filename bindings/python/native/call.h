@@ -68,6 +68,10 @@ PyObject *end_call(call *c, dioid_status status);
 /* Gives the context the host's thread limit, or fails as the host does. */
 bool follow_thread_limit(const host *h);
 
+/* A plain Host's method shapes(arrays): a list of their shapes, if it would take them as the one or
+ * more parts of a join, and otherwise None. */
+PyObject *call_shapes(PyObject *self, PyObject *arrays);
+
 /* The Host's method are_plain(arguments): whether the call is unobserved, and each argument is a
  * plain array, or None, a number, a string, or a tuple or list, which is not looked into. */
 PyObject *call_are_plain(PyObject *self, PyObject *arguments);

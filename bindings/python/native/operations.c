@@ -236,6 +236,7 @@ static PyObject *blis_configuration(PyObject *Py_UNUSED(self), PyObject *Py_UNUS
 #define METHOD(name, ...) {#name, (PyCFunction)(void (*)(void))call_##name, METH_FASTCALL},
 PyMethodDef host_methods[] = {{"plain", new_plain_host, METH_NOARGS},
                               {"are_plain", call_are_plain, METH_O},
+                              {"shapes", call_shapes, METH_O},
                               {"num_threads", num_threads, METH_NOARGS},
                               {"isa_name", isa_name, METH_NOARGS},
                               {"blis_configuration", blis_configuration, METH_NOARGS},

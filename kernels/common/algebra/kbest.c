@@ -13,10 +13,11 @@ enum { SHORT_LIST = 32, WIDTH = 64, VECTORS = WIDTH / LANES };
 INLINE bool is_widened(list_storage s) { return REAL_BITS == 32 && s.widened; }
 
 /* The lists at one position, from `line` on. The plane's step runs along a list. */
+INLINE int stored_size(list_storage s) { return is_widened(s) ? 2 : sizeof(real); }
+
 INLINE plane lists_at(planes p, list_storage s, int64_t line, int64_t position) {
     const int64_t offset = line * p.first.line_stride + position * p.first.step;
-    return (plane){(char *)p.first.data + offset * (is_widened(s) ? 2 : (int)sizeof(real)),
-                   p.first.line_stride, p.stride};
+    return (plane){(char *)p.first.data + offset * stored_size(s), p.first.line_stride, p.stride};
 }
 
 INLINE series read_list(planes p, list_storage s, int64_t line, int64_t position) {
@@ -197,6 +198,16 @@ static void load_lists(vec (*to)[VECTORS], planes from, list_storage s, int64_t 
         EXPORTED(copy).copy(&target, &lists, lines, from.count);
 }
 
+/* Lists that lie one after another are copied in bursts, which the CPU does not fetch ahead for.
+ * This fetches LANES of them, WIDTH lines on from `line`. `size` is the bytes of an entry. */
+INLINE void prefetch_lists(plane lists, int64_t size, int64_t line) {
+    if (!lists.data || lists.step != 1 || lists.line_stride > SHORT_LIST)
+        return;
+    const int64_t bytes = lists.line_stride * size;
+    for (int64_t at = 0; at < LANES * bytes; at += CACHE_LINE_REALS * (int)sizeof(real))
+        prefetch((uintptr_t)lists.data + (uintptr_t)((line + WIDTH) * bytes + at));
+}
+
 INLINE void rank_lanes(bool numbered, const kbest_tile *t, lane_lists *o, int64_t line,
                        int64_t lines) {
     uint64_t irregular = 0;
@@ -208,6 +219,10 @@ INLINE void rank_lanes(bool numbered, const kbest_tile *t, lane_lists *o, int64_
                 mask_or(find_irregular(o->a, v, t->a.count), find_irregular(o->b, v, t->b.count));
             irregular |= (uint64_t)mask_bits(mask_and(found, mask_first(lines - v * LANES)))
                          << v * LANES;
+            for (int n = 0; n < 2; n++)
+                prefetch_lists(lists_at(n ? t->b : t->a, t->stored[n], 0, position),
+                               stored_size(t->stored[n]), line + v * LANES);
+            prefetch_lists(t->values, sizeof(real), line + v * LANES);
             insert_pairs(numbered, t, o, v, position);
         }
     }

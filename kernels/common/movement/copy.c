@@ -93,6 +93,27 @@ INLINE void interleave(bool apart, real *groups, real *runs, int64_t pitch, int6
                       count);
 }
 
+/* Eight arrays, as in 8-best lists, would fill only half of a square of 16 lanes. The last block
+ * overlaps the one before. */
+static void interleave_eight(real *restrict groups, const real *restrict runs, int64_t pitch,
+                             int64_t count) {
+    enum { FEW = 8 };
+    for (int64_t next = 0; next < count; next += LANES) {
+        const int64_t first = least(next, count - LANES);
+        _Alignas(vec) real block[FEW][LANES];
+        UNROLL
+        for (int j = 0; j < FEW; j++)
+            vec_store(block[j], vec_load(runs + j * pitch + first));
+        real *to = groups + first * FEW;
+        UNROLL_BY(1)
+        for (int i = 0; i < LANES; i++) {
+            UNROLL
+            for (int j = 0; j < FEW; j++)
+                memcpy(to + i * FEW + j, &block[j][i], sizeof(real));
+        }
+    }
+}
+
 static bool is_interleaved(int64_t few, int64_t stride) {
     return few >= 2 && few <= 4 && stride == few;
 }
@@ -167,6 +188,8 @@ static bool copy_transposed(plane to, plane from, int64_t lines, int64_t length)
         interleave(true, from.data, to.data, to.step, length, lines);
     else if (length >= LANES && is_interleaved(lines, to.step))
         interleave(false, to.data, from.data, from.line_stride, lines, length);
+    else if (LANES > 8 && length >= LANES && lines == 8 && to.step == 8)
+        interleave_eight(to.data, from.data, from.line_stride, length);
     else if (2 * least(lines, length) > LANES / 2 + 1)
         transpose(to.data, to.step, from.data, from.line_stride, lines, length);
     else

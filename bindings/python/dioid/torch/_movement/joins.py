@@ -170,20 +170,23 @@ def stack_padded(
     """
     if is_tracing():
         return Padded(*recorded(stack_padded, tensors, dim, value, masks=masks, new_dim=new_dim))
-    parts = in_common_type(tensors, "tensors")
+    # One native look at each tensor takes the place of four in Python.
+    plain_shapes = None if masks is not None or is_dynamo_compiling() else plain.shapes(tensors)
+    parts = tensors if plain_shapes else in_common_type(tensors, "tensors")
     dim = wrap_dim(dim, parts[0].ndim + new_dim)
     own = None if masks is None else [m if m is None else as_mask(m, "masks") for m in masks]
     if own is not None and len(own) != len(parts):
         raise RuntimeError(f"masks has {len(own)} entries, but tensors has {len(parts)}")
     given = [m for m in own or () if m is not None]
-    shapes = [x.shape for x in parts]
+    shapes = plain_shapes or [x.shape for x in parts]
     shape, stored_shape = padded_shapes(
         shapes, [m.shape for m in given], dim, new_dim, RuntimeError
     )
     plan = _JoinPlan(shape, dim, as_constant(value, parts[0].dtype, "value"))
-    if not is_intercepted((*parts, *given, plan.value)):
+    if not is_intercepted((plan.value,) if plain_shapes else (*parts, *given, plan.value)):
         mask = parts[0].new_empty(size=stored_shape, dtype=torch.bool)
-        return Padded(_plain_join(plan._replace(masks=own, mask=mask), parts), mask.expand(shape))
+        join = _fill_whole if plain_shapes else _plain_join
+        return Padded(join(plan._replace(masks=own, mask=mask), parts), mask.expand(shape))
     true = torch.ones((), dtype=torch.bool, device="cpu")
     valid = [true if m is None else m != 0 for m in own or [None] * len(parts)]
     valid = [m.expand(size) for m, size in zip(valid, shapes, strict=True)]
