@@ -227,6 +227,29 @@ def test_a_step_of_a_padded_mask_can_be_cleared():
     assert mask.tolist() == [[False, True, True]] * 2
 
 
+@pytest.mark.parametrize(
+    "last",
+    [
+        torch.tensor([0.5], dtype=torch.float64),
+        torch.tensor([2**31 - 1], dtype=torch.int32),
+        torch.tensor([3j]).conj().imag,  # a lazy negation
+        torch.tensor([]),
+        torch.tensor([0.5], requires_grad=True),
+    ],
+)
+@pytest.mark.parametrize("container", [list, tuple, iter])
+def test_the_last_part_of_a_padded_stack_may_differ_from_the_others(last, container):
+    data = dt.stack_padded(container([torch.ones(2), last]), value=7).data
+    expected = torch.cat([torch.ones(2), last, torch.full((2 - len(last),), 7.0)]).view(2, 2)
+    assert_same(data.detach(), expected.detach())
+    assert data.requires_grad == last.requires_grad
+
+
+def test_a_padded_stack_refuses_a_part_that_is_none():
+    with pytest.raises(TypeError, match="one of tensors"):
+        dt.stack_padded([torch.ones(2), None])
+
+
 def test_a_memory_map_is_scattered_to_in_place(tmp_path):
     table = np.memmap(tmp_path / "table", np.float32, "w+", shape=(1000, 1000))
     tracemalloc.start()
