@@ -260,7 +260,8 @@ typedef struct shortcut_kernels {
                        totals *found);
     /* Call at most once after each inside(). */
     void (*outside)(void *memory, const model_item *items, const double *weights);
-    /* It may be NULL. It may set a bit in `moderate` for each item that needs no centring. */
+    /* NULL if the shortcut has no Viterbi pass. `*moderate` is 0, and may receive a bit for each
+     * item that certainly needs no centring. */
     unsigned (*maximise)(void *memory, const model_item *items, int count, double *best,
                          unsigned *moderate);
     /* Call after maximise(). Writes each item's best structure, unless its plane is absent. */

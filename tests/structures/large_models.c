@@ -270,6 +270,22 @@ TEST(bundled_trees_keep_subtrees_that_plain_weights_would_lose) {
     FREE(&spans, &totals);
 }
 
+/* The errors of the weights add up over a tree's parts, and must not show as uncertainty. */
+TEST(a_bundled_tree_that_is_certain_has_no_entropy) {
+    enum { BATCH = 64, WORDS = 12, SIDE = WORDS + 1 };
+    buffer spans = new_buffer(dtype, DIMS(BATCH, SIDE, SIDE), DENSE);
+    buffer entropies = new_buffer(dtype, DIMS(BATCH), DENSE);
+    for (int at = 0; at < spans.count; at++) {
+        const int item = at / (SIDE * SIDE), begin = at / SIDE % SIDE, end = at % SIDE;
+        set(&spans, at, end == begin + 1 || begin == 0 ? 0.014 * item : -INFINITY);
+    }
+    const dioid_model model = {sizeof model, DIOID_BINARY_TREE, &spans.view, 1};
+    OK(dioid_model_entropy(ctx, &model, &entropies.view, 0));
+    for (int item = 0; item < BATCH; item++)
+        expect_near("entropy", item, get(&entropies, item), 0, 1e-12);
+    FREE(&spans, &entropies);
+}
+
 /* One chain with few tags has a kernel of its own for its best path, but not for the two best. */
 RANDOM_TEST(tied_tags_fall_the_same_way_for_any_k, scaled(80, 8)) {
     model_case c = full_case(DIOID_CHAIN, 1, 2 + random_below(40), 2 + round % 15);
@@ -373,6 +389,7 @@ GROUP_OF(large_models, IN_BOTH_PRECISIONS(large_models_match_the_recurrences),
          IN_BOTH_PRECISIONS(bundled_trees_agree_with_single_ones),
          IN_BOTH_PRECISIONS(a_bundled_best_tree_has_the_bits_of_a_single_one),
          IN_BOTH_PRECISIONS(bundled_trees_keep_subtrees_that_plain_weights_would_lose),
+         IN_BOTH_PRECISIONS(a_bundled_tree_that_is_certain_has_no_entropy),
          IN_BOTH_PRECISIONS(tied_tags_fall_the_same_way_for_any_k),
          IN_BOTH_PRECISIONS(sparse_transitions_match_the_recurrences),
          IN_BOTH_PRECISIONS(chains_without_transitions_match_the_recurrences),

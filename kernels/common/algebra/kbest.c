@@ -12,9 +12,9 @@ enum { SHORT_LIST = 32, WIDTH = 64, VECTORS = WIDTH / LANES };
 
 INLINE bool is_widened(list_storage s) { return REAL_BITS == 32 && s.widened; }
 
-/* The lists at one position, from `line` on. The plane's step runs along a list. */
 INLINE int stored_size(list_storage s) { return is_widened(s) ? 2 : sizeof(real); }
 
+/* The lists at one position, from `line` on. The plane's step runs along a list. */
 INLINE plane lists_at(planes p, list_storage s, int64_t line, int64_t position) {
     const int64_t offset = line * p.first.line_stride + position * p.first.step;
     return (plane){(char *)p.first.data + offset * stored_size(s), p.first.line_stride, p.stride};

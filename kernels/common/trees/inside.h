@@ -217,7 +217,8 @@ INLINE void fill_tile(span_semiring s, const span_grammar *g, const span_tables 
 }
 
 /* A *band* of rows goes by diagonals, whose tiles do not wait for each other. That pays only for
- * CKY's maxima: the others have so much more memory that they need the band to be one tile high. */
+ * CKY's maxima. Sums and Eisner's maxima have more bytes in a row, so their band is one tile high.
+ */
 INLINE cell_range fill_tables_by(span_semiring s, const span_grammar *g,
                                  const span_tables *shared) {
     const span_tables m = *shared; /* so that stores cannot force its fields to be reloaded */

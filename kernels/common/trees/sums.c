@@ -30,19 +30,20 @@ INLINE vec exponent_near(vec score) {
     return vec_floor(vec_fma(score, vec_splat(LOG2_E), vec_splat(0.5)));
 }
 
-/* exp(score) / 2^gauge, if that is a normal number. For floats an error of 5e-9 will do: Taylor's
- * series to r^7, or with the table of math/exp.h to r^3, with the next term folded in. */
+/* exp(score) / 2^gauge, if that is a normal number. For floats, a short Taylor series will do: to
+ * r^7, or to r^4 beside a table of powers. Both err low, by at most 1e-8, so that the entropy of a
+ * certain tree is clamped to 0. For that, the last coefficient of the second is under 1 / 24. */
 INLINE vec weight_of(bool is_float, vec score, vec gauge) {
     if (!is_float) {
         const exp_split s = split(score);
         return scaled(1 + s.rest, s.n - gauge);
     }
 #ifdef HAS_FRACTIONAL_POWERS
-    const real to_steps = 0x1.8p52 / (2 * LANES), largest_r = LN2 / (4 * LANES);
+    const real to_steps = 0x1.8p52 / (2 * LANES);
     const vec rounder = to_steps - gauge, biased = vec_fma(score, vec_splat(LOG2_E), rounder);
     const vec r = vec_fma(biased - rounder, vec_splat(-LN2), score);
-    const vec tail = vec_fma(r, vec_splat(1. / 6), vec_splat(0.5 + largest_r * largest_r / 29));
-    const vec sum = vec_fma(vec_fma(tail, r, vec_splat(1)), r, vec_splat(1));
+    vec sum = vec_fma(r, vec_splat(1. / 25), vec_splat(1. / 6));
+    sum = vec_fma(vec_fma(vec_fma(sum, r, vec_splat(0.5)), r, vec_splat(1)), r, vec_splat(1));
     return vec_scale(sum * vec_fractional_power((ivec)biased), biased - to_steps);
 #else
     const vec rounder = EXPONENT_ROUNDER - gauge;
@@ -54,7 +55,7 @@ INLINE vec weight_of(bool is_float, vec score, vec gauge) {
 }
 
 /* Sets the weights of a row from `begin` on. A weight that is too small is *lost*, and counts as 0.
- * Returns the largest score that is. */
+ * Returns the largest score whose weight is lost. */
 INLINE vec exponentiate(bool is_float, const span_tables *m, int64_t row, int64_t begin,
                         vec gauge) {
     const vec *scores = m->scores + row * m->score_pitch;

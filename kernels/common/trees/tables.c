@@ -131,9 +131,10 @@ static unsigned copy_scores(const span_tables *shared, lane_planes *from) {
 }
 
 /* A long sentence's tables overflow L1, so they share their memory where they can. A weight
- * replaces its score, unless a mean needs that. A binary tree's cell has the place of its own
- * score, and replaces the weight too, unless the outside pass needs that. */
+ * replaces its score, unless the entropy needs the score. Binary trees have a cell for each score,
+ * so without an outside pass their weights lie in the cells, and their kept scores in the means. */
 static void place_squares(span_tables *m) {
+    assert(m->family != BINARY_SPANS || m->pitch == m->score_pitch);
     const bool in_cells = m->family == BINARY_SPANS && !m->gradients;
     m->weights = in_cells ? m->cells : m->squares[0];
     m->scores = !m->means ? m->weights : in_cells ? m->means : m->squares[1];

@@ -6,8 +6,9 @@
 
 #include <string.h>
 
-/* A bit for each sentence that has no score above LARGE_SCORE, and none below its negative in the
- * left-branching tree. Every choice has a part in that tree, so centring would find nothing. */
+/* A bit for each sentence that has no score above LARGE_SCORE, and none below its negative in one
+ * tree: that of all prefixes, or that in which each word depends on the position before it. A tree
+ * has a part from each choice (see src/structures/centring.h), so a survey would find nothing. */
 static unsigned moderate_trees(const span_tables *m) {
     mask is_large = mask_first(0);
     for (int64_t i = first_row(m); i < m->positions; i++) {

@@ -170,7 +170,7 @@ def stack_padded(
     """
     if is_tracing():
         return Padded(*recorded(stack_padded, tensors, dim, value, masks=masks, new_dim=new_dim))
-    # One native look at each tensor takes the place of four in Python.
+    # With `plain_shapes`, the tensors are known to be plain, untracked and of one type.
     plain_shapes = None if masks is not None or is_dynamo_compiling() else plain.shapes(tensors)
     parts = tensors if plain_shapes else in_common_type(tensors, "tensors")
     dim = wrap_dim(dim, parts[0].ndim + new_dim)
