@@ -49,16 +49,17 @@ class Model(Generic[_Parts]):
         lengths: ArrayLike | None,
         unbatched_rank: int | None = None,
     ) -> None:
-        first = next(iter(scores))
-        given: list[Any] = [
-            x if x is None and name != first else as_floats(x, name)[0]  # type: ignore[arg-type]
-            for name, x in scores.items()
-        ]
-        dtypes = {x.dtype for x in given if x is not None}
-        if len(dtypes) == 1:
-            self._dtype = dtypes.pop()
-        else:
-            self._dtype = common_type(*dtypes)
+        given: list[Any] = []
+        is_mixed = False
+        for name, x in scores.items():
+            if not given:
+                x, self._dtype = as_floats(x, first := name)  # type: ignore[arg-type]
+            elif x is not None:
+                x, dtype = as_floats(x, name)
+                is_mixed |= dtype != self._dtype
+            given.append(x)
+        if is_mixed:
+            self._dtype = common_type(*[x.dtype for x in given if x is not None])
             given = [x if x is None else in_working_type(x, self._dtype) for x in given]
         self._scores = given
         self._is_batched = given[0].ndim != unbatched_rank
@@ -70,7 +71,7 @@ class Model(Generic[_Parts]):
         STRUCTURES[kind].check_scores(self._shape, first)
         self._kind = kind
         self._lengths = lengths
-        self._layout = self._lengths  # all integers of the model, as native/model.h packs them
+        self._layout = lengths  # all integers of the model, as native/model.h packs them
 
     def _batched(self, x: _Given) -> _Given:
         return x if self._is_batched or x is None else x[None]  # type: ignore[return-value]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ... import _native
-from .devices import check_is_tensor, has_values, moved, working_device
+from .devices import has_values, moved, working_device
 from .distribution import ListedDistribution
 
 
@@ -26,8 +26,7 @@ class ConstituencyCRF(ListedDistribution):
     def __init__(
         self, scores: Tensor, lens: Tensor | Sequence[int] | None = None, label: bool = False
     ) -> None:
-        check_is_tensor(scores, "scores")
-        if scores.ndim != 3 + bool(label):
+        if isinstance(scores, Tensor) and scores.ndim != (4 if label else 3):
             raise ValueError(f"scores has shape {list(scores.shape)}, but label is {label}")
         if label is not self.label:  # an assignment takes the slow __setattr__
             self.label = label
