@@ -195,7 +195,7 @@ static double elements_of(const borrowed *views, Py_ssize_t count) {
     return total;
 }
 
-static bool is_small(const call *c) {
+bool is_small(const call *c) {
     double total = elements_of(c->views, c->open_views);
     for (int i = 0; i < c->open_lists; i++)
         total += elements_of(c->lists[i].views, c->lists[i].count);

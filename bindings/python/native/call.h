@@ -65,6 +65,9 @@ PyObject *failed_call(const call *c);
  * host does. */
 PyObject *end_call(call *c, dioid_status status);
 
+/* Whether the open arrays are so small that a call on them should keep the GIL. */
+bool is_small(const call *c);
+
 /* Gives the context the host's thread limit, or fails as the host does. */
 bool follow_thread_limit(const host *h);
 

@@ -1,15 +1,9 @@
 #include "model.h"
 
+#include "view.h"
+
 #include <stdbool.h>
 #include <stddef.h>
-
-/* Entries `count` and later along `axis`. */
-static dioid_tensor after(dioid_tensor t, int axis, int64_t count) {
-    t.shape[axis] -= count;
-    if (t.shape[0] > 0 && t.shape[axis] > 0 && t.data)
-        t.data = (char *)t.data + count * t.strides[axis] * (t.dtype == DIOID_I64 ? 8 : 4);
-    return t;
-}
 
 static void split_trans(unpacked_model *m, const dioid_tensor *scores) {
     const dioid_tensor trans = scores[1];

@@ -9,6 +9,7 @@
 #include "elementwise.h"
 #include "model.h"
 #include "results.h"
+#include "selection.h"
 
 /* The converted arguments */
 
@@ -111,7 +112,6 @@ static dioid_status per_item(const call *c, dioid_tensor *out) {
     X(binary_backward, "irrrww", LIKE(position - 3), I(0), T(1), T(2), T(3), T(4), T(5), 0)        \
     X(mask_count, "k", NO_RULE, T(0), COUNT, 0)                                                    \
     X(mask_positions, "kx", NO_RULE, T(0), T(1), NULL, 0)                                          \
-    X(masked_select, "mkM", NO_RULE, T(0), T(1), T(2), COUNT, 0)                                   \
     X(masked_scatter, "mkmM", ROW_MAJOR(0), T(0), T(1), T(2), T(3), 0)                             \
     X(masked_scatter_backward, "kmMM", NO_RULE, T(0), T(1), T(2), T(3), 0)                         \
     X(masked_fill, "mkmM", ROW_MAJOR(0), T(0), T(1), T(2), T(3), 0)                                \
@@ -241,5 +241,6 @@ PyMethodDef host_methods[] = {{"plain", new_plain_host, METH_NOARGS},
                               {"isa_name", isa_name, METH_NOARGS},
                               {"blis_configuration", blis_configuration, METH_NOARGS},
                               {"shortcut", new_shortcut, METH_VARARGS},
-                              METHOD(apply, ) METHOD(total, ) METHOD(first_marginals, )
-                                  METHOD(likelihood_gradients, ) OPERATIONS(METHOD){NULL}};
+                              METHOD(apply, ) METHOD(total, ) METHOD(masked_select, )
+                                  METHOD(first_marginals, ) METHOD(likelihood_gradients, )
+                                      OPERATIONS(METHOD){NULL}};

@@ -1,6 +1,5 @@
 #include "results.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 
 dioid_status row_major(const dioid_tensor *like, dioid_tensor *out) {
@@ -52,10 +51,10 @@ dioid_status resized(const dioid_tensor *x, int32_t axis, int64_t length, const 
                                         : dense;
 }
 
-static bool has_shape_of(const dioid_tensor *x, const dioid_tensor *out) {
-    bool same = x->rank == out->rank;
+bool has_shape_of(const dioid_tensor *x, const dioid_tensor *other) {
+    bool same = x->rank == other->rank;
     for (int i = 0; same && i < x->rank; i++)
-        same = x->shape[i] == out->shape[i];
+        same = x->shape[i] == other->shape[i];
     return same;
 }
 

@@ -4,6 +4,10 @@
 
 #include <dioid/dioid.h>
 
+#include <stdbool.h>
+
+bool has_shape_of(const dioid_tensor *x, const dioid_tensor *other);
+
 /* Row-major, with the shape of `like`, or with that of `out` itself if that is `like`. */
 dioid_status row_major(const dioid_tensor *like, dioid_tensor *out);
 

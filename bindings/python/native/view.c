@@ -105,6 +105,13 @@ static bool get_buffer(PyObject *array, bool writable, Py_buffer *b) {
     return PyObject_GetBuffer(array, b, flags) == 0;
 }
 
+dioid_tensor after(dioid_tensor t, int axis, int64_t count) {
+    t.shape[axis] -= count;
+    if (t.shape[0] > 0 && t.shape[axis] > 0 && t.data)
+        t.data = (char *)t.data + count * t.strides[axis] * dioid_dtype_size(t.dtype);
+    return t;
+}
+
 int64_t dense_count(const dioid_tensor *t) {
     int64_t count = 1, span = 1;
     for (int i = 0; i < t->rank; i++) {

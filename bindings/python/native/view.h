@@ -21,3 +21,6 @@ bool open_plain_view(const host *h, PyObject *array, bool writable, bool moved, 
 
 /* The number of elements of `t` if they span that many from t->data on, and otherwise -1. */
 int64_t dense_count(const dioid_tensor *t);
+
+/* The entries `count` and later along `axis`. */
+dioid_tensor after(dioid_tensor t, int axis, int64_t count);

@@ -221,6 +221,21 @@ def test_the_idioms_of_the_hosts():
     assert dt.concatenate([torch.tensor([]), torch.ones(2, 3)]).shape == (2, 3)
 
 
+@pytest.mark.parametrize("shape", [(2_400_001,), (1203, 2001), (2, 1_200_000), (1, 2_400_000)])
+@pytest.mark.parametrize("share", [0, 1e-6, 0.5, 1])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_long_selection_goes_by_slabs(shape, share, threads):
+    x = torch.arange(math.prod(shape), dtype=torch.float32).view(shape)
+    mask = torch.from_numpy(np.random.default_rng(0).random(shape) < share)
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        for a, m in (x, mask), (x.t(), mask.t()), (x.clone().requires_grad_(), mask.float()):
+            assert torch.equal(dt.masked_select(a, m), a[m != 0])
+    finally:
+        torch.set_num_threads(before)
+
+
 def test_a_step_of_a_padded_mask_can_be_cleared():
     mask = dt.stack_padded([torch.ones(3)] * 2).mask
     mask[:, 0] = False

@@ -112,14 +112,7 @@ def masked_select(x: Tensor, mask: Tensor) -> Tensor:
     >>> dioid.torch.masked_select(torch.tensor([[1, 2], [3, 4]]), torch.tensor([False, True]))
     tensor([2, 4])
     """
-    if (
-        not is_dynamo_compiling()
-        and isinstance(x, Tensor)
-        and not x.requires_grad
-        and (count := plain.mask_count(mask)) is not None
-        and x.shape == mask.shape
-        and (result := plain.masked_select(x, mask, (count,))) is not None
-    ):
+    if not is_dynamo_compiling() and (result := plain.masked_select(x, mask, NEW)) is not None:
         return result
     if is_tracing():
         return recorded(masked_select, x, mask)[0]
