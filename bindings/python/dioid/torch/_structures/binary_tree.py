@@ -6,8 +6,11 @@ import torch
 from torch import Tensor
 
 from ... import _native
+from ..._rules.structures import STRUCTURES
 from .devices import has_values, moved, working_device
 from .distribution import ListedDistribution
+
+_RULES = STRUCTURES[_native.BINARY_TREE]
 
 
 class ConstituencyCRF(ListedDistribution):
@@ -31,6 +34,15 @@ class ConstituencyCRF(ListedDistribution):
         if label is not self.label:  # an assignment takes the slow __setattr__
             self.label = label
         super().__init__(scores, lens)
+
+    # These two spare a single sentence the base classes' loops over several tensors.
+    def _check_scores(self) -> None:
+        scores = self.scores
+        if type(scores) is not Tensor or scores.dtype.is_complex or not _RULES.takes(scores.shape):
+            super()._check_scores()
+
+    def _plain_scores(self) -> Sequence[Tensor]:
+        return (self.scores,)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({'label=True' if self.label else ''})"

@@ -21,5 +21,5 @@ class cached_result(lazy_property):  # type: ignore[type-arg]
             with torch.enable_grad():
                 value = self.wrapped(instance)
         if not torch.is_inference_mode_enabled() or instance._may_cache():
-            vars(instance)[self.wrapped.__name__] = value
+            object.__setattr__(instance, self.wrapped.__name__, value)
         return value

@@ -44,7 +44,7 @@ class StructuredDistribution(Queries):
 
     def _check_scores(self) -> None:
         for name, x in self._named_scores().items():
-            if type(x) is not Tensor or x.is_complex():
+            if type(x) is not Tensor or x.dtype.is_complex:
                 result_type(x, name)  # refuses what is not a real tensor
         STRUCTURES[self._kind].check_scores(self._first.shape, "scores")
 
