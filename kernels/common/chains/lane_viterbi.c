@@ -113,6 +113,31 @@ INLINE void find_tags(lookup how, const shortcut_memory *shared) {
     }
 }
 
+typedef int64_t wide_indices __attribute__((vector_size(LANES * 8), aligned(8)));
+
+/* Copies the tags from the places of the first alphas, LANES tokens at a time. */
+static void write_tags(const shortcut_memory *shared, const index_plane *structures) {
+    const shortcut_memory m = *shared;
+    const int64_t stride = m.shape.tags * LANES;
+    for (int64_t first = 0; first < m.shape.tokens; first += LANES) {
+        const real *found = (const real *)m.alphas + first * stride;
+        vec lines[LANES];
+        if (first + LANES <= m.shape.tokens)
+            vec_load_transposed(found, stride, lines);
+        for (int i = 0; i < m.count; i++) {
+            const index_plane to = structures[i];
+            const int64_t count = to.at.data ? least(m.lengths[i] - first, LANES) : 0;
+            if (count == LANES && to.wide && to.at.line_stride == 1) {
+                *(wide_indices *)((int64_t *)to.at.data + first) =
+                    __builtin_convertvector((ivec)lines[i], wide_indices);
+                continue;
+            }
+            for (int64_t n = 0; n < count; n++)
+                set_index(to, first + n, 0, ((const lane_int *)found)[n * stride + i]);
+        }
+    }
+}
+
 void EXPORTED(chain_decode)(void *memory, const index_plane *structures) {
     const shortcut_memory *m = memory;
     if (m->shape.form == ROWS) {
@@ -120,8 +145,8 @@ void EXPORTED(chain_decode)(void *memory, const index_plane *structures) {
             EXPORTED(decode_row)(m, *structures);
         return;
     }
-    const int64_t tags = m->shape.tags;
 #if defined(HAS_LOOKUP) || defined(HAS_WIDE_LOOKUP)
+    const int64_t tags = m->shape.tags;
     if (tags <= LANES)
         find_tags(IN_ONE_VECTOR, m);
     else if (tags <= 2L * LANES)
@@ -129,14 +154,5 @@ void EXPORTED(chain_decode)(void *memory, const index_plane *structures) {
     else
 #endif
         find_tags(BY_GATHER, m);
-    enum { TOKENS_AT_ONCE = 128 }; /* whose tags stay in L1 for all items */
-    for (int64_t first = 0; first < m->shape.tokens; first += TOKENS_AT_ONCE) {
-        for (int i = 0; i < m->count; i++) {
-            const index_plane to = structures[i];
-            const lane_int *found = (const lane_int *)m->alphas + i;
-            const int64_t end = to.at.data ? least(first + TOKENS_AT_ONCE, m->lengths[i]) : 0;
-            for (int64_t token = first; token < end; token++)
-                set_index(to, token, 0, found[token * tags * LANES]);
-        }
-    }
+    write_tags(m, structures);
 }
