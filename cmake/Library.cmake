@@ -64,8 +64,9 @@ function(dioid_add_vector_objects target isa bits)
   if(isa MATCHES "generic|avx2")
     target_compile_options(${target} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-thread-jumps>)
   endif()
-  # Nothing unwinds through a kernel but a profiler, and few people profile the generic ones.
-  if(isa STREQUAL generic)
+  # Nothing unwinds through a kernel but a profiler, and few people profile the generic ones. A build
+  # without dependencies is chosen for its size. With -g, a debugger still gets its tables.
+  if(isa STREQUAL generic OR NOT dependencies)
     target_compile_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:-fno-asynchronous-unwind-tables>)
   endif()
   target_link_libraries(${target} PRIVATE dioid_sleef)
