@@ -108,6 +108,8 @@ typedef struct mask_kernels {
     void (*read)(bit_mask *m, const void *mask, int size);
     /* The same count for a mask of bytes, without the words. */
     int64_t (*count_bytes)(const uint8_t *mask, int64_t length);
+    /* The number of bits that are set in `length` words. */
+    int64_t (*count_bits)(const uint64_t *words, int64_t length);
     /* list = the elements of `from` at the true entries */
     void (*compress)(const bit_mask *m, void *list, const void *from, int size);
     /* list = `start` + the position of each true entry, as integers that are as wide as a real. */

@@ -37,6 +37,12 @@ Workload masking(const Setting &setting, Masking how, Pass pass, int64_t length,
             int64_t found = 0;
             return dioid_mask_count(ctx, &mask.view, &found, 0);
         });
+    case Masking::pack: {
+        const Array words(DIOID_I64, {length / 64 + 1});
+        return timed(words.bytes(), [=](auto *ctx) {
+            return dioid_mask_pack(ctx, &mask.view, &words.view, nullptr, 0);
+        });
+    }
     case Masking::positions:
         return timed(positions.bytes(), [=](auto *ctx) {
             return dioid_mask_positions(ctx, &mask.view, &positions.view, nullptr, 0);
@@ -133,6 +139,7 @@ namespace {
 
 void add_masks(const Setting &s, Pass pass, const std::string &suffix) {
     for (const auto &each : {std::pair{"mask_count", Masking::count},
+                             {"mask_pack", Masking::pack},
                              {"mask_positions", Masking::positions},
                              {"masked_select", Masking::select},
                              {"masked_scatter", Masking::scatter},

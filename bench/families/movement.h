@@ -3,7 +3,7 @@
 
 #include "bench/harness/workload.h"
 
-enum class Masking { count, positions, select, scatter, fill };
+enum class Masking { count, pack, positions, select, scatter, fill };
 Workload masking(const Setting &setting, Masking how, Pass pass, int64_t length, int percent_true);
 
 // The input and the output have the same shape. The indices are a permutation, except that those of

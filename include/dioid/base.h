@@ -50,7 +50,9 @@ enum {
     /* A scan leaves each position's own entry out of its sum. */
     DIOID_EXCLUSIVE = 1 << 5,
     /* A scan starts at the last position. */
-    DIOID_REVERSE = 1 << 6
+    DIOID_REVERSE = 1 << 6,
+    /* The mask has a bit for each entry, as dioid_mask_pack() writes it. */
+    DIOID_PACKED_MASK = 1 << 7
 };
 
 /* The version of the library that is loaded, as "major.minor.patch". */

@@ -6,8 +6,12 @@
  * - Entries are taken in the row-major order of their indices, whatever the strides. A *list* is a
  *   tensor of any shape that is read or written in that order. A list needs an element for each
  *   true entry of the mask, and may have more.
+ * - A *packed* mask is a list of DIOID_I64 words, with entry i as bit i % 64 of word i / 64. It has
+ *   no shape of its own and does not broadcast: it needs a bit for each element of `x`, and further
+ *   bits are ignored.
  *
- * Flags: the backward passes take DIOID_ACCUMULATE, on floats.
+ * Flags: the backward passes take DIOID_ACCUMULATE, on floats. Every dioid_masked_ function takes
+ * DIOID_PACKED_MASK.
  */
 #ifndef DIOID_MASK_H
 #define DIOID_MASK_H
@@ -21,6 +25,12 @@ extern "C" {
 /* The number of true entries. To size a selection, broadcast the mask to `x` first. */
 DIOID_API dioid_status dioid_mask_count(dioid_context *ctx, const dioid_tensor *mask,
                                         int64_t *count, uint32_t flags);
+
+/* Packs `mask` into the start of the list `out`, with 0 in the last word's spare bits, and writes
+ * the number of true entries to `count` unless that is NULL. A selection that is sized by this
+ * count and made by the packed mask reads `mask` only once. */
+DIOID_API dioid_status dioid_mask_pack(dioid_context *ctx, const dioid_tensor *mask,
+                                       const dioid_tensor *out, int64_t *count, uint32_t flags);
 
 /* Writes the row-major positions of the true entries to the start of the list `out`, and their
  * number to `count` unless that is NULL. */

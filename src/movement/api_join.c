@@ -251,7 +251,7 @@ static dioid_status check_validity(dioid_context *ctx, const joining *j, const d
             TRY(dio_for_member(ctx, check_own_mask(ctx, j, &masks[i], outputs, &share), "masks",
                                i));
     }
-    return masks ? dio_reserve_for_masks(ctx, out_mask->count) : DIOID_OK;
+    return masks ? dio_reserve_for_fills(ctx, out_mask->count) : DIOID_OK;
 }
 
 static dioid_status write_validity(dioid_context *ctx, const joining *j, const dioid_tensor *masks,

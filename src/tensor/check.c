@@ -154,6 +154,19 @@ dioid_status dio_check_mask(dioid_context *ctx, argument *a) {
     return DIOID_OK;
 }
 
+dioid_status dio_check_packed_mask(dioid_context *ctx, argument *words, const argument *full) {
+    TRY(check_view(ctx, words));
+    if (words->tensor->dtype != DIOID_I64)
+        return REFUSE(ctx, DIOID_ERROR_DTYPE, "%s is %s, but a packed mask is int64", words->name,
+                      dtype_name(words->tensor->dtype));
+    const int64_t needed = ceil_div(full->count, 64);
+    if (words->count < needed)
+        return REFUSE(ctx, DIOID_ERROR_SHAPE,
+                      "%s has %" PRId64 " words, but the %" PRId64 " entries of %s need %" PRId64,
+                      words->name, words->count, full->count, full->name, needed);
+    return DIOID_OK;
+}
+
 static __attribute__((cold)) dioid_status
 refuse_shape(dioid_context *ctx, const argument *a, const argument *like, int dropped, int loose) {
     const dioid_tensor *t = a->tensor;

@@ -69,6 +69,9 @@ dioid_status dio_check_indices(dioid_context *ctx, argument *a, int64_t limit);
 /* Checks for a view of bytes or floats. */
 dioid_status dio_check_mask(dioid_context *ctx, argument *a);
 
+/* Checks for a list of words that has a bit for each element of `full`. */
+dioid_status dio_check_packed_mask(dioid_context *ctx, argument *words, const argument *full);
+
 dioid_status dio_check_same_dtype(dioid_context *ctx, const argument *a, const argument *like);
 
 /* Checks that `a` has the shape of `like` without the axis `dropped`. Along its own axis

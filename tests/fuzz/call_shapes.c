@@ -155,7 +155,8 @@ static void fill(const letters *l, const any_call *a, char type, const buffer *b
             set(b, i, type == 'e' ? draw_float(l) : value);
         else
             set_bits(b, i,
-                     type == 'e' || !isfinite(value) ? random_bits() : (uint64_t)(int64_t)value);
+                     strchr("ew", type) || !isfinite(value) ? random_bits()
+                                                            : (uint64_t)(int64_t)value);
     }
     static const int64_t wild[] = {-1, -2, INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN};
     if (l->faulty && b->count && strchr("ioprlzay", type) && b->view.dtype > DIOID_F64 && one_in(3))
@@ -200,7 +201,10 @@ static int32_t any_float(const letters *l) {
 }
 
 static void add_tensor(const letters *l, any_call *a, char type, dims d, bool is_output) {
+    if (type == 'u' && a->flags & DIOID_PACKED_MASK)
+        type = 'w';
     int32_t held = strchr("fst", type) ? any_float(l)
+                   : type == 'w'       ? DIOID_I64
                    : type == 'g'       ? l->added_type
                    : type == 'e'       ? l->element_type
                                        : l->index_type;

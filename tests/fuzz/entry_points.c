@@ -5,8 +5,9 @@
  *
  *   f floats    s sorted floats    e elements of any type    u a mask    i indices below n
  *   o offsets up to m    p pairs    r ranges    l lengths    z structures    S a model's scores
- *   t fractions from 0 to 1    a arcs' ends below 4    y a topology, which comes with a model's
- * scores g floats of one type, to which a 16-bit call adds with a rounding for each term
+ *   t fractions from 0 to 1    a arcs' ends below 4    y a topology, which comes with S
+ *   g floats of one type, to which a 16-bit call adds with a rounding for each term
+ *   w the words of a packed mask, which also stand for u under DIOID_PACKED_MASK
  *
  * After the colon comes its shape:
  *
@@ -38,6 +39,7 @@ enum {
     INDEXED = ADDS | DIOID_FROM_END,
     COPIED = DIOID_OVERWROTE,
     SCANNED = ADDS | DIOID_EXCLUSIVE | DIOID_REVERSE,
+    PACKED = DIOID_PACKED_MASK,
     WHOLE = DIOID_COMPLETE
 };
 
@@ -110,13 +112,14 @@ enum {
     X(compare, ADDS, "f:A f:B >u:PnQ", a->comparison, T(0), T(1), T(2), FLAGS) \
     \
     X(mask_count, NONE, "u:PnQ", T(0), COUNTED, FLAGS) \
+    X(mask_pack, NONE, "u:PnQ >w:QmP", T(0), T(1), COUNTED, FLAGS) \
     X(mask_positions, NONE, "u:PnQ >i:QnP", T(0), T(1), COUNTED, FLAGS) \
-    X(masked_select, NONE, "e:PnQ u:A >e:QnP", T(0), T(1), T(2), COUNTED, FLAGS) \
-    X(masked_select_backward, ADDS, "u:A e:QnP >e:PnQ", T(0), T(1), T(2), FLAGS) \
-    X(masked_scatter, NONE, "e:PnQ u:A e:QmP >e:PnQ", T(0), T(1), T(2), T(3), FLAGS) \
-    X(masked_scatter_backward, ADDS, "u:A e:PnQ ?>e:PnQ ?>e:QjP", T(0), T(1), T(2), T(3), FLAGS) \
-    X(masked_fill, NONE, "e:PnQ u:A ?e: >e:PnQ", T(0), T(1), T(2), T(3), FLAGS) \
-    X(masked_fill_backward, ADDS, "u:A e:PnQ >e:PnQ", T(0), T(1), T(2), FLAGS) \
+    X(masked_select, PACKED, "e:PnQ u:A >e:QnP", T(0), T(1), T(2), COUNTED, FLAGS) \
+    X(masked_select_backward, ADDS | PACKED, "u:A e:QnP >e:PnQ", T(0), T(1), T(2), FLAGS) \
+    X(masked_scatter, PACKED, "e:PnQ u:A e:QmP >e:PnQ", T(0), T(1), T(2), T(3), FLAGS) \
+    X(masked_scatter_backward, ADDS | PACKED, "u:A e:PnQ ?>e:PnQ ?>e:QjP", T(0), T(1), T(2), T(3), FLAGS) \
+    X(masked_fill, PACKED, "e:PnQ u:A ?e: >e:PnQ", T(0), T(1), T(2), T(3), FLAGS) \
+    X(masked_fill_backward, ADDS | PACKED, "u:A e:PnQ >e:PnQ", T(0), T(1), T(2), FLAGS) \
     \
     X(gather_shape, NONE, "e:PnQ i:I", T(0), AXIS, T(1), &a->described) \
     X(gather, INDEXED, "e:PnQ i:I ?e: >e:PmQ", a->alpha, T(0), AXIS, T(1), T(2), T(3), FLAGS) \

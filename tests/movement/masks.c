@@ -1,4 +1,4 @@
-/* Counting, selecting, scattering and filling by a mask. */
+/* Counting, packing, selecting, scattering and filling by a mask. */
 #include "moving.h"
 
 typedef struct masked {
@@ -22,6 +22,38 @@ static masked random_case(bool added) {
     }
     describe("dtype %d, %s, %ld true", c.type, dims_text(c.shape), (long)c.count);
     return c;
+}
+
+/* Packs the case's mask, into a list that may be longer than it needs. */
+static buffer packed(const masked *c) {
+    const int64_t all = dims_product(c->shape, 0, c->shape.rank), words = (all + 63) / 64;
+    buffer out = random_elements(DIOID_I64, one_in(2) ? DIMS(words) : DIMS(words / 3 + 1, 3),
+                                 output_layout(), false);
+    uint64_t *wanted = bits_of(&out);
+    memset(wanted, 0, (size_t)words * sizeof *wanted);
+    for (int64_t i = 0; i < c->count; i++)
+        wanted[c->positions[i] / 64] |= (uint64_t)1 << c->positions[i] % 64;
+    dioid_tensor whole;
+    int64_t count = -1;
+    OK(dioid_tensor_broadcast(ctx, &c->mask.view, c->shape.rank, c->shape.size, &whole));
+    OK(dioid_mask_pack(ctx, &whole, &out.view, &count, 0));
+    assert_int_equal(count, c->count);
+    expect_bits("words", &out, wanted);
+    return out;
+}
+
+/* Sometimes replaces the case's mask by its words, with noise in the last one's spare bits. Returns
+ * the flag that says which. */
+static uint32_t maybe_pack(masked *c) {
+    if (!one_in(3))
+        return 0;
+    const buffer words = packed(c);
+    const int64_t all = dims_product(c->shape, 0, c->shape.rank);
+    if (all % 64)
+        set_bits(&words, all / 64, get_bits(&words, all / 64) | random_bits() << all % 64);
+    FREE(&c->mask);
+    c->mask = words;
+    return DIOID_PACKED_MASK;
 }
 
 static void end_case(masked *c) {
@@ -56,7 +88,8 @@ RANDOM_TEST(selection_keeps_the_row_major_order, scaled(500, 25)) {
     OK(dioid_tensor_broadcast(ctx, &c.mask.view, c.shape.rank, c.shape.size, &whole));
     OK(dioid_mask_count(ctx, &whole, &counts[0], 0));
     OK(dioid_mask_positions(ctx, &whole, &positions.view, &counts[1], 0));
-    OK(dioid_masked_select(ctx, &x.view, &c.mask.view, &out.view, &counts[2], 0));
+    const uint32_t flags = maybe_pack(&c);
+    OK(dioid_masked_select(ctx, &x.view, &c.mask.view, &out.view, &counts[2], flags));
     for (int i = 0; i < COUNT(counts); i++)
         assert_int_equal(counts[i], c.count);
     expect_bits("out", &out, values);
@@ -67,6 +100,7 @@ RANDOM_TEST(selection_keeps_the_row_major_order, scaled(500, 25)) {
 
 RANDOM_TEST(scatters_and_fills_replace_the_true_entries, scaled(700, 35)) {
     masked c = random_case(false);
+    const uint32_t flags = maybe_pack(&c);
     const bool in_place = one_in(3), fills = one_in(2), has_value = !one_in(4);
     buffer x = full(&c, in_place ? output_layout() : any_layout());
     buffer out = full(&c, output_layout()), source = list(&c, c.type, any_layout());
@@ -75,9 +109,10 @@ RANDOM_TEST(scatters_and_fills_replace_the_true_entries, scaled(700, 35)) {
     uint64_t *wanted = bits_of(&x);
     for (int64_t i = 0; i < c.count; i++)
         wanted[c.positions[i]] = !fills ? get_bits(&source, i) : has_value * get_bits(&value, 0);
-    OK(fills ? dioid_masked_fill(ctx, &x.view, &c.mask.view, has_value ? &value.view : NULL,
-                                 &result->view, 0)
-             : dioid_masked_scatter(ctx, &x.view, &c.mask.view, &source.view, &result->view, 0));
+    OK(fills
+           ? dioid_masked_fill(ctx, &x.view, &c.mask.view, has_value ? &value.view : NULL,
+                               &result->view, flags)
+           : dioid_masked_scatter(ctx, &x.view, &c.mask.view, &source.view, &result->view, flags));
     expect_bits("out", result, wanted);
     FREE(&x, &out, &source, &value);
     end_case(&c);
@@ -93,7 +128,7 @@ static void expect_gradient(const masked *c, const buffer *b, uint64_t *old, uin
 
 RANDOM_TEST(gradients_go_back_the_same_way, scaled(300, 15)) {
     masked c = random_case(one_in(2));
-    const uint32_t flags = accumulating(c.added);
+    const uint32_t flags = accumulating(c.added) | maybe_pack(&c);
     buffer upstream = full(&c, any_layout()), grad_x = full(&c, output_layout());
     buffer selected = list(&c, c.type, any_layout());
     buffer grad_source = list(&c, c.type, output_layout());
@@ -168,6 +203,21 @@ TEST(bad_masks_are_refused) {
             "not float32");
     REFUSED(dioid_mask_count(ctx, m, NULL, 0), ARGUMENT, "count is NULL");
 
+    buffer words = new_buffer(DIOID_I64, DIMS(100), DENSE);
+    const dioid_tensor one_word = {words.view.data, DIOID_I64},
+                       many = {mask.view.data, DIOID_U8, 1, {65}, {0}};
+    REFUSED(dioid_mask_pack(ctx, m, &ints.view, &count, 0), DTYPE, "out is int32");
+    REFUSED(dioid_mask_pack(ctx, &many, &one_word, &count, 0), SHAPE, "65 entries of mask need 2");
+    REFUSED(dioid_masked_select(ctx, &x.view, m, z, &count, DIOID_PACKED_MASK), DTYPE,
+            "mask is uint8, but a packed mask is int64");
+    REFUSED(dioid_masked_select(ctx, &many, &one_word, m, &count, DIOID_PACKED_MASK), SHAPE,
+            "65 entries of x need 2");
+    REFUSED(dioid_masked_fill(ctx, &words.view, &words.view, NULL, &words.view, DIOID_PACKED_MASK),
+            OVERLAP, "mask");
+    const dioid_tensor all_true = {&(int64_t){-1}, DIOID_I64};
+    REFUSED(dioid_masked_select(ctx, &x.view, &all_true, &few.view, &count, DIOID_PACKED_MASK),
+            SHAPE, "out has 3 elements, but the mask selects 6");
+
     const dioid_tensor absurd = {mask.view.data, DIOID_U8, 2, {(int64_t)1 << 50, 3}, {0, 1}};
     REFUSED(dioid_mask_positions(ctx, &absurd, &ints.view, &count, 0), OVERFLOW, "out is int32");
     OK(dioid_set_num_threads(ctx, 2));
@@ -177,7 +227,8 @@ TEST(bad_masks_are_refused) {
     expect_untouched(&out);
     expect_untouched(&few);
     expect_untouched(&ints);
-    FREE(&x, &out, &mask, &few, &ints);
+    expect_untouched(&words);
+    FREE(&x, &out, &mask, &few, &ints, &words);
 }
 
 GROUP_OF(masks, IN_BOTH_PRECISIONS(selection_keeps_the_row_major_order),

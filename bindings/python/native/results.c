@@ -9,7 +9,7 @@ dioid_status row_major(const dioid_tensor *like, dioid_tensor *out) {
     return dioid_tensor_dense(NULL, NULL, model.dtype, model.rank, model.shape, out);
 }
 
-static bool is_broadcast(const dioid_tensor *x) {
+bool is_broadcast(const dioid_tensor *x) {
     bool repeats = false;
     for (int i = 0; i < x->rank; i++)
         repeats |= x->strides[i] == 0 && x->shape[i] > 1;

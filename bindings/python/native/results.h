@@ -7,6 +7,7 @@
 #include <stdbool.h>
 
 bool has_shape_of(const dioid_tensor *x, const dioid_tensor *other);
+bool is_broadcast(const dioid_tensor *x);
 
 /* Row-major, with the shape of `like`, or with that of `out` itself if that is `like`. */
 dioid_status row_major(const dioid_tensor *like, dioid_tensor *out);

@@ -124,15 +124,27 @@ int64_t dense_count(const dioid_tensor *t) {
 
 /* Fresh memory takes longer to page in than to fill, unless the pages are huge. NumPy asks for
  * those from this size on, and PyTorch does not. */
-enum { FRESH_BYTES = 4 << 20 };
+enum { FRESH_BYTES = 4 << 20, HUGE_PAGE = 2 << 20 };
+
+/* From this size on, asking for pages that are there already costs under 1% of writing them. */
+enum { MAPPED_BYTES = 16 << 20 };
 
 static void ask_for_huge_pages(const dioid_tensor *t) {
     const int64_t count = dense_count(t);
     if (count < FRESH_BYTES / dioid_dtype_size(t->dtype))
         return;
-    const size_t before_page = -(uintptr_t)t->data % (size_t)sysconf(_SC_PAGESIZE);
-    const size_t bytes = (size_t)(count * dioid_dtype_size(t->dtype));
-    (void)madvise((char *)t->data + before_page, bytes - before_page, MADV_HUGEPAGE);
+    const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+    char *first = (char *)t->data + -(uintptr_t)t->data % page;
+    char *end = (char *)t->data + count * dioid_dtype_size(t->dtype);
+    (void)madvise(first, (size_t)(end - first), MADV_HUGEPAGE);
+#ifdef MADV_POPULATE_WRITE
+    /* Either end lies in small pages, which come quicker in one request than a fault at a time. */
+    const size_t head = -(uintptr_t)first % HUGE_PAGE, tail = (uintptr_t)end % HUGE_PAGE;
+    if (end - first >= MAPPED_BYTES) {
+        (void)madvise(first, head, MADV_POPULATE_WRITE);
+        (void)madvise(end - tail, tail, MADV_POPULATE_WRITE);
+    }
+#endif
 }
 
 bool open_view(const host *h, PyObject *array, bool writable, bool moved, borrowed *v) {

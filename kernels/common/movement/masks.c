@@ -72,6 +72,20 @@ static int64_t count_bytes(const uint8_t *from, int64_t length) {
     return count;
 }
 
+static int64_t count_bits(const uint64_t *words, int64_t length) {
+    enum { SUMS = 4 }; /* Zen counts four words in a cycle, and one sum would add only one */
+    assert(length >= 0);
+    int64_t sums[SUMS] = {0}, i = 0;
+    for (; i + SUMS <= length; i += SUMS) {
+        UNROLL
+        for (int k = 0; k < SUMS; k++)
+            sums[k] += __builtin_popcountll(words[i + k]);
+    }
+    for (; i < length; i++)
+        sums[0] += __builtin_popcountll(words[i]);
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
 INLINE ivec load_elements(const char *from, int size) {
     return size == sizeof(real) ? ivec_load((const lane_int *)from) : load_narrow(from, size);
 }
@@ -209,4 +223,5 @@ static void fill(const bit_mask *m, void *to, const void *value, const void *res
     WITH_CONSTANT_SIZE(expand_sized, size, true, *m, (move){to, value}, rest);
 }
 
-const mask_kernels EXPORTED(masks) = {read_mask, count_bytes, compress, positions, expand, fill};
+const mask_kernels EXPORTED(masks) = {read_mask, count_bytes, count_bits, compress,
+                                      positions, expand,      fill};

@@ -102,7 +102,7 @@ INLINE element element_at(span_semiring s, const span_tables *m, int64_t offset)
     return (element){m->cells[offset], s == EXPECTATIONS ? m->means[offset] : vec_zero()};
 }
 
-/* For an operand of several terms. */
+/* Like element_at(), but the element stays in registers, for a cell that several terms multiply. */
 INLINE element pinned_at(span_semiring s, const span_tables *m, int64_t offset) {
     const element e = element_at(s, m, offset);
     return (element){vec_pinned(e.value), s == EXPECTATIONS ? vec_pinned(e.mean) : e.mean};

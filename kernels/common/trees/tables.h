@@ -25,7 +25,7 @@ typedef struct span_tables {
     /* Squares like the scores, in which a span has the place [i][j]. The outside pass puts each
      * marginal in the place of its weight. See place_squares() for where they lie. */
     vec *scores, *weights;
-    vec *squares[2]; /* for those two, where they do not lie in `cells` or `means` */
+    vec *squares[2]; /* room for `scores` and `weights` outside `cells` and `means` */
     int64_t score_pitch;
     vec *tops; /* each row's largest score, off the diagonal */
     bool holds_floats;

@@ -224,7 +224,7 @@ def test_the_idioms_of_the_hosts():
 @pytest.mark.parametrize("shape", [(2_400_001,), (1203, 2001), (2, 1_200_000), (1, 2_400_000)])
 @pytest.mark.parametrize("share", [0, 1e-6, 0.5, 1])
 @pytest.mark.parametrize("threads", [1, 2])
-def test_a_long_selection_goes_by_slabs(shape, share, threads):
+def test_a_long_selection_of_any_layout(shape, share, threads):
     x = torch.arange(math.prod(shape), dtype=torch.float32).view(shape)
     mask = torch.from_numpy(np.random.default_rng(0).random(shape) < share)
     before = torch.get_num_threads()

@@ -157,8 +157,7 @@ def as_mask(mask: ArrayLike, name: str = "mask") -> Array:
 
 
 def as_indices(indices: ArrayLike, name: str) -> Array:
-    if type(indices) is not np.ndarray:
-        indices = as_array(indices, name)
+    indices = as_array(indices, name)
     dtype = indices.dtype
     if (dtype is _INT64 or dtype is _INT32) and indices.flags.aligned:
         return indices

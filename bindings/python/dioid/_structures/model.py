@@ -100,9 +100,9 @@ class Model(Generic[_Parts]):
         ]
 
     def _query_per_item(self, query: Callable[..., None], *arguments: object) -> Array:
-        out = np.empty(self._shape[0], self._dtype)
-        query(self._kind, self._scores, self._layout, *arguments, out)
-        return out if self._is_batched else self._returned(out)
+        out = self._new_per_item()
+        self._query(query, *arguments, out)
+        return self._returned(out)
 
     def _as_parts(self, arrays: list[Array | None]) -> _Parts:
         """Return a value for each score, as users get it. Most models report one array."""
@@ -160,7 +160,7 @@ class Model(Generic[_Parts]):
         ranked = self._shape[:1] + rank_axis(k)
         scores, structures = np.empty(ranked, self._dtype), self._new_structures(ranked)
         counts = np.empty(ranked[0], np.int64)
-        library.model_best(self._kind, self._scores, self._layout, scores, structures, counts)
+        self._query(library.model_best, scores, structures, counts)
         found = scores, structures, counts
         return Decoding._make(found if self._is_batched else map(self._returned, found))
 
