@@ -10,8 +10,8 @@
  *   no shape of its own and does not broadcast: it needs a bit for each element of `x`, and further
  *   bits are ignored.
  *
- * Flags: the backward passes take DIOID_ACCUMULATE, on floats. Every dioid_masked_ function takes
- * DIOID_PACKED_MASK.
+ * Flags: the backward passes take DIOID_ACCUMULATE, on floats. The selects, scatters and fills, and
+ * their backward passes, take DIOID_PACKED_MASK.
  */
 #ifndef DIOID_MASK_H
 #define DIOID_MASK_H
@@ -27,8 +27,8 @@ DIOID_API dioid_status dioid_mask_count(dioid_context *ctx, const dioid_tensor *
                                         int64_t *count, uint32_t flags);
 
 /* Packs `mask` into the start of the list `out`, with 0 in the last word's spare bits, and writes
- * the number of true entries to `count` unless that is NULL. A selection that is sized by this
- * count and made by the packed mask reads `mask` only once. */
+ * the number of true entries to `count` unless that is NULL. Broadcast the mask to `x` first. A
+ * selection that is sized by this count and made by the packed mask reads `mask` only once. */
 DIOID_API dioid_status dioid_mask_pack(dioid_context *ctx, const dioid_tensor *mask,
                                        const dioid_tensor *out, int64_t *count, uint32_t flags);
 

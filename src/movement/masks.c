@@ -263,15 +263,18 @@ static dioid_status count_and_keep(dioid_context *ctx, job *j, int64_t *count) {
 
 /* Refuses a list that is too short, and sets j->places if there are several parts. A single part
  * needs no count if the list could hold every entry. A broadcast mask is first counted by its
- * distinct entries, so that an absurdly large one is refused at once. */
+ * distinct entries, so that an absurdly large one is refused, or found to select nothing, at once.
+ */
 static dioid_status check_list(dioid_context *ctx, job *j) {
     const argument *list = j->masking->list;
     const dioid_tensor distinct = dio_without_repeats(j->masking->mask);
     const bool may_be_short = list->count < j->entries,
                repeats = !j->is_packed && dio_trusted(&distinct).count < j->entries;
     int64_t needed = 0;
-    if (may_be_short && repeats)
+    if (may_be_short && repeats) {
         TRY(dio_count_true(ctx, j->masking->mask, &needed));
+        j->entries = needed || j->out.data ? j->entries : 0;
+    }
     if (j->parts > 1 ? needed <= list->count : may_be_short && !repeats)
         TRY(count_and_keep(ctx, j, &needed));
     if (needed > list->count)

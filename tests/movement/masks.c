@@ -183,6 +183,19 @@ TEST(selections_pass_two_to_the_24th) {
     free(truth), free(numbers), free(chosen), free(back);
 }
 
+TEST(a_huge_broadcast_mask_that_is_false_selects_nothing_at_once) {
+    const dioid_tensor zeros = {&(uint8_t){0}, DIOID_U8, 1, {(int64_t)1 << 60}, {0}};
+    buffer out = new_buffer(DIOID_U8, DIMS(3), DENSE);
+    for (int threads = 1; threads <= 2; threads++) {
+        int64_t count = -1;
+        OK(dioid_set_num_threads(ctx, threads));
+        OK(dioid_masked_select(ctx, &zeros, &zeros, &out.view, &count, 0));
+        assert_int_equal(count, 0);
+    }
+    expect_untouched(&out);
+    FREE(&out);
+}
+
 TEST(bad_masks_are_refused) {
     buffer x = random_elements(dtype, DIMS(2, 3), DENSE, true), out = buffer_like(&x);
     buffer mask = buffer_of(DIOID_U8, DIMS(3), (double[]){1, 0, 1});
@@ -234,4 +247,5 @@ TEST(bad_masks_are_refused) {
 GROUP_OF(masks, IN_BOTH_PRECISIONS(selection_keeps_the_row_major_order),
          IN_BOTH_PRECISIONS(scatters_and_fills_replace_the_true_entries),
          IN_BOTH_PRECISIONS(gradients_go_back_the_same_way), ONCE(selections_pass_two_to_the_24th),
+         ONCE(a_huge_broadcast_mask_that_is_false_selects_nothing_at_once),
          ONCE(bad_masks_are_refused));

@@ -179,6 +179,7 @@ static bool make_output(call *c, int position, result_rule *rule, PyObject *requ
         return false;
     c->open_views++;
     c->tensor[position] = &v->tensor;
+    page_in_ends(&v->tensor);
     return true;
 }
 

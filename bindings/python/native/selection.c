@@ -10,24 +10,30 @@ typedef struct selection {
     dioid_tensor *words; /* the mask, which is packed while it is counted for a new list */
 } selection;
 
-static dioid_status rule_of_list(const call *c, int position, dioid_tensor *out) {
-    (void)position;
-    const dioid_tensor *x = c->tensor[X], *mask = c->tensor[MASK];
-    /* A broadcast mask may have far more entries than there is memory for their bits. */
-    if (!x || !mask || !has_shape_of(x, mask) || is_broadcast(mask) ||
-        (!is_small(c) && !follow_thread_limit(c->host)))
-        return DIOID_ERROR_SHAPE;
+/* Leaves words->data NULL for a broadcast mask, whose bits might not fit in memory. */
+static bool allocate_words(const dioid_tensor *mask, dioid_tensor *words) {
+    if (is_broadcast(mask))
+        return true;
     int64_t entries = 1;
     for (int i = 0; i < mask->rank; i++)
         entries *= mask->shape[i];
     const int64_t length = entries / 64 + 1;
-    dioid_tensor *words = ((const selection *)c)->words;
     *words = (dioid_tensor){PyMem_New(int64_t, (size_t)length), DIOID_I64, 1, {length}, {1}};
-    if (!words->data)
+    return words->data;
+}
+
+static dioid_status rule_of_list(const call *c, int position, dioid_tensor *out) {
+    (void)position;
+    const dioid_tensor *x = c->tensor[X], *mask = c->tensor[MASK];
+    dioid_tensor *words = ((const selection *)c)->words;
+    if (!x || !mask || !has_shape_of(x, mask) || (!is_small(c) && !follow_thread_limit(c->host)))
+        return DIOID_ERROR_SHAPE;
+    if (!allocate_words(mask, words))
         return DIOID_ERROR_MEMORY;
     int64_t count;
     PyThreadState *suspended = is_small(c) ? NULL : PyEval_SaveThread();
-    const dioid_status status = dioid_mask_pack(NULL, mask, words, &count, 0);
+    const dioid_status status = words->data ? dioid_mask_pack(NULL, mask, words, &count, 0)
+                                            : dioid_mask_count(NULL, mask, &count, 0);
     if (suspended)
         PyEval_RestoreThread(suspended);
     return status == DIOID_OK ? dioid_tensor_dense(NULL, NULL, x->dtype, 1, &count, out) : status;

@@ -4,6 +4,5 @@
 
 #include <Python.h>
 
-/* The Host's method masked_select(x, mask, out). A new `out` needs a mask of the shape of `x`,
- * which is not broadcast. */
+/* The Host's method masked_select(x, mask, out). A new `out` needs a mask of the shape of `x`. */
 PyObject *call_masked_select(PyObject *self, PyObject *const *args, Py_ssize_t count);

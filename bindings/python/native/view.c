@@ -124,26 +124,34 @@ int64_t dense_count(const dioid_tensor *t) {
 
 /* Fresh memory takes longer to page in than to fill, unless the pages are huge. NumPy asks for
  * those from this size on, and PyTorch does not. */
-enum { FRESH_BYTES = 4 << 20, HUGE_PAGE = 2 << 20 };
+enum { FRESH_BYTES = 4 << 20 };
 
-/* From this size on, asking for pages that are there already costs under 1% of writing them. */
-enum { MAPPED_BYTES = 16 << 20 };
+static bool has_bytes(const dioid_tensor *t, int64_t least) {
+    return dense_count(t) >= least / dioid_dtype_size(t->dtype);
+}
 
-static void ask_for_huge_pages(const dioid_tensor *t) {
-    const int64_t count = dense_count(t);
-    if (count < FRESH_BYTES / dioid_dtype_size(t->dtype))
-        return;
-    const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
-    char *first = (char *)t->data + -(uintptr_t)t->data % page;
-    char *end = (char *)t->data + count * dioid_dtype_size(t->dtype);
-    (void)madvise(first, (size_t)(end - first), MADV_HUGEPAGE);
+/* Gives `advice` on the pages that begin in the bytes [begin, end) of the dense tensor `t`. */
+static void advise(const dioid_tensor *t, size_t begin, size_t end, int advice) {
+    begin += -((uintptr_t)t->data + begin) % (size_t)sysconf(_SC_PAGESIZE);
+    if (begin < end)
+        (void)madvise((char *)t->data + begin, end - begin, advice);
+}
+
+static size_t dense_bytes(const dioid_tensor *t) {
+    return (size_t)(dense_count(t) * dioid_dtype_size(t->dtype));
+}
+
+void page_in_ends(const dioid_tensor *t) {
 #ifdef MADV_POPULATE_WRITE
-    /* Either end lies in small pages, which come quicker in one request than a fault at a time. */
-    const size_t head = -(uintptr_t)first % HUGE_PAGE, tail = (uintptr_t)end % HUGE_PAGE;
-    if (end - first >= MAPPED_BYTES) {
-        (void)madvise(first, head, MADV_POPULATE_WRITE);
-        (void)madvise(end - tail, tail, MADV_POPULATE_WRITE);
-    }
+    /* From LEAST on, asking for pages that are there already costs little beside writing all. */
+    enum { HUGE_PAGE = 2 << 20, LEAST = 16 << 20 };
+    if (!has_bytes(t, LEAST))
+        return;
+    const size_t bytes = dense_bytes(t);
+    advise(t, 0, -(uintptr_t)t->data % HUGE_PAGE, MADV_POPULATE_WRITE);
+    advise(t, bytes - ((uintptr_t)t->data + bytes) % HUGE_PAGE, bytes, MADV_POPULATE_WRITE);
+#else
+    (void)t;
 #endif
 }
 
@@ -165,8 +173,8 @@ bool open_view(const host *h, PyObject *array, bool writable, bool moved, borrow
     }
     if (!described)
         close_view(v);
-    else if (writable && h->to_dlpack)
-        ask_for_huge_pages(&v->tensor);
+    else if (writable && h->to_dlpack && has_bytes(&v->tensor, FRESH_BYTES))
+        advise(&v->tensor, 0, dense_bytes(&v->tensor), MADV_HUGEPAGE);
     return described;
 }
 

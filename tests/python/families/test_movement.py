@@ -236,6 +236,15 @@ def test_a_long_selection_of_any_layout(shape, share, threads):
         torch.set_num_threads(before)
 
 
+def test_a_scatter_in_place_that_is_refused_dirties_no_page(tmp_path):
+    path = tmp_path / "table"
+    table = torch.from_numpy(np.memmap(path, np.float32, "w+", shape=(100_000, 64)))
+    before = path.stat().st_blocks
+    with pytest.raises(IndexError):
+        dt.scatter_add(table, torch.tensor([5, 10**7]), torch.ones(2, 64), 0, out=table)
+    assert path.stat().st_blocks == before
+
+
 def test_a_step_of_a_padded_mask_can_be_cleared():
     mask = dt.stack_padded([torch.ones(3)] * 2).mask
     mask[:, 0] = False
