@@ -18,7 +18,8 @@ endif()
 string(APPEND DLPACK_HEADERS /tvm_ffi/include)
 
 add_library(_native MODULE native/call.c native/elementwise.c native/host.c native/module.c
-            native/model.c native/operations.c native/results.c native/selection.c native/view.c)
+            native/model.c native/operations.c native/pages.c native/results.c native/selection.c
+            native/view.c)
 set_target_properties(_native PROPERTIES PREFIX "" SUFFIX .abi3.so C_VISIBILITY_PRESET hidden
                       INSTALL_RPATH_USE_LINK_PATH ON)
 target_compile_definitions(_native PRIVATE Py_LIMITED_API=0x030b0000)

@@ -76,7 +76,7 @@ static bit_mask pack_chunk(const job *j, int worker, int64_t begin, int64_t leng
 }
 
 /* The kernels only read these words, and need the spare bits of the last one to be 0. */
-static uint64_t *packed_chunk(const job *j, int worker, int64_t begin, int64_t length) {
+static uint64_t *stored_words(const job *j, int worker, int64_t begin, int64_t length) {
     const int64_t count = ceil_div(length, 64);
     uint64_t *own = (uint64_t *)stage(j, worker, STAGES);
     uint64_t *words = (uint64_t *)dio_flat_read(&j->mask, begin / 64, count, own);
@@ -92,7 +92,7 @@ static bit_mask read_bits(const job *j, int worker, int64_t begin, int64_t end,
     const int64_t length = min64(CHUNK, end - begin);
     if (!j->is_packed)
         return pack_chunk(j, worker, begin, length, stage(j, worker, STAGES));
-    uint64_t *words = packed_chunk(j, worker, begin, length);
+    uint64_t *words = stored_words(j, worker, begin, length);
     return (bit_mask){
         words, length,
         counts ? counts[chunk_index(j, begin)]
@@ -263,8 +263,7 @@ static dioid_status count_and_keep(dioid_context *ctx, job *j, int64_t *count) {
 
 /* Refuses a list that is too short, and sets j->places if there are several parts. A single part
  * needs no count if the list could hold every entry. A broadcast mask is first counted by its
- * distinct entries, so that an absurdly large one is refused, or found to select nothing, at once.
- */
+ * distinct entries, so that a huge one is refused, or found to select nothing, at once. */
 static dioid_status check_list(dioid_context *ctx, job *j) {
     const argument *list = j->masking->list;
     const dioid_tensor distinct = dio_without_repeats(j->masking->mask);

@@ -1,5 +1,6 @@
 #include "call.h"
 
+#include "pages.h"
 #include "results.h"
 
 #include <string.h>

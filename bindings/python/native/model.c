@@ -5,6 +5,14 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* The entries `count` and later along `axis`. */
+static dioid_tensor after(dioid_tensor t, int axis, int64_t count) {
+    t.shape[axis] -= count;
+    if (t.shape[0] > 0 && t.shape[axis] > 0 && t.data)
+        t.data = (char *)t.data + count * t.strides[axis] * dioid_dtype_size(t.dtype);
+    return t;
+}
+
 static void split_trans(unpacked_model *m, const dioid_tensor *scores) {
     const dioid_tensor trans = scores[1];
     if (trans.rank != 2 || trans.shape[0] == 0 || trans.shape[1] == 0 || !trans.data) {

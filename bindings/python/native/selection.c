@@ -6,7 +6,7 @@
 enum { X, MASK, OUT };
 
 typedef struct selection {
-    call call;
+    call call;           /* first, so that rule_of_list() finds `words` from it */
     dioid_tensor *words; /* the mask, which is packed while it is counted for a new list */
 } selection;
 
@@ -39,17 +39,20 @@ static dioid_status rule_of_list(const call *c, int position, dioid_tensor *out)
     return status == DIOID_OK ? dioid_tensor_dense(NULL, NULL, x->dtype, 1, &count, out) : status;
 }
 
+static dioid_status fill_list(call *c, const dioid_tensor *words) {
+    const bool is_packed = words->data;
+    return dioid_masked_select(NULL, c->tensor[X], is_packed ? words : c->tensor[MASK],
+                               c->tensor[OUT], &c->result, is_packed ? DIOID_PACKED_MASK : 0);
+}
+
 PyObject *call_masked_select(PyObject *self, PyObject *const *args, Py_ssize_t count) {
     dioid_tensor words = {NULL};
     selection state;
     state.words = &words;
     call *c = &state.call;
-    PyObject *result =
-        begin_call(c, self, "mkM", rule_of_list, args, count)
-            ? end_call(c, dioid_masked_select(NULL, c->tensor[X],
-                                              words.data ? &words : c->tensor[MASK], c->tensor[OUT],
-                                              &c->result, words.data ? DIOID_PACKED_MASK : 0))
-            : failed_call(c);
+    PyObject *result = begin_call(c, self, "mkM", rule_of_list, args, count)
+                           ? end_call(c, fill_list(c, &words))
+                           : failed_call(c);
     PyMem_Free(words.data);
     return result;
 }

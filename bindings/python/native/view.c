@@ -1,10 +1,10 @@
 #include "view.h"
 
+#include "pages.h"
+
 #include <dioid/dlpack.h>
 
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 static bool refuse_rank(const host *h, int rank) {
     return refuse(h, DIOID_ERROR_SHAPE, "an array has %d dimensions, and dioid takes at most %d",
@@ -105,13 +105,6 @@ static bool get_buffer(PyObject *array, bool writable, Py_buffer *b) {
     return PyObject_GetBuffer(array, b, flags) == 0;
 }
 
-dioid_tensor after(dioid_tensor t, int axis, int64_t count) {
-    t.shape[axis] -= count;
-    if (t.shape[0] > 0 && t.shape[axis] > 0 && t.data)
-        t.data = (char *)t.data + count * t.strides[axis] * dioid_dtype_size(t.dtype);
-    return t;
-}
-
 int64_t dense_count(const dioid_tensor *t) {
     int64_t count = 1, span = 1;
     for (int i = 0; i < t->rank; i++) {
@@ -120,39 +113,6 @@ int64_t dense_count(const dioid_tensor *t) {
         span += (t->shape[i] - 1) * t->strides[i];
     }
     return count == 0 || span == count ? count : -1;
-}
-
-/* Fresh memory takes longer to page in than to fill, unless the pages are huge. NumPy asks for
- * those from this size on, and PyTorch does not. */
-enum { FRESH_BYTES = 4 << 20 };
-
-static bool has_bytes(const dioid_tensor *t, int64_t least) {
-    return dense_count(t) >= least / dioid_dtype_size(t->dtype);
-}
-
-/* Gives `advice` on the pages that begin in the bytes [begin, end) of the dense tensor `t`. */
-static void advise(const dioid_tensor *t, size_t begin, size_t end, int advice) {
-    begin += -((uintptr_t)t->data + begin) % (size_t)sysconf(_SC_PAGESIZE);
-    if (begin < end)
-        (void)madvise((char *)t->data + begin, end - begin, advice);
-}
-
-static size_t dense_bytes(const dioid_tensor *t) {
-    return (size_t)(dense_count(t) * dioid_dtype_size(t->dtype));
-}
-
-void page_in_ends(const dioid_tensor *t) {
-#ifdef MADV_POPULATE_WRITE
-    /* From LEAST on, asking for pages that are there already costs little beside writing all. */
-    enum { HUGE_PAGE = 2 << 20, LEAST = 16 << 20 };
-    if (!has_bytes(t, LEAST))
-        return;
-    const size_t bytes = dense_bytes(t);
-    advise(t, 0, -(uintptr_t)t->data % HUGE_PAGE, MADV_POPULATE_WRITE);
-    advise(t, bytes - ((uintptr_t)t->data + bytes) % HUGE_PAGE, bytes, MADV_POPULATE_WRITE);
-#else
-    (void)t;
-#endif
 }
 
 bool open_view(const host *h, PyObject *array, bool writable, bool moved, borrowed *v) {
@@ -173,8 +133,8 @@ bool open_view(const host *h, PyObject *array, bool writable, bool moved, borrow
     }
     if (!described)
         close_view(v);
-    else if (writable && h->to_dlpack && has_bytes(&v->tensor, FRESH_BYTES))
-        advise(&v->tensor, 0, dense_bytes(&v->tensor), MADV_HUGEPAGE);
+    else if (writable && h->to_dlpack)
+        ask_for_huge_pages(&v->tensor);
     return described;
 }
 

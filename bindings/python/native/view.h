@@ -21,10 +21,3 @@ bool open_plain_view(const host *h, PyObject *array, bool writable, bool moved, 
 
 /* The number of elements of `t` if they span that many from t->data on, and otherwise -1. */
 int64_t dense_count(const dioid_tensor *t);
-
-/* For a large new result, which is about to be written whole. Its ends lie outside any huge page,
- * and small pages come quicker in one request than a fault at a time. */
-void page_in_ends(const dioid_tensor *t);
-
-/* The entries `count` and later along `axis`. */
-dioid_tensor after(dioid_tensor t, int axis, int64_t count);
