@@ -191,6 +191,16 @@ INLINE void copy_onward(int unit, const rows *r, char *to, const char *from) {
     copy_piece(unit, to + last, from + last);
 }
 
+/* As copy_onward(), in a loop of one load and one store. With a `unit` of 32 bytes, that is up to a
+ * tenth quicker on Zen 5. */
+INLINE void copy_plainly(int unit, const rows *r, char *to, const char *from) {
+    const int64_t last = r->length - unit;
+    UNROLL_BY(1)
+    for (int64_t i = 0; i < last; i += unit)
+        copy_piece(unit, to + i, from + i);
+    copy_piece(unit, to + last, from + last);
+}
+
 /* glibc's memcpy uses `rep movsb`, which on Zen 3 is 15 times slower if the target lies 1 to 31
  * bytes past the source, modulo the page size. Two large allocations often do. */
 INLINE void copy_long(int unit, const rows *r, char *to, const char *from) {
@@ -307,6 +317,8 @@ INLINE void move_contiguous(const transfer *how, addressing a, rows r) {
         each_row(1, add_any, a, r);
     else if (r.length >= LONG_ROW)
         each_row(sizeof(vec), copy_long, a, r);
+    else if (a == STRIPED && r.strips->band == 1 && sizeof(vec) == 64)
+        each_row(32, copy_plainly, a, r);
     else if (a == STRIPED && r.strips->band == 1)
         each_row(sizeof(vec), copy_onward, a, r);
     else if (r.length > 64 || (r.length > 32 && sizeof(vec) < 32))
