@@ -73,7 +73,10 @@ foreach(isa IN LISTS isas)
 endforeach()
 
 # Tests share the cores, so idle threads should not spin, and some ask for absurd amounts of memory.
-set(environment OMP_WAIT_POLICY=passive ASAN_OPTIONS=allocator_may_return_null=1
+# Up to LLVM 16, ASan's hook on __tls_get_addr misreads a block that lies 16 bytes into a page, and
+# the leak check then crashes. Without the hook it still finds leaks.
+set(environment OMP_WAIT_POLICY=passive
+    ASAN_OPTIONS=allocator_may_return_null=1:intercept_tls_get_addr=0
     LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp)
 
 # Adds a test whose status 77 is reported as a skip.
