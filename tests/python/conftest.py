@@ -24,3 +24,10 @@ def torchscript_or_skip(monkeypatch):
     for name in "script", "trace":
         if not hasattr(torch.jit, name):
             monkeypatch.setattr(torch.jit, name, skip_torchscript, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def keep_subnormals():
+    """Code from PyTorch 2.5's inductor makes the thread flush them to 0 from then on."""
+    yield
+    torch.set_flush_denormal(False)
