@@ -32,14 +32,13 @@ def summarise(logits: Tensor, k: int, first_token: int = 0) -> Summary:
     return Summary(dioid.torch.logsumexp(logits, -1), dioid.torch.entropy(logits), best, tokens)
 
 
-def from_all_ranks(own: Tensor) -> Tensor:
+def from_all_ranks(own: Tensor) -> list[Tensor]:
     parts = [torch.empty_like(own) for _ in range(dist.get_world_size())]
     dist.all_gather(parts, own)
-    return torch.stack(parts)
+    return parts
 
 
-def merge(own: Summary) -> Summary:
-    shards = Summary(*map(from_all_ranks, own))
+def merge(shards: Summary) -> Summary:
     # A logsumexp with its entropy is an element of the entropy semiring, so shards simply add up.
     pairs = torch.stack([shards.logsumexp, shards.entropy])
     total, entropy = dioid.torch.semiring_sum(pairs, "entropy", 0)
@@ -72,8 +71,12 @@ def main() -> None:
     rank, ranks, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), options.vocabulary
     dist.init_process_group("gloo", options.init_method, rank=rank, world_size=ranks)
     shard = range(size * rank // ranks, size * (rank + 1) // ranks)
-    merged = merge(summarise(logits_of(shard), options.k, shard.start))
+    # The tensors that were sent and received outlive the group. If gloo's thread frees one, it
+    # needs the GIL, which PyTorch 2.5 holds while it waits for that thread to end.
+    own = summarise(logits_of(shard), options.k, shard.start)
+    gathered = [from_all_ranks(field) for field in own]
     dist.destroy_process_group()
+    merged = merge(Summary(*map(torch.stack, gathered)))
 
     whole = summarise(logits_of(range(size)), options.k)
     torch.testing.assert_close(merged, whole)
