@@ -186,6 +186,22 @@ def test_any_plain_element_is_moved(dtype):
     assert_same(dioid.take_rows([a.reshape(2, 2)], [(0, 1)]), a[None, 2:])
 
 
+@pytest.mark.parametrize("dtype", [object, [("name", object)], [("names", object, (1,))]])
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda a: dioid.concatenate([a, a]),
+        lambda a: dioid.stack_padded([a, a[:1]]),
+        lambda a: dioid.take(a, np.array([1, 0])),
+        lambda a: dioid.masked_select(a, np.array([True, False])),
+        lambda a: dioid.masked_fill(a, np.array([True, False]), 0),
+    ],
+)
+def test_references_to_objects_are_not_moved_as_bytes(move, dtype):
+    with pytest.raises(TypeError, match="not a plain type"):
+        move(np.zeros(2, dtype))
+
+
 def test_types_are_promoted():
     assert_same(dioid.concatenate([np.int8([1]), np.float32([0.5])]), np.float32([1, 0.5]))
     assert_same(dioid.scatter_add(np.float16([1]), [0, 0], [2048, -2048]), np.float16([1]))
