@@ -28,6 +28,6 @@ def torchscript_or_skip(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def keep_subnormals():
-    """Code from PyTorch 2.5's inductor makes the thread flush them to 0 from then on."""
+    """Code from PyTorch 2.5's inductor makes the thread flush subnormals to 0 from then on."""
     yield
     torch.set_flush_denormal(False)

@@ -33,7 +33,9 @@ bool follow_thread_limit(const host *h) {
 
 /* Arguments */
 
-static bool is_output(char kind) { return kind == 'w' || kind == 'x' || kind == 'M'; }
+static bool is_output(char kind) {
+    return kind == 'w' || kind == 'x' || kind == 'M' || kind == 'b';
+}
 
 static PyObject *dtype_of_first(call *c) {
     static PyObject *float32; /* PyTorch has one such object, and takes 50 ns to hand it out */
@@ -128,6 +130,23 @@ static bool convert_integer(call *c, int position, char kind, PyObject *argument
     return fits && (c->number[position] != -1 || !PyErr_Occurred());
 }
 
+static bool open_tensor(call *c, int position, char kind, PyObject *array) {
+    if (!open_argument(c, kind, array, &c->views[c->open_views]))
+        return false;
+    c->tensor[position] = &c->views[c->open_views++].tensor;
+    return true;
+}
+
+static bool convert_number(call *c, int position, PyObject *number) {
+    const bool is_plain = c->first && (PyFloat_CheckExact(number) || PyLong_CheckExact(number));
+    PyObject *dtype = is_plain ? dtype_of_first(c) : NULL;
+    PyObject *element =
+        dtype ? PyObject_CallFunctionObjArgs(c->host->to_element, number, dtype, NULL) : NULL;
+    const bool is_open = element && open_tensor(c, position, 'm', element);
+    Py_XDECREF(element); /* the view keeps it alive */
+    return is_open;
+}
+
 static bool convert(call *c, int position, char kind, PyObject *argument) {
     c->tensor[position] = NULL;
     c->number[position] = 0;
@@ -142,12 +161,10 @@ static bool convert(call *c, int position, char kind, PyObject *argument) {
     case 's': return argument == Py_None || open_list(c, position, kind, argument);
     default: break;
     }
-    if (argument == Py_None || is_asked_for(kind, argument))
-        return true;
-    if (!open_argument(c, kind, argument, &c->views[c->open_views]))
-        return false;
-    c->tensor[position] = &c->views[c->open_views++].tensor;
-    return true;
+    if (kind == 'v' && c->host->declines)
+        return convert_number(c, position, argument);
+    return argument == Py_None || is_asked_for(kind, argument) ||
+           open_tensor(c, position, kind, argument);
 }
 
 /* New outputs */
@@ -168,12 +185,13 @@ static bool make_output(call *c, int position, result_rule *rule, PyObject *requ
     if (!(request == Py_True ? succeeded(h, rule(c, position, &layout))
                              : read_shape(c, request, &layout)))
         return false;
-    const bool holds_indices = c->signature[position] == 'x';
-    layout.dtype = holds_indices ? DIOID_I64 : layout.dtype;
-    PyObject *dtype = layout.dtype == c->first->tensor.dtype && !holds_indices ? dtype_of_first(c)
-                      : layout.dtype == DIOID_U8                               ? h->bool_type
-                      : layout.dtype == DIOID_I32                              ? h->int32_type
-                                                                               : h->int64_type;
+    const char kind = c->signature[position];
+    const int32_t fixed_type = kind == 'x' ? DIOID_I64 : kind == 'b' ? DIOID_U8 : 0;
+    layout.dtype = fixed_type ? fixed_type : layout.dtype;
+    PyObject *dtype = layout.dtype == c->first->tensor.dtype && !fixed_type ? dtype_of_first(c)
+                      : layout.dtype == DIOID_U8                            ? h->bool_type
+                      : layout.dtype == DIOID_I32                           ? h->int32_type
+                                                                            : h->int64_type;
     c->made[position] = dtype ? new_array(h, &layout, dtype) : NULL;
     borrowed *v = &c->views[c->open_views];
     if (!c->made[position] || !open_view(h, c->made[position], true, true, v))
@@ -186,21 +204,14 @@ static bool make_output(call *c, int position, result_rule *rule, PyObject *requ
 
 /* The call */
 
-static double elements_of(const borrowed *views, Py_ssize_t count) {
-    double total = 0;
-    for (const borrowed *v = views; v < views + count; v++) {
-        double elements = 1;
-        for (int i = 0; i < v->tensor.rank; i++)
-            elements *= (double)v->tensor.shape[i];
-        total += elements;
-    }
-    return total;
-}
-
 bool is_small(const call *c) {
-    double total = elements_of(c->views, c->open_views);
-    for (int i = 0; i < c->open_lists; i++)
-        total += elements_of(c->lists[i].views, c->lists[i].count);
+    double total = 0;
+    for (int i = 0; i < c->open_views; i++)
+        total += elements_of(&c->views[i].tensor);
+    for (const tensor_list *list = c->lists; list < c->lists + c->open_lists; list++) {
+        for (Py_ssize_t i = 0; i < list->count; i++)
+            total += elements_of(&list->tensors[i]);
+    }
     return total < SMALL_CALL_ELEMENTS;
 }
 
@@ -308,22 +319,6 @@ PyObject *end_call(call *c, dioid_status status) {
     close_views(c);
     drop_outputs(c);
     return results ? results : failed_call(c);
-}
-
-PyObject *call_shapes(PyObject *self, PyObject *arrays) {
-    call state, *c = &state;
-    begin_conversion(c, self, "l");
-    const bool ready = c->host->declines && is_unobserved(c->host) &&
-                       open_list(c, 0, 'l', arrays) && c->number[0] > 0;
-    PyObject *shapes = ready ? PyList_New(c->number[0]) : NULL;
-    for (Py_ssize_t i = 0; shapes && i < c->number[0]; i++) {
-        const dioid_tensor *t = &c->tensor[0][i];
-        PyObject *shape = t->dtype ? tuple_of(t->shape, t->rank, 1) : NULL;
-        if (!shape || PyList_SetItem(shapes, i, shape) < 0)
-            Py_CLEAR(shapes);
-    }
-    close_views(c);
-    return shapes ? shapes : forget_error() ? Py_NewRef(Py_None) : NULL;
 }
 
 PyObject *call_are_plain(PyObject *self, PyObject *arguments) {

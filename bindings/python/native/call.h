@@ -44,7 +44,8 @@ typedef dioid_status result_rule(const call *c, int position, dioid_tensor *out)
  *   r, w   a tensor that is read, or written; None is NULL
  *   x      a tensor of indices that is written
  *   m, M   a tensor that is read, or written, whose elements are only copied: any type will do
- *   k      a mask
+ *   v      one element, like m; in a plain call, a number that takes the first array's type
+ *   k, b   a mask that is read, or a boolean one that is written
  *   l, L   a sequence of tensors like m, or like M
  *   s      a sequence of a model's scores; even a small model is enough work to release the GIL
  *   i, n   an int32, or an int64
@@ -52,7 +53,8 @@ typedef dioid_status result_rule(const call *c, int position, dioid_tensor *out)
  *   d      a double
  *   u      the seed
  *
- * In place of a w, x or M, True asks for a new array by `rule`, and a tuple for one of that shape.
+ * In place of a w, x, M or b, True asks for a new array by `rule`, and a tuple for one of that
+ * shape.
  *
  * If it fails, return failed_call() in place of end_call(). */
 bool begin_call(call *c, PyObject *self, const char *signature, result_rule *rule,
@@ -70,10 +72,6 @@ bool is_small(const call *c);
 
 /* Gives the context the host's thread limit, or fails as the host does. */
 bool follow_thread_limit(const host *h);
-
-/* A plain Host's method shapes(arrays): a list of their shapes, if it would take them as the one or
- * more parts of a join, and otherwise None. */
-PyObject *call_shapes(PyObject *self, PyObject *arrays);
 
 /* The Host's method are_plain(arguments): whether the call is unobserved, and each argument is a
  * plain array, or None, a number, a string, or a tuple or list, which is not looked into. */

@@ -25,16 +25,16 @@ static PyObject *copy_of(PyTypeObject *type, host model) {
 }
 
 PyObject *new_host(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"error_type", "threads",         "allocate",   "array_types",
-                            "bool_type",  "int32_type",      "int64_type", "to_dlpack",
-                            "conditions", "is_grad_enabled", "is_neg",     "is_conj",
-                            NULL};
+    static char *names[] = {"error_type",  "threads",    "allocate",        "to_element",
+                            "array_types", "bool_type",  "int32_type",      "int64_type",
+                            "to_dlpack",   "conditions", "is_grad_enabled", "is_neg",
+                            "is_conj",     NULL};
     host h = {0};
     PyObject *array_types, *conditions = NULL;
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "OOOO!OOO|OO!OOO", names, &h.error_type, &h.threads, &h.allocate,
-            &PyTuple_Type, &array_types, &h.bool_type, &h.int32_type, &h.int64_type, &h.to_dlpack,
-            &PyTuple_Type, &conditions, &h.is_grad_enabled, &h.is_neg, &h.is_conj) ||
+            args, keywords, "OOOOO!OOO|OO!OOO", names, &h.error_type, &h.threads, &h.allocate,
+            &h.to_element, &PyTuple_Type, &array_types, &h.bool_type, &h.int32_type, &h.int64_type,
+            &h.to_dlpack, &PyTuple_Type, &conditions, &h.is_grad_enabled, &h.is_neg, &h.is_conj) ||
         !PyArg_UnpackTuple(array_types, "array_types", 1, MOST_ARRAY_TYPES, h.array_types,
                            h.array_types + 1))
         return NULL;

@@ -14,7 +14,7 @@ enum { MOST_ARRAY_TYPES = 2, MOST_CONDITIONS = 8 };
 typedef struct host {
     PyObject ob_base;
     PyObject *settings; /* owns the objects below */
-    PyObject *error_type, *threads, *allocate, *bool_type, *int32_type, *int64_type;
+    PyObject *error_type, *threads, *allocate, *to_element, *bool_type, *int32_type, *int64_type;
     PyObject *array_types[MOST_ARRAY_TYPES];
 
     /* For PyTorch. They are NULL for a host whose arrays are buffers. */

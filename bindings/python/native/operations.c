@@ -28,7 +28,7 @@
 #define NO_RULE DIOID_ERROR_ARGUMENT /* the caller gives the output, or its shape */
 #define ROW_MAJOR(x) row_major(T(x), out)
 #define LIKE(x) laid_out_like(T(x), out)
-#define NORMALISED(x) (IS_NUMPY ? LIKE(x) : ROW_MAJOR(x)) /* as their own softmaxes do */
+#define MAPPED(x) (IS_NUMPY ? LIKE(x) : ROW_MAJOR(x)) /* as in their own softmaxes and fills */
 #define REDUCED(x, axis) dioid_sum_shape(NULL, DIOID_LOG, T(x), I(axis), out)
 #define SUMMED                                                                                     \
     (lacks_axes(c, T(1)) ? DIOID_ERROR_AXIS : dioid_sum_shape(NULL, I(0), T(1), I(2), out))
@@ -57,6 +57,14 @@ static dioid_status merged(const call *c, int position, dioid_tensor *out) {
     return status;
 }
 
+static dioid_status stacked(const call *c, int position, dioid_tensor *out) {
+    enum { WHOLE = 4 };
+    if (N(0) == 0)
+        return DIOID_ERROR_ARGUMENT;
+    return position == WHOLE ? dioid_join_shape(NULL, LIST(0), T(0)->rank + 1, I(2), out)
+                             : validity_mask(T(WHOLE), T(0), T(1), N(0), I(2), out);
+}
+
 static dioid_status per_item(const call *c, dioid_tensor *out) {
     return N(1) > 0 && T(1)->rank > 0
                ? dioid_tensor_dense(NULL, NULL, T(1)->dtype, 1, T(1)->shape, out)
@@ -67,9 +75,9 @@ static dioid_status per_item(const call *c, dioid_tensor *out) {
 #define OPERATIONS(X)                                                                              \
     X(logsumexp, "raw", REDUCED(0, 1), T(0), I(1), T(2), 0)                                        \
     X(logsumexp_backward, "rarw", LIKE(0), T(0), I(1), T(2), T(3), 0)                              \
-    X(softmax, "raw", NORMALISED(0), T(0), I(1), T(2), 0)                                          \
+    X(softmax, "raw", MAPPED(0), T(0), I(1), T(2), 0)                                              \
     X(softmax_backward, "rarw", LIKE(0), T(0), I(1), T(2), T(3), 0)                                \
-    X(log_softmax, "raw", NORMALISED(0), T(0), I(1), T(2), 0)                                      \
+    X(log_softmax, "raw", MAPPED(0), T(0), I(1), T(2), 0)                                          \
     X(log_softmax_backward, "rarw", LIKE(0), T(0), I(1), T(2), T(3), 0)                            \
     X(entropy, "raw", REDUCED(0, 1), T(0), I(1), T(2), 0)                                          \
     X(entropy_backward, "rarw", LIKE(0), T(0), I(1), T(2), T(3), 0)                                \
@@ -79,11 +87,11 @@ static dioid_status per_item(const call *c, dioid_tensor *out) {
     X(kl_divergence_backward, "rrarww", LIKE(position - 4), T(0), T(1), I(2), T(3), T(4), T(5), 0) \
     X(sum, "irawx", SUMMED, I(0), T(1), I(2), T(3), T(4), 0)                                       \
     X(sum_backward, "irarrw", LIKE(1), I(0), T(1), I(2), T(3), T(4), T(5), 0)                      \
-    X(scan, "irawi", NORMALISED(1), I(0), T(1), I(2), T(3), FLAGS(4))                              \
+    X(scan, "irawi", MAPPED(1), I(0), T(1), I(2), T(3), FLAGS(4))                                  \
     X(scan_backward, "irarwi", LIKE(1), I(0), T(1), I(2), T(3), T(4), FLAGS(5))                    \
-    X(sparsemax, "raw", NORMALISED(0), T(0), I(1), T(2), 0)                                        \
+    X(sparsemax, "raw", MAPPED(0), T(0), I(1), T(2), 0)                                            \
     X(sparsemax_backward, "rarw", LIKE(0), T(0), I(1), T(2), T(3), 0)                              \
-    X(entmax15, "raw", NORMALISED(0), T(0), I(1), T(2), 0)                                         \
+    X(entmax15, "raw", MAPPED(0), T(0), I(1), T(2), 0)                                             \
     X(entmax15_backward, "rarw", LIKE(0), T(0), I(1), T(2), T(3), 0)                               \
     X(topk, "rnawxi", resized(T(0), I(2), N(1), NULL, out), T(0), I(2), T(3), T(4), FLAGS(5))      \
     X(topk_backward, "irrw", NO_RULE, I(0), T(1), T(2), T(3), 0)                                   \
@@ -114,7 +122,7 @@ static dioid_status per_item(const call *c, dioid_tensor *out) {
     X(mask_positions, "kx", NO_RULE, T(0), T(1), NULL, 0)                                          \
     X(masked_scatter, "mkmM", ROW_MAJOR(0), T(0), T(1), T(2), T(3), 0)                             \
     X(masked_scatter_backward, "kmMM", NO_RULE, T(0), T(1), T(2), T(3), 0)                         \
-    X(masked_fill, "mkmM", ROW_MAJOR(0), T(0), T(1), T(2), T(3), 0)                                \
+    X(masked_fill, "mkvM", MAPPED(0), T(0), T(1), T(2), T(3), 0)                                   \
     X(gather, "marmMi", dioid_gather_shape(NULL, T(0), I(1), T(2), out), 1, T(0), I(1), T(2),      \
       T(3), T(4), FLAGS(5))                                                                        \
     X(gather_backward, "irrwi", NO_RULE, 1, I(0), T(1), T(2), T(3), FLAGS(4))                      \
@@ -125,7 +133,8 @@ static dioid_status per_item(const call *c, dioid_tensor *out) {
     X(segment_sum, "irarwx", segmented(c, out), I(0), T(1), I(2), T(3), T(4), T(5), 0)             \
     X(segment_sum_backward, "irarrw", LIKE(1), I(0), T(1), I(2), T(3), T(4), T(5), 0)              \
     X(concatenate, "laM", joined(LIST(0), I(1), IS_NUMPY, out), LIST(0), I(1), T(2), 0)            \
-    X(stack_padded, "llimMM", NO_RULE, T(0), T(1), I(0), I(2), T(3), T(4), T(5), 0)                \
+    X(stack_padded, "llivMb", stacked(c, position, out), T(0), T(1), I(0), I(2), T(3), T(4), T(5), \
+      0)                                                                                           \
     X(unstack_padded, "miL", NO_RULE, T(0), I(1), LIST(2), 0)                                      \
     X(plan_split, "rrw", NO_RULE, T(0), T(1), T(2), COUNT, 0)                                      \
     X(plan_split_for_backward, "rrw", NO_RULE, T(0), T(1), T(2), COUNT, 0)                         \
@@ -236,7 +245,6 @@ static PyObject *blis_configuration(PyObject *Py_UNUSED(self), PyObject *Py_UNUS
 #define METHOD(name, ...) {#name, (PyCFunction)(void (*)(void))call_##name, METH_FASTCALL},
 PyMethodDef host_methods[] = {{"plain", new_plain_host, METH_NOARGS},
                               {"are_plain", call_are_plain, METH_O},
-                              {"shapes", call_shapes, METH_O},
                               {"num_threads", num_threads, METH_NOARGS},
                               {"isa_name", isa_name, METH_NOARGS},
                               {"blis_configuration", blis_configuration, METH_NOARGS},

@@ -4,7 +4,7 @@
 
 #include "view.h"
 
-/* NumPy does this for its own arrays, and PyTorch does not. */
+/* NumPy asks for huge pages for its own arrays, and PyTorch does not. */
 void ask_for_huge_pages(const dioid_tensor *t);
 
 /* Only for a new result, which is about to be written whole. Its ends lie outside any huge page,

@@ -109,3 +109,23 @@ dioid_status joined(const dioid_tensor *parts, int64_t count, int32_t axis, int 
         out->strides[i] = i ? out->strides[i - 1] * out->shape[i - 1] : 1;
     return status;
 }
+
+dioid_status validity_mask(const dioid_tensor *whole, const dioid_tensor *parts,
+                           const dioid_tensor *masks, int64_t count, int32_t axis,
+                           dioid_tensor *out) {
+    *out = *whole;
+    axis += axis < 0 ? whole->rank : 0;
+    /* The parts' first axis is always stored, so that users can clear one step of the mask even if
+     * all lengths are equal. */
+    for (int own = 1; own < parts->rank; own++) {
+        const int place = own + (parts->rank < whole->rank && own >= axis);
+        bool varies = place == axis;
+        for (int64_t i = 0; !varies && i < count; i++) {
+            const int in_mask = masks ? own - parts->rank + masks[i].rank : -1;
+            varies = parts[i].shape[own] != whole->shape[place] ||
+                     (in_mask >= 0 && masks[i].shape[in_mask] != 1);
+        }
+        out->shape[place] = varies ? whole->shape[place] : 1;
+    }
+    return row_major(out, out);
+}

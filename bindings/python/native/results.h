@@ -26,3 +26,9 @@ dioid_status operator_result(dioid_operator op, const dioid_tensor *a, const dio
 /* Concatenated parts. With `keeps_columns`, column-major parts give a column-major whole. */
 dioid_status joined(const dioid_tensor *parts, int64_t count, int32_t axis, int keeps_columns,
                     dioid_tensor *out);
+
+/* The mask of `whole`, a padded stack of one or more parts, with length 1 along the axes on which
+ * it would only repeat itself. `masks` is NULL, or has an entry for each part. */
+dioid_status validity_mask(const dioid_tensor *whole, const dioid_tensor *parts,
+                           const dioid_tensor *masks, int64_t count, int32_t axis,
+                           dioid_tensor *out);

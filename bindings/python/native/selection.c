@@ -14,10 +14,7 @@ typedef struct selection {
 static bool allocate_words(const dioid_tensor *mask, dioid_tensor *words) {
     if (is_broadcast(mask))
         return true;
-    int64_t entries = 1;
-    for (int i = 0; i < mask->rank; i++)
-        entries *= mask->shape[i];
-    const int64_t length = entries / 64 + 1;
+    const int64_t length = (int64_t)(elements_of(mask) / 64) + 1;
     *words = (dioid_tensor){PyMem_New(int64_t, (size_t)length), DIOID_I64, 1, {length}, {1}};
     return words->data;
 }

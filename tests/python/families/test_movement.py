@@ -261,6 +261,43 @@ def test_a_scatter_in_place_that_is_refused_dirties_no_page(tmp_path):
     assert path.stat().st_blocks == before
 
 
+@either_host
+@pytest.mark.parametrize("dtype", ["?", "u1", "i1", "f2", "u4", "i8", "f4", "c8"])
+@pytest.mark.parametrize("value", [0, 1, 2.5, -0.0, True])
+def test_a_number_takes_the_type_of_the_array(host, dtype, value):
+    a, element = np.arange(3).astype(dtype), np.array([value]).astype(dtype)
+    filled = call(host, "masked_fill", a, np.array([False, False, True]), value)
+    data, mask = call(host, "stack_padded", [a, a[:2]], value=value)
+    for actual in filled, data[1]:
+        assert actual.dtype == dtype
+        assert actual.tobytes() == a[:2].tobytes() + element.tobytes()
+    assert_same(mask, np.array([[True, True, True], [True, True, False]]))
+
+
+@either_host
+def test_a_number_that_the_type_cannot_hold_is_refused(host):
+    a, error = np.zeros(2, np.int8), OverflowError if host == "numpy" else RuntimeError
+    with pytest.raises(error, match="cannot"):
+        call(host, "masked_fill", a, a == 0, 300)
+    with pytest.raises(error, match="cannot"):
+        call(host, "stack_padded", [a, a[:1]], value=300)
+
+
+@either_host
+@pytest.mark.parametrize(
+    ("sizes", "options", "stored"),
+    [
+        ([(2, 3, 4), (2, 3, 4)], {}, [True, True, False, False]),
+        ([(2, 3, 4), (2, 3, 2)], {"axis": -2}, [True, False, True, True]),
+        ([(2, 3, 4), (2, 3, 4)], {"axis": 1, "new_axis": False}, [True, True, False]),
+        ([(2, 3, 4)] * 2, {"masks": [None, np.ones((3, 1))]}, [True, True, True, False]),
+    ],
+)
+def test_a_padded_mask_is_stored_only_along_the_axes_where_it_varies(host, sizes, options, stored):
+    _, mask = call(host, "stack_padded", [np.zeros(size) for size in sizes], **options)
+    assert [stride != 0 for stride in mask.strides] == stored
+
+
 def test_a_step_of_a_padded_mask_can_be_cleared():
     mask = dt.stack_padded([torch.ones(3)] * 2).mask
     mask[:, 0] = False

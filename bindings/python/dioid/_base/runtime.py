@@ -24,6 +24,7 @@ library: "_native.Host[NDArray[Any]]" = _native.Host(
     error_type=lambda status: _ERRORS.get(status, ValueError),
     threads=lambda: _thread_limit,
     allocate=np.ndarray,
+    to_element=np.array,
     array_types=(np.ndarray,),
     bool_type=np.dtype(bool),
     int32_type=np.dtype(np.int32),

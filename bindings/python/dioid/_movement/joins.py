@@ -20,7 +20,7 @@ from .._base.arrays import (
 )
 from .._base.runtime import library, plain
 from .._native import NEW
-from .._rules.movement import concatenated_shape, padded_shapes, split_shapes
+from .._rules.movement import concatenated_shape, padded_shape, split_shapes
 
 
 class Padded(NamedTuple):
@@ -28,6 +28,10 @@ class Padded(NamedTuple):
 
     data: Array
     mask: Array
+
+
+def _with_whole_mask(data: Array, mask: Array) -> Padded:
+    return Padded(data, np.broadcast_to(mask, data.shape))
 
 
 def concatenate(
@@ -103,16 +107,16 @@ def stack_padded(
     array([[ True,  True,  True],
            [ True, False, False]])
     """
+    is_plain = masks is None and new_axis
+    if is_plain and (made := plain.stack_padded(arrays, None, axis, value, NEW, NEW)):
+        return _with_whole_mask(*made)
     parts = in_common_type(arrays, "arrays")
     axis = normalize_axis_index(axis, parts[0].ndim + new_axis)
     own = None if masks is None else [m if m is None else as_mask(m, "masks") for m in masks]
     if own is not None and len(own) != len(parts):
         raise ValueError(f"masks has {len(own)} entries, but arrays has {len(parts)}")
-    mask_shapes = [m.shape for m in own or () if m is not None]
-    shape, stored_shape = padded_shapes(
-        [a.shape for a in parts], mask_shapes, axis, new_axis, ValueError
-    )
-    data, mask = np.empty(shape, parts[0].dtype), np.empty(stored_shape, bool)
+    shape = padded_shape([a.shape for a in parts], axis, new_axis, ValueError)
+    data = np.empty(shape, parts[0].dtype)
     padding = as_value(value, data.dtype, "value")
-    library.stack_padded(all_bits(parts), own, axis, padding, bits(data), mask)
-    return Padded(data, np.broadcast_to(mask, shape))
+    _, mask = library.stack_padded(all_bits(parts), own, axis, padding, bits(data), NEW)
+    return _with_whole_mask(data, mask)

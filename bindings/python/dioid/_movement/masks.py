@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base.arrays import Array, as_elements, as_mask, as_value, bits, buffer_like, copy_to_out
-from .._base.runtime import library
+from .._base.runtime import library, plain
+from .._native import NEW
 
 
 def _with_mask(a: ArrayLike, mask: ArrayLike) -> tuple[Array, Array]:
@@ -71,6 +72,9 @@ def masked_fill(a: ArrayLike, mask: ArrayLike, value: Any, *, out: Array | None 
     array([[  1., -inf],
            [  3., -inf]])
     """
+    is_plain = out is None and getattr(a, "ndim", 0) > 0  # a plain 0-D result would be a scalar
+    if is_plain and (result := plain.masked_fill(a, mask, value, NEW)) is not None:
+        return result
     a, mask = _with_mask(a, mask)
     result = buffer_like(out, a, mask)
     library.masked_fill(bits(a), mask, as_value(value, a.dtype, "value"), bits(result))

@@ -31,33 +31,16 @@ def concatenated_shape(shapes: Sequence[Sequence[int]], axis: int, error: type[E
     return with_length(first, axis, sum([shape[axis] for shape in shapes]))
 
 
-def padded_shapes(
-    shapes: Sequence[Sequence[int]],
-    masks: Sequence[Sequence[int]],
-    axis: int,
-    new_axis: bool,
-    error: type[Exception],
-) -> tuple[Shape, Shape]:
-    """Return the shape of a padded stack, and the shape in which its mask is stored.
-
-    The mask has size 1 along the axes that need no padding, and is broadcast from there.
-    """
+def padded_shape(
+    shapes: Sequence[Sequence[int]], axis: int, new_axis: bool, error: type[Exception]
+) -> Shape:
     ranks = set(map(len, shapes))
     if len(ranks) > 1:
         raise error(f"the arrays differ in their numbers of dimensions: {sorted(ranks)}")
     lengths = list(zip(*shapes, strict=True))
     whole = [max(each) for each in lengths]
-    varies = [min(each) != size for each, size in zip(lengths, whole, strict=True)]
-    if varies:
-        # Always stored, so that users can clear one step of the mask even if all lengths are equal.
-        varies[0] = True
-    for mask in masks:
-        for i in range(-min(len(mask), len(varies)), 0):
-            varies[i] |= mask[i] != 1
-    stored_shape = [size if needed else 1 for size, needed in zip(whole, varies, strict=True)]
-    place = slice(axis, axis + (not new_axis))
-    whole[place] = stored_shape[place] = [len(shapes) if new_axis else sum(lengths[axis])]
-    return tuple(whole), tuple(stored_shape)
+    whole[axis : axis + (not new_axis)] = [len(shapes) if new_axis else sum(lengths[axis])]
+    return tuple(whole)
 
 
 def split_shapes(

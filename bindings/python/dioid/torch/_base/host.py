@@ -12,12 +12,18 @@ from torch import Tensor
 from ... import _native
 from . import internals
 
+
+def to_element(number: complex, dtype: torch.dtype) -> Tensor:
+    return torch.full((), number, dtype=dtype, device="cpu")
+
+
 library: "_native.Host[Tensor]" = _native.Host(
     error_type=lambda status: (
         IndexError if status in ("DIOID_ERROR_AXIS", "DIOID_ERROR_INDEX") else RuntimeError
     ),
     threads=torch.get_num_threads,
     allocate=internals.empty_strided,
+    to_element=to_element,
     array_types=(Tensor, torch.nn.Parameter),
     bool_type=torch.bool,
     int32_type=torch.int32,

@@ -17,6 +17,7 @@ from ..._rules.integers import check_ranked
 from ..._rules.overlap import check_layout
 from .dispatch import define
 from .host import library as library
+from .host import to_element
 
 Indices: TypeAlias = Tensor | Sequence[Any] | int
 
@@ -115,7 +116,7 @@ def in_common_type(tensors: Sequence[Tensor], name: str) -> list[Tensor]:
 def as_value(value: Tensor | complex, dtype: torch.dtype, name: str) -> Tensor:
     """Return `value` as a 0-D tensor."""
     if not isinstance(value, Tensor):
-        return torch.full((), value, dtype=dtype, device="cpu")
+        return to_element(value, dtype)
     check_tensor(value, name)
     return value.reshape(()).to(dtype)
 

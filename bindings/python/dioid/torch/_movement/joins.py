@@ -5,14 +5,14 @@ same bits and which a compiler can fuse.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from ..._native import NEW
-from ..._rules.movement import concatenated_shape, padded_shapes, split_shapes
+from ..._rules.movement import concatenated_shape, padded_shape, split_shapes
 from ..._rules.shapes import Shape
 from .._base.dispatch import Gradients, is_intercepted, is_tracked
 from .._base.host import plain
@@ -28,19 +28,27 @@ class Padded(NamedTuple):
     mask: Tensor
 
 
+def _with_whole_mask(data: Tensor, mask: Tensor) -> Padded:
+    return Padded(data, mask.expand_as(data))
+
+
 class _JoinPlan(NamedTuple):
     shape: Shape
     dim: int
     value: Tensor | None = None  # the padding; None is 0
     masks: Sequence[Tensor | None] | None = None  # the valid entries of each part
-    mask: Tensor | None = None  # receives the valid entries of the whole
+    makes_mask: bool = False  # of the valid entries of the whole
 
 
-def _fill_whole(plan: _JoinPlan, parts: Sequence[Tensor]) -> Tensor:
-    whole: Tensor = library.stack_padded(
-        parts, plan.masks, plan.dim, plan.value, tuple(plan.shape), plan.mask
-    )[0]
-    return whole
+_WholeAndMask: TypeAlias = tuple[Tensor, Any]
+
+
+def _fill_whole(plan: _JoinPlan, parts: Sequence[Tensor]) -> _WholeAndMask:
+    mask = NEW if plan.makes_mask else None
+    made: _WholeAndMask = library.stack_padded(
+        parts, plan.masks, plan.dim, plan.value, tuple(plan.shape), mask
+    )
+    return made
 
 
 def _fill_parts(whole: Tensor, shapes: Sequence[Shape], dim: int) -> tuple[Tensor, ...]:
@@ -51,12 +59,12 @@ def _fill_parts(whole: Tensor, shapes: Sequence[Shape], dim: int) -> tuple[Tenso
 
 class _Join(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, plan: _JoinPlan, *parts: Tensor) -> Tensor:
+    def forward(ctx: Any, plan: _JoinPlan, *parts: Tensor) -> _WholeAndMask:
         ctx.call = [x.shape for x in parts], plan.dim
         return _fill_whole(plan, parts)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Gradients:
+    def backward(ctx: Any, grad: Tensor, _: object) -> Gradients:
         return None, *_unjoin(grad, *ctx.call)
 
 
@@ -85,13 +93,14 @@ def _traced_join(plan: _JoinPlan, parts: Sequence[Tensor]) -> Tensor:
     return torch.cat(shares, plan.dim).contiguous()
 
 
-def _plain_join(plan: _JoinPlan, parts: Sequence[Tensor]) -> Tensor:
-    whole: Tensor = _record_join(plan, *parts) if is_tracked(parts) else _fill_whole(plan, parts)
-    return whole
+def _plain_join(plan: _JoinPlan, parts: Sequence[Tensor]) -> _WholeAndMask:
+    return _record_join(plan, *parts) if is_tracked(parts) else _fill_whole(plan, parts)
 
 
 def _join(plan: _JoinPlan, parts: Sequence[Tensor]) -> Tensor:
-    return (_traced_join if is_intercepted(tuple(parts)) else _plain_join)(plan, parts)
+    if is_intercepted(tuple(parts)):
+        return _traced_join(plan, parts)
+    return _plain_join(plan, parts)[0]
 
 
 def _traced_unjoin(whole: Tensor, shapes: Sequence[Shape], dim: int) -> tuple[Tensor, ...]:
@@ -168,25 +177,22 @@ def stack_padded(
     >>> data.tolist(), mask.tolist()
     ([[1, 2], [3, 0]], [[True, True], [True, False]])
     """
+    is_plain = masks is None and new_dim and not is_dynamo_compiling()
+    if is_plain and (made := plain.stack_padded(tensors, None, dim, value, NEW, NEW)):
+        return _with_whole_mask(*made)
     if is_tracing():
         return Padded(*recorded(stack_padded, tensors, dim, value, masks=masks, new_dim=new_dim))
-    # With `plain_shapes`, the tensors are known to be plain, untracked and of one type.
-    plain_shapes = None if masks is not None or is_dynamo_compiling() else plain.shapes(tensors)
-    parts = tensors if plain_shapes else in_common_type(tensors, "tensors")
+    parts = in_common_type(tensors, "tensors")
     dim = wrap_dim(dim, parts[0].ndim + new_dim)
     own = None if masks is None else [m if m is None else as_mask(m, "masks") for m in masks]
     if own is not None and len(own) != len(parts):
         raise RuntimeError(f"masks has {len(own)} entries, but tensors has {len(parts)}")
     given = [m for m in own or () if m is not None]
-    shapes = plain_shapes or [x.shape for x in parts]
-    shape, stored_shape = padded_shapes(
-        shapes, [m.shape for m in given], dim, new_dim, RuntimeError
-    )
-    plan = _JoinPlan(shape, dim, as_constant(value, parts[0].dtype, "value"))
-    if not is_intercepted((plan.value,) if plain_shapes else (*parts, *given, plan.value)):
-        mask = parts[0].new_empty(size=stored_shape, dtype=torch.bool)
-        join = _fill_whole if plain_shapes else _plain_join
-        return Padded(join(plan._replace(masks=own, mask=mask), parts), mask.expand(shape))
+    shapes = [x.shape for x in parts]
+    shape = padded_shape(shapes, dim, new_dim, RuntimeError)
+    plan = _JoinPlan(shape, dim, as_constant(value, parts[0].dtype, "value"), own, makes_mask=True)
+    if not is_intercepted((*parts, *given, plan.value)):
+        return _with_whole_mask(*_plain_join(plan, parts))
     true = torch.ones((), dtype=torch.bool, device="cpu")
     valid = [true if m is None else m != 0 for m in own or [None] * len(parts)]
     valid = [m.expand(size) for m, size in zip(valid, shapes, strict=True)]

@@ -149,8 +149,10 @@ def masked_fill(x: Tensor, mask: Tensor, value: Tensor | complex) -> Tensor:
     >>> dioid.torch.masked_fill(torch.ones(2), torch.tensor([True, False]), -torch.inf)
     tensor([-inf, 1.])
     """
+    if not is_dynamo_compiling() and (result := plain.masked_fill(x, mask, value, NEW)) is not None:
+        return result
     if is_tracing():
         return recorded(masked_fill, x, mask, value)[0]
     x, mask = _with_mask(x, mask)
-    result: Tensor = _fill(x, as_value(value, x.dtype, "value"), mask)
-    return result
+    filled: Tensor = _fill(x, as_value(value, x.dtype, "value"), mask)
+    return filled
