@@ -7,8 +7,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
 from ._base.arrays import Array, DType, as_floats, as_indices, deliver
-from ._base.runtime import library
+from ._base.runtime import library, plain
 from ._base.seeds import as_seed
+from ._native import NEW
 from ._rules.shapes import without_axis
 from ._rules.tokens import beam_shape
 
@@ -52,6 +53,11 @@ def token_log_prob(
     >>> dioid.token_log_prob([[0.0, 0.0], [0.0, -20.0], [1.0, 2.0]], [1, 0, -100])
     array([-6.93147181e-01, -2.06115362e-09,  0.00000000e+00])
     """
+    request = NEW if return_entropy else None
+    if made := plain.token_log_prob(
+        temperature, label_smoothing, logits, axis, indices, ignore_index, NEW, request
+    ):
+        return made if return_entropy else made[0]
     x, dtype = _as_stored(logits, "logits")
     axis = normalize_axis_index(axis, x.ndim)
     out = np.empty(without_axis(x.shape, axis), dtype)

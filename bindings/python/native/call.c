@@ -130,6 +130,15 @@ static bool convert_integer(call *c, int position, char kind, PyObject *argument
     return fits && (c->number[position] != -1 || !PyErr_Occurred());
 }
 
+static bool is_plain_number(PyObject *x) { return PyFloat_CheckExact(x) || PyLong_CheckExact(x); }
+
+static bool convert_real(call *c, int position, PyObject *argument) {
+    if (c->host->declines && !is_plain_number(argument)) /* a tensor may need a gradient */
+        return false;
+    c->real[position] = PyFloat_AsDouble(argument);
+    return !PyErr_Occurred();
+}
+
 static bool open_tensor(call *c, int position, char kind, PyObject *array) {
     if (!open_argument(c, kind, array, &c->views[c->open_views]))
         return false;
@@ -137,9 +146,8 @@ static bool open_tensor(call *c, int position, char kind, PyObject *array) {
     return true;
 }
 
-static bool convert_number(call *c, int position, PyObject *number) {
-    const bool is_plain = c->first && (PyFloat_CheckExact(number) || PyLong_CheckExact(number));
-    PyObject *dtype = is_plain ? dtype_of_first(c) : NULL;
+static bool convert_element(call *c, int position, PyObject *number) {
+    PyObject *dtype = c->first && is_plain_number(number) ? dtype_of_first(c) : NULL;
     PyObject *element =
         dtype ? PyObject_CallFunctionObjArgs(c->host->to_element, number, dtype, NULL) : NULL;
     const bool is_open = element && open_tensor(c, position, 'm', element);
@@ -154,7 +162,7 @@ static bool convert(call *c, int position, char kind, PyObject *argument) {
     case 'i':
     case 'a':
     case 'n': return convert_integer(c, position, kind, argument);
-    case 'd': c->real[position] = PyFloat_AsDouble(argument); return !PyErr_Occurred();
+    case 'd': return convert_real(c, position, argument);
     case 'u': c->seed = PyLong_AsUnsignedLongLong(argument); return !PyErr_Occurred();
     case 'l':
     case 'L':
@@ -162,7 +170,7 @@ static bool convert(call *c, int position, char kind, PyObject *argument) {
     default: break;
     }
     if (kind == 'v' && c->host->declines)
-        return convert_number(c, position, argument);
+        return convert_element(c, position, argument);
     return argument == Py_None || is_asked_for(kind, argument) ||
            open_tensor(c, position, kind, argument);
 }

@@ -34,6 +34,11 @@
     (lacks_axes(c, T(1)) ? DIOID_ERROR_AXIS : dioid_sum_shape(NULL, I(0), T(1), I(2), out))
 #define PAIRED(product) dioid_##product##_shape(NULL, I(0), T(1), T(2), out)
 
+/* For the operations whose 16-bit inputs need a float32 output, which the general path makes. */
+static bool is_computed_type(const dioid_tensor *x) {
+    return x && (x->dtype == DIOID_F32 || x->dtype == DIOID_F64);
+}
+
 /* The library takes a single element as a line of length 1, and the front ends refuse it. */
 static bool lacks_axes(const call *c, const dioid_tensor *x) {
     return x && x->rank <= (I(0) >= DIOID_KBEST);
@@ -97,7 +102,8 @@ static dioid_status per_item(const call *c, dioid_tensor *out) {
     X(topk_backward, "irrw", NO_RULE, I(0), T(1), T(2), T(3), 0)                                   \
     X(topk_merge, "rrnaawwxi", merged(c, position, out), T(0), T(1), I(3), I(4), T(5), T(6), T(7), \
       FLAGS(8))                                                                                    \
-    X(token_log_prob, "ddrarnww", NO_RULE, D(0), D(1), T(2), I(3), T(4), N(5), T(6), T(7), 0)      \
+    X(token_log_prob, "ddrarnww", is_computed_type(T(2)) ? REDUCED(2, 3) : DIOID_ERROR_DTYPE,      \
+      D(0), D(1), T(2), I(3), T(4), N(5), T(6), T(7), 0)                                           \
     X(token_log_prob_backward, "ddrarnrrw", NO_RULE, D(0), D(1), T(2), I(3), T(4), N(5), T(6),     \
       T(7), T(8), 0)                                                                               \
     X(sample, "rrrrrauxw", NO_RULE, T(0), T(1), T(2), T(3), T(4), I(5), c->seed, T(7), T(8), 0)    \
@@ -193,6 +199,27 @@ static PyObject *call_total(PyObject *self, PyObject *const *args, Py_ssize_t co
     return done ? PyFloat_FromDouble(out.dtype == DIOID_F32 ? total.f32 : total.f64) : NULL;
 }
 
+/* Whatever the general path would broadcast or widen is declined before `x` is copied. */
+static dioid_status rule_of_scattered(const call *c, int position, dioid_tensor *out) {
+    (void)position;
+    const bool is_plain = dioid_gather_shape(NULL, T(1), I(3), T(4), out) == DIOID_OK &&
+                          T(4)->rank > 0 && T(2) && has_shape_of(T(2), out) &&
+                          (!(FLAGS(6) & DIOID_ACCUMULATE) || is_computed_type(T(1)));
+    return is_plain ? MAPPED(1) : DIOID_ERROR_ARGUMENT;
+}
+
+/* scatter_to_copy(alpha, x, source, axis, indices, out, flags): copies `x` to `out`, and scatters
+ * `source` there. */
+static PyObject *call_scatter_to_copy(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+    call state, *c = &state;
+    if (!begin_call(c, self, "dmmarMi", rule_of_scattered, args, count))
+        return failed_call(c);
+    const dioid_status status = dioid_concatenate(NULL, T(1), 1, I(3), T(5), 0);
+    return end_call(c, status == DIOID_OK
+                           ? dioid_scatter(NULL, D(0), T(2), I(3), T(4), T(5), FLAGS(6))
+                           : status);
+}
+
 static dioid_tensor or_absent(const dioid_tensor *t) { return t ? *t : (dioid_tensor){0}; }
 
 static dioid_status rule_of_first_marginals(const call *c, int position, dioid_tensor *out) {
@@ -250,5 +277,5 @@ PyMethodDef host_methods[] = {{"plain", new_plain_host, METH_NOARGS},
                               {"blis_configuration", blis_configuration, METH_NOARGS},
                               {"shortcut", new_shortcut, METH_VARARGS},
                               METHOD(apply, ) METHOD(total, ) METHOD(masked_select, )
-                                  METHOD(first_marginals, ) METHOD(likelihood_gradients, )
-                                      OPERATIONS(METHOD){NULL}};
+                                  METHOD(scatter_to_copy, ) METHOD(first_marginals, )
+                                      METHOD(likelihood_gradients, ) OPERATIONS(METHOD){NULL}};

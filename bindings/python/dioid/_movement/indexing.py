@@ -6,7 +6,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from .. import _native
 from .._base.arrays import (
     Array,
     as_array,
@@ -24,9 +23,9 @@ from .._base.arrays import (
     working_type,
 )
 from .._base.runtime import library, plain
-from .._native import FROM_END, NEW
+from .._native import ACCUMULATE, FROM_END, NEW
 from .._rules.integers import EXACT_INTEGERS, INEXACT_SUMS
-from .._rules.movement import gathered_shape, index_flags
+from .._rules.movement import gathered_shape, have_one_rank, index_flags
 from .._rules.shapes import with_length, without_axis
 
 
@@ -86,6 +85,9 @@ def take_along_axis(
     array([[2],
            [3]])
     """
+    is_plain = out is None and fill is None and have_one_rank(a, indices)
+    if is_plain and (result := plain.gather(a, axis, indices, None, NEW, FROM_END)) is not None:
+        return result
     a, indices = as_elements(a, "a"), as_indices(indices, "indices")
     a, axis = (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
     if indices.ndim != a.ndim:
@@ -141,6 +143,11 @@ def scatter(
     array([6, 0, 7])
     """
     flags = index_flags(skip_none)
+    if (
+        out is None
+        and (copy := plain.scatter_to_copy(1, a, source, axis, indices, NEW, flags)) is not None
+    ):
+        return copy
     return copy_to_out(_scatter(as_elements(a, "a"), indices, source, axis, 1, flags, out), out)
 
 
@@ -159,7 +166,13 @@ def scatter_add(
     >>> dioid.scatter_add([0.0, 0.0, 1.0], [2, 0, 2], [5.0, 6.0, 7.0])
     array([ 6.,  0., 13.])
     """
-    a, flags = as_array(a, "a"), index_flags(skip_none) | _native.ACCUMULATE
+    flags = index_flags(skip_none) | ACCUMULATE
+    if (
+        out is None
+        and (copy := plain.scatter_to_copy(alpha, a, source, axis, indices, NEW, flags)) is not None
+    ):
+        return copy
+    a = as_array(a, "a")
     if a.dtype.kind in "biu":
         terms, wide = as_elements(source, "source", a.dtype).astype(float), a.astype(float)
         bound = _scatter(abs(wide), indices, abs(terms), axis, abs(alpha), flags, None)

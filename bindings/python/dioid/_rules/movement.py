@@ -11,6 +11,11 @@ def index_flags(minus_one_is_none: bool) -> int:
     return 0 if minus_one_is_none else _native.FROM_END
 
 
+def have_one_rank(table: object, indices: object) -> bool:
+    """Return whether both are arrays of the same rank, which is not 0."""
+    return getattr(table, "ndim", 0) == getattr(indices, "ndim", 0) > 0
+
+
 def gathered_shape(table: Shape, indices: Shape, axis: int, error: type[Exception]) -> Shape:
     """Return the shape of a gather. 1-D indices pick slices, and others pick elements."""
     if len(indices) > 1 and len(indices) != len(table):

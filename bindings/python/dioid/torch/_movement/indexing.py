@@ -11,7 +11,7 @@ from torch.compiler import is_dynamo_compiling
 
 from ..._native import ACCUMULATE, FROM_END, NEW, OVERWROTE
 from ..._rules.integers import EXACT_INTEGERS, INEXACT_SUMS
-from ..._rules.movement import gathered_shape, index_flags
+from ..._rules.movement import gathered_shape, have_one_rank, index_flags
 from ..._rules.shapes import with_length, without_axis
 from .._base.dispatch import Gradients, Operator, define, is_intercepted, is_tracked
 from .._base.host import plain
@@ -105,8 +105,7 @@ def gather_gradient(grad: Tensor, indices: Tensor, dim: int, length: int, flags:
 def _fill_scatter(
     x: Tensor, source: Tensor, indices: Tensor, dim: int, alpha: float, flags: int, out: Tensor
 ) -> None:
-    library.concatenate([x], dim, out)
-    library.scatter(alpha, source, dim, indices, out, flags)
+    library.scatter_to_copy(alpha, x, source, dim, indices, out, flags)
 
 
 def _save_scatter(
@@ -177,6 +176,9 @@ def take_along_dim(
     tensor([[2],
             [3]])
     """
+    is_plain = fill is None and not is_dynamo_compiling() and have_one_rank(x, indices)
+    if is_plain and (result := plain.gather(x, dim, indices, None, NEW, FROM_END)) is not None:
+        return result
     if is_tracing():
         return recorded(take_along_dim, x, indices, dim, fill)[0]
     x, indices = as_elements(x, "x"), as_indices(indices, "indices")
@@ -239,9 +241,14 @@ def scatter(
     >>> dioid.torch.scatter(torch.zeros(3), torch.tensor([2, 0, 2]), torch.tensor([5.0, 6.0, 7.0]))
     tensor([6., 0., 7.])
     """
+    flags, is_plain = index_flags(skip_none), out is None and not is_dynamo_compiling()
+    if (
+        is_plain
+        and (copy := plain.scatter_to_copy(1, x, source, dim, indices, NEW, flags)) is not None
+    ):
+        return copy
     if is_tracing():
         return recorded(scatter, x, indices, source, dim, skip_none=skip_none, out=out)[0]
-    flags = index_flags(skip_none)
     return copy_to_out(_scattered(as_elements(x, "x"), indices, source, dim, 1, flags, out), out)
 
 
@@ -261,11 +268,16 @@ def scatter_add(
     >>> dioid.torch.scatter_add(torch.zeros(3), torch.tensor([2, 0, 2]), torch.ones(3))
     tensor([1., 0., 2.])
     """
+    flags, is_plain = index_flags(skip_none) | ACCUMULATE, out is None and not is_dynamo_compiling()
+    if (
+        is_plain
+        and (copy := plain.scatter_to_copy(alpha, x, source, dim, indices, NEW, flags)) is not None
+    ):
+        return copy
     if is_tracing():
         return recorded(
             scatter_add, x, indices, source, dim, alpha=alpha, skip_none=skip_none, out=out
         )[0]
-    flags = index_flags(skip_none) | ACCUMULATE
     if can_cast(as_elements(x, "x").dtype, torch.int64):
         terms, wide = as_elements(source, "source", x.dtype).double(), x.double()
         bound = _scattered(wide.abs(), indices, terms.abs(), dim, abs(alpha), flags, None)

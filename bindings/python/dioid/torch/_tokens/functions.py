@@ -5,8 +5,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
+from ..._native import NEW
 from ..._rules.tokens import beam_shape, check_seed
+from .._base.host import plain
 from .._base.tensors import Indices, as_floats, as_indices, in_type, wrap_dim
 from .._base.tracing import is_tracing, recorded, replayable
 from . import operators
@@ -43,6 +46,13 @@ def token_log_prob(
     >>> dioid.torch.token_log_prob(torch.tensor([[0.0, 0.0], [0.0, -20.0]]), [1, 0])
     tensor([-6.9315e-01, -2.0612e-09])
     """
+    request = NEW if return_entropy else None
+    if not is_dynamo_compiling() and (
+        made := plain.token_log_prob(
+            temperature, label_smoothing, logits, dim, indices, ignore_index, NEW, request
+        )
+    ):
+        return made if return_entropy else made[0]
     if is_tracing():
         found = recorded(
             token_log_prob,
