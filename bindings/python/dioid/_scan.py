@@ -2,11 +2,18 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from ._base.arrays import Array, as_floats, as_ranked, buffer_type, can_write, deliver
+from ._base.arrays import (
+    Array,
+    as_floats,
+    as_ranked,
+    buffer_type,
+    can_write,
+    deliver,
+    laid_out_like,
+)
 from ._base.runtime import library, plain
 from ._native import NEW
 from ._rules.scan import ScanSemiring, scan_options
@@ -39,7 +46,7 @@ def semiring_scan(
     if out is not None and can_write(out, a.shape, (a,), dtype, in_place=True):
         result = out
     else:
-        result = np.empty_like(a, buffer_type(dtype, out), order="C" if 0 in a.strides else "K")
+        result = laid_out_like(a, buffer_type(dtype, out))
     library.scan(number, a, normalize_axis_index(axis, max(a.ndim, 1)), result, flags)
     return deliver(result, dtype, out)
 

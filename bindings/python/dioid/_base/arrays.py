@@ -228,12 +228,17 @@ def result_buffer(
     return np.empty(shape, inputs[0].dtype if dtype is None else buffer_type(dtype, out))
 
 
+def laid_out_like(a: Array, dtype: DType | None = None) -> Array:
+    """Return a new array in the memory order of `a`, or in row-major order if `a` is broadcast."""
+    return np.empty_like(a, dtype, order="C" if 0 in a.strides else "K")
+
+
 def buffer_like(out: Array | None, a: Array, *others: Array) -> Array:
     """As `result_buffer`, for a changed copy of `a`. `out` may be `a`, but not overlap `others`."""
     direct = out is not None and can_write(out, a.shape, (a,), in_place=True)
     if out is not None and direct and not any(np.may_share_memory(x, out) for x in others):
         return out
-    return np.empty_like(a, order="C" if 0 in a.strides else "K")
+    return laid_out_like(a)
 
 
 def copy_to_out(result: Array, out: Array | None) -> Array:

@@ -16,6 +16,7 @@ from .._base.arrays import (
     deliver,
     in_one_type,
     is_float,
+    laid_out_like,
     result_buffer,
     working_type,
 )
@@ -77,7 +78,7 @@ def _normalise(
 ) -> Array:
     axes = chosen_axes(a, axis)
     direct = out is not None and can_write(out, a.shape, (a,), dtype, in_place=True)
-    result = out if out is not None and direct else np.empty_like(a, buffer_type(dtype, out))
+    result = out if out is not None and direct else laid_out_like(a, buffer_type(dtype, out))
     if len(axes) == 1:
         kernel(a, axes[0], result)
         return result
