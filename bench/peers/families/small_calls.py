@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 import dioid.torch
 
@@ -33,6 +34,41 @@ def topk(dtype: str) -> Forms:
     return {"dioid.torch": lambda: dioid.torch.topk(x, 4), "PyTorch": lambda: x.topk(4)}
 
 
+def masked_fill(dtype: str) -> Forms:
+    x = scores((32, 50), dtype)[1]
+    mask = x < 0
+    return {
+        "dioid.torch": lambda: dioid.torch.masked_fill(x, mask, -1e9),
+        "PyTorch": lambda: x.masked_fill(mask, -1e9),
+    }
+
+
+def gather(dtype: str) -> Forms:
+    x = scores((32, 50), dtype)[1]
+    at = x.topk(4).indices
+    return {
+        "dioid.torch": lambda: dioid.torch.take_along_dim(x, at),
+        "PyTorch": lambda: x.gather(1, at),
+    }
+
+
+def scatter_add(dtype: str) -> Forms:
+    x, source = scores((32, 50), dtype)[1], scores((20, 50), dtype, 1)[1]
+    at = torch.arange(20) * 7 % 32
+    return {
+        "dioid.torch": lambda: dioid.torch.scatter_add(x, at, source),
+        "PyTorch": lambda: x.index_add(0, at, source),
+    }
+
+
+def padded_stack(dtype: str) -> Forms:
+    parts = [scores((length,), dtype)[1] for length in range(10, 50, 5)]
+    return {
+        "dioid.torch": lambda: dioid.torch.stack_padded(parts, value=-1).data,
+        "PyTorch": lambda: pad_sequence(parts, batch_first=True, padding_value=-1),
+    }
+
+
 def rows() -> Iterator[Row]:
     for name, target, forms in [
         ("add, 4 × 16", 0.6, add),
@@ -40,5 +76,9 @@ def rows() -> Iterator[Row]:
         ("softmax, 32 × 50", 1.2, softmax),
         ("top-4 of 32 × 50", 1.5, topk),
         ("logsumexp and backward, 32 × 50", 1.2, logsumexp_and_gradient((32, 50))),
+        ("masked fill, 32 × 50", None, masked_fill),
+        ("gather 4 of each row, 32 × 50", None, gather),
+        ("scatter-add 20 rows to 32 × 50", None, scatter_add),
+        ("padded stack, 8 of 10 to 45", None, padded_stack),
     ]:
         yield Row(name, target, forms, float64_target=None)
