@@ -178,9 +178,11 @@ static bool convert(call *c, int position, char kind, PyObject *argument) {
 /* New outputs */
 
 static bool read_shape(const call *c, PyObject *shape, dioid_tensor *layout) {
-    const Py_ssize_t rank = PyTuple_Size(shape);
-    *layout = (dioid_tensor){NULL, c->first->tensor.dtype, (int32_t)rank};
-    for (int i = 0; i < rank && i < DIOID_MAX_RANK; i++)
+    const int rank = (int)PyTuple_Size(shape);
+    *layout = (dioid_tensor){NULL, c->first->tensor.dtype, rank};
+    if (rank > DIOID_MAX_RANK)
+        return refuse_rank(c->host, rank);
+    for (int i = 0; i < rank; i++)
         layout->shape[i] = PyLong_AsLongLong(PyTuple_GetItem(shape, i));
     return !PyErr_Occurred() && succeeded(c->host, row_major(layout, layout));
 }

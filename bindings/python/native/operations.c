@@ -28,7 +28,8 @@
 #define NO_RULE DIOID_ERROR_ARGUMENT /* the caller gives the output, or its shape */
 #define ROW_MAJOR(x) row_major(T(x), out)
 #define LIKE(x) laid_out_like(T(x), out)
-#define MAPPED(x) (IS_NUMPY ? LIKE(x) : ROW_MAJOR(x)) /* as in their own softmaxes and fills */
+/* For softmaxes, scans, fills and scatters: the input's order in NumPy, row-major in PyTorch. */
+#define HOST_ORDER(x) (IS_NUMPY ? LIKE(x) : ROW_MAJOR(x))
 #define REDUCED(x, axis) dioid_sum_shape(NULL, DIOID_LOG, T(x), I(axis), out)
 #define SUMMED                                                                                     \
     (lacks_axes(c, T(1)) ? DIOID_ERROR_AXIS : dioid_sum_shape(NULL, I(0), T(1), I(2), out))
@@ -80,9 +81,9 @@ static dioid_status per_item(const call *c, dioid_tensor *out) {
 #define OPERATIONS(X)                                                                              \
     X(logsumexp, "raw", REDUCED(0, 1), T(0), I(1), T(2), 0)                                        \
     X(logsumexp_backward, "rarw", LIKE(0), T(0), I(1), T(2), T(3), 0)                              \
-    X(softmax, "raw", MAPPED(0), T(0), I(1), T(2), 0)                                              \
+    X(softmax, "raw", HOST_ORDER(0), T(0), I(1), T(2), 0)                                          \
     X(softmax_backward, "rarw", LIKE(0), T(0), I(1), T(2), T(3), 0)                                \
-    X(log_softmax, "raw", MAPPED(0), T(0), I(1), T(2), 0)                                          \
+    X(log_softmax, "raw", HOST_ORDER(0), T(0), I(1), T(2), 0)                                      \
     X(log_softmax_backward, "rarw", LIKE(0), T(0), I(1), T(2), T(3), 0)                            \
     X(entropy, "raw", REDUCED(0, 1), T(0), I(1), T(2), 0)                                          \
     X(entropy_backward, "rarw", LIKE(0), T(0), I(1), T(2), T(3), 0)                                \
@@ -92,11 +93,11 @@ static dioid_status per_item(const call *c, dioid_tensor *out) {
     X(kl_divergence_backward, "rrarww", LIKE(position - 4), T(0), T(1), I(2), T(3), T(4), T(5), 0) \
     X(sum, "irawx", SUMMED, I(0), T(1), I(2), T(3), T(4), 0)                                       \
     X(sum_backward, "irarrw", LIKE(1), I(0), T(1), I(2), T(3), T(4), T(5), 0)                      \
-    X(scan, "irawi", MAPPED(1), I(0), T(1), I(2), T(3), FLAGS(4))                                  \
+    X(scan, "irawi", HOST_ORDER(1), I(0), T(1), I(2), T(3), FLAGS(4))                              \
     X(scan_backward, "irarwi", LIKE(1), I(0), T(1), I(2), T(3), T(4), FLAGS(5))                    \
-    X(sparsemax, "raw", MAPPED(0), T(0), I(1), T(2), 0)                                            \
+    X(sparsemax, "raw", HOST_ORDER(0), T(0), I(1), T(2), 0)                                        \
     X(sparsemax_backward, "rarw", LIKE(0), T(0), I(1), T(2), T(3), 0)                              \
-    X(entmax15, "raw", MAPPED(0), T(0), I(1), T(2), 0)                                             \
+    X(entmax15, "raw", HOST_ORDER(0), T(0), I(1), T(2), 0)                                         \
     X(entmax15_backward, "rarw", LIKE(0), T(0), I(1), T(2), T(3), 0)                               \
     X(topk, "rnawxi", resized(T(0), I(2), N(1), NULL, out), T(0), I(2), T(3), T(4), FLAGS(5))      \
     X(topk_backward, "irrw", NO_RULE, I(0), T(1), T(2), T(3), 0)                                   \
@@ -128,7 +129,7 @@ static dioid_status per_item(const call *c, dioid_tensor *out) {
     X(mask_positions, "kx", NO_RULE, T(0), T(1), NULL, 0)                                          \
     X(masked_scatter, "mkmM", ROW_MAJOR(0), T(0), T(1), T(2), T(3), 0)                             \
     X(masked_scatter_backward, "kmMM", NO_RULE, T(0), T(1), T(2), T(3), 0)                         \
-    X(masked_fill, "mkvM", MAPPED(0), T(0), T(1), T(2), T(3), 0)                                   \
+    X(masked_fill, "mkvM", HOST_ORDER(0), T(0), T(1), T(2), T(3), 0)                               \
     X(gather, "marmMi", dioid_gather_shape(NULL, T(0), I(1), T(2), out), 1, T(0), I(1), T(2),      \
       T(3), T(4), FLAGS(5))                                                                        \
     X(gather_backward, "irrwi", NO_RULE, 1, I(0), T(1), T(2), T(3), FLAGS(4))                      \
@@ -205,7 +206,7 @@ static dioid_status rule_of_scattered(const call *c, int position, dioid_tensor 
     const bool is_plain = dioid_gather_shape(NULL, T(1), I(3), T(4), out) == DIOID_OK &&
                           T(4)->rank > 0 && T(2) && has_shape_of(T(2), out) &&
                           (!(FLAGS(6) & DIOID_ACCUMULATE) || is_computed_type(T(1)));
-    return is_plain ? MAPPED(1) : DIOID_ERROR_ARGUMENT;
+    return is_plain ? HOST_ORDER(1) : DIOID_ERROR_ARGUMENT;
 }
 
 /* scatter_to_copy(alpha, x, source, axis, indices, out, flags): copies `x` to `out`, and scatters

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-static bool refuse_rank(const host *h, int rank) {
+bool refuse_rank(const host *h, int rank) {
     return refuse(h, DIOID_ERROR_SHAPE, "an array has %d dimensions, and dioid takes at most %d",
                   rank, DIOID_MAX_RANK);
 }

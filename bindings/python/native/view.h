@@ -10,6 +10,9 @@ typedef struct borrowed {
     DLDataType type; /* all 0 for a buffer */
 } borrowed;
 
+/* Refuses, as the host does, an array with more axes than a dioid_tensor has. */
+bool refuse_rank(const host *h, int rank);
+
 /* Describes `array` in v->tensor. With `moved`, the elements will only be copied, so a type that
  * dioid lacks passes as integers of its size. On failure, it refuses as the host does, and leaves
  * nothing to close. */

@@ -66,3 +66,10 @@ def test_results_do_not_depend_on_the_path(name, layout):
         native = outcome(name, arguments)
         assert native == outcome(name, hidden), dtype
         assert dtype != "f" or not isinstance(native, str)
+
+
+def test_a_new_axis_does_not_make_an_array_broadcast():
+    a = np.ones((4, 3)).T[None]
+    for x in a, a.view(NotPlain):
+        assert dioid.masked_fill(x, a > 0, 0).flags.f_contiguous
+        assert dioid.softmax(x, -1).flags.f_contiguous

@@ -322,6 +322,12 @@ def test_the_last_part_of_a_padded_stack_may_differ_from_the_others(last, contai
     assert data.requires_grad == last.requires_grad
 
 
+@either_host
+def test_a_stack_may_not_add_a_ninth_axis(host):
+    with pytest.raises((ValueError, RuntimeError), match="has 9 dimensions, and dioid takes at"):
+        call(host, "stack_padded", [np.ones([1] * 8)])
+
+
 def test_a_padded_stack_refuses_a_part_that_is_none():
     with pytest.raises(TypeError, match="one of tensors"):
         dt.stack_padded([torch.ones(2), None])

@@ -230,7 +230,10 @@ def result_buffer(
 
 def laid_out_like(a: Array, dtype: DType | None = None) -> Array:
     """Return a new array in the memory order of `a`, or in row-major order if `a` is broadcast."""
-    return np.empty_like(a, dtype, order="C" if 0 in a.strides else "K")
+    repeats = 0 in a.strides and any(
+        size > 1 and not stride for size, stride in zip(a.shape, a.strides, strict=True)
+    )
+    return np.empty_like(a, dtype, order="C" if repeats else "K")
 
 
 def buffer_like(out: Array | None, a: Array, *others: Array) -> Array:

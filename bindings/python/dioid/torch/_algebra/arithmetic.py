@@ -82,7 +82,7 @@ def combine(
         if pairing == "mul" and semiring in ("log", "max", "min"):  # keeps a mask, not two copies
             return in_type(detach_zeros(a + b, semiring), dtype)
         a, b = snapshot(a), snapshot(b)
-    results = pair(a, b, pairing, semiring, dim, last, k, locates)[: 1 + return_indices]
+    results = pair(a, b, pairing, semiring, dim, last, k, locates)[: 2 if return_indices else 1]
     if row_vector:
         results = [x.squeeze(rows) for x in results]
     if column_vector:

@@ -61,10 +61,13 @@ class _Join(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, plan: _JoinPlan, *parts: Tensor) -> _WholeAndMask:
         ctx.call = [x.shape for x in parts], plan.dim
+        ctx.set_materialize_grads(False)  # or the mask would get a gradient of zeros
         return _fill_whole(plan, parts)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor, _: object) -> Gradients:
+    def backward(ctx: Any, grad: Tensor | None, _: object) -> Gradients:
+        if grad is None:
+            return (None,) * len(ctx.needs_input_grad)
         return None, *_unjoin(grad, *ctx.call)
 
 
