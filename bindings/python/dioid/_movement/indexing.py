@@ -25,7 +25,7 @@ from .._base.arrays import (
 from .._base.runtime import library, plain
 from .._native import ACCUMULATE, FROM_END, NEW
 from .._rules.integers import EXACT_INTEGERS, INEXACT_SUMS
-from .._rules.movement import gathered_shape, have_one_rank, index_flags
+from .._rules.movement import gathered_shape, have_same_rank, index_flags
 from .._rules.shapes import with_length, without_axis
 
 
@@ -85,7 +85,7 @@ def take_along_axis(
     array([[2],
            [3]])
     """
-    is_plain = out is None and fill is None and have_one_rank(a, indices)
+    is_plain = out is None and fill is None and have_same_rank(a, indices)
     if is_plain and (result := plain.gather(a, axis, indices, None, NEW, FROM_END)) is not None:
         return result
     a, indices = as_elements(a, "a"), as_indices(indices, "indices")

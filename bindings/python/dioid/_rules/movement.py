@@ -11,7 +11,7 @@ def index_flags(minus_one_is_none: bool) -> int:
     return 0 if minus_one_is_none else _native.FROM_END
 
 
-def have_one_rank(table: object, indices: object) -> bool:
+def have_same_rank(table: object, indices: object) -> bool:
     """Return whether both are arrays of the same rank, which is not 0."""
     return getattr(table, "ndim", 0) == getattr(indices, "ndim", 0) > 0
 

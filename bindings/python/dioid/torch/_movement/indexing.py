@@ -11,7 +11,7 @@ from torch.compiler import is_dynamo_compiling
 
 from ..._native import ACCUMULATE, FROM_END, NEW, OVERWROTE
 from ..._rules.integers import EXACT_INTEGERS, INEXACT_SUMS
-from ..._rules.movement import gathered_shape, have_one_rank, index_flags
+from ..._rules.movement import gathered_shape, have_same_rank, index_flags
 from ..._rules.shapes import with_length, without_axis
 from .._base.dispatch import Gradients, Operator, define, is_intercepted, is_tracked
 from .._base.host import plain
@@ -176,7 +176,7 @@ def take_along_dim(
     tensor([[2],
             [3]])
     """
-    is_plain = fill is None and not is_dynamo_compiling() and have_one_rank(x, indices)
+    is_plain = fill is None and not is_dynamo_compiling() and have_same_rank(x, indices)
     if is_plain and (result := plain.gather(x, dim, indices, None, NEW, FROM_END)) is not None:
         return result
     if is_tracing():
