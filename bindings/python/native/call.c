@@ -246,7 +246,8 @@ static void drop_outputs(const call *c) {
         Py_XDECREF(c->made[i]);
 }
 
-static inline void begin_conversion(call *c, PyObject *self, const char *signature) {
+bool begin_call(call *c, PyObject *self, const char *signature, result_rule *rule,
+                PyObject *const *args, Py_ssize_t count) {
     c->host = (const host *)self;
     c->signature = signature;
     c->open_views = c->open_lists = 0;
@@ -256,11 +257,6 @@ static inline void begin_conversion(call *c, PyObject *self, const char *signatu
     c->first_array = c->dtype = NULL;
     c->suspended = NULL;
     memset((void *)c->made, 0, sizeof c->made);
-}
-
-bool begin_call(call *c, PyObject *self, const char *signature, result_rule *rule,
-                PyObject *const *args, Py_ssize_t count) {
-    begin_conversion(c, self, signature);
     bool ready = (size_t)count == strlen(signature);
     if (!ready)
         PyErr_Format(PyExc_TypeError, "expected %zu arguments, got %zd", strlen(signature), count);

@@ -117,7 +117,8 @@ bool is_untracked(const host *h, PyObject *array) {
 
 PyObject *dtype_of(PyObject *array) { return PyObject_GetAttr(array, dtype_name); }
 
-PyObject *tuple_of(const int64_t *numbers, int count, int64_t factor) {
+/* A new tuple of the numbers, each times `factor`. */
+static PyObject *tuple_of(const int64_t *numbers, int count, int64_t factor) {
     PyObject *tuple = PyTuple_New(count);
     for (int i = 0; tuple && i < count; i++) {
         PyObject *number = PyLong_FromLongLong(numbers[i] * factor);

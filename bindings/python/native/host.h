@@ -49,8 +49,5 @@ bool is_untracked(const host *h, PyObject *array);
 /* A new reference to array.dtype. */
 PyObject *dtype_of(PyObject *array);
 
-/* A new tuple of the numbers, each times `factor`. */
-PyObject *tuple_of(const int64_t *numbers, int count, int64_t factor);
-
 /* A new array with the shape and the strides of `layout`. */
 PyObject *new_array(const host *h, const dioid_tensor *layout, PyObject *dtype);

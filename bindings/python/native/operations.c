@@ -35,7 +35,8 @@
     (lacks_axes(c, T(1)) ? DIOID_ERROR_AXIS : dioid_sum_shape(NULL, I(0), T(1), I(2), out))
 #define PAIRED(product) dioid_##product##_shape(NULL, I(0), T(1), T(2), out)
 
-/* For the operations whose 16-bit inputs need a float32 output, which the general path makes. */
+/* Whether `x` is float32 or float64. Token log-probabilities and scattered sums of 16-bit floats
+ * need a float32 output, which only the general path makes. */
 static bool is_computed_type(const dioid_tensor *x) {
     return x && (x->dtype == DIOID_F32 || x->dtype == DIOID_F64);
 }
@@ -200,7 +201,8 @@ static PyObject *call_total(PyObject *self, PyObject *const *args, Py_ssize_t co
     return done ? PyFloat_FromDouble(out.dtype == DIOID_F32 ? total.f32 : total.f64) : NULL;
 }
 
-/* Whatever the general path would broadcast or widen is declined before `x` is copied. */
+/* Declines a source that has to be broadcast, and sums that need a wider type, before
+ * scatter_to_copy() has copied its array in vain. */
 static dioid_status rule_of_scattered(const call *c, int position, dioid_tensor *out) {
     (void)position;
     const bool is_plain = dioid_gather_shape(NULL, T(1), I(3), T(4), out) == DIOID_OK &&

@@ -56,7 +56,7 @@ static bool describe_buffer(const host *h, const Py_buffer *b, bool moved, dioid
     t->data = b->buf;
     t->rank = b->ndim;
     t->dtype = b->format ? buffer_dtype(b) : DIOID_BF16; /* see get_buffer() */
-    /* "O" is a reference to an object, which a copy of its bytes would not count. */
+    /* The format "O" holds Python objects: copying their bytes would miss the reference counts. */
     if (moved && !t->dtype && !strchr(b->format, 'O'))
         t->dtype = dtype_of_size(b->itemsize);
     if (!t->dtype)

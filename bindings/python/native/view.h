@@ -22,7 +22,8 @@ void close_view(borrowed *v);
 /* As open_view(), but it is also false unless `array` is plain (see is_plain_array()). */
 bool open_plain_view(const host *h, PyObject *array, bool writable, bool moved, borrowed *v);
 
-/* In floating point, since the library has not yet checked that the number fits in an integer. */
+/* The number of elements of `t`. It is a double, since the library has not yet checked that it fits
+ * in an integer. */
 static inline double elements_of(const dioid_tensor *t) {
     double elements = 1;
     for (int i = 0; i < t->rank; i++)

@@ -37,7 +37,7 @@ class _JoinPlan(NamedTuple):
     dim: int
     value: Tensor | None = None  # the padding; None is 0
     masks: Sequence[Tensor | None] | None = None  # the valid entries of each part
-    makes_mask: bool = False  # of the valid entries of the whole
+    makes_mask: bool = False  # whether to return the whole's validity mask too
 
 
 _WholeAndMask: TypeAlias = tuple[Tensor, Any]
